@@ -1,0 +1,42 @@
+/* What every verb shares: its description, option parsing, --help, and messages on standard error. */
+#pragma once
+
+#include "daemon/capture/option.h"
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+typedef struct Verb {
+    const char *name;
+    const char *arguments; /* as in "NAME [OPTION...]" */
+    const char *summary;   /* one line */
+    const char *details;   /* for --help, after the summary; may be NULL */
+    const char *examples;  /* one command a line */
+    /* Returns the exit status. If it sets `error`, main() prints that and takes the status from its code. */
+    int (*run)(int argc, char **argv, GError **error);
+} Verb;
+
+/* A list of groups ends with one that has no table. */
+typedef struct OptionGroup {
+    const Option *table;
+    void *settings;
+    GPtrArray *given; /* if not NULL, receives "name=value" for each option, to pass on to the daemon */
+} OptionGroup;
+
+/*
+ * Both return the operands as a NULL-terminated part of argv, or NULL on an error; on --help they exit.
+ * The second stops at the first operand, which starts another program's command line.
+ */
+char **cli_parse(const Verb *verb, int argc, char **argv, const OptionGroup *groups, GError **error);
+char **cli_parse_command(const Verb *verb, int argc, char **argv, const OptionGroup *groups, GError **error);
+/* Refuses too few or too many operands. */
+bool cli_expect_operands(const Verb *verb, char **operands, unsigned min, unsigned max, GError **error);
+
+/* --json, for a bool. */
+extern const Option cli_json_option[];
+
+/* One line on standard error, after "tracedctl: ", with control characters made harmless. */
+void cli_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* A copy of users' text that cannot move the cursor or change colours. */
+char *cli_printable(const char *text);

@@ -1,0 +1,17 @@
+/* An output file that appears whole or not at all. "-", pipes and devices are written in place. */
+#pragma once
+
+#include "daemon/capture/error.h"
+
+typedef struct Destination {
+    int fd;
+    char *path;
+    char *temporary_path; /* NULL when written in place */
+} Destination;
+
+Destination *destination_open(const char *path, GError **error);
+/* Puts the file under its name. */
+bool destination_commit(Destination *destination, GError **error);
+/* Without a commit, leaves what was at the path as it was. */
+void destination_free(Destination *destination);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Destination, destination_free)

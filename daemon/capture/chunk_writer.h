@@ -1,0 +1,42 @@
+/* Turns one stream of one thread's events into chunks. */
+#pragma once
+
+#include "daemon/capture/chunk.h"
+#include "daemon/capture/varint.h"
+
+/* Takes ownership of the chunk. */
+typedef void ChunkHandler(void *context, Chunk *chunk);
+
+typedef struct ChunkWriter {
+    uint8_t *at, *limit; /* equal while no chunk is open; an event may start anywhere below the limit */
+    int64_t cursor_ns;   /* never decreases */
+    uint32_t depth;
+    ChunkInfo info;
+    uint8_t *buffer;
+    ChunkHandler *handler;
+    void *context;
+    OpenSpan open[CHUNK_MAX_FRAMES];
+} ChunkWriter;
+
+void chunk_writer_init(ChunkWriter *writer, uint32_t thread, Stream stream, ChunkHandler *handler,
+                       void *context);
+/* Drops what was not flushed. */
+void chunk_writer_clear(ChunkWriter *writer);
+
+/* A time that lies before the cursor is stored as an explicit one. The caller keeps to CHUNK_MAX_DEPTH. */
+void chunk_writer_add(ChunkWriter *writer, const Event *event);
+/* Hands over the open chunk, if there is one. */
+void chunk_writer_flush(ChunkWriter *writer);
+
+static inline bool chunk_writer_is_empty(const ChunkWriter *writer) {
+    return !writer->at;
+}
+
+/* The bytes of a begin and an end, for loops that keep the writer's fields in registers. */
+static inline uint8_t *chunk_put_begin(uint8_t *at, uint32_t site, uint64_t delta_ns) {
+    return varint_put(varint_put(at, (uint64_t)site << 2 | 1), delta_ns);
+}
+
+static inline uint8_t *chunk_put_end(uint8_t *at, uint64_t delta_ns) {
+    return varint_put(at, delta_ns << 1);
+}

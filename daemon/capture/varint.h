@@ -1,0 +1,44 @@
+/* Protobuf's base-128 integers, for the hot paths that protobuf-c is too slow for. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define VARINT_MAX_SIZE 10
+
+static inline uint8_t *varint_put(uint8_t *at, uint64_t value) {
+    /* Time deltas hover around the one-byte boundary, where a branch would be mispredicted. */
+    if (G_LIKELY(value < 1 << 14)) {
+        unsigned more = value >= 0x80;
+        at[0] = (uint8_t)((value & 0x7f) | more << 7);
+        at[1] = (uint8_t)(value >> 7);
+        return at + 1 + more;
+    }
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+/* Returns false if the number is cut off or too long. */
+static inline bool varint_get(const uint8_t **at, const uint8_t *end, uint64_t *ret) {
+    uint64_t value = 0;
+    for (unsigned shift = 0; *at < end && shift < 64; shift += 7) {
+        uint8_t byte = *(*at)++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) {
+            *ret = value;
+            return true;
+        }
+    }
+    return false;
+}
+
+static inline uint64_t zigzag_encode(int64_t value) {
+    return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
+}
+
+static inline int64_t zigzag_decode(uint64_t value) {
+    return (int64_t)(value >> 1 ^ -(value & 1));
+}

@@ -1,0 +1,3 @@
+subdir('capture')
+subdir('tree')
+subdir('export')

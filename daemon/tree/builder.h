@@ -1,0 +1,23 @@
+/* The span builder: chunks in, the span stream out. Its memory follows depth and threads, not events. */
+#pragma once
+
+#include "daemon/tree/span.h"
+
+typedef struct Builder Builder;
+
+/* The tables may grow between calls. */
+Builder *builder_new(const Tables *tables, SpanSink *sink);
+void builder_free(Builder *builder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)
+
+/* Returns false if the chunk is malformed; what came before the fault is delivered. */
+bool builder_add_chunk(Builder *builder, const Chunk *chunk);
+/* Promises that no chunk to come starts before `ns`, which releases what was held back. */
+void builder_advance(Builder *builder, int64_t ns);
+/* Ends the thread's open spans, flagged, and frees its state. */
+void builder_end_thread(Builder *builder, uint32_t thread);
+/* The same for every thread and async span. */
+void builder_finish(Builder *builder);
+
+/* Visits the spans that are open now, async ones included, parents first. */
+void builder_visit_open(Builder *builder, void (*visit)(void *context, Span *span), void *context);

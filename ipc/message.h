@@ -1,0 +1,25 @@
+/* Packets with descriptors on a SOCK_SEQPACKET socket. Needs libc only, and allocates nothing. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+#include <sys/un.h>
+
+#define DEFAULT_SOCKET_PATH "/run/traced/traced.sock"
+#define MESSAGE_MAX_FDS 250
+
+typedef struct Descriptors {
+    size_t n;
+    int fds[MESSAGE_MAX_FDS];
+} Descriptors;
+
+/* $TRACED_SOCKET, which a set-uid program ignores, or the default. */
+const char *message_socket_path(void);
+/* These return a negative error number on failure. `flags` are those of socket(), sendmsg() and recvmsg(). */
+int message_address(const char *path, struct sockaddr_un *ret);
+int message_connect(const char *path, int flags);
+ssize_t message_send(int socket, const void *data, size_t size, const int *fds, size_t n_fds, int flags);
+/* A packet or a list of descriptors that does not fit is -EMSGSIZE, with every descriptor closed. */
+ssize_t message_receive(int socket, void *data, size_t size, Descriptors *ret_descriptors, int flags);
+/* Closes those that were not taken by setting them to -1. */
+void descriptors_close(Descriptors *descriptors);

@@ -1,0 +1,40 @@
+project('traced', 'c', version: '0.1.0', license: 'MIT', meson_version: '>= 1.0',
+        default_options: ['c_std=gnu11', 'cpp_std=c++11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+add_project_arguments('-D_GNU_SOURCE', '-DTRACED_VERSION="@0@"'.format(meson.project_version()),
+                      '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+                      '-Wno-missing-field-initializers', language: 'c')
+root_include = include_directories('.')
+list_sources = ['sh', '-c', 'cd "$0" && ls $1 2>/dev/null; true']
+
+if fs.exists('libclient/meson.build')
+  subdir('libclient')
+endif
+if get_option('client_only')
+  subdir_done()
+endif
+
+glib = dependency('glib-2.0', version: '>= 2.74', include_type: 'system')
+threads = dependency('threads')
+libm = cc.find_library('m')
+protobuf_c = dependency('libprotobuf-c')
+zstd = dependency('libzstd')
+zlib = dependency('zlib')
+yajl = dependency('yajl')
+libdw = dependency('libdw')
+libsystemd = dependency('libsystemd')
+
+subdir('proto')
+subdir('ipc')
+subdir('daemon')
+subdir('ctl')
+foreach folder : ['libclient/preload', 'libclient/python', 'libclient/examples', 'packaging']
+  if fs.exists(folder / 'meson.build')
+    subdir(folder)
+  endif
+endforeach
+if get_option('tests')
+  subdir('tests')
+endif

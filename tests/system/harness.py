@@ -1,0 +1,65 @@
+"""Paths and plain helpers that the system tests and the benchmarks share."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TRACED_BUILD_DIR", ROOT / "build")).resolve()
+TRACEDCTL = BUILD / "ctl" / "tracedctl"
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+TIMEOUT = 120
+
+
+def run(*command, status=0, **options):
+    """Runs a command to its end and checks its exit status, unless `status` is None."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "timeout": TIMEOUT, **options}
+    result = subprocess.run([str(word) for word in command], **options)
+    assert status is None or result.returncode == status, f"{command} gave {result.returncode}: {result.stderr}"
+    return result
+
+
+def ctl(*arguments, **options):
+    return run(TRACEDCTL, *arguments, **options)
+
+
+def ctl_json(*arguments, **options):
+    return json.loads(ctl(*arguments, "--json", **options).stdout)
+
+
+def flat(source, *arguments):
+    """The rows of the flat report, by name."""
+    return {row["name"]: row for row in ctl_json("report", "--view", "flat", source, *arguments)["spans"]}
+
+
+def counts(source, *arguments):
+    return {name: row["count"] for name, row in flat(source, *arguments).items()}
+
+
+def wait_until(condition, what):
+    """Returns the condition's first true value. For states that no descriptor announces."""
+    deadline = time.monotonic() + TIMEOUT
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+def need(program):
+    return shutil.which(program) or pytest.skip(f"{program} is not on PATH")
+
+
+def perfetto(trace, sql):
+    """The rows of a query in Perfetto's trace processor, as dictionaries of text."""
+    return list(csv.DictReader(io.StringIO(run(need("trace_processor_shell"), "-Q", sql, trace).stdout.lstrip())))
+
+
+def real_traces():
+    return Path(os.environ.get("TRACED_TEST_TRACES") or pytest.skip("TRACED_TEST_TRACES is not set"))

@@ -1,0 +1,8 @@
+cmocka = dependency('cmocka')
+unit_support = static_library('unit_support', run_command(list_sources, meson.current_source_dir(), 'support/*.c', check: true).stdout().split(),
+                              dependencies: [export, cmocka])
+foreach source : run_command(list_sources, meson.current_source_dir(), 'test_*.c', check: true).stdout().split()
+  name = fs.stem(source)
+  test(name, executable(name, source, link_with: unit_support, dependencies: [export, cmocka]),
+       suite: 'unit', timeout: 120)
+endforeach
