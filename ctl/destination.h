@@ -10,6 +10,8 @@ typedef struct Destination {
 } Destination;
 
 Destination *destination_open(const char *path, GError **error);
+/* For a verb with no signal handling of its own: an interrupt removes the unfinished file. */
+void destination_discard_on_signal(const Destination *destination);
 /* Puts the file under its name. */
 bool destination_commit(Destination *destination, GError **error);
 /* Without a commit, leaves what was at the path as it was. */

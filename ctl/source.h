@@ -17,3 +17,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Source, source_close)
 
 /* Whether the operand names a session or a snapshot rather than a file. */
 bool source_is_remote(const char *source);
+/* Adds a hint to the failure of a remote source, if a file here has its name. */
+void source_explain_failure(const char *source, GError **error);

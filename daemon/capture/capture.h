@@ -31,6 +31,19 @@ CaptureSummary capture_summary(const Capture *capture);
 /* One line each (char *) on what was damaged, repaired or skipped. Reading chunks may add more. */
 const GPtrArray *capture_warnings(const Capture *capture);
 
+typedef struct ChunkEntry {
+    ChunkInfo info;
+    uint64_t offset;
+    bool damaged; /* found to be so when it was read */
+} ChunkEntry;
+
+/* Every chunk (ChunkEntry), by base time; each stream's are in their own order. */
+const GArray *capture_chunks(const Capture *capture);
+/* Returns NULL for a damaged chunk, which is flagged and added to the warnings. */
+Chunk *capture_read_chunk(Capture *capture, size_t position);
+/* Adds a warning, unless it is a repeat or there are already many. */
+void capture_warn(Capture *capture, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
 /* Called now and then during long work of this thread, with the share that is done. */
 typedef void ProgressHandler(const char *activity, double done);
 void capture_set_progress_handler(ProgressHandler *handler);

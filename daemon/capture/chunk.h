@@ -13,6 +13,17 @@
 #define CHUNK_MAX_DEPTH (1 << 20)
 #define CHUNK_MAX_BYTES 16384 /* of one value; the writer cuts longer text and marks the cut */
 
+/* Readers hold times within this far of zero, some 146 years, so that no difference of two overflows. */
+#define TIME_LIMIT_NS (INT64_MAX / 2)
+
+static inline int64_t time_clamp(int64_t ns) {
+    return CLAMP(ns, -TIME_LIMIT_NS, TIME_LIMIT_NS);
+}
+
+static inline int64_t time_after(int64_t clamped_ns, uint64_t length_ns) {
+    return clamped_ns + (int64_t)MIN(length_ns, (uint64_t)(TIME_LIMIT_NS - clamped_ns));
+}
+
 /* A thread's events may come from several sources. Each has its own chunks, and readers merge them by time.
  */
 typedef enum Stream {
@@ -71,6 +82,7 @@ typedef enum EventKind {
     EVENT_ABANDON,       /* ns, count: that many innermost spans ended at some unknown time */
     EVENT_BEGIN_UNKNOWN, /* site, ns: a span is open that began at some unknown earlier time */
     EVENT_INHERIT,       /* site, ns: a span is open whose begin, at ns, is not an event of this capture */
+    EVENT_NEXT_UNKNOWN,  /* the next async event's time is only a moment at which its span was open */
     N_STORED_EVENT_KINDS,
     EVENT_BEGIN = 64, /* site, ns */
     EVENT_END,        /* ns. With no span open, it ends one whose begin and name are unknown */

@@ -23,6 +23,13 @@ static inline uint8_t *varint_put(uint8_t *at, uint64_t value) {
 
 /* Returns false if the number is cut off or too long. */
 static inline bool varint_get(const uint8_t **at, const uint8_t *end, uint64_t *ret) {
+    if (G_LIKELY(end - *at >= 2 && !((*at)[0] & (*at)[1] & 0x80))) {
+        uint64_t more = (*at)[0] >> 7;
+        *ret = ((*at)[0] & 0x7f) | ((uint64_t)(*at)[1] << 7 & -more);
+        *at += 1 + more;
+        return true;
+    }
+
     uint64_t value = 0;
     for (unsigned shift = 0; *at < end && shift < 64; shift += 7) {
         uint8_t byte = *(*at)++;

@@ -12,6 +12,8 @@ typedef struct ExportOptions {
 } ExportOptions;
 
 extern const Option export_options[];
+void export_options_clear(ExportOptions *options);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ExportOptions, export_options_clear)
 
 /* What a format is given. */
 typedef struct Export {

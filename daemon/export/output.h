@@ -22,6 +22,8 @@ Output *output_new(int fd, bool gzip, const char *label);
 void output_free(Output *output);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Output, output_free)
 
+/* Makes the output fail once it has grown past `size`. */
+void output_set_limit(Output *output, uint64_t size);
 void output_drain(Output *output);
 bool output_finish(Output *output, GError **error);
 /* Bytes written so far, after compression. */

@@ -75,7 +75,9 @@ typedef struct Moment {
 typedef struct CounterSample {
     uint32_t process, site;
     int64_t ns;
-    Value value; /* after the event: VALUE_INT, or VALUE_DOUBLE once a double is involved */
+    Value value;     /* after the event: VALUE_INT, or VALUE_DOUBLE once a double is involved */
+    uint32_t thread; /* whose event it was, or 0 for a value carried over from before the start */
+    bool added;      /* the event was an add, not a set */
 } CounterSample;
 
 /* A consumer embeds this as its first member. Any function may be NULL, and what nobody wants is not made. */

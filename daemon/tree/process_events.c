@@ -1,0 +1,293 @@
+#include "daemon/tree/process_events.h"
+
+/* Sites of one name are one counter, or one family of async spans. */
+typedef struct Key {
+    uint32_t process, name;
+    uint64_t id;
+} Key;
+
+typedef struct Counter {
+    Key key;
+    uint32_t site;
+    Value value;
+    int64_t known_from_ns; /* its base covers the sets before this */
+} Counter;
+
+typedef struct AsyncSpan {
+    Key key;
+    Span span;
+    ArgList args;
+    struct AsyncSpan *outer, *inner; /* open with the same key */
+    GList link;
+} AsyncSpan;
+
+typedef struct Held {
+    int64_t ns;
+    uint64_t order; /* of arrival, which settles ties */
+    uint32_t thread, site;
+    uint8_t kind;
+    bool time_unknown, is_real;
+    union {
+        uint64_t id;
+        int64_t integer;
+        double real;
+    };
+    union {
+        Counter *counter;
+        ArgList *args;
+    };
+} Held;
+
+struct ProcessEvents {
+    const Tables *tables;
+    SpanSink *sink;
+    ArgPool *pool;
+    Held *heap; /* earliest first */
+    size_t n_held, capacity;
+    uint64_t n_arrived;
+    GHashTable *counters;  /* Counter, as a set */
+    GHashTable *innermost; /* AsyncSpan, as a set */
+    GQueue open;           /* AsyncSpan, oldest first */
+};
+
+static guint key_hash(const void *pointer) {
+    const Key *key = pointer;
+    return (key->id + ((uint64_t)key->process << 48) + ((uint64_t)key->name << 32)) * 0x9e3779b97f4a7c15 >>
+           32;
+}
+
+static gboolean key_equal(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(Key)) == 0;
+}
+
+ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool) {
+    ProcessEvents *events = g_new(ProcessEvents, 1);
+    *events = (ProcessEvents){ tables, sink, pool };
+    events->counters = g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
+    events->innermost = g_hash_table_new(key_hash, key_equal);
+    return events;
+}
+
+static bool is_async(const Held *held) {
+    return ASYNC_KINDS & 1U << held->kind;
+}
+
+static void free_args(ProcessEvents *events, ArgList *args) {
+    if (args)
+        arg_list_clear(args, events->pool);
+    g_free(args);
+}
+
+static void free_async(ProcessEvents *events, AsyncSpan *async) {
+    g_queue_unlink(&events->open, &async->link);
+    arg_list_clear(&async->args, events->pool);
+    g_free(async);
+}
+
+void process_events_free(ProcessEvents *events) {
+    for (size_t i = 0; i < events->n_held; i++)
+        if (is_async(&events->heap[i]))
+            free_args(events, events->heap[i].args);
+    while (events->open.head)
+        free_async(events, events->open.head->data);
+    g_hash_table_unref(events->counters);
+    g_hash_table_unref(events->innermost);
+    g_free(events->heap);
+    g_free(events);
+}
+
+static Key make_key(const ProcessEvents *events, uint32_t process, uint32_t site, uint64_t id) {
+    return (Key){ tables_process(events->tables, process)->id, tables_name_id(events->tables, site), id };
+}
+
+static double as_real(const Value *value) {
+    return value->type == VALUE_DOUBLE ? value->real : (double)value->integer;
+}
+
+static void apply_counter(ProcessEvents *events, const Held *held) {
+    Counter *counter = held->counter;
+    Value *value = &counter->value,
+          amount = { held->is_real ? VALUE_DOUBLE : VALUE_INT, .natural = held->id };
+    bool added = held->kind == EVENT_COUNTER_ADD, covered = held->ns < counter->known_from_ns;
+    int64_t sum;
+    if (!added)
+        *value = covered ? *value : amount;
+    else if (value->type == VALUE_INT && !held->is_real &&
+             !__builtin_add_overflow(value->integer, held->integer, &sum))
+        value->integer = sum;
+    else
+        *value = (Value){ VALUE_DOUBLE, .real = as_real(value) + as_real(&amount) };
+
+    CounterSample sample = { counter->key.process, counter->site,        held->ns, *value,
+                             held->thread,         added && held->thread };
+    if (!covered)
+        events->sink->counter(events->sink, &sample);
+}
+
+static void end_async(ProcessEvents *events, AsyncSpan *async, int64_t ns, uint32_t flags) {
+    if (async->outer)
+        async->outer->inner = async->inner;
+    if (async->inner)
+        async->inner->outer = async->outer;
+    else if (async->outer)
+        g_hash_table_add(events->innermost, async->outer);
+    else
+        g_hash_table_remove(events->innermost, async);
+
+    async->span.end_ns = MAX(ns, async->span.begin_ns);
+    async->span.flags |= flags;
+    if (events->sink->end)
+        events->sink->end(events->sink, &async->span);
+    free_async(events, async);
+}
+
+static AsyncSpan *begin_async(ProcessEvents *events, const Key *key, const Held *held, uint32_t flags) {
+    if (events->open.length >= MAX_OPEN_ASYNC_SPANS)
+        end_async(events, events->open.head->data, held->ns, SPAN_END_UNKNOWN);
+
+    AsyncSpan *async = g_new(AsyncSpan, 1);
+    *async = (AsyncSpan){
+        .key = *key,
+        .span = { .site = held->site,
+                  .thread = held->thread,
+                  .flags = SPAN_ASYNC | flags,
+                  .begin_ns = held->ns,
+                  .async_id = held->id },
+        .outer = g_hash_table_lookup(events->innermost, key),
+        .link.data = async,
+    };
+    if (async->outer)
+        async->outer->inner = async;
+    g_hash_table_add(events->innermost, async);
+    g_queue_push_tail_link(&events->open, &async->link);
+    if (events->sink->begin)
+        events->sink->begin(events->sink, &async->span);
+    return async;
+}
+
+static void apply_async(ProcessEvents *events, const Held *held) {
+    Key key = make_key(events, tables_thread(events->tables, held->thread)->process, held->site, held->id);
+    bool ends = held->kind == EVENT_ASYNC_END;
+    AsyncSpan *async = ends ? g_hash_table_lookup(events->innermost, &key) : NULL;
+    if (!async)
+        async = begin_async(events, &key, held, ends || held->time_unknown ? SPAN_BEGIN_UNKNOWN : 0);
+
+    if (held->args) {
+        arg_list_add_all(&async->args, events->pool, held->args->args, held->args->n_args);
+        async->span.args = async->args.args;
+        async->span.n_args = async->args.n_args;
+        free_args(events, held->args);
+    }
+    if (ends)
+        end_async(events, async, held->ns, held->time_unknown ? SPAN_END_UNKNOWN : 0);
+}
+
+static bool is_earlier(const Held *a, const Held *b) {
+    return a->ns < b->ns || (a->ns == b->ns && a->order < b->order);
+}
+
+static void apply_earliest(ProcessEvents *events) {
+    Held *heap = events->heap, earliest = heap[0], last = heap[--events->n_held];
+    size_t hole = 0;
+    for (size_t child; (child = 2 * hole + 1) < events->n_held; hole = child) {
+        child += child + 1 < events->n_held && is_earlier(&heap[child + 1], &heap[child]);
+        if (!is_earlier(&heap[child], &last))
+            break;
+        heap[hole] = heap[child];
+    }
+    heap[hole] = last;
+
+    if (is_async(&earliest))
+        apply_async(events, &earliest);
+    else
+        apply_counter(events, &earliest);
+}
+
+static void hold(ProcessEvents *events, Held held) {
+    if (events->n_held == MAX_HELD_EVENTS)
+        apply_earliest(events);
+    if (events->n_held == events->capacity) {
+        events->capacity = MAX(events->capacity * 2, 64);
+        events->heap = g_renew(Held, events->heap, events->capacity);
+    }
+
+    held.order = events->n_arrived++;
+    size_t hole = events->n_held++;
+    for (; hole > 0 && is_earlier(&held, &events->heap[(hole - 1) / 2]); hole = (hole - 1) / 2)
+        events->heap[hole] = events->heap[(hole - 1) / 2];
+    events->heap[hole] = held;
+}
+
+static Counter *find_counter(ProcessEvents *events, uint32_t process, uint32_t site) {
+    Key key = make_key(events, process, site, 0);
+    Counter *counter = g_hash_table_lookup(events->counters, &key);
+    if (!counter) {
+        counter = g_new(Counter, 1);
+        *counter = (Counter){ key, tables_site(events->tables, site)->id, { VALUE_INT }, INT64_MIN };
+        g_hash_table_add(events->counters, counter);
+    }
+    return counter;
+}
+
+void process_events_start_counters(ProcessEvents *events, int64_t ns) {
+    const GPtrArray *bases = tables_counter_bases(events->tables);
+    for (guint i = 0; events->sink->counter && i < bases->len; i++) {
+        const Pb__CounterBase *base = bases->pdata[i];
+        Counter *counter = find_counter(events, base->process, base->site);
+        counter->value = base->has_real ? (Value){ VALUE_DOUBLE, .real = base->real }
+                                        : (Value){ VALUE_INT, .integer = base->integer };
+        counter->known_from_ns = time_clamp(base->time_ns);
+        /* Adding nothing shows the value, even of a counter that is never touched again. */
+        hold(events,
+             (Held){ .ns = MAX(ns, counter->known_from_ns), .kind = EVENT_COUNTER_ADD, .counter = counter });
+    }
+}
+
+void process_events_hold_counter(ProcessEvents *events, uint32_t thread, const Event *event) {
+    if (!events->sink->counter)
+        return;
+    Counter *counter = find_counter(events, tables_thread(events->tables, thread)->process, event->site);
+    hold(events, (Held){ .ns = event->ns,
+                         .thread = thread,
+                         .kind = event->kind,
+                         .is_real = event->value.type == VALUE_DOUBLE,
+                         .id = event->value.natural,
+                         .counter = counter });
+}
+
+void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Event *event, ArgList *args,
+                               bool time_unknown) {
+    if (!(process_event_kinds(events->sink) & ASYNC_KINDS))
+        return;
+    Held held = { .ns = event->ns,
+                  .thread = thread,
+                  .site = event->site,
+                  .kind = event->kind,
+                  .time_unknown = time_unknown,
+                  .id = event->id };
+    if (args->n_args > 0) {
+        held.args = g_memdup2(args, sizeof(*args));
+        *args = (ArgList){ 0 };
+    }
+    hold(events, held);
+}
+
+void process_events_release(ProcessEvents *events, int64_t ns) {
+    while (events->n_held > 0 && events->heap[0].ns < ns)
+        apply_earliest(events);
+}
+
+void process_events_finish(ProcessEvents *events, int64_t ns) {
+    process_events_release(events, INT64_MAX);
+    while (events->open.tail) {
+        AsyncSpan *async = events->open.tail->data;
+        const Process *process = tables_process(events->tables, async->key.process);
+        end_async(events, async, process->has_end_ns ? MIN(ns, process->end_ns) : ns, SPAN_END_UNKNOWN);
+    }
+}
+
+void process_events_visit_open(ProcessEvents *events, void (*visit)(void *context, Span *span),
+                               void *context) {
+    for (GList *link = events->open.head; link; link = link->next)
+        visit(context, &((AsyncSpan *)link->data)->span);
+}

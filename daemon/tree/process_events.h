@@ -1,0 +1,36 @@
+/*
+ * Counters and async spans belong to a process, and any of its threads may touch them. Their events are held
+ * until no earlier one can come, then applied in time order.
+ */
+#pragma once
+
+#include "daemon/tree/arg_list.h"
+
+/* Past these the oldest event is applied early, and the oldest span is ended as incomplete. */
+#define MAX_HELD_EVENTS (1 << 19)
+#define MAX_OPEN_ASYNC_SPANS (1 << 17)
+
+#define COUNTER_KINDS (1U << EVENT_COUNTER_SET | 1U << EVENT_COUNTER_ADD)
+#define ASYNC_KINDS (1U << EVENT_ASYNC_BEGIN | 1U << EVENT_ASYNC_END)
+
+typedef struct ProcessEvents ProcessEvents;
+
+ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool);
+void process_events_free(ProcessEvents *events);
+
+void process_events_start_counters(ProcessEvents *events, int64_t ns);
+void process_events_hold_counter(ProcessEvents *events, uint32_t thread, const Event *event);
+/* Takes over what `args` holds. */
+void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Event *event, ArgList *args,
+                               bool time_unknown);
+/* Applies the events before `ns`. */
+void process_events_release(ProcessEvents *events, int64_t ns);
+/* Applies them all, and ends the spans still open, at `ns` or at the end of their process. */
+void process_events_finish(ProcessEvents *events, int64_t ns);
+void process_events_visit_open(ProcessEvents *events, void (*visit)(void *context, Span *span),
+                               void *context);
+
+/* The kinds of event, as bits, that matter to this sink beyond their own thread and chunk. */
+static inline uint32_t process_event_kinds(const SpanSink *sink) {
+    return (sink->counter ? COUNTER_KINDS : 0) | (sink->begin || sink->end ? ASYNC_KINDS : 0);
+}

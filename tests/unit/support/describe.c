@@ -1,0 +1,109 @@
+/* The span stream as text that a test can compare. */
+#include <inttypes.h>
+
+#include "tests/unit/support/script.h"
+
+typedef struct Description {
+    SpanSink sink;
+    const Tables *tables;
+    GString *text;
+} Description;
+
+G_GNUC_PRINTF(2, 3) static void say(SpanSink *sink, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    g_string_append_vprintf(((Description *)sink)->text, format, args);
+    va_end(args);
+}
+
+static const char *name(SpanSink *sink, uint32_t site) {
+    return tables_site(((Description *)sink)->tables, site)->name;
+}
+
+static void say_value(SpanSink *sink, const Value *value) {
+    if (value->type >= VALUE_STRING)
+        say(sink, "%.*s", (int)value->size, value->bytes);
+    else if (value->type == VALUE_DOUBLE)
+        say(sink, "%g", value->real);
+    else
+        say(sink, "%" PRId64, value->integer);
+}
+
+static void say_args(SpanSink *sink, const Arg *args, uint32_t n_args) {
+    for (uint32_t i = 0; i < n_args; i++) {
+        say(sink, "%s%s=", i ? "," : "{", name(sink, args[i].key));
+        say_value(sink, &args[i].value);
+    }
+    say(sink, "%s", n_args ? "}" : "");
+}
+
+static void say_begin(SpanSink *sink, Span *span) {
+    say(sink, " %s[%" PRId64, name(sink, span->site), span->begin_ns);
+}
+
+static void say_end(SpanSink *sink, Span *span) {
+    static const char letters[] = "BECATXGS"; /* in the order of SpanFlags */
+    say(sink, " %s]%" PRId64 "%s", name(sink, span->site), span->end_ns, span->flags ? "!" : "");
+    for (size_t bit = 0; letters[bit]; bit++)
+        if (span->flags & 1U << bit)
+            say(sink, "%c", letters[bit]);
+    say_args(sink, span->args, span->n_args);
+    if (span->off_cpu.preempted_ns || span->off_cpu.blocked_ns)
+        say(sink, "(preempted=%" PRId64 "/%" PRId64 ",blocked=%" PRId64 "/%" PRId64 ")",
+            span->self_off_cpu.preempted_ns, span->off_cpu.preempted_ns, span->self_off_cpu.blocked_ns,
+            span->off_cpu.blocked_ns);
+}
+
+static void say_moment(SpanSink *sink, const char *what, const Moment *at) {
+    say(sink, " %s@%" PRId64, what, at->ns);
+    if (at->span)
+        say(sink, "<%s", name(sink, at->span->site));
+}
+
+static void say_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
+    say_moment(sink, name(sink, site), at);
+    say_args(sink, args, n_args);
+}
+
+static void say_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
+    say_moment(sink, outgoing ? "out" : "in", at);
+    say(sink, "#%" PRIu64, id);
+}
+
+static void say_counter(SpanSink *sink, const CounterSample *sample) {
+    say(sink, " %s@%" PRId64 "=", name(sink, sample->site), sample->ns);
+    say_value(sink, &sample->value);
+}
+
+static void say_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
+    say_moment(sink, "gap", at);
+    say(sink, "..%" PRId64 "#%" PRIu64, end_ns, n_lost);
+}
+
+static void say_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state) {
+    say_moment(sink, (const char *[]){ "running", "preempted", "blocked" }[state], at);
+    say(sink, "..%" PRId64, end_ns);
+}
+
+static void say_sample(SpanSink *sink, const Moment *at, const uint32_t *sites, uint32_t n_sites,
+                       int64_t weight_ns) {
+    say_moment(sink, "sample", at);
+    for (uint32_t i = 0; i < n_sites; i++)
+        say(sink, "/%s", name(sink, sites[i]));
+    say(sink, "#%" PRId64, weight_ns);
+}
+
+char *describe_walk(Capture *capture, const char *options) {
+    Description description = {
+        { say_begin, say_end, say_mark, say_flow, say_counter, NULL, say_gap, say_state, say_sample },
+        capture_tables(capture),
+        g_string_new(NULL),
+    };
+    g_auto(Query) query = { 0 };
+    g_auto(GStrv) pairs = g_strsplit(options, " ", -1);
+    g_autoptr(GError) error = NULL;
+    if (!options_apply(query_options, &query, pairs, g_strv_length(pairs), &error) ||
+        !query_walk(&query, capture, &description.sink, &error))
+        g_string_printf(description.text, "error: %s", error->message);
+    return g_strchug(g_string_free(description.text, false));
+}
