@@ -74,12 +74,12 @@ bool export_walk(Export *export, SpanSink *sink, GError **error) {
 }
 
 bool export_run(Capture *capture, const Query *query, const ExportOptions *options, int fd, const char *label,
-                G_GNUC_UNUSED GPtrArray *remarks, GError **error) {
+                GPtrArray *remarks, GError **error) {
     const Format *format = find_format(options->format);
     if (!format)
         return fail_usage(error, "unknown format '%s'; the formats are " FORMAT_NAMES, options->format ?: "");
 
     g_autoptr(Output) output = output_new(fd, options->gzip, label);
-    Export export = { capture, capture_tables(capture), query, output };
+    Export export = { capture, capture_tables(capture), query, output, remarks };
     return format->write(&export, error) && output_finish(output, error);
 }

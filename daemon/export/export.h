@@ -21,6 +21,7 @@ typedef struct Export {
     const Tables *tables; /* the capture's, with pids and tids renumbered under --stable-ids */
     const Query *query;
     Output *output;
+    GPtrArray *remarks; /* takes one line each (char *) that the user should read */
 } Export;
 
 /* Streams the chosen spans into the sink. A format may walk more than once. */

@@ -1,7 +1,10 @@
 pull_in_weak = []
 foreach symbol : ['import_json', 'export_traced', 'export_chrome_json', 'export_perfetto', 'export_pprof',
                   'export_folded', 'export_csv', 'export_atp', 'export_svg', 'export_html']
-  pull_in_weak += '-Wl,-u,' + symbol
+  if run_command('grep', '-rqE', '--include=*.c', '^bool ' + symbol + '[(]', meson.current_source_dir() / '..',
+                 check: false).returncode() == 0
+    pull_in_weak += '-Wl,-u,' + symbol
+  endif
 endforeach
 export_sources = run_command(list_sources, meson.current_source_dir(), '*.c */*.c', check: true).stdout().split()
 export_dependencies = [tree]

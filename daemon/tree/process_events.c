@@ -178,6 +178,7 @@ static void apply_async(ProcessEvents *events, const Held *held) {
         async->span.n_args = async->args.n_args;
         free_args(events, held->args);
     }
+    async->span.end_thread = ends ? held->thread : 0;
     if (ends)
         end_async(events, async, held->ns, held->time_unknown ? SPAN_END_UNKNOWN : 0);
 }

@@ -55,6 +55,7 @@ struct Span {
     uint32_t n_args;
     uint32_t tick_every;
     int64_t tick_budget_ns;
+    uint32_t end_thread; /* of an async span: the one that ended it, or 0 */
 };
 
 static inline int64_t span_length(const Span *span) {
