@@ -1,4 +1,4 @@
-"""Paths and plain helpers that the system tests and the benchmarks share."""
+"""Paths and plain helpers that the system tests share."""
 
 import csv
 import io
@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("TRACED_BUILD_DIR", ROOT / "build")).resolve()
-TRACEDCTL = BUILD / "ctl" / "tracedctl"
+from compiler import BUILD, ROOT, TRACEDCTL, compile_program, sanitizers  # noqa: F401
+
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 TIMEOUT = 120
 

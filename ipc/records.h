@@ -1,0 +1,93 @@
+/*
+ * The records in a ring. Each starts with one 64-bit word, `high << 24 | site << 4 | kind`, and never crosses
+ * a block. Where `high` is a time, it is the low 40 bits of the process's clock.
+ */
+#pragma once
+
+#include "ipc/arena.h"
+
+enum {
+    RECORD_INVALID, /* so that a hole in the arena is no record */
+    RECORD_BEGIN,
+    RECORD_END,
+    RECORD_ARG, /* high is `size << 3 | type`; the bytes, or one word, follow */
+    RECORD_MARK,
+    /* Each of these is followed by one word: the number or the id. */
+    RECORD_SET_INT,
+    RECORD_SET_DOUBLE,
+    RECORD_ADD_INT,
+    RECORD_ADD_DOUBLE,
+    RECORD_ASYNC_BEGIN,
+    RECORD_ASYNC_END,
+    RECORD_FLOW_OUT,
+    RECORD_FLOW_IN,
+    /* No event. The site field is one of the notes below, and high the number of words that follow. */
+    RECORD_NOTE = 15,
+};
+
+/* A reader skips a note that it does not know. */
+enum {
+    NOTE_NEXT_BLOCK = 1, /* its position */
+    NOTE_CLOCK,          /* the whole time */
+    NOTE_SYNC,           /* a RingSync */
+    NOTE_NAME,           /* the last name of the thread that wrote the records before it */
+    NOTE_ABANDON,        /* the whole time, and how many innermost spans ended unseen */
+    NOTE_TICK,           /* the budget in nanoseconds, and how often to log */
+    NOTE_AT,             /* CLOCK_MONOTONIC nanoseconds that replace the next record's time */
+    NOTE_ASK,            /* a site that has no verdict and appears in no event */
+};
+
+enum ring_value_type {
+    RING_BOOL,
+    RING_INT,
+    RING_UINT,
+    RING_DOUBLE,
+    RING_POINTER,
+    RING_STRING,
+    RING_BYTES,
+};
+
+#define RING_MAX_VALUE_SIZE 4096
+
+/* The writer adds a NOTE_CLOCK before two times can differ by this much, so 40 bits always place them. */
+#define RING_CLOCK_RANGE (UINT64_C(1) << 38)
+
+/* Says who writes and which spans are open. It starts a thread, follows a gap, and answers sync_epoch. */
+typedef struct RingSync {
+    uint64_t time;
+    uint64_t n_lost; /* the header's count */
+    uint32_t serial, tid;
+    uint32_t low; /* the lowest depth since the record before */
+    uint32_t depth;
+    uint64_t name[THREAD_NAME_SIZE / 8];
+    RingFrame frames[]; /* min(depth, RING_MAX_FRAMES) */
+} RingSync;
+
+static inline uint64_t record_word(unsigned kind, uint64_t site, uint64_t high) {
+    return high << 24 | site << 4 | kind;
+}
+
+static inline uint64_t note_word(unsigned note, size_t n_words) {
+    return record_word(RECORD_NOTE, note, n_words);
+}
+
+static inline unsigned record_kind(uint64_t word) {
+    return word & 15;
+}
+
+static inline uint32_t record_site(uint64_t word) {
+    return word >> 4 & 0xfffff;
+}
+
+static inline uint64_t record_high(uint64_t word) {
+    return word >> 24;
+}
+
+/* The whole time that ends in the record's 40 bits and lies nearest to `previous`. */
+static inline uint64_t record_time(uint64_t word, uint64_t previous) {
+    return previous + (uint64_t)((int64_t)((word & ~UINT64_C(0xffffff)) - (previous << 24)) >> 24);
+}
+
+static inline size_t words_for(size_t n_bytes) {
+    return (n_bytes + 7) / 8;
+}

@@ -1,0 +1,203 @@
+#include "libclient/arena.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ipc/clock.h"
+
+/* The last number in a new process's descriptor table: growing the table of a threaded one takes
+ * milliseconds. */
+#define PREFERRED_FD 63
+/* Under RLIMIT_AS, rings may take this fraction of the address space. */
+#define ADDRESS_SPACE_SHARE 16
+
+bool arena_has_descriptor(void) {
+    const Arena *arena = &home->state.arena;
+    struct stat status;
+    return arena->fd >= 0 && fstat(arena->fd, &status) == 0 && status.st_dev == arena->device &&
+           status.st_ino == arena->inode;
+}
+
+void arena_keep_descriptor(int fd) {
+    Arena *arena = &home->state.arena;
+    struct stat status;
+    if (fstat(fd, &status) == 0) {
+        arena->fd = fcntl(fd, F_DUPFD_CLOEXEC, PREFERRED_FD);
+        arena->device = status.st_dev;
+        arena->inode = status.st_ino;
+    }
+    close(fd);
+}
+
+void arena_detach(void) {
+    Arena *arena = &home->state.arena;
+    if (arena_has_descriptor())
+        close(arena->fd);
+    arena->fd = -1;
+    if (arena->attached && mmap(&home->control, ARENA_UNIT, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+        return;
+    arena->attached = false;
+    STORE(home->control.gate, GATE_ORPHAN);
+}
+
+static size_t soft_limit(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : SIZE_MAX;
+}
+
+/*
+ * Growing the mapping of the first free page needs no descriptor. It also inherits that page's freedom from
+ * mlockall(), so a ring never counts against RLIMIT_MEMLOCK.
+ */
+static void *cut(Arena *arena, size_t size, uint32_t *ret_unit) {
+    size_t page_size = home->state.page_size;
+    size_t n_units = arena->n_units + size / ARENA_UNIT;
+    if (n_units >= arena->max_units) {
+        errno = arena->max_units * ARENA_UNIT < ARENA_MAX_SIZE ? EFBIG : ENOMEM;
+        return NULL;
+    }
+    if (n_units * ARENA_UNIT > ARENA_MIN_SIZE + soft_limit(RLIMIT_AS) / ADDRESS_SPACE_SHARE) {
+        errno = ENOMEM;
+        return NULL;
+    }
+
+    munlock(arena->frontier, page_size);
+    char *piece = mremap(arena->frontier, page_size, size + page_size, MREMAP_MAYMOVE);
+    if (piece == MAP_FAILED)
+        return NULL;
+    arena->frontier = piece + size;
+    *ret_unit = arena->n_units;
+    arena->n_units = n_units;
+    return piece;
+}
+
+void *arena_allocate(size_t size, uint32_t *ret_unit) {
+    void *piece = cut(&home->state.arena, size, ret_unit);
+    /* Relaxed: the daemon reads it after acquiring something that refers to the piece. */
+    STORE(home->control.n_units, home->state.arena.n_units);
+    return piece;
+}
+
+static int create_file(Arena *arena) {
+    /* A file past RLIMIT_FSIZE would raise SIGXFSZ. */
+    size_t size = soft_limit(RLIMIT_FSIZE) < ARENA_MAX_SIZE ? soft_limit(RLIMIT_FSIZE) : ARENA_MAX_SIZE;
+    if (size < ARENA_MIN_SIZE)
+        return -EFBIG;
+    arena->max_units = size / ARENA_UNIT;
+
+    int fd = memfd_create("traced", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return -errno;
+    if (ftruncate(fd, (off_t)(arena->max_units * ARENA_UNIT)) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
+        arena->frontier = mmap(NULL, home->state.page_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (arena->frontier != MAP_FAILED)
+            return fd;
+    }
+    int r = errno == EAGAIN ? -ENOMEM : -errno;
+    close(fd);
+    return r;
+}
+
+static bool kernel_trusts_counter(void) {
+    const char *choice = secure_getenv("TRACED_CLOCK");
+    if (choice && strcmp(choice, "monotonic") == 0)
+        return false;
+    char source[32] = "";
+    read_small_file(CLOCK_SOURCE_PATH, source, sizeof(source) - 1);
+    return strcmp(source, COUNTER_CLOCK_SOURCE) == 0;
+}
+
+/* `record` passes its settings in the environment, because they must hold before the daemon answers. */
+static void fill_control_page(ControlPage *page) {
+    const char *ring_size = secure_getenv("TRACED_RING_BYTES");
+    size_t limit = ring_size ? strtoul(ring_size, NULL, 10) : 0;
+    STORE(page->ring_limit, limit >= RING_MIN_LIMIT && limit <= RING_MAX_LIMIT ? limit : RING_DEFAULT_LIMIT);
+    STORE(page->lossless, secure_getenv("TRACED_LOSSLESS") != NULL);
+    STORE(page->gate, GATE_ORPHAN);
+    STORE(page->epoch, LOAD(home->control.epoch) + 1);
+    STORE(page->stack_epoch, LOAD(home->state.stack_epoch) + 1);
+    STORE(page->resumed_at, LOAD(home->control.resumed_at));
+    /* The names bring their verdicts along, and a fresh epoch voids them. */
+    STORE(page->filter_epoch, (uint32_t)(monotonic_ns() / 1000) | 1);
+}
+
+static int move_over(void *piece, size_t size, void *address) {
+    return mremap(piece, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, address) == MAP_FAILED ? -errno : 0;
+}
+
+/* Sites remember the addresses of their entries, so each segment's copy takes its place. */
+static int move_names(Arena *arena, ControlPage *page) {
+    State *state = &home->state;
+    size_t n_left = (size_t)LOAD(state->n_name_slots) * NAME_ALIGN;
+    for (int i = 0; i < NAMES_MAX_SEGMENTS && LOAD(state->segments[i]); i++) {
+        uint32_t unit;
+        char *copy = cut(arena, ARENA_UNIT, &unit);
+        if (!copy)
+            return -errno;
+        size_t n = n_left < ARENA_UNIT ? n_left : ARENA_UNIT;
+        memcpy(copy, LOAD(state->segments[i]), n);
+        n_left -= n;
+        STORE(page->segments[i], unit);
+
+        int r = move_over(copy, ARENA_UNIT, LOAD(state->segments[i]));
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int take_over(Arena *arena) {
+    uint32_t unit;
+    ControlPage *page = cut(arena, ARENA_UNIT, &unit);
+    if (!page)
+        return -errno;
+    fill_control_page(page);
+    int r = move_names(arena, page);
+    STORE(page->n_units, arena->n_units);
+    if (r == 0) {
+        /* Before the page moves in: a thread that sees the new page must know its ring to be an old one. */
+        atomic_fetch_add(&home->state.arena.generation, 1);
+        r = move_over(page, ARENA_UNIT, &home->control);
+    }
+    if (r < 0)
+        munmap(page, ARENA_UNIT);
+    return r;
+}
+
+int arena_create(void) {
+    State *state = &home->state;
+    Arena fresh = { 0 };
+    int fd = create_file(&fresh);
+    if (fd < 0)
+        return fd;
+    if (LOAD(state->arena.generation) == 0)
+        state->uses_counter = kernel_trusts_counter();
+
+    /* seq_cst, as in names_find(): either that thread sees the flag, or this one sees its count. */
+    atomic_store(&home->live.names_moving, true);
+    int r = atomic_load(&home->live.n_naming) > 0 ? -EAGAIN : take_over(&fresh);
+    atomic_store(&home->live.names_moving, false);
+
+    char *unused_frontier = r < 0 ? fresh.frontier : state->arena.frontier;
+    if (unused_frontier)
+        munmap(unused_frontier, state->page_size);
+    if (r < 0) {
+        close(fd);
+        return r;
+    }
+    state->arena.fd = -1;
+    state->arena.attached = true;
+    state->arena.n_units = fresh.n_units;
+    state->arena.max_units = fresh.max_units;
+    state->arena.frontier = fresh.frontier;
+    state->arena.n_rings = 0;
+    return fd;
+}

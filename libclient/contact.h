@@ -1,0 +1,17 @@
+/* Reaching the daemon. The client holds no connection: it sends one packet, and never waits for an answer. */
+#pragma once
+
+#include "libclient/state.h"
+
+#pragma GCC visibility push(hidden)
+
+static inline bool gate_has_owner(uint32_t gate) {
+    return !(gate & GATE_ORPHAN) && (gate & GATE_OWNER);
+}
+
+/* Says hello if no daemon owns the gate and an attempt is due at `now_ns`, a CLOCK_MONOTONIC_COARSE time. */
+void contact_maintain(int64_t now_ns);
+/* Wakes the daemon if it sleeps on this process's bell. */
+void contact_ring_bell(void);
+
+#pragma GCC visibility pop

@@ -1,0 +1,250 @@
+/* The writing side of a ring: blocks, growth, gaps and the records that resynchronise the reader. */
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "libclient/arena.h"
+#include "libclient/contact.h"
+#include "libclient/writer.h"
+
+#define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
+/* Room for the NOTE_NEXT_BLOCK, and for the writer's own link in the last word. */
+#define BLOCK_TRAILER_WORDS 3
+#define FIRST_BLOCK ((Block){ 0, 1 })
+#define LOSSLESS_PATIENCE_NS INT64_C(2000000000)
+#define LOSSLESS_NAP_NS 50000
+
+static bool same_block(Block a, Block b) {
+    return a.extent == b.extent && a.index == b.index;
+}
+
+static uint64_t *block_address(const Writer *writer, Block block) {
+    return (uint64_t *)(writer->extents[block.extent] + block.index * RING_BLOCK_SIZE);
+}
+
+static uint64_t block_position(const Writer *writer, Block block) {
+    return writer->units[block.extent] * ARENA_UNIT + block.index * RING_BLOCK_SIZE;
+}
+
+static bool block_holds(const Writer *writer, Block block, uint64_t position) {
+    return position - block_position(writer, block) < RING_BLOCK_SIZE;
+}
+
+static void enter_block(Writer *writer, Block block) {
+    uint64_t *start = block_address(writer, block);
+    writer->current = block;
+    writer->block_end = start + BLOCK_WORDS - BLOCK_TRAILER_WORDS;
+    writer->position_bias = block_position(writer, block) - (uintptr_t)start;
+    writer_commit(writer, start);
+}
+
+bool ring_map_extent(Writer *writer) {
+    uint32_t n = writer->n_extents;
+    writer->extents[n] = arena_allocate(ring_extent_size(n), &writer->units[n]);
+    if (!writer->extents[n])
+        return false;
+    STORE(((RingHeader *)writer->extents[0])->extents[n], writer->units[n]);
+    writer->n_extents++;
+    return true;
+}
+
+bool ring_create(Writer *writer) {
+    Arena *arena = &home->state.arena;
+    errno = ENOMEM;
+    if (!arena->attached || arena->n_rings == ARENA_MAX_RINGS || !ring_map_extent(writer))
+        return false;
+    arena->n_rings++;
+    writer->arena_generation = LOAD(arena->generation);
+    writer->uses_counter = home->state.uses_counter;
+    writer->in_gap = writer->cannot_grow = false;
+
+    RingHeader *ring = writer->ring = (RingHeader *)writer->extents[0];
+    writer->oldest = writer->kept = writer->fresh = FIRST_BLOCK;
+    enter_block(writer, FIRST_BLOCK);
+    STORE(ring->tail, LOAD(ring->head));
+    ring->magic = RING_MAGIC;
+    ring->previous_ring = LOAD(home->control.last_ring);
+    /* release: the header is whole before the daemon can reach it */
+    atomic_store_explicit(&home->control.last_ring, writer->units[0], memory_order_release);
+    return true;
+}
+
+void ring_unmap(Writer *writer) {
+    for (uint32_t i = 0; i < writer->n_extents; i++)
+        munmap(writer->extents[i], ring_extent_size(i));
+    writer->n_extents = 0;
+    writer->ring = NULL;
+    writer->limit = NULL;
+    writer->seen = writer->seen_fast = SEEN_NOTHING;
+}
+
+static size_t bytes_before(Block block) {
+    size_t size = block.index * RING_BLOCK_SIZE;
+    for (unsigned i = 0; i < block.extent; i++)
+        size += ring_extent_size(i);
+    return size;
+}
+
+static bool grow(Writer *writer) {
+    if (writer->prepared || writer->cannot_grow)
+        return false;
+    HOLD_STATE_LOCK();
+    writer->cannot_grow =
+        writer->arena_generation != LOAD(home->state.arena.generation) || !ring_map_extent(writer);
+    return !writer->cannot_grow;
+}
+
+static bool take_fresh_block(Writer *writer, uint32_t trimming, Block *ret) {
+    Block block = writer->fresh;
+    for (;;) {
+        if (block.index == ring_extent_size(block.extent) / RING_BLOCK_SIZE ||
+            (trimming && block.extent == trimming))
+            block = (Block){ block.extent + 1, 0 };
+        else if (same_block(block, writer->kept))
+            block.index++;
+        else
+            break;
+    }
+    if (block.extent >= RING_MAX_EXTENTS ||
+        bytes_before(block) + RING_BLOCK_SIZE > LOAD(home->control.ring_limit))
+        return false;
+    if (block.extent > writer->n_extents || (block.extent == writer->n_extents && !grow(writer)))
+        return false;
+
+    if (LOAD(writer->ring->n_touched) <= block.extent)
+        STORE(writer->ring->n_touched, block.extent + 1);
+    *ret = block;
+    writer->fresh = (Block){ block.extent, block.index + 1 };
+    return true;
+}
+
+static bool take_oldest_block(Writer *writer, Block *ret) {
+    Block next;
+    memcpy(&next, block_address(writer, writer->oldest) + BLOCK_WORDS - 1, sizeof(next));
+    /* The link lies in shared memory. */
+    if (next.extent >= writer->n_extents || next.index >= ring_extent_size(next.extent) / RING_BLOCK_SIZE)
+        return false;
+    *ret = writer->oldest;
+    writer->oldest = next;
+    return true;
+}
+
+static bool pick_block(Writer *writer, Block *ret) {
+    uint32_t trimming = atomic_load(&writer->ring->trimming);
+    /* acquire: the reader has copied all that lies before its tail */
+    uint64_t tail = atomic_load_explicit(&writer->ring->tail, memory_order_acquire);
+
+    /* With no backlog, start again from the lowest blocks, so that a quiet ring keeps to few pages. */
+    if (block_holds(writer, writer->current, tail)) {
+        writer->oldest = writer->kept = writer->current;
+        writer->fresh = FIRST_BLOCK;
+    }
+    if (block_holds(writer, writer->oldest, tail))
+        return take_fresh_block(writer, trimming, ret);
+    return take_oldest_block(writer, ret);
+}
+
+static bool next_block(Writer *writer) {
+    /* seq_cst, with `trimming`: either the daemon sees this flag, or pick_block() sees its extent. */
+    atomic_store(&writer->ring->switching, true);
+    Block block;
+    bool found = pick_block(writer, &block);
+    if (found) {
+        writer->cursor[0] = note_word(NOTE_NEXT_BLOCK, 1);
+        writer->cursor[1] = block_position(writer, block);
+        memcpy(writer->block_end + BLOCK_TRAILER_WORDS - 1, &block, sizeof(block));
+        enter_block(writer, block);
+    }
+    /* release: the new head before the flag that lets the daemon judge by it */
+    atomic_store_explicit(&writer->ring->switching, false, memory_order_release);
+    return found;
+}
+
+/* After one wait has run out, there is no other until the gap has closed. */
+static bool wait_for_block(Writer *writer) {
+    if (writer->in_gap || writer->prepared || !LOAD(home->control.lossless))
+        return false;
+
+    int saved_errno = errno;
+    int64_t deadline_ns = monotonic_ns() + LOSSLESS_PATIENCE_NS;
+    bool found = false;
+    while (!found && (LOAD(home->control.gate) & (GATE_ON | GATE_ORPHAN)) == GATE_ON &&
+           monotonic_ns() < deadline_ns) {
+        contact_ring_bell();
+        /* Not nanosleep(), which is a cancellation point. */
+        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){ 0, LOSSLESS_NAP_NS }, NULL);
+        found = next_block(writer);
+    }
+    errno = saved_errno;
+    return found;
+}
+
+static uint32_t reported_depth(const Writer *writer, uint32_t depth) {
+    return depth < writer->hidden_from ? depth : writer->hidden_from;
+}
+
+static size_t n_frames(const Writer *writer) {
+    return writer->depth < RING_MAX_FRAMES ? writer->depth : RING_MAX_FRAMES;
+}
+
+static size_t sync_words(const Writer *writer) {
+    return words_for(sizeof(RingSync) + n_frames(writer) * sizeof(RingFrame));
+}
+
+static void write_sync(Writer *writer, uint64_t now) {
+    RingHeader *ring = writer->ring;
+    RingSync sync = {
+        .time = now,
+        .n_lost = LOAD(ring->n_lost),
+        .serial = LOAD(ring->serial),
+        .tid = writer->tid,
+        .low = reported_depth(writer, writer->low < writer->depth ? writer->low : writer->depth),
+        .depth = reported_depth(writer, writer->depth),
+        .name = { LOAD(ring->name[0]), LOAD(ring->name[1]) },
+    };
+    uint64_t *at = writer->cursor;
+    *at++ = note_word(NOTE_SYNC, sync_words(writer));
+    at = mempcpy(at, &sync, sizeof(sync));
+    at = mempcpy(at, ring->frames, n_frames(writer) * sizeof(RingFrame));
+    STORE(ring->in_gap, false);
+    writer_commit(writer, at);
+
+    writer->time_base = now;
+    writer->low = UINT32_MAX;
+    writer->in_gap = writer->needs_sync = false;
+}
+
+uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
+    size_t n_before = writer->needs_sync ? 1 + sync_words(writer) : 2;
+    if (writer->cursor + n_before + n_words > writer->block_end && !next_block(writer) &&
+        !wait_for_block(writer))
+        return NULL;
+
+    if (writer->needs_sync) {
+        write_sync(writer, now);
+    } else if (now - writer->time_base >= RING_CLOCK_RANGE) {
+        writer->cursor[0] = note_word(NOTE_CLOCK, 1);
+        writer->cursor[1] = writer->time_base = now;
+        writer_commit(writer, writer->cursor + 2);
+    }
+    writer->limit = writer->block_end;
+    return writer->cursor;
+}
+
+void ring_note_depth(Writer *writer, uint64_t now) {
+    RingHeader *ring = writer->ring;
+    STORE(ring->gap_low, reported_depth(writer, writer->low < writer->depth ? writer->low : writer->depth));
+    STORE(ring->gap_depth, reported_depth(writer, writer->depth));
+    STORE(ring->gap_last_time, now);
+    STORE(ring->in_gap, true);
+    writer->in_gap = true;
+    writer_request_sync(writer);
+}
+
+void ring_note_loss(Writer *writer, uint64_t now) {
+    ring_note_depth(writer, now);
+    /* release: a reader that sees this count, and then no new head, knows that the loss follows the head */
+    atomic_store_explicit(&writer->ring->n_lost, LOAD(writer->ring->n_lost) + 1, memory_order_release);
+}

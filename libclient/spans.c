@@ -1,0 +1,201 @@
+/* Begins and ends. The common case is a leaf function; everything else falls through to the general one. */
+#include "libclient/emit.h"
+
+/* A scope whose begin was counted as lost, so that its end is too. Real scopes have an epoch above 2^32. */
+#define SCOPE_LOST 1
+/* Makes a frame count as recorded though its name found no room. */
+#define NAMELESS_FRAME (UINT64_C(1) << 32)
+
+typedef struct Tick {
+    uint64_t budget_ns, every;
+} Tick;
+
+static void push(Writer *writer, uint64_t site, uint64_t now) {
+    if (writer->depth < RING_MAX_FRAMES)
+        writer->ring->frames[writer->depth] = (RingFrame){ now, site };
+    else if (site == 0 && writer->hidden_from > writer->depth)
+        writer->hidden_from = writer->depth;
+    writer->depth++;
+}
+
+static void pop_to(Writer *writer, uint32_t depth) {
+    writer->depth = depth;
+    if (depth <= writer->hidden_from)
+        writer->hidden_from = UINT32_MAX;
+    if (writer->needs_sync && depth < writer->low)
+        writer->low = depth;
+}
+
+static void write_begin(Writer *writer, uint32_t site, uint64_t ns, const Tick *tick) {
+    uint64_t now = writer_now(writer);
+    uint64_t *at = reserve(writer, 6, now);
+    if (UNLIKELY(!at) && writer->depth < writer->low)
+        writer->low = writer->depth;
+    push(writer, site ?: NAMELESS_FRAME, now);
+    if (UNLIKELY(!at)) {
+        ring_note_loss(writer, now);
+        return;
+    }
+
+    at = put_time_note(at, ns);
+    *at++ = record_word(RECORD_BEGIN, site, now);
+    if (tick) {
+        *at++ = note_word(NOTE_TICK, 2);
+        *at++ = tick->budget_ns;
+        *at++ = tick->every;
+    }
+    writer_commit(writer, at);
+}
+
+__attribute__((noinline)) static traced_scope begin(struct traced_site *site, uint64_t ns, const Tick *tick) {
+    Refusal refusal = REFUSAL_OFF;
+    Writer *writer = enter_event(&refusal);
+    if (!writer)
+        return refusal == REFUSAL_LOST ? SCOPE_LOST : 0;
+
+    NameEntry *entry = writer->muted ? NULL : entry_of(writer, site);
+    /* Past the frames there is nowhere to note a filtered span, so the daemon filters instead. */
+    bool filtered =
+        writer->depth < RING_MAX_FRAMES ? is_off(writer, entry) : writer->depth > writer->hidden_from;
+    if (UNLIKELY(writer->depth >= RING_MAX_DEPTH)) {
+        thread_count_loss();
+        push(writer, 0, 0);
+    } else if (writer->muted || filtered) {
+        push(writer, 0, 0);
+    } else {
+        write_begin(writer, id_of(entry), ns, tick);
+    }
+    traced_scope scope = writer->scope_base + writer->depth;
+    writer_release(writer);
+    return scope;
+}
+
+traced_scope traced_site_begin(struct traced_site *site) {
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (UNLIKELY(!writer))
+        return thread_skips_event() ? 0 : begin(site, NOW, NULL);
+
+    const NameEntry *entry = site_entry(site);
+    uint32_t depth = writer->depth;
+    uint64_t *at = writer->cursor;
+    if (LIKELY(entry && depth < RING_MAX_FRAMES && at < writer->limit && !is_off(writer, entry))) {
+        uint64_t id = entry->id, now = counter_read();
+        if (LIKELY(now - writer->time_base < RING_CLOCK_RANGE)) {
+            *at = record_word(RECORD_BEGIN, id, now);
+            writer->ring->frames[depth] = (RingFrame){ now, id };
+            writer->depth = depth + 1;
+            writer_commit(writer, at + 1);
+            traced_scope scope = writer->scope_base + depth + 1;
+            writer_release(writer);
+            return scope;
+        }
+    }
+    writer_release(writer);
+    return begin(site, NOW, NULL);
+}
+
+traced_scope traced_site_tick(struct traced_site *site, double budget_ms, uint32_t every) {
+    Tick tick = { budget_ms > 0 && budget_ms < 1e12 ? (uint64_t)(budget_ms * 1e6 + 0.5) : 0, every };
+    return begin(site, NOW, &tick);
+}
+
+void emit_begin_at(struct traced_site *site, uint64_t ns) {
+    begin(site, ns, NULL);
+}
+
+static void write_end(Writer *writer, uint64_t ns) {
+    bool recorded = span_is_recorded(writer);
+    uint64_t now = recorded ? writer_now(writer) : 0;
+    uint64_t *at = recorded ? reserve(writer, 3, now) : NULL;
+    if (UNLIKELY(writer->depth > RING_MAX_DEPTH))
+        thread_count_loss();
+    pop_to(writer, writer->depth - (writer->depth > 0));
+
+    if (at) {
+        at = put_time_note(at, ns);
+        *at++ = record_word(RECORD_END, 0, now);
+        writer_commit(writer, at);
+    } else if (recorded) {
+        writer->low = writer->depth < writer->low ? writer->depth : writer->low;
+        ring_note_loss(writer, now);
+    }
+}
+
+/* Closes the spans above `depth`, whose ends a longjmp or a missing TRACED_END skipped. */
+static void abandon_above(Writer *writer, uint32_t depth) {
+    uint64_t now = writer_now(writer), n_recorded = 0;
+    uint64_t *at = reserve(writer, 3, now);
+    for (; writer->depth > depth; pop_to(writer, writer->depth - 1))
+        n_recorded += span_is_recorded(writer);
+
+    if (at) {
+        *at++ = note_word(NOTE_ABANDON, 2);
+        *at++ = now;
+        *at++ = n_recorded;
+        writer_commit(writer, at);
+    } else {
+        writer->low = depth < writer->low ? depth : writer->low;
+        ring_note_depth(writer, now);
+    }
+}
+
+/* `scope` is 0 for an end that closes whatever is innermost. */
+__attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
+    if (UNLIKELY(scope == SCOPE_LOST)) {
+        if (home_get())
+            thread_count_loss();
+        return;
+    }
+    Writer *writer = enter_event(&(Refusal){ REFUSAL_OFF });
+    if (!writer)
+        return;
+
+    /* A scope that began before the stack was forgotten, or was closed already, has nothing to end. */
+    uint64_t depth = scope - writer->scope_base;
+    if (scope == 0 || depth <= writer->depth) {
+        if (scope != 0 && depth < writer->depth)
+            abandon_above(writer, depth);
+        write_end(writer, ns);
+    }
+    writer_release(writer);
+}
+
+/* Releases the writer either way. */
+static inline bool end_quickly(Writer *writer) {
+    uint32_t depth = writer->depth - 1;
+    uint64_t *at = writer->cursor;
+    bool done = false;
+    if (LIKELY(depth < RING_MAX_FRAMES && at < writer->limit && writer->ring->frames[depth].site)) {
+        uint64_t now = counter_read();
+        done = now - writer->time_base < RING_CLOCK_RANGE;
+        if (LIKELY(done)) {
+            *at = record_word(RECORD_END, 0, now);
+            writer->depth = depth;
+            writer_commit(writer, at + 1);
+        }
+    }
+    writer_release(writer);
+    return done;
+}
+
+void traced_scope_end(traced_scope scope) {
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (LIKELY(writer)) {
+        if (UNLIKELY(scope != writer->scope_base + writer->depth))
+            writer_release(writer);
+        else if (LIKELY(end_quickly(writer)))
+            return;
+    }
+    if (scope)
+        end(scope, NOW);
+}
+
+void traced_end(void) {
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (LIKELY(writer) ? !end_quickly(writer) : !thread_skips_event())
+        end(0, NOW);
+}
+
+void traced_end_at(uint64_t ns) {
+    end(0, ns);
+}

@@ -1,0 +1,221 @@
+#include "libclient/state.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "libclient/arena.h"
+#include "libclient/thread.h"
+#include "libclient/traced.h"
+
+#define STATE_MAGIC UINT64_C(0x3165746174736474)
+#define N_MEETING_PLACES 3
+
+/* Sends the first event of a copy whose constructor has not run into the library. */
+static const uint32_t gate_before_home = GATE_ORPHAN;
+const uint32_t *traced_gate = &gate_before_home;
+Home *home;
+
+/*
+ * Copies cannot find each other by symbol: a plug-in hides its own, and may be unloaded before the next is
+ * loaded. They meet at an address that each can work out alone, far below the initial stack.
+ */
+static Home *meeting_place(int attempt) {
+    uintptr_t stack = getauxval(AT_RANDOM) & ~(ARENA_UNIT - 1);
+    uintptr_t distance = (UINT64_C(16) << 30) << 2 * attempt;
+    return stack > distance ? (Home *)(stack - distance) : NULL;
+}
+
+/* Has the kernel do the comparison, because the address may be unmapped or another's. */
+static bool holds_state(Home *place) {
+    uint32_t *halves = (uint32_t *)place;
+    for (int i = 0; i < 2; i++)
+        if (syscall(SYS_futex, &halves[i], FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &halves[i],
+                    (uint32_t)(STATE_MAGIC >> 32 * i)) != 0)
+            return false;
+    return true;
+}
+
+static Home *map_home(Home *place) {
+    Home *mapped = mmap(place, sizeof(Home), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED)
+        return NULL;
+    if (place && mapped != place) {
+        munmap(mapped, sizeof(Home));
+        return NULL;
+    }
+
+    madvise(mapped->live_unit, sizeof(mapped->live_unit), MADV_WIPEONFORK);
+    mapped->state.pid = getpid();
+    mapped->state.page_size = getauxval(AT_PAGESZ);
+    mapped->state.arena.fd = -1;
+    STORE(mapped->state.n_name_slots, 1);
+    STORE(mapped->control.gate, GATE_ORPHAN);
+    STORE(mapped->live.mask, UINT64_MAX);
+    /* release: another copy that sees the magic may use the rest */
+    atomic_store_explicit(&mapped->state.magic, STATE_MAGIC, memory_order_release);
+    return mapped;
+}
+
+static Home *find_home(void) {
+    for (int i = 0; i < N_MEETING_PLACES; i++)
+        if (meeting_place(i) && holds_state(meeting_place(i)))
+            return meeting_place(i);
+
+    Home *found = NULL;
+    for (int i = 0; i < N_MEETING_PLACES && !found; i++)
+        found = meeting_place(i) ? map_home(meeting_place(i)) : NULL;
+    return found ?: map_home(NULL);
+}
+
+/* The little that cannot wait for the child's first event, which may never come. */
+static void leave_parent(void) {
+    State *state = &home->state;
+    memmove(state->ancestors + 1, state->ancestors, sizeof(state->ancestors) - sizeof(state->ancestors[0]));
+    state->ancestors[0] = state->pid;
+    state->pid = getpid();
+    arena_detach();
+}
+
+static void on_fork_in_child(void) {
+    int saved_errno = errno;
+    memset(&home->live, 0, sizeof(home->live));
+    if (home->state.pid != getpid() || home->state.arena.attached)
+        leave_parent();
+    errno = saved_errno;
+}
+
+static void adopt_after_fork(void) {
+    HOLD_STATE_LOCK();
+    if (LOAD(home->live.mask))
+        return;
+    if (home->state.pid != getpid() || home->state.arena.attached)
+        leave_parent();
+    threads_forget();
+    STORE(home->state.retry_at_ns, 0);
+    /* release: a thread that sees the mask finds no trace of the parent's threads */
+    atomic_store_explicit(&home->live.mask, UINT64_MAX, memory_order_release);
+}
+
+/* Runs in the constructor, or at an event of an earlier constructor: either way, before any race can start.
+ */
+static void join_home(void) {
+    static const uint32_t gate_without_home = 0;
+    int saved_errno = errno;
+    Home *found = find_home();
+    errno = saved_errno;
+    __atomic_store_n(&traced_gate, found ? (const uint32_t *)&found->control.gate : &gate_without_home,
+                     __ATOMIC_RELAXED);
+    if (!found)
+        return;
+    atomic_fetch_add(&found->state.n_copies, 1);
+    atomic_fetch_add(&found->state.n_copies_ever, 1);
+    home = found;
+}
+
+Home *home_get(void) {
+    if (UNLIKELY(!home) && traced_gate == &gate_before_home)
+        join_home();
+    /* acquire: pairs with adopt_after_fork() */
+    if (home && UNLIKELY(!atomic_load_explicit(&home->live.mask, memory_order_acquire)))
+        adopt_after_fork();
+    return home;
+}
+
+__attribute__((constructor(101))) static void on_load(void) {
+    if (!home_get())
+        return;
+    STORE(home->control.exit_mark, false);
+    pthread_atfork(NULL, NULL, on_fork_in_child);
+    threads_watch_exits();
+}
+
+/* Nothing is torn down: other threads and later destructors may go on tracing. */
+__attribute__((destructor(101))) static void on_unload(void) {
+    if (!home)
+        return;
+    threads_unwatch_exits();
+    if (atomic_fetch_sub(&home->state.n_copies, 1) == 1 && LOAD(home->live.mask) &&
+        home->state.pid == getpid()) {
+        STORE(home->control.exit_mark, true);
+        if (LOAD(home->control.gate) & GATE_ON)
+            threads_note_names();
+    }
+}
+
+void state_lock(Guard *guard) {
+    guard->saved_errno = errno;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard->cancel_state);
+
+    /* A fault or a seccomp trap that is blocked kills the process instead of reaching its handler. */
+    sigset_t blocked;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGSYS);
+    pthread_sigmask(SIG_BLOCK, &blocked, &guard->signals);
+    pthread_mutex_lock(&home->live.lock);
+}
+
+void state_unlock(Guard *guard) {
+    pthread_mutex_unlock(&home->live.lock);
+    pthread_sigmask(SIG_SETMASK, &guard->signals, NULL);
+    pthread_setcancelstate(guard->cancel_state, NULL);
+    errno = guard->saved_errno;
+}
+
+static Failure failure_of(int number) {
+    switch (number) {
+    case 0:
+        return FAILURE_NONE;
+    case ENOENT:
+    case ENOTDIR:
+    case ENAMETOOLONG:
+    case ECONNREFUSED:
+    case EPIPE:
+        return FAILURE_NO_DAEMON;
+    case EACCES:
+        return FAILURE_NO_ACCESS;
+    case EAGAIN:
+        return FAILURE_BUSY;
+    case EMFILE:
+    case ENFILE:
+    case ETOOMANYREFS:
+        return FAILURE_NO_DESCRIPTORS;
+    case ENOMEM:
+    case ENOSPC:
+        return FAILURE_NO_MEMORY;
+    case EFBIG:
+        return FAILURE_FILE_LIMIT;
+    default:
+        return FAILURE_SYSTEM_CALL;
+    }
+}
+
+void state_note_failure(int number) {
+    STORE(home->state.failure, failure_of(number));
+}
+
+void state_announce(void) {
+    /* release: what changed is visible to a thread that sees the new epoch */
+    atomic_fetch_add_explicit(&home->control.epoch, 1, memory_order_release);
+}
+
+size_t read_small_file(const char *path, char *buffer, size_t size) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    ssize_t n = read(fd, buffer, size);
+    close(fd);
+    return n > 0 ? n : 0;
+}
+
+void touch_pages(void *start, size_t size) {
+    for (size_t offset = 0; offset < size; offset += home->state.page_size)
+        __atomic_fetch_add((volatile uint32_t *)((char *)start + offset), 0, __ATOMIC_SEQ_CST);
+}

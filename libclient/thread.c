@@ -1,0 +1,308 @@
+#include "libclient/thread.h"
+
+#include <errno.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "libclient/contact.h"
+
+#define N_UNCHECKED_EVENTS 16
+#define N_EVENTS_BETWEEN_RING_ATTEMPTS 4096
+#define N_EXITED_TO_TRY 8
+#define NAME_WORDS (THREAD_NAME_SIZE / 8)
+
+THREAD_LOCAL ThreadLocal this_thread;
+static pthread_key_t exit_key;
+static _Atomic bool has_exit_key;
+
+static bool is_this_process(const Writer *writer) {
+    return writer && writer->fork_generation == LOAD(home->state.fork_generation);
+}
+
+static bool has_current_ring(const Writer *writer) {
+    return writer->ring && writer->arena_generation == LOAD(home->state.arena.generation);
+}
+
+static void store_name(RingHeader *ring, const uint64_t name[static NAME_WORDS]) {
+    for (int i = 0; i < NAME_WORDS; i++)
+        STORE(ring->name[i], name[i]);
+}
+
+static void note_own_name(Writer *writer) {
+    uint64_t name[NAME_WORDS] = { 0 };
+    if (writer->ring && prctl(PR_GET_NAME, name) == 0)
+        store_name(writer->ring, name);
+}
+
+static void list_as_exited(Writer *writer) {
+    if (atomic_exchange(&writer->exited, true))
+        return;
+    if (writer->ring)
+        STORE(writer->ring->exited, true);
+    writer->next_exited = LOAD(home->state.exited);
+    /* release: all that the thread did with the writer, before another takes it */
+    while (!atomic_compare_exchange_weak_explicit(&home->state.exited, &writer->next_exited, writer,
+                                                  memory_order_release, memory_order_relaxed)) {
+    }
+}
+
+/* The thread keeps its writer, since later destructors may trace. It is reused only once the thread is gone.
+ */
+static void on_thread_exit(void *value) {
+    Writer *writer = value;
+    if (!LOAD(home->live.mask) || !is_this_process(writer))
+        return;
+    HOLD_STATE_LOCK();
+    note_own_name(writer);
+    list_as_exited(writer);
+}
+
+static int is_main_program(struct dl_phdr_info *object, __attribute__((unused)) size_t size, void *ret) {
+    *(bool *)ret = (uintptr_t)object->dlpi_phdr == getauxval(AT_PHDR);
+    return 1;
+}
+
+void threads_watch_exits(void) {
+    /* The libc of another link namespace would hand out keys that the program's libc has given to others. */
+    bool in_first_namespace = false;
+    dl_iterate_phdr(is_main_program, &in_first_namespace);
+    has_exit_key = in_first_namespace && pthread_key_create(&exit_key, on_thread_exit) == 0;
+}
+
+void threads_unwatch_exits(void) {
+    if (atomic_exchange(&has_exit_key, false))
+        pthread_key_delete(exit_key);
+}
+
+void threads_note_names(void) {
+    HOLD_STATE_LOCK();
+    for (Writer *writer = home->state.writers; writer; writer = writer->next) {
+        if (!writer->ring || LOAD(writer->exited))
+            continue;
+        char path[48];
+        uint64_t name[NAME_WORDS] = { 0 };
+        snprintf(path, sizeof(path), "/proc/self/task/%u/comm", writer->tid);
+        size_t length = read_small_file(path, (char *)name, sizeof(name));
+        if (length > 0) {
+            ((char *)name)[length - 1] = '\0';
+            store_name(writer->ring, name);
+        }
+    }
+}
+
+/* The old writers are never reused: the thread that forked may still point to one, in any copy of the
+ * library. */
+void threads_forget(void) {
+    State *state = &home->state;
+    for (Writer *writer = state->writers; writer; writer = writer->next)
+        ring_unmap(writer);
+    state->writers = state->next_suspect = NULL;
+    STORE(state->exited, NULL);
+    atomic_fetch_add(&state->fork_generation, 1);
+}
+
+static bool thread_is_gone(const Writer *writer, uint32_t own_tid) {
+    return writer->tid == own_tid || (tgkill(home->state.pid, (pid_t)writer->tid, 0) < 0 && errno == ESRCH);
+}
+
+/* A thread exits unannounced if the copy of the library that watched it was unloaded. */
+static void probe_one_suspect(void) {
+    State *state = &home->state;
+    Writer *suspect = state->next_suspect ?: state->writers;
+    if (!suspect)
+        return;
+    state->next_suspect = suspect->next;
+    if (!LOAD(suspect->exited) && thread_is_gone(suspect, 0))
+        list_as_exited(suspect);
+}
+
+/* Writes the last owner's name. Refuses a ring whose losses would be charged to the wrong thread. */
+static bool hand_over_ring(Writer *writer) {
+    if (!has_current_ring(writer) || !(LOAD(home->control.gate) & GATE_ON))
+        return true;
+    RingHeader *ring = writer->ring;
+    if (LOAD(ring->n_interrupted) != LOAD(ring->n_interrupted_seen))
+        return false;
+
+    writer->prepared = true; /* growing would take the lock again */
+    uint64_t *at = ring_reserve(writer, 1 + NAME_WORDS, writer_now(writer));
+    if (!at)
+        return false;
+    *at++ = note_word(NOTE_NAME, NAME_WORDS);
+    for (int i = 0; i < NAME_WORDS; i++)
+        *at++ = LOAD(ring->name[i]);
+    writer_commit(writer, at);
+    return true;
+}
+
+static Writer *reuse_writer(uint32_t tid) {
+    Writer *previous = NULL, *writer = LOAD(home->state.exited);
+    for (int i = 0; writer && i < N_EXITED_TO_TRY; i++, previous = writer, writer = writer->next_exited) {
+        if (!thread_is_gone(writer, tid) || !hand_over_ring(writer))
+            continue;
+        if (previous)
+            previous->next_exited = writer->next_exited;
+        else
+            STORE(home->state.exited, writer->next_exited);
+        return writer;
+    }
+    return NULL;
+}
+
+static Writer *new_writer(void) {
+    State *state = &home->state;
+    if (state->n_spare_writers == 0) {
+        void *unit = mmap(NULL, ARENA_UNIT, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (unit == MAP_FAILED)
+            return NULL;
+        state->spare_writers = unit;
+        state->n_spare_writers = ARENA_UNIT / sizeof(Writer);
+    }
+    Writer *writer = (Writer *)state->spare_writers + --state->n_spare_writers;
+    writer->fork_generation = LOAD(state->fork_generation);
+    writer->next = state->writers;
+    state->writers = writer;
+    return writer;
+}
+
+static Writer *writer_from_another_copy(uint32_t tid) {
+    if (LOAD(home->state.n_copies_ever) > 1)
+        for (Writer *writer = home->state.writers; writer; writer = writer->next)
+            if (writer->tid == tid && !LOAD(writer->exited))
+                return writer;
+    return NULL;
+}
+
+static void forget_open_spans(Writer *writer) {
+    writer->depth = writer->low = 0;
+    writer->hidden_from = UINT32_MAX;
+    writer_request_sync(writer);
+}
+
+static void start_in_ring(Writer *writer) {
+    RingHeader *ring = writer->ring;
+    STORE(ring->serial, LOAD(ring->serial) + 1);
+    STORE(ring->exited, false);
+    if (atomic_exchange(&ring->prepared, false))
+        atomic_fetch_sub(&home->control.n_prepared, 1);
+    note_own_name(writer);
+    forget_open_spans(writer);
+}
+
+static Writer *claim_writer(void) {
+    uint32_t tid = gettid();
+    Writer *writer = writer_from_another_copy(tid);
+    if (writer)
+        return writer;
+
+    if (!LOAD(home->state.exited))
+        probe_one_suspect();
+    writer = reuse_writer(tid) ?: new_writer();
+    if (!writer)
+        return NULL;
+    writer->tid = tid;
+    writer->seen = writer->seen_fast = SEEN_NOTHING;
+    writer->busy = writer->prepared = false;
+    STORE(writer->exited, false);
+    if (has_current_ring(writer))
+        start_in_ring(writer);
+    if (has_exit_key)
+        pthread_setspecific(exit_key, writer);
+    return writer;
+}
+
+Writer *thread_equip(void) {
+    /* A vforked child would claim a writer under its own tid, in the parent's memory. */
+    errno = ECHILD;
+    if (home->state.pid != getpid())
+        return NULL;
+    if (!is_this_process(this_thread.writer))
+        this_thread.writer = claim_writer();
+
+    Writer *writer = this_thread.writer;
+    if (!writer || has_current_ring(writer))
+        return writer;
+    ring_unmap(writer);
+    if (!ring_create(writer)) {
+        state_note_failure(errno);
+        writer->n_until_retry = N_EVENTS_BETWEEN_RING_ATTEMPTS;
+        return NULL;
+    }
+    start_in_ring(writer);
+    return writer;
+}
+
+static void maintain_contact(void) {
+    int64_t now_ns = clock_read_ns(CLOCK_MONOTONIC_COARSE);
+    /* Only a thread that emits events faster than this clock ticks may let some pass. */
+    this_thread.n_unchecked = now_ns == this_thread.checked_at_ns ? N_UNCHECKED_EVENTS : 0;
+    this_thread.checked_at_ns = now_ns;
+    contact_maintain(now_ns);
+}
+
+static void catch_up(Writer *writer, uint64_t word) {
+    ControlPage *control = &home->control;
+    uint32_t stack_epoch = LOAD(control->stack_epoch), sync_epoch = LOAD(control->sync_epoch);
+    if (writer->scope_base >> 32 != stack_epoch) {
+        writer->scope_base = (uint64_t)stack_epoch << 32;
+        STORE(home->state.stack_epoch, stack_epoch);
+        forget_open_spans(writer);
+    }
+    /* A daemon that takes over from a dead one needs the open spans as early in the ring as can be. */
+    if (writer->sync_epoch != sync_epoch || (word & GATE_ORPHAN && writer->seen != SEEN_NOTHING)) {
+        writer->sync_epoch = sync_epoch;
+        writer->cannot_grow = false;
+        writer_request_sync(writer);
+    }
+    writer->off_verdict = LOAD(control->filter_epoch) << 1 | 1;
+    writer->muted = LOAD(home->state.paused) || LOAD(control->hold) != HOLD_NONE;
+    if (!writer->prepared)
+        contact_ring_bell();
+
+    writer->seen = gate_has_owner((uint32_t)word) ? word : SEEN_NOTHING;
+    writer->seen_fast = writer->uses_counter && !writer->muted ? writer->seen : SEEN_NOTHING;
+}
+
+static Writer *equipped_writer(Writer *writer) {
+    if (writer && (has_current_ring(writer) || writer->prepared))
+        return has_current_ring(writer) ? writer : NULL;
+    if (writer && writer->n_until_retry > 0 && writer->n_until_retry--)
+        return NULL;
+    HOLD_STATE_LOCK();
+    return thread_equip();
+}
+
+Writer *thread_enter(Refusal *ret_refusal) {
+    *ret_refusal = REFUSAL_OFF;
+    if (thread_skips_event() || !home_get())
+        return NULL;
+
+    Writer *writer = is_this_process(this_thread.writer) ? this_thread.writer : NULL;
+    uint32_t gate = LOAD(home->control.gate);
+    if (gate & (GATE_ON | GATE_ORPHAN) && !gate_has_owner(gate) &&
+        !(writer && (writer->prepared || writer->busy)))
+        maintain_contact();
+
+    /* acquire: pairs with the release that follows every change to the control page */
+    uint64_t word = atomic_load_explicit(&home->control.word, memory_order_acquire);
+    if (!(word & GATE_ON))
+        return NULL;
+    *ret_refusal = REFUSAL_LOST;
+    if ((writer && writer->busy) || !(writer = equipped_writer(writer)) || writer->busy)
+        return NULL;
+    writer_hold(writer);
+    catch_up(writer, word);
+    return writer;
+}
+
+void thread_count_loss(void) {
+    Writer *writer = this_thread.writer;
+    bool has_ring = is_this_process(writer) && has_current_ring(writer);
+    atomic_fetch_add_explicit(has_ring ? &writer->ring->n_interrupted : &home->control.n_lost, 1,
+                              memory_order_relaxed);
+}

@@ -1,0 +1,55 @@
+/* Which thread has which writer, and bringing a writer up to date before an event. */
+#pragma once
+
+#include "libclient/writer.h"
+
+#pragma GCC visibility push(hidden)
+
+typedef struct ThreadLocal {
+    Writer *writer;
+    int32_t n_unchecked; /* events to let pass before looking at the clock again, while there is no daemon */
+    int64_t checked_at_ns;
+} ThreadLocal;
+
+extern THREAD_LOCAL ThreadLocal this_thread;
+
+typedef enum Refusal {
+    REFUSAL_OFF,  /* nothing records the process */
+    REFUSAL_LOST, /* the event should be recorded, but cannot be */
+} Refusal;
+
+static inline uint64_t control_word(void) {
+    return LOAD(home->control.word) & LOAD(home->live.mask);
+}
+
+/* The fences keep the compiler from moving work past the flag that a signal handler tests. */
+static inline void writer_hold(Writer *writer) {
+    writer->busy = true;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+static inline void writer_release(Writer *writer) {
+    atomic_signal_fence(memory_order_seq_cst);
+    writer->busy = false;
+}
+
+/* True for most events of a process that found no daemon, which must cost next to nothing. */
+static inline bool thread_skips_event(void) {
+    return this_thread.n_unchecked > 0 && LOAD(home->control.gate) == GATE_ALONE && this_thread.n_unchecked--;
+}
+
+/* The long way to a held writer with a ring: connects, claims and catches up as needed. */
+Writer *thread_enter(Refusal *ret_refusal);
+/* Counts an event that was refused as lost. */
+void thread_count_loss(void);
+/* This thread's writer with a ring, whether or not anything records. NULL sets errno. Needs the lock. */
+Writer *thread_equip(void);
+
+/* In a forked child, with the lock: drops the parent's writers. */
+void threads_forget(void);
+void threads_watch_exits(void);
+void threads_unwatch_exits(void);
+/* Stores the name that each live thread has now. */
+void threads_note_names(void);
+
+#pragma GCC visibility pop

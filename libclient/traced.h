@@ -1,0 +1,350 @@
+/*
+ * traced.h: mark the spans, moments and numbers of a program for tracedctl. C11 and C++11 on; see traced(3).
+ *
+ *     TRACED_SCOPE("query");
+ *     TRACED_ARG("rows", n);
+ *
+ * There is nothing to initialise. While no session records the process, a macro costs one test and does not
+ * evaluate its arguments. Define before including, or on the command line:
+ *     TRACED_CATEGORY  the category of this file's macros; each also has an _IN(category, ...) form
+ *     TRACED_DISABLE   compile everything away
+ *     TRACED_OPTIONAL  link nothing, and record only if libtraced is loaded
+ * Names that end in an underscore are private to this header.
+ *
+ * SPDX-License-Identifier: MIT
+ */
+#ifndef TRACED_H
+#define TRACED_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef TRACED_CATEGORY
+#define TRACED_CATEGORY "default"
+#endif
+
+/* Spans. A name must be a string literal. */
+#define TRACED_SCOPE(name) TRACED_SCOPE_IN(TRACED_CATEGORY, name)
+#define TRACED_FUNCTION() TRACED_FUNCTION_IN(TRACED_CATEGORY)
+#define TRACED_BEGIN(name) TRACED_BEGIN_IN(TRACED_CATEGORY, name)
+#define TRACED_END() TRACED_WHEN_(1, traced_end())
+/* A scope that is one pass of a loop, with its budget in milliseconds; and one to log every nth pass of. */
+#define TRACED_TICK(name, budget_ms) TRACED_TICK_IN(TRACED_CATEGORY, name, budget_ms)
+#define TRACED_TICK_EVERY(name, budget_ms, n) TRACED_TICK_EVERY_IN(TRACED_CATEGORY, name, budget_ms, n)
+/* A span that may end on another thread. The id is per process and name. */
+#define TRACED_ASYNC_BEGIN(name, id) TRACED_ASYNC_BEGIN_IN(TRACED_CATEGORY, name, id)
+#define TRACED_ASYNC_END(name, id) TRACED_ASYNC_END_IN(TRACED_CATEGORY, name, id)
+
+/* On the innermost span: a bool, an integer, a floating-point number, a string (copied) or a void pointer. */
+#define TRACED_ARG(key, value)                                                                               \
+    TRACED_AT_SITE_(TRACED_SITE_ARG, "", key, traced_span_enabled(), TRACED_PUT_ARG_(&traced_site_, value))
+/* An arrow from one innermost span to another. The id is host-wide, as from traced_new_id(). */
+#define TRACED_FLOW_OUT(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_out((uint64_t)(id)))
+#define TRACED_FLOW_IN(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_in((uint64_t)(id)))
+
+#define TRACED_MARK(name) TRACED_MARK_IN(TRACED_CATEGORY, name)
+#define TRACED_COUNTER_SET(name, value) TRACED_COUNTER_SET_IN(TRACED_CATEGORY, name, value)
+#define TRACED_COUNTER_ADD(name, amount) TRACED_COUNTER_ADD_IN(TRACED_CATEGORY, name, amount)
+
+/* Whether events of this file's category are being recorded: guards costly preparation. */
+#define TRACED_ENABLED() TRACED_ENABLED_IN(TRACED_CATEGORY)
+
+#define TRACED_SCOPE_IN(category, name) TRACED_SCOPE_(TRACED_UNIQUE_, category, "" name "", 0)
+#define TRACED_FUNCTION_IN(category) TRACED_SCOPE_(TRACED_UNIQUE_, category, __func__, TRACED_SIGNATURE_)
+#define TRACED_BEGIN_IN(category, name)                                                                      \
+    TRACED_AT_SITE_(TRACED_SITE_SPAN, category, name, 1, traced_site_begin(&traced_site_))
+#define TRACED_END_IN(category) TRACED_END()
+#define TRACED_TICK_IN(category, name, budget_ms) TRACED_TICK_EVERY_IN(category, name, budget_ms, 0)
+#define TRACED_TICK_EVERY_IN(category, name, budget_ms, n)                                                   \
+    TRACED_TICK_(TRACED_UNIQUE_, category, "" name "", budget_ms, n)
+#define TRACED_ASYNC_BEGIN_IN(category, name, id)                                                            \
+    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_begin(&traced_site_, (uint64_t)(id)))
+#define TRACED_ASYNC_END_IN(category, name, id)                                                              \
+    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_end(&traced_site_, (uint64_t)(id)))
+#define TRACED_ARG_IN(category, key, value) TRACED_IF_CATEGORY_(category, TRACED_ARG(key, value))
+#define TRACED_FLOW_OUT_IN(category, id) TRACED_IF_CATEGORY_(category, TRACED_FLOW_OUT(id))
+#define TRACED_FLOW_IN_IN(category, id) TRACED_IF_CATEGORY_(category, TRACED_FLOW_IN(id))
+#define TRACED_MARK_IN(category, name)                                                                       \
+    TRACED_AT_SITE_(TRACED_SITE_MARK, category, name, 1, traced_site_mark(&traced_site_))
+#define TRACED_COUNTER_SET_IN(category, name, value)                                                         \
+    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(set, &traced_site_, value))
+#define TRACED_COUNTER_ADD_IN(category, name, amount)                                                        \
+    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(add, &traced_site_, amount))
+#define TRACED_ENABLED_IN(category)                                                                          \
+    __extension__({                                                                                          \
+        TRACED_SITE_(traced_category_, TRACED_SITE_CATEGORY, category, "", 0);                               \
+        TRACED_GATE_() && traced_site_enabled(&traced_category_);                                            \
+    })
+
+enum traced_site_kind {
+    TRACED_SITE_SPAN,
+    TRACED_SITE_TICK,
+    TRACED_SITE_MARK,
+    TRACED_SITE_COUNTER,
+    TRACED_SITE_ASYNC,
+    TRACED_SITE_ARG,
+    TRACED_SITE_TRIGGER,
+    TRACED_SITE_FUNCTION,
+    TRACED_SITE_CALL,
+    TRACED_SITE_CATEGORY = 15
+};
+
+/*
+ * A place that emits events. The macros make one each, and a binding may make its own: it saves the look-up
+ * that a run-time name costs. Any text may be NULL, and must last until `entry` is set.
+ */
+struct traced_site {
+    void *entry; /* the library's; starts as NULL */
+    const char *category, *name, *file, *detail;
+    uint32_t line;
+    uint32_t kind;
+};
+
+/* What a scope's begin hands to its end. 0 needs no end. */
+typedef uint64_t traced_scope;
+
+#if defined(TRACED_DISABLE)
+#define TRACED_GATE_() 0
+#define TRACED_PROCEDURE_(name, parameters, arguments)                                                       \
+    static inline void name parameters {                                                                     \
+    }
+#define TRACED_QUERY_(type, name, parameters, arguments, absent)                                             \
+    static inline type name parameters {                                                                     \
+        return absent;                                                                                       \
+    }
+#elif defined(TRACED_OPTIONAL)
+/* Through the global offset table: the linker would turn any other weak reference of a non-PIE into a 0. */
+#ifdef __x86_64__
+#define TRACED_LOAD_(symbol) "mov{q " symbol "@GOTPCREL(%%rip), %0| %0, [rip + " symbol "@GOTPCREL]}"
+#else
+#define TRACED_LOAD_(symbol) "adrp %0, :got:" symbol "\n\tldr %0, [%0, :got_lo12:" symbol "]"
+#endif
+#define TRACED_ADDRESS_(type, name)                                                                          \
+    __extension__({                                                                                          \
+        __typeof__(type) traced_address_;                                                                    \
+        __asm__(".weak " #name "\n\t" TRACED_LOAD_(#name) : "=r"(traced_address_));                          \
+        traced_address_;                                                                                     \
+    })
+#define TRACED_GATE_()                                                                                       \
+    (TRACED_ADDRESS_(const uint32_t **, traced_gate) &&                                                      \
+     TRACED_GATE_AT_(TRACED_ADDRESS_(const uint32_t **, traced_gate)))
+#define TRACED_PROCEDURE_(name, parameters, arguments)                                                       \
+    TRACED_QUERY_(void, name, parameters, arguments, (void)0)
+#define TRACED_QUERY_(type, name, parameters, arguments, absent)                                             \
+    static inline type name parameters __asm__(#name "_if_loaded");                                          \
+    static inline type name parameters {                                                                     \
+        __typeof__(&name) traced_function_ = TRACED_ADDRESS_(&name, name);                                   \
+        return traced_function_ ? traced_function_ arguments : absent;                                       \
+    }
+#else
+#define TRACED_GATE_() TRACED_GATE_AT_(&traced_gate)
+#if __has_attribute(noplt)
+#define TRACED_PUBLIC_ __attribute__((visibility("default"), nothrow, noplt))
+#else
+#define TRACED_PUBLIC_ __attribute__((visibility("default"), nothrow))
+#endif
+#define TRACED_PROCEDURE_(name, parameters, arguments) TRACED_PUBLIC_ void name parameters;
+#define TRACED_QUERY_(type, name, parameters, arguments, absent) TRACED_PUBLIC_ type name parameters;
+#endif
+
+/* What follows, and the macros above, should not trip the warnings that a program asks for on its own code.
+ */
+#if __INCLUDE_LEVEL__
+#pragma GCC system_header
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library has work to do while either of the two top bits of the word that this points to is set. */
+extern __attribute__((visibility("default"))) const uint32_t *traced_gate;
+
+// clang-format off
+/* Run-time names. All text is copied before the call returns; a NULL category means "default". */
+TRACED_PROCEDURE_(traced_begin, (const char *category, const char *name), (category, name))
+TRACED_PROCEDURE_(traced_end, (void), ())
+TRACED_PROCEDURE_(traced_mark, (const char *category, const char *name), (category, name))
+TRACED_PROCEDURE_(traced_tick_begin, (const char *category, const char *name, double budget_ms, uint32_t every),
+                  (category, name, budget_ms, every))
+TRACED_PROCEDURE_(traced_async_begin, (const char *category, const char *name, uint64_t id), (category, name, id))
+TRACED_PROCEDURE_(traced_async_end, (const char *category, const char *name, uint64_t id), (category, name, id))
+TRACED_PROCEDURE_(traced_counter_set, (const char *category, const char *name, double value),
+                  (category, name, value))
+TRACED_PROCEDURE_(traced_counter_add, (const char *category, const char *name, double amount),
+                  (category, name, amount))
+TRACED_PROCEDURE_(traced_arg_bool, (const char *key, int value), (key, value))
+TRACED_PROCEDURE_(traced_arg_int, (const char *key, int64_t value), (key, value))
+TRACED_PROCEDURE_(traced_arg_uint, (const char *key, uint64_t value), (key, value))
+TRACED_PROCEDURE_(traced_arg_double, (const char *key, double value), (key, value))
+TRACED_PROCEDURE_(traced_arg_string, (const char *key, const char *value), (key, value))
+TRACED_PROCEDURE_(traced_flow_out, (uint64_t id), (id))
+TRACED_PROCEDURE_(traced_flow_in, (uint64_t id), (id))
+
+/* With a time of the caller's choice, in CLOCK_MONOTONIC nanoseconds. */
+TRACED_PROCEDURE_(traced_begin_at, (const char *category, const char *name, uint64_t ns), (category, name, ns))
+TRACED_PROCEDURE_(traced_end_at, (uint64_t ns), (ns))
+TRACED_PROCEDURE_(traced_mark_at, (const char *category, const char *name, uint64_t ns), (category, name, ns))
+TRACED_QUERY_(uint64_t, traced_now, (void), (), 0)
+
+TRACED_QUERY_(uint64_t, traced_new_id, (void), (), 0)
+/* Fires the sessions that have the trigger "app". */
+TRACED_PROCEDURE_(traced_trigger, (const char *reason), (reason))
+/* Both apply to this process only. */
+TRACED_PROCEDURE_(traced_pause, (void), ())
+TRACED_PROCEDURE_(traced_resume, (void), ())
+/* After this the thread's events take no lock, page fault or system call. Returns 0 or an error number. */
+TRACED_QUERY_(int, traced_thread_prepare, (void), (), 0)
+/* Whether any session records this process now; and whether it records this thread's innermost span. */
+TRACED_QUERY_(int, traced_enabled, (void), (), 0)
+TRACED_QUERY_(int, traced_span_enabled, (void), (), 0)
+/* A sentence on whether the process is being recorded, and if not, why. It is never freed. */
+TRACED_QUERY_(const char *, traced_status, (void), (), "libtraced is not loaded")
+
+/* What the macros call. */
+TRACED_QUERY_(int, traced_site_enabled, (struct traced_site *site), (site), 0)
+TRACED_QUERY_(traced_scope, traced_site_begin, (struct traced_site *site), (site), 0)
+TRACED_QUERY_(traced_scope, traced_site_tick, (struct traced_site *site, double budget_ms, uint32_t every),
+              (site, budget_ms, every), 0)
+/* Also closes, as ended at an unknown time, any spans inside the scope that a longjmp left open. */
+TRACED_PROCEDURE_(traced_scope_end, (traced_scope scope), (scope))
+TRACED_PROCEDURE_(traced_site_mark, (struct traced_site *site), (site))
+TRACED_PROCEDURE_(traced_site_async_begin, (struct traced_site *site, uint64_t id), (site, id))
+TRACED_PROCEDURE_(traced_site_async_end, (struct traced_site *site, uint64_t id), (site, id))
+TRACED_PROCEDURE_(traced_site_set_int, (struct traced_site *site, int64_t value), (site, value))
+TRACED_PROCEDURE_(traced_site_set_double, (struct traced_site *site, double value), (site, value))
+TRACED_PROCEDURE_(traced_site_add_int, (struct traced_site *site, int64_t amount), (site, amount))
+TRACED_PROCEDURE_(traced_site_add_double, (struct traced_site *site, double amount), (site, amount))
+TRACED_PROCEDURE_(traced_site_arg_bool, (struct traced_site *key, int value), (key, value))
+TRACED_PROCEDURE_(traced_site_arg_int, (struct traced_site *key, int64_t value), (key, value))
+TRACED_PROCEDURE_(traced_site_arg_uint, (struct traced_site *key, uint64_t value), (key, value))
+TRACED_PROCEDURE_(traced_site_arg_double, (struct traced_site *key, double value), (key, value))
+TRACED_PROCEDURE_(traced_site_arg_pointer, (struct traced_site *key, const void *value), (key, value))
+TRACED_PROCEDURE_(traced_site_arg_string, (struct traced_site *key, const char *value), (key, value))
+TRACED_PROCEDURE_(traced_site_arg_text, (struct traced_site *key, const char *text, size_t size), (key, text, size))
+TRACED_PROCEDURE_(traced_site_arg_bytes, (struct traced_site *key, const void *data, size_t size), (key, data, size))
+// clang-format on
+
+static inline void traced_scope_leave_(const traced_scope *scope) {
+    if (__builtin_expect(*scope != 0, 0))
+        traced_scope_end(*scope);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#define TRACED_GATE_AT_(gate)                                                                                \
+    __builtin_expect(__atomic_load_n(__atomic_load_n(gate, __ATOMIC_RELAXED), __ATOMIC_RELAXED) >> 30 != 0, 0)
+
+#define TRACED_JOIN_(a, b) TRACED_JOIN_NOW_(a, b)
+#define TRACED_JOIN_NOW_(a, b) a##b
+#define TRACED_UNIQUE_ TRACED_JOIN_(traced_scope_, __COUNTER__)
+
+#ifdef TRACED_DISABLE
+/* No static data, so that even an unoptimised build holds no trace of the names. */
+#define TRACED_SITE_(variable, kind, category, name, detail)                                                 \
+    struct traced_site variable __attribute__((unused));                                                     \
+    (void)sizeof("" category ""), (void)sizeof(name)
+#define TRACED_SCOPE_(variable, category, name, detail) (void)sizeof("" category ""), (void)sizeof(name)
+#define TRACED_TICK_(variable, category, name, budget_ms, n)                                                 \
+    (void)sizeof(name), (void)sizeof((budget_ms) + (n))
+#else
+#define TRACED_SITE_(variable, kind, category, name, detail)                                                 \
+    static struct traced_site variable = { 0, "" category "", name, __FILE__, detail, __LINE__, kind }
+#define TRACED_GUARD_(variable)                                                                              \
+    __attribute__((cleanup(traced_scope_leave_), unused)) const traced_scope variable
+#define TRACED_SCOPE_(variable, category, name, detail)                                                      \
+    TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_SPAN, category, name, detail);                   \
+    TRACED_GUARD_(variable) = TRACED_GATE_() ? traced_site_begin(&TRACED_JOIN_(variable, _site)) : 0
+#define TRACED_TICK_(variable, category, name, budget_ms, n)                                                 \
+    TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_TICK, category, name, 0);                        \
+    TRACED_GUARD_(variable) = !TRACED_GATE_() ? 0                                                            \
+                              : traced_site_enabled(&TRACED_JOIN_(variable, _site))                          \
+                                  ? traced_site_tick(&TRACED_JOIN_(variable, _site), budget_ms, n)           \
+                                  : traced_site_begin(&TRACED_JOIN_(variable, _site))
+#endif
+
+#define TRACED_WHEN_(condition, action)                                                                      \
+    do {                                                                                                     \
+        if (TRACED_GATE_() && (condition))                                                                   \
+            action;                                                                                          \
+    } while (0)
+#define TRACED_AT_SITE_(kind, category, name, condition, action)                                             \
+    do {                                                                                                     \
+        TRACED_SITE_(traced_site_, kind, category, "" name "", 0);                                           \
+        TRACED_WHEN_(condition, action);                                                                     \
+    } while (0)
+#define TRACED_IF_ON_(kind, category, name, action)                                                          \
+    TRACED_AT_SITE_(kind, category, name, traced_site_enabled(&traced_site_), action)
+#define TRACED_IF_CATEGORY_(category, action)                                                                \
+    do {                                                                                                     \
+        if (TRACED_ENABLED_IN(category))                                                                     \
+            action;                                                                                          \
+    } while (0)
+
+#ifdef __cplusplus
+#define TRACED_SIGNATURE_ __PRETTY_FUNCTION__
+#define TRACED_PUT_ARG_(site, value) traced_::arg(site, value)
+#define TRACED_PUT_NUMBER_(verb, site, value)                                                                \
+    traced_::number(traced_site_##verb##_int, traced_site_##verb##_double, site, value)
+
+extern "C++" {
+namespace traced_ {
+namespace {
+// clang-format off
+inline void arg(traced_site *key, bool value) { traced_site_arg_bool(key, value); }
+inline void arg(traced_site *key, unsigned value) { traced_site_arg_uint(key, value); }
+inline void arg(traced_site *key, unsigned long value) { traced_site_arg_uint(key, value); }
+inline void arg(traced_site *key, unsigned long long value) { traced_site_arg_uint(key, value); }
+inline void arg(traced_site *key, int value) { traced_site_arg_int(key, value); }
+inline void arg(traced_site *key, long value) { traced_site_arg_int(key, value); }
+inline void arg(traced_site *key, long long value) { traced_site_arg_int(key, value); }
+inline void arg(traced_site *key, double value) { traced_site_arg_double(key, value); }
+inline void arg(traced_site *key, long double value) { traced_site_arg_double(key, double(value)); }
+inline void arg(traced_site *key, const char *value) { traced_site_arg_string(key, value); }
+inline void arg(traced_site *key, const void *value) { traced_site_arg_pointer(key, value); }
+// clang-format on
+
+/* std::string, std::string_view and their like; then scoped enumerations. */
+template <class Text>
+auto arg(traced_site *key, const Text &text)
+    -> decltype(traced_site_arg_text(key, text.data(), text.size())) {
+    traced_site_arg_text(key, text.data(), text.size());
+}
+template <class Enum, char (*)[__is_enum(Enum) ? 1 : -1] = nullptr> void arg(traced_site *key, Enum value) {
+    traced_site_arg_int(key, static_cast<int64_t>(value));
+}
+
+template <class Int, class Real, class T>
+void number(Int as_int, Real as_real, traced_site *site, const T &value) {
+    if (decltype(+value)(1) / 2 > 0)
+        as_real(site, static_cast<double>(value));
+    else
+        as_int(site, static_cast<int64_t>(value));
+}
+} // namespace
+} // namespace traced_
+}
+#else
+#define TRACED_SIGNATURE_ 0
+// clang-format off
+#define TRACED_PUT_ARG_(site, value) \
+    _Generic((value), \
+        _Bool: traced_site_arg_bool, \
+        unsigned char: traced_site_arg_uint, unsigned short: traced_site_arg_uint, \
+        unsigned: traced_site_arg_uint, unsigned long: traced_site_arg_uint, \
+        unsigned long long: traced_site_arg_uint, \
+        float: traced_site_arg_double, double: traced_site_arg_double, long double: traced_site_arg_double, \
+        char *: traced_site_arg_string, const char *: traced_site_arg_string, \
+        void *: traced_site_arg_pointer, const void *: traced_site_arg_pointer, \
+        default: traced_site_arg_int)(site, value)
+#define TRACED_PUT_NUMBER_(verb, site, value) \
+    _Generic((value), \
+        float: traced_site_##verb##_double, double: traced_site_##verb##_double, \
+        long double: traced_site_##verb##_double, \
+        default: traced_site_##verb##_int)(site, value)
+// clang-format on
+#endif
+
+#endif

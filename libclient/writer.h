@@ -1,0 +1,72 @@
+/* One thread's writer: its ring, its place in it, and its stack of open spans. Only that thread uses it. */
+#pragma once
+
+#include "ipc/clock.h"
+#include "ipc/records.h"
+#include "libclient/state.h"
+
+#pragma GCC visibility push(hidden)
+
+/* No control word equals this, not even the zero that a forked child sees. */
+#define SEEN_NOTHING UINT64_MAX
+
+typedef struct Block {
+    uint16_t extent, index;
+} Block;
+
+struct Writer {
+    uint64_t *cursor;
+    uint64_t *limit;    /* NULL while the next record needs more than room: a SYNC before it, or a ring */
+    uint64_t seen;      /* the control word, while nothing in the control page needs another look */
+    uint64_t seen_fast; /* the same if the clock is the CPU's counter, which the shortest paths assume */
+    uint64_t time_base;
+    RingHeader *ring;
+    uint64_t position_bias; /* added to an address in the current block, gives its position in the arena */
+    uint64_t scope_base;    /* tells this stack's scopes from those of one that was forgotten */
+    uint32_t depth;
+    uint32_t off_verdict;
+    bool busy; /* an event is being written, so a signal handler's must be dropped */
+    bool muted, prepared, uses_counter, in_gap, needs_sync, cannot_grow;
+
+    uint32_t hidden_from; /* past the frames, spans deeper than this are not recorded; UINT32_MAX if none */
+    uint32_t low;         /* the lowest depth since the last record that reached the ring */
+    uint32_t sync_epoch, fork_generation, arena_generation;
+    uint32_t tid;
+    uint32_t n_until_retry;
+    uint64_t *block_end;
+    Block current, oldest, fresh, kept;
+    Writer *next, *next_exited;
+    _Atomic bool exited;
+    uint32_t n_extents;
+    char *extents[RING_MAX_EXTENTS];
+    uint32_t units[RING_MAX_EXTENTS];
+} __attribute__((aligned(64)));
+
+static inline uint64_t writer_now(const Writer *writer) {
+    return LIKELY(writer->uses_counter) ? counter_read() : (uint64_t)monotonic_ns();
+}
+
+static inline void writer_commit(Writer *writer, uint64_t *end) {
+    writer->cursor = end;
+    /* release: the record, and any name that it uses, before the head that covers it */
+    atomic_store_explicit(&writer->ring->head, (uintptr_t)end + writer->position_bias, memory_order_release);
+}
+
+static inline void writer_request_sync(Writer *writer) {
+    writer->needs_sync = true;
+    writer->limit = NULL;
+}
+
+/* These two need the state's lock. */
+bool ring_create(Writer *writer);
+bool ring_map_extent(Writer *writer);
+void ring_unmap(Writer *writer);
+
+/* Returns room for `n_words`, after any SYNC or CLOCK that must come first; NULL if the ring is full. */
+uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now);
+/* Counts an event that found no room, once the stack reflects it. */
+void ring_note_loss(Writer *writer, uint64_t now);
+/* Mirrors the stack in the header during a gap, for the case that the process dies in it. */
+void ring_note_depth(Writer *writer, uint64_t now);
+
+#pragma GCC visibility pop

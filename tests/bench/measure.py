@@ -1,0 +1,69 @@
+"""What the benchmarks share: a scratch folder, timing of whole commands, and one way to print a result."""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
+from compiler import BUILD, TRACEDCTL, compile_program  # noqa: E402,F401
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+# Below 1 for a quick look; the published figures use the default.
+SCALE = float(os.environ.get("TRACED_BENCH_SCALE", 1))
+
+
+def scaled(count):
+    return max(1, int(count * SCALE))
+
+
+@contextlib.contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(prefix="traced-bench-") as folder:
+        yield Path(folder)
+
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+def cost_of(*command, **options):
+    """Runs a command with its output discarded. GNU time reads the peak, which would else include Python's own."""
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+    with tempfile.NamedTemporaryFile("r") as figures:
+        before, start = os.times(), time.perf_counter()
+        subprocess.run(["time", "-f", "%M", "-o", figures.name, *map(str, command)], check=True, **options)
+        seconds, after = time.perf_counter() - start, os.times()
+        cpu = after.children_user + after.children_system - before.children_user - before.children_system
+        return Cost(seconds, cpu, int(figures.read()) / 1024)
+
+
+def interleaved(rounds, **contestants):
+    """Calls each function in turn, round after round, so that noise falls on all alike."""
+    results = {name: [] for name in contestants}
+    for _ in range(rounds):
+        for name, contestant in contestants.items():
+            results[name].append(contestant())
+    return results
+
+
+def show(measure, values, unit="", at_most=None, at_least=None):
+    """Prints the median, the spread and the target of one figure or a list of them. A miss is no failure."""
+    values = values if isinstance(values, list) else [values]
+    median = statistics.median(values)
+    spread = f"({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else ""
+    verdict = ""
+    if at_most is not None:
+        verdict = f"at most {at_most}: {'met' if median <= at_most else 'MISSED'}"
+    if at_least is not None:
+        verdict = f"at least {at_least}: {'met' if median >= at_least else 'MISSED'}"
+    print(f"{measure:<62} {median:>10.4g} {unit:<10} {spread:<22} {verdict}".rstrip(), flush=True)
+    return median

@@ -1,0 +1,107 @@
+"""Fixtures. Whatever a test starts through them is ended by its pid when the test is over."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, TIMEOUT, TRACEDCTL, compile_program, ctl
+
+
+@pytest.fixture(autouse=True)
+def workspace(monkeypatch):
+    """Each test runs in a folder of its own, with a socket of its own. The path is short enough for a socket."""
+    folder = Path(tempfile.mkdtemp(prefix="traced-test-"))
+    folder.chmod(0o755)
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("TRACED_SOCKET", str(folder / "socket"))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def program(tmp_path_factory):
+    """program("name.c", *flags, link=..., compiler=...) builds a file of programs/, once."""
+    built = {}
+
+    def build(source, *flags, **options):
+        key = (source, flags, tuple(options.items()))
+        if key not in built:
+            output = tmp_path_factory.mktemp("program") / Path(source).stem
+            built[key] = compile_program(PROGRAMS / source, output, *flags, **options)
+        return built[key]
+
+    return build
+
+
+@pytest.fixture
+def spawn(workspace):
+    """Starts a process with text pipes on its standard input and output."""
+    started = []
+
+    def start(*command, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1, **options}
+        started.append(subprocess.Popen([str(word) for word in command], **options))
+        return started[-1]
+
+    yield start
+    for process in reversed(started):
+        process.kill()
+        process.wait()
+
+
+class Daemon:
+    """A daemon on the test's socket. Its log is in the file daemon.log."""
+
+    def __init__(self, spawn, folder, *options, **popen_options):
+        self.log = folder / "daemon.log"
+        ready, announce = os.pipe()
+        with self.log.open("a") as log:
+            self.process = spawn(TRACEDCTL, "daemon", "--state-dir", folder / "state", "--ready-fd", announce, *options,
+                                 stderr=log, pass_fds=[announce], **popen_options)
+        self.pid = self.process.pid
+        os.close(announce)
+        with os.fdopen(ready) as pipe:
+            assert pipe.readline() == "ready\n", self.log.read_text()
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(TIMEOUT) == 0, self.log.read_text()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@pytest.fixture
+def start_daemon(spawn, workspace):
+    """Starts daemons, and checks that those still running at the end shut down cleanly."""
+    daemons = []
+
+    def start(*options, **popen_options):
+        daemons.append(Daemon(spawn, workspace, *options, **popen_options))
+        return daemons[-1]
+
+    yield start
+    for daemon in daemons:
+        if daemon.process.returncode is None:
+            daemon.stop()
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    return start_daemon()
+
+
+@pytest.fixture
+def record():
+    """record(command..., options=[...]) records into capture.traced, and returns that name."""
+
+    def run(*command, options=(), **run_options):
+        ctl("record", *options, "--", *command, **run_options)
+        return "capture.traced"
+
+    return run
