@@ -1,0 +1,3 @@
+if fs.exists('functions/meson.build')
+  subdir('functions')
+endif
