@@ -6,3 +6,4 @@ foreach source : run_command(list_sources, meson.current_source_dir(), 'test_*.c
   test(name, executable(name, source, link_with: unit_support, dependencies: [export, cmocka]),
        suite: 'unit', timeout: 120)
 endforeach
+executable('script_to_capture', 'script_to_capture.c', link_with: unit_support, dependencies: export)
