@@ -7,6 +7,10 @@ foreach symbol : ['import_json', 'export_traced', 'export_chrome_json', 'export_
   endif
 endforeach
 export_sources = run_command(list_sources, meson.current_source_dir(), '*.c */*.c', check: true).stdout().split()
+foreach name : ['flame.css', 'flame.js', 'page.css', 'page.js']
+  export_sources += custom_target(input: 'web' / name, output: name + '.h', capture: true,
+                                  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed -E "s/[0-9]+/&,/g"', '@INPUT@'])
+endforeach
 export_dependencies = [tree]
 export = declare_dependency(
   link_with: static_library('export', export_sources, dependencies: export_dependencies),

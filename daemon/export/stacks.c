@@ -1,0 +1,42 @@
+#include "daemon/export/stacks.h"
+
+#include "daemon/capture/units.h"
+
+static bool cut_deep_paths(Aggregate *aggregate) {
+    bool any = false;
+    for (Node *node = aggregate->root; node; node = node_next(node, aggregate->root)) {
+        if (node->depth != STACKS_MAX_DEPTH + (unsigned)aggregate->by_thread || !node->first_child)
+            continue;
+        node->tally.self_ns = node->tally.total_ns;
+        node->tally.self_watched_ns = node->tally.watched_ns;
+        node->tally.self_off_cpu = node->tally.off_cpu;
+        node->first_child = node->last_child = NULL;
+        any = true;
+    }
+    return any;
+}
+
+void stacks_remark_on_totals(Export *export, const Totals *totals) {
+    if (totals->n_lost > 0)
+        g_ptr_array_add(export->remarks,
+                        g_strdup_printf("lost events, whose time went to the spans around them: %s",
+                                        format_count(totals->n_lost).text));
+    if (totals->n_incomplete > 0)
+        g_ptr_array_add(export->remarks,
+                        g_strdup_printf("incomplete spans, of which the known part counts: %s",
+                                        format_count(totals->n_incomplete).text));
+}
+
+Aggregate *stacks_collect(Export *export, bool by_thread, GError **error) {
+    g_autoptr(Aggregate) aggregate = aggregate_new(export->tables, by_thread);
+    if (!export_walk(export, &aggregate->sink, error))
+        return NULL;
+
+    aggregate_finish(aggregate);
+    stacks_remark_on_totals(export, &aggregate->totals);
+    if (cut_deep_paths(aggregate))
+        g_ptr_array_add(export->remarks,
+                        g_strdup_printf("stacks stop at %d levels; the time below went to the last level",
+                                        STACKS_MAX_DEPTH));
+    return g_steal_pointer(&aggregate);
+}
