@@ -163,6 +163,7 @@ CaptureSummary capture_summary(const Capture *capture) {
         const ChunkEntry *entry = &g_array_index(chunks, ChunkEntry, i);
         summary.begin_ns = MIN(summary.begin_ns, entry->info.min_ns);
         summary.end_ns = MAX(summary.end_ns, entry->info.max_ns);
+        summary.kinds |= entry->info.kinds;
         summary.n_lost += entry->info.n_lost;
         *(entry->damaged ? &summary.n_lost : &summary.n_events) += entry->info.n_events;
     }

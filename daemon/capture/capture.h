@@ -24,6 +24,7 @@ const char *capture_label(const Capture *capture);
 typedef struct CaptureSummary {
     int64_t begin_ns, end_ns;
     uint64_t n_events, n_lost, n_chunks, n_bytes;
+    uint32_t kinds; /* those of all its chunks */
 } CaptureSummary;
 
 /* From the index, without reading chunks. */

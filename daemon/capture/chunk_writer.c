@@ -108,6 +108,7 @@ static uint64_t move_cursor(ChunkWriter *writer, const Event *event) {
 
     writer->at = varint_put(writer->at, CHUNK_OP_OFFSET << 2 | 3);
     writer->at = varint_put(writer->at, zigzag_encode(distance));
+    writer->info.kinds |= 1U << CHUNK_OP_OFFSET;
     writer->info.min_ns = MIN(writer->info.min_ns, event->ns);
     writer->info.max_ns = MAX(writer->info.max_ns, event->ns);
     return 0;

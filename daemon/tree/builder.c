@@ -32,6 +32,7 @@ Builder *builder_new(const Tables *tables, SpanSink *sink) {
     builder->context =
         (TrackContext){ tables, sink, process_events_new(tables, sink, &builder->context.pool) };
     builder->threads = g_tree_new_full(compare_ids, NULL, NULL, thread_builder_free);
+    builder->context.wanted_from_ns = INT64_MIN;
     builder->latest_ns = -TIME_LIMIT_NS;
     return builder;
 }
@@ -101,6 +102,10 @@ void builder_lose_chunk(Builder *builder, const ChunkInfo *info) {
 
 void builder_start_counters(Builder *builder, int64_t ns) {
     process_events_start_counters(builder->context.process_events, ns);
+}
+
+void builder_ignore_before(Builder *builder, int64_t ns) {
+    builder->context.wanted_from_ns = ns;
 }
 
 void builder_advance(Builder *builder, int64_t ns) {

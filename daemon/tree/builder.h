@@ -18,6 +18,8 @@ bool builder_skim_chunk(Builder *builder, const Chunk *chunk);
 void builder_lose_chunk(Builder *builder, const ChunkInfo *info);
 /* Starts counters from the tables' bases, shown no earlier than `ns`. Call it before the first chunk. */
 void builder_start_counters(Builder *builder, int64_t ns);
+/* Says that chunks before `ns` are left out on purpose, so that their absence is not flagged as a gap. */
+void builder_ignore_before(Builder *builder, int64_t ns);
 /* Promises that no chunk to come starts before `ns`, which releases what was held back. */
 void builder_advance(Builder *builder, int64_t ns);
 /* Ends the thread's open spans, flagged, and frees its state. */

@@ -232,7 +232,7 @@ static Counter *find_counter(ProcessEvents *events, uint32_t process, uint32_t s
 
 void process_events_start_counters(ProcessEvents *events, int64_t ns) {
     const GPtrArray *bases = tables_counter_bases(events->tables);
-    for (guint i = 0; events->sink->counter && i < bases->len; i++) {
+    for (guint i = 0; process_event_kinds(events->sink) & COUNTER_KINDS && i < bases->len; i++) {
         const Pb__CounterBase *base = bases->pdata[i];
         Counter *counter = find_counter(events, base->process, base->site);
         counter->value = base->has_real ? (Value){ VALUE_DOUBLE, .real = base->real }
@@ -245,7 +245,7 @@ void process_events_start_counters(ProcessEvents *events, int64_t ns) {
 }
 
 void process_events_hold_counter(ProcessEvents *events, uint32_t thread, const Event *event) {
-    if (!events->sink->counter)
+    if (!(process_event_kinds(events->sink) & COUNTER_KINDS))
         return;
     Counter *counter = find_counter(events, tables_thread(events->tables, thread)->process, event->site);
     hold(events, (Held){ .ns = event->ns,

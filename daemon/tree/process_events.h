@@ -32,5 +32,7 @@ void process_events_visit_open(ProcessEvents *events, void (*visit)(void *contex
 
 /* The kinds of event, as bits, that matter to this sink beyond their own thread and chunk. */
 static inline uint32_t process_event_kinds(const SpanSink *sink) {
+    if (sink->by_thread)
+        return 0;
     return (sink->counter ? COUNTER_KINDS : 0) | (sink->begin || sink->end ? ASYNC_KINDS : 0);
 }

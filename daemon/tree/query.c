@@ -1,6 +1,7 @@
 #include "daemon/tree/query.h"
 
-#include "daemon/tree/builder.h"
+#include "daemon/tree/sieve.h"
+#include "daemon/tree/walk.h"
 
 const Option query_options[] = {
     { "from", 0, OPTION_TEXT, offsetof(Query, from), "TIME",
@@ -26,17 +27,38 @@ void query_clear(Query *query) {
     options_clear(query_options, query);
 }
 
-bool query_walk(G_GNUC_UNUSED const Query *query, Capture *capture, SpanSink *sink,
-                G_GNUC_UNUSED GError **error) {
-    g_autoptr(Builder) builder = builder_new(capture_tables(capture), sink);
-    const GArray *chunks = capture_chunks(capture);
-    builder_start_counters(builder, capture_summary(capture).begin_ns);
-    for (guint i = 0; i < chunks->len && !sink->stop; i++) {
-        builder_advance(builder, g_array_index(chunks, ChunkEntry, i).info.base_ns);
-        g_autofree Chunk *chunk = capture_read_chunk(capture, i);
-        if (chunk)
-            builder_add_chunk(builder, chunk);
+bool query_selects_all(const Query *query) {
+    return !query->from && !query->to && !query->pids && !query->threads && !query->units &&
+           !query->categories && !query->filters && query->min_duration_ns == 0 && !query->slow_ticks &&
+           !query->spans_only;
+}
+
+typedef struct TickFinder {
+    SpanSink sink;
+    Selection *selection;
+} TickFinder;
+
+static void note_if_slow(SpanSink *sink, Span *span) {
+    if (span->flags & SPAN_TICK && span->tick_budget_ns > 0 && span_length(span) > span->tick_budget_ns)
+        selection_add_slow_tick(((TickFinder *)sink)->selection, span);
+}
+
+bool query_walk(const Query *query, Capture *capture, SpanSink *sink, GError **error) {
+    g_autoptr(Selection) selection = selection_new(query, capture, error);
+    if (!selection)
+        return false;
+
+    /* Only a tick's end shows that it was slow, and its tree may be of any size: hence a walk of its own. */
+    if (query->slow_ticks)
+        walk_chunks(capture, selection,
+                    &(TickFinder){ { .end = note_if_slow, .by_thread = true }, selection }.sink);
+
+    if (query_selects_all(query) && !sink->async_only && !(sink->by_thread && sink->watermark)) {
+        walk_chunks(capture, selection, sink);
+        return true;
     }
-    builder_finish(builder);
+    g_autoptr(Sieve) sieve = sieve_new(selection, capture_tables(capture), sink);
+    walk_chunks(capture, selection, sieve_input(sieve));
+    sieve_finish(sieve);
     return true;
 }

@@ -66,6 +66,11 @@ static inline int64_t span_self_time(const Span *span) {
     return MAX(span_length(span) - span->child_ns, 0);
 }
 
+/* Explicit times can make children's lengths add up to anything. */
+static inline void add_length(int64_t *total, int64_t length) {
+    *total = (int64_t)MIN((uint64_t)*total + length, (uint64_t)INT64_MAX);
+}
+
 /* Where and when something without length happened. */
 typedef struct Moment {
     uint32_t thread;
@@ -98,5 +103,8 @@ struct SpanSink {
                    int64_t weight_ns);
     /* Nothing earlier than `ns` is still to come, explicit times and the ends of open spans aside. */
     void (*watermark)(SpanSink *sink, int64_t ns);
-    bool stop; /* set by the sink to end the walk early, as when its output has failed */
+    bool
+        by_thread; /* asks for one thread after another, by id, with no async spans, counters or watermarks */
+    bool async_only; /* `begin` and `end` get async spans alone, and every Moment has no span */
+    bool stop;       /* set by the sink to end the walk early, as when its output has failed */
 };

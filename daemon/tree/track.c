@@ -62,11 +62,6 @@ static bool begin_span(Track *track, Stream stream, uint32_t site, int64_t ns, u
     return true;
 }
 
-/* Explicit times can make children's lengths add up to anything. */
-static void add_length(int64_t *total, int64_t length) {
-    *total = (int64_t)MIN((uint64_t)*total + length, (uint64_t)INT64_MAX);
-}
-
 static void reset_level(Track *track, Level *level) {
     Span *span = &level->span;
     *span = (Span){ span->parent, .thread = span->thread, .depth = span->depth };
@@ -327,10 +322,11 @@ static bool bridge_hole(Track *track, const ChunkInfo *info, const OpenSpan *lis
     if (state->started && !state->loss_shown)
         show_gap(track, info->stream, MIN(state->last_ns, base_ns), base_ns, 0);
 
+    uint32_t flags = base_ns > track->context->wanted_from_ns ? SPAN_HAS_GAP : 0;
     for (uint32_t i = n_kept; i < info->depth; i++) {
         OpenSpan span = i < CHUNK_MAX_FRAMES ? listed[i] : (OpenSpan){ base_ns, 0, true };
         if (!begin_span(track, info->stream, span.site, span.begin_ns,
-                        SPAN_HAS_GAP | (span.begin_unknown ? SPAN_BEGIN_UNKNOWN : 0)))
+                        flags | (span.begin_unknown ? SPAN_BEGIN_UNKNOWN : 0)))
             return false;
     }
     return true;

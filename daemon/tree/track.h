@@ -20,6 +20,7 @@ typedef struct TrackContext {
     ProcessEvents *process_events;
     ArgPool pool;
     size_t n_levels;
+    int64_t wanted_from_ns;
 } TrackContext;
 
 typedef struct Level {

@@ -37,3 +37,10 @@ Capture *capture_from_script(const char *text);
  * query_options, separated by spaces.
  */
 char *describe_walk(Capture *capture, const char *options);
+
+#define assert_walk(script, options, expected)                                                               \
+    do {                                                                                                     \
+        g_autoptr(Capture) walked = capture_from_script(script);                                             \
+        g_autofree char *description = describe_walk(walked, options);                                       \
+        assert_string_equal(description, expected);                                                          \
+    } while (0)
