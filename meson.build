@@ -12,7 +12,7 @@ list_sources = ['sh', '-c', 'cd "$0" && ls $1 2>/dev/null; true']
 if fs.exists('libclient/meson.build')
   subdir('libclient')
 endif
-if get_option('client_only')
+if get_option('client_only') or meson.is_subproject()
   subdir_done()
 endif
 

@@ -38,6 +38,7 @@ typedef struct Store {
     Entry log[LOG_SIZE];
     size_t n_entries;
     const Entry *newest[N_KEYS];
+    uint64_t n_requests;
 } Store;
 
 typedef struct Value {
@@ -126,6 +127,8 @@ static void serve_request(Store *store) {
     TRACED_SCOPE("request");
     unsigned key = random() % N_KEYS;
     bool is_write = random() % 100 < WRITE_PERCENT;
+    store->n_requests++;
+    TRACED_ARG("id", store->n_requests);
     TRACED_ARG("key", key);
     TRACED_ARG("method", is_write ? "PUT" : "GET");
 

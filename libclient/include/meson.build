@@ -1,2 +1,2 @@
-configure_file(input: '../traced.h', output: 'traced.h', copy: true)
+configure_file(input: '../traced.h', output: 'traced.h', command: ['cp', '-p', '@INPUT@', '@OUTPUT@'])
 public_include = include_directories('.')
