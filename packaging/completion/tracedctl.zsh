@@ -1,0 +1,52 @@
+#compdef tracedctl
+# Verbs and options are read from the program's --help, so they match its version.
+
+local program=${(Q)words[1]/#\~/$HOME} line help action
+local -a verbs specs match mbegin mend
+
+_tracedctl_sessions() {
+  local -a sessions=(${${${(f)"$($program list 2>/dev/null)"}[2,-1]}%% *})
+  _wanted sessions expl session compadd -a sessions
+}
+
+_tracedctl_units() {
+  local -a units=(${${(f)"$(systemctl list-units --type=service --plain --no-legend 2>/dev/null)"}%% *})
+  _wanted units expl unit compadd -a units
+}
+
+if (( CURRENT == 2 )); then
+  for line in ${(f)${"$($program --help)"%%Examples:*}}; do
+    [[ $line =~ '^  ([a-z]+) +(.*)' ]] && verbs+=("$match[1]:$match[2]")
+  done
+  _describe verb verbs
+  return
+fi
+
+shift words
+(( CURRENT-- ))
+help=$($program $words[1] --help 2>/dev/null) || return 1
+
+# The help of a long option is on the next line.
+for line in ${(f)${${${help#*$'\nOptions:\n'}%%$'\n\n'*}//$'\n        '/  }}; do
+  [[ $line =~ '^  (-.|  )[, ] (--[^ ]+) ([^ ]*) +(.*)' ]] || continue
+  local letter=${match[1]// } name=$match[2] value=$match[3] meaning=${match[4]//(#m)[][\\:]/\\$MATCH}
+  case $value in
+    *'|'*) action="(${value//|/ })" ;;
+    FILE|PATH) action=_files ;;
+    DIR) action='_files -/' ;;
+    PID) action=_pids ;;
+    *) action=' ' ;;
+  esac
+  [[ $name != --unit ]] || action=_tracedctl_units
+  action=${value:+:${value//:/\\:}:$action}
+  specs+=("*$name${value:+=}[$meaning]$action")
+  [[ -z $letter ]] || specs+=("*$letter${value:++}[$meaning]$action")
+done
+
+case ${help%%$'\n'*} in
+  *CMD*) specs+=('(-)*:::command:_normal') ;;
+  *UNIT*) specs+=('*:unit:_tracedctl_units') ;;
+  *NAME*) specs+=('*:session:_tracedctl_sessions') ;;
+  *) specs+=('*:source:{_alternative sessions:session:_tracedctl_sessions files:file:_files}') ;;
+esac
+_arguments -S $specs
