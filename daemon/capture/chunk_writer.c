@@ -53,6 +53,14 @@ void chunk_writer_flush(ChunkWriter *writer) {
     writer->handler(writer->context, chunk);
 }
 
+void chunk_writer_restart(ChunkWriter *writer, int64_t ns, const OpenSpan *open, uint32_t depth) {
+    chunk_writer_flush(writer);
+    writer->info.sequence += writer->info.sequence > 0;
+    writer->cursor_ns = MAX(writer->cursor_ns, ns);
+    writer->depth = depth;
+    memcpy(writer->open, open, MIN(depth, CHUNK_MAX_FRAMES) * sizeof(*open));
+}
+
 static int64_t wrapping_difference(int64_t a, int64_t b) {
     return (int64_t)((uint64_t)a - (uint64_t)b);
 }

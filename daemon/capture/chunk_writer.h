@@ -27,6 +27,8 @@ void chunk_writer_clear(ChunkWriter *writer);
 void chunk_writer_add(ChunkWriter *writer, const Event *event);
 /* Hands over the open chunk, if there is one. */
 void chunk_writer_flush(ChunkWriter *writer);
+/* Leaves a hole in the sequence, and goes on at `ns` with these spans open (the first CHUNK_MAX_FRAMES). */
+void chunk_writer_restart(ChunkWriter *writer, int64_t ns, const OpenSpan *open, uint32_t depth);
 
 static inline bool chunk_writer_is_empty(const ChunkWriter *writer) {
     return !writer->at;

@@ -1,5 +1,8 @@
 #include "daemon/export/export.h"
 
+#include "daemon/export/fit.h"
+#include "daemon/export/stable_ids.h"
+
 typedef struct Format {
     const char *name; /* also its extension */
     ExportFunction *write;
@@ -80,6 +83,11 @@ bool export_run(Capture *capture, const Query *query, const ExportOptions *optio
         return fail_usage(error, "unknown format '%s'; the formats are " FORMAT_NAMES, options->format ?: "");
 
     g_autoptr(Output) output = output_new(fd, options->gzip, label);
-    Export export = { capture, capture_tables(capture), query, output, remarks };
+    g_autoptr(Tables) renumbered =
+        options->stable_ids ? tables_with_stable_ids(capture_tables(capture)) : NULL;
+    Query narrowed = *query;
+    Export export = { capture, renumbered ?: capture_tables(capture), &narrowed, output, remarks };
+    if (options->fit_bytes && !fit_query(&export, format->write, options, &narrowed, error))
+        return false;
     return format->write(&export, error) && output_finish(output, error);
 }
