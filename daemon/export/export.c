@@ -67,6 +67,7 @@ bool export_options_resolve(ExportOptions *options, const char *path, GError **e
                           "cannot tell a format from '%s'; give --format, or an extension: " FORMAT_NAMES,
                           path ?: "");
 
+    options->gzip |= format->write == export_pprof; /* pprof's own definition asks for it */
     g_free(options->format);
     options->format = g_strdup(format->name);
     return true;

@@ -103,8 +103,7 @@ struct SpanSink {
                    int64_t weight_ns);
     /* Nothing earlier than `ns` is still to come, explicit times and the ends of open spans aside. */
     void (*watermark)(SpanSink *sink, int64_t ns);
-    bool
-        by_thread; /* asks for one thread after another, by id, with no async spans, counters or watermarks */
+    bool by_thread;  /* one thread after another, by id, with no async spans, counters or watermarks */
     bool async_only; /* `begin` and `end` get async spans alone, and every Moment has no span */
     bool stop;       /* set by the sink to end the walk early, as when its output has failed */
 };

@@ -163,6 +163,7 @@ int main(void) {
         cmocka_unit_test(a_copy_holds_the_same_spans_and_totals),
         cmocka_unit_test(a_copy_of_a_time_range_keeps_what_was_cut_incomplete),
         cmocka_unit_test(a_filtered_copy_keeps_every_kind_of_event),
+        cmocka_unit_test(a_filtered_copy_ends_on_the_right_value_when_times_tie),
         cmocka_unit_test(stable_ids_follow_the_order_of_creation),
         cmocka_unit_test(fit_keeps_the_longest_spans_and_fills_its_room),
         cmocka_unit_test(many_threads_survive_a_copy),
