@@ -9,8 +9,6 @@
 #include "daemon/capture/import_json.h"
 #include "daemon/capture/io.h"
 
-#pragma weak import_json
-
 #define COPY_SIZE (256 * 1024)
 
 typedef bool Converter(int input_fd, const char *label, int output_fd, GError **error);
@@ -89,8 +87,6 @@ bool input_prepare(int *fd, const char *label, uint64_t *ret_size, GError **erro
 
     if (!is_capture(*fd, status.st_size)) {
         Converter *converter = is_gzipped_capture(*fd) ? expand_gzip : import_json;
-        if (!converter)
-            return fail(error, "%s is not a trace", label);
         if (!convert(converter, fd, &status, label, error))
             return false;
     }
