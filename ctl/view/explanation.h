@@ -1,0 +1,26 @@
+/* An explanation as text or JSON, and the phrases that both share. Each phrase is the caller's to free. */
+#pragma once
+
+#include "ctl/view/terminal.h"
+#include "daemon/tree/explain.h"
+
+typedef struct ExplanationView {
+    const Question *question;
+    const Explanation *explanation;
+    const Capture *capture;
+    char *const *sources; /* as typed */
+    TimeUnit time_unit;
+} ExplanationView;
+
+void print_explanation(const ExplanationView *view);
+void print_explanation_json(const ExplanationView *view);
+
+char *phrase_summary(const ExplanationView *view);
+char *phrase_cause(const Cause *cause);                               /* "blocked in query" */
+char *phrase_change(const ExplanationView *view, const Cause *cause); /* "called more often: ..." */
+char *phrase_path(const ExplanationView *view, const Cause *cause);
+char *phrase_trait(const ExplanationView *view, const Trait *trait);
+char *phrase_value(const Value *value);
+char *phrase_thread(const ExplanationView *view, uint32_t thread);
+/* The command that exports the worst instance at this position. */
+char *phrase_export(const ExplanationView *view, unsigned position);

@@ -1,0 +1,121 @@
+#include <math.h>
+
+#include "ctl/view/explanation.h"
+#include "ctl/view/view.h"
+
+static void put_phrase(Json *json, const char *key, char *phrase) {
+    json_text(json, key, phrase);
+    g_free(phrase);
+}
+
+static void put_cause(Json *json, const ExplanationView *view, const Cause *cause) {
+    static const char *const kinds[N_ACTIVITIES] = { "self", "blocked", "preempted", "queued", "lost" };
+    static const char *const changes[] = { "slower_calls", "more_calls", "more_and_slower_calls",
+                                           "only_in_slow" };
+    json_open_object(json, NULL);
+    json_open_array(json, "path");
+    unsigned n_hops = 0;
+    for (unsigned i = 0; i < cause->path->len; i++) {
+        json_text(json, NULL, g_array_index(cause->path, PathPart, i).name);
+        n_hops += g_array_index(cause->path, PathPart, i).thread != 0;
+    }
+    json_close_array(json);
+    json_int(json, "extra_ns", llround(cause->extra_ns));
+    json_double(json, "share", cause->share);
+    json_text(json, "kind", kinds[cause->activity]);
+    json_text(json, "change", changes[cause->change]);
+    json_bool(json, "between", cause->between);
+    json_uint(json, "hops", n_hops);
+    json_int(json, "slow_ns", llround(cause->ns[GROUP_SLOW]));
+    json_int(json, "typical_ns", llround(cause->ns[GROUP_TYPICAL]));
+    json_double(json, "slow_calls", round(cause->calls[GROUP_SLOW] * 1e4) / 1e4);
+    json_double(json, "typical_calls", round(cause->calls[GROUP_TYPICAL] * 1e4) / 1e4);
+    json_double(json, "slow_rate", cause->reach);
+    put_phrase(json, "text", phrase_cause(cause));
+    put_phrase(json, "detail", phrase_change(view, cause));
+    json_close_object(json);
+}
+
+static void put_value(Json *json, const Value *value) {
+    if (value->type == VALUE_BOOL)
+        json_bool(json, "value", value->natural);
+    else if (value->type == VALUE_INT)
+        json_int(json, "value", value->integer);
+    else if (value->type == VALUE_UINT || value->type == VALUE_POINTER)
+        json_uint(json, "value", value->natural);
+    else if (value->type == VALUE_DOUBLE)
+        json_double(json, "value", value->real);
+    else
+        put_phrase(json, "value", g_utf8_make_valid(value->bytes, value->size));
+}
+
+static void put_trait(Json *json, const ExplanationView *view, const Trait *trait) {
+    static const char *const kinds[] = { "equal", "at_least", "at_most", "mark", "thread", "process" };
+    const Tables *tables = capture_tables(view->capture);
+    json_open_object(json, NULL);
+    json_text(json, "kind", kinds[trait->kind]);
+    if (trait->kind == TRAIT_THREAD) {
+        view_json_thread(json, tables, trait->value.natural);
+    } else if (trait->kind == TRAIT_PROCESS) {
+        json_int(json, "pid", tables_process(tables, trait->value.natural)->pid);
+        json_text(json, "process", tables_process(tables, trait->value.natural)->name);
+    } else {
+        json_text(json, "span", trait->span);
+        json_text(json, "key", trait->key);
+        put_value(json, &trait->value);
+    }
+    json_double(json, "slow_rate", trait->rate[GROUP_SLOW]);
+    json_double(json, "typical_rate", trait->rate[GROUP_TYPICAL]);
+    put_phrase(json, "text", phrase_trait(view, trait));
+    json_close_object(json);
+}
+
+static void put_worst(Json *json, const ExplanationView *view, unsigned position) {
+    const WorstInstance *worst = &g_array_index(view->explanation->worst, WorstInstance, position);
+    json_open_object(json, NULL);
+    json_int(json, "duration_ns", worst->end_ns - worst->begin_ns);
+    json_int(json, "offset_ns", worst->begin_ns - capture_summary(view->capture).begin_ns);
+    view_json_thread(json, capture_tables(view->capture), worst->thread);
+    json_bool(json, "triggered", worst->triggered);
+    json_bool(json, "unfinished", worst->unfinished);
+    if (worst->cause >= 0)
+        json_int(json, "cause", worst->cause);
+    put_phrase(json, "command", phrase_export(view, position));
+    json_close_object(json);
+}
+
+static void put_overview(Json *json, const ExplanationView *view) {
+    const Overview *overview = &view->explanation->overview;
+    json_text(json, "span", view->question->name);
+    json_text(json, "measure", overview->measure == MEASURE_PERIOD ? "period" : "length");
+    put_phrase(json, "summary", phrase_summary(view));
+    json_bool(json, "has_tail", overview->n_slow > 0);
+    json_uint(json, "count", overview->n_instances);
+    json_uint(json, "incomplete_count", overview->n_incomplete);
+    json_uint(json, "slow_count", overview->n_slow);
+    json_int(json, "p50_ns", overview->median_ns);
+    json_int(json, "max_ns", overview->max_ns);
+    if (overview->n_slow > 0) {
+        json_int(json, "slow_ns", llround(overview->mean_ns[GROUP_SLOW]));
+        json_int(json, "typical_ns", llround(overview->mean_ns[GROUP_TYPICAL]));
+    }
+}
+
+void print_explanation_json(const ExplanationView *view) {
+    const Explanation *explanation = view->explanation;
+    Json *json = json_begin(false);
+    put_overview(json, view);
+    json_open_array(json, "causes");
+    for (unsigned i = 0; i < explanation->causes->len; i++)
+        put_cause(json, view, &g_array_index(explanation->causes, Cause, i));
+    json_close_array(json);
+    json_open_array(json, "traits");
+    for (unsigned i = 0; i < explanation->traits->len; i++)
+        put_trait(json, view, &g_array_index(explanation->traits, Trait, i));
+    json_close_array(json);
+    json_open_array(json, "worst");
+    for (unsigned i = 0; i < explanation->worst->len; i++)
+        put_worst(json, view, i);
+    json_close_array(json);
+    json_end(json);
+}

@@ -1,0 +1,106 @@
+"""explain and diff as users run them. The analysis has its own unit tests."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+
+from harness import ctl, ctl_json, flat
+from scripts import MS, scripted
+
+
+def write_trace(path, slow_every=0, query_us=100, name="request"):
+    script, now = [], MS
+    for i in range(400):
+        slow = slow_every and i % slow_every == 7
+        middle = now + 2 * MS
+        end = middle + 1000 * (query_us + i % 3) + (5 * MS if slow else 0)
+        script += [f"B {name} {now}; X render {now} {middle}; B query {middle}",
+                   f"arg table {'orders' if slow else 'users'}; E {end}; E {end}"]
+        now = end + MS
+    return scripted("\n".join(script), path)
+
+
+def test_text_leads_with_the_answer():
+    text = ctl("explain", write_trace("a.traced", 100), "request").stdout
+    lines = [line.strip() for line in text.splitlines()]
+    assert lines[0] == "request: the slowest 4 of 400 take 7.10 ms on average; a typical one takes 2.10 ms."
+    assert lines[3].split() == ["100%", "+5.00", "ms", "query"]
+    assert lines[4:6] == ["each call slower: 5.10 ms instead of 101 us", "request > query"]
+    assert 'table = "orders" on query: in 100% of the slow ones and 0% of typical ones' in lines
+
+
+def test_json_has_the_fixed_keys():
+    cause = ctl_json("explain", write_trace("a.traced", 100), "request")["causes"][0]
+    assert (cause["path"], cause["share"]) == (["request", "query"], pytest.approx(1))
+    assert cause["extra_ns"] == pytest.approx(5e6, rel=0.001)
+
+
+def test_the_printed_command_exports_the_instance():
+    source = write_trace("it's $a trace.traced", 100)
+    worst = ctl_json("explain", source, "request")["worst"][0]
+    words = shlex.split(worst["command"])
+    ctl(*words[1:])
+    assert Path(words[-1]).stat().st_size > 0
+    assert flat(source, *words[3:7])["request"]["max_ns"] == worst["duration_ns"]
+
+
+def test_no_tail_says_so():
+    source = write_trace("a.traced")
+    assert ctl("explain", source, "request").stdout.startswith("request has no tail")
+    assert ctl_json("explain", source, "request")["causes"] == []
+
+
+def test_narrow_terminals_and_odd_names():
+    name = "a\x1b[2Jb"
+    text = ctl("explain", write_trace("a.traced", 100, name=name), name, env={**os.environ, "COLUMNS": "50"}).stdout
+    assert "\x1b" not in text
+    assert all(len(line) <= 50 for line in text.splitlines() if "tracedctl export" not in line)
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    (["a.traced", "reqest"], 1, "did you mean 'request'?"),
+    (["a.traced", "request", "--min-duration", "1s"], 1, "no complete instance"),
+    (["a.traced", "request", "--slowest", "0"], 2, "--slowest must be"),
+    (["a.traced"], 2, "name the span"),
+    ([], 2, "too few arguments"),
+])
+def test_mistakes_get_one_line(arguments, status, message):
+    write_trace("a.traced")
+    result = ctl("explain", *arguments, status=status)
+    assert message in result.stderr and result.stderr.count("\n") == 1 and not result.stdout
+
+
+@pytest.mark.parametrize("trouble, path, kind, change", [
+    ("repeat", ["request", "query"], "self", "more"),
+    ("remote", ["request", "call", "store", "fsync"], "self", "slower"),
+    ("queue", ["request", "call", "store"], "queued", "slower"),
+])
+def test_recorded_programs(program, record, trouble, path, kind, change):
+    record(program("planted.c"), trouble)
+    answer = ctl_json("explain", "request", "--slowest", "2%")
+    cause = answer["causes"][0]
+    assert (cause["path"], cause["kind"]) == (path, kind) and cause["change"].startswith(change)
+    assert ("tenant", "acme") in [(trait.get("key"), trait.get("value")) for trait in answer["traits"]]
+
+
+def test_diff_gates_on_real_changes_only():
+    a, b = write_trace("a.traced"), write_trace("b.traced", query_us=130)
+    assert "slower" not in ctl("diff", a, a, "--fail-over", "0").stdout
+    ctl("diff", a, b)
+    ctl("diff", b, a, "--fail-over", "10%")
+    ctl("diff", a, b, "--fail-over", "40%")
+
+    result = ctl("diff", a, b, "--fail-over", "10%", "--json", status=1)
+    assert "query is 29.7% slower" in result.stderr
+    answer = json.loads(result.stdout)
+    verdicts = {row["name"]: row["verdict"] for row in answer["spans"]}
+    assert verdicts == {"query": "slower", "render": "noise", "request": "noise"}
+    assert [row["path"] for row in answer["paths"] if row["over_limit"]] == [["request", "query"]]
+
+
+def test_a_gate_with_nothing_to_compare_fails():
+    result = ctl("diff", write_trace("a.traced"), scripted("X other 1 2"), "--fail-over", "5", status=1)
+    assert "no span name in common" in result.stderr
