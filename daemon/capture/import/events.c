@@ -9,17 +9,17 @@ static uint32_t event_site(Import *import, const RawEvent *event, Pb__Site__Kind
     return import_site(import, kind, field_text(event, FIELD_NAME), field_text(event, FIELD_CAT));
 }
 
-/* Among B and E events the file's order tells what encloses a moment; X events come after what they enclose.
+/* Among B and E events the file's order tells what encloses a moment; an X event may be written at any time.
  */
 static int64_t order_of_moment(const RosterThread *thread) {
-    return thread->uses_x ? ORDER_LAST : ORDER_AS_WRITTEN;
+    return thread->uses_edges ? ORDER_AS_WRITTEN : ORDER_LAST;
 }
 
 static void add_edge(Import *import, const RawEvent *event, RosterThread *thread, Item item, ItemKind kind) {
     item.kind = kind;
     if (kind == ITEM_BEGIN || event->fields[FIELD_NAME].size > 0)
         item.site = event_site(import, event, PB__SITE__KIND__SPAN);
-    thread->uses_x = false;
+    thread->uses_edges = true;
     import_pack_args(import, event);
     import_add(import, thread, &item, ORDER_AS_WRITTEN);
     if (kind == ITEM_BEGIN)
@@ -54,7 +54,7 @@ static void add_complete(Import *import, const RawEvent *event, RosterThread *th
     item.kind = ITEM_COMPLETE;
     item.number = time_after(item.ns, length);
     item.site = event_site(import, event, PB__SITE__KIND__SPAN);
-    thread->uses_x = true;
+    thread->uses_edges = false;
     import_pack_args(import, event);
     import_add(import, thread, &item, order_of_complete(&item));
     import_bound_flows(import, event, thread, item.ns, order_of_complete(&item));

@@ -28,7 +28,7 @@ struct RosterThread {
 
     int64_t min_ns;
     int64_t clock_ns; /* our own export: the latest time that was not explicit */
-    bool uses_x;      /* its latest span was an X event */
+    bool uses_edges; /* its latest span was B and E events, and no X */
 };
 
 typedef struct Roster Roster;
