@@ -28,9 +28,11 @@ static Part describe(Capture *capture) {
     return part;
 }
 
+/* Another tool's trace names no host, and its clock starts with the trace rather than with a boot. */
 static bool share_clock(const Part *a, const Part *b) {
-    return a->has_clock && b->has_clock && ABS(a->boot_ns - b->boot_ns) < SAME_BOOT_NS &&
-           g_strcmp0(tables_about(a->tables)->host, tables_about(b->tables)->host) == 0;
+    const char *host = tables_about(a->tables)->host;
+    return a->has_clock && b->has_clock && ABS(a->boot_ns - b->boot_ns) < SAME_BOOT_NS && host &&
+           g_strcmp0(host, tables_about(b->tables)->host) == 0;
 }
 
 /* The clock that started first is kept, so that no time becomes negative. */

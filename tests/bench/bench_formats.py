@@ -1,0 +1,101 @@
+"""The timeline exports beside `uftrace dump --chrome` on the same calls, and the import of Chrome JSON."""
+
+import random
+import shutil
+from functools import partial
+from pathlib import Path
+
+from measure import PROGRAMS, TRACEDCTL, Cost, compile_program, cost_of, interleaved, scaled, scratch, show
+
+FORMATS = ("json", "pftrace")
+
+
+def record(program: Path, n_scopes: int) -> Path:
+    capture = program.with_name(f"{n_scopes}.traced")
+    cost_of(TRACEDCTL, "record", "--lossless", "-o", capture, "--", program, n_scopes)
+    return capture
+
+
+def export(capture: Path, form: str) -> Cost:
+    return cost_of(TRACEDCTL, "export", capture, "--format", form, "-o", "-")
+
+
+def ratios(slower: list[Cost], faster: list[Cost]) -> list[float]:
+    return [a.seconds / b.seconds for a, b in zip(slower, faster)]
+
+
+def compare_speed(capture: Path, n_scopes: int) -> None:
+    contestants = {form: partial(export, capture, form) for form in FORMATS}
+    if shutil.which("uftrace"):
+        program = compile_program(PROGRAMS / "call_tree.c", capture.with_name("profiled"), "-pg", link="disabled")
+        data = capture.with_name("uftrace.data")
+        cost_of("uftrace", "record", "--no-libcall", "--no-event", "-d", data, program, n_scopes, cwd=capture.parent)
+        contestants["uftrace"] = partial(cost_of, "uftrace", "dump", "--chrome", "--no-pager", "-d", data)
+    else:
+        print("uftrace is not installed, so there is nothing to compare with")
+
+    costs = interleaved(5, **contestants)
+    for name, runs in costs.items():
+        show(f"export, {name}: CPU per scope", [run.cpu_seconds * 1e9 / n_scopes for run in runs], "ns")
+    if "uftrace" in costs:
+        show("export, json: faster than uftrace dump --chrome", ratios(costs["uftrace"], costs["json"]), "x", at_least=10)
+    show("export, pftrace: faster than json", ratios(costs["json"], costs["pftrace"]), "x", at_least=1)
+
+
+def show_size(capture: Path, n_scopes: int) -> None:
+    output = capture.with_suffix(".pftrace")
+    cost_of(TRACEDCTL, "export", capture, "-o", output)
+    show("export, pftrace: size per scope", output.stat().st_size / n_scopes, "bytes", at_most=26)
+    output.unlink()
+
+
+def show_memory(capture: Path, n_scopes: int) -> None:
+    for form in FORMATS:
+        show(f"export, {form}: peak memory at {n_scopes:,} scopes", export(capture, form).peak_mib, "MiB", at_most=64)
+
+
+def write_foreign_json(path: Path, size: int) -> None:
+    """X events of eight threads, each written after its children, as clang and PyTorch do."""
+    rng, now = random.Random(1), 1_000_000_000
+    with path.open("w") as file:
+        file.write('{"traceEvents":[\n')
+        while file.tell() < size:
+            lines = []
+            for _ in range(1000):
+                ids, length = f'"pid":41,"tid":{41 + rng.randrange(8)}', rng.randrange(10, 90)
+                lines += [f'{{"ph":"X","name":"step {rng.randrange(200)}","cat":"work",{ids},"ts":{now + 3 * n}.125,'
+                          f'"dur":2.5}},\n' for n in range(3)]
+                lines.append(f'{{"ph":"X","name":"job","cat":"work",{ids},"ts":{now},"dur":{length},'
+                             f'"args":{{"rows":{length},"table":"orders"}}}},\n')
+                now += length
+            file.writelines(lines)
+        file.write("{}]}\n")
+
+
+def show_import(path: Path, what: str) -> None:
+    size = path.stat().st_size
+    runs = [cost_of(TRACEDCTL, "info", path) for _ in range(3)]
+    show(f"import, {size / 1e6:,.0f} MB of {what}: speed", [size / 1e6 / run.seconds for run in runs], "MB/s", at_least=50)
+    show(f"import, {what}: peak memory over the file's size", runs[0].peak_mib * 2**20 / size, "x", at_most=0.25)
+    path.unlink()
+
+
+def main() -> None:
+    with scratch() as folder:
+        program = compile_program(PROGRAMS / "call_tree.c", folder / "call_tree")
+        few, many = scaled(10_000_000), scaled(100_000_000)
+        capture = record(program, few)
+        compare_speed(capture, few)
+        show_size(capture, few)
+        show_memory(capture, few)
+        show_memory(record(program, many), many)
+
+        text = folder / "trace.json"
+        cost_of(TRACEDCTL, "export", capture, "-o", text)
+        show_import(text, "our own JSON")
+        write_foreign_json(text, scaled(10**9))
+        show_import(text, "unsorted X events")
+
+
+if __name__ == "__main__":
+    main()
