@@ -56,25 +56,55 @@ G_GNUC_NO_INLINE static void change_thread(State *state, uint32_t thread, const 
         row_of(state, span->site)->n_open++;
 }
 
-static void on_begin(SpanSink *sink, Span *span) {
-    State *state = (State *)sink;
-    if (G_UNLIKELY(span->flags & SPAN_ASYNC))
-        return;
-    if (G_UNLIKELY(span->thread != state->thread))
-        change_thread(state, span->thread, span->parent);
-    if (G_UNLIKELY(state->is_synthetic))
-        return;
-    row_of(state, span->site)->n_open++;
+/* Whether the span belongs to the stack that n_open describes, after making it so if it can. */
+static bool follow(State *state, const Span *span, const Span *innermost) {
+    if (span->flags & SPAN_ASYNC)
+        return false;
+    if (span->thread != state->thread)
+        change_thread(state, span->thread, innermost);
+    return !state->is_synthetic;
+}
+
+/* The row of a span that needs no call to follow() or add_row(), as nearly all do; else NULL. */
+static inline FlatRow *plain_row(const State *state, const Span *span) {
+    bool plain = span->flags == 0 && span->thread == state->thread && !state->is_synthetic &&
+                 span->site < state->n_sites;
+    return G_LIKELY(plain) ? state->by_site[span->site] : NULL;
+}
+
+static inline void enter(State *state, FlatRow *row, const Span *span) {
+    row->n_open++;
     state->innermost = span;
 }
 
-static inline void count_span(State *state, FlatRow *row, const Span *span, bool is_outermost) {
+/* Returns whether it was the outermost of its name. */
+static inline bool leave(State *state, FlatRow *row, const Span *span) {
+    state->innermost = span->parent;
+    return --row->n_open == 0;
+}
+
+G_GNUC_NO_INLINE static void begin_any(State *state, const Span *span) {
+    if (follow(state, span, span->parent))
+        enter(state, row_of(state, span->site), span);
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    State *state = (State *)sink;
+    FlatRow *row = plain_row(state, span);
+    if (G_LIKELY(row))
+        enter(state, row, span);
+    else
+        begin_any(state, span);
+}
+
+G_ALWAYS_INLINE static inline void count_span(State *state, FlatRow *row, const Span *restrict span,
+                                              bool is_outermost) {
     tally_add_self(&row->tally, span);
-    if (is_outermost)
+    if (G_LIKELY(is_outermost))
         tally_add_total(&row->tally, span);
     if (!span->parent)
         add_saturating(&state->public.totals.span_ns, span_length(span));
-    if (G_UNLIKELY(span->flags & SPAN_INCOMPLETE))
+    if (span->flags & SPAN_INCOMPLETE)
         return;
 
     if (G_UNLIKELY(span_length(span) > row->lengths.max || row->lengths.count == 0)) {
@@ -84,24 +114,21 @@ static inline void count_span(State *state, FlatRow *row, const Span *span, bool
     histogram_add(&row->lengths, span_length(span));
 }
 
-static void on_end(SpanSink *sink, Span *span) {
+G_GNUC_NO_INLINE static void end_any(State *state, const Span *span) {
+    bool is_stacked = follow(state, span, span);
+    if (!is_stacked && tables_thread(state->public.tables, span->thread)->synthetic)
+        return;
+    FlatRow *row = row_of(state, span->site);
+    count_span(state, row, span, !is_stacked || leave(state, row, span));
+}
+
+static void on_end(SpanSink *sink, Span *restrict span) {
     State *state = (State *)sink;
-    FlatRow *row;
-    bool is_outermost = true;
-    if (G_UNLIKELY(span->flags & SPAN_ASYNC)) {
-        if (tables_thread(state->public.tables, span->thread)->synthetic)
-            return;
-        row = row_of(state, span->site);
-    } else {
-        if (G_UNLIKELY(span->thread != state->thread))
-            change_thread(state, span->thread, span);
-        if (G_UNLIKELY(state->is_synthetic))
-            return;
-        row = row_of(state, span->site);
-        is_outermost = --row->n_open == 0;
-        state->innermost = span->parent;
-    }
-    count_span(state, row, span, is_outermost);
+    FlatRow *row = plain_row(state, span);
+    if (G_LIKELY(row))
+        count_span(state, row, span, leave(state, row, span));
+    else
+        end_any(state, span);
 }
 
 static void on_begin_adjusting(SpanSink *sink, Span *span) {
