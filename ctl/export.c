@@ -31,23 +31,6 @@ static void request_clear(Request *request) {
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
 
-/* With no SOURCE, --unit means every session that holds something of the unit. */
-static char **choose_sources(char **operands, const GPtrArray *units, GError **error) {
-    if (operands[0] || !units || !remote_sessions_of_unit)
-        return g_strdupv(operands);
-
-    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(0, g_free, true);
-    for (guint i = 0; i < units->len; i++) {
-        g_autoptr(GPtrArray) sessions = remote_sessions_of_unit(units->pdata[i], error);
-        if (!sessions)
-            return NULL;
-        for (guint n = 0; n < sessions->len; n++)
-            if (!g_ptr_array_find_with_equal_func(names, sessions->pdata[n], g_str_equal, NULL))
-                g_ptr_array_add(names, g_strdup(sessions->pdata[n]));
-    }
-    return (char **)g_ptr_array_free(g_steal_pointer(&names), false);
-}
-
 static bool export_in_daemon(Request *request, const char *source, int fd, GError **error) {
     g_ptr_array_add(request->options_given, g_strconcat("format=", request->options.format, NULL));
     if (request->options.gzip)
@@ -101,7 +84,7 @@ static int run(int argc, char **argv, GError **error) {
     if (!export_options_resolve(&request.options, request.path, error))
         return EXIT_USAGE;
 
-    g_auto(GStrv) sources = choose_sources(operands, request.query.units, error);
+    g_auto(GStrv) sources = source_choose(operands, request.query.units, error);
     if (!sources || !write_output(&request, sources, error))
         return EXIT_FAILURE;
     for (guint i = 0; i < request.remarks->len; i++)

@@ -85,8 +85,9 @@ static bool choose_path(Server *server, const char *label, GError **error) {
     return true;
 }
 
-static bool prepare_trace(Server *server, Settings *settings, char **sources, GError **error) {
-    g_autoptr(Source) source = source_open_all(sources, error);
+static bool prepare_trace(Server *server, Settings *settings, char **operands, GError **error) {
+    g_auto(GStrv) sources = source_choose(operands, settings->query.units, error);
+    g_autoptr(Source) source = sources ? source_open_all(sources, error) : NULL;
     if (!source || !choose_path(server, capture_label(source), error))
         return false;
     server->fd = open_temporary_file(error);

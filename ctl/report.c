@@ -105,14 +105,15 @@ static int run(int argc, char **argv, GError **error) {
         { cli_json_option, &report->json },
         { NULL },
     };
-    char **sources = cli_parse(&verb_report, argc, argv, groups, error);
+    char **operands = cli_parse(&verb_report, argc, argv, groups, error);
     report->usd_style = settings.style == REPORT_STYLE_USD;
-    if (!sources || !check_options(&settings, error))
+    if (!operands || !check_options(&settings, error))
         return EXIT_USAGE;
     fill_in_defaults(&settings);
 
     View *const views[] = { view_tree, view_flat, view_counters, view_ticks, view_calls };
-    g_autoptr(Source) source = report->capture = source_open_all(sources, error);
+    g_auto(GStrv) sources = source_choose(operands, report->query.units, error);
+    g_autoptr(Source) source = report->capture = sources ? source_open_all(sources, error) : NULL;
     return source && views[settings.view](report, error) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -111,3 +111,19 @@ void source_close(Capture *capture) {
         cli_say("warning: %s", (const char *)warnings->pdata[i]);
     capture_free(capture);
 }
+
+char **source_choose(char **operands, const GPtrArray *units, GError **error) {
+    if (operands[0] || !units || !remote_sessions_of_unit)
+        return g_strdupv(operands);
+
+    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(0, g_free, true);
+    for (guint i = 0; i < units->len; i++) {
+        g_autoptr(GPtrArray) sessions = remote_sessions_of_unit(units->pdata[i], error);
+        if (!sessions)
+            return NULL;
+        for (guint n = 0; n < sessions->len; n++)
+            if (!g_ptr_array_find_with_equal_func(names, sessions->pdata[n], g_str_equal, NULL))
+                g_ptr_array_add(names, g_strdup(sessions->pdata[n]));
+    }
+    return (char **)g_ptr_array_free(g_steal_pointer(&names), false);
+}

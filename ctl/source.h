@@ -19,3 +19,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Source, source_close)
 bool source_is_remote(const char *source);
 /* Adds a hint to the failure of a remote source, if a file here has its name. */
 void source_explain_failure(const char *source, GError **error);
+/* A copy of the operands; with none, --unit means every session that holds something of the unit. */
+char **source_choose(char **operands, const GPtrArray *units, GError **error);
