@@ -89,15 +89,15 @@ static void copy_chunk(Copy *copy, size_t position) {
     if (!chunk) {
         if (rewriter_time(copy->rewriter, info->base_ns) >= writer->cursor_ns)
             rewriter_add(copy->rewriter, writer,
-                         (Event){ EVENT_GAP, .ns = info->base_ns, .id = info->max_ns - info->base_ns,
-                                  .count = info->n_events + info->n_lost });
+                         &(Event){ EVENT_GAP, .ns = info->base_ns, .id = info->max_ns - info->base_ns,
+                                   .count = info->n_events + info->n_lost });
         return;
     }
 
     ChunkReader reader;
     if (join(copy, lane, writer, chunk, &reader))
         for (Event event; chunk_reader_next(&reader, &event);)
-            rewriter_add(copy->rewriter, writer, event);
+            rewriter_add(copy->rewriter, writer, &event);
     if (reader.malformed) {
         lane->next_sequence--;
         capture_warn(copy->capture, "%s has malformed chunks; the rest of each was skipped",
@@ -127,7 +127,7 @@ static void copy_base(Copy *copy, Pb__CounterBase base, uint32_t n_earlier_proce
         ChunkWriter *writer =
             rewriter_lane(rewriter, rewriter_thread(rewriter, thread->id, base.time_ns), STREAM_CLIENT);
         rewriter_add(rewriter, writer,
-                     (Event){ EVENT_COUNTER_SET, true, base.site, base.time_ns, .value = value });
+                     &(Event){ EVENT_COUNTER_SET, true, base.site, base.time_ns, .value = value });
     }
 }
 

@@ -109,17 +109,20 @@ FileWriter *file_writer_resume(int fd, Tables *tables, GError **error) {
     return writer;
 }
 
-static void add_frame(FileWriter *writer, FrameType type, const ProtobufCMessage *head, const void *body,
-                      size_t size) {
-    frame_append(writer->buffer, writer->added.n_bytes, type, head, body, size,
-                 type == FRAME_FILE_HEADER ? NULL : writer->compressor);
+static void count_frame(FileWriter *writer) {
     writer->added.n_bytes = writer->written.n_bytes + writer->buffer->len;
     g_array_append_val(writer->buffered_totals, writer->added);
 }
 
+static void add_frame(FileWriter *writer, FrameType type, const void *body, size_t size) {
+    frame_append(writer->buffer, writer->added.n_bytes, type, body, size,
+                 type == FRAME_FILE_HEADER ? NULL : writer->compressor);
+    count_frame(writer);
+}
+
 static void add_message(FileWriter *writer, FrameType type, const ProtobufCMessage *message) {
     g_autofree uint8_t *packed = g_malloc(protobuf_c_message_get_packed_size(message) + 1);
-    add_frame(writer, type, NULL, packed, protobuf_c_message_pack(message, packed));
+    add_frame(writer, type, packed, protobuf_c_message_pack(message, packed));
 }
 
 static void add_index(FileWriter *writer, bool finished) {
@@ -169,7 +172,7 @@ bool file_writer_add_tables(FileWriter *writer, GBytes *packed, GError **error) 
 
     prepare(writer);
     g_array_append_val(writer->unlisted_tables, writer->added.n_bytes);
-    add_frame(writer, FRAME_TABLES, NULL, g_bytes_get_data(packed, NULL), g_bytes_get_size(packed));
+    add_frame(writer, FRAME_TABLES, g_bytes_get_data(packed, NULL), g_bytes_get_size(packed));
     return flush_if_full(writer, error);
 }
 
@@ -180,8 +183,8 @@ bool file_writer_add_chunk(FileWriter *writer, const Chunk *chunk, GError **erro
     prepare(writer);
     list_chunk(writer, &chunk->info, writer->added.n_bytes);
     count_events(writer, &chunk->info);
-    Pb__ChunkHead head = chunk_info_to_head(&chunk->info);
-    add_frame(writer, FRAME_CHUNK, &head.base, chunk->data, chunk->size);
+    frame_append_chunk(writer->buffer, writer->added.n_bytes, chunk, writer->compressor);
+    count_frame(writer);
     return flush_if_full(writer, error);
 }
 

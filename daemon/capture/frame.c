@@ -3,10 +3,12 @@
 #include <zlib.h>
 
 #include "daemon/capture/io.h"
+#include "daemon/capture/planes.h"
 #include "daemon/capture/units.h"
 
 #define FRAME_MARKER "\xf7\xc4\xa9\xdb"
 #define COMPRESSED 0x80
+#define TYPE_MASK 0x7f
 #define COMPRESSION_LEVEL 1
 #define MAX_CHUNK_BODY MIB
 #define MAX_BODY GIB
@@ -39,25 +41,70 @@ static size_t compress_body(ZSTD_CCtx *compressor, void *to, const void *body, s
     return ZSTD_isError(result) ? 0 : result;
 }
 
-void frame_append(GByteArray *to, uint64_t offset, FrameType type, const ProtobufCMessage *head,
-                  const void *body, size_t body_size, ZSTD_CCtx *compressor) {
+/* Each plane gets a block, and so a code, of its own. */
+static size_t compress_planes(ZSTD_CCtx *compressor, void *to, const Chunk *chunk) {
+    if (!compressor || chunk->size == 0)
+        return 0;
+    g_autofree PlaneSizes *sizes = planes_split(chunk);
+    size_t total = sizeof(*sizes);
+    for (int plane = 0; plane < N_PLANES; plane++)
+        total += sizes->of[plane];
+
+    ZSTD_CCtx_reset(compressor, ZSTD_reset_session_only);
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setPledgedSrcSize(compressor, total);
+    ZSTD_inBuffer input = { sizes, sizeof(*sizes) };
+    ZSTD_outBuffer output = { to, chunk->size - 1 };
+    for (int plane = 0; plane < N_PLANES; plane++) {
+        input.size += sizes->of[plane];
+        if (ZSTD_compressStream2(compressor, &output, &input,
+                                 plane + 1 < N_PLANES ? ZSTD_e_flush : ZSTD_e_end) != 0)
+            return 0;
+    }
+    return output.pos;
+}
+
+/* Adds room for a frame, which end_frame() trims. */
+static FrameHeader *begin_frame(GByteArray *to, FrameType type, const ProtobufCMessage *head,
+                                size_t body_size) {
     size_t start = to->len;
     g_byte_array_set_size(to, start + sizeof(FrameHeader) + UINT8_MAX + body_size);
-    uint8_t *contents = to->data + start + sizeof(FrameHeader);
+    FrameHeader *header = (FrameHeader *)(to->data + start);
+    *header = (FrameHeader){ .marker = FRAME_MARKER, .type = type };
+    header->head_size = head ? protobuf_c_message_pack(head, (uint8_t *)(header + 1)) : 0;
+    return header;
+}
 
-    FrameHeader header = { .marker = FRAME_MARKER, .type = type };
-    header.head_size = head ? protobuf_c_message_pack(head, contents) : 0;
-    size_t compressed_size = compress_body(compressor, contents + header.head_size, body, body_size);
-    if (compressed_size)
-        header.type |= COMPRESSED;
-    else if (body_size)
-        memcpy(contents + header.head_size, body, body_size);
+static uint8_t *body_of(FrameHeader *header) {
+    return (uint8_t *)(header + 1) + header->head_size;
+}
 
-    header.body_size = compressed_size ?: body_size;
-    header.header_check = header_checksum(&header, offset);
-    header.contents_check = checksum(offset, contents, header.head_size + header.body_size);
-    memcpy(to->data + start, &header, sizeof(header));
-    g_byte_array_set_size(to, start + sizeof(header) + header.head_size + header.body_size);
+/* Stores the body as it is, unless the header already has the size of a compressed one. */
+static void end_frame(GByteArray *to, FrameHeader *header, uint64_t offset, const void *body,
+                      size_t body_size) {
+    if (header->body_size > 0)
+        header->type |= COMPRESSED;
+    else if (body_size > 0)
+        memcpy(body_of(header), body, body_size);
+
+    header->body_size = header->body_size ?: body_size;
+    header->header_check = header_checksum(header, offset);
+    header->contents_check = checksum(offset, header + 1, header->head_size + header->body_size);
+    g_byte_array_set_size(to, body_of(header) + header->body_size - to->data);
+}
+
+void frame_append(GByteArray *to, uint64_t offset, FrameType type, const void *body, size_t body_size,
+                  ZSTD_CCtx *compressor) {
+    FrameHeader *header = begin_frame(to, type, NULL, body_size);
+    header->body_size = compress_body(compressor, body_of(header), body, body_size);
+    end_frame(to, header, offset, body, body_size);
+}
+
+void frame_append_chunk(GByteArray *to, uint64_t offset, const Chunk *chunk, ZSTD_CCtx *compressor) {
+    Pb__ChunkHead head = chunk_info_to_head(&chunk->info);
+    FrameHeader *header = begin_frame(to, FRAME_CHUNK, &head.base, chunk->size);
+    header->body_size = compress_planes(compressor, body_of(header), chunk);
+    end_frame(to, header, offset, chunk->data, chunk->size);
 }
 
 void frame_reader_init(FrameReader *reader, int fd, uint64_t size) {
@@ -73,7 +120,7 @@ void frame_reader_clear(FrameReader *reader) {
 static bool header_is_sound(const FrameHeader *header, uint64_t offset) {
     return memcmp(header->marker, FRAME_MARKER, sizeof(header->marker)) == 0 &&
            header->header_check == header_checksum(header, offset) &&
-           header->body_size <= ((header->type & ~COMPRESSED) == FRAME_CHUNK ? MAX_CHUNK_BODY : MAX_BODY);
+           header->body_size <= ((header->type & TYPE_MASK) == FRAME_CHUNK ? MAX_CHUNK_BODY : MAX_BODY);
 }
 
 static bool expand_body(FrameReader *reader, Frame *frame) {
@@ -82,11 +129,16 @@ static bool expand_body(FrameReader *reader, Frame *frame) {
         return false;
 
     reader->decompressor = reader->decompressor ?: ZSTD_createDCtx();
-    g_byte_array_set_size(reader->expanded, size);
-    frame->body_size = ZSTD_decompressDCtx(reader->decompressor, reader->expanded->data, size, frame->body,
-                                           frame->body_size);
-    frame->body = reader->expanded->data;
-    return frame->body_size == size;
+    uint8_t *expanded =
+        g_byte_array_set_size(reader->expanded, frame->type == FRAME_CHUNK ? 2 * size : size)->data;
+    if (ZSTD_decompressDCtx(reader->decompressor, expanded, size, frame->body, frame->body_size) != size)
+        return false;
+
+    ptrdiff_t body_size =
+        frame->type == FRAME_CHUNK ? planes_join(expanded, size, expanded + size) : (ptrdiff_t)size;
+    frame->body = frame->type == FRAME_CHUNK ? expanded + size : expanded;
+    frame->body_size = body_size;
+    return body_size >= 0;
 }
 
 FrameStatus frame_read(FrameReader *reader, uint64_t offset, Frame *ret) {
@@ -97,7 +149,7 @@ FrameStatus frame_read(FrameReader *reader, uint64_t offset, Frame *ret) {
         return FRAME_ABSENT;
 
     size_t size = header.head_size + header.body_size;
-    *ret = (Frame){ .type = header.type & ~COMPRESSED, .end = offset + sizeof(header) + size };
+    *ret = (Frame){ .type = header.type & TYPE_MASK, .end = offset + sizeof(header) + size };
     if (ret->end > reader->size)
         return FRAME_CUT_OFF;
 
@@ -139,7 +191,7 @@ uint64_t frame_find_previous(const FrameReader *reader, uint64_t offset, FrameTy
         size_t n_places = read_window(reader, start, window);
         for (size_t i = MIN(n_places, offset - start); i-- > 0;) {
             const FrameHeader *header = (const FrameHeader *)(window + i);
-            if (header_is_sound(header, start + i) && (header->type & ~COMPRESSED) == type)
+            if (header_is_sound(header, start + i) && (header->type & TYPE_MASK) == type)
                 return start + i;
         }
         offset = start;

@@ -23,9 +23,10 @@ typedef enum FrameType {
     FRAME_INDEX,           /* body: Pb__FileIndex */
 } FrameType;
 
-/* `head` may be NULL. The body is compressed if there is a `compressor` and it gains something. */
-void frame_append(GByteArray *to, uint64_t offset, FrameType type, const ProtobufCMessage *head,
-                  const void *body, size_t body_size, ZSTD_CCtx *compressor);
+/* Both compress the body if there is a `compressor` and it gains something. */
+void frame_append(GByteArray *to, uint64_t offset, FrameType type, const void *body, size_t body_size,
+                  ZSTD_CCtx *compressor);
+void frame_append_chunk(GByteArray *to, uint64_t offset, const Chunk *chunk, ZSTD_CCtx *compressor);
 
 typedef struct FrameReader {
     int fd;

@@ -228,22 +228,23 @@ ChunkWriter *rewriter_lane(Rewriter *rewriter, uint32_t new_thread, Stream strea
 }
 
 /* The sites of a sample are in its bytes. */
-static void add_sample(Rewriter *rewriter, ChunkWriter *lane, Event *event) {
-    uint8_t sites[CHUNK_MAX_BYTES], *to = sites;
-    const uint8_t *at = (const uint8_t *)event->value.bytes, *end = at + event->value.size;
-    for (uint64_t site; to < sites + sizeof(sites) - VARINT_MAX_SIZE && varint_get(&at, end, &site);)
+static void add_sample(Rewriter *rewriter, ChunkWriter *lane, Event event) {
+    g_autofree uint8_t *sites = g_malloc(CHUNK_MAX_BYTES);
+    uint8_t *to = sites;
+    const uint8_t *at = (const uint8_t *)event.value.bytes, *end = at + event.value.size;
+    for (uint64_t site; to < sites + CHUNK_MAX_BYTES - VARINT_MAX_SIZE && varint_get(&at, end, &site);)
         to = varint_put(to, rewriter_site(rewriter, MIN(site, UINT32_MAX)));
-    event->value = (Value){ VALUE_BYTES, to - sites, .bytes = (const char *)sites };
-    chunk_writer_add(lane, event);
+    event.value = (Value){ VALUE_BYTES, to - sites, .bytes = (const char *)sites };
+    chunk_writer_add(lane, &event);
 }
 
-void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event event) {
-    event.site = rewriter_site(rewriter, event.site);
-    event.ns = rewriter_time(rewriter, event.ns);
-    if (event.kind == EVENT_SAMPLE && event.value.type >= VALUE_STRING)
-        add_sample(rewriter, lane, &event);
+void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event) {
+    event->site = rewriter_site(rewriter, event->site);
+    event->ns = rewriter_time(rewriter, event->ns);
+    if (event->kind == EVENT_SAMPLE && event->value.type >= VALUE_STRING)
+        add_sample(rewriter, lane, *event);
     else
-        chunk_writer_add(lane, &event);
+        chunk_writer_add(lane, event);
 }
 
 bool rewriter_finish(Rewriter *rewriter, GError **error) {

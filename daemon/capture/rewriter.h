@@ -33,7 +33,7 @@ int64_t rewriter_time(const Rewriter *rewriter, int64_t ns);
 
 /* The writer of a new thread id's stream, valid until the next call. */
 ChunkWriter *rewriter_lane(Rewriter *rewriter, uint32_t new_thread, Stream stream);
-/* Adds an event of the source, with its sites and time translated. */
-void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event event);
+/* Adds an event of the source, translating its sites and time in place. */
+void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event);
 
 bool rewriter_finish(Rewriter *rewriter, GError **error);

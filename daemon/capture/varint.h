@@ -42,6 +42,26 @@ static inline bool varint_get(const uint8_t **at, const uint8_t *end, uint64_t *
     return false;
 }
 
+#define SHORT_VARINT_MAX_SIZE 4
+
+/* For a caller that knows that so many bytes are there. Returns false for a longer number. */
+static inline bool varint_get_short(const uint8_t **at, uint32_t *ret) {
+    uint32_t word;
+    memcpy(&word, *at, sizeof(word));
+    word = GUINT32_FROM_LE(word);
+    if (G_LIKELY(~word & 0x8080)) {
+        uint32_t more = word >> 7 & 1;
+        *ret = (word & 0x7f) | (word >> 1 & 0x3f80 & -more);
+        *at += 1 + more;
+        return true;
+    }
+
+    uint32_t more = word >> 23 & 1;
+    *ret = (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000) | (word >> 3 & 0xfe00000 & -more);
+    *at += 3 + more;
+    return ~word & 0x80800000;
+}
+
 static inline uint64_t zigzag_encode(int64_t value) {
     return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
 }

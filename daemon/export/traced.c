@@ -17,7 +17,7 @@ static void record_in(SpanSink *sink, uint32_t thread, Stream stream, Event even
     /* Counters and async spans arrive out of their thread's order, and must not set where its time starts. */
     if (lane->cursor_ns == INT64_MIN && event.explicit_time)
         lane->cursor_ns = recorder->begin_ns;
-    rewriter_add(recorder->rewriter, lane, event);
+    rewriter_add(recorder->rewriter, lane, &event);
     sink->stop = recorder->output->failed;
 }
 

@@ -26,13 +26,22 @@ void sink_call_make(const SinkCall *call, SpanSink *sink) {
     }
 }
 
-void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call) {
+static WaitingCall *append(Backlog *backlog) {
     if (backlog->n_calls == backlog->capacity) {
         backlog->capacity = MAX(backlog->capacity * 2, 4);
         backlog->calls = g_renew(WaitingCall, backlog->calls, backlog->capacity);
     }
+    return &backlog->calls[backlog->n_calls++];
+}
 
-    WaitingCall *waiting = &backlog->calls[backlog->n_calls++];
+void backlog_add_begin(Backlog *backlog, Span *span) {
+    SinkCall *call = &append(backlog)->call;
+    call->kind = CALL_BEGIN;
+    call->at = (Moment){ span->thread, span->begin_ns, span };
+}
+
+void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call) {
+    WaitingCall *waiting = append(backlog);
     waiting->call = *call;
     if (call->kind == CALL_MARK) {
         waiting->args = (ArgList){ 0 };

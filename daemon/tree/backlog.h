@@ -37,6 +37,7 @@ typedef struct Backlog {
     uint32_t n_calls, capacity;
 } Backlog;
 
+void backlog_add_begin(Backlog *backlog, Span *span);
 /* Copies what the call points to, its span aside. */
 void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call);
 /* Makes the calls in order, and empties the list. */

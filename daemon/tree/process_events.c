@@ -1,5 +1,9 @@
 #include "daemon/tree/process_events.h"
 
+#include "daemon/tree/held_queue.h"
+
+#define N_RECENT_COUNTERS 64
+
 /* Sites of one name are one counter, or one family of async spans. */
 typedef struct Key {
     uint32_t process, name;
@@ -21,33 +25,15 @@ typedef struct AsyncSpan {
     GList link;
 } AsyncSpan;
 
-typedef struct Held {
-    int64_t ns;
-    uint64_t order; /* of arrival, which settles ties */
-    uint32_t thread, site;
-    uint8_t kind;
-    bool time_unknown, is_real;
-    union {
-        uint64_t id;
-        int64_t integer;
-        double real;
-    };
-    union {
-        Counter *counter;
-        ArgList *args;
-    };
-} Held;
-
 struct ProcessEvents {
     const Tables *tables;
     SpanSink *sink;
     ArgPool *pool;
-    Held *heap; /* earliest first */
-    size_t n_held, capacity;
-    uint64_t n_arrived;
-    GHashTable *counters;  /* Counter, as a set */
-    GHashTable *innermost; /* AsyncSpan, as a set */
-    GQueue open;           /* AsyncSpan, oldest first */
+    HeldQueue held;
+    Counter *recent[N_RECENT_COUNTERS]; /* by name, to spare most lookups */
+    GHashTable *counters;               /* Counter, as a set */
+    GHashTable *innermost;              /* AsyncSpan, as a set */
+    GQueue open;                        /* AsyncSpan, oldest first */
 };
 
 static guint key_hash(const void *pointer) {
@@ -85,14 +71,13 @@ static void free_async(ProcessEvents *events, AsyncSpan *async) {
 }
 
 void process_events_free(ProcessEvents *events) {
-    for (size_t i = 0; i < events->n_held; i++)
-        if (is_async(&events->heap[i]))
-            free_args(events, events->heap[i].args);
+    for (Held held; held_queue_pop_before(&events->held, INT64_MAX, &held);)
+        if (is_async(&held))
+            free_args(events, held.args);
     while (events->open.head)
         free_async(events, events->open.head->data);
     g_hash_table_unref(events->counters);
     g_hash_table_unref(events->innermost);
-    g_free(events->heap);
     g_free(events);
 }
 
@@ -146,16 +131,18 @@ static AsyncSpan *begin_async(ProcessEvents *events, const Key *key, const Held 
         end_async(events, events->open.head->data, held->ns, SPAN_END_UNKNOWN);
 
     AsyncSpan *async = g_new(AsyncSpan, 1);
-    *async = (AsyncSpan){
-        .key = *key,
-        .span = { .site = held->site,
-                  .thread = held->thread,
-                  .flags = SPAN_ASYNC | flags,
-                  .begin_ns = held->ns,
-                  .async_id = held->id },
-        .outer = g_hash_table_lookup(events->innermost, key),
-        .link.data = async,
-    };
+    async->key = *key;
+    async->span.parent = NULL;
+    async->span.site = held->site;
+    async->span.thread = held->thread;
+    async->span.depth = 0;
+    async->span.begin_ns = held->ns;
+    span_reset(&async->span, SPAN_ASYNC | flags);
+    async->span.async_id = held->id;
+    async->args = (ArgList){ 0 };
+    async->outer = g_hash_table_lookup(events->innermost, key);
+    async->inner = NULL;
+    async->link = (GList){ async };
     if (async->outer)
         async->outer->inner = async;
     g_hash_table_add(events->innermost, async);
@@ -183,51 +170,36 @@ static void apply_async(ProcessEvents *events, const Held *held) {
         end_async(events, async, held->ns, held->time_unknown ? SPAN_END_UNKNOWN : 0);
 }
 
-static bool is_earlier(const Held *a, const Held *b) {
-    return a->ns < b->ns || (a->ns == b->ns && a->order < b->order);
-}
-
-static void apply_earliest(ProcessEvents *events) {
-    Held *heap = events->heap, earliest = heap[0], last = heap[--events->n_held];
-    size_t hole = 0;
-    for (size_t child; (child = 2 * hole + 1) < events->n_held; hole = child) {
-        child += child + 1 < events->n_held && is_earlier(&heap[child + 1], &heap[child]);
-        if (!is_earlier(&heap[child], &last))
-            break;
-        heap[hole] = heap[child];
-    }
-    heap[hole] = last;
-
-    if (is_async(&earliest))
-        apply_async(events, &earliest);
+static bool apply_earliest_before(ProcessEvents *events, int64_t ns) {
+    Held held;
+    if (!held_queue_pop_before(&events->held, ns, &held))
+        return false;
+    if (is_async(&held))
+        apply_async(events, &held);
     else
-        apply_counter(events, &earliest);
+        apply_counter(events, &held);
+    return true;
 }
 
-static void hold(ProcessEvents *events, Held held) {
-    if (events->n_held == MAX_HELD_EVENTS)
-        apply_earliest(events);
-    if (events->n_held == events->capacity) {
-        events->capacity = MAX(events->capacity * 2, 64);
-        events->heap = g_renew(Held, events->heap, events->capacity);
-    }
-
-    held.order = events->n_arrived++;
-    size_t hole = events->n_held++;
-    for (; hole > 0 && is_earlier(&held, &events->heap[(hole - 1) / 2]); hole = (hole - 1) / 2)
-        events->heap[hole] = events->heap[(hole - 1) / 2];
-    events->heap[hole] = held;
+static Held *hold(ProcessEvents *events, int64_t ns) {
+    if (events->held.length == MAX_HELD_EVENTS)
+        apply_earliest_before(events, INT64_MAX);
+    return held_queue_push(&events->held, ns);
 }
 
 static Counter *find_counter(ProcessEvents *events, uint32_t process, uint32_t site) {
     Key key = make_key(events, process, site, 0);
-    Counter *counter = g_hash_table_lookup(events->counters, &key);
-    if (!counter) {
-        counter = g_new(Counter, 1);
-        *counter = (Counter){ key, tables_site(events->tables, site)->id, { VALUE_INT }, INT64_MIN };
-        g_hash_table_add(events->counters, counter);
+    Counter **counter = &events->recent[key.name % N_RECENT_COUNTERS];
+    if (*counter && (*counter)->key.name == key.name && (*counter)->key.process == key.process)
+        return *counter;
+
+    *counter = g_hash_table_lookup(events->counters, &key);
+    if (!*counter) {
+        *counter = g_new(Counter, 1);
+        **counter = (Counter){ key, tables_site(events->tables, site)->id, { VALUE_INT }, INT64_MIN };
+        g_hash_table_add(events->counters, *counter);
     }
-    return counter;
+    return *counter;
 }
 
 void process_events_start_counters(ProcessEvents *events, int64_t ns) {
@@ -239,8 +211,8 @@ void process_events_start_counters(ProcessEvents *events, int64_t ns) {
                                         : (Value){ VALUE_INT, .integer = base->integer };
         counter->known_from_ns = time_clamp(base->time_ns);
         /* Adding nothing shows the value, even of a counter that is never touched again. */
-        hold(events,
-             (Held){ .ns = MAX(ns, counter->known_from_ns), .kind = EVENT_COUNTER_ADD, .counter = counter });
+        int64_t shown_ns = MAX(ns, counter->known_from_ns);
+        *hold(events, shown_ns) = (Held){ shown_ns, .kind = EVENT_COUNTER_ADD, .counter = counter };
     }
 }
 
@@ -248,12 +220,12 @@ void process_events_hold_counter(ProcessEvents *events, uint32_t thread, const E
     if (!(process_event_kinds(events->sink) & COUNTER_KINDS))
         return;
     Counter *counter = find_counter(events, tables_thread(events->tables, thread)->process, event->site);
-    hold(events, (Held){ .ns = event->ns,
-                         .thread = thread,
-                         .kind = event->kind,
-                         .is_real = event->value.type == VALUE_DOUBLE,
-                         .id = event->value.natural,
-                         .counter = counter });
+    *hold(events, event->ns) = (Held){ .ns = event->ns,
+                                       .thread = thread,
+                                       .kind = event->kind,
+                                       .is_real = event->value.type == VALUE_DOUBLE,
+                                       .id = event->value.natural,
+                                       .counter = counter };
 }
 
 void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Event *event, ArgList *args,
@@ -270,12 +242,12 @@ void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Eve
         held.args = g_memdup2(args, sizeof(*args));
         *args = (ArgList){ 0 };
     }
-    hold(events, held);
+    *hold(events, held.ns) = held;
 }
 
 void process_events_release(ProcessEvents *events, int64_t ns) {
-    while (events->n_held > 0 && events->heap[0].ns < ns)
-        apply_earliest(events);
+    while (apply_earliest_before(events, ns))
+        ;
 }
 
 void process_events_finish(ProcessEvents *events, int64_t ns) {

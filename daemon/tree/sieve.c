@@ -57,14 +57,16 @@ static Twin *twin_new(Sieve *sieve, const Span *original, Twin *parent) {
     GList *spare = g_queue_pop_head_link(&sieve->spare_twins);
     Twin *twin = spare ? spare->data : g_new(Twin, 1);
     int64_t begin_ns = MAX(original->begin_ns, sieve->selection->from_ns);
-    *twin = (Twin){ .original = original, .position = NOT_WAITING, .link.data = twin };
+    bool clipped = begin_ns != original->begin_ns;
+    twin->original = original;
+    twin->position = NOT_WAITING;
+    twin->link = (GList){ twin };
+    span_reset(&twin->span,
+               clipped ? (original->flags & ~SPAN_BEGIN_UNKNOWN) | SPAN_CLIPPED : original->flags);
     twin->span.parent = (Span *)parent;
     twin->span.site = original->site;
     twin->span.thread = original->thread;
     twin->span.depth = parent ? parent->span.depth + 1 : 0;
-    twin->span.flags = begin_ns == original->begin_ns
-                           ? original->flags
-                           : (original->flags & ~SPAN_BEGIN_UNKNOWN) | SPAN_CLIPPED;
     twin->span.begin_ns = begin_ns;
     twin->span.async_id = original->async_id;
     return twin;
@@ -82,12 +84,18 @@ static void review_backlog(Sieve *sieve, SieveThread *thread, Twin *innermost, i
         release_backlog(sieve, thread, innermost);
 }
 
-static void postpone(Sieve *sieve, SieveThread *thread, const SinkCall *call) {
-    backlog_add(&thread->backlog, &sieve->pool, call);
+/* For adding to. */
+static Backlog *backlog_of(Sieve *sieve, SieveThread *thread) {
     if (!thread->link.data) {
         thread->link.data = thread;
         g_queue_push_tail_link(&sieve->backlogged, &thread->link);
     }
+    return &thread->backlog;
+}
+
+static void show_begin(Sieve *sieve, Twin *twin) {
+    if (sieve->output->begin)
+        sieve->output->begin(sieve->output, &twin->span);
 }
 
 static void show_carried_counters(Sieve *sieve) {
@@ -105,8 +113,7 @@ static void review_async(Sieve *sieve, int64_t ns) {
     for (Twin *twin; (twin = g_queue_peek_head(&sieve->waiting_async)) && has_qualified(sieve, twin, ns);) {
         g_queue_pop_head_link(&sieve->waiting_async);
         twin->position = NOT_WAITING;
-        if (sieve->output->begin)
-            sieve->output->begin(sieve->output, &twin->span);
+        show_begin(sieve, twin);
     }
 }
 
@@ -131,17 +138,16 @@ static void on_begin(SpanSink *sink, Span *span) {
         return;
 
     Twin *twin = span->user.pointer = twin_new(sieve, span, parent);
-    SinkCall call = { CALL_BEGIN, .at = { span->thread, twin->span.begin_ns, &twin->span } };
     if (span->flags & SPAN_ASYNC) {
         twin->position = 0;
         g_queue_push_tail_link(&sieve->waiting_async, &twin->link);
         review_async(sieve, span->begin_ns);
     } else if (has_qualified(sieve, twin, span->begin_ns)) {
         release_backlog(sieve, thread, parent);
-        sink_call_make(&call, sieve->output);
+        show_begin(sieve, twin);
     } else {
         twin->position = thread->backlog.n_calls;
-        postpone(sieve, thread, &call);
+        backlog_add_begin(backlog_of(sieve, thread), &twin->span);
     }
 }
 
@@ -214,7 +220,7 @@ static void pass_on(Sieve *sieve, SinkCall *call) {
     call->at.span = (Span *)twin;
     review_backlog(sieve, thread, twin, call->at.ns);
     if (is_waiting(twin))
-        postpone(sieve, thread, call);
+        backlog_add(backlog_of(sieve, thread), &sieve->pool, call);
     else
         sink_call_make(call, sieve->output);
 }

@@ -66,6 +66,17 @@ static inline int64_t span_self_time(const Span *span) {
     return MAX(span_length(span) - span->child_ns, 0);
 }
 
+/* Clears all but its place and begin. Field by field, since x86 compilers clear a struct this large slowly.
+ */
+static inline void span_reset(Span *span, uint32_t flags) {
+    span->flags = flags;
+    span->async_id = span->user.number = 0;
+    span->end_ns = span->child_ns = span->tick_budget_ns = 0;
+    span->off_cpu = span->self_off_cpu = (OffCpu){ 0 };
+    span->args = NULL;
+    span->n_args = span->tick_every = span->end_thread = 0;
+}
+
 /* Explicit times can make children's lengths add up to anything. */
 static inline void add_length(int64_t *total, int64_t length) {
     *total = (int64_t)MIN((uint64_t)*total + length, (uint64_t)INT64_MAX);

@@ -1,5 +1,8 @@
 #include "daemon/tree/track.h"
 
+/* More than the short deltas of one chunk can add up to. */
+#define MAX_PLAIN_RUN_NS (INT64_C(1) << 60)
+
 void track_init(Track *track, TrackContext *context, uint32_t thread) {
     *track =
         (Track){ context, thread, &track->root, .last_ns = -TIME_LIMIT_NS, .state = THREAD_STATE_UNKNOWN };
@@ -63,8 +66,7 @@ static bool begin_span(Track *track, Stream stream, uint32_t site, int64_t ns, u
 }
 
 static void reset_level(Track *track, Level *level) {
-    Span *span = &level->span;
-    *span = (Span){ span->parent, .thread = span->thread, .depth = span->depth };
+    span_reset(&level->span, 0);
     arg_list_reset(&level->args, &track->context->pool);
     level->special = level->ended = false;
     level->stream = STREAM_CLIENT;
@@ -350,29 +352,31 @@ bool track_enter_chunk(Track *track, const Chunk *chunk, ChunkReader *reader) {
 
 /*
  * Plain begins and ends are nearly all events. This takes them until anything else comes, with the state in
- * registers, and leaves the reader at that event.
+ * registers, and leaves the reader at that event. It keeps clear of the chunk's end and of the limit of time,
+ * so that no number needs a check of its own.
  */
 static void run_plain_scopes(Track *track, ChunkReader *reader) {
+    if (reader->end - reader->at < 2 * SHORT_VARINT_MAX_SIZE ||
+        reader->cursor_ns > TIME_LIMIT_NS - MAX_PLAIN_RUN_NS)
+        return;
+
     SpanSink *sink = track->context->sink;
     Level *top = track->top;
-    const uint8_t *at = reader->at, *end = reader->end;
+    const uint8_t *at = reader->at, *last = reader->end - 2 * SHORT_VARINT_MAX_SIZE;
     int64_t ns = reader->cursor_ns;
+    uint32_t tag, delta, n_sites = reader->n_sites;
 
-    for (const uint8_t *next = at;; at = next) {
-        uint64_t tag, delta;
-        if (!varint_get(&next, end, &tag))
-            break;
+    for (const uint8_t *next = at; at <= last && varint_get_short(&next, &tag); at = next) {
         if (tag & 1) {
-            if (tag & 2 || !top->inner || !varint_get(&next, end, &delta) ||
-                delta > (uint64_t)(TIME_LIMIT_NS - ns))
+            if (tag & 2 || !top->inner || !varint_get_short(&next, &delta))
                 break;
-            ns += (int64_t)delta;
+            ns += delta;
             top = top->inner;
-            open_level(top, sink, chunk_reader_site(reader, tag >> 2), ns);
+            open_level(top, sink, tag >> 2 < n_sites ? tag >> 2 : 0, ns);
         } else {
-            if (top->special || tag >> 1 > (uint64_t)(TIME_LIMIT_NS - ns))
+            if (top->special)
                 break;
-            ns += (int64_t)(tag >> 1);
+            ns += tag >> 1;
             top->span.end_ns = MAX(ns, top->span.begin_ns);
             add_length(&top->outer->span.child_ns, span_length(&top->span));
             if (sink->end)

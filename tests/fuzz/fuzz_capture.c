@@ -7,6 +7,7 @@
 #include "daemon/capture/file_writer.h"
 #include "daemon/capture/frame.h"
 #include "daemon/capture/io.h"
+#include "daemon/capture/planes.h"
 #include "daemon/export/export.h"
 
 #define N_SITES 8
@@ -102,5 +103,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     else
         write_pieces(fd, data, size);
     exercise(fd);
+
+    g_autofree uint8_t *joined = g_malloc(size + 1);
+    planes_join(data, size, joined);
     return 0;
 }

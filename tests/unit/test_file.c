@@ -80,8 +80,7 @@ TEST(a_newer_format_is_refused_by_its_number) {
     uint8_t packed[16];
     g_autoptr(GByteArray) bytes =
         g_byte_array_append(g_byte_array_new(), (uint8_t *)FILE_MAGIC, FILE_MAGIC_SIZE);
-    frame_append(bytes, bytes->len, FRAME_FILE_HEADER, NULL, packed, pb__file_header__pack(&header, packed),
-                 NULL);
+    frame_append(bytes, bytes->len, FRAME_FILE_HEADER, packed, pb__file_header__pack(&header, packed), NULL);
 
     g_autoptr(GError) error = NULL;
     assert_null(capture_open(file_of(bytes, bytes->len), 0, "f", &error));
@@ -148,7 +147,7 @@ TEST(a_broken_chain_of_indexes_loses_nothing) {
 TEST(writing_resumes_after_a_cut_a_finish_or_an_unknown_frame) {
     g_autoptr(GByteArray) bytes = numbered_file(2500, false);
     size_t finished_size = bytes->len;
-    frame_append(bytes, bytes->len, 99, NULL, "new", 3, NULL);
+    frame_append(bytes, bytes->len, 99, "new", 3, NULL);
 
     const size_t sizes[] = { 0, 5, 4000, finished_size / 2, finished_size - 1, finished_size, bytes->len };
     for (size_t i = 0; i < G_N_ELEMENTS(sizes); i++) {

@@ -6,6 +6,7 @@
 
 #include "daemon/capture/chunk_reader.h"
 #include "daemon/capture/chunk_writer.h"
+#include "daemon/capture/planes.h"
 #include "daemon/export/export.h"
 #include "tests/unit/support/script.h"
 
@@ -42,6 +43,16 @@ static Event random_event(GRand *random, int64_t *ns) {
     return event;
 }
 
+static void check_planes(const Chunk *chunk) {
+    g_autofree PlaneSizes *sizes = planes_split(chunk);
+    size_t size = sizeof(*sizes);
+    for (int plane = 0; plane < N_PLANES; plane++)
+        size += sizes->of[plane];
+    g_autofree uint8_t *joined = g_malloc(size);
+    assert_int_equal(planes_join((uint8_t *)sizes, size, joined), chunk->size);
+    assert_memory_equal(joined, chunk->data, chunk->size);
+}
+
 static void check_chunk(void *expected_events, Chunk *chunk) {
     ChunkReader reader;
     assert_true(chunk_reader_init(&reader, chunk, UINT32_MAX, NULL));
@@ -58,6 +69,9 @@ static void check_chunk(void *expected_events, Chunk *chunk) {
             assert_int_equal(event.value.natural, expected->value.natural);
     }
     assert_false(reader.malformed);
+    check_planes(chunk);
+    chunk->data[chunk->size / 2] = 0x4f; /* likely to make the rest malformed, which must not matter */
+    check_planes(chunk);
     g_free(chunk);
 }
 
@@ -74,6 +88,33 @@ TEST(every_event_survives_the_codec) {
     }
     chunk_writer_flush(writer);
     assert_int_equal(expected.length, 0);
+}
+
+typedef struct Timetable {
+    SpanSink sink;
+    const int64_t *next;
+} Timetable;
+
+static void check_times(SpanSink *sink, Span *span) {
+    Timetable *timetable = (Timetable *)sink;
+    assert_int_equal(span->begin_ns, timetable->next[0]);
+    assert_int_equal(span->end_ns, timetable->next[1]);
+    timetable->next += 2;
+}
+
+TEST(the_builder_reads_deltas_of_every_width) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(2);
+    Script *script = script_new();
+    int64_t times[20000];
+    for (size_t i = 0; i < G_N_ELEMENTS(times); i++) {
+        times[i] = (i ? times[i - 1] : 0) + (int64_t)random_number(random, 36);
+        script_add_event(script, &(Event){ i % 2 ? EVENT_END : EVENT_BEGIN, .site = random_number(random, 31),
+                                           .ns = times[i] });
+    }
+    g_autoptr(Capture) capture = script_finish(script);
+    Timetable timetable = { { .end = check_times }, times };
+    assert_true(query_walk(&(Query){ 0 }, capture, &timetable.sink, NULL));
+    assert_ptr_equal(timetable.next, times + G_N_ELEMENTS(times));
 }
 
 /* A span's name is a letter and its number, so that the model can tell which one it is shown. */
@@ -249,6 +290,7 @@ TEST(a_query_keeps_exactly_the_spans_that_it_describes) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_event_survives_the_codec),
+        cmocka_unit_test(the_builder_reads_deltas_of_every_width),
         cmocka_unit_test(lost_chunks_change_no_kept_span),
         cmocka_unit_test(a_query_keeps_exactly_the_spans_that_it_describes),
     };

@@ -1,0 +1,37 @@
+/*
+ * Events that wait for their turn: earliest out first, and ties in the order they came. They come in long
+ * sorted runs, a chunk's worth at a time, so this keeps a heap of runs rather than of events.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct Held {
+    int64_t ns;
+    uint32_t thread, site;
+    uint8_t kind;
+    bool time_unknown, is_real;
+    union {
+        uint64_t id;
+        int64_t integer;
+    };
+    union {
+        struct Counter *counter;
+        struct ArgList *args;
+    };
+} Held;
+
+/* All zeroes is empty, and an empty one holds no memory. */
+typedef struct HeldQueue {
+    struct HeldRun **heap, *newest;
+    size_t n_runs, capacity;
+    size_t length;
+    uint64_t n_runs_made;
+} HeldQueue;
+
+/* Returns the place for an event at `ns`, for the caller to fill in. */
+Held *held_queue_push(HeldQueue *queue, int64_t ns);
+/* Takes the earliest event if it is before `ns`. */
+bool held_queue_pop_before(HeldQueue *queue, int64_t ns, Held *ret);
