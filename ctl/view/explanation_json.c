@@ -64,6 +64,7 @@ static void put_trait(Json *json, const ExplanationView *view, const Trait *trai
         json_text(json, "key", trait->key);
         put_value(json, &trait->value);
     }
+    json_uint(json, "slow_count", trait->n_peak ?: view->explanation->overview.n_slow);
     json_double(json, "slow_rate", trait->rate[GROUP_SLOW]);
     json_double(json, "typical_rate", trait->rate[GROUP_TYPICAL]);
     put_phrase(json, "text", phrase_trait(view, trait));

@@ -83,11 +83,14 @@ static void print_traits(const ExplanationView *view) {
     for (unsigned i = 0; i < traits->len; i++) {
         const Trait *trait = &g_array_index(traits, Trait, i);
         g_autofree char *what = phrase_trait(view, trait);
-        if (one)
-            print_line(2, STYLE_PLAIN, "%s: in no typical one", what);
+        double slow = 100 * trait->rate[GROUP_SLOW], typical = 100 * trait->rate[GROUP_TYPICAL];
+        if (one || trait->n_peak == 1)
+            print_line(2, STYLE_PLAIN, "%s: in the slowest and in %.0f%% of typical ones", what, typical);
+        else if (trait->n_peak)
+            print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slowest %s and %.0f%% of typical ones", what, slow,
+                       format_count(trait->n_peak).text, typical);
         else
-            print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slow ones and %.0f%% of typical ones", what,
-                       100 * trait->rate[GROUP_SLOW], 100 * trait->rate[GROUP_TYPICAL]);
+            print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slow ones and %.0f%% of typical ones", what, slow, typical);
     }
 }
 

@@ -3,6 +3,7 @@
 #include "daemon/capture/near_names.h"
 #include "daemon/tree/explain/replay.h"
 #include "daemon/tree/explain/survey.h"
+#include "daemon/tree/explain/traits.h"
 
 static bool names_span(const Site *site, const char *name) {
     return (uint32_t)site->kind < 32 && (SITE_KINDS_OF_SPANS >> site->kind & 1) &&
@@ -50,16 +51,16 @@ static bool compare(Capture *capture, const Question *question, Matcher matcher,
                     bool has_flows, Explanation *explanation, GError **error) {
     const GArray *picks = selection->picks;
     g_autoptr(Ledger) ledger = ledger_new(matcher.tables, matcher.name, selection);
-    g_autoptr(Traits) traits = traits_new(matcher.tables, matcher.name, picks);
+    g_autoptr(Features) features = features_new(matcher.tables, selection);
     g_autoptr(Follower) follower =
-        follower_new(matcher.tables, picks, selection->overview.measure, ledger, traits);
+        follower_new(matcher.tables, picks, selection->overview.measure, ledger, features);
     bool across_threads = has_flows || selection->overview.async;
     if (!replay(capture, &question->query, matcher, picks, across_threads, follower, error))
         return false;
 
     follower_finish(follower);
     ledger_rank(ledger, question->max_causes, explanation->causes);
-    traits_find(traits, explanation->traits);
+    traits_find(features, matcher.name, explanation->traits);
     list_worst(explanation->worst, picks, ledger, question->max_worst);
     return true;
 }

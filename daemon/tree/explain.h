@@ -4,7 +4,8 @@
  *     first walk:   survey                 picks slow and typical instances
  *     second walk:  replay -> follower     collects what happened during each pick, across flows
  *                   trail  -> ledger       charges each of its nanoseconds to one call path and activity
- *                          -> traits       finds the values that set the slow ones apart
+ *                          -> features     counts its arguments, marks and threads
+ *     then:         traits                 finds the features that set the slow ones apart
  */
 #pragma once
 
@@ -77,6 +78,7 @@ typedef struct Trait {
     Value value;            /* owns its bytes; for a thread or a process, the id */
     double typical_median;  /* of a range's argument */
     double rate[N_GROUPS];  /* the part of each group that has the trait */
+    uint32_t n_peak; /* if not 0, the slow rate is that of only so many of the slowest */
 } Trait;
 
 typedef struct WorstInstance {

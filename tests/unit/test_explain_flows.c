@@ -258,6 +258,51 @@ TEST(an_async_span_around_plain_ones) {
     assert_first_cause(&answer, "request/parse", ACTIVITY_SELF, 2000);
 }
 
+static void random_event(Workload *w) {
+    static const char *const names[] = { "request", "a", "b" };
+    static const char *const states[] = { "running", "blocked", "preempted" };
+    int choice = g_rand_int_range(w->random, 0, 14), id = g_rand_int_range(w->random, 0, 3);
+    script_add(w->script, "thread %d", g_rand_int_range(w->random, 1, 4));
+    pass(w, g_rand_int_range(w->random, 0, 3));
+    if (w->index == 0)
+        work(w, "request", 1);
+    else if (choice < 3)
+        begin(w, names[id]);
+    else if (choice < 7)
+        end(w);
+    else if (choice < 10)
+        flow(w, choice < 9 ? "in" : "out", id);
+    else if (choice == 10)
+        script_add(w->script, "async-%s request %" PRId64 " %d", g_rand_boolean(w->random) ? "begin" : "end", w->now, id);
+    else if (choice == 11)
+        script_add(w->script, "stream sched; state %" PRId64 " %s; stream client", w->now, states[id]);
+    else if (choice == 12)
+        script_add(w->script, "B %s @%" PRId64 "; E @%" PRId64, names[id], w->now - 9000, w->now + 4000 * id);
+    else
+        script_add(w->script, "arg key %s; flush", names[id]);
+}
+
+/* Whatever the events, the causes cover the difference, and no moment of an instance is charged twice. */
+TEST(random_events_are_charged_once) {
+    unsigned n_explained = 0;
+    for (uint32_t seed = 0; seed < 200; seed++) {
+        Measure measure = seed % 2 ? MEASURE_LENGTH : MEASURE_PERIOD;
+        g_auto(Answer) answer = ask(workload_script(random_event, 1000, 0, seed), "request", measure);
+        const GArray *causes = answer.explanation->causes;
+        const double *mean_ns = answer.explanation->overview.mean_ns;
+        double charged_ns = 0;
+        for (unsigned i = 0; i < causes->len; i++) {
+            const Cause *cause = &g_array_index(causes, Cause, i);
+            assert_true(cause->extra_ns / cause->share > mean_ns[GROUP_SLOW] - mean_ns[GROUP_TYPICAL] - 1);
+            assert_true(i == 0 || cause->extra_ns <= cause[-1].extra_ns);
+            charged_ns += cause->ns[GROUP_SLOW];
+        }
+        assert_true(charged_ns < mean_ns[GROUP_SLOW] + 1);
+        n_explained += causes->len > 0;
+    }
+    assert_true(n_explained > 150);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_slow_worker_replaces_the_wait_for_it),
@@ -272,6 +317,7 @@ int main(void) {
         cmocka_unit_test(an_async_span_without_flows_is_tied_to_where_it_ends),
         cmocka_unit_test(an_async_span_that_waits_in_a_queue),
         cmocka_unit_test(an_async_span_around_plain_ones),
+        cmocka_unit_test(random_events_are_charged_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

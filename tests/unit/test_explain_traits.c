@@ -50,6 +50,19 @@ TEST(a_value_of_the_only_slow_instance) {
     assert_names_table(&answer);
 }
 
+static void one_table_among_jitter(Workload *w) {
+    begin_request(w);
+    pass(w, w->index % 100 == 1 ? 400 : 0);
+    script_add(w->script, "arg table %s", w->slow ? "orders" : "users");
+    end(w);
+}
+
+TEST(a_value_of_the_few_that_are_far_slower_than_the_other_slow_ones) {
+    ASK(one_table_among_jitter, 2000, 1000);
+    assert_int_equal(answer.explanation->overview.n_slow, 20);
+    assert_int_equal(only_trait(&answer, TRAIT_EQUAL)->n_peak, 2);
+}
+
 static void many_rows(Workload *w) {
     begin_request(w);
     script_add(w->script, "arg rows %d", g_rand_int_range(w->random, 1, 100) + (w->slow ? 5000 : 0));
@@ -149,6 +162,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_value_on_a_descendant),
         cmocka_unit_test(a_value_of_the_only_slow_instance),
+        cmocka_unit_test(a_value_of_the_few_that_are_far_slower_than_the_other_slow_ones),
         cmocka_unit_test(a_range_of_large_numbers),
         cmocka_unit_test(a_far_out_number_of_the_only_slow_instance),
         cmocka_unit_test(a_range_of_small_numbers),

@@ -35,7 +35,7 @@ struct Follower {
     const GArray *picks;
     Measure measure;
     Ledger *ledger;
-    Traits *traits;
+    Features *features;
     Trail **trails; /* by pick: NULL before and after its time */
     bool *charged;  /* by pick */
     uint32_t n_tracks;
@@ -67,7 +67,7 @@ static void add_step(Follower *follower, Leg *leg, int64_t ns, Activity activity
 static void add_clue(Follower *follower, Leg *leg, uint32_t site, const Value *value) {
     Clue clue;
     size_t limit = leg->stack->len > 1 ? MAX_CLUES : 2 * MAX_CLUES; /* the outermost's arguments come last */
-    if (leg->clues->len < limit && traits_read(follower->traits, innermost(leg)->name, site, value, &clue)) {
+    if (leg->clues->len < limit && features_read(follower->features, innermost(leg)->name, site, value, &clue)) {
         g_array_append_val(leg->clues, clue);
         follower->n_new_steps++;
     }
@@ -306,7 +306,7 @@ static void charge(Follower *follower, bool all) {
         Trail *trail = follower->trails[i];
         if (trail && (all || is_complete(follower, trail))) {
             trail_charge(trail, follower->ledger, INT64_MAX);
-            trail_testify(trail, follower->traits);
+            trail_testify(trail, follower->features);
             drop_trail(follower, trail);
         } else if (trail && trail_n_steps(trail) * n_open > STEP_BUDGET) {
             charge_piece(follower, trail);
@@ -345,7 +345,7 @@ void follower_take_async_args(Follower *follower, uint32_t pick, const Arg *args
     Trail *trail = trail_of(follower, pick);
     Clue clue;
     for (uint32_t i = 0; trail && i < n_args; i++)
-        if (traits_read(follower->traits, ledger_top(follower->ledger)->name, args[i].key, &args[i].value,
+        if (features_read(follower->features, ledger_top(follower->ledger)->name, args[i].key, &args[i].value,
                         &clue))
             g_array_append_val(trail_root(trail)->clues, clue);
 }
@@ -383,14 +383,14 @@ static void list_endings(Follower *follower) {
 }
 
 Follower *follower_new(const Tables *tables, const GArray *picks, Measure measure, Ledger *ledger,
-                       Traits *traits) {
+                       Features *features) {
     Follower *follower = g_new(Follower, 1);
     *follower = (Follower){
         .tables = tables,
         .picks = picks,
         .measure = measure,
         .ledger = ledger,
-        .traits = traits,
+        .features = features,
         .trails = g_new0(Trail *, picks->len),
         .charged = g_new0(bool, picks->len),
         .n_tracks = tables_n_threads(tables),

@@ -1,8 +1,8 @@
 /* Builds the picks' trails from each thread's events, and charges them to the ledger as memory fills. */
 #pragma once
 
+#include "daemon/tree/explain/features.h"
 #include "daemon/tree/explain/ledger.h"
-#include "daemon/tree/explain/traits.h"
 
 #define NO_PICK UINT64_MAX
 #define NO_SITE UINT32_MAX
@@ -33,7 +33,7 @@ typedef struct Happening {
 typedef struct Follower Follower;
 
 Follower *follower_new(const Tables *tables, const GArray *picks, Measure measure, Ledger *ledger,
-                       Traits *traits);
+                       Features *features);
 void follower_free(Follower *follower);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Follower, follower_free)
 

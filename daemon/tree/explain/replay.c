@@ -102,7 +102,7 @@ static void pass_on(Replay *replay, Lane *lane, Happening *happening) {
         return;
     }
     if (has_bytes(happening)) {
-        happening->value.size = MIN(happening->value.size, TRAITS_MAX_BYTES);
+        happening->value.size = MIN(happening->value.size, FEATURE_MAX_BYTES);
         happening->value.bytes = g_memdup2(happening->value.bytes, happening->value.size);
     }
     if (!lane->held)

@@ -180,14 +180,14 @@ void trail_charge(Trail *trail, Ledger *ledger, int64_t until_ns) {
         drop_steps_before(trail->legs->pdata[i], until_ns);
 }
 
-void trail_testify(const Trail *trail, Traits *traits) {
+void trail_testify(const Trail *trail, Features *features) {
     for (unsigned i = 0; i < trail->legs->len; i++) {
         const Leg *leg = trail->legs->pdata[i];
         if (!leg->awaited)
             continue;
-        traits_add_thread(traits, trail->index, leg->thread);
+        features_add_thread(features, trail->index, leg->thread);
         for (unsigned j = 0; j < leg->clues->len; j++)
-            traits_add(traits, trail->index, &g_array_index(leg->clues, Clue, j));
+            features_add(features, trail->index, &g_array_index(leg->clues, Clue, j));
     }
 }
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "daemon/tree/explain/features.h"
 #include "daemon/tree/explain/ledger.h"
-#include "daemon/tree/explain/traits.h"
 
 #define NOT_YET INT64_MAX
 
@@ -62,5 +62,5 @@ void trail_vote(const Trail *trail, Ledger *ledger);
 /* Charges the time up to `until_ns`, and drops its steps. */
 void trail_charge(Trail *trail, Ledger *ledger, int64_t until_ns);
 /* After the last charge. */
-void trail_testify(const Trail *trail, Traits *traits);
+void trail_testify(const Trail *trail, Features *features);
 size_t trail_n_steps(const Trail *trail);
