@@ -76,7 +76,7 @@ char *phrase_change(const ExplanationView *view, const Cause *cause) {
     ShortText slow_calls = format_calls(calls[GROUP_SLOW]), usual_calls = format_calls(calls[GROUP_TYPICAL]);
     if (cause->activity != ACTIVITY_SELF || cause->path->len == 1 || calls[GROUP_SLOW] == 0) {
         g_autofree char *more =
-            g_strdup_printf(", over %s calls instead of %s", slow_calls.text, usual_calls.text);
+            g_strdup_printf("; calls: %s instead of %s", slow_calls.text, usual_calls.text);
         return g_strdup_printf("%s instead of %s%s", time_of(view, ns[GROUP_SLOW]).text,
                                ns[GROUP_TYPICAL] > 0 ? time_of(view, ns[GROUP_TYPICAL]).text : "none",
                                cause->change == CHANGE_SLOWER_CALLS ? "" : more);
@@ -87,7 +87,7 @@ char *phrase_change(const ExplanationView *view, const Cause *cause) {
         return g_strdup_printf("runs %s in the slow ones, taking %s",
                                calls[GROUP_TYPICAL] > 0 ? "almost only" : "only", each.text);
     if (cause->change == CHANGE_ONLY_IN_SLOW)
-        return g_strdup_printf("runs %s in the slow ones: %s calls of %s",
+        return g_strdup_printf("runs %s in the slow ones: %s calls per instance, at %s each",
                                calls[GROUP_TYPICAL] > 0 ? "almost only" : "only", slow_calls.text, each.text);
     if (cause->change == CHANGE_MORE_CALLS)
         return g_strdup_printf("called more often: %s times instead of %s, at %s each", slow_calls.text,
@@ -96,8 +96,8 @@ char *phrase_change(const ExplanationView *view, const Cause *cause) {
     ShortText usual_each = time_of(view, ns[GROUP_TYPICAL] / calls[GROUP_TYPICAL]);
     if (cause->change == CHANGE_SLOWER_CALLS)
         return g_strdup_printf("each call slower: %s instead of %s", each.text, usual_each.text);
-    return g_strdup_printf("more calls, and slower: %s of %s instead of %s of %s", slow_calls.text, each.text,
-                           usual_calls.text, usual_each.text);
+    return g_strdup_printf("more calls, and slower: %s per instance instead of %s, at %s each instead of %s",
+                           slow_calls.text, usual_calls.text, each.text, usual_each.text);
 }
 
 static const char *name_or(const char *name, const char *fallback) {
@@ -134,7 +134,8 @@ char *phrase_thread(const ExplanationView *view, uint32_t id) {
     g_autofree char *process = phrase_process(view, thread->process);
     if (!*thread->name)
         return g_strdup_printf("thread %" G_GINT64_FORMAT " of %s", thread->tid, process);
-    return g_strdup_printf("thread %s (tid %" G_GINT64_FORMAT ") of %s", thread->name, thread->tid, process);
+    return g_strdup_printf("thread '%s' (tid %" G_GINT64_FORMAT ") of %s", thread->name, thread->tid,
+                           process);
 }
 
 char *phrase_value(const Value *value) {

@@ -87,10 +87,11 @@ static void print_traits(const ExplanationView *view) {
         if (one || trait->n_peak == 1)
             print_line(2, STYLE_PLAIN, "%s: in the slowest and in %.0f%% of typical ones", what, typical);
         else if (trait->n_peak)
-            print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slowest %s and %.0f%% of typical ones", what, slow,
-                       format_count(trait->n_peak).text, typical);
+            print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slowest %s and %.0f%% of typical ones", what,
+                       slow, format_count(trait->n_peak).text, typical);
         else
-            print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slow ones and %.0f%% of typical ones", what, slow, typical);
+            print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slow ones and %.0f%% of typical ones", what,
+                       slow, typical);
     }
 }
 

@@ -78,7 +78,7 @@ typedef struct Trait {
     Value value;            /* owns its bytes; for a thread or a process, the id */
     double typical_median;  /* of a range's argument */
     double rate[N_GROUPS];  /* the part of each group that has the trait */
-    uint32_t n_peak; /* if not 0, the slow rate is that of only so many of the slowest */
+    uint32_t n_peak;        /* if not 0, the slow rate is that of only so many of the slowest */
 } Trait;
 
 typedef struct WorstInstance {

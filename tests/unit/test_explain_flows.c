@@ -174,6 +174,26 @@ TEST(a_job_that_nobody_waits_for_is_not_blamed) {
     assert_first_cause(&answer, "request/sort", ACTIVITY_SELF, 5000);
 }
 
+static void launch(Workload *w) {
+    on(w, FRONT);
+    begin(w, "request");
+    flow(w, "out", id_of(w, 0));
+    int64_t sent = w->now;
+    work(w, "load", w->slow ? 5010 : 10);
+    end(w);
+
+    w->now = sent;
+    take_job(w, POOL, "kernel", 0, 4500);
+    pass(w, 10);
+    end(w);
+    pass(w, 1000);
+}
+
+TEST(a_job_that_typical_instances_do_not_even_see_begin_is_not_blamed) {
+    ASK(launch);
+    assert_first_cause(&answer, "request/load", ACTIVITY_SELF, 5000);
+}
+
 static void worker_loop(Workload *w) {
     on(w, POOL);
     if (w->index == 0)
@@ -273,7 +293,8 @@ static void random_event(Workload *w) {
     else if (choice < 10)
         flow(w, choice < 9 ? "in" : "out", id);
     else if (choice == 10)
-        script_add(w->script, "async-%s request %" PRId64 " %d", g_rand_boolean(w->random) ? "begin" : "end", w->now, id);
+        script_add(w->script, "async-%s request %" PRId64 " %d", g_rand_boolean(w->random) ? "begin" : "end",
+                   w->now, id);
     else if (choice == 11)
         script_add(w->script, "stream sched; state %" PRId64 " %s; stream client", w->now, states[id]);
     else if (choice == 12)
@@ -312,6 +333,7 @@ int main(void) {
         cmocka_unit_test(parallel_jobs_are_not_counted_twice),
         cmocka_unit_test(a_job_that_holds_up_the_next_is_the_cause_and_not_the_queue),
         cmocka_unit_test(a_job_that_nobody_waits_for_is_not_blamed),
+        cmocka_unit_test(a_job_that_typical_instances_do_not_even_see_begin_is_not_blamed),
         cmocka_unit_test(a_worker_that_takes_flows_in_one_long_span),
         cmocka_unit_test(an_async_span_follows_its_flow),
         cmocka_unit_test(an_async_span_without_flows_is_tied_to_where_it_ends),

@@ -91,7 +91,8 @@ static int64_t find_peak(const Selection *selection) {
 
 bool features_in_tier(const Features *features, uint32_t pick, Tier tier) {
     const Pick *instance = pick_at(features, pick);
-    return tier == TIER_PEAK ? pick_length(instance) >= features->peak_from_ns : tier == (Tier)pick_group(instance);
+    return tier == TIER_PEAK ? pick_length(instance) >= features->peak_from_ns
+                             : tier == (Tier)pick_group(instance);
 }
 
 Features *features_new(const Tables *tables, const Selection *selection) {
@@ -184,7 +185,7 @@ void features_add(Features *features, uint32_t pick, const Clue *clue) {
 
 static void add_id(Features *features, Feature *feature, uint32_t pick, uint32_t id) {
     features_add(features, pick,
-               &(Clue){ feature, level_of(features, feature, (Value){ VALUE_UINT, .natural = id }), NAN });
+                 &(Clue){ feature, level_of(features, feature, (Value){ VALUE_UINT, .natural = id }), NAN });
 }
 
 void features_add_thread(Features *features, uint32_t pick, uint32_t thread) {

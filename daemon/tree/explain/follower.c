@@ -67,7 +67,8 @@ static void add_step(Follower *follower, Leg *leg, int64_t ns, Activity activity
 static void add_clue(Follower *follower, Leg *leg, uint32_t site, const Value *value) {
     Clue clue;
     size_t limit = leg->stack->len > 1 ? MAX_CLUES : 2 * MAX_CLUES; /* the outermost's arguments come last */
-    if (leg->clues->len < limit && features_read(follower->features, innermost(leg)->name, site, value, &clue)) {
+    if (leg->clues->len < limit &&
+        features_read(follower->features, innermost(leg)->name, site, value, &clue)) {
         g_array_append_val(leg->clues, clue);
         follower->n_new_steps++;
     }
@@ -149,6 +150,12 @@ static void send_flow(Follower *follower, Leg *leg, uint64_t id, int64_t ns) {
     follower->n_new_steps += STEPS_PER_FLOW;
 }
 
+static void take_flow_out(Follower *follower, Leg *leg, const Happening *out) {
+    if (leg->trail->senders->len < MAX_LEGS)
+        g_ptr_array_add(leg->trail->senders, innermost(leg));
+    send_flow(follower, leg, out->number, out->ns);
+}
+
 /* If a leg above the sender still runs on this thread, the flow is the answer that it was waiting for. */
 static bool take_reply(const Handover *handover, uint32_t thread) {
     Leg *receiver = handover->sender;
@@ -158,6 +165,7 @@ static bool take_reply(const Handover *handover, uint32_t thread) {
         return false;
     for (Leg *leg = handover->sender; leg != receiver; leg = leg->parent)
         leg->replied_ns = handover->ns;
+    g_ptr_array_remove_fast(receiver->trail->senders, handover->origin);
     return true;
 }
 
@@ -264,7 +272,7 @@ static void follow(Follower *follower, Leg *leg, const Happening *happening) {
     else if (kind == HAPPENING_MARK || (kind == HAPPENING_ARG && !around))
         add_clue(follower, leg, happening->site, kind == HAPPENING_ARG ? &happening->value : NULL);
     else if (kind == HAPPENING_FLOW_OUT)
-        send_flow(follower, leg, happening->number, happening->ns);
+        take_flow_out(follower, leg, happening);
 }
 
 static bool is_complete(const Follower *follower, const Trail *trail) {
@@ -298,7 +306,7 @@ static void charge(Follower *follower, bool all) {
     size_t n_open = 0;
     for (unsigned i = 0; i < follower->picks->len; i++)
         if (follower->trails[i] && (all || is_complete(follower, follower->trails[i])))
-            trail_vote(follower->trails[i], follower->ledger);
+            trail_count_handovers(follower->trails[i], follower->ledger);
         else
             n_open += follower->trails[i] != NULL;
 
@@ -346,7 +354,7 @@ void follower_take_async_args(Follower *follower, uint32_t pick, const Arg *args
     Clue clue;
     for (uint32_t i = 0; trail && i < n_args; i++)
         if (features_read(follower->features, ledger_top(follower->ledger)->name, args[i].key, &args[i].value,
-                        &clue))
+                          &clue))
             g_array_append_val(trail_root(trail)->clues, clue);
 }
 

@@ -13,7 +13,7 @@ typedef struct Account {
     int64_t unposted_ns[N_ACTIVITIES];
     uint64_t unposted_calls;
     bool touched;
-    int votes;
+    Handovers handovers;
     uint32_t hop_thread;
 } Account;
 
@@ -107,12 +107,8 @@ void ledger_note_hop(Ledger *ledger, const Node *node, uint32_t thread, bool slo
         account->hop_thread = thread;
 }
 
-void ledger_vote(Ledger *ledger, const Node *node, bool in_time) {
-    account_of(ledger, node->id)->votes += in_time ? 1 : -1;
-}
-
-int ledger_votes(const Ledger *ledger, const Node *node) {
-    return account_of(ledger, node->id)->votes;
+Handovers *ledger_handovers(const Ledger *ledger, const Node *node) {
+    return &account_of(ledger, node->id)->handovers;
 }
 
 void ledger_charge(Ledger *ledger, uint32_t path, Activity activity, int64_t ns, bool is_call) {

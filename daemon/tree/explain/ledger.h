@@ -18,9 +18,14 @@ Node *ledger_child(Ledger *ledger, Node *parent, uint32_t name);
 /* A flow led to this path. */
 void ledger_note_hop(Ledger *ledger, const Node *node, uint32_t thread, bool slow);
 
-/* Counts whether work that was handed to this path was done in time. The result is the majority. */
-void ledger_vote(Ledger *ledger, const Node *node, bool in_time);
-int ledger_votes(const Ledger *ledger, const Node *node);
+/* How the hand-overs of typical instances went. */
+typedef struct Handovers {
+    uint64_t n_taken, n_taken_in_time; /* by this path */
+    uint64_t n_sent, n_sent_in_time;   /* from it */
+} Handovers;
+
+/* Valid until the next path is added. */
+Handovers *ledger_handovers(const Ledger *ledger, const Node *node);
 
 /* Charges add up until they are posted to a pick. */
 void ledger_charge(Ledger *ledger, uint32_t path, Activity activity, int64_t ns, bool is_call);

@@ -1,6 +1,8 @@
 #include "daemon/tree/explain/trail.h"
 
 #define MAX_PREDECESSORS 64 /* the parallel legs that are searched for one that held a queue up */
+/* A path that gets fewer than one of so many jobs done in time does not wait for them. */
+#define MOST_JOBS_SENT 5
 
 static void leg_free(void *pointer) {
     Leg *leg = pointer;
@@ -36,13 +38,15 @@ Leg *trail_add_leg(Trail *trail, Leg *parent, uint32_t thread) {
 
 Trail *trail_new(const Pick *pick, uint32_t index) {
     Trail *trail = g_new(Trail, 1);
-    *trail = (Trail){ pick, index, g_ptr_array_new_with_free_func(leg_free), pick->begin_ns };
+    *trail =
+        (Trail){ pick, index, g_ptr_array_new_with_free_func(leg_free), g_ptr_array_new(), pick->begin_ns };
     trail_add_leg(trail, NULL, pick->thread);
     return trail;
 }
 
 void trail_free(Trail *trail) {
     g_ptr_array_unref(trail->legs);
+    g_ptr_array_unref(trail->senders);
     g_free(trail);
 }
 
@@ -63,11 +67,19 @@ static bool was_in_time(const Leg *leg) {
     return done_at(leg) <= grace_after(leg->sent_ns, needed_ns);
 }
 
-void trail_vote(const Trail *trail, Ledger *ledger) {
-    for (unsigned i = 1; i < trail->legs->len && !trail->pick->slow; i++) {
+void trail_count_handovers(const Trail *trail, Ledger *ledger) {
+    if (trail->pick->slow)
+        return;
+    for (unsigned i = 0; i < trail->senders->len; i++)
+        ledger_handovers(ledger, trail->senders->pdata[i])->n_sent++;
+    for (unsigned i = 1; i < trail->legs->len; i++) {
         const Leg *leg = trail->legs->pdata[i];
-        if (leg->stack->len > 0)
-            ledger_vote(ledger, leg->stack->pdata[0], was_in_time(leg));
+        if (leg->stack->len == 0)
+            continue;
+        Handovers *taker = ledger_handovers(ledger, leg->stack->pdata[0]);
+        taker->n_taken++;
+        taker->n_taken_in_time += was_in_time(leg);
+        ledger_handovers(ledger, leg->origin)->n_sent_in_time += was_in_time(leg);
     }
 }
 
@@ -81,8 +93,14 @@ static bool is_awaited(const Leg *leg, const Ledger *ledger, int64_t until_ns) {
         return false;
     if (leg->replied_ns != NOT_YET || (pick->async && leg->thread == pick->end_thread))
         return true;
-    int votes = ledger_votes(ledger, leg->stack->pdata[0]);
-    return votes != 0 ? votes > 0 : until_ns < pick->end_ns || was_in_time(leg);
+
+    const Handovers *taker = ledger_handovers(ledger, leg->stack->pdata[0]);
+    const Handovers *sender = ledger_handovers(ledger, leg->origin);
+    if (sender->n_sent_in_time * MOST_JOBS_SENT < sender->n_sent)
+        return false;
+    if (taker->n_taken > 0)
+        return 2 * taker->n_taken_in_time >= taker->n_taken;
+    return until_ns < pick->end_ns || was_in_time(leg);
 }
 
 static int earliest_reach_first(const void *left, const void *right) {

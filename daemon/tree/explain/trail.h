@@ -43,6 +43,7 @@ struct Trail {
     const Pick *pick;
     uint32_t index;     /* of the pick */
     GPtrArray *legs;    /* parents first */
+    GPtrArray *senders; /* Node: the path of each flow that it sent, replies aside */
     int64_t charged_ns; /* all before this is in the ledger */
 };
 
@@ -58,7 +59,7 @@ static inline Leg *trail_root(const Trail *trail) {
 }
 
 /* Tells the ledger which hand-overs were done in time. For complete trails, before any of them is charged. */
-void trail_vote(const Trail *trail, Ledger *ledger);
+void trail_count_handovers(const Trail *trail, Ledger *ledger);
 /* Charges the time up to `until_ns`, and drops its steps. */
 void trail_charge(Trail *trail, Ledger *ledger, int64_t until_ns);
 /* After the last charge. */

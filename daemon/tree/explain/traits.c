@@ -75,7 +75,8 @@ static void keep_sharpest(GArray *found, unsigned limit) {
 static void find_values(const Inquiry *inquiry, GArray *found) {
     const GPtrArray *levels = inquiry->feature->levels;
     const uint32_t *n_picks = inquiry->features->n_picks;
-    Evidence evidence = { { n_picks[TIER_TYPICAL], n_picks[inquiry->tier] }, .exposure = exposure_of(inquiry) };
+    Evidence evidence = { { n_picks[TIER_TYPICAL], n_picks[inquiry->tier] },
+                          .exposure = exposure_of(inquiry) };
     for (unsigned i = 0; i < levels->len; i++) {
         const Level *level = levels->pdata[i];
         evidence.hits[GROUP_TYPICAL] = level->hits[TIER_TYPICAL];
@@ -173,7 +174,8 @@ static bool inquire(const Inquiry *inquiry, GArray *found) {
     bool measures = inquiry->feature->ranges && !counts_up(inquiry->features, inquiry->feature);
     for (TraitKind kind = TRAIT_AT_LEAST; measures && kind <= TRAIT_AT_MOST; kind++) {
         Trait range;
-        if (find_range(inquiry, kind, &range) && (own->len == 0 || sharpness(&range) > sharpness((Trait *)own->data)))
+        if (find_range(inquiry, kind, &range) &&
+            (own->len == 0 || sharpness(&range) > sharpness((Trait *)own->data)))
             g_array_append_val(g_array_set_size(own, 0), range);
     }
     for (unsigned i = 0; i < own->len; i++) {
