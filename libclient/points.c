@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "libclient/emit.h"
+#include "libclient/prune.h"
 
 #define CUT_MARK "…"
 
@@ -95,7 +96,8 @@ static inline void emit_arg(struct traced_site *key, enum ring_value_type type, 
     if (LIKELY(span_is_recorded(writer))) {
         uint32_t id = id_of(entry_of(writer, key));
         size_t kept = size < RING_MAX_VALUE_SIZE ? size : RING_MAX_VALUE_SIZE;
-        uint64_t *at = reserve_untimed(writer, 1 + words_for(kept));
+        uint64_t *held = UNLIKELY(writer->first_deferred) ? prune_hold(writer, 1 + words_for(kept)) : NULL;
+        uint64_t *at = held ?: reserve_untimed(writer, 1 + words_for(kept));
         if (LIKELY(at)) {
             *at++ = record_word(RECORD_ARG, id, kept << 3 | type);
             /* Keeps the compiler from choosing `rep movs` for a bounded size, which is slow to start. */
@@ -104,7 +106,8 @@ static inline void emit_arg(struct traced_site *key, enum ring_value_type type, 
             memcpy(at, data, kept);
             if (UNLIKELY(kept < size))
                 memcpy((char *)at + kept - (sizeof(CUT_MARK) - 1), CUT_MARK, sizeof(CUT_MARK) - 1);
-            writer_commit(writer, at + words_for(kept));
+            if (LIKELY(!held))
+                writer_commit(writer, at + words_for(kept));
         } else {
             ring_note_loss(writer, writer_now(writer));
         }

@@ -7,7 +7,7 @@
 
 #include "libclient/arena.h"
 #include "libclient/contact.h"
-#include "libclient/writer.h"
+#include "libclient/prune.h"
 
 #define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
 /* Room for the NOTE_NEXT_BLOCK, and for the writer's own link in the last word. */
@@ -76,6 +76,7 @@ void ring_unmap(Writer *writer) {
         munmap(writer->extents[i], ring_extent_size(i));
     writer->n_extents = 0;
     writer->ring = NULL;
+    writer->first_deferred = 0;
     writer->limit = NULL;
     writer->seen = writer->seen_fast = SEEN_NOTHING;
 }
@@ -217,6 +218,8 @@ static void write_sync(Writer *writer, uint64_t now) {
 }
 
 uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
+    if (writer->first_deferred)
+        prune_flush(writer);
     size_t n_before = writer->needs_sync ? 1 + sync_words(writer) : 2;
     if (writer->cursor + n_before + n_words > writer->block_end && !next_block(writer) &&
         !wait_for_block(writer))

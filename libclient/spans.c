@@ -1,5 +1,7 @@
 /* Begins and ends. The common case is a leaf function; everything else falls through to the general one. */
+#include "libclient/bindings.h"
 #include "libclient/emit.h"
+#include "libclient/prune.h"
 
 /* A scope whose begin was counted as lost, so that its end is too. Real scopes have an epoch above 2^32. */
 #define SCOPE_LOST 1
@@ -60,8 +62,10 @@ __attribute__((noinline)) static traced_scope begin(struct traced_site *site, ui
     if (UNLIKELY(writer->depth >= RING_MAX_DEPTH)) {
         thread_count_loss();
         push(writer, 0, 0);
-    } else if (writer->muted || filtered) {
+    } else if (writer->muted || filtered || writer->depth >= writer->max_depth) {
         push(writer, 0, 0);
+    } else if (UNLIKELY(writer->min_duration) && ns == NOW && !tick && prune_defers(writer)) {
+        push(writer, id_of(entry) ?: NAMELESS_FRAME, writer_now(writer));
     } else {
         write_begin(writer, id_of(entry), ns, tick);
     }
@@ -104,7 +108,8 @@ void emit_begin_at(struct traced_site *site, uint64_t ns) {
 }
 
 static void write_end(Writer *writer, uint64_t ns) {
-    bool recorded = span_is_recorded(writer);
+    bool discarded = UNLIKELY(writer->first_deferred) && ns == NOW && prune_discards(writer);
+    bool recorded = !discarded && span_is_recorded(writer);
     uint64_t now = recorded ? writer_now(writer) : 0;
     uint64_t *at = recorded ? reserve(writer, 3, now) : NULL;
     if (UNLIKELY(writer->depth > RING_MAX_DEPTH))
@@ -123,6 +128,12 @@ static void write_end(Writer *writer, uint64_t ns) {
 
 /* Closes the spans above `depth`, whose ends a longjmp or a missing TRACED_END skipped. */
 static void abandon_above(Writer *writer, uint32_t depth) {
+    while (writer->first_deferred > 0 && writer->depth > depth &&
+           (!span_is_recorded(writer) || prune_discards(writer)))
+        pop_to(writer, writer->depth - 1);
+    if (writer->depth == depth)
+        return;
+
     uint64_t now = writer_now(writer), n_recorded = 0;
     uint64_t *at = reserve(writer, 3, now);
     for (; writer->depth > depth; pop_to(writer, writer->depth - 1))
@@ -188,6 +199,16 @@ void traced_scope_end(traced_scope scope) {
     }
     if (scope)
         end(scope, NOW);
+}
+
+void traced_scope_abandon(traced_scope scope) {
+    Writer *writer = enter(&(Refusal){ REFUSAL_OFF });
+    if (!writer)
+        return;
+    uint64_t outside = scope - writer->scope_base - 1;
+    if (outside < writer->depth)
+        abandon_above(writer, outside);
+    writer_release(writer);
 }
 
 void traced_end(void) {

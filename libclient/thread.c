@@ -9,7 +9,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "libclient/bindings.h"
 #include "libclient/contact.h"
+#include "libclient/prune.h"
 
 #define N_UNCHECKED_EVENTS 16
 #define N_EVENTS_BETWEEN_RING_ATTEMPTS 4096
@@ -179,7 +181,7 @@ static Writer *writer_from_another_copy(uint32_t tid) {
 }
 
 static void forget_open_spans(Writer *writer) {
-    writer->depth = writer->low = 0;
+    writer->depth = writer->low = writer->first_deferred = 0;
     writer->hidden_from = UINT32_MAX;
     writer_request_sync(writer);
 }
@@ -264,8 +266,9 @@ static void catch_up(Writer *writer, uint64_t word) {
     if (!writer->prepared)
         contact_ring_bell();
 
+    bool prunes = prune_configure(writer);
     writer->seen = gate_has_owner((uint32_t)word) ? word : SEEN_NOTHING;
-    writer->seen_fast = writer->uses_counter && !writer->muted ? writer->seen : SEEN_NOTHING;
+    writer->seen_fast = writer->uses_counter && !writer->muted && !prunes ? writer->seen : SEEN_NOTHING;
 }
 
 static Writer *equipped_writer(Writer *writer) {
@@ -298,6 +301,21 @@ Writer *thread_enter(Refusal *ret_refusal) {
     writer_hold(writer);
     catch_up(writer, word);
     return writer;
+}
+
+void traced_event_dropped(void) {
+    if (home && LOAD(home->control.gate) & GATE_ON)
+        thread_count_loss();
+}
+
+/* The event may have been written without changing the depth, or the other way round. A SYNC settles it. */
+void traced_thread_recover(void) {
+    Writer *writer = this_thread.writer;
+    if (!writer || !writer->busy)
+        return;
+    writer->low = writer->depth < writer->low ? writer->depth : writer->low;
+    writer_request_sync(writer);
+    writer_release(writer);
 }
 
 void thread_count_loss(void) {

@@ -10,6 +10,8 @@
 /* No control word equals this, not even the zero that a forked child sees. */
 #define SEEN_NOTHING UINT64_MAX
 
+typedef struct Held Held;
+
 typedef struct Block {
     uint16_t extent, index;
 } Block;
@@ -40,6 +42,12 @@ struct Writer {
     uint32_t n_extents;
     char *extents[RING_MAX_EXTENTS];
     uint32_t units[RING_MAX_EXTENTS];
+
+    /* See prune.h. */
+    uint32_t max_depth;
+    uint32_t first_deferred; /* the depth of the outermost deferred span, from 1; 0 if there is none */
+    uint64_t min_duration;   /* by the writer's clock */
+    Held *held;
 } __attribute__((aligned(64)));
 
 static inline uint64_t writer_now(const Writer *writer) {

@@ -1,0 +1,22 @@
+/* What the project's own hooks need beyond traced.h. They link the library's objects directly. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "libclient/traced.h"
+
+/* False while there is certainly nothing to record. */
+static inline bool traced_gate_is_open(void) {
+    return TRACED_GATE_();
+}
+
+#pragma GCC visibility push(hidden)
+
+/* Closes a scope, and all inside it, as ended at an unknown time. */
+void traced_scope_abandon(traced_scope scope);
+/* Counts as lost an event that the caller could not pass on. */
+void traced_event_dropped(void);
+/* Lets the thread record again after a signal handler jumped out of an event that it had interrupted. */
+void traced_thread_recover(void);
+
+#pragma GCC visibility pop

@@ -1,0 +1,24 @@
+/*
+ * Leaves out spans that are too deep or too short, as TRACED_DEPTH and TRACED_MIN_DURATION_NS ask. Under a
+ * minimum, a span is deferred: it has a frame, but its begin and arguments reach the ring only when it turns
+ * out long enough, or when something inside it is written.
+ */
+#pragma once
+
+#include "libclient/writer.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Reads the limits into the writer. Returns whether there are any, which rules out the shortest paths. */
+bool prune_configure(Writer *writer);
+
+/* Whether the span about to be pushed is deferred. */
+bool prune_defers(Writer *writer);
+/* Whether the innermost span, which is about to be popped, was deferred and is too short to keep. */
+bool prune_discards(Writer *writer);
+/* Room for an argument of the innermost deferred span, or NULL if the span has to be written now. */
+uint64_t *prune_hold(Writer *writer, size_t n_words);
+/* Writes the deferred spans. ring_reserve() does this before any other record. */
+void prune_flush(Writer *writer);
+
+#pragma GCC visibility pop
