@@ -24,6 +24,7 @@ zstd = dependency('libzstd')
 zlib = dependency('zlib')
 yajl = dependency('yajl')
 libdw = dependency('libdw')
+libiberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
 libsystemd = dependency('libsystemd')
 
 subdir('proto')

@@ -1,0 +1,43 @@
+/*
+ * A thread's open functions. A longjmp, and with clang an exception, leaves functions without calling their
+ * exit hooks. Such frames are told from live ones by where they lie on the stack, so nothing that unwinds has
+ * to be wrapped. An inlined function has hooks too, but shares the machine frame of the one around it.
+ */
+#pragma once
+
+#include "libclient/preload/functions/objects.h"
+
+typedef struct Frame {
+    uintptr_t function;
+    uintptr_t call_site;   /* the return address of the machine frame */
+    uintptr_t hook_return; /* where the hook was called */
+    const uintptr_t *sp;   /* the stack pointer there */
+    traced_scope scope;
+} Frame;
+
+typedef struct Frames {
+    Frame *open;
+    size_t depth, capacity;
+} Frames;
+
+bool frames_grow(Frames *frames);
+void frames_release(Frames *frames);
+/* How many of the open frames are still running, now that `entering` starts. */
+size_t frames_count_live(const Frames *frames, const Frame *entering, Function *function);
+/* The open frame that an exit hook belongs to, or NULL if its entry was not recorded. */
+const Frame *frames_find_leaving(const Frames *frames, const Frame *leaving);
+/* Whether the thread is in a signal handler on an alternate stack that does not hold `sp`. */
+bool lies_outside_signal_stack(const void *sp);
+
+/* Leaves out the signature that pointer authentication adds to a saved return address. */
+static inline bool is_return_address(uintptr_t word, uintptr_t call_site) {
+    return (word ^ call_site) << 16 == 0;
+}
+
+/* The usual case: the return address lies where it did last time, below the innermost open frame. */
+__attribute__((no_sanitize("address"))) static inline bool
+frame_is_plain_call(const Frame *caller, const Frame *entering, const Function *function) {
+    const uintptr_t *slot = entering->sp + LOAD(function->return_slot);
+    return entering->hook_return - entering->function == LOAD(function->prologue) && slot < caller->sp &&
+           is_return_address(*slot, entering->call_site);
+}

@@ -1,0 +1,76 @@
+#include "libclient/preload/functions/helper.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define HELPER_NAME "function-names"
+#define STACK_SIZE ((size_t)32 << 10)
+
+typedef struct Job {
+    int input, output;
+    const char *path;
+} Job;
+
+static char helper_path[PATH_MAX + sizeof(HELPER_NAME)];
+static _Alignas(16) char waiter_stack[STACK_SIZE], helper_stack[STACK_SIZE];
+
+void helper_locate(void) {
+    struct dl_find_object self;
+    if (!helper_path[0] && _dl_find_object(helper_path, &self) == 0 &&
+        realpath(self.dlfo_link_map->l_name, helper_path))
+        memcpy(strrchr(helper_path, '/') + 1, HELPER_NAME, sizeof(HELPER_NAME));
+}
+
+/* With no environment the helper is not traced itself, and asks no debuginfod server. */
+static int become_helper(void *data) {
+    const Job *job = data;
+    int input = fcntl(job->input, F_DUPFD, 3), output = fcntl(job->output, F_DUPFD, 3);
+    if (dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0) {
+        close_range(STDERR_FILENO, UINT_MAX, 0);
+        execve(helper_path, (char *[]){ helper_path, (char *)job->path, NULL }, (char *[]){ NULL });
+    }
+    return 127;
+}
+
+static void run_child(int (*body)(void *), char stack[static STACK_SIZE], Job *job) {
+    pid_t pid = clone(body, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, job);
+    while (pid > 0 && waitpid(pid, NULL, __WALL) < 0 && errno == EINTR) {
+    }
+}
+
+/* A child made with no exit signal gets SIGCHLD back when it calls exec, so one that never does stands
+ * between. */
+static int wait_for_helper(void *job) {
+    run_child(become_helper, helper_stack, job);
+    return 0;
+}
+
+static const FunctionTable *map_table(int fd) {
+    FunctionTable header;
+    if (pread(fd, &header, sizeof(header), 0) != sizeof(header) || header.magic != FUNCTION_TABLE_MAGIC ||
+        header.size != (uint64_t)lseek(fd, 0, SEEK_END))
+        return NULL;
+    const FunctionTable *table = mmap(NULL, header.size, PROT_READ, MAP_PRIVATE, fd, 0);
+    return table == MAP_FAILED ? NULL : table;
+}
+
+const FunctionTable *helper_read_table(int file, const char *path) {
+    helper_locate();
+    Job job = { file, memfd_create("traced-functions", MFD_CLOEXEC), path };
+    if (job.output < 0)
+        return NULL;
+    run_child(wait_for_helper, waiter_stack, &job);
+    const FunctionTable *table = map_table(job.output);
+    close(job.output);
+    return table;
+}

@@ -1,0 +1,149 @@
+/* The two calls that -finstrument-functions puts in every function. Preloaded, they replace libc's empty
+ * ones. */
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "libclient/bindings.h"
+#include "libclient/preload/functions/frames.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* Describes the hook's caller, so it must be expanded in the hook itself. */
+#define CALLER(function, call_site)                                                                          \
+    ((Frame){ (uintptr_t)(function), (uintptr_t)(call_site), (uintptr_t)__builtin_return_address(0),         \
+              __builtin_dwarf_cfa() })
+
+typedef struct Thread {
+    Frames frames;
+    const uintptr_t *busy_at; /* the caller's stack pointer, while a hook runs */
+} Thread;
+
+EXPORT void __cyg_profile_func_enter(void *address, void *call_site);
+EXPORT void __cyg_profile_func_exit(void *address, void *call_site);
+
+static THREAD_LOCAL Thread thread;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+/* The fences keep the compiler from moving work past the mark that a signal handler tests. */
+static inline void set_busy(const uintptr_t *sp) {
+    atomic_signal_fence(memory_order_seq_cst);
+    thread.busy_at = sp;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/*
+ * Under a running hook, the caller is a signal handler or the program's own version of a libc function. Above
+ * it, a handler has left the hook by siglongjmp.
+ */
+__attribute__((cold)) static bool interrupts_hook(const uintptr_t *sp) {
+    if (sp < thread.busy_at || lies_outside_signal_stack(thread.busy_at)) {
+        traced_event_dropped();
+        return true;
+    }
+    traced_thread_recover();
+    return false;
+}
+
+static bool make_room(Frames *frames) {
+    if (!frames->open && has_exit_key)
+        pthread_setspecific(exit_key, frames);
+    return frames_grow(frames);
+}
+
+static inline void begin(Frames *frames, Frame *entering, Function *function) {
+    entering->scope = traced_site_begin(&function->site);
+    if (LIKELY(entering->scope)) {
+        frames->open[frames->depth] = *entering;
+        atomic_signal_fence(memory_order_seq_cst);
+        frames->depth++;
+    }
+}
+
+__attribute__((noinline)) static void enter_slowly(Frame entering, Function *function) {
+    if (thread.busy_at && interrupts_hook(entering.sp))
+        return;
+    set_busy(entering.sp);
+    Frames *frames = &thread.frames;
+    Nameless spare;
+    if (!function && traced_enabled())
+        function = function_find(entering.function, &spare);
+
+    if (function) {
+        size_t n_live = frames_count_live(frames, &entering, function);
+        if (n_live < frames->depth)
+            traced_scope_abandon(frames->open[n_live].scope);
+        frames->depth = n_live;
+        if (frames->depth < frames->capacity || make_room(frames))
+            begin(frames, &entering, function);
+    }
+    set_busy(NULL);
+}
+
+void __cyg_profile_func_enter(void *address, void *call_site) {
+    if (!traced_gate_is_open())
+        return;
+    Frame entering = CALLER(address, call_site);
+    Function *function = function_if_cached(entering.function);
+    Frames *frames = &thread.frames;
+    if (LIKELY(function && !thread.busy_at)) {
+        set_busy(entering.sp);
+        bool is_plain = frames->depth > 0 && frames->depth < frames->capacity &&
+                        frame_is_plain_call(&frames->open[frames->depth - 1], &entering, function);
+        if (LIKELY(is_plain))
+            begin(frames, &entering, function);
+        set_busy(NULL);
+        if (LIKELY(is_plain))
+            return;
+    }
+    enter_slowly(CALLER(address, call_site), function);
+}
+
+void __cyg_profile_func_exit(void *address, void *call_site) {
+    Frames *frames = &thread.frames;
+    const uintptr_t *sp = __builtin_dwarf_cfa();
+    if ((UNLIKELY(thread.busy_at) && interrupts_hook(sp)) || frames->depth == 0)
+        return;
+    set_busy(sp);
+    const Frame *frame = &frames->open[frames->depth - 1];
+    if (frame->function != (uintptr_t)address || frame->sp != sp || __builtin_return_address(0) == call_site)
+        frame = frames_find_leaving(frames, &CALLER(address, call_site));
+    if (LIKELY(frame)) {
+        frames->depth = frame - frames->open;
+        traced_scope_end(frame->scope);
+    }
+    set_busy(NULL);
+}
+
+typedef int Dlclose(void *handle);
+
+static Dlclose *next_dlclose(void) {
+    static _Atomic(Dlclose *) next;
+    if (!next)
+        next = (Dlclose *)dlsym(RTLD_NEXT, "dlclose");
+    return next;
+}
+
+/* Unlike dlopen and dlsym, dlclose does not depend on who calls it, so it is safe to wrap. */
+EXPORT int dlclose(void *handle) {
+    objects_begin_unload();
+    int result = next_dlclose()(handle);
+    objects_end_unload();
+    return result;
+}
+
+static void on_thread_exit(void *frames) {
+    set_busy(__builtin_dwarf_cfa());
+    frames_release(frames);
+    set_busy(NULL);
+}
+
+__attribute__((constructor)) static void on_load(void) {
+    int saved_errno = errno;
+    set_busy(__builtin_dwarf_cfa());
+    has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+    next_dlclose();
+    objects_prepare();
+    set_busy(NULL);
+    errno = saved_errno;
+}

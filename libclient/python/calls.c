@@ -1,0 +1,182 @@
+#include "libclient/python/calls.h"
+
+#include <semaphore.h>
+
+#include "libclient/python/values.h"
+
+#define WATCH_PERIOD_NS 100000000
+
+typedef struct Watcher {
+    pthread_t thread;
+    sem_t stop;
+} Watcher;
+
+static bool is_wanted;
+static _Atomic bool is_hooked;
+static Watcher *watcher;
+
+/* A pause keeps the hook, so that a resume misses nothing. */
+static bool has_session(void) {
+    return traced_enabled() || __atomic_load_n(traced_gate, __ATOMIC_RELAXED) & GATE_ON;
+}
+
+static bool sleep_unless_stopped(sem_t *stop) {
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    until.tv_nsec += WATCH_PERIOD_NS;
+    until.tv_sec += until.tv_nsec / 1000000000;
+    until.tv_nsec %= 1000000000;
+    return sem_clockwait(stop, CLOCK_MONOTONIC, &until) != 0;
+}
+
+static void *watch(void *stop) {
+    pthread_setname_np(pthread_self(), "traced-watch");
+    while (sleep_unless_stopped(stop)) {
+        if (is_hooked || !has_session())
+            continue;
+        PyGILState_STATE state = PyGILState_Ensure();
+        calls_follow_session();
+        PyGILState_Release(state);
+    }
+    return NULL;
+}
+
+static void start_watcher(void) {
+    Watcher *started = malloc(sizeof(*started));
+    if (!started)
+        return;
+    sem_init(&started->stop, 0, 0);
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &saved);
+    if (pthread_create(&started->thread, NULL, watch, &started->stop) == 0)
+        watcher = started;
+    else
+        free(started);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+/* It may be waiting for the GIL, and meanwhile counts as running, so that no other is started. */
+static void stop_watcher(void) {
+    static bool is_stopping;
+    if (!watcher || is_stopping)
+        return;
+    is_stopping = true;
+    sem_post(&watcher->stop);
+    PyThreadState *thread = PyEval_SaveThread();
+    pthread_join(watcher->thread, NULL);
+    PyEval_RestoreThread(thread);
+    free(watcher);
+    watcher = NULL;
+    is_stopping = false;
+}
+
+static PyObject *on_collection(PyObject *Py_UNUSED(self), PyObject *arguments) {
+    static struct traced_site sites[] = {
+        { .category = "python.gc", .name = "gc (generation 0)" },
+        { .category = "python.gc", .name = "gc (generation 1)" },
+        { .category = "python.gc", .name = "gc (generation 2)" },
+    };
+    const char *phase;
+    PyObject *facts;
+    if (!PyArg_ParseTuple(arguments, "sO!", &phase, &PyDict_Type, &facts))
+        return NULL;
+    PyObject *generation = PyDict_GetItemString(facts, "generation");
+    PyObject *collected = PyDict_GetItemString(facts, "collected");
+    if (!is_hooked || !generation || !collected)
+        Py_RETURN_NONE;
+
+    if (strcmp(phase, "start") == 0) {
+        call_begin(sites, &sites[PyLong_AsSize_t(generation) % Py_ARRAY_LENGTH(sites)]);
+    } else if (stack_holds(sites)) {
+        traced_arg_int("collected", PyLong_AsLongLong(collected));
+        stack_pop(sites);
+    }
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
+static bool follow_session(void) {
+    bool needs_hook = is_wanted && has_session();
+    if (needs_hook && !is_hooked) {
+        if (!hook_install())
+            return is_wanted = false;
+        is_hooked = true;
+    } else if (!needs_hook && is_hooked) {
+        is_hooked = false;
+        hook_remove();
+        stack_end_calls();
+    }
+    if (is_wanted && !is_hooked && !watcher)
+        start_watcher();
+    return true;
+}
+
+void calls_follow_session(void) {
+    if (!follow_session())
+        PyErr_Clear();
+}
+
+/* The process forks with only the program's own threads, as it would without us. */
+static PyObject *before_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(none)) {
+    stop_watcher();
+    Py_RETURN_NONE;
+}
+
+static PyObject *after_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(none)) {
+    if (!is_hooked)
+        calls_follow_session();
+    Py_RETURN_NONE;
+}
+
+static PyObject *at_exit(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(none)) {
+    return calls_trace(false) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Its module name keeps a callback out of the trace. */
+static PyObject *new_callback(PyMethodDef *definition) {
+    OWNED PyObject *module_name = PyUnicode_FromString("traced._native");
+    return module_name ? PyCFunction_NewEx(definition, NULL, module_name) : NULL;
+}
+
+static PyObject *import_from(const char *module_name, const char *name) {
+    OWNED PyObject *module = PyImport_ImportModule(module_name);
+    return module ? PyObject_GetAttrString(module, name) : NULL;
+}
+
+static bool watch_forks(void) {
+    static PyMethodDef before = { "before_fork", before_fork, METH_NOARGS };
+    static PyMethodDef after = { "after_fork", after_fork, METH_NOARGS };
+    OWNED PyObject *function = import_from("posix", "register_at_fork");
+    OWNED PyObject *keywords =
+        !function ? NULL
+                  : Py_BuildValue("{sNsNsN}", "before", new_callback(&before), "after_in_parent",
+                                  new_callback(&after), "after_in_child", new_callback(&after));
+    OWNED PyObject *result = keywords ? PyObject_VectorcallDict(function, NULL, 0, keywords) : NULL;
+    return result;
+}
+
+static bool watch_exit(void) {
+    static PyMethodDef definition = { "at_exit", at_exit, METH_NOARGS };
+    OWNED PyObject *function = import_from("atexit", "register");
+    OWNED PyObject *result =
+        function ? PyObject_CallFunction(function, "N", new_callback(&definition)) : NULL;
+    return result;
+}
+
+static bool watch_collections(void) {
+    static PyMethodDef definition = { "on_collection", on_collection, METH_VARARGS };
+    OWNED PyObject *callbacks = import_from("gc", "callbacks");
+    OWNED PyObject *callback = callbacks ? new_callback(&definition) : NULL;
+    return callback && PyList_Append(callbacks, callback) == 0;
+}
+
+bool calls_trace(bool on) {
+    static bool is_prepared;
+    if (on && !is_prepared &&
+        !(is_prepared = sites_init() && watch_forks() && watch_exit() && watch_collections()))
+        return false;
+    is_wanted = on;
+    if (!on)
+        stop_watcher();
+    return follow_session();
+}

@@ -1,0 +1,86 @@
+/* From 3.12 on, sys.monitoring reports the calls of all threads, and leaves other profilers undisturbed. */
+#include "libclient/python/calls.h"
+#include "libclient/python/values.h"
+
+/* The two that no kind of tool has by convention. */
+#define FIRST_TOOL_ID 3
+#define LAST_TOOL_ID 4
+
+/* Every event passes the code object and an offset first; those of calls pass the callable next. */
+#define CALLBACK(name)                                                                                       \
+    static PyObject *name(PyObject *Py_UNUSED(self), PyObject *const *arguments, Py_ssize_t n_arguments)
+
+static PyObject *monitoring;
+static int tool_id = -1;
+static long all_events;
+
+CALLBACK(on_start) {
+    if (n_arguments > 0 && PyCode_Check(arguments[0]))
+        call_begin(arguments[0], site_of_code((PyCodeObject *)arguments[0]));
+    Py_RETURN_NONE;
+}
+
+CALLBACK(on_return) {
+    if (n_arguments > 0)
+        stack_pop(arguments[0]);
+    Py_RETURN_NONE;
+}
+
+CALLBACK(on_call) {
+    if (n_arguments > 2 && is_builtin(arguments[2]))
+        call_begin(arguments[2], site_of_builtin(arguments[2]));
+    Py_RETURN_NONE;
+}
+
+CALLBACK(on_c_return) {
+    if (n_arguments > 2 && is_builtin(arguments[2]))
+        stack_pop(arguments[2]);
+    Py_RETURN_NONE;
+}
+
+#define EVENT(name, callback)                                                                                \
+    { name, _PyCFunction_CAST(callback), METH_FASTCALL }
+
+static PyMethodDef events[] = {
+    EVENT("PY_START", on_start),   EVENT("PY_RESUME", on_start),   EVENT("PY_THROW", on_start),
+    EVENT("PY_RETURN", on_return), EVENT("PY_YIELD", on_return),   EVENT("PY_UNWIND", on_return),
+    EVENT("CALL", on_call),        EVENT("C_RETURN", on_c_return), EVENT("C_RAISE", on_c_return),
+};
+
+static bool claim_tool_id(void) {
+    for (int id = LAST_TOOL_ID; tool_id < 0 && id >= FIRST_TOOL_ID; id--) {
+        PyErr_Clear();
+        OWNED PyObject *result = PyObject_CallMethod(monitoring, "use_tool_id", "is", id, "traced");
+        tool_id = result ? id : -1;
+    }
+    return tool_id >= 0;
+}
+
+static bool register_callbacks(void) {
+    OWNED PyObject *bits = PyObject_GetAttrString(monitoring, "events");
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(events); i++) {
+        OWNED PyObject *bit = bits ? PyObject_GetAttrString(bits, events[i].ml_name) : NULL;
+        OWNED PyObject *previous = !bit ? NULL
+                                        : PyObject_CallMethod(monitoring, "register_callback", "iON", tool_id,
+                                                              bit, PyCFunction_New(&events[i], NULL));
+        if (!previous)
+            return false;
+        all_events |= PyLong_AsLong(bit);
+    }
+    return true;
+}
+
+static bool set_events(long wanted) {
+    OWNED PyObject *result = PyObject_CallMethod(monitoring, "set_events", "il", tool_id, wanted);
+    return result;
+}
+
+bool hook_install(void) {
+    monitoring = monitoring ?: Py_XNewRef(PySys_GetObject("monitoring"));
+    return claim_tool_id() && register_callbacks() && set_events(all_events);
+}
+
+void hook_remove(void) {
+    if (!set_events(0))
+        PyErr_Clear();
+}

@@ -1,0 +1,71 @@
+#include "libclient/python/stack.h"
+
+#include <stdlib.h>
+
+#define FIRST_CAPACITY 64
+
+THREAD_LOCAL Stack stack;
+uint64_t stack_generation = GENERATION_MANUAL + 1;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+static void close_leftover_calls(void (*close_span)(traced_scope)) {
+    stack.settled_generation = stack_generation;
+    for (; stack.depth > 0; stack.depth--) {
+        const OpenSpan *top = &stack.spans[stack.depth - 1];
+        if (top->generation == GENERATION_MANUAL || top->generation == stack_generation)
+            break;
+        close_span(top->scope);
+    }
+}
+
+bool stack_prepare_slowly(void) {
+    close_leftover_calls(traced_scope_abandon);
+    if (stack.depth < stack.capacity)
+        return true;
+
+    size_t capacity = stack.capacity ? 2 * stack.capacity : FIRST_CAPACITY;
+    OpenSpan *spans = reallocarray(stack.spans, capacity, sizeof(*spans));
+    if (!spans)
+        return false;
+    stack.spans = spans;
+    stack.capacity = capacity;
+    if (has_exit_key)
+        pthread_setspecific(exit_key, spans);
+    return true;
+}
+
+/* The depth of the innermost span with the key, from 1; or 0. */
+static size_t depth_of(const void *key) {
+    size_t depth = stack.depth;
+    while (depth > 0 && stack.spans[depth - 1].key != key)
+        depth--;
+    return depth;
+}
+
+bool stack_holds(const void *key) {
+    return depth_of(key) > 0;
+}
+
+void stack_pop_slowly(const void *key) {
+    size_t depth = depth_of(key);
+    if (depth > 0) {
+        stack.depth = depth - 1;
+        traced_scope_end(stack.spans[stack.depth].scope);
+    }
+    close_leftover_calls(traced_scope_abandon);
+}
+
+void stack_end_calls(void) {
+    stack_generation++;
+    close_leftover_calls(traced_scope_end);
+}
+
+static void on_thread_exit(void *spans) {
+    free(spans);
+    stack = (Stack){ 0 };
+}
+
+__attribute__((constructor)) static void watch_thread_exits(void) {
+    has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
+}

@@ -1,0 +1,18 @@
+/* From Python's objects to the library's texts and arguments. */
+#pragma once
+
+#include <Python.h>
+
+/* For `OWNED PyObject *object = ...`: drops the reference at the end of the block. */
+#define OWNED __attribute__((cleanup(drop_reference)))
+
+static inline void drop_reference(PyObject **object) {
+    Py_XDECREF(*object);
+}
+
+/* A str as UTF-8 bytes, with escapes for lone surrogates. NULL passes through. */
+PyObject *encode_text(PyObject *text);
+/* Adds an argument to the innermost span. It never raises. */
+void record_argument(PyObject *key, PyObject *value);
+/* Calls a function of traced._support with call tracing suspended. Takes over the tuple of arguments. */
+PyObject *call_support(const char *name, PyObject *arguments);
