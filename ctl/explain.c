@@ -48,12 +48,13 @@ static int run(int argc, char **argv, GError **error) {
         return EXIT_USAGE;
     }
 
-    g_autoptr(Source) source = source_open_all(operands, error);
+    g_auto(GStrv) sources = source_choose(operands, question.query.units, error);
+    g_autoptr(Source) source = sources ? source_open_all(sources, error) : NULL;
     g_autoptr(Explanation) explanation = source ? explain(source, &question, error) : NULL;
     if (!explanation)
         return EXIT_FAILURE;
     view.capture = source;
-    view.sources = operands;
+    view.sources = sources;
     view.explanation = explanation;
     (json ? print_explanation_json : print_explanation)(&view);
     return EXIT_SUCCESS;

@@ -160,7 +160,7 @@ static void add_typical(Selection *selection, const Population *population, doub
         first++;
     /* A span that is looked into costs several that are passed by. */
     uint64_t spans_each = MAX(population->n_spans / population->count, 1);
-    uint64_t n_affordable = MAX(population->count / 16, CHEAP_SPANS / spans_each);
+    uint64_t n_affordable = MAX(population->count / 32, CHEAP_SPANS / spans_each);
     add_spread(selection, sample, first, end, CLAMP(n_affordable, MIN_TYPICAL, MAX_TYPICAL), false, 1);
 }
 
