@@ -171,6 +171,14 @@ CaptureSummary capture_summary(const Capture *capture) {
     return summary;
 }
 
+static Chunk *make_chunk(const ChunkInfo *info, const uint8_t *data, size_t size) {
+    Chunk *chunk = g_malloc(sizeof(Chunk) + size);
+    chunk->info = *info;
+    chunk->size = size;
+    memcpy(chunk->data, data, size);
+    return chunk;
+}
+
 Chunk *capture_read_chunk(Capture *capture, size_t position) {
     ChunkEntry *entry = &g_array_index(capture->index.chunks, ChunkEntry, position);
     Frame frame;
@@ -180,10 +188,15 @@ Chunk *capture_read_chunk(Capture *capture, size_t position) {
                      capture->label, entry->offset, format_count(entry->info.n_events).text);
         return NULL;
     }
+    return make_chunk(&entry->info, frame.body, frame.body_size);
+}
 
-    Chunk *chunk = g_malloc(sizeof(Chunk) + frame.body_size);
-    chunk->info = entry->info;
-    chunk->size = frame.body_size;
-    memcpy(chunk->data, frame.body, frame.body_size);
+Chunk *capture_chunk_digest(const Capture *capture, size_t position) {
+    const ChunkEntry *entry = &g_array_index(capture->index.chunks, ChunkEntry, position);
+    if (!entry->has_digest)
+        return NULL;
+    Chunk *chunk =
+        make_chunk(&entry->info, capture->index.digests->data + entry->digest_offset, entry->digest_size);
+    chunk->info.depth = 0;
     return chunk;
 }

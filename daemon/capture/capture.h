@@ -35,6 +35,9 @@ const GPtrArray *capture_warnings(const Capture *capture);
 typedef struct ChunkEntry {
     ChunkInfo info;
     uint64_t offset;
+    uint32_t digest_offset;
+    uint16_t digest_size;
+    bool has_digest;
     bool damaged; /* found to be so when it was read */
 } ChunkEntry;
 
@@ -42,6 +45,8 @@ typedef struct ChunkEntry {
 const GArray *capture_chunks(const Capture *capture);
 /* Returns NULL for a damaged chunk, which is flagged and added to the warnings. */
 Chunk *capture_read_chunk(Capture *capture, size_t position);
+/* From the index, as a chunk with no open spans (see digest.h), or NULL. The caller frees it. */
+Chunk *capture_chunk_digest(const Capture *capture, size_t position);
 /* Adds a warning, unless it is a repeat or there are already many. */
 void capture_warn(Capture *capture, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

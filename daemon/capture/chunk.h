@@ -57,6 +57,11 @@ typedef struct Value {
     };
 } Value;
 
+/* Whether a counter can take it. */
+static inline bool value_is_amount(const Value *value) {
+    return value->type == VALUE_INT || value->type == VALUE_DOUBLE;
+}
+
 typedef enum ThreadState {
     THREAD_RUNNING,
     THREAD_PREEMPTED,
@@ -87,6 +92,10 @@ typedef enum EventKind {
     EVENT_BEGIN = 64, /* site, ns */
     EVENT_END,        /* ns. With no span open, it ends one whose begin and name are unknown */
 } EventKind;
+
+/* As bits of ChunkInfo.kinds. */
+#define COUNTER_KINDS (1U << EVENT_COUNTER_SET | 1U << EVENT_COUNTER_ADD)
+#define ASYNC_KINDS (1U << EVENT_ASYNC_BEGIN | 1U << EVENT_ASYNC_END)
 
 typedef struct Event {
     EventKind kind;

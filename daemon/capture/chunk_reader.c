@@ -26,18 +26,40 @@ static int64_t displace(int64_t ns, uint64_t distance) {
 }
 
 bool chunk_reader_init(ChunkReader *reader, const Chunk *chunk, uint32_t n_sites, OpenSpan *open) {
-    *reader =
-        (ChunkReader){ chunk->data, chunk->data + chunk->size, time_clamp(chunk->info.base_ns), n_sites };
-    if (chunk->info.depth > CHUNK_MAX_DEPTH)
+    return chunk_reader_init_parts(reader, &chunk->info, chunk->data, chunk->size, n_sites, open);
+}
+
+bool chunk_reader_init_parts(ChunkReader *reader, const ChunkInfo *info, const uint8_t *data, size_t size,
+                             uint32_t n_sites, OpenSpan *open) {
+    *reader = (ChunkReader){ data, data + size, time_clamp(info->base_ns), n_sites };
+    if (info->depth > CHUNK_MAX_DEPTH)
         give_up(reader);
 
-    for (uint32_t i = 0; i < MIN(chunk->info.depth, CHUNK_MAX_FRAMES); i++) {
+    for (uint32_t i = 0; i < MIN(info->depth, CHUNK_MAX_FRAMES); i++) {
         uint64_t tag = read_number(reader), age = zigzag_decode(read_number(reader));
         if (open)
             open[i] =
                 (OpenSpan){ displace(reader->cursor_ns, -age), chunk_reader_site(reader, tag >> 1), tag & 1 };
     }
     return !reader->malformed;
+}
+
+void chunk_reader_skip_scopes(ChunkReader *reader) {
+    if (!chunk_reader_has_plain_run(reader))
+        return;
+
+    const uint8_t *at = reader->at, *last = reader->end - PLAIN_EVENT_MAX_SIZE;
+    int64_t ns = reader->cursor_ns;
+    uint32_t tag, delta;
+    for (const uint8_t *next = at; at <= last && varint_get_short(&next, &tag); at = next) {
+        if (!(tag & 1))
+            delta = tag >> 1;
+        else if (tag & 2 || !varint_get_short(&next, &delta))
+            break;
+        ns += delta;
+    }
+    reader->at = at;
+    reader->cursor_ns = ns;
 }
 
 static void read_value(ChunkReader *reader, Value *value) {

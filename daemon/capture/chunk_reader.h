@@ -13,11 +13,24 @@ typedef struct ChunkReader {
 
 /* Moves past the spans open at the chunk's start. `open`, unless NULL, receives up to CHUNK_MAX_FRAMES. */
 bool chunk_reader_init(ChunkReader *reader, const Chunk *chunk, uint32_t n_sites, OpenSpan *open);
+bool chunk_reader_init_parts(ChunkReader *reader, const ChunkInfo *info, const uint8_t *data, size_t size,
+                             uint32_t n_sites, OpenSpan *open);
+/* Moves quickly past begins and ends, though perhaps not past all that are next. */
+void chunk_reader_skip_scopes(ChunkReader *reader);
 /*
  * Returns false at the end, or at a fault. An event with no time of its own gets the cursor's. The bytes of a
  * value lie in the chunk.
  */
 bool chunk_reader_next(ChunkReader *reader, Event *ret);
+
+#define PLAIN_EVENT_MAX_SIZE (2 * SHORT_VARINT_MAX_SIZE)
+#define PLAIN_RUN_MAX_NS (INT64_C(1) << 60) /* more than the short deltas of one chunk add up to */
+
+/* Whether a loop over short varints can start, clear of the chunk's end and of the limit of time. */
+static inline bool chunk_reader_has_plain_run(const ChunkReader *reader) {
+    return reader->end - reader->at >= PLAIN_EVENT_MAX_SIZE &&
+           reader->cursor_ns <= TIME_LIMIT_NS - PLAIN_RUN_MAX_NS;
+}
 
 static inline uint32_t chunk_reader_site(const ChunkReader *reader, uint64_t site) {
     return site < reader->n_sites ? site : 0;

@@ -1,6 +1,10 @@
 #include "daemon/capture/file_index.h"
 
+#include "daemon/capture/digest.h"
 #include "daemon/capture/io.h"
+#include "daemon/capture/units.h"
+
+#define MAX_DIGESTS_SIZE GIB
 
 static bool has_magic(const FrameReader *reader) {
     char start[FILE_MAGIC_SIZE];
@@ -38,6 +42,12 @@ static bool check_version(FrameReader *reader, GError **error) {
 
 static void add_chunk(FileIndex *index, const Pb__ChunkHead *head, uint64_t offset) {
     ChunkEntry entry = { chunk_info_from_head(head), offset };
+    if (head->has_digest && head->digest.len <= UINT16_MAX && index->digests->len < MAX_DIGESTS_SIZE) {
+        entry.has_digest = true;
+        entry.digest_offset = index->digests->len;
+        entry.digest_size = head->digest.len;
+        g_byte_array_append(index->digests, head->digest.data, head->digest.len);
+    }
     g_array_append_val(index->chunks, entry);
 }
 
@@ -88,19 +98,28 @@ static bool follow_chain(FileIndex *index, FrameReader *reader) {
     return index->last_index != 0;
 }
 
+static void scan_chunk(FileIndex *index, const Frame *frame, uint64_t offset) {
+    Pb__ChunkHead *stored = pb__chunk_head__unpack(NULL, frame->head_size, frame->head);
+    if (!stored)
+        return note_damage(index, offset);
+
+    Pb__ChunkHead head = *stored;
+    ChunkInfo info = chunk_info_from_head(stored);
+    g_autofree Chunk *digest = chunk_digest(&info, frame->body, frame->body_size);
+    if (digest)
+        PB_SET(&head, digest, ((ProtobufCBinaryData){ digest->size, digest->data }));
+    add_chunk(index, &head, offset);
+    pb__chunk_head__free_unpacked(stored, NULL);
+}
+
 /* Frames of a type that this version does not know are passed over. */
 static void scan_frame(FileIndex *index, const Frame *frame, uint64_t offset) {
     index->end = frame->end;
     index->finished = false;
-    if (frame->type == FRAME_TABLES) {
+    if (frame->type == FRAME_TABLES)
         g_array_append_val(index->table_offsets, offset);
-    } else if (frame->type == FRAME_CHUNK) {
-        Pb__ChunkHead *head = pb__chunk_head__unpack(NULL, frame->head_size, frame->head);
-        if (!head)
-            return note_damage(index, offset);
-        add_chunk(index, head, offset);
-        pb__chunk_head__free_unpacked(head, NULL);
-    }
+    else if (frame->type == FRAME_CHUNK)
+        scan_chunk(index, frame, offset);
 }
 
 static void scan(FileIndex *index, FrameReader *reader, uint64_t offset) {
@@ -125,6 +144,7 @@ static void scan_all(FileIndex *index, FrameReader *reader) {
     uint64_t finished_at = index->finished ? index->end : 0;
     g_array_set_size(index->chunks, 0);
     g_array_set_size(index->table_offsets, 0);
+    g_byte_array_set_size(index->digests, 0);
     index->last_index = index->end = 0;
     scan(index, reader, FILE_MAGIC_SIZE);
     index->finished = finished_at == reader->size;
@@ -142,7 +162,7 @@ static void read_tables(FileIndex *index, FrameReader *reader, Tables *tables) {
 
 bool file_index_read(FileIndex *index, FrameReader *reader, Tables *tables, GError **error) {
     *index = (FileIndex){ g_array_new(false, false, sizeof(ChunkEntry)),
-                          g_array_new(false, false, sizeof(uint64_t)) };
+                          g_array_new(false, false, sizeof(uint64_t)), g_byte_array_sized_new(KIB) };
     if (!check_version(reader, error))
         return false;
     if (!has_magic(reader))
@@ -160,6 +180,7 @@ bool file_index_read(FileIndex *index, FrameReader *reader, Tables *tables, GErr
 }
 
 void file_index_clear(FileIndex *index) {
+    g_clear_pointer(&index->digests, g_byte_array_unref);
     g_clear_pointer(&index->chunks, g_array_unref);
     g_clear_pointer(&index->table_offsets, g_array_unref);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "daemon/capture/digest.h"
 #include "daemon/capture/file_index.h"
 #include "daemon/capture/io.h"
 #include "daemon/capture/units.h"
@@ -28,6 +29,10 @@ struct FileWriter {
     GArray *unlisted_tables; /* uint64_t offsets */
 };
 
+static void clear_head(void *head) {
+    g_free(((Pb__ChunkHead *)head)->digest.data);
+}
+
 FileWriter *file_writer_new(int fd, bool compress) {
     FileWriter *writer = g_new0(FileWriter, 1);
     writer->fd = fd;
@@ -35,6 +40,7 @@ FileWriter *file_writer_new(int fd, bool compress) {
     writer->buffer = g_byte_array_new();
     writer->buffered_totals = g_array_new(false, false, sizeof(FileTotals));
     writer->unlisted_chunks = g_array_new(false, false, sizeof(Pb__ChunkHead));
+    g_array_set_clear_func(writer->unlisted_chunks, clear_head);
     writer->unlisted_tables = g_array_new(false, false, sizeof(uint64_t));
     return writer;
 }
@@ -57,9 +63,13 @@ void file_writer_free(FileWriter *writer) {
     g_free(writer);
 }
 
-static void list_chunk(FileWriter *writer, const ChunkInfo *info, uint64_t offset) {
+/* `digest` may be NULL. */
+static void list_chunk(FileWriter *writer, const ChunkInfo *info, uint64_t offset, const uint8_t *digest,
+                       size_t digest_size) {
     Pb__ChunkHead head = chunk_info_to_head(info);
     PB_SET(&head, offset, offset);
+    if (digest)
+        PB_SET(&head, digest, ((ProtobufCBinaryData){ digest_size, g_memdup2(digest, digest_size) }));
     g_array_append_val(writer->unlisted_chunks, head);
 }
 
@@ -74,7 +84,9 @@ static void take_over(FileWriter *writer, const FileIndex *index) {
         const ChunkEntry *entry = &g_array_index(index->chunks, ChunkEntry, i);
         count_events(writer, &entry->info);
         if (entry->offset > index->last_index)
-            list_chunk(writer, &entry->info, entry->offset);
+            list_chunk(writer, &entry->info, entry->offset,
+                       entry->has_digest ? index->digests->data + entry->digest_offset : NULL,
+                       entry->digest_size);
     }
     for (guint i = 0; i < index->table_offsets->len; i++)
         if (g_array_index(index->table_offsets, uint64_t, i) > index->last_index)
@@ -181,7 +193,9 @@ bool file_writer_add_chunk(FileWriter *writer, const Chunk *chunk, GError **erro
         return false;
 
     prepare(writer);
-    list_chunk(writer, &chunk->info, writer->added.n_bytes);
+    g_autofree Chunk *digest = chunk_digest(&chunk->info, chunk->data, chunk->size);
+    list_chunk(writer, &chunk->info, writer->added.n_bytes, digest ? digest->data : NULL,
+               digest ? digest->size : 0);
     count_events(writer, &chunk->info);
     frame_append_chunk(writer->buffer, writer->added.n_bytes, chunk, writer->compressor);
     count_frame(writer);

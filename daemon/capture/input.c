@@ -78,18 +78,16 @@ bool input_prepare(int *fd, const char *label, uint64_t *ret_size, GError **erro
         return fail_errno(error, errno, "cannot read %s", label);
     if (S_ISDIR(status.st_mode))
         return fail(error, "%s is a directory; name a .traced or Chrome JSON file", label);
-    if (S_ISBLK(status.st_mode) || (S_ISCHR(status.st_mode)))
+    if (S_ISBLK(status.st_mode) || S_ISCHR(status.st_mode))
         return fail(error, "%s is a terminal or device; name a .traced or Chrome JSON file", label);
     if (!S_ISREG(status.st_mode) && !convert(copy_stream, fd, &status, label, error))
         return false;
     if (status.st_size == 0)
         return fail(error, "%s is empty: nothing was written to it", label);
 
-    if (!is_capture(*fd, status.st_size)) {
-        Converter *converter = is_gzipped_capture(*fd) ? expand_gzip : import_json;
-        if (!convert(converter, fd, &status, label, error))
-            return false;
-    }
+    if (!is_capture(*fd, status.st_size) &&
+        !convert(is_gzipped_capture(*fd) ? expand_gzip : import_json, fd, &status, label, error))
+        return false;
     *ret_size = status.st_size;
     return true;
 }

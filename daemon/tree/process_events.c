@@ -4,21 +4,15 @@
 
 #define N_RECENT_COUNTERS 64
 
-/* Sites of one name are one counter, or one family of async spans. */
-typedef struct Key {
-    uint32_t process, name;
-    uint64_t id;
-} Key;
-
 typedef struct Counter {
-    Key key;
+    NameKey key;
     uint32_t site;
     Value value;
     int64_t known_from_ns; /* its base covers the sets before this */
 } Counter;
 
 typedef struct AsyncSpan {
-    Key key;
+    NameKey key;
     Span span;
     ArgList args;
     struct AsyncSpan *outer, *inner; /* open with the same key */
@@ -36,21 +30,20 @@ struct ProcessEvents {
     GQueue open;                        /* AsyncSpan, oldest first */
 };
 
-static guint key_hash(const void *pointer) {
-    const Key *key = pointer;
-    return (key->id + ((uint64_t)key->process << 48) + ((uint64_t)key->name << 32)) * 0x9e3779b97f4a7c15 >>
-           32;
+guint name_key_hash(const void *pointer) {
+    const NameKey *key = pointer;
+    return (key->id + ((uint64_t)key->owner << 48) + ((uint64_t)key->name << 32)) * 0x9e3779b97f4a7c15 >> 32;
 }
 
-static gboolean key_equal(const void *a, const void *b) {
-    return memcmp(a, b, sizeof(Key)) == 0;
+gboolean name_key_equal(const void *a, const void *b) {
+    return memcmp(a, b, sizeof(NameKey)) == 0;
 }
 
 ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool) {
     ProcessEvents *events = g_new(ProcessEvents, 1);
     *events = (ProcessEvents){ tables, sink, pool };
-    events->counters = g_hash_table_new_full(key_hash, key_equal, g_free, NULL);
-    events->innermost = g_hash_table_new(key_hash, key_equal);
+    events->counters = g_hash_table_new_full(name_key_hash, name_key_equal, g_free, NULL);
+    events->innermost = g_hash_table_new(name_key_hash, name_key_equal);
     return events;
 }
 
@@ -81,8 +74,8 @@ void process_events_free(ProcessEvents *events) {
     g_free(events);
 }
 
-static Key make_key(const ProcessEvents *events, uint32_t process, uint32_t site, uint64_t id) {
-    return (Key){ tables_process(events->tables, process)->id, tables_name_id(events->tables, site), id };
+static NameKey make_key(const ProcessEvents *events, uint32_t process, uint32_t site, uint64_t id) {
+    return (NameKey){ tables_process(events->tables, process)->id, tables_name_id(events->tables, site), id };
 }
 
 static double as_real(const Value *value) {
@@ -103,8 +96,8 @@ static void apply_counter(ProcessEvents *events, const Held *held) {
     else
         *value = (Value){ VALUE_DOUBLE, .real = as_real(value) + as_real(&amount) };
 
-    CounterSample sample = { counter->key.process, counter->site,        held->ns, *value,
-                             held->thread,         added && held->thread };
+    CounterSample sample = { counter->key.owner, counter->site,        held->ns, *value,
+                             held->thread,       added && held->thread };
     if (!covered)
         events->sink->counter(events->sink, &sample);
 }
@@ -126,7 +119,7 @@ static void end_async(ProcessEvents *events, AsyncSpan *async, int64_t ns, uint3
     free_async(events, async);
 }
 
-static AsyncSpan *begin_async(ProcessEvents *events, const Key *key, const Held *held, uint32_t flags) {
+static AsyncSpan *begin_async(ProcessEvents *events, const NameKey *key, const Held *held, uint32_t flags) {
     if (events->open.length >= MAX_OPEN_ASYNC_SPANS)
         end_async(events, events->open.head->data, held->ns, SPAN_END_UNKNOWN);
 
@@ -153,7 +146,8 @@ static AsyncSpan *begin_async(ProcessEvents *events, const Key *key, const Held 
 }
 
 static void apply_async(ProcessEvents *events, const Held *held) {
-    Key key = make_key(events, tables_thread(events->tables, held->thread)->process, held->site, held->id);
+    NameKey key =
+        make_key(events, tables_thread(events->tables, held->thread)->process, held->site, held->id);
     bool ends = held->kind == EVENT_ASYNC_END;
     AsyncSpan *async = ends ? g_hash_table_lookup(events->innermost, &key) : NULL;
     if (!async)
@@ -188,9 +182,9 @@ static Held *hold(ProcessEvents *events, int64_t ns) {
 }
 
 static Counter *find_counter(ProcessEvents *events, uint32_t process, uint32_t site) {
-    Key key = make_key(events, process, site, 0);
+    NameKey key = make_key(events, process, site, 0);
     Counter **counter = &events->recent[key.name % N_RECENT_COUNTERS];
-    if (*counter && (*counter)->key.name == key.name && (*counter)->key.process == key.process)
+    if (*counter && (*counter)->key.name == key.name && (*counter)->key.owner == key.owner)
         return *counter;
 
     *counter = g_hash_table_lookup(events->counters, &key);
@@ -254,7 +248,7 @@ void process_events_finish(ProcessEvents *events, int64_t ns) {
     process_events_release(events, INT64_MAX);
     while (events->open.tail) {
         AsyncSpan *async = events->open.tail->data;
-        const Process *process = tables_process(events->tables, async->key.process);
+        const Process *process = tables_process(events->tables, async->key.owner);
         end_async(events, async, process->has_end_ns ? MIN(ns, process->end_ns) : ns, SPAN_END_UNKNOWN);
     }
 }

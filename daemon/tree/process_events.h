@@ -10,8 +10,14 @@
 #define MAX_HELD_EVENTS (1 << 19)
 #define MAX_OPEN_ASYNC_SPANS (1 << 17)
 
-#define COUNTER_KINDS (1U << EVENT_COUNTER_SET | 1U << EVENT_COUNTER_ADD)
-#define ASYNC_KINDS (1U << EVENT_ASYNC_BEGIN | 1U << EVENT_ASYNC_END)
+/* Sites of one name are one counter, or one family of async spans. The owner is a process or a thread. */
+typedef struct NameKey {
+    uint32_t owner, name;
+    uint64_t id;
+} NameKey;
+
+guint name_key_hash(const void *pointer);
+gboolean name_key_equal(const void *a, const void *b);
 
 typedef struct ProcessEvents ProcessEvents;
 

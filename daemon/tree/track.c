@@ -1,8 +1,5 @@
 #include "daemon/tree/track.h"
 
-/* More than the short deltas of one chunk can add up to. */
-#define MAX_PLAIN_RUN_NS (INT64_C(1) << 60)
-
 void track_init(Track *track, TrackContext *context, uint32_t thread) {
     *track =
         (Track){ context, thread, &track->root, .last_ns = -TIME_LIMIT_NS, .state = THREAD_STATE_UNKNOWN };
@@ -221,7 +218,7 @@ static bool apply_process_event(Track *track, const Event *event) {
     switch (event->kind) {
     case EVENT_COUNTER_SET:
     case EVENT_COUNTER_ADD:
-        if (event->value.type != VALUE_INT && event->value.type != VALUE_DOUBLE)
+        if (!value_is_amount(&event->value))
             return false;
         process_events_hold_counter(context->process_events, track->thread, event);
         break;
@@ -352,17 +349,15 @@ bool track_enter_chunk(Track *track, const Chunk *chunk, ChunkReader *reader) {
 
 /*
  * Plain begins and ends are nearly all events. This takes them until anything else comes, with the state in
- * registers, and leaves the reader at that event. It keeps clear of the chunk's end and of the limit of time,
- * so that no number needs a check of its own.
+ * registers, and leaves the reader at that event.
  */
 static void run_plain_scopes(Track *track, ChunkReader *reader) {
-    if (reader->end - reader->at < 2 * SHORT_VARINT_MAX_SIZE ||
-        reader->cursor_ns > TIME_LIMIT_NS - MAX_PLAIN_RUN_NS)
+    if (!chunk_reader_has_plain_run(reader))
         return;
 
     SpanSink *sink = track->context->sink;
     Level *top = track->top;
-    const uint8_t *at = reader->at, *last = reader->end - 2 * SHORT_VARINT_MAX_SIZE;
+    const uint8_t *at = reader->at, *last = reader->end - PLAIN_EVENT_MAX_SIZE;
     int64_t ns = reader->cursor_ns;
     uint32_t tag, delta, n_sites = reader->n_sites;
 
@@ -414,7 +409,7 @@ bool track_add_chunk(Track *track, const Chunk *chunk) {
 bool track_skim_chunk(Track *track, const Chunk *chunk) {
     ChunkReader reader;
     chunk_reader_init(&reader, chunk, tables_n_sites(track->context->tables), NULL);
-    for (Event event; chunk_reader_next(&reader, &event);)
+    for (Event event; chunk_reader_skip_scopes(&reader), chunk_reader_next(&reader, &event);)
         if (!apply_process_event(track, &event))
             return false;
     return !reader.malformed;

@@ -1,6 +1,7 @@
 #include "daemon/tree/walk.h"
 
 #include "daemon/tree/builder.h"
+#include "daemon/tree/prelude.h"
 #include "daemon/tree/process_events.h"
 
 /* Positions in the capture's list of chunks, plus one so that 0 means none. */
@@ -30,6 +31,7 @@ typedef struct Walk {
     SpanSink *sink;
     ThreadPlan *threads; /* by id */
     GArray *steps;
+    Prelude *prelude;
 } Walk;
 
 static const ChunkInfo *info_at(const Walk *walk, uint32_t position) {
@@ -144,7 +146,8 @@ static void end_thread(const Walk *walk, Builder *builder, uint32_t id) {
 
 static void take_step(Walk *walk, Builder *builder, const Step *step) {
     builder_advance(builder, step->watermark_ns);
-    g_autofree Chunk *chunk = capture_read_chunk(walk->capture, step->position);
+    g_autofree Chunk *chunk = step->skim ? prelude_digest(walk->prelude, step->position) : NULL;
+    chunk = chunk ?: capture_read_chunk(walk->capture, step->position);
     if (chunk)
         (step->skim ? builder_skim_chunk : builder_add_chunk)(builder, chunk);
     else if (!step->skim)
@@ -180,9 +183,9 @@ static void take_steps(Walk *walk) {
 void walk_chunks(Capture *capture, const Selection *selection, SpanSink *sink) {
     g_autofree ThreadPlan *threads = g_new0(ThreadPlan, tables_n_threads(capture_tables(capture)));
     g_autoptr(GArray) steps = g_array_new(false, false, sizeof(Step));
-    Walk walk = {
-        capture, capture_tables(capture), capture_chunks(capture), selection, sink, threads, steps
-    };
+    g_autoptr(Prelude) prelude = prelude_new(capture, selection->from_ns);
+    Walk walk = { capture, capture_tables(capture), capture_chunks(capture), selection, sink, threads, steps,
+                  prelude };
     choose_runs(&walk);
     choose_steps(&walk);
     take_steps(&walk);

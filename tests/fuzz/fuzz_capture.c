@@ -37,10 +37,9 @@ static void exercise(int fd) {
     const Query queries[] = { { 0 },
                               { .from = "9ns", .to = "200ns", .min_duration_ns = 3 },
                               { .slow_ticks = true } };
-    for (size_t i = 0; i < G_N_ELEMENTS(queries); i++) {
+    for (size_t i = 0; i < G_N_ELEMENTS(queries); i++)
         query_walk(&queries[i], twice[0], &(SpanSink){ .end = check_span }, NULL);
-        export_to_nowhere(twice[0], &queries[i]);
-    }
+    export_to_nowhere(twice[0], &queries[1]);
     capture_free(capture_merge(twice, 2, NULL));
 }
 

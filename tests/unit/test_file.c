@@ -186,9 +186,11 @@ TEST(after_a_failed_write_the_totals_are_what_the_file_holds) {
 
 TEST(a_time_range_reads_only_the_chunks_near_it) {
     Script *script = script_new();
-    script_add(script, "B main 0");
+    script_add(script, "B main 0; async-begin job 0 1");
     for (int ns = 0; ns < 1000; ns += 10)
-        script_add(script, "X a %d %d; flush", ns, ns + 5);
+        script_add(script,
+                   "add n %d 2; set depth %d %d; async-begin r %d 1; async-end r %d 1; X a %d %d; flush", ns,
+                   ns, ns, ns, ns, ns, ns + 5);
     g_autoptr(GByteArray) bytes = take_contents(script_finish_file(script));
     g_autoptr(Capture) sound = capture_open(file_of(bytes, bytes->len), 0, "f", NULL);
 
@@ -197,8 +199,8 @@ TEST(a_time_range_reads_only_the_chunks_near_it) {
         if (i < 49 || i > 50)
             bytes->data[g_array_index(capture_chunks(sound), ChunkEntry, i).offset] ^= 1;
     g_autoptr(Capture) capture = capture_open(file_of(bytes, bytes->len), 0, "f", NULL);
-    g_autofree char *text = describe_walk(capture, "from=499ns to=507ns");
-    assert_string_equal(text, "main[499 a[500 a]505 main]507!C");
+    g_autofree char *text = describe_walk(capture, "from=501ns to=507ns");
+    assert_string_equal(text, "main[501 a[501 a]505!C main]507!C n@501=102 depth@501=500 job[501 job]507!CA");
     assert_string_equal(first_warning(capture), "");
 }
 

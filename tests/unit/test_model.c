@@ -287,12 +287,53 @@ TEST(a_query_keeps_exactly_the_spans_that_it_describes) {
     }
 }
 
+#define N_TIMES 400
+
+/* Checks what a time range says of the counter and the open async spans at its start. */
+static void check_start(Capture *capture, int from_ns, int value, int n_open) {
+    g_autofree char *options = g_strdup_printf("from=%dns to=%dns", from_ns, from_ns + 1);
+    g_autofree char *text = describe_walk(capture, options);
+    g_autofree char *sample = g_strdup_printf("n@%d=%d ", from_ns, value),
+                    *words = g_strconcat(text, " ", NULL);
+    g_auto(GStrv) around_begins = g_strsplit(words, "r[", -1);
+    assert_non_null(strstr(words, sample));
+    assert_int_equal(g_strv_length(around_begins) - 1, n_open);
+}
+
+TEST(a_time_range_starts_with_the_state_that_all_earlier_events_left) {
+    for (int seed = 0; seed < 30; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        Script *script = script_new();
+        int values[N_TIMES] = { 0 }, n_open[N_TIMES] = { 0 };
+        bool is_open[4] = { false };
+        script_add(script, "add n 0 0; end %d", 10 * N_TIMES);
+        for (int i = 1; i < N_TIMES; i++) {
+            int amount = g_rand_int_range(random, -9, 10), id = g_rand_int_range(random, 0, 4);
+            bool sets = g_rand_int_range(random, 0, 3 + seed * seed) == 0;
+            is_open[id] = !is_open[id];
+            values[i] = amount + (sets ? 0 : values[i - 1]);
+            n_open[i] = n_open[i - 1] + (is_open[id] ? 1 : -1);
+            script_add(script, "thread %d", g_rand_int_range(random, 1, 4));
+            script_add(script, "%s %s/n %d %d", sets ? "set" : "add", id % 2 ? "x" : "y", 10 * i, amount);
+            if (seed % 3 > 0) /* the other seeds have threads end each other's spans */
+                script_add(script, "thread %d", 1 + id % 3);
+            script_add(script, "async-%s r %d %d", is_open[id] ? "begin" : "end", 10 * i, id);
+            if (g_rand_int_range(random, 0, 6) == 0)
+                script_add(script, "flush");
+        }
+        g_autoptr(Capture) capture = script_finish(script);
+        for (int i = 1; i < N_TIMES; i += 7)
+            check_start(capture, 10 * i + 3, values[i], n_open[i]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_event_survives_the_codec),
         cmocka_unit_test(the_builder_reads_deltas_of_every_width),
         cmocka_unit_test(lost_chunks_change_no_kept_span),
         cmocka_unit_test(a_query_keeps_exactly_the_spans_that_it_describes),
+        cmocka_unit_test(a_time_range_starts_with_the_state_that_all_earlier_events_left),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

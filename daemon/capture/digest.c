@@ -1,0 +1,104 @@
+#include "daemon/capture/digest.h"
+
+#include "daemon/capture/chunk_reader.h"
+#include "daemon/capture/chunk_writer.h"
+
+typedef struct Digest {
+    Event events[DIGEST_MAX_EVENTS];
+    size_t n_events;
+} Digest;
+
+static bool append(Digest *digest, const Event *event) {
+    if (digest->n_events == DIGEST_MAX_EVENTS)
+        return false;
+    digest->events[digest->n_events++] = *event;
+    return true;
+}
+
+static Event *find_last(Digest *digest, EventKind kind, const Event *like) {
+    for (size_t i = digest->n_events; i-- > 0;) {
+        Event *event = &digest->events[i];
+        if (event->kind == kind && event->site == like->site && event->id == like->id)
+            return event;
+    }
+    return NULL;
+}
+
+static void remove_event(Digest *digest, Event *event) {
+    memmove(event, event + 1, (digest->events + --digest->n_events - event) * sizeof(*event));
+}
+
+static bool take_set(Digest *digest, const Event *event) {
+    Event *earlier = find_last(digest, EVENT_COUNTER_SET, event);
+    if (earlier && earlier->ns > event->ns)
+        return true;
+    if (earlier)
+        remove_event(digest, earlier);
+    return append(digest, event);
+}
+
+static bool take_add(Digest *digest, const Event *event) {
+    Event *sum = find_last(digest, EVENT_COUNTER_ADD, event);
+    if (!sum || sum->value.type != event->value.type)
+        return append(digest, event);
+    if (event->value.type != VALUE_DOUBLE)
+        return !__builtin_add_overflow(sum->value.integer, event->value.integer, &sum->value.integer);
+    sum->value.real += event->value.real;
+    return true;
+}
+
+static bool take_async_end(Digest *digest, const Event *event) {
+    Event *begin = find_last(digest, EVENT_ASYNC_BEGIN, event);
+    if (!begin || begin->ns > event->ns)
+        return append(digest, event);
+    remove_event(digest, begin);
+    return true;
+}
+
+/* An async begin's `count` is borrowed to say that it has arguments, which a digest does not carry. */
+static bool take_events(Digest *digest, ChunkReader *reader) {
+    bool fits = true, has_args = false;
+    for (Event event; chunk_reader_skip_scopes(reader), fits && chunk_reader_next(reader, &event);) {
+        event.count = has_args;
+        has_args = event.kind == EVENT_NEXT_ARG || (has_args && event.kind == EVENT_NEXT_UNKNOWN);
+        if (event.kind == EVENT_ASYNC_BEGIN)
+            fits = append(digest, &event);
+        else if (event.kind == EVENT_ASYNC_END)
+            fits = take_async_end(digest, &event);
+        else if (event.kind == EVENT_COUNTER_SET || event.kind == EVENT_COUNTER_ADD)
+            fits = value_is_amount(&event.value) &&
+                   (event.kind == EVENT_COUNTER_SET ? take_set : take_add)(digest, &event);
+    }
+
+    for (size_t i = 0; i < digest->n_events; i++)
+        has_args |= digest->events[i].kind == EVENT_ASYNC_BEGIN && digest->events[i].count;
+    return fits && !has_args && !reader->malformed;
+}
+
+static void keep_chunk(void *result, Chunk *chunk) {
+    *(Chunk **)result = chunk;
+}
+
+static Chunk *encode(Digest *digest, const ChunkInfo *info) {
+    Chunk *result = NULL;
+    ChunkWriter writer;
+    chunk_writer_init(&writer, info->thread, info->stream, keep_chunk, &result);
+    writer.cursor_ns = time_clamp(info->base_ns);
+    for (size_t i = 0; i < digest->n_events; i++) {
+        digest->events[i].explicit_time = true;
+        chunk_writer_add(&writer, &digest->events[i]);
+    }
+    chunk_writer_flush(&writer);
+    return result ?: g_new0(Chunk, 1);
+}
+
+Chunk *chunk_digest(const ChunkInfo *info, const uint8_t *data, size_t size) {
+    ChunkReader reader;
+    if (!(info->kinds & (COUNTER_KINDS | ASYNC_KINDS)) ||
+        !chunk_reader_init_parts(&reader, info, data, size, UINT32_MAX, NULL))
+        return NULL;
+
+    Digest digest;
+    digest.n_events = 0;
+    return take_events(&digest, &reader) ? encode(&digest, info) : NULL;
+}
