@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/capture/option.h"
+#include "daemon/capture/printable.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -38,5 +39,4 @@ extern const Option cli_json_option[];
 
 /* One line on standard error, after "tracedctl: ", with control characters made harmless. */
 void cli_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
-/* A copy of users' text that cannot move the cursor or change colours. */
-char *cli_printable(const char *text);
+#define cli_printable text_printable

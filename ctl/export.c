@@ -43,7 +43,7 @@ static bool export_in_daemon(Request *request, const char *source, int fd, GErro
 }
 
 static bool export_sources(Request *request, char **sources, int fd, GError **error) {
-    if (sources[0] && !sources[1] && source_is_remote(sources[0]) && remote_export)
+    if (sources[0] && !sources[1] && source_is_remote(sources[0]))
         return export_in_daemon(request, sources[0], fd, error);
 
     g_autoptr(Source) capture = source_open_all(sources, error);

@@ -4,9 +4,9 @@
 #include "daemon/capture/capture.h"
 
 /* NAME, USER:NAME, NAME@N or NAME@last. */
-Capture *remote_open(const char *source, GError **error) __attribute__((weak));
+Capture *remote_open(const char *source, GError **error);
 /* The names (char *) of the caller's sessions that hold something of a unit. None is an error. */
-GPtrArray *remote_sessions_of_unit(const char *unit, GError **error) __attribute__((weak));
+GPtrArray *remote_sessions_of_unit(const char *unit, GError **error);
 /* Has the daemon write the export. The options are "name=value" pairs of query_options and export_options. */
 bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *options, int fd,
-                   GPtrArray *remarks, GError **error) __attribute__((weak));
+                   GPtrArray *remarks, GError **error);

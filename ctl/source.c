@@ -62,11 +62,7 @@ void source_explain_failure(const char *source, GError **error) {
 }
 
 static Capture *open_remote(const char *source, GError **error) {
-    Capture *capture = NULL;
-    if (remote_open)
-        capture = remote_open(source, error);
-    else
-        fail(error, "there is no session '%s'", source);
+    Capture *capture = remote_open(source, error);
     if (!capture)
         source_explain_failure(source, error);
     return capture;
@@ -113,7 +109,7 @@ void source_close(Capture *capture) {
 }
 
 char **source_choose(char **operands, const GPtrArray *units, GError **error) {
-    if (operands[0] || !units || !remote_sessions_of_unit)
+    if (operands[0] || !units)
         return g_strdupv(operands);
 
     g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(0, g_free, true);

@@ -3,7 +3,9 @@ client_sources = files('arena.c', 'contact.c', 'names.c', 'points.c', 'prepare.c
 client_args = ['-fno-plt', '-fno-semantic-interposition']
 
 # Never unloaded, and bound at once: an event must not be the first to call into the dynamic linker.
+# `record` preloads it into any program, so only the static library is ever built with a sanitizer.
 libtraced = shared_library('traced', client_sources, version: '1.0.0', install: true,
+                           override_options: ['b_sanitize=none'],
                            c_args: client_args, gnu_symbol_visibility: 'hidden', include_directories: root_include,
                            link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'libtraced.map',
                                        '-Wl,-z,nodelete,-z,now,-Bsymbolic-functions'],

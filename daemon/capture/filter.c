@@ -70,12 +70,15 @@ static bool any_glob_matches(const GPtrArray *globs, const char *text) {
     return false;
 }
 
+bool filter_keeps_category(const Filter *filter, const char *category) {
+    return !any_glob_matches(filter->excluded, category) &&
+           (filter->included->len == 0 || any_glob_matches(filter->included, category));
+}
+
 bool filter_keeps(const Filter *filter, const Site *site) {
     if (site->kind == PB__SITE__KIND__ARG || site->kind == PB__SITE__KIND__TRIGGER)
         return true;
-    if (any_glob_matches(filter->excluded, site->category))
-        return false;
-    if (filter->included->len > 0 && !any_glob_matches(filter->included, site->category))
+    if (!filter_keeps_category(filter, site->category))
         return false;
 
     for (guint i = 0; i < filter->patterns->len; i++)

@@ -17,3 +17,4 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Filter, filter_free)
 bool filter_keeps_all(const Filter *filter);
 /* Argument keys and triggers are always kept: an argument goes where its span goes. */
 bool filter_keeps(const Filter *filter, const Site *site);
+bool filter_keeps_category(const Filter *filter, const char *category);

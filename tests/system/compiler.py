@@ -27,7 +27,9 @@ def sanitizers():
     return None if value in ("", "none") else value
 
 
-def compile_program(source, output, *flags, link="shared", compiler=None):
+def compile_program(source, output, *flags, link=None, compiler=None):
+    """By default it links the shared library; in a sanitized build the static one, which has the checks."""
+    link = link or ("static" if sanitizers() else "shared")
     compiler = compiler or ("c++" if Path(source).suffix == ".cc" else "cc")
     sanitize = [f"-fsanitize={sanitizers()}"] if sanitizers() else []
     subprocess.run([compiler, "-O2", "-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread", *sanitize,

@@ -3,7 +3,7 @@ unit_support = static_library('unit_support', run_command(list_sources, meson.cu
                               dependencies: [export, cmocka])
 foreach source : run_command(list_sources, meson.current_source_dir(), 'test_*.c', check: true).stdout().split()
   name = fs.stem(source)
-  test(name, executable(name, source, link_with: unit_support, dependencies: [export, cmocka]),
+  test(name, executable(name, source, link_with: unit_support, dependencies: [daemon_parts, cmocka]),
        suite: 'unit', timeout: 120)
 endforeach
 executable('script_to_capture', 'script_to_capture.c', link_with: unit_support, dependencies: export)

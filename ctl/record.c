@@ -1,0 +1,77 @@
+/* tracedctl record: runs a command under a private daemon. */
+#include "ctl/launch.h"
+#include "ctl/recording.h"
+#include "ctl/verbs.h"
+#include "ctl/view/session.h"
+
+typedef struct Record {
+    Recording recording;
+    SessionSpec spec;
+    GPtrArray *given;
+    bool no_preload;
+} Record;
+
+static const Option record_options[] = {
+    { "no-preload", 0, OPTION_FLAG, offsetof(Record, no_preload), NULL, "do not load libtraced for TRACED_OPTIONAL code" },
+    { NULL },
+};
+
+static void record_clear(Record *record) {
+    recording_clear(&record->recording);
+    session_spec_clear(&record->spec);
+    g_ptr_array_unref(record->given);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Record, record_clear)
+
+static bool record_command(Record *record, char **command, int *ret_status, GError **error) {
+    Recording *recording = &record->recording;
+    g_autoptr(Launch) launch = launch_new(command, &record->spec, !record->no_preload, error);
+    if (!launch || !recording_open_capture(recording, error) ||
+        !launch_start_session(launch, record->given, recording->capture_fd, error))
+        return false;
+    if (!launch_run(launch, ret_status, error)) {
+        g_prefix_error(error, "%s holds only the start of the run: ", recording->capture_path);
+        return false;
+    }
+    if (!recording_finish_capture(recording, error))
+        return false;
+
+    const Pb__SessionStatus *status = launch->outcome->sessions[0];
+    session_say_outcome(status, recording->path);
+    if (status->n_events + status->n_lost == 0)
+        session_say_why_empty(status, &record->spec,
+                              "the program ran no trace macro. Instrument it with <traced.h>, or trace it as it is with "
+                              "--functions, --python or --calls LIB; a cleared environment also hides the daemon");
+    return true;
+}
+
+static int run(int argc, char **argv, GError **error) {
+    g_auto(Record) record = { RECORDING_INIT, .given = g_ptr_array_new_with_free_func(g_free) };
+    const OptionGroup groups[] = {
+        { recording_options, &record.recording },
+        { session_options, &record.spec, record.given },
+        { record_options, &record },
+        { NULL },
+    };
+    char **command = cli_parse_command(&verb_record, argc, argv, groups, error);
+    if (!command || !cli_expect_operands(&verb_record, command, 1, UINT_MAX, error) ||
+        !session_spec_check(&record.spec, error) || !recording_prepare(&record.recording, error))
+        return EXIT_FAILURE;
+
+    int status = launch_check_command(command);
+    if (status == 0)
+        record_command(&record, command, &status, error);
+    return status;
+}
+
+const Verb verb_record = {
+    .name = "record",
+    .arguments = "[OPTION...] -- COMMAND [ARGUMENT...]",
+    .summary = "Run a command and record it and its descendants",
+    .details = "It needs no root and no running daemon. Signals and the exit status are passed on. An earlier capture of\n"
+               "the same name is kept as FILE.old.",
+    .examples = "tracedctl record -- ./server --port 8080\n"
+                "tracedctl record -o run.pftrace --category db,net -- ./server\n"
+                "tracedctl record --filter 'parse.*' --meta commit=$(git rev-parse HEAD) -- make check",
+    .run = run,
+};

@@ -1,0 +1,94 @@
+#include "daemon/capture/session_file.h"
+
+#include <ini.h>
+#include <sys/stat.h>
+
+#define MAX_FILE_SIZE 65536
+
+typedef struct Parse {
+    GStrv lines;
+    guint n_lines_read;
+    SessionSpec spec;
+    GPtrArray *pairs;
+    GError *error;
+    guint error_line;
+} Parse;
+
+static bool add_pair(Parse *parse, const char *section, const char *name, const char *value, GError **error) {
+    if (*section && g_ascii_strcasecmp(section, "session") != 0)
+        return fail(error, "unknown section [%s]; the only one is [Session]", section);
+    const Option *option = session_option_find(name + strspn(name, "-"));
+    if (!option)
+        return fail(error, "unknown key '%s'; the keys are the options of 'tracedctl start --help'", name);
+    if (g_str_equal(option->name, "pid"))
+        return fail(error, "a pid does not outlast its process; choose by 'unit' or 'name'");
+
+    size_t length = strlen(value);
+    bool is_quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
+    g_autofree char *bare = g_strndup(value + is_quoted, length - 2 * is_quoted);
+    g_ptr_array_add(parse->pairs, g_strconcat(option->name, "=", bare, NULL));
+    return option_set(option, &parse->spec, bare, error) && session_spec_check(&parse->spec, error);
+}
+
+static int on_pair(void *context, const char *section, const char *name, const char *value) {
+    Parse *parse = context;
+    if (!parse->error && !add_pair(parse, section, name, value, &parse->error))
+        parse->error_line = parse->n_lines_read;
+    return !parse->error;
+}
+
+/* Without its indent, or inih would read the line as more of the value before. */
+static char *next_line(char *buffer, int size, void *context) {
+    Parse *parse = context;
+    char *line = parse->lines[parse->n_lines_read];
+    if (!line || parse->error)
+        return NULL;
+    parse->n_lines_read++;
+    bool is_comment = strchr("#;", *g_strstrip(line));
+    if (g_strlcpy(buffer, is_comment ? "" : line, size) + 2 < (size_t)size)
+        return buffer;
+    fail(&parse->error, "the line is longer than %d bytes; split it, since keys may repeat", size - 3);
+    parse->error_line = parse->n_lines_read;
+    return NULL;
+}
+
+static char *read_text(const char *path, GError **error) {
+    struct stat status;
+    if (stat(path, &status) == 0 && (!S_ISREG(status.st_mode) || status.st_size > MAX_FILE_SIZE)) {
+        fail(error, "%s: a session's file must be a regular one of at most %d bytes", path, MAX_FILE_SIZE);
+        return NULL;
+    }
+    g_autofree char *text = NULL;
+    size_t size;
+    if (!g_file_get_contents(path, &text, &size, error))
+        return NULL;
+    if (g_utf8_validate(text, (gssize)size, NULL))
+        return g_steal_pointer(&text);
+    fail(error, "%s: the file is not UTF-8 text; save it as UTF-8", path);
+    return NULL;
+}
+
+GStrv session_file_read(const char *path, GError **error) {
+    g_autofree char *text = read_text(path, error);
+    if (!text)
+        return NULL;
+    g_auto(GStrv) lines = g_regex_split_simple("\r\n|\r|\n", text, 0, 0);
+    g_autoptr(GPtrArray) pairs = g_ptr_array_new_with_free_func(g_free);
+    Parse parse = { .lines = lines, .pairs = pairs };
+    int bad_line = ini_parse_stream(next_line, &parse, on_pair, &parse);
+    session_spec_clear(&parse.spec);
+    g_autoptr(GError) cause = parse.error;
+
+    g_auto(SessionSpec) whole = { 0 };
+    if (bad_line > 0 && (!cause || (guint)bad_line < parse.error_line)) {
+        fail(error, "%s:%d: expected 'key = value', such as 'all = yes'", path, bad_line);
+    } else if (cause) {
+        fail(error, "%s:%u: %s", path, parse.error_line, cause->message);
+    } else if (!session_spec_parse(&whole, (char **)pairs->pdata, pairs->len, error)) {
+        g_prefix_error(error, "%s: ", path);
+    } else {
+        g_ptr_array_add(pairs, NULL);
+        return (GStrv)g_ptr_array_steal(pairs, NULL);
+    }
+    return NULL;
+}

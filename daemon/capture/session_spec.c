@@ -1,0 +1,79 @@
+#include "daemon/capture/session_spec.h"
+
+#include "daemon/capture/filter.h"
+#include "daemon/capture/units.h"
+#include "ipc/arena.h"
+
+#define AT(field) offsetof(SessionSpec, field)
+
+const Option session_selection_options[] = {
+    { "pid", 'p', OPTION_LIST, AT(pids), "PID", "this process and its descendants; may repeat" },
+    { "unit", 'u', OPTION_LIST, AT(units), "GLOB", "a systemd unit, through its restarts; may repeat" },
+    { "user-unit", 0, OPTION_LIST, AT(user_units), "GLOB", "a unit of a user's own systemd; may repeat" },
+    { "name", 0, OPTION_LIST, AT(names), "GLOB", "processes of this name; may repeat" },
+    { "all", 'a', OPTION_FLAG, AT(all), NULL, "every process that you may trace" },
+    { NULL },
+};
+
+const Option session_options[] = {
+    { "category", 0, OPTION_LIST, AT(categories), "GLOB,...",
+      "only these categories; '-' before one excludes it" },
+    { "filter", 0, OPTION_LIST, AT(filters), "REGEX", "only events whose whole name matches; may repeat" },
+    { "delay", 0, OPTION_DURATION, AT(delay_ns), "TIME", "wait this long before recording" },
+    { "duration", 'd', OPTION_DURATION, AT(duration_ns), "TIME", "stop after recording this long" },
+    { "max-events", 0, OPTION_COUNT, AT(max_events), "N", "stop after this many events" },
+    { "stop-at-size", 0, OPTION_SIZE, AT(max_bytes), "SIZE", "stop at this size, or never with 0" },
+    { "paused", 0, OPTION_FLAG, AT(paused), NULL, "wait for 'resume' or the program's traced_resume()" },
+    { "ring-size", 0, OPTION_SIZE, AT(ring_bytes), "SIZE", "how far a thread's ring may grow (32M)" },
+    { "lossless", 0, OPTION_FLAG, AT(lossless), NULL, "a thread whose ring is full waits, for up to 2 s" },
+    { "meta", 0, OPTION_LIST, AT(meta), "KEY=VALUE", "store a fact with the capture; may repeat" },
+    { NULL },
+};
+
+const Option *session_option_find(const char *name) {
+    return option_find(session_selection_options, name) ?: option_find(session_options, name);
+}
+
+bool session_spec_check(const SessionSpec *spec, GError **error) {
+    if (spec->ring_bytes && (spec->ring_bytes < RING_MIN_LIMIT || spec->ring_bytes > RING_MAX_LIMIT))
+        return fail_usage(error, "--ring-size must be from %s to %s", format_size(RING_MIN_LIMIT).text,
+                          format_size(RING_MAX_LIMIT).text);
+    for (guint i = 0; spec->meta && i < spec->meta->len; i++) {
+        const char *pair = spec->meta->pdata[i];
+        if (!strchr(pair, '=') || pair[0] == '=')
+            return fail_usage(error, "--meta takes KEY=VALUE, not '%s'", pair);
+    }
+    for (guint i = 0; spec->pids && i < spec->pids->len; i++)
+        if (!g_ascii_string_to_unsigned(spec->pids->pdata[i], 10, 1, INT32_MAX, NULL, NULL))
+            return fail_usage(error, "--pid takes a process id, not '%s'", (char *)spec->pids->pdata[i]);
+
+    g_autoptr(Filter) filter = filter_new(spec->categories, spec->filters, error);
+    return filter;
+}
+
+bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error) {
+    spec->max_bytes = SESSION_DEFAULT_MAX_BYTES;
+    for (size_t i = 0; i < n_pairs; i++) {
+        g_autofree char *name = g_strndup(pairs[i], strcspn(pairs[i], "="));
+        bool selects = option_find(session_selection_options, name);
+        if (!options_apply(selects ? session_selection_options : session_options, spec, &pairs[i], 1, error))
+            return false;
+    }
+    if (!spec->all && !spec->pids && !spec->units && !spec->user_units && !spec->names)
+        return fail_usage(error,
+                          "say which processes to record: --pid, --unit, --user-unit, --name or --all");
+    return session_spec_check(spec, error);
+}
+
+void session_spec_clear(SessionSpec *spec) {
+    options_clear(session_selection_options, spec);
+    options_clear(session_options, spec);
+}
+
+bool session_name_check(const char *name, GError **error) {
+    size_t length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_");
+    if (length > 0 && length <= SESSION_NAME_MAX && !name[length] && name[0] != '-')
+        return true;
+    return fail_usage(error, "'%s' cannot name a session; use up to %d letters, digits, '-' and '_'", name,
+                      SESSION_NAME_MAX);
+}

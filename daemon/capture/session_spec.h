@@ -1,0 +1,31 @@
+/* What a session records: the options of `start`, `attach`, `record` and the configuration files. */
+#pragma once
+
+#include "daemon/capture/option.h"
+
+#define SESSION_NAME_MAX 64
+#define SESSION_DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
+
+typedef struct SessionSpec {
+    GPtrArray *pids, *units, *user_units, *names;
+    bool all;
+
+    GPtrArray *categories, *filters, *meta;
+    int64_t delay_ns, duration_ns;
+    uint64_t max_events, max_bytes, ring_bytes; /* 0 means no limit, or the default ring */
+    bool paused, lossless;
+} SessionSpec;
+
+/* Which processes; and all else. `record` and `attach` make their own choice of processes. */
+extern const Option session_selection_options[];
+extern const Option session_options[];
+
+const Option *session_option_find(const char *name);
+/* Applies "name=value" pairs of both tables, and checks the result. */
+bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error);
+/* All but the choice of processes. */
+bool session_spec_check(const SessionSpec *spec, GError **error);
+void session_spec_clear(SessionSpec *spec);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SessionSpec, session_spec_clear)
+
+bool session_name_check(const char *name, GError **error);

@@ -1,0 +1,37 @@
+/* What the parts of the daemon share. All of it belongs to the drain thread. */
+#pragma once
+
+#include "daemon/quota.h"
+#include "daemon/sentinel.h"
+#include "daemon/timebase.h"
+#include "daemon/worker.h"
+
+typedef struct Client Client;
+typedef struct Member Member;
+typedef struct Ring Ring;
+typedef struct Server Server;
+typedef struct Session Session;
+typedef struct Tap Tap;
+
+typedef struct Daemon {
+    DaemonSettings settings;
+    char *boot_id;
+    Loop *loop;
+    Quotas *quotas;
+    Sentinels *sentinels;
+    Server *server;
+
+    /* Apart, so that a slow disk or service manager does not hold up a new process. */
+    Worker *proc_worker, *disk_worker, *chore_worker;
+
+    GHashTable *clients; /* by the inode of the arena */
+    GHashTable *clients_by_pid;
+    GPtrArray *polled; /* the clients that are not parked */
+    GPtrArray *sessions;
+    Timer drain_timer;
+    int64_t tidy_at_ns;
+
+    unsigned n_busy; /* jobs and threads that a shutdown must wait for */
+    bool stopping;
+    Timebase timebase;
+} Daemon;

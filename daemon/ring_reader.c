@@ -1,0 +1,369 @@
+#include "daemon/ring_reader.h"
+
+#include "daemon/member.h"
+#include "daemon/tap.h"
+#include "ipc/clock.h"
+
+#define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
+#define NO_TIME_NOTE INT64_MIN
+
+/* The private copy of one block that is being read. */
+typedef struct Reading {
+    Ring *ring;
+    const uint64_t *at, *end;
+    int64_t noted_ns; /* from a NOTE_AT, for the next record */
+    uint64_t next_block;
+    bool may_pair; /* one new pairing covers all that was committed before this drain began */
+} Reading;
+
+static bool fault(Reading *reading, const char *what) {
+    reading->ring->client->fault = what;
+    return false;
+}
+
+__attribute__((noinline)) static Stretch find_stretch(Reading *reading, uint64_t time) {
+    Client *client = reading->ring->client;
+    Timebase *timebase = &client->daemon->timebase;
+    if (!client->hello.uses_counter) {
+        uint64_t now_ns = monotonic_ns();
+        return time <= now_ns ? (Stretch){ 0, now_ns + 1, 0, UINT64_C(1) << STRETCH_SHIFT }
+                              : (Stretch){ time, 1, (int64_t)now_ns, 0 };
+    }
+    if (time >= timebase_latest(timebase)->ticks && reading->may_pair) {
+        reading->may_pair = false;
+        timebase_add(timebase, pairing_now());
+    }
+    return timebase_stretch(timebase, time);
+}
+
+static int64_t to_ns(Reading *reading, uint64_t time) {
+    Stretch stretch =
+        stretch_holds(&reading->ring->stretch, time) ? reading->ring->stretch : find_stretch(reading, time);
+    return stretch_ns(&stretch, time);
+}
+
+/* A clock that steps back stands still instead, so that no span has a negative length. */
+static int64_t advance_to(Reading *reading, uint64_t time) {
+    Ring *ring = reading->ring;
+    int64_t ns = to_ns(reading, time);
+    ring->time = time;
+    return ring->ns = MAX(ring->ns, ns);
+}
+
+#define FOR_EACH_TAP(tap, ring)                                                                              \
+    for (Tap **tap##_at = (Tap **)(ring)->taps->pdata, *tap;                                                 \
+         tap##_at < (Tap **)(ring)->taps->pdata + (ring)->taps->len && ((tap) = *tap##_at); tap##_at++)
+
+/* Begins and ends are nearly all records, so a run of them is timed in one loop and encoded in another. */
+static void read_run(Reading *reading) {
+    Ring *ring = reading->ring;
+    Step steps[BLOCK_WORDS], *step = steps;
+    const uint64_t *at = reading->at, *end = reading->end;
+    Stretch stretch = ring->stretch;
+    uint64_t time = ring->time;
+    int64_t ns = ring->ns;
+
+    for (; at < end && record_kind(*at) - RECORD_BEGIN <= RECORD_END - RECORD_BEGIN; at++) {
+        time = record_time(*at, time);
+        if (G_UNLIKELY(!stretch_holds(&stretch, time)))
+            stretch = find_stretch(reading, time);
+        int64_t converted = stretch_ns(&stretch, time);
+        ns = MAX(ns, converted);
+        *step++ = (Step){ ns, *at };
+    }
+
+    reading->at = at;
+    ring->stretch = stretch;
+    ring->time = time;
+    ring->ns = ns;
+    FOR_EACH_TAP(tap, ring)
+    tap_take_steps(tap, steps, step);
+}
+
+static const uint64_t *take_words(Reading *reading, size_t n) {
+    if (n > (size_t)(reading->end - reading->at))
+        return NULL;
+    reading->at += n;
+    return reading->at - n;
+}
+
+static bool read_value(Reading *reading, uint64_t word, Value *ret) {
+    uint64_t size = record_high(word) >> 3;
+    ValueType type = record_high(word) & 7;
+    bool is_valid =
+        type < VALUE_STRING ? size == sizeof(uint64_t) : type <= VALUE_BYTES && size <= RING_MAX_VALUE_SIZE;
+    const uint64_t *payload = is_valid ? take_words(reading, words_for(size)) : NULL;
+    if (!payload)
+        return false;
+    if (type < VALUE_STRING)
+        *ret = (Value){ .type = type, .natural = *payload };
+    else
+        *ret = (Value){ .type = type, .size = size, .bytes = (const char *)payload };
+    return true;
+}
+
+static bool read_event(Reading *reading, uint64_t word) {
+    static const EventKind kinds[] = {
+        [RECORD_BEGIN] = EVENT_BEGIN,
+        [RECORD_END] = EVENT_END,
+        [RECORD_ARG] = EVENT_ARG,
+        [RECORD_MARK] = EVENT_MARK,
+        [RECORD_SET_INT] = EVENT_COUNTER_SET,
+        [RECORD_SET_DOUBLE] = EVENT_COUNTER_SET,
+        [RECORD_ADD_INT] = EVENT_COUNTER_ADD,
+        [RECORD_ADD_DOUBLE] = EVENT_COUNTER_ADD,
+        [RECORD_ASYNC_BEGIN] = EVENT_ASYNC_BEGIN,
+        [RECORD_ASYNC_END] = EVENT_ASYNC_END,
+        [RECORD_FLOW_OUT] = EVENT_FLOW_OUT,
+        [RECORD_FLOW_IN] = EVENT_FLOW_IN,
+    };
+    unsigned kind = record_kind(word);
+    if (kind == RECORD_INVALID || kind >= G_N_ELEMENTS(kinds))
+        return fault(reading, "a ring holds a record of no known kind");
+
+    Ring *ring = reading->ring;
+    Event event = { .kind = kinds[kind], .site = record_site(word), .ns = ring->ns };
+    if (kind == RECORD_ARG) {
+        if (!read_value(reading, word, &event.value))
+            return fault(reading, "a ring holds a malformed argument");
+    } else {
+        event.ns = advance_to(reading, record_time(word, ring->time));
+    }
+    if (kind >= RECORD_SET_INT) {
+        const uint64_t *payload = take_words(reading, 1);
+        if (!payload)
+            return fault(reading, "a ring holds a record that is cut short");
+        event.id = *payload;
+        event.value.type = kind == RECORD_SET_DOUBLE || kind == RECORD_ADD_DOUBLE ? VALUE_DOUBLE : VALUE_INT;
+        event.value.natural = *payload;
+    }
+    if (reading->noted_ns != NO_TIME_NOTE) {
+        event.explicit_time = true;
+        event.ns = reading->noted_ns;
+        reading->noted_ns = NO_TIME_NOTE;
+    }
+    FOR_EACH_TAP(tap, ring)
+    tap_take_event(tap, &event);
+    return true;
+}
+
+static void open_missing_taps(Ring *ring) {
+    const GPtrArray *members = ring->client->members;
+    for (guint i = 0; ring->taps->len < members->len && i < members->len; i++)
+        if (!tap_find(members->pdata[i], ring))
+            tap_new(members->pdata[i], ring);
+}
+
+static void report_loss(Ring *ring, uint64_t n_lost, int64_t from_ns, int64_t to_ns) {
+    open_missing_taps(ring);
+    FOR_EACH_TAP(tap, ring)
+    tap_take_gap(tap, n_lost, from_ns ?: to_ns, to_ns);
+}
+
+static void change_thread(Ring *ring, const RingSync *sync) {
+    ring->exited = true;
+    while (ring->taps->len > 0)
+        tap_free(ring->taps->pdata[0]);
+    ring->exited = false;
+    ring->serial = sync->serial;
+    ring->tid = sync->tid;
+    ring->host_tid = sync->tid == ring->client->hello.pid ? (uint32_t)ring->client->peer.pid : sync->tid;
+    memcpy(ring->header_name, sync->name, sizeof(sync->name));
+    memset(ring->name, 0, sizeof(ring->name));
+    ring_set_name(ring, sync->name);
+}
+
+/* Tells the taps which spans are open, leaving out those that the client filtered. */
+static void report_stack(Reading *reading, const RingFrame *frames, uint32_t low, uint32_t depth) {
+    Stack stack = { 0 };
+    for (uint32_t i = 0; i < MIN(depth, RING_MAX_FRAMES); i++) {
+        if (frames[i].site == 0)
+            continue;
+        int64_t begin_ns = to_ns(reading, frames[i].time);
+        stack.frames[stack.n_frames++] =
+            (OpenSpan){ MIN(begin_ns, reading->ring->ns), record_site(frames[i].site << 4) };
+        stack.low += i < low;
+    }
+    stack.low += low - MIN(low, RING_MAX_FRAMES);
+    stack.depth = stack.n_frames + depth - MIN(depth, RING_MAX_FRAMES);
+    open_missing_taps(reading->ring);
+    FOR_EACH_TAP(tap, reading->ring)
+    tap_take_stack(tap, &stack);
+}
+
+static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words) {
+    const RingSync *sync = (const RingSync *)payload;
+    size_t size = n_words * sizeof(uint64_t);
+    if (size < sizeof(RingSync) || sync->depth > RING_MAX_DEPTH + 1 || sync->low > sync->depth ||
+        size < sizeof(RingSync) + MIN(sync->depth, RING_MAX_FRAMES) * sizeof(RingFrame))
+        return fault(reading, "a ring holds a malformed list of open spans");
+
+    Ring *ring = reading->ring;
+    int64_t before_ns = ring->ns;
+    if (sync->serial != ring->serial) {
+        change_thread(ring, sync);
+        before_ns = 0;
+    }
+    advance_to(reading, sync->time);
+    if (sync->n_lost > ring->n_lost)
+        report_loss(ring, sync->n_lost - ring->n_lost, before_ns, ring->ns);
+    ring->n_lost = MAX(ring->n_lost, sync->n_lost);
+    report_stack(reading, sync->frames, sync->low, sync->depth);
+    return true;
+}
+
+static bool read_note(Reading *reading, uint64_t word) {
+    static const uint8_t least_words[] = {
+        [NOTE_NEXT_BLOCK] = 1, [NOTE_CLOCK] = 1, [NOTE_NAME] = 2, [NOTE_ABANDON] = 2,
+        [NOTE_TICK] = 2,       [NOTE_AT] = 1,    [NOTE_ASK] = 1,
+    };
+    Ring *ring = reading->ring;
+    uint32_t note = record_site(word);
+    const uint64_t *payload = take_words(reading, record_high(word));
+    if (!payload || (note < G_N_ELEMENTS(least_words) && record_high(word) < least_words[note]))
+        return fault(reading, "a ring holds a record that is cut short");
+
+    Event event;
+    switch (note) {
+    case NOTE_NEXT_BLOCK:
+        reading->next_block = payload[0];
+        reading->end = reading->at;
+        return true;
+    case NOTE_CLOCK:
+        ring->time = payload[0];
+        return true;
+    case NOTE_SYNC:
+        return read_sync(reading, payload, record_high(word));
+    case NOTE_NAME:
+        ring_set_name(ring, payload);
+        return true;
+    case NOTE_AT:
+        reading->noted_ns = (int64_t)MIN(payload[0], INT64_MAX / 2);
+        return true;
+    case NOTE_ASK:
+        members_judge_site(ring->client, record_site(payload[0] << 4));
+        return true;
+    case NOTE_ABANDON:
+        event = (Event){ .kind = EVENT_ABANDON, .ns = advance_to(reading, payload[0]), .count = payload[1] };
+        break;
+    case NOTE_TICK:
+        event = (Event){ .kind = EVENT_TICK, .ns = ring->ns, .id = payload[0], .count = payload[1] };
+        break;
+    default:
+        return true;
+    }
+    FOR_EACH_TAP(tap, ring)
+    tap_take_event(tap, &event);
+    return true;
+}
+
+static bool read_records(Reading *reading) {
+    while (reading->at < reading->end) {
+        unsigned kind = record_kind(*reading->at);
+        if ((kind == RECORD_BEGIN || kind == RECORD_END) && reading->noted_ns == NO_TIME_NOTE)
+            read_run(reading);
+        else if (!(kind == RECORD_NOTE ? read_note : read_event)(reading, *reading->at++))
+            return false;
+    }
+    return !reading->ring->client->fault;
+}
+
+/* Reads from the tail to the head, or to the end of the tail's block. Returns the bytes read. */
+static size_t read_block(Reading *reading, uint64_t head) {
+    Ring *ring = reading->ring;
+    size_t room = RING_BLOCK_SIZE - ring->tail % RING_BLOCK_SIZE;
+    size_t size = MIN(head - ring->tail, room);
+    const void *shared =
+        (ring->tail | head) % sizeof(uint64_t) ? NULL : arena_view_at(&ring->client->arena, ring->tail, size);
+    if (!shared)
+        return fault(reading, "a ring's head or links lead outside it");
+
+    uint64_t copy[BLOCK_WORDS];
+    memcpy(copy, shared, size);
+    reading->at = copy;
+    reading->end = copy + size / sizeof(uint64_t);
+    reading->next_block = 0;
+    bool is_valid = read_records(reading);
+    reading->at = reading->end = NULL;
+    if (!is_valid)
+        return 0;
+    if (size == room ? !reading->next_block || reading->next_block % RING_BLOCK_SIZE
+                     : reading->next_block != 0)
+        return fault(reading, "a ring's blocks do not link up");
+    ring->tail = reading->next_block ?: head;
+    return size;
+}
+
+static void publish_tail(Ring *ring) {
+    RingHeader *header = ring_header(ring);
+    atomic_store_explicit(&header->serial_seen, ring->serial, memory_order_relaxed);
+    atomic_store_explicit(&header->tid_seen, ring->tid, memory_order_relaxed);
+    atomic_store_explicit(&header->time_seen, ring->time, memory_order_relaxed);
+    atomic_store_explicit(&header->n_lost_seen, ring->n_lost, memory_order_relaxed);
+    atomic_store_explicit(&header->n_interrupted_seen, ring->n_interrupted, memory_order_relaxed);
+    /* release: the block has been copied before the writer may take it back */
+    atomic_store_explicit(&header->tail, ring->tail, memory_order_release);
+    FOR_EACH_TAP(tap, ring)
+    tap_write_receipt(tap);
+}
+
+/* A thread that falls silent in a gap writes no SYNC, so its loss is taken from the header. */
+static bool read_trailing_loss(Reading *reading, uint64_t n_lost) {
+    Ring *ring = reading->ring;
+    const RingHeader *header = ring_header(ring);
+    uint64_t n_interrupted = atomic_load_explicit(&header->n_interrupted, memory_order_relaxed);
+    uint64_t n_unreported = n_lost - MIN(n_lost, ring->n_lost);
+    if (n_unreported == 0 && n_interrupted <= ring->n_interrupted)
+        return false;
+
+    int64_t from_ns = ring->ns;
+    int64_t until_ns = n_unreported ? to_ns(reading, header->gap_last_time) : from_ns ?: monotonic_ns();
+    report_loss(ring, n_unreported + n_interrupted - MIN(n_interrupted, ring->n_interrupted), from_ns,
+                MAX(from_ns, until_ns));
+    ring->n_lost += n_unreported;
+    ring->n_interrupted = MAX(ring->n_interrupted, n_interrupted);
+    publish_tail(ring);
+    return true;
+}
+
+size_t ring_drain(Ring *ring, size_t max_blocks) {
+    /* acquire, in this order: losses up to this count lie before the head, or after it with nothing between
+     */
+    uint64_t n_lost = atomic_load_explicit(&ring_header(ring)->n_lost, memory_order_acquire);
+    uint64_t head = atomic_load_explicit(&ring_header(ring)->head, memory_order_acquire);
+
+    Reading reading = { .ring = ring, .noted_ns = NO_TIME_NOTE, .may_pair = true };
+    size_t n_bytes = 0;
+    for (size_t n = 0; ring->tail != head && n < max_blocks; n++) {
+        n_bytes += read_block(&reading, head);
+        if (ring->client->fault)
+            return n_bytes;
+        publish_tail(ring);
+    }
+    ring->was_busy |= n_bytes > RING_BLOCK_SIZE;
+    return n_bytes + (ring->tail == head && read_trailing_loss(&reading, n_lost));
+}
+
+size_t rings_read_ringless_loss(Client *client) {
+    uint64_t n_lost = client->control->n_lost, n_seen = client->control->n_lost_seen;
+    if (n_lost <= n_seen)
+        return 0;
+    client->control->n_lost_seen = n_lost;
+    for (guint i = 0; i < client->members->len; i++)
+        member_take_ringless_loss(client->members->pdata[i], n_lost - n_seen);
+    return 1;
+}
+
+void ring_read_last_words(Ring *ring) {
+    ring_check_thread(ring);
+    const RingHeader *header = ring_header(ring);
+    uint32_t low = header->gap_low, depth = header->gap_depth;
+    if (!header->in_gap || header->serial != ring->serial || depth > RING_MAX_DEPTH || low > depth)
+        return;
+
+    RingFrame frames[RING_MAX_FRAMES];
+    memcpy(frames, header->frames, MIN(depth, RING_MAX_FRAMES) * sizeof(RingFrame));
+    Reading reading = { .ring = ring, .may_pair = true };
+    advance_to(&reading, header->gap_last_time);
+    report_stack(&reading, frames, low, depth);
+}
