@@ -1,6 +1,7 @@
 """What the benchmarks share: a scratch folder, timing of whole commands, and one way to print a result."""
 
 import contextlib
+import json
 import os
 import statistics
 import subprocess
@@ -67,3 +68,51 @@ def show(measure, values, unit="", at_most=None, at_least=None):
         verdict = f"at least {at_least}: {'met' if median >= at_least else 'MISSED'}"
     print(f"{measure:<62} {median:>10.4g} {unit:<10} {spread:<22} {verdict}".rstrip(), flush=True)
     return median
+
+
+def ctl(*arguments):
+    """Runs tracedctl, and returns what it printed."""
+    return subprocess.run([TRACEDCTL, *map(str, arguments)], check=True, text=True, stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL).stdout
+
+
+def ctl_json(*arguments):
+    return json.loads(ctl(*arguments, "--json"))
+
+
+def status_number(path, key):
+    """A number from a status file of /proc."""
+    return int(next(line for line in Path(path).read_text().splitlines() if line.startswith(key + ":")).split()[1])
+
+
+class Daemon:
+    """A daemon on a socket in `folder`, which TRACED_SOCKET names while it runs. A context manager."""
+
+    def __init__(self, folder, *options):
+        self.socket = folder / "socket"
+        self.process = subprocess.Popen([TRACEDCTL, "daemon", "--socket", self.socket, "--state-dir", folder / "state",
+                                         "--ready-fd=1", *options], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        assert self.process.stdout.readline() == b"ready\n"
+        self.proc = Path(f"/proc/{self.process.pid}")
+
+    def __enter__(self):
+        os.environ["TRACED_SOCKET"] = str(self.socket)
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait()
+
+    def cpu_seconds(self):
+        """Of all its threads, those that have ended too. The clock's id is the kernel's for a whole process."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
+    def resident_mib(self):
+        return status_number(self.proc / "status", "VmRSS") / 1024
+
+    def private_mib(self):
+        """Without the rings that it shares with its clients."""
+        return self.resident_mib() - status_number(self.proc / "status", "RssShmem") / 1024
+
+    def wake_ups(self):
+        return sum(status_number(task / "status", "voluntary_ctxt_switches") for task in self.proc.glob("task/*"))

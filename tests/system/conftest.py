@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, TIMEOUT, TRACEDCTL, compile_program, ctl
+from harness import PROGRAMS, TIMEOUT, TRACEDCTL, compile_program, ctl, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -105,3 +105,38 @@ def record():
         return "capture.traced"
 
     return run
+
+
+class Puppet:
+    """A running programs/puppet.c. Calling it sends each command and returns the last answer."""
+
+    def __init__(self, process):
+        self.process = process
+        self.pid = process.pid
+
+    def __call__(self, *commands):
+        for command in commands:
+            self.process.stdin.write(command + "\n")
+            answer = self.process.stdout.readline()
+            assert answer, f"the puppet died at '{command}'"
+        return answer.strip()
+
+    def wait_for(self, status):
+        wait_until(lambda: self("status").endswith(status), f"the status '{status}'")
+        return self
+
+    def connected(self):
+        return self.wait_for("no session covers this process")
+
+    def recording(self):
+        return self.wait_for("recording")
+
+    def finish(self):
+        self.process.stdin.close()
+        assert self.process.wait(TIMEOUT) == 0
+
+
+@pytest.fixture
+def puppet(spawn, program):
+    """puppet(*wrapper) starts one, under a wrapping command if given."""
+    return lambda *wrapper, **options: Puppet(spawn(*wrapper, program("puppet.c"), **options))

@@ -1,0 +1,120 @@
+/*
+ * scopes WORKLOAD COUNT [compare]
+ *
+ * Emits COUNT scopes flat out, then prints the floor in nanoseconds: two bare reads of the counter. With
+ * "compare" it alternates batches of scopes with batches of the floor, and adds the median of their ratios.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <traced.h>
+
+#include "ipc/clock.h"
+
+#define BATCH 100000
+#define N_FLOOR_BATCHES 21
+
+typedef void Workload(long n);
+
+static void floor_reads(long n) {
+    for (long i = 0; i < n; i++) {
+        uint64_t begin = counter_read(), end = counter_read();
+        __asm__ volatile("" : : "r"(begin), "r"(end));
+    }
+}
+
+static void empty(long n) {
+    for (long i = 0; i < n; i++) {
+        TRACED_SCOPE("empty");
+    }
+}
+
+static void pairs(long n) {
+    for (long i = 0; i < n; i++) {
+        TRACED_BEGIN("pair");
+        TRACED_END();
+    }
+}
+
+static void arguments(long n) {
+    const char *volatile text = "index.html";
+    for (long i = 0; i < n; i++) {
+        TRACED_SCOPE("request");
+        TRACED_ARG("id", i);
+        TRACED_ARG("path", text);
+    }
+}
+
+static const char *const names[16] = { "accept", "read",   "parse",  "route",  "authorise", "look up",
+                                       "query",  "decode", "render", "encode", "compress",  "write",
+                                       "log",    "flush",  "close",  "idle" };
+
+static void run_time_names(long n) {
+    for (long i = 0; i < n; i++) {
+        traced_begin("bench", names[i % 16]);
+        traced_end();
+    }
+}
+
+/* Sixteen names in random order, each span spinning for up to some hundred nanoseconds. */
+static void jittered(long n) {
+    static uint32_t random = 1;
+    for (long i = 0; i < n; i++) {
+        random = random * 1664525 + 1013904223;
+        traced_begin("bench", names[random >> 28]);
+        for (uint32_t spins = random >> 16 & 255; spins > 0; spins--)
+            __asm__ volatile("");
+        traced_end();
+    }
+}
+
+static Workload *find_workload(const char *name) {
+    static const struct {
+        const char *name;
+        Workload *run;
+    } workloads[] = { { "empty", empty },
+                      { "pairs", pairs },
+                      { "arguments", arguments },
+                      { "names", run_time_names },
+                      { "jittered", jittered } };
+    for (size_t i = 0; i < sizeof(workloads) / sizeof(workloads[0]); i++)
+        if (strcmp(workloads[i].name, name) == 0)
+            return workloads[i].run;
+    exit(2);
+}
+
+static double time_batch(Workload *workload) {
+    int64_t start = monotonic_ns();
+    workload(BATCH);
+    return (double)(monotonic_ns() - start) / BATCH;
+}
+
+static int compare(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values, size_t n) {
+    qsort(values, n, sizeof(*values), compare);
+    return values[n / 2];
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3)
+        return 2;
+    Workload *workload = find_workload(argv[1]);
+    long count = strtol(argv[2], NULL, 10);
+    int compares = argc > 3;
+    size_t n_batches = compares ? (size_t)count / BATCH + 1 : N_FLOOR_BATCHES;
+    double *floors = calloc(n_batches, sizeof(double)), *ratios = calloc(n_batches, sizeof(double));
+
+    if (!compares)
+        workload(count);
+    for (size_t i = 0; i < n_batches; i++) {
+        floors[i] = time_batch(floor_reads);
+        ratios[i] = compares ? time_batch(workload) / floors[i] : 0;
+    }
+    printf("%f %f\n", median(floors, n_batches), median(ratios, n_batches));
+    free(floors);
+    free(ratios);
+    return 0;
+}
