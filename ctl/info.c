@@ -282,7 +282,8 @@ static int run(int argc, char **argv, GError **error) {
         return EXIT_FAILURE;
 
     /* After the walk, which finds the damaged chunks. */
-    g_autofree ThreadTotals *threads = info.threads = total_threads(capture);
+    g_autofree ThreadTotals *threads = total_threads(capture);
+    info.threads = threads;
     info.summary = capture_summary(capture);
     (as_json ? print_json : print_text)(&info);
     return EXIT_SUCCESS;

@@ -1,7 +1,6 @@
 #include "daemon/capture/file_writer.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "daemon/capture/digest.h"
 #include "daemon/capture/file_index.h"
@@ -96,15 +95,12 @@ static void take_over(FileWriter *writer, const FileIndex *index) {
 }
 
 static bool read_existing(int fd, Tables *tables, FileIndex *index, GError **error) {
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        return fail_errno(error, errno, "cannot read the capture");
-
     g_auto(FrameReader) reader;
-    frame_reader_init(&reader, fd, status.st_size);
-    if (!file_is_capture(&reader))
-        return fail(error, "the file is not a capture");
-    return file_index_read(index, &reader, tables, error);
+    frame_reader_init(&reader, fd, MAX(lseek(fd, 0, SEEK_END), 0));
+    if (file_is_capture(&reader))
+        return file_index_read(index, &reader, tables, error);
+    fail(error, "the file is not a capture");
+    return false;
 }
 
 FileWriter *file_writer_resume(int fd, Tables *tables, GError **error) {

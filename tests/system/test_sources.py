@@ -165,5 +165,5 @@ def test_captures_of_every_format_version_still_open(name):
     path = ROOT / "tests" / "system" / "captures" / name
     info = ctl_json("info", path)
     assert (info["events"], info["lost_events"], info["spans"], info["warnings"]) == (420, 7, 205, [])
-    assert counts(path) == {"request": 1, "query": 200, "wait": 1, "job": 1, "probed": 1, "early": 1}
+    assert counts(path) == {"request": 1, "query": 200, "wait": 1, "job": 1, "probed": 1, "early": 1, "main": 1}
     assert ctl_json("report", "--view", "counters", path)["counters"][0]["final"] == 103
