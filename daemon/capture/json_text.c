@@ -7,12 +7,23 @@
 /* Perfetto's parser overflows on more digits after the point. */
 #define MAX_FRACTION_DIGITS 18
 
+static const char hex_digits[] = "0123456789abcdef";
+
 void append_hex(GString *text, const char *bytes, size_t size) {
-    static const char digits[] = "0123456789abcdef";
     for (size_t i = 0; i < size; i++) {
-        g_string_append_c(text, digits[(uint8_t)bytes[i] >> 4]);
-        g_string_append_c(text, digits[bytes[i] & 15]);
+        g_string_append_c(text, hex_digits[(uint8_t)bytes[i] >> 4]);
+        g_string_append_c(text, hex_digits[bytes[i] & 15]);
     }
+}
+
+void json_append_id(GString *text, uint64_t id) {
+    char digits[24], *end = digits + sizeof(digits), *at = end;
+    *--at = '"';
+    do
+        *--at = hex_digits[id & 15];
+    while (id >>= 4);
+    at = memcpy(at - 3, "\"0x", 3);
+    g_string_append_len(text, at, end - at);
 }
 
 /* Returns the number of bytes that it took. */
@@ -47,32 +58,46 @@ void json_append_string(GString *text, const char *bytes, size_t size) {
     g_string_append_c(text, '"');
 }
 
-static void append_integer(GString *text, int64_t value) {
-    char digits[24], *end = digits + sizeof(digits), *at = end;
-    uint64_t left = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    do
-        *--at = (char)('0' + left % 10);
-    while (left /= 10);
-    if (value < 0)
+/* With a point before the last `n_decimals` digits, unless that is 0. */
+static void append_decimal(GString *text, bool negative, uint64_t magnitude, int n_decimals) {
+    char digits[32], *end = digits + sizeof(digits), *at = end;
+    do {
+        *--at = (char)('0' + magnitude % 10);
+        if (--n_decimals == 0)
+            *--at = '.';
+    } while ((magnitude /= 10) || n_decimals >= 0);
+    if (negative)
         *--at = '-';
     g_string_append_len(text, at, end - at);
 }
 
+/*
+ * Writes a value that has up to 15 digits. Such an integer and a small power of ten are exact in doubles, so
+ * their quotient is what a reader makes of the text.
+ */
+static bool append_short_real(GString *text, double value) {
+    double magnitude = fabs(value), scale = 10;
+    int n_decimals = 1;
+    for (; magnitude * scale < 1e14 && n_decimals < MAX_FRACTION_DIGITS; scale *= 10)
+        n_decimals++;
+    if (magnitude >= 1e14 || round(magnitude * scale) / scale != magnitude)
+        return false;
+
+    uint64_t digits = (uint64_t)round(magnitude * scale);
+    for (; n_decimals > 1 && digits % 10 == 0; digits /= 10)
+        n_decimals--;
+    append_decimal(text, signbit(value), digits, n_decimals);
+    return true;
+}
+
 /* Reads back as the same double, and never as an integer. */
 static void append_real(GString *text, double value) {
-    if (!isfinite(value)) {
-        g_string_append(text, isnan(value) ? "\"NaN\"" : value > 0 ? "\"Infinity\"" : "\"-Infinity\"");
-        return;
-    }
     char digits[G_ASCII_DTOSTR_BUF_SIZE];
-    if (g_ascii_strtod(g_ascii_formatd(digits, sizeof(digits), "%.15g", value), NULL) != value)
-        g_ascii_formatd(digits, sizeof(digits), "%.17g", value);
-    const char *point = strchr(digits, '.');
-    if (point && strcspn(point + 1, "e") > MAX_FRACTION_DIGITS)
-        g_ascii_formatd(digits, sizeof(digits), "%.16e", value);
-    g_string_append(text, digits);
-    if (!strpbrk(digits, ".e"))
-        g_string_append(text, ".0");
+    bool moderate = fabs(value) >= 0.01 && fabs(value) < 1e14;
+    if (!isfinite(value))
+        g_string_append(text, isnan(value) ? "\"NaN\"" : value > 0 ? "\"Infinity\"" : "\"-Infinity\"");
+    else if (!append_short_real(text, value))
+        g_string_append(text, g_ascii_formatd(digits, sizeof(digits), moderate ? "%.17g" : "%.16e", value));
 }
 
 bool json_is_valid(const char *text, size_t size) {
@@ -89,11 +114,11 @@ void json_append_value(GString *text, const Value *value) {
     if (value->type == VALUE_BOOL) {
         g_string_append(text, value->natural ? "true" : "false");
     } else if (value->type == VALUE_INT || (value->type == VALUE_UINT && value->natural <= INT64_MAX)) {
-        append_integer(text, value->integer);
+        append_decimal(text, value->integer < 0, value->integer < 0 ? -value->natural : value->natural, 0);
     } else if (value->type == VALUE_UINT) {
         g_string_append_printf(text, "\"%" PRIu64 "\"", value->natural);
     } else if (value->type == VALUE_POINTER) {
-        g_string_append_printf(text, "\"0x%" PRIx64 "\"", value->natural);
+        json_append_id(text, value->natural);
     } else if (value->type == VALUE_DOUBLE) {
         append_real(text, value->real);
     } else if (value->type == VALUE_BYTES) {

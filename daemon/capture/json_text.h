@@ -10,6 +10,8 @@ void json_append_string(GString *text, const char *bytes, size_t size);
 /* What JSON has no number for becomes a string: pointers, bytes, NaN, infinities and integers beyond int64.
  */
 void json_append_value(GString *text, const Value *value);
+/* A string such as "0x1f". */
+void json_append_id(GString *text, uint64_t id);
 /* A table's row as an object, without the fields that hold ids of rows. 64-bit numbers become strings. */
 void json_append_row(GString *text, const ProtobufCMessage *row);
 /* The reverse, to be freed with protobuf_c_message_free_unpacked(). Fields that do not fit are left out. */

@@ -107,15 +107,11 @@ static void declare_process(ChromeJson *json, const Track *track) {
 /* The format has no tracks but threads, so a lane is a thread with an invented id. */
 static void declare_thread(ChromeJson *json, const Track *track) {
     GString *text = g_string_append(begin_metadata(json, "thread_name", track), "\"name\":");
-    if (track->kind == TRACK_LANE) {
-        g_autofree char *name =
-            g_strdup_printf("%s %d: %s", track->parent->name, track->parent->tid, track->name);
-        append_text(text, g_strchug(name));
+    g_autofree char *title = timeline_track_title(track);
+    append_text(text, title);
+    if (track->kind == TRACK_LANE)
         g_string_append_printf(text, ",\"" OWN_LANE "\":\"%s\",\"" OWN_OWNER "\":%d", track->name,
                                track->parent->tid);
-    } else {
-        append_text(text, track->name);
-    }
 
     Thread row = track->thread ? *track->thread : (Thread)PB__THREAD__INIT;
     row.has_streams = false; /* how the events were stored is no part of them */
@@ -252,7 +248,8 @@ static void append_async_id(ChromeJson *json, const Entry *entry) {
         json->async_category = category;
     if (!*category)
         append_text(g_string_append(json->text, ",\"cat\":"), json->async_category);
-    g_string_append_printf(json->text, ",\"id2\":{\"local\":\"0x%" PRIx64 "\"}", entry->track->uuid);
+    json_append_id(g_string_append(json->text, ",\"id2\":{\"local\":"), entry->track->uuid);
+    g_string_append_c(json->text, '}');
 }
 
 static void append_members(ChromeJson *json, const Entry *entry) {
@@ -262,8 +259,9 @@ static void append_members(ChromeJson *json, const Entry *entry) {
     else if (entry->kind == ENTRY_INSTANT)
         g_string_append(text, ",\"s\":\"t\"");
     else if (entry->kind == ENTRY_FLOW_OUT || entry->kind == ENTRY_FLOW_IN)
-        g_string_append_printf(text, ",\"id\":\"0x%" PRIx64 "\"%s", entry->value.natural,
-                               entry->kind == ENTRY_FLOW_IN ? ",\"bp\":\"e\"" : "");
+        json_append_id(
+            g_string_append(text, entry->kind == ENTRY_FLOW_IN ? ",\"bp\":\"e\",\"id\":" : ",\"id\":"),
+            entry->value.natural);
     if (entry->kind == ENTRY_COUNTER) {
         json_append_value(g_string_append(text, ",\"args\":{\"value\":"), &entry->value);
         g_string_append_c(text, '}');

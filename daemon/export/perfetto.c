@@ -98,6 +98,7 @@ static void declare(Timeline *timeline, Track *track) {
     Pf__ThreadDescriptor thread = PF__THREAD_DESCRIPTOR__INIT;
     Pf__CounterDescriptor counter = PF__COUNTER_DESCRIPTOR__INIT;
     g_autoptr(GPtrArray) labels = timeline_process_labels(track);
+    g_autofree char *title = timeline_track_title(track);
 
     descriptor.uuid = track->uuid;
     if (track->parent)
@@ -114,7 +115,7 @@ static void declare(Timeline *timeline, Track *track) {
         thread.tid = track->tid;
         thread.name = *track->name ? (char *)track->name : NULL;
     } else {
-        descriptor.name = (char *)track->name;
+        descriptor.name = title;
         descriptor.counter = track->kind == TRACK_COUNTER ? &counter : NULL;
     }
 

@@ -1,8 +1,10 @@
 #include "tests/unit/support/testing.h"
 
+#include <math.h>
 #include <sys/mman.h>
 
 #include "daemon/capture/io.h"
+#include "daemon/capture/json_text.h"
 #include "daemon/export/export.h"
 #include "proto/perfetto.pb-c.h"
 #include "tests/unit/support/script.h"
@@ -162,6 +164,18 @@ TEST(values_that_json_lacks_become_strings) {
     assert_holds(json, "[\"0xff\",\"00ff\",\"1}}\",\"a\\u0000\uFFFD\",2.0,0.30000000000000004]");
 }
 
+TEST(doubles_read_back_exactly) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (int i = 0; i < 20000; i++) {
+        double digits = i % 2 ? g_rand_double_range(random, -1, 1) : g_rand_int_range(random, -999, 1000);
+        double value = digits * pow(10, g_rand_int_range(random, -25, 25));
+        json_append_value(g_string_truncate(text, 0), &(Value){ VALUE_DOUBLE, .real = value });
+        assert_true(json_is_valid(text->str, text->len) && g_ascii_strtod(text->str, NULL) == value);
+        assert_in_range(strcspn(strchr(text->str, '.') + 1, "e"), 1, 18);
+    }
+}
+
 TEST(many_explicit_times_in_any_order_need_no_lane) {
     for (int step = -10; step <= 10; step += 20) {
         Script *script = script_new();
@@ -186,6 +200,7 @@ int main(void) {
         cmocka_unit_test(the_offending_span_is_marked),
         cmocka_unit_test(reused_ids_stay_apart),
         cmocka_unit_test(values_that_json_lacks_become_strings),
+        cmocka_unit_test(doubles_read_back_exactly),
         cmocka_unit_test(many_explicit_times_in_any_order_need_no_lane),
         cmocka_unit_test(a_hundred_thousand_levels_survive_import),
     };

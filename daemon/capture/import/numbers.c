@@ -1,6 +1,7 @@
 #include "daemon/capture/import/numbers.h"
 
 #define MAX_EXPONENT 400
+#define MAX_PLAIN_DIGITS 16
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
@@ -19,7 +20,25 @@ static bool parse_exponent(const char *at, int64_t *ret) {
     return !*at;
 }
 
+/* Nearly every time has this form: no sign, no exponent, and too few digits to overflow or to round. */
+static bool parse_plain_microseconds(const char *text, int64_t *ret_ns) {
+    const char *at = text;
+    uint64_t ns = 0;
+    for (; is_digit(*at); at++)
+        ns = ns * 10 + (*at - '0');
+    if (at == text || at - text > MAX_PLAIN_DIGITS)
+        return false;
+    at += *at == '.';
+    for (int i = 0; i < 3; i++)
+        ns = ns * 10 + (is_digit(*at) ? *at++ - '0' : 0);
+    *ret_ns = (int64_t)ns;
+    return !*at && ns <= TIME_LIMIT_NS;
+}
+
 bool parse_microseconds(const char *text, int64_t *ret_ns) {
+    if (parse_plain_microseconds(text, ret_ns))
+        return true;
+
     const char *at = text + (*text == '-'), *point = skip_digits(at);
     const char *end = *point == '.' ? skip_digits(point + 1) : point;
     int64_t exponent;

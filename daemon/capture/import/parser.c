@@ -36,8 +36,9 @@ struct Parser {
     bool bare_array;
 
     Context context, outer[N_CONTEXTS];
-    GString *key; /* the latest outside an event */
-    Field field;  /* the latest inside one; N_FIELDS if it is of no use */
+    GString *key;    /* the latest outside an event */
+    Field field;     /* the latest inside one; N_FIELDS if it is of no use */
+    uint32_t stored; /* a bit for each field that the event has */
     Token arg_key;
     uint32_t usd_thread;
 
@@ -83,7 +84,8 @@ static void reset_event(Parser *parser) {
     RawEvent *event = &parser->event;
     event->offset = position(parser) - 1;
     event->is_empty = true;
-    memset(event->fields, 0, sizeof(event->fields));
+    for (; parser->stored; parser->stored &= parser->stored - 1)
+        event->fields[__builtin_ctz(parser->stored)] = (Token){ TOKEN_ABSENT };
     if (event->args->len > 0)
         g_array_set_size(event->args, 0);
     g_string_truncate(event->text, 1);
@@ -93,7 +95,7 @@ static bool is_full(const Parser *parser) {
     return parser->event.text->len >= MAX_EVENT_SIZE;
 }
 
-static Token keep(Parser *parser, TokenType type, const void *bytes, size_t size) {
+static inline Token keep(Parser *parser, TokenType type, const void *bytes, size_t size) {
     GString *text = parser->event.text;
     if (G_UNLIKELY(text->len >= 2 * MAX_EVENT_SIZE))
         return (Token){ TOKEN_ABSENT };
@@ -105,11 +107,13 @@ static Token keep(Parser *parser, TokenType type, const void *bytes, size_t size
     return token;
 }
 
-static void store(Parser *parser, Token token) {
+static inline void store(Parser *parser, Token token) {
     if (parser->context == IN_ARGS && token.type != TOKEN_ABSENT)
         g_array_append_vals(parser->event.args, &(RawArg){ parser->arg_key, token }, 1);
-    else if (parser->context != IN_ARGS && parser->field < N_FIELDS)
+    if (parser->context != IN_ARGS && parser->field < N_FIELDS) {
         parser->event.fields[parser->field] = token;
+        parser->stored |= 1U << parser->field;
+    }
 }
 
 static bool in_event(const Parser *parser) {
@@ -187,15 +191,11 @@ static int on_string(void *parser, const unsigned char *text, size_t size) {
 }
 
 static Field find_field(const unsigned char *key, size_t size, Field first, Field end) {
-    for (Field field = first; field < end; field++) {
-        if (field_names[field].size != size)
-            continue;
-        size_t i = 0;
-        while (i < size && field_names[field].text[i] == (char)key[i])
-            i++;
-        if (i == size)
+    for (Field field = first; field < end; field++)
+        if (field_names[field].size == size && field_names[field].text[0] == (char)key[0] &&
+            field_names[field].text[1] == (char)key[1] &&
+            (size == 2 || !memcmp(field_names[field].text, key, size)))
             return field;
-    }
     return N_FIELDS;
 }
 

@@ -74,3 +74,9 @@ GPtrArray *timeline_process_labels(const Track *track) {
         g_ptr_array_add(labels, g_strdup_printf("host %s", process->host));
     return labels;
 }
+
+char *timeline_track_title(const Track *track) {
+    if (track->kind != TRACK_LANE)
+        return g_strdup(track->name);
+    return g_strchug(g_strdup_printf("%s %d: %s", track->parent->name, track->parent->tid, track->name));
+}

@@ -112,3 +112,5 @@ bool timeline_write(Timeline *timeline, GError **error);
 GPtrArray *timeline_facts(const Tables *tables);
 /* The same about a process, as phrases. */
 GPtrArray *timeline_process_labels(const Track *track);
+/* A lane's includes its thread's, since viewers list them side by side. */
+char *timeline_track_title(const Track *track);
