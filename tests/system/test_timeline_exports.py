@@ -34,6 +34,8 @@ B first 5100; flow-in 5101 9; E 5102; B second 5200; flow-in 5201 9; E 5202; B t
 process 20 client; thread 11 twin; B remote 6600; flow-in 6601 11; set queue 6602 -9; E 6700
 thread 21 deep
 """ + "".join(f"B level{n} {n}\n" for n in range(DEPTH)) + "".join(f"E {DEPTH + n}\n" for n in range(DEPTH)) + """
+thread 24 probed
+stream probes; B function 100; E 300; stream client; B manual 200; X within 400 500; E 600
 thread 22 explicit
 B host 1000; X late @1300 @1400; X early @1100 @1200; X crossing @1350 @1450
   B before @500; X nested @600 @700; E @1050; X after @1900 @2500; X plain 1500 1600
@@ -152,6 +154,11 @@ def test_explicit_times_stay_below_their_parent_where_they_fit(view):
                 "nested": (600, 100, "before"), "after": (1900, 600, None), "shortened": (3000, 200, None),
                 "outlasting": (3100, 200, None), "next": (3500, 100, None)}
     assert {name: shape(view.only(name)) for name in expected} == expected
+
+
+def test_a_probe_and_a_manual_span_may_overlap(view):
+    assert [shape(view.only(name)) for name in ("function", "manual", "within")] == [
+        (100, 200, None), (200, 400, None), (400, 100, "manual")]
 
 
 def test_random_explicit_times_corrupt_no_span(view):

@@ -11,15 +11,15 @@ static uint32_t event_site(Import *import, const RawEvent *event, Pb__Site__Kind
 
 /* Among B and E events the file's order tells what encloses a moment; an X event may be written at any time.
  */
-static int64_t order_of_moment(const RosterThread *thread) {
-    return thread->uses_edges ? ORDER_AS_WRITTEN : ORDER_LAST;
+static int64_t order_of_moment(const RosterThread *thread, int64_t ns) {
+    return thread->edge_ns <= ns ? ORDER_AS_WRITTEN : ORDER_LAST;
 }
 
 static void add_edge(Import *import, const RawEvent *event, RosterThread *thread, Item item, ItemKind kind) {
     item.kind = kind;
     if (kind == ITEM_BEGIN || event->fields[FIELD_NAME].size > 0)
         item.site = event_site(import, event, PB__SITE__KIND__SPAN);
-    thread->uses_edges = true;
+    thread->edge_ns = item.ns;
     import_pack_args(import, event);
     import_add(import, thread, &item, ORDER_AS_WRITTEN);
     if (kind == ITEM_BEGIN)
@@ -54,7 +54,7 @@ static void add_complete(Import *import, const RawEvent *event, RosterThread *th
     item.kind = ITEM_COMPLETE;
     item.number = time_after(item.ns, length);
     item.site = event_site(import, event, PB__SITE__KIND__SPAN);
-    thread->uses_edges = false;
+    thread->edge_ns = INT64_MAX;
     import_pack_args(import, event);
     import_add(import, thread, &item, order_of_complete(&item));
     import_bound_flows(import, event, thread, item.ns, order_of_complete(&item));
@@ -63,9 +63,8 @@ static void add_complete(Import *import, const RawEvent *event, RosterThread *th
 static void add_mark(Import *import, const RawEvent *event, RosterThread *thread, Item item) {
     item.event = EVENT_MARK;
     item.site = event_site(import, event, PB__SITE__KIND__MARK);
-    item.explicit_time = import->own; /* our export does not know whether it was */
     import_pack_args(import, event);
-    import_add(import, thread, &item, order_of_moment(thread));
+    import_add(import, thread, &item, order_of_moment(thread, item.ns));
 }
 
 /* As Perfetto names them, but for a lone "value", which says nothing. */
@@ -122,7 +121,7 @@ static void add_timed(Import *import, const RawEvent *event, RosterThread *threa
     case 's':
     case 't':
     case 'f':
-        return import_flow(import, event, thread, item, order_of_moment(thread));
+        return import_flow(import, event, thread, item, order_of_moment(thread, item.ns));
     default:
         return add_mark(import, event, thread, item);
     }
@@ -139,6 +138,14 @@ static bool read_time(const Import *import, const RawEvent *event, int64_t *ret_
         return false;
     *ret_ns += import->origin_ns;
     return time_clamp(*ret_ns) == *ret_ns;
+}
+
+/* In our export only spans tell whether their times follow the thread's clock, so nothing else may move it.
+ */
+static bool is_off_clock(const RawEvent *event, const RosterThread *lane) {
+    if (lane->role != LANE_SPANS)
+        return lane->role == LANE_GAPS;
+    return field_is_true(event, FIELD_EXPLICIT) || strchr("isf", *field_text(event, FIELD_PH));
 }
 
 void import_event(EventHandler *handler, const RawEvent *event) {
@@ -163,7 +170,7 @@ void import_event(EventHandler *handler, const RawEvent *event) {
         return repairs_count(&import->repairs, REPAIR_NO_TIME, event->offset);
 
     RosterThread *thread = roster_thread(import->roster, pid, tid);
-    item.explicit_time = import->own && field_is_true(event, FIELD_EXPLICIT);
+    item.explicit_time = import->own && is_off_clock(event, thread);
     item.unknown_time = import->own && field_is_true(event, FIELD_UNKNOWN);
     if (!import->own || !import_own_event(import, event, thread, item))
         add_timed(import, event, thread->owner, item);

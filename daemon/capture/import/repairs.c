@@ -5,7 +5,7 @@
 #include "daemon/capture/units.h"
 
 static const char *const descriptions[N_REPAIRS] = {
-    [REPAIR_CUT_OFF] = "the JSON is cut off, and its whole events were kept",
+    [REPAIR_CUT_OFF] = "the file is cut off or damaged, and its whole events were kept",
     [REPAIR_TAIL] = "the text after the events is no valid JSON, and was ignored",
     [REPAIR_COMMA] = "stray or missing commas between events, repaired",
     [REPAIR_TEXT] = "events with a broken string or a bare NaN, repaired",

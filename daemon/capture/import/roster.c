@@ -88,8 +88,8 @@ RosterThread *roster_thread(Roster *roster, const char *pid, const char *tid) {
     RosterThread *thread = g_hash_table_lookup(roster->threads, roster->key->str);
     if (!thread) {
         thread = g_new(RosterThread, 1);
-        *thread = (RosterThread){ g_new(Thread, 1), roster_process(roster, pid), thread, .min_ns = INT64_MAX,
-                                  .clock_ns = INT64_MIN };
+        *thread = (RosterThread){ g_new(Thread, 1),    roster_process(roster, pid), thread,
+                                  .min_ns = INT64_MAX, .edge_ns = INT64_MAX,        .clock_ns = INT64_MIN };
         pb__thread__init(thread->row);
         thread->row->tid = parse_id(roster, tid, &thread->row->name);
         g_hash_table_insert(roster->threads, g_strdup(roster->key->str), thread);

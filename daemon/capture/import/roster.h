@@ -28,7 +28,7 @@ struct RosterThread {
 
     int64_t min_ns;
     int64_t clock_ns; /* our own export: the latest time that was not explicit */
-    bool uses_edges; /* its latest span was B and E events, and no X */
+    int64_t edge_ns;  /* of its last B or E in the file; INT64_MAX after an X */
 };
 
 typedef struct Roster Roster;

@@ -7,8 +7,9 @@
 /* Perfetto drops slices from a depth of 255 on. */
 #define MAX_TRACK_DEPTH 250
 #define PLAIN_FLAGS (SPAN_HAS_GAP | SPAN_HAS_STATES)
-/* The low bit of span->user, whose rest is the span's track. */
+/* The low bits of span->user, whose rest is the span's track. */
 #define STRAY_FLOWS 1
+#define WENT_BACK 2
 
 typedef struct ThreadPass {
     SpanSink sink;
@@ -17,17 +18,39 @@ typedef struct ThreadPass {
     Placement *placement;
     Arrows *arrows;
     bool explicit_times, has_triggers;
+    uint32_t clock_thread;
+    int64_t clock_ns; /* its latest time that was not explicit */
     uint32_t thread;
     Track *track; /* the thread's */
     uint64_t n_spans;
 } ThreadPass;
 
-static void survey_begin(SpanSink *sink, G_GNUC_UNUSED Span *span) {
+/*
+ * The span, flagged as explicit if its time goes back for any other reason, as when a probed function returns
+ * before a manual span inside it. An import can store it no other way, and must lay it out alike.
+ */
+static Span follow_clock(ThreadPass *pass, Span *span, int64_t ns) {
+    if (span->thread != pass->clock_thread)
+        pass->clock_ns = INT64_MIN;
+    pass->clock_thread = span->thread;
+    if (ns < pass->clock_ns)
+        span->user.number |= WENT_BACK;
+
+    Span copy = *span;
+    copy.flags |= span->user.number & WENT_BACK ? SPAN_EXPLICIT_TIME : 0;
+    if (!(copy.flags & SPAN_EXPLICIT_TIME))
+        pass->clock_ns = ns;
+    return copy;
+}
+
+static void survey_begin(SpanSink *sink, Span *span) {
+    follow_clock((ThreadPass *)sink, span, span->begin_ns);
     placement_begin(((ThreadPass *)sink)->placement);
 }
 
 static void survey_end(SpanSink *sink, Span *span) {
-    placement_end(((ThreadPass *)sink)->placement, span);
+    Span copy = follow_clock((ThreadPass *)sink, span, span->end_ns);
+    placement_end(((ThreadPass *)sink)->placement, &copy);
 }
 
 static void survey_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
@@ -57,22 +80,18 @@ static Track *thread_track(ThreadPass *pass, uint32_t thread) {
 }
 
 static Track *span_track(const Span *span) {
-    return (Track *)(uintptr_t)(span->user.number & ~(uint64_t)STRAY_FLOWS);
+    return (Track *)(uintptr_t)(span->user.number & ~(uint64_t)(STRAY_FLOWS | WENT_BACK));
 }
 
 static Track *track_within(ThreadPass *pass, const Span *span, uint32_t thread) {
     return span ? span_track(span) : thread_track(pass, thread);
 }
 
-static void on_begin(SpanSink *sink, Span *span) {
-    ThreadPass *pass = (ThreadPass *)sink;
+static inline void begin_span(ThreadPass *pass, Span *span, bool needs_lane) {
     Track *track = track_within(pass, span->parent, span->thread);
-    uint64_t number = pass->n_spans++;
-    if (G_UNLIKELY(track->depth >= MAX_TRACK_DEPTH ||
-                   (pass->explicit_times && placement_needs_lane(pass->placement, number))))
+    if (G_UNLIKELY(needs_lane || track->depth >= MAX_TRACK_DEPTH))
         track = tracks_take_lane(pass->layout->tracks, pass->track, OWN_LANE_SPANS, span->begin_ns);
-    span->user.number =
-        (uintptr_t)track | (pass->explicit_times && placement_has_stray_flows(pass->placement, number));
+    span->user.number = (uintptr_t)track;
     track->depth++;
 
     if (G_UNLIKELY(span->flags & ~PLAIN_FLAGS || track != pass->track)) {
@@ -81,6 +100,19 @@ static void on_begin(SpanSink *sink, Span *span) {
     }
     layout_cover(pass->timeline, span->begin_ns);
     pass->timeline->begin(pass->timeline, track, span->begin_ns, layout_site(pass->layout, span->site));
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    begin_span((ThreadPass *)sink, span, false);
+}
+
+static void on_surveyed_begin(SpanSink *sink, Span *span) {
+    ThreadPass *pass = (ThreadPass *)sink;
+    uint64_t number = pass->n_spans++;
+    Span copy = follow_clock(pass, span, span->begin_ns);
+    begin_span(pass, &copy, placement_needs_lane(pass->placement, number));
+    span->user.number |=
+        copy.user.number | (placement_has_stray_flows(pass->placement, number) ? STRAY_FLOWS : 0);
 }
 
 static void on_end(SpanSink *sink, Span *span) {
@@ -97,6 +129,11 @@ static void on_end(SpanSink *sink, Span *span) {
     }
     layout_cover(pass->timeline, span->end_ns);
     pass->timeline->end(pass->timeline, track, span->end_ns);
+}
+
+static void on_surveyed_end(SpanSink *sink, Span *span) {
+    Span copy = follow_clock((ThreadPass *)sink, span, span->end_ns);
+    on_end(sink, &copy);
 }
 
 static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
@@ -153,13 +190,18 @@ bool layout_threads(Layout *layout, GError **error) {
         .timeline = layout->timeline,
         .placement = placement_new(),
         .arrows = arrows_new(),
+        .clock_ns = INT64_MIN,
         .explicit_times = may_overlap(layout),
         .has_triggers = layout->triggers->len > 0,
     };
     bool ok = survey(&pass, error);
-    pass.sink = (SpanSink){
-        .by_thread = true, .begin = on_begin, .end = on_end, .mark = on_mark, .flow = on_flow, .gap = on_gap
-    };
+    pass.clock_ns = INT64_MIN;
+    pass.sink = (SpanSink){ .by_thread = true,
+                            .begin = pass.explicit_times ? on_surveyed_begin : on_begin,
+                            .end = pass.explicit_times ? on_surveyed_end : on_end,
+                            .mark = on_mark,
+                            .flow = on_flow,
+                            .gap = on_gap };
     ok = ok && export_walk(layout->timeline->export, &pass.sink, error) && arrows_check(pass.arrows, error);
     placement_free(pass.placement);
     arrows_free(pass.arrows);
