@@ -43,9 +43,12 @@ char *phrase_summary(const ExplanationView *view) {
     if (!one)
         g_string_append_printf(text, "%s%s ", format_count(overview->n_slow).text,
                                overview->estimated ? " or so" : "");
-    g_string_append_printf(text, "of %s %s %s%s; a typical one takes %s.",
-                           format_count(overview->n_instances).text, one ? "takes" : "take",
-                           time_of(view, overview->mean_ns[GROUP_SLOW]).text, one ? "" : " on average",
+    g_string_append_printf(text, "of %s %s %s%s", format_count(overview->n_instances).text,
+                           one ? "takes" : "take", time_of(view, overview->mean_ns[GROUP_SLOW]).text,
+                           one ? "" : " on average");
+    if (!one && (double)overview->max_ns > 2 * overview->mean_ns[GROUP_SLOW])
+        g_string_append_printf(text, " and up to %s", time_of(view, (double)overview->max_ns).text);
+    g_string_append_printf(text, "; a typical one takes %s.",
                            time_of(view, overview->mean_ns[GROUP_TYPICAL]).text);
     return g_string_free(text, false);
 }

@@ -4,16 +4,20 @@
 
 typedef struct Window {
     int64_t begin_ns, end_ns; /* both included */
+    int64_t horizon_ns;       /* until when the work that was taken up in it matters */
 } Window;
 
 typedef struct Lane {
     bool in_pick, in_unfinished_pick;
     bool watched; /* whether `cached` is a window, or the stretch between two */
     Window cached;
-    int64_t involved_until_ns; /* a thread can work for another's pick only after it has taken a flow */
-    GArray *held;              /* Happening, each owning its bytes; NULL until needed */
-    size_t next;               /* the first of `held` that is still to be released */
-    uint64_t n_released;       /* ever */
+    bool has_async_picks; /* those involve the threads that begin and end them with no flow */
+    /* Otherwise a thread works for another's pick only while a span that took a flow is open. */
+    int64_t involved_until_ns;
+    uint32_t involved_depth;
+    GArray *held;        /* Happening, each owning its bytes; NULL until needed */
+    size_t next;         /* the first of `held` that is still to be released */
+    uint64_t n_released; /* ever */
 } Lane;
 
 /* A point at which one thread's events matter to another's. */
@@ -48,17 +52,19 @@ static GArray *windows_around(const GArray *picks) {
     GArray *windows = g_array_new(false, false, sizeof(Window));
     for (unsigned i = 0; i < picks->len; i++) {
         const Pick *pick = &g_array_index(picks, Pick, i);
-        g_array_append_vals(windows, &(Window){ pick->begin_ns, pick_horizon(pick) }, 1);
+        g_array_append_vals(windows, &(Window){ pick->begin_ns, pick->end_ns, pick_horizon(pick) }, 1);
     }
     g_array_sort(windows, window_order);
 
     Window *all = (Window *)windows->data;
     unsigned n = 0;
     for (unsigned i = 0; i < windows->len; i++)
-        if (n > 0 && all[i].begin_ns <= all[n - 1].end_ns)
+        if (n > 0 && all[i].begin_ns <= all[n - 1].end_ns) {
             all[n - 1].end_ns = MAX(all[n - 1].end_ns, all[i].end_ns);
-        else
+            all[n - 1].horizon_ns = MAX(all[n - 1].horizon_ns, all[i].horizon_ns);
+        } else {
             all[n++] = all[i];
+        }
     return g_array_set_size(windows, n);
 }
 
@@ -89,7 +95,8 @@ static bool in_window(const Replay *replay, Lane *lane, int64_t ns) {
 }
 
 static bool matters(const Replay *replay, Lane *lane, int64_t ns) {
-    return lane->in_pick || (ns <= lane->involved_until_ns && in_window(replay, lane, ns));
+    return lane->in_pick || ns <= lane->involved_until_ns ||
+           (lane->has_async_picks && in_window(replay, lane, ns));
 }
 
 static bool has_bytes(const Happening *happening) {
@@ -233,13 +240,16 @@ G_GNUC_NO_INLINE static void take_end(Replay *replay, const Span *span) {
         pass_on(replay, lane, &(Happening){ span->end_ns, HAPPENING_END });
     if (span_is_instance(span) && follower_measure(replay->follower) == MEASURE_LENGTH)
         lane->in_pick = false;
+    if (span->depth <= lane->involved_depth)
+        lane->involved_until_ns = INT64_MIN;
 }
 
 /* True of nearly every span, so it calls nothing. */
 static inline bool is_plainly_irrelevant(const Replay *replay, const Span *span, int64_t ns) {
     const Lane *lane = lane_of(replay, span->thread);
     bool between_windows = !lane->watched && ns >= lane->cached.begin_ns && ns <= lane->cached.end_ns;
-    return !(span->flags & SPAN_ASYNC) && !lane->in_pick && (ns > lane->involved_until_ns || between_windows);
+    return !(span->flags & SPAN_ASYNC) && !lane->in_pick && ns > lane->involved_until_ns &&
+           (!lane->has_async_picks || between_windows);
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
@@ -262,14 +272,20 @@ static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUS
         pass_on(replay, lane, &(Happening){ at->ns, HAPPENING_MARK, site });
 }
 
+static void involve(Lane *lane, const Moment *at) {
+    uint32_t depth = at->span ? at->span->depth : 0;
+    lane->involved_depth = at->ns <= lane->involved_until_ns ? MIN(lane->involved_depth, depth) : depth;
+    lane->involved_until_ns = MAX(lane->involved_until_ns, lane->cached.horizon_ns);
+}
+
 static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
     Replay *replay = (Replay *)sink;
     Lane *lane = lane_of(replay, at->thread);
     bool watched = in_window(replay, lane, at->ns);
-    if (!watched && !lane->in_pick)
+    if (!watched && !matters(replay, lane, at->ns))
         return;
     if (watched && !outgoing)
-        lane->involved_until_ns = MAX(lane->involved_until_ns, lane->cached.end_ns);
+        involve(lane, at);
 
     HappeningKind kind = outgoing ? HAPPENING_FLOW_OUT : HAPPENING_FLOW_IN;
     pass_on(replay, lane, &(Happening){ at->ns, kind, at->span ? at->span->site : NO_SITE, .number = id });
@@ -296,7 +312,6 @@ static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, G_GNUC_UNUS
     pass_on_stretch((Replay *)sink, at, end_ns, ACTIVITY_LOST);
 }
 
-/* An async span involves the threads that begin and end it with no flow. */
 static Lane *lanes_new(uint32_t n_lanes, const GArray *picks) {
     Lane *lanes = g_new(Lane, n_lanes);
     for (uint32_t i = 0; i < n_lanes; i++)
@@ -304,7 +319,7 @@ static Lane *lanes_new(uint32_t n_lanes, const GArray *picks) {
     for (unsigned i = 0; i < picks->len; i++) {
         const Pick *pick = &g_array_index(picks, Pick, i);
         if (pick->async && pick->end_thread < n_lanes)
-            lanes[pick->thread].involved_until_ns = lanes[pick->end_thread].involved_until_ns = INT64_MAX;
+            lanes[pick->thread].has_async_picks = lanes[pick->end_thread].has_async_picks = true;
     }
     return lanes;
 }
