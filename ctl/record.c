@@ -1,4 +1,5 @@
 /* tracedctl record: runs a command under a private daemon. */
+#include "ctl/automatic.h"
 #include "ctl/launch.h"
 #include "ctl/recording.h"
 #include "ctl/verbs.h"
@@ -7,12 +8,14 @@
 typedef struct Record {
     Recording recording;
     SessionSpec spec;
+    Automatic automatic;
     GPtrArray *given;
     bool no_preload;
 } Record;
 
 static const Option record_options[] = {
-    { "no-preload", 0, OPTION_FLAG, offsetof(Record, no_preload), NULL, "do not load libtraced for TRACED_OPTIONAL code" },
+    { "no-preload", 0, OPTION_FLAG, offsetof(Record, no_preload), NULL,
+      "do not load libtraced for TRACED_OPTIONAL code" },
     { NULL },
 };
 
@@ -26,7 +29,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Record, record_clear)
 static bool record_command(Record *record, char **command, int *ret_status, GError **error) {
     Recording *recording = &record->recording;
     g_autoptr(Launch) launch = launch_new(command, &record->spec, !record->no_preload, error);
-    if (!launch || !recording_open_capture(recording, error) ||
+    if (!launch || !automatic_prepare(&record->automatic, &launch->environment, error) ||
+        !recording_open_capture(recording, error) ||
         !launch_start_session(launch, record->given, recording->capture_fd, error))
         return false;
     if (!launch_run(launch, ret_status, error)) {
@@ -38,10 +42,14 @@ static bool record_command(Record *record, char **command, int *ret_status, GErr
 
     const Pb__SessionStatus *status = launch->outcome->sessions[0];
     session_say_outcome(status, recording->path);
-    if (status->n_events + status->n_lost == 0)
-        session_say_why_empty(status, &record->spec,
-                              "the program ran no trace macro. Instrument it with <traced.h>, or trace it as it is with "
-                              "--functions, --python or --calls LIB; a cleared environment also hides the daemon");
+    bool is_filtered =
+        record->spec.categories || record->spec.filters || record->spec.paused || record->spec.delay_ns;
+    if (!automatic_say_missing(&record->automatic, recording->capture_fd, is_filtered) &&
+        status->n_events + status->n_lost == 0)
+        session_say_why_empty(
+            status, &record->spec,
+            "the program ran no trace macro. Instrument it with <traced.h>, or trace it as it is with "
+            "--functions, --python or --calls LIB; a cleared environment also hides the daemon");
     return true;
 }
 
@@ -50,6 +58,7 @@ static int run(int argc, char **argv, GError **error) {
     const OptionGroup groups[] = {
         { recording_options, &record.recording },
         { session_options, &record.spec, record.given },
+        { automatic_options, &record.automatic },
         { record_options, &record },
         { NULL },
     };
@@ -68,10 +77,13 @@ const Verb verb_record = {
     .name = "record",
     .arguments = "[OPTION...] -- COMMAND [ARGUMENT...]",
     .summary = "Run a command and record it and its descendants",
-    .details = "It needs no root and no running daemon. Signals and the exit status are passed on. An earlier capture of\n"
-               "the same name is kept as FILE.old.",
+    .details =
+        "It needs no root and no running daemon. Signals and the exit status are passed on. An earlier capture of\n"
+        "the same name is kept as FILE.old.",
     .examples = "tracedctl record -- ./server --port 8080\n"
                 "tracedctl record -o run.pftrace --category db,net -- ./server\n"
+                "tracedctl record --functions --min-duration 50us -- ./app\n"
+                "tracedctl record --python -- python3 app.py\n"
                 "tracedctl record --filter 'parse.*' --meta commit=$(git rev-parse HEAD) -- make check",
     .run = run,
 };

@@ -12,7 +12,7 @@ static inline bool traced_gate_is_open(void) {
 
 #pragma GCC visibility push(hidden)
 
-/* Closes a scope, and all inside it, as ended at an unknown time. */
+/* Closes a scope, and all inside it, as ended at an unknown time. A scope plus 1 is its open child. */
 void traced_scope_abandon(traced_scope scope);
 /* Counts as lost an event that the caller could not pass on. */
 void traced_event_dropped(void);

@@ -63,26 +63,37 @@ bool prune_configure(Writer *writer) {
     return max_depth || writer->held;
 }
 
-bool prune_defers(Writer *writer) {
-    if (writer->depth >= RING_MAX_FRAMES)
-        return false;
+/* If the process dies now, the daemon takes the deferred spans from the frames, as it does after a gap. */
+static void mirror_stack(Writer *writer, uint32_t depth, uint64_t now) {
+    uint32_t n_written = writer->first_deferred ? writer->first_deferred - 1 : depth;
+    STORE(writer->ring->gap_low, writer->low < n_written ? writer->low : n_written);
+    STORE(writer->ring->gap_depth, depth);
+    STORE(writer->ring->gap_last_time, now);
+    STORE(writer->ring->in_gap, writer->first_deferred || writer->in_gap);
+}
+
+void prune_defer(Writer *writer) {
+    uint32_t top = writer->depth - 1;
     if (!writer->first_deferred) {
-        writer->first_deferred = writer->depth + 1;
+        writer->first_deferred = writer->depth;
         writer->held->n_words = 0;
         writer->limit = NULL;
     }
-    writer->held->starts[writer->depth] = writer->held->n_words;
-    return true;
+    writer->held->starts[top] = writer->held->n_words;
+    mirror_stack(writer, writer->depth, writer->ring->frames[top].time);
 }
 
 bool prune_discards(Writer *writer) {
     uint32_t top = writer->depth - 1;
-    if (top >= RING_MAX_FRAMES || !writer->ring->frames[top].site ||
-        writer_now(writer) - writer->ring->frames[top].time >= writer->min_duration)
+    if (top >= RING_MAX_FRAMES || !writer->ring->frames[top].site)
+        return false;
+    uint64_t now = writer_now(writer);
+    if (now - writer->ring->frames[top].time >= writer->min_duration)
         return false;
     writer->held->n_words = writer->held->starts[top];
     if (writer->first_deferred == writer->depth)
         writer->first_deferred = 0;
+    mirror_stack(writer, top, now);
     return true;
 }
 
@@ -118,6 +129,7 @@ void prune_flush(Writer *writer) {
     uint32_t depth = writer->depth, first = writer->first_deferred - 1, n_written = 0;
     uint64_t time = 0;
     writer->first_deferred = 0;
+    STORE(writer->ring->in_gap, writer->in_gap);
     for (uint32_t i = first; i < depth && i < RING_MAX_FRAMES; i++) {
         RingFrame frame = writer->ring->frames[i];
         if (!frame.site)

@@ -12,8 +12,8 @@
 /* Reads the limits into the writer. Returns whether there are any, which rules out the shortest paths. */
 bool prune_configure(Writer *writer);
 
-/* Whether the span about to be pushed is deferred. */
-bool prune_defers(Writer *writer);
+/* Defers the span that was just pushed, which must have a frame. */
+void prune_defer(Writer *writer);
 /* Whether the innermost span, which is about to be popped, was deferred and is too short to keep. */
 bool prune_discards(Writer *writer);
 /* Room for an argument of the innermost deferred span, or NULL if the span has to be written now. */

@@ -49,6 +49,15 @@ static void write_begin(Writer *writer, uint32_t site, uint64_t ns, const Tick *
     writer_commit(writer, at);
 }
 
+static void defer_begin(Writer *writer, uint32_t site) {
+    uint64_t now = writer_now(writer);
+    /* The daemon must know the thread, to take its deferred spans should it die. */
+    if (writer->needs_sync && !writer->first_deferred)
+        ring_reserve(writer, 0, now);
+    push(writer, site ?: NAMELESS_FRAME, now);
+    prune_defer(writer);
+}
+
 __attribute__((noinline)) static traced_scope begin(struct traced_site *site, uint64_t ns, const Tick *tick) {
     Refusal refusal = REFUSAL_OFF;
     Writer *writer = enter_event(&refusal);
@@ -64,8 +73,8 @@ __attribute__((noinline)) static traced_scope begin(struct traced_site *site, ui
         push(writer, 0, 0);
     } else if (writer->muted || filtered || writer->depth >= writer->max_depth) {
         push(writer, 0, 0);
-    } else if (UNLIKELY(writer->min_duration) && ns == NOW && !tick && prune_defers(writer)) {
-        push(writer, id_of(entry) ?: NAMELESS_FRAME, writer_now(writer));
+    } else if (UNLIKELY(writer->min_duration) && ns == NOW && !tick && writer->depth < RING_MAX_FRAMES) {
+        defer_begin(writer, id_of(entry));
     } else {
         write_begin(writer, id_of(entry), ns, tick);
     }

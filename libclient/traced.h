@@ -103,13 +103,16 @@ struct traced_site {
 /* What a scope's begin hands to its end. 0 needs no end. */
 typedef uint64_t traced_scope;
 
+/* Under -finstrument-functions, the header's own helpers must not become spans. */
+#define TRACED_INLINE_ inline __attribute__((no_instrument_function))
+
 #if defined(TRACED_DISABLE)
 #define TRACED_GATE_() 0
 #define TRACED_PROCEDURE_(name, parameters, arguments)                                                       \
-    static inline void name parameters {                                                                     \
+    static TRACED_INLINE_ void name parameters {                                                             \
     }
 #define TRACED_QUERY_(type, name, parameters, arguments, absent)                                             \
-    static inline type name parameters {                                                                     \
+    static TRACED_INLINE_ type name parameters {                                                             \
         return absent;                                                                                       \
     }
 #elif defined(TRACED_OPTIONAL)
@@ -132,7 +135,7 @@ typedef uint64_t traced_scope;
     TRACED_QUERY_(void, name, parameters, arguments, (void)0)
 #define TRACED_QUERY_(type, name, parameters, arguments, absent)                                             \
     static inline type name parameters __asm__(#name "_if_loaded");                                          \
-    static inline type name parameters {                                                                     \
+    static TRACED_INLINE_ type name parameters {                                                             \
         __typeof__(&name) traced_function_ = TRACED_ADDRESS_(&name, name);                                   \
         return traced_function_ ? traced_function_ arguments : absent;                                       \
     }
@@ -225,7 +228,7 @@ TRACED_PROCEDURE_(traced_site_arg_text, (struct traced_site *key, const char *te
 TRACED_PROCEDURE_(traced_site_arg_bytes, (struct traced_site *key, const void *data, size_t size), (key, data, size))
 // clang-format on
 
-static inline void traced_scope_leave_(const traced_scope *scope) {
+static TRACED_INLINE_ void traced_scope_leave_(const traced_scope *scope) {
     if (__builtin_expect(*scope != 0, 0))
         traced_scope_end(*scope);
 }
@@ -293,31 +296,32 @@ extern "C++" {
 namespace traced_ {
 namespace {
 // clang-format off
-inline void arg(traced_site *key, bool value) { traced_site_arg_bool(key, value); }
-inline void arg(traced_site *key, unsigned value) { traced_site_arg_uint(key, value); }
-inline void arg(traced_site *key, unsigned long value) { traced_site_arg_uint(key, value); }
-inline void arg(traced_site *key, unsigned long long value) { traced_site_arg_uint(key, value); }
-inline void arg(traced_site *key, int value) { traced_site_arg_int(key, value); }
-inline void arg(traced_site *key, long value) { traced_site_arg_int(key, value); }
-inline void arg(traced_site *key, long long value) { traced_site_arg_int(key, value); }
-inline void arg(traced_site *key, double value) { traced_site_arg_double(key, value); }
-inline void arg(traced_site *key, long double value) { traced_site_arg_double(key, double(value)); }
-inline void arg(traced_site *key, const char *value) { traced_site_arg_string(key, value); }
-inline void arg(traced_site *key, const void *value) { traced_site_arg_pointer(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, bool value) { traced_site_arg_bool(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, unsigned value) { traced_site_arg_uint(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, unsigned long value) { traced_site_arg_uint(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, unsigned long long value) { traced_site_arg_uint(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, int value) { traced_site_arg_int(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, long value) { traced_site_arg_int(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, long long value) { traced_site_arg_int(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, double value) { traced_site_arg_double(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, long double value) { traced_site_arg_double(key, double(value)); }
+TRACED_INLINE_ void arg(traced_site *key, const char *value) { traced_site_arg_string(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, const void *value) { traced_site_arg_pointer(key, value); }
 // clang-format on
 
 /* std::string, std::string_view and their like; then scoped enumerations. */
 template <class Text>
-auto arg(traced_site *key, const Text &text)
+TRACED_INLINE_ auto arg(traced_site *key, const Text &text)
     -> decltype(traced_site_arg_text(key, text.data(), text.size())) {
     traced_site_arg_text(key, text.data(), text.size());
 }
-template <class Enum, char (*)[__is_enum(Enum) ? 1 : -1] = nullptr> void arg(traced_site *key, Enum value) {
+template <class Enum, char (*)[__is_enum(Enum) ? 1 : -1] = nullptr>
+TRACED_INLINE_ void arg(traced_site *key, Enum value) {
     traced_site_arg_int(key, static_cast<int64_t>(value));
 }
 
 template <class Int, class Real, class T>
-void number(Int as_int, Real as_real, traced_site *site, const T &value) {
+TRACED_INLINE_ void number(Int as_int, Real as_real, traced_site *site, const T &value) {
     if (decltype(+value)(1) / 2 > 0)
         as_real(site, static_cast<double>(value));
     else

@@ -21,7 +21,8 @@ python_facts = {
   'BIN_FROM_PACKAGE': run_command(relative_path, get_option('prefix') / get_option('bindir'), python_package,
                                   check: true).stdout(),
 }
-configure_file(input: 'sitecustomize.py', output: 'sitecustomize.py', copy: true, install_dir: python_dir)
+configure_file(input: 'sitecustomize.py', output: 'sitecustomize.py', configuration: python_facts,
+               install_dir: python_dir)
 subdir('traced')
 
 # Under /usr/local, meson's choice is a folder that Debian's Python does not search.

@@ -39,8 +39,8 @@ static void emit_set(struct traced_site *site, PyObject *number) {
 }
 
 static void emit_add(struct traced_site *site, PyObject *number) {
-    if (!number || PyLong_Check(number))
-        traced_site_add_int(site, number ? PyLong_AsLongLong(number) : 1);
+    if (PyLong_Check(number))
+        traced_site_add_int(site, PyLong_AsLongLong(number));
     else
         traced_site_add_double(site, PyFloat_AS_DOUBLE(number));
 }
@@ -59,8 +59,8 @@ static PyObject *count(Emit *emit, const char *format, PyObject *arguments, PyOb
     PyObject *name, *number = NULL, *category = NULL;
     if (!PyArg_ParseTupleAndKeywords(arguments, keywords, format, names, &name, &number, &category))
         return NULL;
-    OWNED PyObject *value = number ? as_counter_value(number) : NULL;
-    return number && !value ? NULL : emit_named(emit, TRACED_SITE_COUNTER, name, category, value);
+    OWNED PyObject *value = number ? as_counter_value(number) : PyLong_FromLong(1);
+    return value ? emit_named(emit, TRACED_SITE_COUNTER, name, category, value) : NULL;
 }
 
 FUNCTION(counter_set, PyObject *arguments, PyObject *keywords) {

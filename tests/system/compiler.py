@@ -19,10 +19,14 @@ LINK_FLAGS = {
 
 
 @functools.cache
+def build_option(name):
+    options = json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
+    return next(option["value"] for option in options if option["name"] == name)
+
+
 def sanitizers():
     """The -fsanitize list of the build folder, or None."""
-    options = json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
-    value = next(option["value"] for option in options if option["name"] == "b_sanitize")
+    value = build_option("b_sanitize")
     value = ",".join(value) if isinstance(value, list) else value
     return None if value in ("", "none") else value
 

@@ -43,7 +43,7 @@ static bool starts_machine_frame(const Frame *entering, Function *function) {
 }
 
 /* The return address is in the entering function's own machine frame, so the search stays on its stack. */
-__attribute__((no_sanitize("address"))) static const uintptr_t *find_return_slot(const Frame *entering) {
+__attribute__((no_sanitize("address"))) const uintptr_t *frame_return_slot(const Frame *entering) {
     for (size_t i = 0; i < MAX_FRAME_WORDS; i++)
         if (is_return_address(entering->sp[i], entering->call_site))
             return entering->sp + i;
@@ -64,7 +64,7 @@ size_t frames_count_live(const Frames *frames, const Frame *entering, Function *
                 return i;
             continue;
         }
-        slot = slot ?: find_return_slot(entering);
+        slot = slot ?: frame_return_slot(entering);
         if (frame->sp > slot)
             break;
         n_live = i;
@@ -72,7 +72,7 @@ size_t frames_count_live(const Frames *frames, const Frame *entering, Function *
 
     if (slot && !may_be_inlined)
         STORE(function->return_slot, slot - entering->sp);
-    if (n_live < frames->depth && lies_outside_signal_stack(frames->open[frames->depth - 1].sp))
+    if (n_live < frames->depth && lies_outside_signal_stack(frames->open[n_live].sp))
         return frames->depth;
     return n_live;
 }

@@ -26,6 +26,8 @@ void frames_release(Frames *frames);
 size_t frames_count_live(const Frames *frames, const Frame *entering, Function *function);
 /* The open frame that an exit hook belongs to, or NULL if its entry was not recorded. */
 const Frame *frames_find_leaving(const Frames *frames, const Frame *leaving);
+/* Where the machine frame holds its return address: the highest place known to be part of it. */
+const uintptr_t *frame_return_slot(const Frame *entering);
 /* Whether the thread is in a signal handler on an alternate stack that does not hold `sp`. */
 bool lies_outside_signal_stack(const void *sp);
 

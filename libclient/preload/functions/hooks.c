@@ -33,15 +33,19 @@ static inline void set_busy(const uintptr_t *sp) {
 }
 
 /*
- * Under a running hook, the caller is a signal handler or the program's own version of a libc function. Above
- * it, a handler has left the hook by siglongjmp.
+ * A frame below a running hook's return address is a signal handler's, or that of the program's own version
+ * of a libc function. One that reaches higher shows that a handler has left the hook by siglongjmp.
  */
-__attribute__((cold)) static bool interrupts_hook(const uintptr_t *sp) {
-    if (sp < thread.busy_at || lies_outside_signal_stack(thread.busy_at)) {
+__attribute__((cold)) static bool interrupts_hook(const uintptr_t *in_frame) {
+    if (in_frame < thread.busy_at - 1 || lies_outside_signal_stack(thread.busy_at)) {
         traced_event_dropped();
         return true;
     }
     traced_thread_recover();
+    /* The hook may have begun a span that it had no time to note. */
+    if (thread.frames.depth > 0)
+        traced_scope_abandon(thread.frames.open[thread.frames.depth - 1].scope + 1);
+    thread.busy_at = NULL;
     return false;
 }
 
@@ -61,7 +65,7 @@ static inline void begin(Frames *frames, Frame *entering, Function *function) {
 }
 
 __attribute__((noinline)) static void enter_slowly(Frame entering, Function *function) {
-    if (thread.busy_at && interrupts_hook(entering.sp))
+    if (thread.busy_at && interrupts_hook(frame_return_slot(&entering)))
         return;
     set_busy(entering.sp);
     Frames *frames = &thread.frames;
@@ -109,8 +113,8 @@ void __cyg_profile_func_exit(void *address, void *call_site) {
     if (frame->function != (uintptr_t)address || frame->sp != sp || __builtin_return_address(0) == call_site)
         frame = frames_find_leaving(frames, &CALLER(address, call_site));
     if (LIKELY(frame)) {
-        frames->depth = frame - frames->open;
         traced_scope_end(frame->scope);
+        frames->depth = frame - frames->open;
     }
     set_busy(NULL);
 }

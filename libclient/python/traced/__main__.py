@@ -44,6 +44,13 @@ def split_arguments(arguments: list[str]) -> tuple[str | None, list[str]]:
     return None, arguments
 
 
+def interpreter_options() -> list[str]:
+    """What comes before "-m traced", which may also be written "-mtraced" or "-um traced"."""
+    options = sys.orig_argv[1:len(sys.orig_argv) - len(sys.argv) + 1]
+    last = options.pop().removesuffix("traced") or options.pop()
+    return options if last == "-m" else [*options, last.removesuffix("m")]
+
+
 def has_daemon() -> bool:
     return "TRACED_SOCKET" in os.environ and traced.status().startswith(("recording", "not recording: connected"))
 
@@ -55,9 +62,7 @@ def find_tracedctl() -> str:
 
 def main() -> None:
     output, command = split_arguments(sys.argv[1:])
-    # The interpreter's own options come before "-m traced", which may be written as one word.
-    own = sys.orig_argv[1:len(sys.orig_argv) - len(sys.argv)]
-    command = [sys.executable, *(own[:-1] if own[-1:] == ["-m"] else own), *command]
+    command = [sys.executable, *interpreter_options(), *command]
     if output is None and has_daemon():
         os.environ["TRACED_PYTHON"] = "1"
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))

@@ -3,6 +3,6 @@ shared_module('_native', python_sources, name_prefix: '', name_suffix: python.ge
               include_directories: root_include, link_with: client_parts, dependencies: threads,
               link_args: '-Wl,-z,nodelete,-z,now,--exclude-libs,ALL',
               install: true, install_dir: python_dir / 'traced')
-foreach file : ['__init__.py', '__init__.pyi', '__main__.py', '_support.py', 'py.typed']
+foreach file : ['__init__.py', '__main__.py', '_native.pyi', '_support.py', 'py.typed']
   configure_file(input: file, output: file, configuration: python_facts, install_dir: python_dir / 'traced')
 endforeach

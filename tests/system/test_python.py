@@ -1,0 +1,267 @@
+"""The Python module, python -m traced and record --python."""
+
+import json
+import os
+import shutil
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from compiler import build_option
+from harness import BUILD, counts, ctl, ctl_json, need, run, sanitizers, wait_until
+from spans import paths_of, sources_of, spans_of
+
+FOLDER = BUILD / "libclient/python"
+PYTHON = build_option("python")
+pytestmark = [
+    pytest.mark.skipif(not list(FOLDER.glob("traced/_native*.so")), reason="the Python module was not built"),
+    pytest.mark.skipif(bool(sanitizers()), reason="the interpreter has no sanitizer run-time"),
+]
+
+
+def script(text, name="script.py"):
+    Path(name).write_text(textwrap.dedent(text).lstrip())
+    return name
+
+
+@pytest.fixture
+def importable(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(FOLDER))
+
+
+@pytest.fixture
+def by_hand(record, importable):
+    return lambda text: record(PYTHON, script(text))
+
+
+@pytest.fixture
+def automatic(record):
+    return lambda text, *options: record(PYTHON, script(text), options=["--python", *options])
+
+
+def test_scopes_arguments_counters_and_ticks(by_hand):
+    capture = by_hand("""
+        import traced
+
+        class Shop:
+            @traced.function
+            def sell(self, n):
+                "Sells."
+                traced.counter_add("sold", n)
+                return n and self.sell(n - 1)
+
+        @traced.scope("failing", category="db", table="users")
+        def fail():
+            raise KeyError
+
+        assert Shop.sell.__doc__ == "Sells."
+        with traced.tick("frame", 16.6), traced.scope("outer", yes=True, n=-3, x=0.5, text="é\\udc80", huge=2**70):
+            Shop().sell(2)
+            try:
+                fail()
+            except KeyError:
+                traced.arg("caught", [1, None])
+            traced.mark("moment")
+            traced.counter_set("level", 1.5)
+        """)
+    spans = {span.path: span for span in spans_of(capture)}
+    assert set(spans) == {"frame", "frame > outer", "frame > outer > failing",
+                          *("frame > outer" + " > Shop.sell" * n for n in (1, 2, 3))}
+    assert spans["frame > outer"].args == {"yes": True, "n": -3, "x": 0.5, "text": "é\\udc80", "huge": str(2**70),
+                                           "caught": "[1, None]"}
+    failing = spans["frame > outer > failing"]
+    assert (failing.category, failing.args) == ("db", {"table": "users"})
+    events = json.loads(ctl("export", capture, "--format", "json", "-o", "-").stdout)["traceEvents"]
+    last_values = {event["name"]: [*event["args"].values()] for event in events if event["ph"] == "C"}
+    assert last_values == {"sold": [3], "level": [1.5]}
+    assert "moment" in {event["name"] for event in events if event["ph"] in "iI"}
+
+
+def test_wrong_arguments_raise_while_nothing_records(importable):
+    run(PYTHON, script("""
+        import traced
+        assert not traced.enabled()
+        for call in (lambda: traced.scope(1), lambda: traced.scope(print), lambda: traced.function("name"),
+                     lambda: traced.counter_set("n", "one"), lambda: traced.tick("t", -1), lambda: traced.mark(b"m"),
+                     lambda: traced.scope("s", category=1), lambda: traced.flow_in(None)):
+            try:
+                call()
+            except (TypeError, ValueError):
+                continue
+            raise SystemExit(f"accepted line {call.__code__.co_firstlineno}")
+        """))
+
+
+@pytest.mark.parametrize("options", [[], ["--python", "--category", "default"]])
+def test_a_scope_that_awaits_is_async_and_one_that_does_not_nests(record, importable, options):
+    spans = spans_of(record(PYTHON, script("""
+        import asyncio, traced
+
+        @traced.function
+        async def handle(turn):
+            with traced.scope("parse"):
+                traced.arg("turn", turn)
+            with traced.scope("wait"):
+                try:
+                    await asyncio.sleep(0.01 * turn)
+                finally:
+                    pass
+
+        async def main():
+            await asyncio.gather(handle(1), handle(2))
+
+        asyncio.run(main())
+        """), options=options))
+    ours = [span for span in spans if span.category == "default"]
+    assert sorted((span.name, span.is_async) for span in ours) == (
+        [("handle", True)] * 2 + [("parse", False)] * 2 + [("wait", True)] * 2)
+    assert sorted(span.args["turn"] for span in ours if span.name == "parse") == [1, 2]
+    assert max(span.duration_ns for span in ours if span.name == "wait") >= 19_000_000
+    assert not any(span.incomplete for span in spans)
+
+
+def test_every_call_is_traced_through_generators_exceptions_and_collections(automatic):
+    capture = automatic("""
+        import gc, json
+
+        def numbers():
+            yield len("a")
+            yield 2
+
+        def fails():
+            [].pop()
+
+        def main():
+            for _ in numbers():
+                pass
+            try:
+                fails()
+            except IndexError:
+                json.dumps(1)
+            gc.collect()
+
+        gc.disable()
+        main()
+        """)
+    paths = {path.removeprefix("<module> > main > "): n for path, n in paths_of(capture).items()}
+    expected = {"numbers": 3, "numbers > len": 1, "fails > list.pop": 1, "gc.collect > gc (generation 2)": 1,
+                "json.dumps > json.encoder.JSONEncoder.encode": 1}
+    assert {path: paths.get(path) for path in expected} == expected
+    assert ctl_json("info", capture)["incomplete_spans"] == 0
+    assert sources_of(capture)["fails"] == (os.path.abspath("script.py"), 7)
+
+
+def test_threads_and_children_are_traced(automatic):
+    spans = spans_of(automatic("""
+        import _thread, multiprocessing, subprocess, sys, threading
+
+        def work(done=lambda: None):
+            done()
+
+        if sys.argv[1:] == ["child"]:
+            work()
+        elif __name__ == "__main__":
+            for start in (threading.Thread, *(multiprocessing.get_context(way).Process for way in ("fork", "spawn"))):
+                task = start(target=work)
+                task.start()
+                task.join()
+            subprocess.run([sys.executable, __file__, "child"], check=True)
+            finished = threading.Event()
+            _thread.start_new_thread(work, (finished.set,))
+            finished.wait()
+        """, "--filter", "work"))
+    works = [span for span in spans if span.name == "work"]
+    assert (len(works), len({span.tid for span in works}), len({span.pid for span in works})) == (5, 5, 4)
+
+
+def test_switching_in_mid_stack_keeps_the_tree_balanced(by_hand):
+    capture = by_hand("""
+        import gc, traced
+
+        def switch(on):
+            traced.trace_calls(on)
+
+        def leaf():
+            pass
+
+        def stops():
+            with traced.scope("inner"):
+                switch(False)
+                leaf()
+
+        gc.disable()
+        for _ in range(2):
+            with traced.scope("outer"):
+                switch(True)
+                leaf()
+                stops()
+                with traced.scope("after"):
+                    leaf()
+        """)
+    assert paths_of(capture) == {path: 2 for path in (
+        "outer", "outer > leaf", "outer > stops", "outer > stops > inner", "outer > stops > inner > switch",
+        "outer > after")}
+
+
+def test_calls_survive_an_exit_without_clean_up(automatic):
+    spans = spans_of(automatic("import os\ndef done(): pass\ndone(), done(), done()\nos._exit(0)"))
+    assert [span.incomplete for span in spans if span.name == "done"] == [False] * 3
+    assert [span.incomplete for span in spans if span.name == "posix._exit"] == [True]
+
+
+def test_the_program_sees_its_own_path_and_sitecustomize(monkeypatch):
+    os.mkdir("own")
+    script("print('customized')", "own/sitecustomize.py")
+    monkeypatch.setenv("PYTHONPATH", "own")
+    command = [PYTHON, script("import sys\nprint(sys.path, sys.argv, sys.getprofile())\nraise KeyError('x')"), "-v"]
+    plain, traced = run(*command, status=1), ctl("record", "--python", "--", *command, status=1)
+    assert traced.stdout == plain.stdout and "customized" in plain.stdout
+    assert plain.stderr in traced.stderr
+
+
+def test_python_m_traced_records_a_script(importable):
+    name = script("import sys\ndef work(): print(sys.argv, __debug__)\nwork()\nsys.exit(4)")
+    assert run(PYTHON, "-O", "-m", "traced", name, "-o", status=4).stdout == "['script.py', '-o'] False\n"
+    assert counts("capture.traced")["work"] == 1
+    run(PYTHON, "-m", "traced", "-o", "other.traced", "-c", "divmod(1, 1)")
+    assert counts("other.traced")["divmod"] == 1
+    assert "name a script" in run(PYTHON, "-m", "traced", status=2).stderr
+
+
+def test_a_running_service_joins_one_session_after_another(importable, daemon, spawn):
+    service = spawn(PYTHON, "-u", script("""
+        import sys, traced
+
+        def handle():
+            pass
+
+        for line in sys.stdin:
+            handle()
+            print(traced.status())
+        """), env={**os.environ, "TRACED_PYTHON": "1"})
+
+    def request():
+        print(file=service.stdin)
+        return service.stdout.readline()
+
+    for session in ("first", "second"):
+        wait_until(lambda: "no session" in request(), "the end of recording")
+        ctl("start", session, "--pid", service.pid)
+        wait_until(lambda: request() and "handle" in counts(session), "the hook")
+        ctl("stop", session)
+        assert paths_of(session)["handle"] >= 1
+
+
+def test_an_unfit_interpreter_is_told_so_and_runs_untraced():
+    shutil.copytree(FOLDER, "other", ignore=shutil.ignore_patterns("*.p", "__pycache__"))
+    package = Path("other/traced/__init__.py")
+    package.write_text(package.read_text().replace('"3.', '"4.').replace("CPython 3.", "CPython 4."))
+    result = run(PYTHON, "-c", "print('ran')", env={**os.environ, "PYTHONPATH": "other", "TRACED_PYTHON": "1"})
+    assert result.stdout == "ran\n"
+    assert "built for CPython 4." in result.stderr and "-Dpython=" in result.stderr
+
+
+def test_the_stubs_describe_the_module(importable):
+    need("mypy")
+    run(PYTHON, "-m", "mypy.stubtest", "traced._native", env={**os.environ, "MYPYPATH": str(FOLDER)})
