@@ -22,8 +22,7 @@ void json_append_id(GString *text, uint64_t id) {
     do
         *--at = hex_digits[id & 15];
     while (id >>= 4);
-    at = memcpy(at - 3, "\"0x", 3);
-    g_string_append_len(text, at, end - at);
+    g_string_append_len(g_string_append(text, "\"0x"), at, end - at);
 }
 
 /* Returns the number of bytes that it took. */

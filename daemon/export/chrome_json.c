@@ -311,10 +311,12 @@ bool export_chrome_json(Export *export, GError **error) {
 
     timeline_init(&json.timeline, export);
     g_autoptr(GPtrArray) heads = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) described = json.described = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GString) text = json.text = g_string_new(NULL);
+    g_autoptr(GHashTable) described = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GString) text = g_string_new(NULL);
     g_ptr_array_set_size(heads, (int)json.timeline.n_sites);
     json.heads = (Head **)heads->pdata;
+    json.described = described;
+    json.text = text;
 
     output_text(json.output, "{\"traceEvents\":[");
     bool ok = timeline_write(&json.timeline, error);

@@ -359,21 +359,29 @@ static void write_facts(Perfetto *perfetto) {
     }
 }
 
+static void perfetto_clear(Perfetto *perfetto) {
+    g_free(perfetto->sites);
+    g_hash_table_unref(perfetto->names);
+    g_hash_table_unref(perfetto->categories);
+    g_string_free(perfetto->buffer, true);
+    timeline_clear(&perfetto->timeline);
+}
+
 bool export_perfetto(Export *export, GError **error) {
     Perfetto perfetto = { { declare, write_entry, write_begin, write_end, focus }, export->output };
     if (!timeline_find_origin(export, INT64_MAX, &perfetto.origin_ns, error))
         return false;
 
     timeline_init(&perfetto.timeline, export);
-    g_autofree SiteIds *sites = perfetto.sites = g_new0(SiteIds, perfetto.timeline.n_sites);
-    g_autoptr(GHashTable) names = perfetto.names = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) categories = perfetto.categories = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GString) buffer = perfetto.buffer = g_string_new(NULL);
+    perfetto.sites = g_new0(SiteIds, perfetto.timeline.n_sites);
+    perfetto.names = g_hash_table_new(g_str_hash, g_str_equal);
+    perfetto.categories = g_hash_table_new(g_str_hash, g_str_equal);
+    perfetto.buffer = g_string_new(NULL);
 
     write_header(&perfetto);
     bool ok = timeline_write(&perfetto.timeline, error);
     if (ok)
         write_facts(&perfetto);
-    timeline_clear(&perfetto.timeline);
+    perfetto_clear(&perfetto);
     return ok;
 }

@@ -1,19 +1,13 @@
 """The timeline exports beside `uftrace dump --chrome` on the same calls, and the import of Chrome JSON."""
 
 import random
-import shutil
 from functools import partial
 from pathlib import Path
 
-from measure import PROGRAMS, TRACEDCTL, Cost, compile_program, cost_of, interleaved, scaled, scratch, show
+from call_tree import record, record_with_uftrace
+from measure import TRACEDCTL, Cost, cost_of, interleaved, scaled, scratch, show
 
 FORMATS = ("json", "pftrace")
-
-
-def record(program: Path, n_scopes: int) -> Path:
-    capture = program.with_name(f"{n_scopes}.traced")
-    cost_of(TRACEDCTL, "record", "--lossless", "-o", capture, "--", program, n_scopes)
-    return capture
 
 
 def export(capture: Path, form: str) -> Cost:
@@ -26,19 +20,15 @@ def ratios(slower: list[Cost], faster: list[Cost]) -> list[float]:
 
 def compare_speed(capture: Path, n_scopes: int) -> None:
     contestants = {form: partial(export, capture, form) for form in FORMATS}
-    if shutil.which("uftrace"):
-        program = compile_program(PROGRAMS / "call_tree.c", capture.with_name("profiled"), "-pg", link="disabled")
-        data = capture.with_name("uftrace.data")
-        cost_of("uftrace", "record", "--no-libcall", "--no-event", "-d", data, program, n_scopes, cwd=capture.parent)
+    if data := record_with_uftrace(capture.parent, n_scopes):
         contestants["uftrace"] = partial(cost_of, "uftrace", "dump", "--chrome", "--no-pager", "-d", data)
-    else:
-        print("uftrace is not installed, so there is nothing to compare with")
 
     costs = interleaved(5, **contestants)
     for name, runs in costs.items():
         show(f"export, {name}: CPU per scope", [run.cpu_seconds * 1e9 / n_scopes for run in runs], "ns")
     if "uftrace" in costs:
-        show("export, json: faster than uftrace dump --chrome", ratios(costs["uftrace"], costs["json"]), "x", at_least=10)
+        show("export, json: faster than uftrace dump --chrome", ratios(costs["uftrace"], costs["json"]), "x",
+             at_least=10)
     show("export, pftrace: faster than json", ratios(costs["json"], costs["pftrace"]), "x", at_least=1)
 
 
@@ -75,20 +65,20 @@ def write_foreign_json(path: Path, size: int) -> None:
 def show_import(path: Path, what: str) -> None:
     size = path.stat().st_size
     runs = [cost_of(TRACEDCTL, "info", path) for _ in range(3)]
-    show(f"import, {size / 1e6:,.0f} MB of {what}: speed", [size / 1e6 / run.seconds for run in runs], "MB/s", at_least=50)
+    show(f"import, {size / 1e6:,.0f} MB of {what}: speed", [size / 1e6 / run.seconds for run in runs], "MB/s",
+         at_least=50)
     show(f"import, {what}: peak memory over the file's size", runs[0].peak_mib * 2**20 / size, "x", at_most=0.25)
     path.unlink()
 
 
 def main() -> None:
     with scratch() as folder:
-        program = compile_program(PROGRAMS / "call_tree.c", folder / "call_tree")
         few, many = scaled(10_000_000), scaled(100_000_000)
-        capture = record(program, few)
+        capture = record(folder, few)
         compare_speed(capture, few)
         show_size(capture, few)
         show_memory(capture, few)
-        show_memory(record(program, many), many)
+        show_memory(record(folder, many), many)
 
         text = folder / "trace.json"
         cost_of(TRACEDCTL, "export", capture, "-o", text)

@@ -1,18 +1,12 @@
 """How fast `report` is beside `uftrace report` on the same calls, and whether its memory follows the input."""
 
-import shutil
 from functools import partial
 from pathlib import Path
 
-from measure import PROGRAMS, TRACEDCTL, Cost, compile_program, cost_of, interleaved, scaled, scratch, show
+from call_tree import record, record_with_uftrace
+from measure import TRACEDCTL, Cost, cost_of, interleaved, scaled, scratch, show
 
 VIEWS = ("tree", "flat")
-
-
-def record(program: Path, n_scopes: int) -> Path:
-    capture = program.with_name(f"{n_scopes}.traced")
-    cost_of(TRACEDCTL, "record", "--lossless", "-o", capture, "--", program, n_scopes)
-    return capture
 
 
 def report(capture: Path, view: str) -> Cost:
@@ -21,13 +15,8 @@ def report(capture: Path, view: str) -> Cost:
 
 def compare_speed(capture: Path, n_scopes: int) -> None:
     contestants = {view: partial(report, capture, view) for view in VIEWS}
-    if shutil.which("uftrace"):
-        program = compile_program(PROGRAMS / "call_tree.c", capture.with_name("profiled"), "-pg", link="disabled")
-        data = capture.with_name("uftrace.data")
-        cost_of("uftrace", "record", "--no-libcall", "--no-event", "-d", data, program, n_scopes, cwd=capture.parent)
+    if data := record_with_uftrace(capture.parent, n_scopes):
         contestants["uftrace"] = partial(cost_of, "uftrace", "report", "--no-pager", "-d", data)
-    else:
-        print("uftrace is not installed, so there is nothing to compare with")
 
     costs = interleaved(5, **contestants)
     for name, runs in costs.items():
@@ -44,12 +33,11 @@ def show_memory(capture: Path, n_scopes: int) -> None:
 
 def main() -> None:
     with scratch() as folder:
-        program = compile_program(PROGRAMS / "call_tree.c", folder / "call_tree")
         few, many = scaled(10_000_000), scaled(100_000_000)
-        capture = record(program, few)
+        capture = record(folder, few)
         compare_speed(capture, few)
         show_memory(capture, few)
-        show_memory(record(program, many), many)
+        show_memory(record(folder, many), many)
 
 
 if __name__ == "__main__":

@@ -125,7 +125,8 @@ def test_broken_strings_are_mended(written, meant):
 
 @pytest.mark.parametrize("content, cause", [
     (b"hello", "at byte 0"), (b'{"a": 1, "b": oops}', "at byte 14"), (b'{"name": "x"}', '"traceEvents"'),
-    (b"[1, 2, 3]", "at byte 1"), (b"[INFO] started\n", "at byte 1"), (b"  \n", "at byte 3"), (b"\x7fELF\0\0", "at byte 0"),
+    (b"[1, 2, 3]", "at byte 1"), (b"[INFO] started\n", "at byte 1"), (b"  \n", "at byte 3"),
+    (b"\x7fELF\0\0", "at byte 0"),
     (f"[{A}]".encode("utf-16"), "UTF-16"), (b"\x1f\x8b\x08garbage" * 9, "gzip"),
 ])
 def test_a_file_that_is_no_trace_is_refused_with_the_place(content, cause):
@@ -143,7 +144,8 @@ def test_times_never_pass_through_a_double():
 
 def test_unsorted_events_nest_by_time():
     trace = load([event("X", "short", 10, dur=2), event("X", "twin", 10, dur=2), event("X", "long", 10, dur=9),
-                  event("X", "next", 19, dur=1), event("B", "outer", 0), event("E", "outer", 30), event("B", "inner", 21),
+                  event("X", "next", 19, dur=1), event("B", "outer", 0), event("E", "outer", 30),
+                  event("B", "inner", 21),
                   event("E", "inner", 30), event("I", "mark", 10, s="g")])
     assert trace.tree() == {
         "outer": (0, 30000, None), "long": (10000, 9000, "outer"), "short": (10000, 2000, "long"),
@@ -161,7 +163,8 @@ def test_ends_merge_their_arguments_and_open_spans_are_flagged():
 
 
 def test_overlaps_keep_their_lengths():
-    trace = load([event("X", "a", 0, dur=10), event("X", "b", 5, dur=10), event("B", "c", 20), event("X", "d", 22, dur=9),
+    trace = load([event("X", "a", 0, dur=10), event("X", "b", 5, dur=10), event("B", "c", 20),
+                  event("X", "d", 22, dur=9),
                   event("E", "c", 25, args={"k": 1})])
     assert trace.tree() == {"a": (0, 10000, None), "b": (5000, 10000, None), "c": (20000, 5000, None),
                             "d": (22000, 9000, None)}
@@ -177,9 +180,14 @@ def test_wide_and_textual_ids_are_separate_named_threads():
     assert len({span["tid"] for span in trace.spans}) == len(tids) and "GPU" in trace.names.values()
 
 
+def test_an_id_may_be_written_as_a_double():
+    assert load([event("X", "a", 0, dur=1, tid=12.0)]).only("a")["tid"] == 12
+
+
 def test_async_spans_pair_by_category_and_id():
     trace = load([event("b", "inner", 2, id=0), event("e", "inner", 3, id=0), event("b", "outer", 1, id=0),
-                  event("e", "", 9, id=0, pid=2), event("b", "other", 2, id=0, cat="c"), event("e", "other", 4, id=0, cat="c"),
+                  event("e", "", 9, id=0, pid=2), event("b", "other", 2, id=0, cat="c"),
+                  event("e", "other", 4, id=0, cat="c"),
                   event("b", "local", 1, id2={"local": 5}), event("e", "local", 2, id2={"local": 5}, pid=2),
                   event("e", "local", 6, id2={"local": 5}), event("n", "step", 2, id=0)])
     assert {span["name"]: (span["length"], span["async"]) for span in trace.spans} == {
@@ -189,9 +197,11 @@ def test_async_spans_pair_by_category_and_id():
 
 def test_flows_of_both_styles_bind_to_spans():
     trace = load([event("X", name, 10 * n, dur=5, tid=n) for n, name in enumerate("abcd")] + [
-        event("s", "f", 0, id="text", tid=0), event("t", "f", 11, id="text", tid=1), event("f", "f", 18, id="text", tid=2),
+        event("s", "f", 0, id="text", tid=0), event("t", "f", 11, id="text", tid=1),
+        event("f", "f", 18, id="text", tid=2),
         event("f", "f", 31, id="unknown", tid=3, bp="e"),
-        event("X", "e", 40, dur=1, bind_id="0x1", flow_out=True), event("X", "g", 50, dur=1, bind_id="0x1", flow_in=True)])
+        event("X", "e", 40, dur=1, bind_id="0x1", flow_out=True),
+        event("X", "g", 50, dur=1, bind_id="0x1", flow_in=True)])
     assert sorted(trace.flows.values()) == [["a", "b"], ["b", "c"], ["d"], ["e", "g"]]
     assert "get no arrow: 1" in trace.said
 
@@ -204,14 +214,16 @@ def test_each_series_of_a_counter_is_its_own():
 
 
 def test_urtrace_calls_move_back_to_their_begins():
-    call = '{ "cat": "UR", "ph": "X", "pid": 7, "tid": 140737353, "ts": 100, "dur": 30, "name": "urInit", "args": "(.n = 1)" }'
+    call = json.dumps(event("X", "urInit", 100, dur=30, cat="UR", tid=140737353, args="(.n = 1)"))
     trace = load(f'{{\n "traceEvents": [\n{call},\n')
     assert trace.tree() == {"urInit": (70000, 30000, None)} and trace.only("urInit")["args"] == {"args": "(.n = 1)"}
 
 
 def test_openusd_counters_and_data_come_from_its_own_section():
-    events = [{"key": "n", "type": "CounterDelta", "ts": 2.0, "value": 1.5}, {"key": "k", "type": "Data", "ts": 3, "data": 9},
-              {"key": "n", "type": "CounterDelta", "ts": 4.0, "value": 1}, {"key": "t", "type": "Timespan", "start": 5, "end": 6}]
+    events = [{"key": "n", "type": "CounterDelta", "ts": 2.0, "value": 1.5},
+              {"key": "k", "type": "Data", "ts": 3, "data": 9},
+              {"key": "n", "type": "CounterDelta", "ts": 4.0, "value": 1},
+              {"key": "t", "type": "Timespan", "start": 5, "end": 6}]
     trace = load({"traceEvents": [event("X", "a", 1, dur=9, pid=0, tid="Main"),
                                   event("C", "n", 2, pid=0, tid=0, args={"value": 1.5})],
                   "libTraceData": {"threadEvents": [{"events": events, "thread": "Main"}]}})
@@ -220,7 +232,8 @@ def test_openusd_counters_and_data_come_from_its_own_section():
 
 
 def test_time_bases_align_files():
-    for name, base in (("a", {"beginningOfTime": 1700000000000000}), ("b", {"baseTimeNanoseconds": 1700000000000005000})):
+    for name, base in (("a", {"beginningOfTime": 1700000000000000}),
+                       ("b", {"baseTimeNanoseconds": 1700000000000005000})):
         Path(f"{name}.json").write_text(json.dumps({"traceEvents": [event("X", name, 1, dur=1)], **base}))
     ctl("export", "a.json", "b.json", "-o", "both.json")
     both = Imported("both.json")
@@ -238,7 +251,8 @@ def check_against_perfetto(path):
     ctl("export", "export.json", "-o", "again.json")
     assert Path("again.json").read_bytes() == Path("export.json").read_bytes()
 
-    ours = Counter((span["name"], -1 if "traced.incomplete" in span["args"] else span["length"]) for span in trace.spans)
+    ours = Counter((span["name"], -1 if "traced.incomplete" in span["args"] else span["length"])
+                   for span in trace.spans)
     ours.update((name, 0) for name, *_ in trace.marks)
     theirs = Counter((row["name"], int(row["dur"])) for row in perfetto(path, "select name, dur from slice"))
     assert theirs and not theirs - ours
@@ -275,4 +289,5 @@ def test_uftrace_dump():
     run("cc", "-pg", "a.c")
     run(need("uftrace"), "record", "./a.out")
     Path("uftrace.json").write_text(run("uftrace", "dump", "--chrome").stdout)
-    assert [span["parent"] for span in check_against_perfetto("uftrace.json").spans if span["name"] == "nap"] == ["main"] * 2
+    spans = check_against_perfetto("uftrace.json").spans
+    assert [span["parent"] for span in spans if span["name"] == "nap"] == ["main"] * 2

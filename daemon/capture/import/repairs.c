@@ -41,7 +41,8 @@ void repairs_add_notices(const Repairs *repairs, Tables *tables) {
         if (repairs->counts[repair] == 0)
             continue;
         Notice notice = PB__NOTICE__INIT;
-        g_autofree char *text = notice.text = describe(repairs, repair);
+        g_autofree char *text = describe(repairs, repair);
+        notice.text = text;
         notice.kind = PB__NOTICE__KIND__WARNING;
         tables_add_notice(tables, &notice);
     }

@@ -1,5 +1,7 @@
 #include "daemon/capture/import/roster.h"
 
+#include <math.h>
+
 #include "daemon/capture/import/numbers.h"
 
 /* For ids that are text. It is above the kernel's largest pid. */
@@ -56,7 +58,12 @@ void row_set_text(char **field, const char *text) {
 /* An id that viewers cannot show as a number serves as the name, until a better one comes. */
 static int64_t parse_id(Roster *roster, const char *text, char **name) {
     Value value;
-    bool numeric = parse_number(text, &value) && value.type != VALUE_DOUBLE;
+    bool numeric = parse_number(text, &value);
+    /* Data frames turn ids into doubles, such as 12.0. */
+    if (numeric && value.type == VALUE_DOUBLE) {
+        numeric = fabs(value.real) <= 0x1p53 && value.real == trunc(value.real);
+        value.integer = numeric ? (int64_t)value.real : 0;
+    }
     if (!numeric || value.natural > INT32_MAX)
         row_set_text(name, text);
     return numeric ? value.integer : roster->next_invented_id++;
