@@ -1,5 +1,6 @@
 /* tracedctl record: runs a command under a private daemon. */
 #include "ctl/automatic.h"
+#include "ctl/calls/setup.h"
 #include "ctl/launch.h"
 #include "ctl/recording.h"
 #include "ctl/verbs.h"
@@ -9,6 +10,7 @@ typedef struct Record {
     Recording recording;
     SessionSpec spec;
     Automatic automatic;
+    CallSetup calls;
     GPtrArray *given;
     bool no_preload;
 } Record;
@@ -22,6 +24,7 @@ static const Option record_options[] = {
 static void record_clear(Record *record) {
     recording_clear(&record->recording);
     session_spec_clear(&record->spec);
+    call_setup_clear(&record->calls);
     g_ptr_array_unref(record->given);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Record, record_clear)
@@ -30,6 +33,7 @@ static bool record_command(Record *record, char **command, int *ret_status, GErr
     Recording *recording = &record->recording;
     g_autoptr(Launch) launch = launch_new(command, &record->spec, !record->no_preload, error);
     if (!launch || !automatic_prepare(&record->automatic, &launch->environment, error) ||
+        !call_setup_prepare(&record->calls, command[0], NULL, &launch->environment, error) ||
         !recording_open_capture(recording, error) ||
         !launch_start_session(launch, record->given, recording->capture_fd, error))
         return false;
@@ -37,14 +41,18 @@ static bool record_command(Record *record, char **command, int *ret_status, GErr
         g_prefix_error(error, "%s holds only the start of the run: ", recording->capture_path);
         return false;
     }
-    if (!recording_finish_capture(recording, error))
+    if (!call_setup_complete(&record->calls, recording->capture_fd, error) ||
+        !recording_finish_capture(recording, error))
         return false;
 
     const Pb__SessionStatus *status = launch->outcome->sessions[0];
     session_say_outcome(status, recording->path);
     bool is_filtered =
         record->spec.categories || record->spec.filters || record->spec.paused || record->spec.delay_ns;
-    if (!automatic_say_missing(&record->automatic, recording->capture_fd, is_filtered) &&
+    bool lacks_calls = record->calls.libraries && !record->calls.saw_calls && !is_filtered;
+    if (lacks_calls)
+        call_setup_say_none_seen(&record->calls);
+    if (!automatic_say_missing(&record->automatic, recording->capture_fd, is_filtered) && !lacks_calls &&
         status->n_events + status->n_lost == 0)
         session_say_why_empty(
             status, &record->spec,
@@ -59,6 +67,8 @@ static int run(int argc, char **argv, GError **error) {
         { recording_options, &record.recording },
         { session_options, &record.spec, record.given },
         { automatic_options, &record.automatic },
+        { calls_option, &record.calls },
+        { call_setup_options, &record.calls },
         { record_options, &record },
         { NULL },
     };
@@ -84,6 +94,7 @@ const Verb verb_record = {
                 "tracedctl record -o run.pftrace --category db,net -- ./server\n"
                 "tracedctl record --functions --min-duration 50us -- ./app\n"
                 "tracedctl record --python -- python3 app.py\n"
+                "tracedctl record --calls libsqlite3 --call-sites -- ./app\n"
                 "tracedctl record --filter 'parse.*' --meta commit=$(git rev-parse HEAD) -- make check",
     .run = run,
 };

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ctl/calls/callers.h"
 #include "ctl/cli.h"
 #include "ctl/remote.h"
 
@@ -79,6 +80,10 @@ Capture *source_open(const char *source, GError **error) {
     Capture *capture =
         source_is_remote(source) ? open_remote(source, error) : open_file(source ?: DEFAULT_CAPTURE, error);
     erase_progress();
+    /* The daemon reads no program's files, so a session's callers come as offsets. */
+    g_autoptr(Callers) callers = callers_new();
+    if (capture)
+        callers_look_up(callers, (Tables *)capture_tables(capture));
     return capture;
 }
 

@@ -48,6 +48,8 @@ struct Writer {
     uint32_t first_deferred; /* the depth of the outermost deferred span, from 1; 0 if there is none */
     uint64_t min_duration;   /* by the writer's clock */
     Held *held;
+
+    void *open_calls; /* the call tracer's */
 } __attribute__((aligned(64)));
 
 static inline uint64_t writer_now(const Writer *writer) {

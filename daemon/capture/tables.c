@@ -164,6 +164,24 @@ uint32_t tables_intern_site(Tables *tables, const Site *site) {
     return copy->id;
 }
 
+void tables_relocate_site(Tables *tables, const Site *site) {
+    Site *row = tables->rows[TABLE_SITES]->pdata[site->id];
+    if (site_equal(row, site))
+        return;
+    Site *copy = row_copy(&site->base), old = *row;
+    if (g_hash_table_lookup(tables->site_ids, row) == GUINT_TO_POINTER(row->id))
+        g_hash_table_remove(tables->site_ids, row);
+
+    row->file = copy->file;
+    row->detail = copy->detail;
+    PB_SET(row, line, site->line);
+    tables->size += row_size(row) - row_size(&old);
+    g_hash_table_add(tables->changed[TABLE_SITES], GUINT_TO_POINTER(row->id));
+    copy->file = old.file;
+    copy->detail = old.detail;
+    row_free(copy);
+}
+
 uint32_t tables_put_process(Tables *tables, const Process *process) {
     Process *copy = row_copy(&process->base);
     copy->id = copy->id ?: tables_n_processes(tables);
@@ -371,6 +389,8 @@ bool tables_unpack(Tables *tables, const void *data, size_t size, GError **error
         const Site *site = message->sites[i];
         if (id_is_usable(site->id) && tables_site(tables, site->id)->id == 0)
             add_site(tables, row_copy(&site->base));
+        else if (id_is_usable(site->id) && site->kind == PB__SITE__KIND__ARG)
+            tables_relocate_site(tables, site);
     }
     for (size_t i = 0; i < message->n_processes; i++)
         if (id_is_usable(message->processes[i]->id))

@@ -28,6 +28,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tables, tables_free)
 
 /* Returns the id of the site with these contents, adding it if it is new. site->id is ignored. */
 uint32_t tables_intern_site(Tables *tables, const Site *site);
+/* Gives the site with this id another file, line and detail. Its name, category and kind stay. */
+void tables_relocate_site(Tables *tables, const Site *site);
 /* A row whose id is 0 is added and gets the next id; any other replaces its row. Returns the id. */
 uint32_t tables_put_process(Tables *tables, const Process *process);
 uint32_t tables_put_thread(Tables *tables, const Thread *thread);

@@ -1,5 +1,7 @@
 #include "daemon/tree/track.h"
 
+#include "daemon/capture/calls/value_names.h"
+
 void track_init(Track *track, TrackContext *context, uint32_t thread) {
     *track =
         (Track){ context, thread, &track->root, .last_ns = -TIME_LIMIT_NS, .state = THREAD_STATE_UNKNOWN };
@@ -140,7 +142,12 @@ static void apply_arg(Track *track, Stream stream, const Event *event) {
     if (!level->outer)
         return show_mark(track, event, &(Arg){ event->site, event->value }, 1);
 
-    arg_list_add(&level->args, &track->context->pool, event->site, &event->value);
+    const Site *key = tables_site(track->context->tables, event->site);
+    Value value = event->value;
+    ValueName name;
+    if (key->detail[0])
+        value_give_name(&value, key, &name);
+    arg_list_add(&level->args, &track->context->pool, event->site, &value);
     level->span.args = level->args.args;
     level->span.n_args = level->args.n_args;
     level->special = true;

@@ -1,3 +1,4 @@
+subdir('calls')
 if fs.exists('functions/meson.build')
   subdir('functions')
 endif

@@ -1,0 +1,112 @@
+/*
+ * The call tracer's face to the dynamic linker; see rtld-audit(7). It lives in a link namespace of its own,
+ * with its own libc, so nothing that it calls is traced or touches the program's errno.
+ */
+#include "libclient/preload/calls/callers.h"
+#include "libclient/preload/calls/enter.h"
+#include "libclient/preload/calls/memory.h"
+#include "libclient/preload/calls/rebind.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+static bool started;
+
+#ifdef __x86_64__
+/* The bytes of the widest vector register, for the assembly. */
+int vector_size;
+
+static void learn_processor(void) {
+    __builtin_cpu_init();
+    vector_size = __builtin_cpu_supports("avx512f") ? 64 : __builtin_cpu_supports("avx") ? 32 : 16;
+}
+
+static bool keeps_convention(__attribute__((unused)) const ElfW(Sym) * symbol) {
+    return true;
+}
+#else
+static void learn_processor(void) {
+}
+
+static bool keeps_convention(const ElfW(Sym) * symbol) {
+    return !(symbol->st_other & STO_AARCH64_VARIANT_PCS);
+}
+#endif
+
+/* Given 0, the dynamic linker drops the module without a word. */
+EXPORTED unsigned la_version(unsigned version) {
+    if (!plan_load())
+        return 0;
+    learn_processor();
+    callers_prepare();
+    return version < LAV_CURRENT ? version : LAV_CURRENT;
+}
+
+static void note_constants(const Object *program) {
+    for (int i = 0; i < program->n_segments; i++) {
+        const ElfW(Phdr) *segment = &program->segments[i];
+        if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R)
+            program_constants = (Range){ program->map->l_addr + segment->p_vaddr, segment->p_filesz };
+    }
+}
+
+EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *cookie) {
+    bool is_program = !objects;
+    Object *object = object_open(map);
+    *cookie = (uintptr_t)object;
+    if (!object)
+        return 0;
+    if (is_program)
+        note_constants(object);
+    object->traced &= !is_program;
+    if (object->is_libc && namespace == LM_ID_BASE)
+        program_errno = (int *(*)(void))object_function(object, "__errno_location");
+
+    /* What the tracer's own libraries call is no part of the program. */
+    if (strncmp(object->soname, "libtraced", strlen("libtraced")) == 0)
+        return object->traced = false;
+    object->awaits_rebinding = true;
+    if (started)
+        rebind_before_constructors(object);
+    return LA_FLG_BINDFROM | (object->traced || object->is_libc ? LA_FLG_BINDTO : 0);
+}
+
+/* An object that was never announced has its link map as its cookie. */
+static Object *object_of(const uintptr_t *cookie) {
+    for (Object *object = objects; object; object = object->next)
+        if ((uintptr_t)object == *cookie)
+            return object;
+    return NULL;
+}
+
+EXPORTED unsigned la_objclose(uintptr_t *cookie) {
+    Object *object = object_of(cookie);
+    if (object)
+        object->closed = true;
+    return 0;
+}
+
+/* At the start, this comes after all relocation and before any constructor. */
+EXPORTED void la_activity(__attribute__((unused)) uintptr_t *cookie, unsigned activity) {
+    if (activity == LA_ACT_CONSISTENT && !started) {
+        rebind_waiting();
+        started = true;
+    }
+}
+
+EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, __attribute__((unused)) unsigned index, uintptr_t *from,
+                                uintptr_t *to, unsigned *flags, const char *name) {
+    bool by_dlsym = *flags & LA_SYMB_DLSYM;
+    /* Before the start it is the dynamic linker that asks, for a malloc of its own. */
+    if (by_dlsym && !started)
+        return symbol->st_value;
+    /* For objects without DT_INIT. */
+    if (by_dlsym)
+        rebind_waiting();
+
+    const Object *owner = by_dlsym ? object_of(to) : (const Object *)*to;
+    if (!owner || !symbol_is_function(symbol) || !keeps_convention(symbol))
+        return symbol->st_value;
+    bool recorded = owner->traced && (by_dlsym || *from != *to);
+    return hook_function(owner, name, symbol->st_value,
+                         (by_dlsym ? HOOK_IS_ADDRESS : 0) | (recorded ? HOOK_RECORDED : 0));
+}

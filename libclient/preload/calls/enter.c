@@ -1,0 +1,270 @@
+/*
+ * A caller is bound to a stub, which jumps straight to the function while nothing records the process.
+ * Otherwise it saves the argument registers and comes here. The function is then called from a thunk, on the
+ * very stack that the caller prepared, so arguments of any number and size arrive as they were.
+ *
+ * Each thread lists its open calls, but only to end their spans: a wrong list cannot harm the program.
+ */
+#include "libclient/preload/calls/enter.h"
+
+#include <unistd.h>
+
+#include "libclient/bindings.h"
+#include "libclient/emit.h"
+#include "libclient/preload/calls/callers.h"
+#include "libclient/preload/calls/memory.h"
+#include "libclient/preload/calls/rebind.h"
+#include "libclient/preload/calls/thunk.h"
+
+#define MAX_OPEN_CALLS 256
+
+typedef struct OpenCall {
+    const uint64_t *stack;
+    Hook *hook;
+    traced_scope scope;
+    bool is_tail_call; /* of the one before it, with which it returns */
+    uint64_t supplied;
+    uint64_t words[PLACE_KEPT + CALL_MAX_KEPT_WORDS];
+} OpenCall;
+
+typedef struct CallThread {
+    OpenCall *calls;
+    uint32_t n_calls;
+    pid_t vfork_parent;
+    bool busy; /* so a signal handler's calls must pass by */
+} CallThread;
+
+int *(*program_errno)(void);
+_Atomic uintptr_t thunk_returns[N_THUNKS];
+static THREAD_LOCAL CallThread thread;
+
+static inline void set_busy(bool busy) {
+    atomic_signal_fence(memory_order_seq_cst);
+    thread.busy = busy;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+static inline bool is_innermost(traced_scope scope) {
+    const Writer *writer = this_thread.writer;
+    return writer && scope == writer->scope_base + writer->depth;
+}
+
+/* After a longjmp the span may have been closed with an outer one, and its depth be another's by now. */
+static bool is_still_open(const OpenCall *call) {
+    const Writer *writer = this_thread.writer;
+    if (!writer || !LOAD(home->live.mask) || !writer->ring)
+        return false;
+    uint64_t depth = call->scope - writer->scope_base;
+    if (depth == 0 || depth > writer->depth)
+        return false;
+    return depth > RING_MAX_FRAMES ||
+           writer->ring->frames[depth - 1].site == id_of(site_entry(&call->hook->site));
+}
+
+static void abandon_innermost(void) {
+    const OpenCall *call = &thread.calls[--thread.n_calls];
+    if (is_still_open(call))
+        traced_scope_abandon(call->scope);
+}
+
+/* `words` is NULL for a call that does not return. */
+static inline void end_call(const OpenCall *call, const uint64_t *words) {
+    /* Catches up with a fork or a new session, after which the span is no more. */
+    if (UNLIKELY(!this_thread.writer || control_word() != this_thread.writer->seen))
+        traced_enabled();
+    if (UNLIKELY(!is_innermost(call->scope))) {
+        if (!is_still_open(call))
+            return;
+        traced_scope_abandon(call->scope + 1);
+    }
+    if (words && call->hook->function->on_return.length > 0)
+        values_on_return(call->hook->function, words, call->stack);
+    traced_scope_end(call->scope);
+}
+
+static bool find_open_call(const uint64_t *stack) {
+    uint32_t n = thread.n_calls;
+    while (n > 0 && thread.calls[n - 1].stack != stack)
+        n--;
+    while (n > 0 && thread.n_calls > n)
+        abandon_innermost();
+    return n > 0;
+}
+
+static inline void end_calls_at(const uint64_t *stack, const uint64_t *results) {
+    for (bool more = find_open_call(stack); more;) {
+        OpenCall *call = &thread.calls[--thread.n_calls];
+        if (results && call->hook->function->on_return.length > 0) {
+            call->words[PLACE_RESULT] = results[0];
+            call->words[PLACE_VECTOR_RESULT] = results[1];
+            call->words[PLACE_ERRNO] =
+                call->hook->function->result.size && program_errno ? *program_errno() : 0;
+        }
+        end_call(call, results ? call->words : NULL);
+        more = call->is_tail_call && thread.n_calls > 0 && call[-1].stack == stack;
+    }
+}
+
+void call_leave(uint64_t result, uint64_t vector_result, const uint64_t *stack) {
+    if (UNLIKELY(thread.busy))
+        return;
+    set_busy(true);
+    end_calls_at(stack, (const uint64_t[]){ result, vector_result });
+    set_busy(false);
+}
+
+_Unwind_Reason_Code call_unwind(__attribute__((unused)) int version, _Unwind_Action actions,
+                                __attribute__((unused)) _Unwind_Exception_Class class,
+                                __attribute__((unused)) struct _Unwind_Exception *exception,
+                                __attribute__((unused)) struct _Unwind_Context *context) {
+    static struct traced_site key = { .kind = TRACED_SITE_ARG, .category = "", .name = CALL_KEY_UNWOUND };
+    if (actions & _UA_CLEANUP_PHASE && !thread.busy && thread.n_calls > 0) {
+        set_busy(true);
+        const OpenCall *call = &thread.calls[thread.n_calls - 1];
+        if (is_innermost(call->scope))
+            traced_site_arg_string(&key, actions & _UA_FORCE_UNWIND ? "cancellation" : "exception");
+        end_calls_at(call->stack, NULL);
+        set_busy(false);
+    }
+    return _URC_CONTINUE_UNWIND;
+}
+
+/* The list goes with the writer, which a later thread inherits. */
+static bool equip_thread(void) {
+    Writer *writer = this_thread.writer;
+    if (!writer->open_calls)
+        writer->open_calls = allocate(MAX_OPEN_CALLS * sizeof(OpenCall));
+    thread.calls = writer->open_calls;
+    return thread.calls;
+}
+
+static inline void keep_for_return(OpenCall *call, const Entry *entry) {
+    const PlanFunction *function = call->hook->function;
+    if (UNLIKELY(function->supplied.size) && *entry_word(entry, function->supplied.place) == 0) {
+        call->supplied = 0;
+        *entry_word(entry, function->supplied.place) = (uintptr_t)&call->supplied;
+    }
+    for (unsigned i = 0; i < function->n_kept; i++)
+        call->words[PLACE_KEPT + i] = *entry_word(entry, function->kept[i]);
+}
+
+/* Returns 0 if the call is not to be recorded after all. */
+static inline traced_scope begin_span(Hook *hook, const Entry *entry) {
+    traced_scope scope = traced_site_begin(&hook->site);
+    if (UNLIKELY(!is_innermost(scope) || !span_is_recorded(this_thread.writer))) {
+        traced_scope_end(scope);
+        return 0;
+    }
+    if (hook->function->on_entry.length > 0)
+        values_on_entry(hook->function, entry);
+    return scope;
+}
+
+/* The stack is walked first, so that the call is not charged for it. */
+__attribute__((noinline)) static traced_scope begin_span_with_callers(Hook *hook, const Entry *entry,
+                                                                      uintptr_t return_address) {
+    if (!traced_site_enabled(&hook->site))
+        return 0;
+    uintptr_t callers[CALL_MAX_STACK];
+    size_t n_callers = callers_find(callers, return_address);
+    traced_scope scope = begin_span(hook, entry);
+    if (scope)
+        callers_record(callers, n_callers);
+    return scope;
+}
+
+static inline bool record(Hook *hook, const Entry *entry, uintptr_t *return_address) {
+    bool is_tail_call = is_thunk(*return_address);
+    while (thread.n_calls > 0 &&
+           UNLIKELY(thread.calls[thread.n_calls - 1].stack < entry->stack + !is_tail_call))
+        abandon_innermost();
+
+    traced_scope scope =
+        plan->n_frames ? begin_span_with_callers(hook, entry, *return_address) : begin_span(hook, entry);
+    if (!scope)
+        return false;
+    uintptr_t thunk = 0;
+    if (UNLIKELY(hook->traits & HOOK_ENTRY_ONLY || thread.n_calls == MAX_OPEN_CALLS ||
+                 !(thread.calls || equip_thread()) ||
+                 !(is_tail_call || (thunk = thunk_for(*return_address))))) {
+        traced_scope_end(scope);
+        return false;
+    }
+
+    OpenCall *call = &thread.calls[thread.n_calls++];
+    call->stack = entry->stack;
+    call->hook = hook;
+    call->scope = scope;
+    call->is_tail_call = is_tail_call;
+    keep_for_return(call, entry);
+    if (thunk)
+        *return_address = thunk;
+    return thunk;
+}
+
+static bool is_from_own_library(const Hook *hook, uintptr_t return_address) {
+    if (is_thunk(return_address))
+        return thread.n_calls > 0 && thread.calls[thread.n_calls - 1].hook->object == hook->object;
+    return range_holds(hook->object->code, return_address);
+}
+
+/* A static libtraced in the program calls libc too, and would wait for its own lock. */
+static bool is_from_libtraced(const Registers *registers) {
+    int owner = __atomic_load_n(&home->live.lock.__data.__owner, __ATOMIC_RELAXED);
+    return (this_thread.writer && this_thread.writer->busy) || (owner != 0 && owner == gettid()) ||
+           registers->integers[0] == (uintptr_t)&home->live.lock;
+}
+
+static inline bool is_wanted(const Hook *hook, const Registers *registers, uintptr_t return_address) {
+    if (UNLIKELY(thread.vfork_parent)) {
+        if (thread.vfork_parent != getpid())
+            return false;
+        thread.vfork_parent = 0;
+    }
+    return hook->traits & HOOK_RECORDED && home &&
+           !(hook->traits & HOOK_IS_ADDRESS && is_from_own_library(hook, return_address)) &&
+           !(hook->object->is_libc && is_from_libtraced(registers));
+}
+
+static inline bool record_if_wanted(Hook *hook, const Entry *entry, uintptr_t *return_address) {
+    if (!is_wanted(hook, entry->registers, *return_address))
+        return false;
+    if (UNLIKELY(thread.busy)) {
+        thread_count_loss();
+        thread_count_loss();
+        return false;
+    }
+    set_busy(true);
+    bool replaced = record(hook, entry, return_address);
+    set_busy(false);
+    return replaced;
+}
+
+__attribute__((noinline)) static bool enter_peculiar(Hook *hook, const Entry *entry,
+                                                     uintptr_t *return_address) {
+    if (hook->traits & HOOK_INITIALISES)
+        rebind_waiting();
+    if (hook->traits & HOOK_TAKES_ADDRESS)
+        entry->registers->integers[0] = hook_unwrap(entry->registers->integers[0]);
+    bool replaced = *traced_gate >> 30 && record_if_wanted(hook, entry, return_address);
+
+    /* A traced function ends in a jump to it. That call ends here, so that the real caller is seen. */
+    if (hook->traits & HOOK_ASKS_FOR_CALLER && is_thunk(*return_address)) {
+        *return_address = thunk_return_address(*return_address);
+        if (!thread.busy) {
+            set_busy(true);
+            end_calls_at(entry->stack, NULL);
+            set_busy(false);
+        }
+    }
+    if (hook->traits & HOOK_SHARES_MEMORY && !thread.vfork_parent)
+        thread.vfork_parent = getpid();
+    return replaced;
+}
+
+bool call_enter(Hook *hook, Registers *registers, uintptr_t *return_address, const uint64_t *stack) {
+    const Entry entry = { registers, stack };
+    if (UNLIKELY(hook->traits & (HOOK_ALWAYS_ENTERED | HOOK_SHARES_MEMORY)))
+        return enter_peculiar(hook, &entry, return_address);
+    return record_if_wanted(hook, &entry, return_address);
+}

@@ -1,0 +1,48 @@
+#include "libclient/preload/calls/memory.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define POOL_SIZE ((size_t)64 * 1024)
+
+typedef struct Pool {
+    _Atomic size_t used;
+    _Alignas(16) char bytes[POOL_SIZE - 16];
+} Pool;
+
+Range program_constants;
+
+static void *map(size_t size) {
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* Threads that find the pool empty together each start one, and all but the last go partly unused. */
+void *allocate(size_t size) {
+    static _Atomic(Pool *) current;
+    size = (size + 15) & ~(size_t)15;
+    if (size > POOL_SIZE / 4)
+        return map(size);
+
+    Pool *pool = atomic_load(&current);
+    size_t offset = pool ? atomic_fetch_add(&pool->used, size) : POOL_SIZE;
+    if (offset + size <= sizeof(pool->bytes))
+        return pool->bytes + offset;
+    if (!(pool = map(sizeof(Pool))))
+        return NULL;
+    pool->used = size;
+    atomic_store(&current, pool);
+    return pool->bytes;
+}
+
+/*
+ * The kernel copies the signal set before it refuses the unknown operation, so EINVAL means that it could.
+ * Every sandbox allows this call, and it costs a fraction of process_vm_readv().
+ */
+bool kernel_can_read(uintptr_t address) {
+    return address >= GRAIN && syscall(SYS_rt_sigprocmask, -1, address & ~(uintptr_t)7, NULL, 8) < 0 &&
+           errno == EINVAL;
+}

@@ -1,0 +1,115 @@
+#include "libclient/preload/calls/rebind.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "libclient/preload/calls/hook.h"
+#include "libclient/preload/calls/memory.h"
+
+#ifdef __x86_64__
+#define RELOCATES_ADDRESS(type) ((type) == R_X86_64_GLOB_DAT || (type) == R_X86_64_64)
+#else
+#define RELOCATES_ADDRESS(type) ((type) == R_AARCH64_GLOB_DAT || (type) == R_AARCH64_ABS64)
+#endif
+
+/* Writes to an object, and makes its RELRO pages writable if that turns out to be needed. */
+typedef struct Editor {
+    const Object *object;
+    Range sealed;
+    bool unsealed;
+} Editor;
+
+static Range sealed_pages(const Object *object) {
+    Range relro = object_segment(object, PT_GNU_RELRO, 0, 0);
+    uintptr_t mask = ~(getauxval(AT_PAGESZ) - 1), start = relro.start & mask;
+    return (Range){ start, ((relro.start + relro.size) & mask) - start };
+}
+
+static void write_word(Editor *editor, uintptr_t address, uintptr_t word) {
+    if (object_segment(editor->object, PT_LOAD, PF_W, address).size == 0)
+        return;
+    if (range_holds(editor->sealed, address) && !editor->unsealed) {
+        if (mprotect((void *)editor->sealed.start, editor->sealed.size, PROT_READ | PROT_WRITE) < 0)
+            return;
+        editor->unsealed = true;
+    }
+    memcpy((void *)address, &word, sizeof(word));
+}
+
+/* Some of libc's functions, such as time(), resolve to the kernel's code. */
+static bool is_in_vdso(uintptr_t address) {
+    static Range vdso;
+    for (const Object *object = objects; object && vdso.size == 0; object = object->next)
+        if (!object->closed && strcmp(object->soname, "linux-vdso.so.1") == 0)
+            vdso = object->code;
+    return range_holds(vdso, address);
+}
+
+static const Object *watched_owner(uintptr_t address) {
+    for (const Object *object = objects; object; object = object->next)
+        if (!object->closed && (object->traced || object->is_libc) &&
+            (range_holds(object->code, address) || (object->is_libc && is_in_vdso(address))))
+            return object;
+    return NULL;
+}
+
+static void rebind_slot(Editor *editor, uintptr_t slot, const ElfW(Sym) * symbol, const char *name) {
+    uintptr_t target;
+    memcpy(&target, (const void *)slot, sizeof(target));
+    const Object *owner = watched_owner(target);
+    /* A reference has no type if its object was linked without the library. */
+    if (!owner || !(symbol_is_function(symbol) || object_function(owner, name)))
+        return;
+    uintptr_t stub =
+        hook_function(owner, name, target, HOOK_IS_ADDRESS | (owner->traced ? HOOK_RECORDED : 0));
+    if (stub != target)
+        write_word(editor, slot, stub);
+}
+
+/* The library's references to itself are redone too: it may compare them with an address that it is given. */
+static void rebind_addresses(Editor *editor) {
+    const Object *object = editor->object;
+    const ElfW(Rela) *relocations = object_table(object, DT_RELA);
+    const ElfW(Sym) *symbols = object_table(object, DT_SYMTAB);
+    const char *names = object_table(object, DT_STRTAB);
+    const ElfW(Dyn) *size = object_entry(object, DT_RELASZ), *n_relative = object_entry(object, DT_RELACOUNT);
+    if (!relocations || !size)
+        return;
+
+    for (size_t i = n_relative ? n_relative->d_un.d_val : 0; i < size->d_un.d_val / sizeof(*relocations);
+         i++) {
+        const ElfW(Rela) *relocation = &relocations[i];
+        const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocation->r_info)];
+        if (RELOCATES_ADDRESS(ELF64_R_TYPE(relocation->r_info)) && relocation->r_addend == 0 &&
+            (symbol_is_function(symbol) || ELF64_ST_TYPE(symbol->st_info) == STT_NOTYPE))
+            rebind_slot(editor, object->map->l_addr + relocation->r_offset, symbol, names + symbol->st_name);
+    }
+}
+
+static void rebind(Object *object) {
+    Editor editor = { object, sealed_pages(object) };
+    if (object->real_init)
+        write_word(&editor, (uintptr_t)&object_entry(object, DT_INIT)->d_un.d_ptr, object->real_init);
+    rebind_addresses(&editor);
+    if (editor.unsealed)
+        mprotect((void *)editor.sealed.start, editor.sealed.size, PROT_READ);
+    object->real_init = 0;
+    object->awaits_rebinding = false;
+}
+
+void rebind_waiting(void) {
+    for (Object *object = objects; object; object = object->next)
+        if (!object->closed && object->awaits_rebinding)
+            rebind(object);
+}
+
+/* No audit function runs between the relocation of a late object and its constructors, but DT_INIT does. */
+void rebind_before_constructors(Object *object) {
+    ElfW(Dyn) *init = object_entry(object, DT_INIT);
+    object->real_init = 0;
+    if (!init || object_segment(object, PT_DYNAMIC, PF_W, 0).size == 0)
+        return;
+    uintptr_t base = object->map->l_addr;
+    object->real_init = init->d_un.d_ptr;
+    init->d_un.d_ptr = hook_function(object, "_init", base + object->real_init, HOOK_INITIALISES) - base;
+}
