@@ -1,5 +1,6 @@
 """Paths and plain helpers that the system tests share."""
 
+import collections
 import csv
 import io
 import json
@@ -62,3 +63,24 @@ def perfetto(trace, sql):
 
 def real_traces():
     return Path(os.environ.get("TRACED_TEST_TRACES") or pytest.skip("TRACED_TEST_TRACES is not set"))
+
+
+def info(source):
+    return ctl_json("info", source)
+
+
+def spans(source, *arguments):
+    """Every span as a row of the CSV export, in order of start, with its `args` parsed and its `path` added."""
+    rows = list(csv.DictReader(io.StringIO(ctl("export", source, *arguments, "--format", "csv", "-o", "-").stdout)))
+    by_id = {row["span_id"]: row for row in rows}
+    for row in sorted(rows, key=lambda row: int(row["depth"])):
+        row.update({key: int(row[key]) for key in ("pid", "tid", "start_ns", "duration_ns", "depth")})
+        row["args"] = json.loads(row["args"] or "{}")
+        row["incomplete"] = row["incomplete"] == "true"
+        row["path"] = (by_id[row["parent_id"]]["path"] + "/" if row["parent_id"] else "") + row["name"]
+    return sorted(rows, key=lambda row: (row["start_ns"], row["depth"]))
+
+
+def paths(source, *arguments):
+    """How often each call path occurs, written as "outer/inner"."""
+    return dict(collections.Counter(row["path"] for row in spans(source, *arguments)))

@@ -11,8 +11,8 @@
 
 #include "ipc/clock.h"
 
-#define BATCH 100000
-#define N_FLOOR_BATCHES 21
+#define BATCH 10000
+#define N_FLOOR_BATCHES 101
 
 typedef void Workload(long n);
 

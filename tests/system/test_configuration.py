@@ -1,0 +1,68 @@
+"""Always-on sessions from sessions.d."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import counts, ctl_json, wait_until
+
+
+def write(name, text):
+    folder = Path("etc/sessions.d")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.conf").write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def sessions():
+    return {each["name"]: each for each in ctl_json("list")["sessions"]}
+
+
+def test_files_as_people_type_them(start_daemon):
+    forms = {
+        "plain": "[Session]\nname = puppet\nstop-at-size = 64M\n",
+        "windows": "\ufeff[session]\r\n\r\nName=puppet\r\nStop_At_Size=64M",
+        "indented": "# note\n  name: puppet ; why\n\t--stop-at-size = \"64M\"  \n",
+    }
+    for name, text in forms.items():
+        write(name, text)
+    start_daemon("--config-dir", "etc")
+    assert {name: each["options"] for name, each in sessions().items()} == {
+        name: ["name=puppet", "stop-at-size=64M"] for name in forms}
+
+
+@pytest.mark.parametrize("text, message", [
+    ("all = yes\n\ncolour = red\n", "bad.conf:3: unknown key 'colour'"),
+    ("all = yes\nduration = 5\n", "bad.conf:2: --duration: '5' is not a duration"),
+    ("[Session]\nall\n", "bad.conf:2: expected 'key = value'"),
+    ("all = yes\nfilter = (\n", "bad.conf:2: --filter"),
+    ("filter = " + "x" * 500, "bad.conf:1: the line is longer"),
+    ("category = db\n", "bad.conf: say which processes"),
+    ("all = yes\n".encode("utf-16"), "bad.conf: the file is not UTF-8"),
+])
+def test_a_bad_file_is_reported_and_the_others_load(start_daemon, text, message):
+    write("bad", text)
+    write("good", "all = yes")
+    daemon = start_daemon("--config-dir", "etc")
+    assert list(sessions()) == ["good"]
+    daemon.stop()
+    assert message in daemon.log.read_text()
+
+
+def test_a_reload_changes_only_what_changed_and_loses_nothing(start_daemon, puppet):
+    for name in "same", "changed", "removed", "broken":
+        write(name, "all = yes")
+    daemon = start_daemon("--config-dir", "etc")
+    client = puppet()
+    client("scopes a 1")
+    assert counts("same") == {"a": 1}
+
+    write("changed", "all = yes\nfilter = c")
+    write("broken", "nonsense")
+    Path("etc/sessions.d/removed.conf").unlink()
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: [each["state"] for each in sessions().values()].count("stopped") == 2, "the reload")
+    client("scopes b 1", "scopes c 1")
+    everything = {"a": 1, "b": 1, "c": 1}
+    assert {name: counts(name) for name in sessions()} == {
+        "same": everything, "broken": everything, "removed": {"a": 1}, "changed-previous": {"a": 1}, "changed": {"c": 1}}

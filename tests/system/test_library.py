@@ -1,0 +1,133 @@
+"""libtraced and its header, as programs are built with them."""
+
+import subprocess
+
+import pytest
+
+from compiler import LIBRARY
+from harness import PROGRAMS, compile_program, counts, ctl, ctl_json, info, need, paths, run, sanitizers, spans
+from viewer import View
+
+WHOLE_TREE = {"main": 1, "main/typed_arguments": 1, "main/load": 1, "main/frame": 2, "main/frame/step": 2,
+              "main/dynamic": 1, "main/timed": 1, "consume": 1, "request": 1}
+STRICT = ["-Wpedantic", "-Wshadow", "-Wconversion", "-Wundef"]
+LANGUAGES = {"gcc": ["-std=c11"], "clang": ["-std=c11"], "g++": ["-std=c++11"], "clang++": ["-std=c++11"]}
+unsanitized = pytest.mark.skipif(bool(sanitizers()), reason="mixes compilers or C libraries, which a sanitizer forbids")
+
+
+def build_whole_api(compiler, link, *flags):
+    source = PROGRAMS / "whole_api.c"
+    if "++" in compiler:
+        source = "whole_api.cc"
+        with open(source, "w") as copy:
+            copy.write((PROGRAMS / "whole_api.c").read_text())
+    return compile_program(source, "./whole_api", *LANGUAGES[compiler], *STRICT, *flags, link=link,
+                           compiler=need(compiler)).absolute()
+
+
+@unsanitized
+@pytest.mark.parametrize("link", ["shared", "static", "optional"])
+@pytest.mark.parametrize("compiler", LANGUAGES)
+def test_every_way_to_build_gives_the_same_tree(compiler, link):
+    program = build_whole_api(compiler, link)
+    assert run(program).stdout == "0\n"
+    assert ctl("record", "--", program).stdout == "4\n"
+    assert paths("capture.traced") == WHOLE_TREE
+
+
+@unsanitized
+def test_optional_code_needs_no_library_even_without_pie(record):
+    program = build_whole_api("gcc", "optional", "-fno-pie", "-no-pie")
+    assert "libtraced" not in run("readelf", "-d", program).stdout
+    assert paths(record(program)) == WHOLE_TREE
+    assert info(record(program, options=["--no-preload"]))["events"] == 0
+
+
+@unsanitized
+@pytest.mark.parametrize("compiler", LANGUAGES)
+def test_disabled_code_holds_nothing(compiler):
+    program = build_whole_api(compiler, "disabled", "-O0")
+    assert ctl("record", "--", program).stdout == "0\n"
+    assert info("capture.traced")["events"] == 0
+    assert b"cache miss" not in program.read_bytes()
+
+
+@pytest.mark.parametrize("extension", ["json", "pftrace"])
+def test_perfetto_shows_all_that_was_recorded(program, record, extension):
+    capture = record(program("whole_api.c"))
+    ctl("export", capture, "-o", f"out.{extension}")
+    view = View(f"out.{extension}")
+    assert view.errors == {}
+    for span in spans(capture):
+        assert span["duration_ns"] in [each.dur for each in view.named(span["name"])]
+    assert view.only("timed").dur == 4321
+    assert view.only("timed mark").ts - view.only("timed").ts == 1000
+    assert view.only("cache miss").parent.name == "load"
+    assert (view.only("consume").thread, view.only("consume").category) == ("consumer", "other")
+    assert (view.only("main").process, view.only("main").category) == ("whole_api", "app")
+    assert [(out.name, into.name) for out, into in view.flows] == [("load", "consume")]
+    assert {name: [value for _, value in samples] for (name, _), samples in view.counters.items()} == {
+        "queue": [4], "bytes": [10, 12.5]}
+    assert not view.named("unseen")
+
+
+@pytest.mark.parametrize("clock", ["counter", "monotonic"])
+def test_arguments_keep_their_types(program, record, monkeypatch, clock):
+    monkeypatch.setenv("TRACED_CLOCK", clock)
+    rows = {row["name"]: row for row in spans(record(program("whole_api.c")))}
+    assert rows["typed_arguments"]["args"] == {"bool": True, "int": -2, "unsigned": 2**64 - 1, "double": 1.5,
+                                               "string": "copied", "twice": [1, 2]}
+    assert rows["dynamic"]["args"] == {"n": 3}
+    # The program read CLOCK_MONOTONIC itself for this one, inside "main" and after "dynamic".
+    assert rows["dynamic"]["start_ns"] < rows["timed"]["start_ns"]
+    assert rows["timed"]["start_ns"] + 4321 < rows["main"]["start_ns"] + rows["main"]["duration_ns"]
+
+
+def test_cxx_types_and_qualified_names(program, record):
+    capture = record(program("cxx_api.cc"))
+    (span,) = spans(capture)
+    assert span["name"] == "db::Pool<T>::get"
+    assert span["args"] == {"name": "users", "mode": 3, "small": -1, "ratio": 0.5}
+    assert ctl_json("report", "--view", "counters")["counters"][0]["final"] == 5
+
+
+@pytest.mark.parametrize("mode", [[], ["-DTRACED_DISABLE"]])
+def test_a_name_must_be_a_literal(mode):
+    def compiles(name):
+        source = f'#include <traced.h>\nvoid f(const char *name) {{ TRACED_SCOPE({name}); TRACED_MARK({name}); }}'
+        return subprocess.run(["cc", "-xc", "-fsyntax-only", f"-I{LIBRARY / 'include'}", *mode, "-"], input=source,
+                              text=True, stderr=subprocess.DEVNULL).returncode == 0
+
+    assert compiles('"literal"')
+    assert not compiles("name")
+
+
+@unsanitized
+@pytest.mark.parametrize("namespace", [[], ["own namespace"]])
+def test_copies_of_the_library_make_one_tree(program, record, namespace):
+    pieces = [program("piece.c", "-shared", "-fPIC", "-Wl,--exclude-libs,ALL", f'-DPIECE="{name}"', link="static")
+              for name in ("first", "second")]
+    capture = record(program("pieces.c"), *pieces, *namespace)
+    assert paths(capture) == {"host": 1, "host/first": 1, "host/first/second": 1}
+    assert len(info(capture)["threads"]) == 1
+
+
+def test_a_hundred_thousand_nested_spans(program, record):
+    capture = record(program("nested.c"), 100_000)
+    assert counts(capture) == {"even": 50_000, "odd": 50_000}
+    assert info(capture)["incomplete_spans"] == 0
+    assert counts(record(program("nested.c"), 1000, options=["--filter", "odd"])) == {"odd": 500}
+
+
+def test_the_library_is_small_and_shows_only_its_interface():
+    shared = LIBRARY / "libtraced.so"
+    needed = [line for line in run("readelf", "-d", shared).stdout.splitlines() if "NEEDED" in line]
+    assert all("libc.so" in line or "ld-linux" in line for line in needed)
+    run("strip", "-o", "stripped.so", shared)
+    assert len(open("stripped.so", "rb").read()) < 100 * 1024
+
+    exported = run("nm", "-D", "--defined-only", "--format=just-symbols", shared).stdout.split()
+    assert "traced_begin@@TRACED_1" in exported
+    assert [name for name in exported if not (name.startswith("traced_") and "@@" in name)] == ["TRACED_1"]
+    archived = run("nm", "-g", "--defined-only", "--format=just-symbols", LIBRARY / "libtraced.a").stdout.split()
+    assert all("traced_" in name for name in archived)
