@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
@@ -31,6 +32,7 @@ struct Server {
     Daemon *daemon;
     int fd;
     char *bound_path;
+    int relay_fd;
     Watch *watch;
     Timer pause_timer;
     gid_t admin_group;
@@ -307,7 +309,7 @@ static void on_connection(void *server) {
 
 static void watch_listener(void *context) {
     Server *server = context;
-    server->watch = loop_watch(server->daemon->loop, server->fd, on_connection, server);
+    server->watch = loop_watch(server->daemon->loop, server->relay_fd, on_connection, server);
 }
 
 void server_take_hellos(Server *server) {
@@ -355,6 +357,13 @@ Server *server_new(Daemon *daemon, int passed_fd, GError **error) {
     if (fd < 0)
         return NULL;
     fcntl(fd, F_SETFL, O_NONBLOCK);
+    /* io_uring lets go of what it polls only some time after a kill, and the socket must close at once. */
+    int relay_fd = epoll_create1(EPOLL_CLOEXEC);
+    if (relay_fd < 0 ||
+        epoll_ctl(relay_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = EPOLLIN }) < 0) {
+        fail_errno(error, errno, "cannot watch the socket");
+        return NULL;
+    }
 
     const struct group *group =
         daemon->settings.is_private ? NULL : getgrnam(daemon->settings.admin_group ?: "tracedctl");
@@ -362,6 +371,7 @@ Server *server_new(Daemon *daemon, int passed_fd, GError **error) {
     *server = (Server){
         .daemon = daemon,
         .fd = fd,
+        .relay_fd = relay_fd,
         .bound_path = passed_fd >= 0 ? NULL : g_strdup(path),
         .pause_timer = { .callback = watch_listener, .context = server },
         .admin_group = group ? group->gr_gid : NO_GROUP,
@@ -377,6 +387,7 @@ void server_free(Server *server) {
         unlink(server->bound_path);
     timer_disarm(&server->pause_timer);
     watch_free(server->watch);
+    close(server->relay_fd);
     close(server->fd);
     while (server->silent.head)
         connection_close(server->silent.head->data);

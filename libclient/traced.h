@@ -132,7 +132,11 @@ typedef uint64_t traced_scope;
     (TRACED_ADDRESS_(const uint32_t **, traced_gate) &&                                                      \
      TRACED_GATE_AT_(TRACED_ADDRESS_(const uint32_t **, traced_gate)))
 #define TRACED_PROCEDURE_(name, parameters, arguments)                                                       \
-    TRACED_QUERY_(void, name, parameters, arguments, (void)0)
+    static inline void name parameters __asm__(#name "_if_loaded");                                          \
+    static inline void name parameters {                                                                     \
+        if (TRACED_ADDRESS_(&name, name))                                                                    \
+            TRACED_ADDRESS_(&name, name) arguments;                                                          \
+    }
 #define TRACED_QUERY_(type, name, parameters, arguments, absent)                                             \
     static inline type name parameters __asm__(#name "_if_loaded");                                          \
     static TRACED_INLINE_ type name parameters {                                                             \

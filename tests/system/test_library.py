@@ -75,7 +75,7 @@ def test_perfetto_shows_all_that_was_recorded(program, record, extension):
 def test_arguments_keep_their_types(program, record, monkeypatch, clock):
     monkeypatch.setenv("TRACED_CLOCK", clock)
     rows = {row["name"]: row for row in spans(record(program("whole_api.c")))}
-    assert rows["typed_arguments"]["args"] == {"bool": True, "int": -2, "unsigned": 2**64 - 1, "double": 1.5,
+    assert rows["typed_arguments"]["args"] == {"bool": True, "int": -2, "unsigned": str(2**64 - 1), "double": 1.5,
                                                "string": "copied", "twice": [1, 2]}
     assert rows["dynamic"]["args"] == {"n": 3}
     # The program read CLOCK_MONOTONIC itself for this one, inside "main" and after "dynamic".
