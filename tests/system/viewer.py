@@ -20,7 +20,8 @@ union all select 'error', name, value, 0, 0, 0, 0, 0, 0, 0, 0, 0 from stats
   where value > 0 and (severity != 'info' or name in ('track_event_parser_errors', 'misplaced_end_event'))
 union all select 'metadata', name, str_value, 0, 0, 0, 0, 0, 0, 0, 0, 0 from metadata
 """
-ARG_TYPES = {"int": int, "uint": int, "real": float, "bool": lambda text: text == "true"}
+ARG_TYPES = {"int": int, "uint": int, "real": lambda text: float(text or "nan"),
+             "bool": lambda text: text == "true"}
 
 
 @dataclass
