@@ -4,9 +4,20 @@
 #include "daemon/capture/chunk_writer.h"
 
 typedef struct Digest {
+    const Tables *tables;
     Event events[DIGEST_MAX_EVENTS];
     size_t n_events;
 } Digest;
+
+void digest_learn_sites(Tables *tables, GBytes *packed) {
+    Pb__Tables *rows = pb__tables__unpack(NULL, g_bytes_get_size(packed), g_bytes_get_data(packed, NULL));
+    if (!rows)
+        return;
+    for (size_t i = 0; i < rows->n_sites; i++)
+        if (rows->sites[i]->kind == PB__SITE__KIND__ASYNC)
+            tables_put_site(tables, rows->sites[i]);
+    pb__tables__free_unpacked(rows, NULL);
+}
 
 static bool append(Digest *digest, const Event *event) {
     if (digest->n_events == DIGEST_MAX_EVENTS)
@@ -15,10 +26,15 @@ static bool append(Digest *digest, const Event *event) {
     return true;
 }
 
+static bool same_name(const Digest *digest, EventKind kind, uint32_t a, uint32_t b) {
+    uint32_t name = kind == EVENT_ASYNC_BEGIN ? tables_name_id(digest->tables, a) : 0;
+    return a == b || (name != 0 && name == tables_name_id(digest->tables, b));
+}
+
 static Event *find_last(Digest *digest, EventKind kind, const Event *like) {
     for (size_t i = digest->n_events; i-- > 0;) {
         Event *event = &digest->events[i];
-        if (event->kind == kind && event->site == like->site && event->id == like->id)
+        if (event->kind == kind && event->id == like->id && same_name(digest, kind, event->site, like->site))
             return event;
     }
     return NULL;
@@ -92,13 +108,14 @@ static Chunk *encode(Digest *digest, const ChunkInfo *info) {
     return result ?: g_new0(Chunk, 1);
 }
 
-Chunk *chunk_digest(const ChunkInfo *info, const uint8_t *data, size_t size) {
+Chunk *chunk_digest(const Tables *tables, const ChunkInfo *info, const uint8_t *data, size_t size) {
     ChunkReader reader;
     if (!(info->kinds & (COUNTER_KINDS | ASYNC_KINDS)) ||
         !chunk_reader_init_parts(&reader, info, data, size, UINT32_MAX, NULL))
         return NULL;
 
     Digest digest;
+    digest.tables = tables;
     digest.n_events = 0;
     return take_events(&digest, &reader) ? encode(&digest, info) : NULL;
 }

@@ -6,8 +6,12 @@
 #pragma once
 
 #include "daemon/capture/chunk.h"
+#include "daemon/capture/tables.h"
 
 #define DIGEST_MAX_EVENTS 64
 
+/* An async begin and its end are two sites of one name. This adds just such sites from a packed Pb__Tables.
+ */
+void digest_learn_sites(Tables *tables, GBytes *packed);
 /* Returns NULL if the chunk has no such events, or if they come to too many. The result may be empty. */
-Chunk *chunk_digest(const ChunkInfo *info, const uint8_t *data, size_t size);
+Chunk *chunk_digest(const Tables *tables, const ChunkInfo *info, const uint8_t *data, size_t size);

@@ -98,6 +98,12 @@ static bool follow_chain(FileIndex *index, FrameReader *reader) {
     return index->last_index != 0;
 }
 
+static void scan_tables(FileIndex *index, const Frame *frame, uint64_t offset) {
+    g_array_append_val(index->table_offsets, offset);
+    if (!tables_unpack(index->tables, frame->body, frame->body_size, NULL))
+        note_damage(index, offset);
+}
+
 static void scan_chunk(FileIndex *index, const Frame *frame, uint64_t offset) {
     Pb__ChunkHead *stored = pb__chunk_head__unpack(NULL, frame->head_size, frame->head);
     if (!stored)
@@ -105,7 +111,7 @@ static void scan_chunk(FileIndex *index, const Frame *frame, uint64_t offset) {
 
     Pb__ChunkHead head = *stored;
     ChunkInfo info = chunk_info_from_head(stored);
-    g_autofree Chunk *digest = chunk_digest(&info, frame->body, frame->body_size);
+    g_autofree Chunk *digest = chunk_digest(index->tables, &info, frame->body, frame->body_size);
     if (digest)
         PB_SET(&head, digest, ((ProtobufCBinaryData){ digest->size, digest->data }));
     add_chunk(index, &head, offset);
@@ -117,7 +123,7 @@ static void scan_frame(FileIndex *index, const Frame *frame, uint64_t offset) {
     index->end = frame->end;
     index->finished = false;
     if (frame->type == FRAME_TABLES)
-        g_array_append_val(index->table_offsets, offset);
+        scan_tables(index, frame, offset);
     else if (frame->type == FRAME_CHUNK)
         scan_chunk(index, frame, offset);
 }
@@ -150,19 +156,19 @@ static void scan_all(FileIndex *index, FrameReader *reader) {
     index->finished = finished_at == reader->size;
 }
 
-static void read_tables(FileIndex *index, FrameReader *reader, Tables *tables) {
+static void read_listed_tables(FileIndex *index, FrameReader *reader) {
     for (guint i = 0; i < index->table_offsets->len; i++) {
         uint64_t offset = g_array_index(index->table_offsets, uint64_t, i);
         Frame frame;
         if (!read_whole(reader, offset, FRAME_TABLES, &frame) ||
-            !tables_unpack(tables, frame.body, frame.body_size, NULL))
+            !tables_unpack(index->tables, frame.body, frame.body_size, NULL))
             note_damage(index, offset);
     }
 }
 
 bool file_index_read(FileIndex *index, FrameReader *reader, Tables *tables, GError **error) {
     *index = (FileIndex){ g_array_new(false, false, sizeof(ChunkEntry)),
-                          g_array_new(false, false, sizeof(uint64_t)), g_byte_array_sized_new(KIB) };
+                          g_array_new(false, false, sizeof(uint64_t)), g_byte_array_sized_new(KIB), tables };
     if (!check_version(reader, error))
         return false;
     if (!has_magic(reader))
@@ -171,11 +177,11 @@ bool file_index_read(FileIndex *index, FrameReader *reader, Tables *tables, GErr
     if (follow_chain(index, reader)) {
         if (!read_whole(reader, FILE_MAGIC_SIZE, FRAME_FILE_HEADER, &(Frame){ 0 }))
             note_damage(index, FILE_MAGIC_SIZE);
+        read_listed_tables(index, reader);
         scan(index, reader, index->end);
     } else {
         scan_all(index, reader);
     }
-    read_tables(index, reader, tables);
     return true;
 }
 

@@ -11,6 +11,7 @@ typedef struct FileIndex {
     GArray *chunks;        /* ChunkEntry, in the order of the file */
     GArray *table_offsets; /* uint64_t */
     GByteArray *digests;   /* which the entries point into */
+    Tables *tables;        /* the caller's */
     uint64_t last_index;   /* the offset of the frame that heads a sound chain, or 0 */
     uint64_t end;          /* of the last whole frame */
     bool finished;

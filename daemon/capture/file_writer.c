@@ -23,6 +23,7 @@ struct FileWriter {
     GArray *buffered_totals; /* FileTotals as they stand after each frame in the buffer */
     FileTotals added, written;
 
+    Tables *async_sites; /* for digests */
     uint64_t last_index;
     GArray *unlisted_chunks; /* Pb__ChunkHead */
     GArray *unlisted_tables; /* uint64_t offsets */
@@ -36,6 +37,7 @@ FileWriter *file_writer_new(int fd, bool compress) {
     FileWriter *writer = g_new0(FileWriter, 1);
     writer->fd = fd;
     writer->compressor = compress ? ZSTD_createCCtx() : NULL;
+    writer->async_sites = tables_new();
     writer->buffer = g_byte_array_new();
     writer->buffered_totals = g_array_new(false, false, sizeof(FileTotals));
     writer->unlisted_chunks = g_array_new(false, false, sizeof(Pb__ChunkHead));
@@ -54,6 +56,7 @@ FileWriter *file_writer_new_with_handler(BytesHandler *handler, void *context, b
 void file_writer_free(FileWriter *writer) {
     if (!writer)
         return;
+    tables_free(writer->async_sites);
     ZSTD_freeCCtx(writer->compressor);
     g_byte_array_unref(writer->buffer);
     g_array_unref(writer->buffered_totals);
@@ -113,6 +116,8 @@ FileWriter *file_writer_resume(int fd, Tables *tables, GError **error) {
     }
 
     FileWriter *writer = file_writer_new(fd, false);
+    g_autoptr(GBytes) rows = tables_pack(tables);
+    digest_learn_sites(writer->async_sites, rows);
     take_over(writer, &index);
     return writer;
 }
@@ -174,7 +179,7 @@ static bool flush_if_full(FileWriter *writer, GError **error) {
     return writer->buffer->len < FLUSH_SIZE || file_writer_flush(writer, error);
 }
 
-bool file_writer_add_tables(FileWriter *writer, GBytes *packed, GError **error) {
+static bool add_tables(FileWriter *writer, GBytes *packed, GError **error) {
     if (!check(writer, error))
         return false;
 
@@ -184,12 +189,17 @@ bool file_writer_add_tables(FileWriter *writer, GBytes *packed, GError **error) 
     return flush_if_full(writer, error);
 }
 
+bool file_writer_add_tables(FileWriter *writer, GBytes *packed, GError **error) {
+    digest_learn_sites(writer->async_sites, packed);
+    return add_tables(writer, packed, error);
+}
+
 bool file_writer_add_chunk(FileWriter *writer, const Chunk *chunk, GError **error) {
     if (!check(writer, error))
         return false;
 
     prepare(writer);
-    g_autofree Chunk *digest = chunk_digest(&chunk->info, chunk->data, chunk->size);
+    g_autofree Chunk *digest = chunk_digest(writer->async_sites, &chunk->info, chunk->data, chunk->size);
     list_chunk(writer, &chunk->info, writer->added.n_bytes, digest ? digest->data : NULL,
                digest ? digest->size : 0);
     count_events(writer, &chunk->info);
@@ -221,7 +231,7 @@ bool file_writer_flush(FileWriter *writer, GError **error) {
 }
 
 bool file_writer_finish(FileWriter *writer, GBytes *all_tables, GError **error) {
-    if (!file_writer_add_tables(writer, all_tables, error))
+    if (!add_tables(writer, all_tables, error))
         return false;
     add_index(writer, true);
     return file_writer_flush(writer, error);

@@ -378,6 +378,13 @@ static bool id_is_usable(uint32_t id) {
     return id > 0 && id < MAX_ID;
 }
 
+void tables_put_site(Tables *tables, const Site *site) {
+    if (id_is_usable(site->id) && tables_site(tables, site->id)->id == 0)
+        add_site(tables, row_copy(&site->base));
+    else if (id_is_usable(site->id) && site->kind == PB__SITE__KIND__ARG)
+        tables_relocate_site(tables, site);
+}
+
 bool tables_unpack(Tables *tables, const void *data, size_t size, GError **error) {
     Pb__Tables *message = pb__tables__unpack(NULL, size, data);
     if (!message)
@@ -385,13 +392,8 @@ bool tables_unpack(Tables *tables, const void *data, size_t size, GError **error
 
     if (message->about)
         tables_put_about(tables, message->about);
-    for (size_t i = 0; i < message->n_sites; i++) {
-        const Site *site = message->sites[i];
-        if (id_is_usable(site->id) && tables_site(tables, site->id)->id == 0)
-            add_site(tables, row_copy(&site->base));
-        else if (id_is_usable(site->id) && site->kind == PB__SITE__KIND__ARG)
-            tables_relocate_site(tables, site);
-    }
+    for (size_t i = 0; i < message->n_sites; i++)
+        tables_put_site(tables, message->sites[i]);
     for (size_t i = 0; i < message->n_processes; i++)
         if (id_is_usable(message->processes[i]->id))
             tables_put_process(tables, message->processes[i]);

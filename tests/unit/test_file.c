@@ -187,10 +187,11 @@ TEST(after_a_failed_write_the_totals_are_what_the_file_holds) {
 TEST(a_time_range_reads_only_the_chunks_near_it) {
     Script *script = script_new();
     script_add(script, "B main 0; async-begin job 0 1");
-    for (int ns = 0; ns < 1000; ns += 10)
-        script_add(script,
-                   "add n %d 2; set depth %d %d; async-begin r %d 1; async-end r %d 1; X a %d %d; flush", ns,
-                   ns, ns, ns, ns, ns, ns + 5);
+    for (int ns = 0; ns < 1000; ns += 10) {
+        for (int id = 0; id < 100; id++)
+            script_add(script, "async-begin here/r %d %d; async-end there/r %d %d", ns, id, ns, id);
+        script_add(script, "add n %d 2; set depth %d %d; X a %d %d; flush", ns, ns, ns, ns, ns + 5);
+    }
     g_autoptr(GByteArray) bytes = take_contents(script_finish_file(script));
     g_autoptr(Capture) sound = capture_open(file_of(bytes, bytes->len), 0, "f", NULL);
 

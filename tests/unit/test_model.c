@@ -317,7 +317,7 @@ TEST(a_time_range_starts_with_the_state_that_all_earlier_events_left) {
             script_add(script, "%s %s/n %d %d", sets ? "set" : "add", id % 2 ? "x" : "y", 10 * i, amount);
             if (seed % 3 > 0) /* the other seeds have threads end each other's spans */
                 script_add(script, "thread %d", 1 + id % 3);
-            script_add(script, "async-%s r %d %d", is_open[id] ? "begin" : "end", 10 * i, id);
+            script_add(script, "async-%s/r %d %d", is_open[id] ? "begin here" : "end there", 10 * i, id);
             if (g_rand_int_range(random, 0, 6) == 0)
                 script_add(script, "flush");
         }
