@@ -6,8 +6,7 @@
 #include "daemon/capture/import/reader.h"
 #include "daemon/capture/units.h"
 
-#define ITEM_SORT_MEMORY (16 * MIB)
-#define LINK_SORT_MEMORY (4 * MIB)
+#define SORT_MEMORY (4 * MIB)
 /* September 2001. No machine has been up for so long, so later times count from 1970. */
 #define FIRST_WALL_TIME_NS (1000000000 * NS_PER_S)
 
@@ -81,10 +80,10 @@ bool import_json(int input_fd, const char *label, int output_fd, GError **error)
         .tables = tables_new(),
         .roster = roster_new(),
         .packed = g_string_new(NULL),
-        .items = sorter_new(ITEM_SORT_MEMORY),
-        .async = sorter_new(LINK_SORT_MEMORY),
-        .flows = sorter_new(LINK_SORT_MEMORY),
-        .usd_items = sorter_new(LINK_SORT_MEMORY),
+        .items = sorter_new(SORT_MEMORY),
+        .async = sorter_new(SORT_MEMORY),
+        .flows = sorter_new(SORT_MEMORY),
+        .usd_items = sorter_new(SORT_MEMORY),
         .usd_labels = g_hash_table_new(NULL, NULL),
         .own_sites = g_hash_table_new_full(name_hash, name_equal, site_free, NULL),
     };

@@ -6,7 +6,7 @@
 
 #include "daemon/capture/io.h"
 
-#define READ_SIZE (64 * 1024)
+#define READ_SIZE (16 * 1024)
 
 typedef struct Slot {
     RecordKey key;

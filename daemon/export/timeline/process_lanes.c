@@ -57,7 +57,7 @@ static void write_async_span(Layout *layout, const Record *record, GArray *args)
 }
 
 bool layout_async_spans(Layout *layout, GError **error) {
-    if (!layout_has(layout, EVENT_ASYNC_BEGIN) && !layout_has(layout, EVENT_ASYNC_END))
+    if (!(layout->kinds & ASYNC_KINDS))
         return true;
     g_autoptr(Sorter) sorter = sorter_new(SORT_MEMORY);
     g_autoptr(GString) packed = g_string_new(NULL);
@@ -107,8 +107,7 @@ static void on_counter(SpanSink *sink, const CounterSample *sample) {
 }
 
 bool layout_counters(Layout *layout, GError **error) {
-    if (!layout_has(layout, EVENT_COUNTER_SET) && !layout_has(layout, EVENT_COUNTER_ADD) &&
-        tables_counter_bases(layout->tables)->len == 0)
+    if (!(layout->kinds & COUNTER_KINDS) && tables_counter_bases(layout->tables)->len == 0)
         return true;
     g_autoptr(GArray) samples = g_array_new(false, false, sizeof(CounterSample));
     CounterPass pass = { { .counter = on_counter }, layout, samples };
