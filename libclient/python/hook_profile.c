@@ -1,6 +1,9 @@
 /* Python 3.11 reports calls to a profile function, which each thread must be given. */
 #include "libclient/python/calls.h"
 
+/* A frame's layout is fixed within 3.11, and reading it saves a call in the hottest path. */
+#include <internal/pycore_frame.h>
+
 static PyInterpreterState *interpreter;
 static uint64_t newest_thread_id;
 
@@ -18,20 +21,23 @@ static void hook_new_threads(void) {
             PyErr_Clear();
 }
 
-static int on_event(PyObject *Py_UNUSED(object), PyFrameObject *frame, int event, PyObject *argument) {
-    if (event == PyTrace_CALL) {
-        PyCodeObject *code = PyFrame_GetCode(frame);
-        call_begin(frame, site_of_code(code));
-        Py_DECREF(code);
-    } else if (event == PyTrace_RETURN) {
-        stack_pop(frame);
-    } else if (event == PyTrace_C_CALL) {
-        call_begin(argument, is_builtin(argument) ? site_of_builtin(argument) : NULL);
+__attribute__((noinline)) static void on_c_event(int event, PyObject *callable) {
+    if (event == PyTrace_C_CALL) {
+        call_begin(callable, is_builtin(callable) ? site_of_builtin(callable) : NULL);
     } else {
-        stack_pop(argument);
+        stack_pop(callable);
         /* The C call that starts a thread returns before that thread can take the GIL. */
         hook_new_threads();
     }
+}
+
+static int on_event(PyObject *Py_UNUSED(object), PyFrameObject *frame, int event, PyObject *argument) {
+    if (event == PyTrace_CALL)
+        call_begin(frame, site_of_code(frame->f_frame->f_code));
+    else if (event == PyTrace_RETURN)
+        stack_pop(frame);
+    else
+        on_c_event(event, argument);
     return 0;
 }
 

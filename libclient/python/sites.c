@@ -14,6 +14,7 @@
 typedef struct NamedSite {
     struct traced_site site;
     PyObject *name, *file; /* the bytes that the site points into */
+    const PyCodeObject *code;
     bool is_ours;
 } NamedSite;
 
@@ -25,6 +26,7 @@ typedef struct Builtin {
     NamedSite named;
 } Builtin;
 
+RecentCode recent_codes[N_RECENT_CODES];
 static Py_ssize_t extra_index = -1;
 static Builtin builtins[N_BUILTIN_SETS][N_WAYS];
 
@@ -33,9 +35,12 @@ static void named_site_clear(NamedSite *named) {
     Py_CLEAR(named->file);
 }
 
-static void named_site_free(void *named) {
-    if (named)
-        named_site_clear(named);
+static void named_site_free(void *extra) {
+    NamedSite *named = extra;
+    if (!named)
+        return;
+    *recent_code(named->code) = (RecentCode){ 0 };
+    named_site_clear(named);
     PyMem_Free(named);
 }
 
@@ -86,15 +91,19 @@ __attribute__((noinline)) static NamedSite *describe_code(PyCodeObject *code) {
         return NULL;
     }
     named->site.file = PyBytes_AS_STRING(named->file);
+    named->code = code;
     named->site.line = code->co_firstlineno;
     return named;
 }
 
-struct traced_site *site_of_code(PyCodeObject *code) {
+struct traced_site *site_of_code_slowly(PyCodeObject *code) {
     void *extra = NULL;
     PyUnstable_Code_GetExtra((PyObject *)code, extra_index, &extra);
     NamedSite *named = extra ?: describe_code(code);
-    return named && !named->is_ours ? &named->site : NULL;
+    if (!named)
+        return NULL;
+    *recent_code(code) = (RecentCode){ code, named->is_ours ? NULL : &named->site };
+    return recent_code(code)->site;
 }
 
 /* The class that defines the method, so that every subclass's calls share one name. */

@@ -9,9 +9,29 @@
 
 #include "libclient/traced.h"
 
+#define N_RECENT_CODES 4096
+
+/* A code object owns its site. This saves asking it, and an entry is cleared when its code is freed. */
+typedef struct RecentCode {
+    const PyCodeObject *code;
+    struct traced_site *site;
+} RecentCode;
+
+extern __attribute__((visibility("hidden"))) RecentCode recent_codes[N_RECENT_CODES];
+
+static inline RecentCode *recent_code(const PyCodeObject *code) {
+    return &recent_codes[(uintptr_t)code / 64 % N_RECENT_CODES];
+}
+
 bool sites_init(void);
+struct traced_site *site_of_code_slowly(PyCodeObject *code);
+
 /* The code must be that of the running frame. */
-struct traced_site *site_of_code(PyCodeObject *code);
+static inline struct traced_site *site_of_code(PyCodeObject *code) {
+    const RecentCode *recent = recent_code(code);
+    return recent->code == code ? recent->site : site_of_code_slowly(code);
+}
+
 /* For a built-in function or method, or a method descriptor. The site lasts until the next call. */
 struct traced_site *site_of_builtin(PyObject *callable);
 

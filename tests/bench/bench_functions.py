@@ -16,7 +16,7 @@ from compiler import build_option
 
 ROUNDS = 7
 SCRIPT = """
-import sys, time
+import os, sys, time
 
 def add(n):
     return n + 1
@@ -25,10 +25,11 @@ def main(n_calls):
     start = time.perf_counter_ns()
     for i in range(n_calls):
         add(i)
-    print((time.perf_counter_ns() - start) / n_calls)
+    print((time.perf_counter_ns() - start) / n_calls, flush=True)
 
 time.sleep(0.05)  # lets a daemon answer
 main(int(sys.argv[1]))
+os._exit(0)  # spares VizTracer the writing of its report
 """
 
 
@@ -57,7 +58,7 @@ def compare(what: str, peer: str, target: float, contestants: dict[str, Callable
     def added(name: str, base: str = "plain") -> list[float]:
         return [slow - quick for slow, quick in zip(results[name], results[base])]
 
-    show(f"{what}: added while nothing records", added("idle"), "ns")
+    show(f"{what}: added with no daemon", added("idle"), "ns")
     show(f"{what}: added while recording", added("traced"), "ns")
     if "peer" not in results:
         print(f"skipped: {peer} is not on PATH")
@@ -93,8 +94,7 @@ def bench_python() -> None:
                    "traced": recorded("--python", n_calls, python, "script.py")}
     if viztracer := shutil.which("viztracer"):
         contestants["peer_plain"] = timed(Path(viztracer).with_name("python3"), "script.py", n_calls)
-        # A short buffer is its fastest setting, and saves the time of writing a large report.
-        contestants["peer"] = timed(viztracer, "--quiet", "--tracer_entries", 10_000, "--", "script.py", n_calls)
+        contestants["peer"] = timed(viztracer, "--quiet", "--", "script.py", n_calls)
     compare("A Python call", "viztracer", 0.7, contestants)
 
 

@@ -5,6 +5,7 @@
 
 #include "libclient/bindings.h"
 #include "libclient/preload/functions/frames.h"
+#include "libclient/thread.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -85,7 +86,7 @@ __attribute__((noinline)) static void enter_slowly(Frame entering, Function *fun
 }
 
 void __cyg_profile_func_enter(void *address, void *call_site) {
-    if (!traced_gate_is_open())
+    if (!traced_gate_is_open() || thread_skips_event())
         return;
     Frame entering = CALLER(address, call_site);
     Function *function = function_if_cached(entering.function);
