@@ -4,22 +4,12 @@ import os
 import sys
 
 
-def _trace_calls():
-    # type: () -> None
-    try:
-        import traced
-    except ImportError as error:
-        sys.stderr.write("traced: not tracing this process: %s\n" % error)
-    else:
-        traced.trace_calls(True)
-
-
-def _step_aside():
-    # type: () -> None
-    """Runs the sitecustomize that this one hides, and leaves sys.path as it would be without this folder."""
+def _run_hidden_file(keep_folder):
+    # type: (bool) -> None
+    """Runs the sitecustomize that this one hides."""
     folder = os.path.dirname(os.path.abspath(__file__))
-    others = [entry for entry in sys.path if os.path.abspath(entry) != folder]
-    path, sys.path[:] = sys.path[:], others
+    position = [os.path.abspath(entry) for entry in sys.path].index(folder)
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
     this = sys.modules.pop(__name__)
     try:
         __import__(__name__)
@@ -28,11 +18,25 @@ def _step_aside():
             raise
     finally:
         sys.modules.setdefault(__name__, this)
-        if not _WANTED:
-            sys.path[:] = path
+        if keep_folder:
+            sys.path.insert(position, folder)
 
 
-_WANTED = os.environ.get("TRACED_PYTHON") == "1"
-if _WANTED:
-    _trace_calls()
-_step_aside()
+def _start():
+    # type: () -> None
+    """A traced program sees the sys.path that it would have had; the package is imported by then."""
+    try:
+        import traced
+    except ImportError as error:
+        sys.stderr.write("traced: not tracing this process: %s\n" % error)
+        return _run_hidden_file(keep_folder=False)
+    try:
+        _run_hidden_file(keep_folder=False)
+    finally:
+        traced.trace_calls(True)
+
+
+if os.environ.get("TRACED_PYTHON") == "1":
+    _start()
+else:
+    _run_hidden_file(keep_folder=True)

@@ -1,5 +1,6 @@
-shared_module('_native', python_sources, name_prefix: '', name_suffix: python.get_variable('EXT_SUFFIX').substring(1),
-              c_args: client_args + ['-isystem', python_include, '-DNDEBUG'], gnu_symbol_visibility: 'hidden',
+shared_module('_native', python_sources, name_prefix: '', name_suffix: python_facts['SUFFIX'],
+              c_args: client_args + ['-isystem', python_facts['INCLUDE'], '-DNDEBUG'],
+              gnu_symbol_visibility: 'hidden',
               include_directories: root_include, link_with: client_parts, dependencies: threads,
               link_args: '-Wl,-z,nodelete,-z,now,--exclude-libs,ALL',
               install: true, install_dir: python_dir / 'traced')
