@@ -84,3 +84,13 @@ def spans(source, *arguments):
 def paths(source, *arguments):
     """How often each call path occurs, written as "outer/inner"."""
     return dict(collections.Counter(row["path"] for row in spans(source, *arguments)))
+
+
+def chrome_events(source):
+    return json.loads(ctl("export", source, "--format", "json", "-o", "-").stdout)["traceEvents"]
+
+
+def source_lines(source):
+    """The file and line of each name that has them."""
+    sites = [event["args"]["row"] for event in chrome_events(source) if event.get("name") == "traced_site"]
+    return {site["name"]: (site["file"], site["line"]) for site in sites if "file" in site}

@@ -1,6 +1,5 @@
 """The Python module, python -m traced and record --python."""
 
-import json
 import os
 import shutil
 import textwrap
@@ -9,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from compiler import build_option
-from harness import BUILD, counts, ctl, ctl_json, need, run, sanitizers, wait_until
-from spans import paths_of, sources_of, spans_of
+from harness import (BUILD, chrome_events, counts, ctl, info, need, paths, run, sanitizers, source_lines, spans,
+                     wait_until)
+from viewer import View
 
 FOLDER = BUILD / "libclient/python"
 PYTHON = build_option("python")
@@ -65,14 +65,14 @@ def test_scopes_arguments_counters_and_ticks(by_hand):
             traced.mark("moment")
             traced.counter_set("level", 1.5)
         """)
-    spans = {span.path: span for span in spans_of(capture)}
-    assert set(spans) == {"frame", "frame > outer", "frame > outer > failing",
-                          *("frame > outer" + " > Shop.sell" * n for n in (1, 2, 3))}
-    assert spans["frame > outer"].args == {"yes": True, "n": -3, "x": 0.5, "text": "é\\udc80", "huge": str(2**70),
-                                           "caught": "[1, None]"}
-    failing = spans["frame > outer > failing"]
-    assert (failing.category, failing.args) == ("db", {"table": "users"})
-    events = json.loads(ctl("export", capture, "--format", "json", "-o", "-").stdout)["traceEvents"]
+    found = {span["path"]: span for span in spans(capture)}
+    assert set(found) == {"frame", "frame/outer", "frame/outer/failing",
+                          *("frame/outer" + "/Shop.sell" * n for n in (1, 2, 3))}
+    assert found["frame/outer"]["args"] == {"yes": True, "n": -3, "x": 0.5, "text": "é\\udc80", "huge": str(2**70),
+                                       "caught": "[1, None]"}
+    failing = found["frame/outer/failing"]
+    assert (failing["category"], failing["args"]) == ("db", {"table": "users"})
+    events = chrome_events(capture)
     last_values = {event["name"]: [*event["args"].values()] for event in events if event["ph"] == "C"}
     assert last_values == {"sold": [3], "level": [1.5]}
     assert "moment" in {event["name"] for event in events if event["ph"] in "iI"}
@@ -95,7 +95,7 @@ def test_wrong_arguments_raise_while_nothing_records(importable):
 
 @pytest.mark.parametrize("options", [[], ["--python", "--category", "default"]])
 def test_a_scope_that_awaits_is_async_and_one_that_does_not_nests(record, importable, options):
-    spans = spans_of(record(PYTHON, script("""
+    found = spans(record(PYTHON, script("""
         import asyncio, traced
 
         @traced.function
@@ -113,12 +113,12 @@ def test_a_scope_that_awaits_is_async_and_one_that_does_not_nests(record, import
 
         asyncio.run(main())
         """), options=options))
-    ours = [span for span in spans if span.category == "default"]
-    assert sorted((span.name, span.is_async) for span in ours) == (
+    ours = [span for span in found if span["category"] == "default"]
+    assert sorted((span["name"], span["async"] == "true") for span in ours) == (
         [("handle", True)] * 2 + [("parse", False)] * 2 + [("wait", True)] * 2)
-    assert sorted(span.args["turn"] for span in ours if span.name == "parse") == [1, 2]
-    assert max(span.duration_ns for span in ours if span.name == "wait") >= 19_000_000
-    assert not any(span.incomplete for span in spans)
+    assert sorted(span["args"]["turn"] for span in ours if span["name"] == "parse") == [1, 2]
+    assert max(span["duration_ns"] for span in ours if span["name"] == "wait") >= 19_000_000
+    assert not any(span["incomplete"] for span in found)
 
 
 def test_every_call_is_traced_through_generators_exceptions_and_collections(automatic):
@@ -144,16 +144,16 @@ def test_every_call_is_traced_through_generators_exceptions_and_collections(auto
         gc.disable()
         main()
         """)
-    paths = {path.removeprefix("<module> > main > "): n for path, n in paths_of(capture).items()}
-    expected = {"numbers": 3, "numbers > len": 1, "fails > list.pop": 1, "gc.collect > gc (generation 2)": 1,
-                "json.dumps > json.encoder.JSONEncoder.encode": 1}
-    assert {path: paths.get(path) for path in expected} == expected
-    assert ctl_json("info", capture)["incomplete_spans"] == 0
-    assert sources_of(capture)["fails"] == (os.path.abspath("script.py"), 7)
+    calls = {path.removeprefix("<module>/main/"): n for path, n in paths(capture).items()}
+    expected = {"numbers": 3, "numbers/len": 1, "fails/list.pop": 1, "gc.collect/gc (generation 2)": 1,
+                "json.dumps/json.encoder.JSONEncoder.encode": 1}
+    assert {path: calls.get(path) for path in expected} == expected
+    assert info(capture)["incomplete_spans"] == 0
+    assert source_lines(capture)["fails"] == (os.path.abspath("script.py"), 7)
 
 
 def test_threads_and_children_are_traced(automatic):
-    spans = spans_of(automatic("""
+    found = spans(automatic("""
         import _thread, multiprocessing, subprocess, sys, threading
 
         def work(done=lambda: None):
@@ -171,8 +171,8 @@ def test_threads_and_children_are_traced(automatic):
             _thread.start_new_thread(work, (finished.set,))
             finished.wait()
         """, "--filter", "work"))
-    works = [span for span in spans if span.name == "work"]
-    assert (len(works), len({span.tid for span in works}), len({span.pid for span in works})) == (5, 5, 4)
+    works = [span for span in found if span["name"] == "work"]
+    assert (len(works), len({span["tid"] for span in works}), len({span["pid"] for span in works})) == (5, 5, 4)
 
 
 def test_switching_in_mid_stack_keeps_the_tree_balanced(by_hand):
@@ -199,15 +199,15 @@ def test_switching_in_mid_stack_keeps_the_tree_balanced(by_hand):
                 with traced.scope("after"):
                     leaf()
         """)
-    assert paths_of(capture) == {path: 2 for path in (
-        "outer", "outer > leaf", "outer > stops", "outer > stops > inner", "outer > stops > inner > switch",
-        "outer > after")}
+    assert paths(capture) == {path: 2 for path in (
+        "outer", "outer/leaf", "outer/stops", "outer/stops/inner", "outer/stops/inner/switch",
+        "outer/after")}
 
 
 def test_calls_survive_an_exit_without_clean_up(automatic):
-    spans = spans_of(automatic("import os\ndef done(): pass\ndone(), done(), done()\nos._exit(0)"))
-    assert [span.incomplete for span in spans if span.name == "done"] == [False] * 3
-    assert [span.incomplete for span in spans if span.name == "posix._exit"] == [True]
+    found = spans(automatic("import os\ndef done(): pass\ndone(), done(), done()\nos._exit(0)"))
+    assert [span["incomplete"] for span in found if span["name"] == "done"] == [False] * 3
+    assert [span["incomplete"] for span in found if span["name"] == "posix._exit"] == [True]
 
 
 def test_the_program_sees_its_own_path_and_sitecustomize(monkeypatch):
@@ -250,7 +250,36 @@ def test_a_running_service_joins_one_session_after_another(importable, daemon, s
         ctl("start", session, "--pid", service.pid)
         wait_until(lambda: request() and "handle" in counts(session), "the hook")
         ctl("stop", session)
-        assert paths_of(session)["handle"] >= 1
+        assert paths(session)["handle"] >= 1
+
+
+def test_perfetto_shows_sqlite_calls_and_their_arguments_under_a_python_function(automatic):
+    script("""
+        typedef struct sqlite3 sqlite3;
+        typedef struct sqlite3_stmt sqlite3_stmt;
+        int sqlite3_prepare_v2(sqlite3 *db, const char *sql, int size, sqlite3_stmt **statement, const char **tail);
+        int sqlite3_bind_int64(sqlite3_stmt *statement, int position, long long value);
+        """, "sqlite.h")
+    capture = automatic("""
+        import sqlite3
+
+        def find(db, n):
+            return db.execute("select ? + 1", (n,)).fetchall()
+
+        assert find(sqlite3.connect(":memory:"), 41) == [(42,)]
+        """, "--calls", "libsqlite3", "--prototypes", "sqlite.h")
+    ctl("export", capture, "-o", "tree.pftrace")
+    view = View("tree.pftrace")
+    prepare, bind = view.only("sqlite3_prepare_v2"), view.only("sqlite3_bind_int64")
+    assert (prepare.args["sql"], bind.args["value"], bind.args["result"]) == ("select ? + 1", 41, 0)
+    assert prepare.parent is bind.parent is view.only("sqlite3.Connection.execute")
+    assert prepare.parent.parent is view.only("find")
+    assert not view.errors
+
+
+def test_the_module_adds_no_library_calls_of_its_own(automatic):
+    capture = automatic("def first(): pass\ndef outer(): first()\nouter()", "--calls", "libc")
+    assert info(capture)["lost_events"] == 0
 
 
 def test_an_unfit_interpreter_is_told_so_and_runs_untraced():
