@@ -68,8 +68,8 @@ def test_scopes_arguments_counters_and_ticks(by_hand):
     found = {span["path"]: span for span in spans(capture)}
     assert set(found) == {"frame", "frame/outer", "frame/outer/failing",
                           *("frame/outer" + "/Shop.sell" * n for n in (1, 2, 3))}
-    assert found["frame/outer"]["args"] == {"yes": True, "n": -3, "x": 0.5, "text": "é\\udc80", "huge": str(2**70),
-                                       "caught": "[1, None]"}
+    assert found["frame/outer"]["args"] == {
+        "yes": True, "n": -3, "x": 0.5, "text": "é\\udc80", "huge": str(2**70), "caught": "[1, None]"}
     failing = found["frame/outer/failing"]
     assert (failing["category"], failing["args"]) == ("db", {"table": "users"})
     events = chrome_events(capture)

@@ -4,8 +4,6 @@
 #include <sys/mman.h>
 
 #define FIRST_CAPACITY 1024
-/* A machine frame larger than this is not searched, and counts as a callee of the innermost open one. */
-#define MAX_FRAME_WORDS 16384
 
 bool frames_grow(Frames *frames) {
     int saved_errno = errno;
@@ -65,7 +63,7 @@ size_t frames_count_live(const Frames *frames, const Frame *entering, Function *
             continue;
         }
         slot = slot ?: frame_return_slot(entering);
-        if (frame->sp > slot)
+        if (frame_lies_above(frame, entering, slot))
             break;
         n_live = i;
     }

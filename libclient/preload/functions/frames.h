@@ -7,11 +7,17 @@
 
 #include "libclient/preload/functions/objects.h"
 
+/* A machine frame larger than this is not searched, and counts as a callee of the innermost open one. */
+#define MAX_FRAME_WORDS 16384
+
 typedef struct Frame {
     uintptr_t function;
     uintptr_t call_site;   /* the return address of the machine frame */
     uintptr_t hook_return; /* where the hook was called */
     const uintptr_t *sp;   /* the stack pointer there */
+#ifdef __aarch64__
+    const uintptr_t *record; /* the frame pointer there, which may hold anything */
+#endif
     traced_scope scope;
 } Frame;
 
@@ -36,10 +42,26 @@ static inline bool is_return_address(uintptr_t word, uintptr_t call_site) {
     return (word ^ call_site) << 16 == 0;
 }
 
+/* Whether `frame` can be among the callers of the function whose return address is at `slot`. */
+__attribute__((no_sanitize("address"))) static inline bool
+frame_lies_above(const Frame *frame, __attribute__((unused)) const Frame *entering, const uintptr_t *slot) {
+#ifdef __aarch64__
+    /* gcc saves the return address at the bottom of a frame, so only the caller's frame record shows its top.
+     */
+    if (entering->record == slot - 1) {
+        const uintptr_t *callers_record = (const uintptr_t *)slot[-1];
+        if (frame->sp <= frame->record && frame->record < callers_record &&
+            callers_record < slot + MAX_FRAME_WORDS)
+            return false;
+    }
+#endif
+    return frame->sp > slot;
+}
+
 /* The usual case: the return address lies where it did last time, below the innermost open frame. */
 __attribute__((no_sanitize("address"))) static inline bool
 frame_is_plain_call(const Frame *caller, const Frame *entering, const Function *function) {
     const uintptr_t *slot = entering->sp + LOAD(function->return_slot);
-    return entering->hook_return - entering->function == LOAD(function->prologue) && slot < caller->sp &&
-           is_return_address(*slot, entering->call_site);
+    return entering->hook_return - entering->function == LOAD(function->prologue) &&
+           frame_lies_above(caller, entering, slot) && is_return_address(*slot, entering->call_site);
 }

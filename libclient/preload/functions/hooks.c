@@ -9,10 +9,16 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
+#ifdef __aarch64__
+#define CALLERS_RECORD *(const uintptr_t **)__builtin_frame_address(0)
+#else
+#define CALLERS_RECORD
+#endif
+
 /* Describes the hook's caller, so it must be expanded in the hook itself. */
 #define CALLER(function, call_site)                                                                          \
     ((Frame){ (uintptr_t)(function), (uintptr_t)(call_site), (uintptr_t)__builtin_return_address(0),         \
-              __builtin_dwarf_cfa() })
+              __builtin_dwarf_cfa(), CALLERS_RECORD })
 
 typedef struct Thread {
     Frames frames;
