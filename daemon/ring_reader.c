@@ -5,146 +5,56 @@
 #include "ipc/clock.h"
 
 #define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
-#define NO_TIME_NOTE INT64_MIN
 
-/* The private copy of one block that is being read. */
+/* What one drain of a ring keeps between records. */
 typedef struct Reading {
     Ring *ring;
-    const uint64_t *at, *end;
-    int64_t noted_ns; /* from a NOTE_AT, for the next record */
+    RecordCursor *cursor;
     uint64_t next_block;
-    bool may_pair; /* one new pairing covers all that was committed before this drain began */
 } Reading;
+
+static Reading start_reading(Ring *ring) {
+    ring->cursor.may_pair = true;
+    return (Reading){ ring, &ring->cursor };
+}
 
 static bool fault(Reading *reading, const char *what) {
     reading->ring->client->fault = what;
     return false;
 }
 
-__attribute__((noinline)) static Stretch find_stretch(Reading *reading, uint64_t time) {
-    Client *client = reading->ring->client;
-    Timebase *timebase = &client->daemon->timebase;
-    if (!client->hello.uses_counter) {
-        uint64_t now_ns = monotonic_ns();
-        return time <= now_ns ? (Stretch){ 0, now_ns + 1, 0, UINT64_C(1) << STRETCH_SHIFT }
-                              : (Stretch){ time, 1, (int64_t)now_ns, 0 };
-    }
-    if (time >= timebase_latest(timebase)->ticks && reading->may_pair) {
-        reading->may_pair = false;
-        timebase_add(timebase, pairing_now());
-    }
-    return timebase_stretch(timebase, time);
-}
-
-static int64_t to_ns(Reading *reading, uint64_t time) {
-    Stretch stretch =
-        stretch_holds(&reading->ring->stretch, time) ? reading->ring->stretch : find_stretch(reading, time);
-    return stretch_ns(&stretch, time);
-}
-
-/* A clock that steps back stands still instead, so that no span has a negative length. */
-static int64_t advance_to(Reading *reading, uint64_t time) {
-    Ring *ring = reading->ring;
-    int64_t ns = to_ns(reading, time);
-    ring->time = time;
-    return ring->ns = MAX(ring->ns, ns);
-}
-
 #define FOR_EACH_TAP(tap, ring)                                                                              \
     for (Tap **tap##_at = (Tap **)(ring)->taps->pdata, *tap;                                                 \
          tap##_at < (Tap **)(ring)->taps->pdata + (ring)->taps->len && ((tap) = *tap##_at); tap##_at++)
 
-/* Begins and ends are nearly all records, so a run of them is timed in one loop and encoded in another. */
-static void read_run(Reading *reading) {
-    Ring *ring = reading->ring;
-    Step steps[BLOCK_WORDS], *step = steps;
-    const uint64_t *at = reading->at, *end = reading->end;
-    Stretch stretch = ring->stretch;
-    uint64_t time = ring->time;
-    int64_t ns = ring->ns;
-
-    for (; at < end && record_kind(*at) - RECORD_BEGIN <= RECORD_END - RECORD_BEGIN; at++) {
-        time = record_time(*at, time);
-        if (G_UNLIKELY(!stretch_holds(&stretch, time)))
-            stretch = find_stretch(reading, time);
-        int64_t converted = stretch_ns(&stretch, time);
-        ns = MAX(ns, converted);
-        *step++ = (Step){ ns, *at };
+/* Each tap reads the same records for itself, which is quicker than decoding them once into a list. */
+static bool read_events(Reading *reading) {
+    const RecordCursor start = *reading->cursor;
+    FOR_EACH_TAP(tap, reading->ring) {
+        *reading->cursor = start;
+        tap_take_records(tap, reading->cursor);
     }
+    for (Event unwanted; cursor_next(reading->cursor, &unwanted);) {
+    }
+    return reading->cursor->at > start.at || fault(reading, "a ring holds a malformed record");
+}
 
-    reading->at = at;
-    ring->stretch = stretch;
-    ring->time = time;
-    ring->ns = ns;
-    FOR_EACH_TAP(tap, ring)
-    tap_take_steps(tap, steps, step);
+static bool read_event_at(Reading *reading, uint64_t ns) {
+    Event event;
+    if (!cursor_next(reading->cursor, &event))
+        return fault(reading, "a ring holds a time with no event");
+    event.explicit_time = true;
+    event.ns = (int64_t)MIN(ns, INT64_MAX / 2);
+    FOR_EACH_TAP(tap, reading->ring)
+    tap_take_event(tap, &event);
+    return true;
 }
 
 static const uint64_t *take_words(Reading *reading, size_t n) {
-    if (n > (size_t)(reading->end - reading->at))
+    if (n > (size_t)(reading->cursor->end - reading->cursor->at))
         return NULL;
-    reading->at += n;
-    return reading->at - n;
-}
-
-static bool read_value(Reading *reading, uint64_t word, Value *ret) {
-    uint64_t size = record_high(word) >> 3;
-    ValueType type = record_high(word) & 7;
-    bool is_valid =
-        type < VALUE_STRING ? size == sizeof(uint64_t) : type <= VALUE_BYTES && size <= RING_MAX_VALUE_SIZE;
-    const uint64_t *payload = is_valid ? take_words(reading, words_for(size)) : NULL;
-    if (!payload)
-        return false;
-    if (type < VALUE_STRING)
-        *ret = (Value){ .type = type, .natural = *payload };
-    else
-        *ret = (Value){ .type = type, .size = size, .bytes = (const char *)payload };
-    return true;
-}
-
-static bool read_event(Reading *reading, uint64_t word) {
-    static const EventKind kinds[] = {
-        [RECORD_BEGIN] = EVENT_BEGIN,
-        [RECORD_END] = EVENT_END,
-        [RECORD_ARG] = EVENT_ARG,
-        [RECORD_MARK] = EVENT_MARK,
-        [RECORD_SET_INT] = EVENT_COUNTER_SET,
-        [RECORD_SET_DOUBLE] = EVENT_COUNTER_SET,
-        [RECORD_ADD_INT] = EVENT_COUNTER_ADD,
-        [RECORD_ADD_DOUBLE] = EVENT_COUNTER_ADD,
-        [RECORD_ASYNC_BEGIN] = EVENT_ASYNC_BEGIN,
-        [RECORD_ASYNC_END] = EVENT_ASYNC_END,
-        [RECORD_FLOW_OUT] = EVENT_FLOW_OUT,
-        [RECORD_FLOW_IN] = EVENT_FLOW_IN,
-    };
-    unsigned kind = record_kind(word);
-    if (kind == RECORD_INVALID || kind >= G_N_ELEMENTS(kinds))
-        return fault(reading, "a ring holds a record of no known kind");
-
-    Ring *ring = reading->ring;
-    Event event = { .kind = kinds[kind], .site = record_site(word), .ns = ring->ns };
-    if (kind == RECORD_ARG) {
-        if (!read_value(reading, word, &event.value))
-            return fault(reading, "a ring holds a malformed argument");
-    } else {
-        event.ns = advance_to(reading, record_time(word, ring->time));
-    }
-    if (kind >= RECORD_SET_INT) {
-        const uint64_t *payload = take_words(reading, 1);
-        if (!payload)
-            return fault(reading, "a ring holds a record that is cut short");
-        event.id = *payload;
-        event.value.type = kind == RECORD_SET_DOUBLE || kind == RECORD_ADD_DOUBLE ? VALUE_DOUBLE : VALUE_INT;
-        event.value.natural = *payload;
-    }
-    if (reading->noted_ns != NO_TIME_NOTE) {
-        event.explicit_time = true;
-        event.ns = reading->noted_ns;
-        reading->noted_ns = NO_TIME_NOTE;
-    }
-    FOR_EACH_TAP(tap, ring)
-    tap_take_event(tap, &event);
-    return true;
+    reading->cursor->at += n;
+    return reading->cursor->at - n;
 }
 
 static void open_missing_taps(Ring *ring) {
@@ -179,9 +89,9 @@ static void report_stack(Reading *reading, const RingFrame *frames, uint32_t low
     for (uint32_t i = 0; i < MIN(depth, RING_MAX_FRAMES); i++) {
         if (frames[i].site == 0)
             continue;
-        int64_t begin_ns = to_ns(reading, frames[i].time);
+        int64_t begin_ns = cursor_to_ns(reading->cursor, frames[i].time);
         stack.frames[stack.n_frames++] =
-            (OpenSpan){ MIN(begin_ns, reading->ring->ns), record_site(frames[i].site << 4) };
+            (OpenSpan){ MIN(begin_ns, reading->ring->cursor.ns), record_site(frames[i].site << 4) };
         stack.low += i < low;
     }
     stack.low += low - MIN(low, RING_MAX_FRAMES);
@@ -199,14 +109,14 @@ static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words)
         return fault(reading, "a ring holds a malformed list of open spans");
 
     Ring *ring = reading->ring;
-    int64_t before_ns = ring->ns;
+    int64_t before_ns = ring->cursor.ns;
     if (sync->serial != ring->serial) {
         change_thread(ring, sync);
         before_ns = 0;
     }
-    advance_to(reading, sync->time);
+    cursor_advance_to(reading->cursor, sync->time);
     if (sync->n_lost > ring->n_lost)
-        report_loss(ring, sync->n_lost - ring->n_lost, before_ns, ring->ns);
+        report_loss(ring, sync->n_lost - ring->n_lost, before_ns, ring->cursor.ns);
     ring->n_lost = MAX(ring->n_lost, sync->n_lost);
     report_stack(reading, sync->frames, sync->low, sync->depth);
     return true;
@@ -227,10 +137,10 @@ static bool read_note(Reading *reading, uint64_t word) {
     switch (note) {
     case NOTE_NEXT_BLOCK:
         reading->next_block = payload[0];
-        reading->end = reading->at;
+        reading->cursor->end = reading->cursor->at;
         return true;
     case NOTE_CLOCK:
-        ring->time = payload[0];
+        ring->cursor.time = payload[0];
         return true;
     case NOTE_SYNC:
         return read_sync(reading, payload, record_high(word));
@@ -238,16 +148,17 @@ static bool read_note(Reading *reading, uint64_t word) {
         ring_set_name(ring, payload);
         return true;
     case NOTE_AT:
-        reading->noted_ns = (int64_t)MIN(payload[0], INT64_MAX / 2);
-        return true;
+        return read_event_at(reading, payload[0]);
     case NOTE_ASK:
         members_judge_site(ring->client, record_site(payload[0] << 4));
         return true;
     case NOTE_ABANDON:
-        event = (Event){ .kind = EVENT_ABANDON, .ns = advance_to(reading, payload[0]), .count = payload[1] };
+        event = (Event){ .kind = EVENT_ABANDON,
+                         .ns = cursor_advance_to(reading->cursor, payload[0]),
+                         .count = payload[1] };
         break;
     case NOTE_TICK:
-        event = (Event){ .kind = EVENT_TICK, .ns = ring->ns, .id = payload[0], .count = payload[1] };
+        event = (Event){ .kind = EVENT_TICK, .ns = ring->cursor.ns, .id = payload[0], .count = payload[1] };
         break;
     default:
         return true;
@@ -258,13 +169,10 @@ static bool read_note(Reading *reading, uint64_t word) {
 }
 
 static bool read_records(Reading *reading) {
-    while (reading->at < reading->end) {
-        unsigned kind = record_kind(*reading->at);
-        if ((kind == RECORD_BEGIN || kind == RECORD_END) && reading->noted_ns == NO_TIME_NOTE)
-            read_run(reading);
-        else if (!(kind == RECORD_NOTE ? read_note : read_event)(reading, *reading->at++))
+    while (reading->cursor->at < reading->cursor->end)
+        if (!(record_kind(*reading->cursor->at) == RECORD_NOTE ? read_note(reading, *reading->cursor->at++)
+                                                               : read_events(reading)))
             return false;
-    }
     return !reading->ring->client->fault;
 }
 
@@ -280,11 +188,11 @@ static size_t read_block(Reading *reading, uint64_t head) {
 
     uint64_t copy[BLOCK_WORDS];
     memcpy(copy, shared, size);
-    reading->at = copy;
-    reading->end = copy + size / sizeof(uint64_t);
+    reading->cursor->at = copy;
+    reading->cursor->end = copy + size / sizeof(uint64_t);
     reading->next_block = 0;
     bool is_valid = read_records(reading);
-    reading->at = reading->end = NULL;
+    reading->cursor->at = reading->cursor->end = NULL;
     if (!is_valid)
         return 0;
     if (size == room ? !reading->next_block || reading->next_block % RING_BLOCK_SIZE
@@ -298,7 +206,7 @@ static void publish_tail(Ring *ring) {
     RingHeader *header = ring_header(ring);
     atomic_store_explicit(&header->serial_seen, ring->serial, memory_order_relaxed);
     atomic_store_explicit(&header->tid_seen, ring->tid, memory_order_relaxed);
-    atomic_store_explicit(&header->time_seen, ring->time, memory_order_relaxed);
+    atomic_store_explicit(&header->time_seen, ring->cursor.time, memory_order_relaxed);
     atomic_store_explicit(&header->n_lost_seen, ring->n_lost, memory_order_relaxed);
     atomic_store_explicit(&header->n_interrupted_seen, ring->n_interrupted, memory_order_relaxed);
     /* release: the block has been copied before the writer may take it back */
@@ -316,8 +224,8 @@ static bool read_trailing_loss(Reading *reading, uint64_t n_lost) {
     if (n_unreported == 0 && n_interrupted <= ring->n_interrupted)
         return false;
 
-    int64_t from_ns = ring->ns;
-    int64_t until_ns = n_unreported ? to_ns(reading, header->gap_last_time) : from_ns ?: monotonic_ns();
+    int64_t from_ns = ring->cursor.ns;
+    int64_t until_ns = n_unreported ? cursor_to_ns(reading->cursor, header->gap_last_time) : from_ns ?: monotonic_ns();
     report_loss(ring, n_unreported + n_interrupted - MIN(n_interrupted, ring->n_interrupted), from_ns,
                 MAX(from_ns, until_ns));
     ring->n_lost += n_unreported;
@@ -332,7 +240,7 @@ size_t ring_drain(Ring *ring, size_t max_blocks) {
     uint64_t n_lost = atomic_load_explicit(&ring_header(ring)->n_lost, memory_order_acquire);
     uint64_t head = atomic_load_explicit(&ring_header(ring)->head, memory_order_acquire);
 
-    Reading reading = { .ring = ring, .noted_ns = NO_TIME_NOTE, .may_pair = true };
+    Reading reading = start_reading(ring);
     size_t n_bytes = 0;
     for (size_t n = 0; ring->tail != head && n < max_blocks; n++) {
         n_bytes += read_block(&reading, head);
@@ -363,7 +271,7 @@ void ring_read_last_words(Ring *ring) {
 
     RingFrame frames[RING_MAX_FRAMES];
     memcpy(frames, header->frames, MIN(depth, RING_MAX_FRAMES) * sizeof(RingFrame));
-    Reading reading = { .ring = ring, .may_pair = true };
-    advance_to(&reading, header->gap_last_time);
+    Reading reading = start_reading(ring);
+    cursor_advance_to(reading.cursor, header->gap_last_time);
     report_stack(&reading, frames, low, depth);
 }

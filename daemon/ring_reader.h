@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/client.h"
-#include "ipc/records.h"
+#include "daemon/record_cursor.h"
 
 struct Ring {
     Client *client;
@@ -15,9 +15,7 @@ struct Ring {
     char name[THREAD_NAME_SIZE];
     bool exited;
 
-    uint64_t time; /* the client's clock at the last record */
-    int64_t ns;
-    Stretch stretch;
+    RecordCursor cursor;
     uint64_t n_lost, n_interrupted;
 
     bool was_busy;

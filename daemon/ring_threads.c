@@ -16,7 +16,8 @@ static Ring *ring_new(Client *client, uint64_t position) {
     ring->tail = header->tail;
     ring->serial = header->serial_seen;
     ring->tid = ring->host_tid = header->tid_seen;
-    ring->time = header->time_seen;
+    ring->cursor.time = header->time_seen;
+    ring->cursor.timebase = client->hello.uses_counter ? &client->daemon->timebase : NULL;
     ring->n_lost = header->n_lost_seen;
     ring->n_interrupted = header->n_interrupted_seen;
     header->trimming = 0;

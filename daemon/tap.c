@@ -80,7 +80,7 @@ static void carry_on(Tap *tap, const Bookmark *bookmark, uint32_t depth, uint64_
     ChunkWriter *writer = &tap->writer;
     tap->n_flushed = bookmark->n_events;
     writer->info.sequence = bookmark->next_sequence;
-    writer->cursor_ns = tap->ring->ns = bookmark->cursor_ns;
+    writer->cursor_ns = tap->ring->cursor.ns = bookmark->cursor_ns;
     writer->depth = bookmark->depth;
     memcpy(writer->open, bookmark->open, MIN(bookmark->depth, CHUNK_MAX_FRAMES) * sizeof(OpenSpan));
 
@@ -138,7 +138,7 @@ static bool keeps_innermost(const Tap *tap, const Event *event) {
     const Member *member = tap->member;
     if (tap->depth > 0)
         return tap->kept->data[tap->depth - 1];
-    if (!member_is_recording(member, tap->ring->ns))
+    if (!member_is_recording(member, tap->ring->cursor.ns))
         return false;
     if (tap->state == TAP_BLIND || event->kind == EVENT_FLOW_OUT || event->kind == EVENT_FLOW_IN)
         return true;
@@ -160,7 +160,8 @@ static bool keeps(Tap *tap, Event *event) {
     case EVENT_ARG:
         return keeps_innermost(tap, event) && member_map_site(tap->member, &event->site);
     default:
-        kept = member_is_recording(tap->member, tap->ring->ns) && member_map_site(tap->member, &event->site);
+        kept = member_is_recording(tap->member, tap->ring->cursor.ns) &&
+               member_map_site(tap->member, &event->site);
         if (event->kind == EVENT_BEGIN)
             push(tap, kept);
         return kept;
@@ -184,75 +185,10 @@ void tap_take_event(Tap *tap, const Event *given) {
     if (!keeps(tap, &event))
         return;
     if (G_UNLIKELY(tap->writer.cursor_ns == INT64_MIN))
-        tap->writer.cursor_ns = tap->ring->ns;
+        tap->writer.cursor_ns = tap->ring->cursor.ns;
     chunk_writer_add(&tap->writer, &event);
     if (event_is_counted(event.kind))
         session_count_events(session, 1);
-}
-
-/* The same as tap_take_event() for the plain case, in registers. Returns the first step that is not plain. */
-static const Step *take_plain_steps(Tap *tap, const Step *step, const Step *end) {
-    ChunkWriter *writer = &tap->writer;
-    const uint32_t *sites = (const uint32_t *)tap->member->sites->data;
-    const uint32_t n_sites = tap->member->sites->len;
-    uint8_t *kept = tap->kept->data, *at = writer->at;
-    const uint8_t *limit = writer->limit;
-    uint32_t depth = tap->depth, written_depth = writer->depth;
-    int64_t cursor_ns = writer->cursor_ns;
-    const Step *first = step;
-    size_t n_filtered = 0;
-
-    for (; step < end && at < limit; step++) {
-        int64_t ns = step->ns;
-        if (record_kind(step->word) == RECORD_BEGIN) {
-            uint32_t id = record_site(step->word), site = id < n_sites ? sites[id] : SITE_UNSEEN;
-            if (G_UNLIKELY(site == SITE_UNSEEN || depth >= RING_MAX_FRAMES))
-                break;
-            if (!(kept[depth++] = site != SITE_FILTERED)) {
-                n_filtered++;
-                continue;
-            }
-            writer->open[written_depth++] = (OpenSpan){ ns, site };
-            at = chunk_put_begin(at, site, ns - cursor_ns);
-        } else {
-            if (G_UNLIKELY(depth == 0))
-                break;
-            if (!kept[--depth]) {
-                n_filtered++;
-                continue;
-            }
-            written_depth--;
-            at = chunk_put_end(at, ns - cursor_ns);
-        }
-        cursor_ns = ns;
-    }
-
-    tap->depth = depth;
-    writer->at = at;
-    writer->depth = written_depth;
-    writer->cursor_ns = cursor_ns;
-    writer->info.n_events += step - first - n_filtered;
-    session_count_events(tap->member->session, step - first - n_filtered);
-    return step;
-}
-
-void tap_take_steps(Tap *tap, const Step *step, const Step *end) {
-    Ring *ring = tap->ring;
-    int64_t last_ns = ring->ns;
-    while (step < end && tap->state != TAP_WAITING) {
-        if (member_is_recording(tap->member, step->ns) && step->ns >= tap->writer.cursor_ns &&
-            tap->member->session->n_events_left >= (uint64_t)(end - step))
-            step = take_plain_steps(tap, step, end);
-        if (step == end)
-            break;
-        ring->ns = step->ns;
-        tap_take_event(tap,
-                       &(Event){ .kind = record_kind(step->word) == RECORD_BEGIN ? EVENT_BEGIN : EVENT_END,
-                                 .site = record_site(step->word),
-                                 .ns = step->ns });
-        step++;
-    }
-    ring->ns = last_ns;
 }
 
 void tap_take_gap(Tap *tap, uint64_t n_lost, int64_t from_ns, int64_t to_ns) {
@@ -272,8 +208,8 @@ void tap_take_stack(Tap *tap, const Stack *stack) {
     tap->state = TAP_IN_STEP;
 
     while (tap->depth < stack->depth) {
-        Event event = { .kind = EVENT_BEGIN_UNKNOWN, .ns = tap->ring->ns };
-        bool kept = member_is_recording(tap->member, tap->ring->ns);
+        Event event = { .kind = EVENT_BEGIN_UNKNOWN, .ns = tap->ring->cursor.ns };
+        bool kept = member_is_recording(tap->member, tap->ring->cursor.ns);
         if (tap->depth < stack->n_frames) {
             const OpenSpan *frame = &stack->frames[tap->depth];
             event = (Event){ .kind = EVENT_INHERIT, .site = frame->site, .ns = frame->begin_ns };

@@ -4,13 +4,8 @@
 
 #include "daemon/capture/chunk_writer.h"
 #include "daemon/member.h"
+#include "daemon/record_cursor.h"
 #include "daemon/ring_reader.h"
-
-/* A begin or an end, with its time worked out. */
-typedef struct Step {
-    int64_t ns;
-    uint64_t word;
-} Step;
 
 /* The spans that a thread has open in its ring. Their sites are still the client's. */
 typedef struct Stack {
@@ -43,7 +38,8 @@ void tap_resume(Member *member, Ring *ring);
 /* Flushes it first. */
 void tap_free(Tap *tap);
 
-void tap_take_steps(Tap *tap, const Step *step, const Step *end);
+/* Moves the cursor up to a note, a fault or the end. */
+void tap_take_records(Tap *tap, RecordCursor *cursor);
 /* The event's site is the client's. */
 void tap_take_event(Tap *tap, const Event *event);
 void tap_take_gap(Tap *tap, uint64_t n_lost, int64_t from_ns, int64_t to_ns);

@@ -12,6 +12,14 @@
 static inline uint64_t counter_read(void) {
     return __builtin_ia32_rdtsc();
 }
+
+/* The instruction gives the halves apart, which is how a record wants them. */
+static inline uint32_t counter_read_halves(uint32_t *ret_high) {
+    uint32_t low, high;
+    __asm__ volatile("rdtsc" : "=a"(low), "=d"(high));
+    *ret_high = high;
+    return low;
+}
 #elif defined(__aarch64__)
 #define COUNTER_CLOCK_SOURCE "arch_sys_counter\n"
 
@@ -19,6 +27,12 @@ static inline uint64_t counter_read(void) {
     uint64_t value;
     __asm__ volatile("isb\n\tmrs %0, cntvct_el0" : "=r"(value));
     return value;
+}
+
+static inline uint32_t counter_read_halves(uint32_t *ret_high) {
+    uint64_t value = counter_read();
+    *ret_high = value >> 32;
+    return (uint32_t)value;
 }
 #else
 #error "traced supports x86-64 and aarch64"

@@ -1,6 +1,6 @@
 /*
- * The records in a ring. Each starts with one 64-bit word, `high << 24 | site << 4 | kind`, and never crosses
- * a block. Where `high` is a time, it is the low 40 bits of the process's clock.
+ * The records in a ring. Each starts with one 64-bit word, `high << 32 | site << 4 | kind`, and never crosses
+ * a block. Where `high` is a time, it is the low half of the process's clock.
  */
 #pragma once
 
@@ -28,7 +28,7 @@ enum {
 /* A reader skips a note that it does not know. */
 enum {
     NOTE_NEXT_BLOCK = 1, /* its position */
-    NOTE_CLOCK,          /* the whole time */
+    NOTE_CLOCK,          /* the whole time, whenever its high half changes */
     NOTE_SYNC,           /* a RingSync */
     NOTE_NAME,           /* the last name of the thread that wrote the records before it */
     NOTE_ABANDON,        /* the whole time, and how many innermost spans ended unseen */
@@ -49,9 +49,6 @@ enum ring_value_type {
 
 #define RING_MAX_VALUE_SIZE 4096
 
-/* The writer adds a NOTE_CLOCK before two times can differ by this much, so 40 bits always place them. */
-#define RING_CLOCK_RANGE (UINT64_C(1) << 38)
-
 /* Says who writes and which spans are open. It starts a thread, follows a gap, and answers sync_epoch. */
 typedef struct RingSync {
     uint64_t time;
@@ -64,7 +61,7 @@ typedef struct RingSync {
 } RingSync;
 
 static inline uint64_t record_word(unsigned kind, uint64_t site, uint64_t high) {
-    return high << 24 | site << 4 | kind;
+    return high << 32 | site << 4 | kind;
 }
 
 static inline uint64_t note_word(unsigned note, size_t n_words) {
@@ -80,12 +77,11 @@ static inline uint32_t record_site(uint64_t word) {
 }
 
 static inline uint64_t record_high(uint64_t word) {
-    return word >> 24;
+    return word >> 32;
 }
 
-/* The whole time that ends in the record's 40 bits and lies nearest to `previous`. */
 static inline uint64_t record_time(uint64_t word, uint64_t previous) {
-    return previous + (uint64_t)((int64_t)((word & ~UINT64_C(0xffffff)) - (previous << 24)) >> 24);
+    return (previous & ~(uint64_t)UINT32_MAX) | record_high(word);
 }
 
 static inline size_t words_for(size_t n_bytes) {

@@ -1,6 +1,8 @@
 /* What every event does: take the thread's writer, find the site, and reserve room. */
 #pragma once
 
+#include <string.h>
+
 #include "libclient/names.h"
 #include "libclient/thread.h"
 
@@ -53,7 +55,7 @@ static inline bool is_off(const Writer *writer, const NameEntry *entry) {
 }
 
 static inline uint64_t *reserve(Writer *writer, size_t n_words, uint64_t now) {
-    if (LIKELY(writer->cursor + n_words <= writer->limit && now - writer->time_base < RING_CLOCK_RANGE))
+    if (LIKELY(writer->cursor + n_words <= writer->limit && now >> 32 == writer->time_high))
         return writer->cursor;
     return ring_reserve(writer, n_words, now);
 }
@@ -73,6 +75,24 @@ static inline bool span_is_recorded(const Writer *writer) {
     if (writer->depth <= RING_MAX_FRAMES)
         return writer->ring->frames[writer->depth - 1].site != 0;
     return writer->depth <= writer->hidden_from;
+}
+
+/* An argument has no time, so it reads the clock only to say when a gap began or ended. */
+static inline uint64_t *reserve_untimed(Writer *writer, size_t n_words) {
+    if (LIKELY(writer->cursor + n_words <= writer->limit))
+        return writer->cursor;
+    return ring_reserve(writer, n_words, writer_now(writer));
+}
+
+static inline bool in_recorded_frame(const Writer *writer) {
+    uint32_t top = writer->depth - 1;
+    return top < RING_MAX_FRAMES && writer->ring->frames[top].site;
+}
+
+static inline uint64_t bits_of(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof(bits));
+    return bits;
 }
 
 void emit_begin_at(struct traced_site *site, uint64_t ns);

@@ -1,4 +1,4 @@
-client_sources = files('arena.c', 'contact.c', 'names.c', 'points.c', 'prepare.c', 'process.c', 'prune.c',
+client_sources = files('arena.c', 'arguments.c', 'questions.c', 'contact.c', 'names.c', 'points.c', 'prepare.c', 'process.c', 'prune.c',
                        'ring.c', 'run_time.c', 'spans.c', 'state.c', 'thread.c', '../ipc/message.c')
 client_args = ['-fno-plt', '-fno-semantic-interposition']
 

@@ -18,22 +18,42 @@ typedef struct Key {
     uint8_t kind, cut;
 } Key;
 
+/* The first and last bytes of a text, which for up to 16 are all of it. */
+typedef struct Ends {
+    uint64_t first, last;
+} Ends;
+
+#define LOAD_AS(type, at)                                                                                    \
+    ({                                                                                                       \
+        type value_;                                                                                         \
+        memcpy(&value_, at, sizeof(value_));                                                                 \
+        value_;                                                                                              \
+    })
+
+static inline Ends ends_of(const char *text, size_t length) {
+    if (length >= 8)
+        return (Ends){ LOAD_AS(uint64_t, text), LOAD_AS(uint64_t, text + length - 8) };
+    if (length >= 4)
+        return (Ends){ LOAD_AS(uint32_t, text), LOAD_AS(uint32_t, text + length - 4) };
+    if (length > 0)
+        return (Ends){ (uint8_t)text[0] << 8 | (uint8_t)text[length / 2], (uint8_t)text[length - 1] };
+    return (Ends){ 0, 0 };
+}
+
+static inline bool same_text(const char *a, const char *b, size_t length) {
+    if (length > sizeof(Ends))
+        return memcmp(a, b, length) == 0;
+    Ends left = ends_of(a, length), right = ends_of(b, length);
+    return ((left.first ^ right.first) | (left.last ^ right.last)) == 0;
+}
+
 static inline uint32_t hash_text(const char *text, size_t length, uint64_t hash) {
     const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t word = 0;
-    if (length < 8) {
-        for (size_t i = 0; i < length; i++)
-            word = word << 8 | (uint8_t)text[i];
-    } else {
-        for (size_t i = 0; i + 8 < length; i += 8) {
-            memcpy(&word, text + i, 8);
-            hash = (hash ^ word) * odd;
-            hash ^= hash >> 32;
-        }
-        memcpy(&word, text + length - 8, 8);
-    }
-    hash = (hash ^ word) * odd;
-    return (hash ^ hash >> 29) * odd >> 32;
+    for (size_t i = 8; i + 8 < length; i += 8)
+        hash = (hash ^ hash >> 32 ^ LOAD_AS(uint64_t, text + i)) * odd;
+    Ends ends = ends_of(text, length);
+    hash = (hash ^ ends.first) * odd;
+    return ((hash ^ hash >> 32) + ends.last) * odd >> 32;
 }
 
 static inline void key_init(Key *key, const struct traced_site *site) {
@@ -74,7 +94,7 @@ static inline bool entry_matches(const NameEntry *entry, const Key *key) {
         return false;
     const char *text = entry->texts;
     for (int i = 0; i < NAME_N_TEXTS; text += key->lengths[i++])
-        if (key->lengths[i] > 0 && memcmp(text, key->texts[i], key->lengths[i]) != 0)
+        if (!same_text(text, key->texts[i], key->lengths[i]))
             return false;
     return true;
 }
@@ -85,6 +105,26 @@ static inline NameEntry *look_up(const Key *key) {
     size_t n_slots = key_slots(key);
     for (NameEntry *entry; (entry = entry_at(id, sizeof(NameEntry) / NAME_ALIGN)); id = entry->next)
         if (entry_at(id, n_slots) && entry_matches(entry, key))
+            return entry;
+    return NULL;
+}
+
+NameEntry *names_recall(uint8_t kind, const char *category, const char *name) {
+    size_t name_length = strlen(name), category_length = strlen(category);
+    if (UNLIKELY(name_length > NAME_MAX_LENGTH || category_length > NAME_MAX_LENGTH))
+        return NULL;
+    uint64_t lengths = name_length << 16 * NAME_NAME | category_length << 16 * NAME_CATEGORY;
+    size_t n_slots =
+        (offsetof(NameEntry, texts) + name_length + category_length + NAME_ALIGN - 1) / NAME_ALIGN;
+
+    uint32_t hash = hash_text(name, name_length, 0);
+    /* acquire: as in look_up() */
+    uint32_t id = atomic_load_explicit(&home->state.buckets[hash % NAME_BUCKETS], memory_order_acquire);
+    for (NameEntry *entry; (entry = entry_at(id, n_slots)); id = entry->next)
+        if (LIKELY(entry->hash == hash && entry->kind == kind && (entry->cut | entry->line) == 0 &&
+                   LOAD_AS(uint64_t, entry->lengths) == lengths &&
+                   same_text(entry->texts, name, name_length) &&
+                   same_text(entry->texts + name_length, category, category_length)))
             return entry;
     return NULL;
 }

@@ -1,17 +1,5 @@
-/* Events without length (marks, counters, async ends, flows, arguments), and the questions that guard them.
- */
-#include <string.h>
-
+/* Events without length: marks, counters, the ends of async spans, and flows. */
 #include "libclient/emit.h"
-#include "libclient/prune.h"
-
-#define CUT_MARK "…"
-
-static uint64_t bits_of(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof(bits));
-    return bits;
-}
 
 /* A flow has no site: it belongs to the innermost span. */
 static inline void emit_point(struct traced_site *site, unsigned kind, uint64_t payload, uint64_t ns) {
@@ -36,8 +24,28 @@ static inline void emit_point(struct traced_site *site, unsigned kind, uint64_t 
     writer_release(writer);
 }
 
-__attribute__((noinline)) static void emit_number(struct traced_site *site, unsigned kind, uint64_t payload) {
+__attribute__((noinline)) static void emit_number_slowly(struct traced_site *site, unsigned kind,
+                                                         uint64_t payload) {
     emit_point(site, kind, payload, NOW);
+}
+
+static inline void emit_number(struct traced_site *site, unsigned kind, uint64_t payload) {
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (LIKELY(writer)) {
+        const NameEntry *entry = site_entry(site);
+        uint64_t *at = writer->cursor, now = counter_read();
+        bool is_plain =
+            entry && !is_off(writer, entry) && at + 1 < writer->limit && now >> 32 == writer->time_high;
+        if (LIKELY(is_plain)) {
+            at[0] = record_word(kind, entry->id, now);
+            at[1] = payload;
+            writer_commit(writer, at + 2);
+        }
+        writer_release(writer);
+        if (LIKELY(is_plain))
+            return;
+    }
+    emit_number_slowly(site, kind, payload);
 }
 
 void emit_mark_at(struct traced_site *site, uint64_t ns) {
@@ -73,125 +81,9 @@ void traced_site_add_double(struct traced_site *site, double amount) {
 }
 
 void traced_flow_out(uint64_t id) {
-    emit_number(NULL, RECORD_FLOW_OUT, id);
+    emit_number_slowly(NULL, RECORD_FLOW_OUT, id);
 }
 
 void traced_flow_in(uint64_t id) {
-    emit_number(NULL, RECORD_FLOW_IN, id);
-}
-
-/* An argument has no time, so it reads the clock only to say when a gap began or ended. */
-static inline uint64_t *reserve_untimed(Writer *writer, size_t n_words) {
-    if (LIKELY(writer->cursor + n_words <= writer->limit))
-        return writer->cursor;
-    return ring_reserve(writer, n_words, writer_now(writer));
-}
-
-static inline void emit_arg(struct traced_site *key, enum ring_value_type type, const void *data,
-                            size_t size) {
-    Writer *writer = enter_event(&(Refusal){ REFUSAL_OFF });
-    if (!writer)
-        return;
-
-    if (LIKELY(span_is_recorded(writer))) {
-        uint32_t id = id_of(entry_of(writer, key));
-        size_t kept = size < RING_MAX_VALUE_SIZE ? size : RING_MAX_VALUE_SIZE;
-        uint64_t *held = UNLIKELY(writer->first_deferred) ? prune_hold(writer, 1 + words_for(kept)) : NULL;
-        uint64_t *at = held ?: reserve_untimed(writer, 1 + words_for(kept));
-        if (LIKELY(at)) {
-            *at++ = record_word(RECORD_ARG, id, kept << 3 | type);
-            /* Keeps the compiler from choosing `rep movs` for a bounded size, which is slow to start. */
-            if (type >= RING_STRING)
-                __asm__("" : "+r"(kept));
-            memcpy(at, data, kept);
-            if (UNLIKELY(kept < size))
-                memcpy((char *)at + kept - (sizeof(CUT_MARK) - 1), CUT_MARK, sizeof(CUT_MARK) - 1);
-            if (LIKELY(!held))
-                writer_commit(writer, at + words_for(kept));
-        } else {
-            ring_note_loss(writer, writer_now(writer));
-        }
-    }
-    writer_release(writer);
-}
-
-void traced_site_arg_bool(struct traced_site *key, int value) {
-    emit_arg(key, RING_BOOL, &(uint64_t){ value != 0 }, sizeof(uint64_t));
-}
-
-void traced_site_arg_int(struct traced_site *key, int64_t value) {
-    emit_arg(key, RING_INT, &value, sizeof(value));
-}
-
-void traced_site_arg_uint(struct traced_site *key, uint64_t value) {
-    emit_arg(key, RING_UINT, &value, sizeof(value));
-}
-
-void traced_site_arg_double(struct traced_site *key, double value) {
-    emit_arg(key, RING_DOUBLE, &value, sizeof(value));
-}
-
-void traced_site_arg_pointer(struct traced_site *key, const void *value) {
-    emit_arg(key, RING_POINTER, &value, sizeof(value));
-}
-
-void traced_site_arg_text(struct traced_site *key, const char *text, size_t size) {
-    emit_arg(key, RING_STRING, text ?: "", text ? size : 0);
-}
-
-void traced_site_arg_string(struct traced_site *key, const char *value) {
-    value = value ?: "(null)";
-    emit_arg(key, RING_STRING, value, strnlen(value, RING_MAX_VALUE_SIZE + 1));
-}
-
-void traced_site_arg_bytes(struct traced_site *key, const void *data, size_t size) {
-    emit_arg(key, RING_BYTES, data ?: "", data ? size : 0);
-}
-
-/* A question that cannot be answered gets a yes, so that the event which follows is counted as lost. */
-int traced_enabled(void) {
-    Refusal refusal = REFUSAL_OFF;
-    Writer *writer = enter(&refusal);
-    if (!writer)
-        return refusal == REFUSAL_LOST;
-    writer_release(writer);
-    return !writer->muted;
-}
-
-int traced_span_enabled(void) {
-    Refusal refusal = REFUSAL_OFF;
-    Writer *writer = enter(&refusal);
-    if (!writer)
-        return refusal == REFUSAL_LOST;
-    bool recorded = span_is_recorded(writer);
-    writer_release(writer);
-    return recorded;
-}
-
-/* The daemon judges a site when it meets it in a ring, and a category's site is in no event. */
-static void ask_for_verdict(Writer *writer, NameEntry *entry) {
-    if ((LOAD(entry->verdict) | 1) == writer->off_verdict || writer->in_gap)
-        return;
-    uint64_t *at = reserve_untimed(writer, 2);
-    if (at) {
-        *at++ = note_word(NOTE_ASK, 1);
-        *at++ = entry->id;
-        /* On until the answer comes, so that the question is asked once. */
-        STORE(entry->verdict, writer->off_verdict - 1);
-        writer_commit(writer, at);
-    }
-}
-
-int traced_site_enabled(struct traced_site *site) {
-    Refusal refusal = REFUSAL_OFF;
-    Writer *writer = enter(&refusal);
-    if (!writer)
-        return refusal == REFUSAL_LOST;
-
-    NameEntry *entry = writer->muted ? NULL : entry_of(writer, site);
-    if (entry && site->kind == TRACED_SITE_CATEGORY)
-        ask_for_verdict(writer, entry);
-    bool enabled = !writer->muted && !is_off(writer, entry);
-    writer_release(writer);
-    return enabled;
+    emit_number_slowly(NULL, RECORD_FLOW_IN, id);
 }

@@ -212,7 +212,7 @@ static void write_sync(Writer *writer, uint64_t now) {
     STORE(ring->in_gap, false);
     writer_commit(writer, at);
 
-    writer->time_base = now;
+    writer->time_high = now >> 32;
     writer->low = UINT32_MAX;
     writer->in_gap = writer->needs_sync = false;
 }
@@ -227,9 +227,10 @@ uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
 
     if (writer->needs_sync) {
         write_sync(writer, now);
-    } else if (now - writer->time_base >= RING_CLOCK_RANGE) {
+    } else if (now >> 32 != writer->time_high) {
         writer->cursor[0] = note_word(NOTE_CLOCK, 1);
-        writer->cursor[1] = writer->time_base = now;
+        writer->cursor[1] = now;
+        writer->time_high = now >> 32;
         writer_commit(writer, writer->cursor + 2);
     }
     writer->limit = writer->block_end;

@@ -1,12 +1,23 @@
 /* The functions that take names at run time. Each makes a site that lasts for the one call. */
 #include "libclient/emit.h"
 
+/* Looks the name up only for a thread that is recording, so that a call costs little while nothing is. */
+static inline NameEntry *recall(uint8_t kind, const char *category, const char *name) {
+    const Writer *writer = this_thread.writer;
+    return LIKELY(writer && name && control_word() == writer->seen)
+               ? names_recall(kind, category ?: "default", name)
+               : NULL;
+}
+
 #define SITE(kind_, category_, name_)                                                                        \
-    (&(struct traced_site){ .category = (category_), .name = (name_), .kind = TRACED_SITE_##kind_ })
+    (&(struct traced_site){ .entry = recall(TRACED_SITE_##kind_, category_, name_),                          \
+                            .category = (category_),                                                         \
+                            .name = (name_),                                                                 \
+                            .kind = TRACED_SITE_##kind_ })
 #define KEY(name) SITE(ARG, "", name)
 
 void traced_begin(const char *category, const char *name) {
-    emit_begin_at(SITE(SPAN, category, name), NOW);
+    traced_site_begin(SITE(SPAN, category, name));
 }
 
 void traced_begin_at(const char *category, const char *name, uint64_t ns) {

@@ -78,33 +78,44 @@ __attribute__((noinline)) static traced_scope begin(struct traced_site *site, ui
     } else {
         write_begin(writer, id_of(entry), ns, tick);
     }
-    traced_scope scope = writer->scope_base + writer->depth;
+    traced_scope scope = writer->scope;
     writer_release(writer);
     return scope;
+}
+
+/* Two narrow stores spare the shifts that would join the halves. */
+static inline void put_halves(void *at, uint32_t low, uint32_t high) {
+    typedef uint32_t __attribute__((may_alias)) Half;
+    ((volatile Half *)at)[0] = low;
+    ((volatile Half *)at)[1] = high;
+}
+
+/* Releases the writer either way. */
+static inline bool begin_quickly(Writer *writer, const NameEntry *entry, traced_scope *ret) {
+    uint64_t scope = writer->scope, *at = writer->cursor;
+    bool done = false;
+    if (LIKELY(entry && (uint32_t)scope < RING_MAX_FRAMES && at < writer->limit && !is_off(writer, entry))) {
+        RingFrame *frame = &writer->ring->frames[(uint32_t)scope];
+        uint32_t id = entry->id, high, low = counter_read_halves(&high);
+        done = high == writer->time_high;
+        if (LIKELY(done)) {
+            put_halves(at, id << 4 | RECORD_BEGIN, low);
+            put_halves(&frame->time, low, high);
+            frame->site = id;
+            *ret = writer->scope = scope + 1;
+            writer_commit(writer, at + 1);
+        }
+    }
+    writer_release(writer);
+    return done;
 }
 
 traced_scope traced_site_begin(struct traced_site *site) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
     if (UNLIKELY(!writer))
-        return thread_skips_event() ? 0 : begin(site, NOW, NULL);
-
-    const NameEntry *entry = site_entry(site);
-    uint32_t depth = writer->depth;
-    uint64_t *at = writer->cursor;
-    if (LIKELY(entry && depth < RING_MAX_FRAMES && at < writer->limit && !is_off(writer, entry))) {
-        uint64_t id = entry->id, now = counter_read();
-        if (LIKELY(now - writer->time_base < RING_CLOCK_RANGE)) {
-            *at = record_word(RECORD_BEGIN, id, now);
-            writer->ring->frames[depth] = (RingFrame){ now, id };
-            writer->depth = depth + 1;
-            writer_commit(writer, at + 1);
-            traced_scope scope = writer->scope_base + depth + 1;
-            writer_release(writer);
-            return scope;
-        }
-    }
-    writer_release(writer);
-    return begin(site, NOW, NULL);
+        return LIKELY(thread_skips_event()) ? 0 : begin(site, NOW, NULL);
+    traced_scope scope;
+    return LIKELY(begin_quickly(writer, site_entry(site), &scope)) ? scope : begin(site, NOW, NULL);
 }
 
 traced_scope traced_site_tick(struct traced_site *site, double budget_ms, uint32_t every) {
@@ -171,7 +182,7 @@ __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
         return;
 
     /* A scope that began before the stack was forgotten, or was closed already, has nothing to end. */
-    uint64_t depth = scope - writer->scope_base;
+    uint64_t depth = writer_depth_of(writer, scope);
     if (scope == 0 || depth <= writer->depth) {
         if (scope != 0 && depth < writer->depth)
             abandon_above(writer, depth);
@@ -181,16 +192,16 @@ __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
 }
 
 /* Releases the writer either way. */
-static inline bool end_quickly(Writer *writer) {
-    uint32_t depth = writer->depth - 1;
-    uint64_t *at = writer->cursor;
+static inline bool end_quickly(Writer *writer, traced_scope scope) {
+    uint64_t outside = scope - 1, *at = writer->cursor;
     bool done = false;
-    if (LIKELY(depth < RING_MAX_FRAMES && at < writer->limit && writer->ring->frames[depth].site)) {
-        uint64_t now = counter_read();
-        done = now - writer->time_base < RING_CLOCK_RANGE;
+    if (LIKELY(scope == writer->scope && (uint32_t)outside < RING_MAX_FRAMES && at < writer->limit &&
+               writer->ring->frames[(uint32_t)outside].site)) {
+        uint32_t high, low = counter_read_halves(&high);
+        done = high == writer->time_high;
         if (LIKELY(done)) {
-            *at = record_word(RECORD_END, 0, now);
-            writer->depth = depth;
+            put_halves(at, RECORD_END, low);
+            writer->scope = outside;
             writer_commit(writer, at + 1);
         }
     }
@@ -200,13 +211,7 @@ static inline bool end_quickly(Writer *writer) {
 
 void traced_scope_end(traced_scope scope) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
-    if (LIKELY(writer)) {
-        if (UNLIKELY(scope != writer->scope_base + writer->depth))
-            writer_release(writer);
-        else if (LIKELY(end_quickly(writer)))
-            return;
-    }
-    if (scope)
+    if (UNLIKELY(!writer || !end_quickly(writer, scope)) && scope)
         end(scope, NOW);
 }
 
@@ -214,7 +219,7 @@ void traced_scope_abandon(traced_scope scope) {
     Writer *writer = enter(&(Refusal){ REFUSAL_OFF });
     if (!writer)
         return;
-    uint64_t outside = scope - writer->scope_base - 1;
+    uint64_t outside = writer_depth_of(writer, scope) - 1;
     if (outside < writer->depth)
         abandon_above(writer, outside);
     writer_release(writer);
@@ -222,7 +227,7 @@ void traced_scope_abandon(traced_scope scope) {
 
 void traced_end(void) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
-    if (LIKELY(writer) ? !end_quickly(writer) : !thread_skips_event())
+    if (LIKELY(writer) ? UNLIKELY(!end_quickly(writer, writer->scope)) : !thread_skips_event())
         end(0, NOW);
 }
 

@@ -13,7 +13,7 @@
 #include "libclient/contact.h"
 #include "libclient/prune.h"
 
-#define N_UNCHECKED_EVENTS 16
+#define MAX_UNCHECKED_EVENTS 127
 #define N_EVENTS_BETWEEN_RING_ATTEMPTS 4096
 #define N_EXITED_TO_TRY 8
 #define NAME_WORDS (THREAD_NAME_SIZE / 8)
@@ -241,8 +241,10 @@ Writer *thread_equip(void) {
 
 static void maintain_contact(void) {
     int64_t now_ns = clock_read_ns(CLOCK_MONOTONIC_COARSE);
-    /* Only a thread that emits events faster than this clock ticks may let some pass. */
-    this_thread.n_unchecked = now_ns == this_thread.checked_at_ns ? N_UNCHECKED_EVENTS : 0;
+    /* The faster a thread's events come, the more may pass between two looks at the clock. */
+    this_thread.stride =
+        now_ns == this_thread.checked_at_ns ? (this_thread.stride * 2 + 1) & MAX_UNCHECKED_EVENTS : 0;
+    this_thread.n_unchecked = this_thread.stride;
     this_thread.checked_at_ns = now_ns;
     contact_maintain(now_ns);
 }
@@ -250,8 +252,8 @@ static void maintain_contact(void) {
 static void catch_up(Writer *writer, uint64_t word) {
     ControlPage *control = &home->control;
     uint32_t stack_epoch = LOAD(control->stack_epoch), sync_epoch = LOAD(control->sync_epoch);
-    if (writer->scope_base >> 32 != stack_epoch) {
-        writer->scope_base = (uint64_t)stack_epoch << 32;
+    if (writer->stack_epoch != stack_epoch) {
+        writer->stack_epoch = stack_epoch;
         STORE(home->state.stack_epoch, stack_epoch);
         forget_open_spans(writer);
     }

@@ -8,6 +8,7 @@
 typedef struct ThreadLocal {
     Writer *writer;
     int32_t n_unchecked; /* events to let pass before looking at the clock again, while there is no daemon */
+    int32_t stride;
     int64_t checked_at_ns;
 } ThreadLocal;
 
@@ -35,7 +36,10 @@ static inline void writer_release(Writer *writer) {
 
 /* True for most events of a process that found no daemon, which must cost next to nothing. */
 static inline bool thread_skips_event(void) {
-    return this_thread.n_unchecked > 0 && LOAD(home->control.gate) == GATE_ALONE && this_thread.n_unchecked--;
+    if (UNLIKELY(this_thread.n_unchecked == 0 || LOAD(home->control.gate) != GATE_ALONE))
+        return false;
+    this_thread.n_unchecked--;
+    return true;
 }
 
 /* The long way to a held writer with a ring: connects, claims and catches up as needed. */

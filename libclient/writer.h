@@ -21,11 +21,17 @@ struct Writer {
     uint64_t *limit;    /* NULL while the next record needs more than room: a SYNC before it, or a ring */
     uint64_t seen;      /* the control word, while nothing in the control page needs another look */
     uint64_t seen_fast; /* the same if the clock is the CPU's counter, which the shortest paths assume */
-    uint64_t time_base;
+
     RingHeader *ring;
     uint64_t position_bias; /* added to an address in the current block, gives its position in the arena */
-    uint64_t scope_base;    /* tells this stack's scopes from those of one that was forgotten */
-    uint32_t depth;
+    union {
+        uint64_t scope; /* the innermost span's */
+        struct {
+            uint32_t depth;
+            uint32_t stack_epoch; /* tells this stack's scopes from those of one that was forgotten */
+        };
+    };
+    uint32_t time_high; /* the half of the time that records leave out */
     uint32_t off_verdict;
     bool busy; /* an event is being written, so a signal handler's must be dropped */
     bool muted, prepared, uses_counter, in_gap, needs_sync, cannot_grow;
@@ -51,6 +57,11 @@ struct Writer {
 
     void *open_calls; /* the call tracer's */
 } __attribute__((aligned(64)));
+
+/* The depth that a scope was opened at; a huge one if it belongs to a stack that was forgotten. */
+static inline uint64_t writer_depth_of(const Writer *writer, uint64_t scope) {
+    return scope - ((uint64_t)writer->stack_epoch << 32);
+}
 
 static inline uint64_t writer_now(const Writer *writer) {
     return LIKELY(writer->uses_counter) ? counter_read() : (uint64_t)monotonic_ns();

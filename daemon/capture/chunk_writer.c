@@ -84,26 +84,11 @@ static void open_chunk(ChunkWriter *writer, int64_t base_ns) {
     writer->at = at;
 }
 
-static uint8_t *put_bytes(uint8_t *at, const Value *value) {
-    if (value->size <= CHUNK_MAX_BYTES) {
-        at = varint_put(at, (uint64_t)value->size << 3 | value->type);
-        return value->size ? mempcpy(at, value->bytes, value->size) : at;
-    }
-
+uint8_t *chunk_put_cut_bytes(uint8_t *at, const Value *value) {
     /* Cut JSON is no longer JSON. */
     at = varint_put(at, CHUNK_MAX_BYTES << 3 | (value->type == VALUE_JSON ? VALUE_STRING : value->type));
     at = mempcpy(at, value->bytes, CHUNK_MAX_BYTES - strlen(CUT_MARK));
     return mempcpy(at, CUT_MARK, strlen(CUT_MARK));
-}
-
-static uint8_t *put_value(uint8_t *at, const Value *value) {
-    if (value->type >= VALUE_STRING)
-        return put_bytes(at, value);
-
-    *at++ = value->type;
-    if (value->type == VALUE_DOUBLE)
-        return mempcpy(at, &value->real, sizeof(double));
-    return varint_put(at, value->type == VALUE_INT ? zigzag_encode(value->integer) : value->natural);
 }
 
 /* Returns the delta to store with the event. */
@@ -120,20 +105,6 @@ static uint64_t move_cursor(ChunkWriter *writer, const Event *event) {
     writer->info.min_ns = MIN(writer->info.min_ns, event->ns);
     writer->info.max_ns = MAX(writer->info.max_ns, event->ns);
     return 0;
-}
-
-static uint8_t *put_stored(uint8_t *at, const Event *event, uint64_t delta) {
-    unsigned fields = chunk_fields[event->kind];
-    *at++ = event->kind << 2 | 3;
-    if (fields & CHUNK_FIELD_SITE)
-        at = varint_put(at, event->site);
-    if (fields & CHUNK_FIELD_TIME)
-        at = varint_put(at, delta);
-    if (fields & CHUNK_FIELD_ID)
-        at = varint_put(at, event->id);
-    if (fields & CHUNK_FIELD_COUNT)
-        at = varint_put(at, event->count);
-    return fields & CHUNK_FIELD_VALUE ? put_value(at, &event->value) : at;
 }
 
 static void account(ChunkWriter *writer, const Event *event) {
@@ -178,7 +149,7 @@ void chunk_writer_add(ChunkWriter *writer, const Event *event) {
     } else if (event->kind == EVENT_END) {
         writer->at = chunk_put_end(writer->at, delta);
     } else {
-        writer->at = put_stored(writer->at, event, delta);
+        writer->at = chunk_put_stored(writer->at, event, delta);
         writer->info.kinds |= 1U << event->kind;
     }
     account(writer, event);

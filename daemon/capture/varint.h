@@ -10,9 +10,9 @@
 static inline uint8_t *varint_put(uint8_t *at, uint64_t value) {
     /* Time deltas hover around the one-byte boundary, where a branch would be mispredicted. */
     if (G_LIKELY(value < 1 << 14)) {
-        unsigned more = value >= 0x80;
-        at[0] = (uint8_t)((value & 0x7f) | more << 7);
-        at[1] = (uint8_t)(value >> 7);
+        uint64_t more = (value + 0x3f80) >> 14;
+        uint16_t bytes = (uint16_t)((value + (value & 0x3f80)) | more << 7);
+        memcpy(at, &bytes, sizeof(bytes));
         return at + 1 + more;
     }
     for (; value >= 0x80; value >>= 7)
