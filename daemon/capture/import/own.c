@@ -162,22 +162,23 @@ static void add_state(Import *import, const RawEvent *event, RosterThread *threa
     add_counted(import, thread, item, EVENT_STATE, state, 0);
 }
 
-static void append_frame(Import *import, GString *stack, const char *name, const char *category) {
+static void append_frame(GString *stack, uint32_t site) {
     uint8_t bytes[VARINT_MAX_SIZE];
-    uint32_t site = import_site(import, PB__SITE__KIND__FRAME, name, category);
     g_string_append_len(stack, (const char *)bytes, varint_put(bytes, site) - bytes);
 }
 
-/* The event itself names the last frame. */
+/* The event itself names the last frame, whose kind comes from its metadata as any mark's does. */
 static void add_sample(Import *import, const RawEvent *event, RosterThread *thread, Item item) {
     const Token *frames = import_find_arg(event, OWN_STACK);
     g_auto(yajl_val) list = parse_list(event, frames);
     g_autoptr(GString) stack = g_string_new(NULL);
     for (size_t i = 0;
          list && i + 1 < list->u.array.len && stack->len < CHUNK_MAX_BYTES - 2 * VARINT_MAX_SIZE; i++)
-        append_frame(import, stack, YAJL_GET_STRING(list->u.array.values[i]) ?: "", "");
+        append_frame(stack, import_site(import, PB__SITE__KIND__FRAME,
+                                        YAJL_GET_STRING(list->u.array.values[i]) ?: "", ""));
     if (frames->type != TOKEN_ABSENT)
-        append_frame(import, stack, field_text(event, FIELD_NAME), field_text(event, FIELD_CAT));
+        append_frame(stack, import_site(import, PB__SITE__KIND__MARK, field_text(event, FIELD_NAME),
+                                        field_text(event, FIELD_CAT)));
 
     item.event = EVENT_SAMPLE;
     item.number = arg_number(event, OWN_LENGTH);
