@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,6 +17,8 @@
 #define PREFERRED_FD 63
 /* Under RLIMIT_AS, rings may take this fraction of the address space. */
 #define ADDRESS_SPACE_SHARE 16
+#define MIN_UNITS_AHEAD 2
+#define MAX_UNITS_AHEAD 15
 
 bool arena_has_descriptor(void) {
     const Arena *arena = &home->state.arena;
@@ -56,26 +59,38 @@ static size_t soft_limit(int resource) {
  * Growing the mapping of the first free page needs no descriptor. It also inherits that page's freedom from
  * mlockall(), so a ring never counts against RLIMIT_MEMLOCK.
  */
-static void *cut(Arena *arena, size_t size, uint32_t *ret_unit) {
+static bool map_ahead(Arena *arena, size_t n_needed) {
     size_t page_size = home->state.page_size;
-    size_t n_units = arena->n_units + size / ARENA_UNIT;
-    if (n_units >= arena->max_units) {
-        errno = arena->max_units * ARENA_UNIT < ARENA_MAX_SIZE ? EFBIG : ENOMEM;
-        return NULL;
-    }
-    if (n_units * ARENA_UNIT > ARENA_MIN_SIZE + soft_limit(RLIMIT_AS) / ADDRESS_SPACE_SHARE) {
-        errno = ENOMEM;
-        return NULL;
+    size_t allowed = (ARENA_MIN_SIZE + soft_limit(RLIMIT_AS) / ADDRESS_SPACE_SHARE) / ARENA_UNIT;
+    size_t end = allowed < arena->max_units ? allowed : arena->max_units - 1;
+    if (arena->n_units + n_needed > end) {
+        errno = end < allowed && arena->max_units * ARENA_UNIT < ARENA_MAX_SIZE ? EFBIG : ENOMEM;
+        return false;
     }
 
-    munlock(arena->frontier, page_size);
-    char *piece = mremap(arena->frontier, page_size, size + page_size, MREMAP_MAYMOVE);
-    if (piece == MAP_FAILED)
+    /* The call takes longer than all the rest of a thread's first event, so one serves the next threads too.
+     */
+    size_t n_wanted = n_needed + MIN(MIN_UNITS_AHEAD + arena->n_rings, MAX_UNITS_AHEAD);
+    size_t n_mapped = MIN(n_wanted, end - arena->n_units),
+           old_size = arena->n_mapped * ARENA_UNIT + page_size;
+    munlock(arena->frontier, old_size);
+    char *grown = mremap(arena->frontier, old_size, n_mapped * ARENA_UNIT + page_size, MREMAP_MAYMOVE);
+    if (grown == MAP_FAILED)
+        return false;
+    arena->frontier = grown;
+    arena->n_mapped = n_mapped;
+    return true;
+}
+
+static void *cut(Arena *arena, size_t size, uint32_t *ret_unit) {
+    size_t n = size / ARENA_UNIT;
+    if (n > arena->n_mapped && !map_ahead(arena, n))
         return NULL;
-    arena->frontier = piece + size;
     *ret_unit = arena->n_units;
-    arena->n_units = n_units;
-    return piece;
+    arena->n_units += n;
+    arena->n_mapped -= n;
+    arena->frontier += size;
+    return arena->frontier - size;
 }
 
 void *arena_allocate(size_t size, uint32_t *ret_unit) {
@@ -186,9 +201,9 @@ int arena_create(void) {
     int r = atomic_load(&home->live.n_naming) > 0 ? -EAGAIN : take_over(&fresh);
     atomic_store(&home->live.names_moving, false);
 
-    char *unused_frontier = r < 0 ? fresh.frontier : state->arena.frontier;
-    if (unused_frontier)
-        munmap(unused_frontier, state->page_size);
+    const Arena *unused = r < 0 ? &fresh : &state->arena;
+    if (unused->frontier)
+        munmap(unused->frontier, unused->n_mapped * ARENA_UNIT + state->page_size);
     if (r < 0) {
         close(fd);
         return r;
@@ -198,6 +213,7 @@ int arena_create(void) {
     state->arena.n_units = fresh.n_units;
     state->arena.max_units = fresh.max_units;
     state->arena.frontier = fresh.frontier;
+    state->arena.n_mapped = fresh.n_mapped;
     state->arena.n_rings = 0;
     return fd;
 }

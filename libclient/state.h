@@ -41,7 +41,8 @@ typedef struct Arena {
     _Atomic uint32_t generation;
     bool attached; /* the control page is the arena's, not private memory */
     uint32_t n_units, max_units;
-    char *frontier; /* a mapping of the first free page, from which the next piece is grown */
+    char *frontier;    /* a mapping of the first free units and one page more, from which it is grown */
+    uint32_t n_mapped; /* those units */
     uint32_t n_rings;
 } Arena;
 
