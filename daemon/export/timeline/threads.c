@@ -22,6 +22,7 @@ typedef struct ThreadPass {
     int64_t clock_ns; /* its latest time that was not explicit */
     uint32_t thread;
     Track *track; /* the thread's */
+    bool marked;  /* the last entry was a mark */
     uint64_t n_spans;
 } ThreadPass;
 
@@ -93,6 +94,7 @@ static inline void begin_span(ThreadPass *pass, Span *span, bool needs_lane) {
         track = tracks_take_lane(pass->layout->tracks, pass->track, OWN_LANE_SPANS, span->begin_ns);
     span->user.number = (uintptr_t)track;
     track->depth++;
+    pass->marked = false;
 
     if (G_UNLIKELY(span->flags & ~PLAIN_FLAGS || track != pass->track)) {
         layout_begin_span(pass->layout, span, track);
@@ -119,6 +121,7 @@ static void on_end(SpanSink *sink, Span *span) {
     ThreadPass *pass = (ThreadPass *)sink;
     Track *track = span_track(span);
     track->depth--;
+    pass->marked = false;
     sink->stop = pass->timeline->export->output->failed;
 
     if (span->n_args || span->flags & ~PLAIN_FLAGS || track != pass->track || pass->has_triggers) {
@@ -139,6 +142,7 @@ static void on_surveyed_end(SpanSink *sink, Span *span) {
 static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
     ThreadPass *pass = (ThreadPass *)sink;
     Track *track = track_within(pass, at->span, at->thread);
+    pass->marked = true;
     layout_add_args(pass->layout, args, n_args);
     layout_write(pass->layout, (Entry){ ENTRY_INSTANT, track, at->ns, layout_site(pass->layout, site) });
 }
@@ -152,14 +156,24 @@ static void write_anchored(ThreadPass *pass, Entry flow) {
     tracks_return_lane(lane, flow.ns);
 }
 
+/* Perfetto would bind an arrow to the mark before it, which stays on its stack until another slice comes. */
+static void displace_mark(ThreadPass *pass, Entry flow) {
+    layout_write(pass->layout, (Entry){ ENTRY_BEGIN, flow.track, flow.ns, flow.site, .derived = true });
+    layout_write(pass->layout, (Entry){ ENTRY_END, flow.track, flow.ns, flow.site, .derived = true });
+    pass->marked = false;
+}
+
 static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
     ThreadPass *pass = (ThreadPass *)sink;
     Entry flow = { outgoing ? ENTRY_FLOW_OUT : ENTRY_FLOW_IN, track_within(pass, at->span, at->thread),
                    at->ns, layout_label(pass->layout, LABEL_FLOW) };
     ArrowRange arrows = arrows_next(pass->arrows);
+    bool is_bound = at->span && !(at->span->user.number & STRAY_FLOWS);
+    if (is_bound && arrows.count > 0 && pass->marked)
+        displace_mark(pass, flow);
     for (uint64_t i = 0; i < arrows.count; i++) {
         flow.value = (Value){ VALUE_UINT, .natural = arrow_id(id, arrows.first + i) };
-        if (at->span && !(at->span->user.number & STRAY_FLOWS))
+        if (is_bound)
             layout_write(pass->layout, flow);
         else
             write_anchored(pass, flow);
