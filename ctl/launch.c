@@ -11,6 +11,7 @@
 
 #include "ctl/cli.h"
 #include "ctl/installation.h"
+#include "ctl/snapshot_folder.h"
 #include "daemon/capture/io.h"
 
 #define MAX_STORED_COMMAND 16384
@@ -91,7 +92,13 @@ bool launch_start_session(Launch *launch, const GPtrArray *options, int fd, GErr
     PB_SET(&request, storage, fd >= 0 ? PB__REQUEST__STORAGE__PASSED_FILE : PB__REQUEST__STORAGE__PASSED_PIPE);
 
     g_auto(Descriptor) daemon_end = fd >= 0 ? -1 : live_take_daemon_end(launch->live);
-    g_autoptr(Reply) reply = connection_call(launch->connection, &request, MAX(fd, daemon_end), error);
+    g_autofree char *prefix = request.snapshot_prefix = launch->output_path ? snapshot_prefix(launch->output_path) : NULL;
+    g_auto(Descriptor) folder = prefix ? open_snapshot_folder(prefix, &request.last_snapshot, error) : -1;
+    request.has_last_snapshot = prefix != NULL;
+    const int fds[] = { MAX(fd, daemon_end), folder };
+    if ((prefix && folder < 0) || !connection_send(launch->connection, &request, fds, prefix ? 2 : 1, error))
+        return false;
+    g_autoptr(Reply) reply = connection_receive(launch->connection, error);
     return reply;
 }
 

@@ -19,6 +19,7 @@ typedef struct Launch {
     /* If set, runs once the command's process exists and before it execs. Failing ends the launch. */
     bool (*before_exec)(struct Launch *launch, pid_t pid, GError **error);
     void *context;
+    const char *output_path; /* if set, snapshots go beside it */
     Reply *outcome; /* after launch_run(): its first session is the final status */
 } Launch;
 

@@ -3,6 +3,7 @@
 #include "ctl/calls/setup.h"
 #include "ctl/launch.h"
 #include "ctl/recording.h"
+#include "ctl/source.h"
 #include "ctl/verbs.h"
 #include "ctl/view/session.h"
 
@@ -32,6 +33,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Record, record_clear)
 static bool record_command(Record *record, char **command, int *ret_status, GError **error) {
     Recording *recording = &record->recording;
     g_autoptr(Launch) launch = launch_new(command, &record->spec, !record->no_preload, error);
+    if (launch && record->spec.triggers)
+        launch->output_path = recording->file_path ? recording->path : DEFAULT_CAPTURE;
     if (!launch || !automatic_prepare(&record->automatic, &launch->environment, error) ||
         !call_setup_prepare(&record->calls, command[0], NULL, &launch->environment, error) ||
         !recording_open_capture(recording, error) ||
@@ -93,7 +96,8 @@ const Verb verb_record = {
     .examples = "tracedctl record -- ./server --port 8080\n"
                 "tracedctl record -o run.pftrace --category db,net -- ./server\n"
                 "tracedctl record --functions --min-duration 50us -- ./app\n"
-                "tracedctl record --python -- python3 app.py\n"
+                "tracedctl record --keep 30s --trigger 'slow:frame>16ms' -- ./game\n"
+"tracedctl record --python -- python3 app.py\n"
                 "tracedctl record --calls libsqlite3 --call-sites -- ./app\n"
                 "tracedctl record --filter 'parse.*' --meta commit=$(git rev-parse HEAD) -- make check",
     .run = run,

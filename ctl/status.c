@@ -3,6 +3,7 @@
 
 #include "ctl/session_verb.h"
 #include "ctl/verbs.h"
+#include "ctl/view/flight.h"
 #include "ctl/view/session.h"
 #include "daemon/capture/units.h"
 
@@ -15,21 +16,36 @@ G_GNUC_PRINTF(2, 3) static void print_line(const char *label, const char *format
     printf("%-10s %s\n", label, printable);
 }
 
+static void print_triggers(const Pb__SessionStatus *status) {
+    if (status->n_rules + status->n_fired + status->n_suppressed > 0)
+        print_line("triggers", "%s fired, %s suppressed", format_count(status->n_fired).text, format_count(status->n_suppressed).text);
+    g_autofree char *when = wall_time_text(status->last_trigger_wall_ns);
+    if (status->last_trigger)
+        print_line("last", "%s  %s", when, status->last_trigger);
+    if (status->n_snapshots > 0)
+        print_line("snapshots", "%zu; the newest is %s", status->n_snapshots, status->snapshots[status->n_snapshots - 1]->source);
+    for (size_t i = 0; i < status->n_rules; i++)
+        if (status->rules[i]->warning)
+            print_line("warning", "%s", status->rules[i]->warning);
+}
+
 static void print_text(const Pb__SessionStatus *status) {
     g_autofree char *name = session_full_name(status), *options = session_options_text(status);
-    g_autoptr(GDateTime) started = g_date_time_new_from_unix_local(status->started_wall_ns / NS_PER_S);
-    g_autofree char *started_text = g_date_time_format(started, "%F %T");
+    g_autofree char *started_text = wall_time_text(status->started_wall_ns);
     print_line("session", "%s%s", name, status->configured ? " (from its configuration file)" : "");
     print_line("state", "%s%s%s", session_state_name(status), status->stop_reason ? ": " : "", status->stop_reason ?: "");
     print_line("options", "%s", options);
     print_line("started", "%s", started_text);
     print_line("events", "%s kept, %s lost", format_count(status->n_events).text, format_count(status->n_lost).text);
+    if (status->n_overwritten)
+        print_line("", "%s older ones overwritten", format_count(status->n_overwritten).text);
     if (status->max_bytes)
         print_line("fill", "%s of %s (%.0f%%)", format_size(status->n_bytes).text, format_size(status->max_bytes).text,
                    100.0 * (double)status->n_bytes / (double)status->max_bytes);
     else
         print_line("fill", "%s", format_size(status->n_bytes).text);
     print_line("processes", "%zu now, %u in all", status->n_live_processes, status->n_processes);
+    print_triggers(status);
     for (size_t i = 0; i < status->n_remarks; i++)
         print_line("warning", "%s", status->remarks[i]);
 
@@ -61,7 +77,7 @@ static int run(int argc, char **argv, GError **error) {
 const Verb verb_status = {
     .name = "status",
     .arguments = "NAME [--json]",
-    .summary = "Show one session's processes, fill and loss",
+    .summary = "Show one session's processes, fill, loss and last trigger",
     .examples = "tracedctl status web\ntracedctl status alice:web --json",
     .run = run,
 };

@@ -1,7 +1,6 @@
 #include "daemon/bookmarks.h"
 
-#include "daemon/capture/chunk_reader.h"
-#include "daemon/capture/chunk_writer.h"
+#include "daemon/capture/chunk_replay.h"
 
 struct Bookmarks {
     GHashTable *processes; /* identity -> id */
@@ -9,25 +8,12 @@ struct Bookmarks {
     int64_t end_ns;
 };
 
-static void discard_chunk(G_GNUC_UNUSED void *context, Chunk *chunk) {
-    g_free(chunk);
-}
-
-/* Feeds the chunk to a writer, which is what knows how events move the stack. */
 static void replay(Bookmark *bookmark, const Chunk *chunk) {
-    g_autofree ChunkWriter *writer = g_new(ChunkWriter, 1);
-    chunk_writer_init(writer, 0, STREAM_CLIENT, discard_chunk, NULL);
-    writer->depth = chunk->info.depth;
-
+    g_autofree Chunk *after = chunk_after(chunk);
     ChunkReader reader;
-    if (!chunk_reader_init(&reader, chunk, UINT32_MAX, writer->open))
-        return;
-    for (Event event; chunk_reader_next(&reader, &event);)
-        chunk_writer_add(writer, &event);
+    chunk_reader_init(&reader, after, UINT32_MAX, bookmark->open);
     bookmark->cursor_ns = reader.cursor_ns;
-    bookmark->depth = writer->depth;
-    memcpy(bookmark->open, writer->open, MIN(writer->depth, CHUNK_MAX_FRAMES) * sizeof(OpenSpan));
-    chunk_writer_clear(writer);
+    bookmark->depth = after->info.depth;
 }
 
 static bool may_be_alive(const Tables *tables, const ChunkInfo *info) {
@@ -36,14 +22,30 @@ static bool may_be_alive(const Tables *tables, const ChunkInfo *info) {
            tables_process(tables, thread->process)->ending == PB__PROCESS__ENDING__RUNNING;
 }
 
-Bookmarks *bookmarks_new(Capture *capture) {
+Bookmarks *bookmarks_new_empty(const Tables *tables, int64_t end_ns) {
     Bookmarks *bookmarks = g_new(Bookmarks, 1);
     *bookmarks = (Bookmarks){ g_hash_table_new(NULL, NULL), g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                              capture_summary(capture).end_ns };
-    const Tables *tables = capture_tables(capture);
+                              end_ns };
     for (uint32_t id = 1; id < tables_n_processes(tables); id++)
         g_hash_table_insert(bookmarks->processes, GSIZE_TO_POINTER(tables_process(tables, id)->identity),
                             GUINT_TO_POINTER(id));
+
+    return bookmarks;
+}
+
+void bookmarks_add(Bookmarks *bookmarks, const Tables *tables, const Chunk *last, uint64_t n_events) {
+    if (!may_be_alive(tables, &last->info))
+        return;
+    Bookmark *bookmark = g_new0(Bookmark, 1);
+    bookmark->n_events = n_events;
+    bookmark->next_sequence = last->info.sequence + 1;
+    replay(bookmark, last);
+    g_hash_table_insert(bookmarks->threads, GUINT_TO_POINTER(last->info.thread), bookmark);
+}
+
+Bookmarks *bookmarks_new(Capture *capture) {
+    const Tables *tables = capture_tables(capture);
+    Bookmarks *bookmarks = bookmarks_new_empty(tables, capture_summary(capture).end_ns);
 
     /* Backwards, so that the first chunk met of each thread is its last. */
     const GArray *entries = capture_chunks(capture);

@@ -19,7 +19,7 @@ bool call_parse_session_name(const Call *call, uid_t *ret_owner, const char **re
            fail(error, "permission denied: only root and the group tracedctl may use another user's session");
 }
 
-static bool find_session(Call *call, GError **error) {
+bool call_find_session(Call *call, GError **error) {
     uid_t owner;
     const char *name;
     if (!call_parse_session_name(call, &owner, &name, error))
@@ -31,13 +31,23 @@ static bool find_session(Call *call, GError **error) {
         session = session && session->status.configured ? session : NULL;
     }
     if (!session)
-        return fail(error, "there is no session '%s'; 'tracedctl list' shows them", name);
+        return fail(error, "there is no session '%s'; %s", name,
+                    albums_hold(call->daemon, owner, name) ? "'tracedctl snapshots' lists the snapshots that it left" : "'tracedctl list' shows them");
     call->session = session_ref(session);
     return true;
 }
 
-static void reply_when_stopped(G_GNUC_UNUSED Session *session, void *call) {
+static void reply_with_status(void *call) {
     call_reply_with_status(call);
+}
+
+static void reply_when_stopped(Session *session, void *context) {
+    Call *call = context;
+    call->on_hang_up = NULL;
+    if (session->spec.triggers)
+        worker_submit(call->daemon->snapshot_worker, NULL, reply_with_status, call);
+    else
+        call_reply_with_status(call);
 }
 
 static bool handle_stop(Call *call, G_GNUC_UNUSED GError **error) {
@@ -83,7 +93,11 @@ static void reply_when_removed(void *call) {
     call_succeed(call);
 }
 
-static bool handle_delete(Call *call, G_GNUC_UNUSED GError **error) {
+static bool handle_delete(Call *call, GError **error) {
+    if (call->request->with_snapshots)
+        return handle_delete_with_snapshots(call, error);
+    if (!call_find_session(call, error))
+        return false;
     session_delete(call->session);
     worker_submit(call->daemon->disk_worker, NULL, reply_when_removed, call);
     return true;
@@ -125,12 +139,15 @@ static const struct {
     [PB__REQUEST__VERB__PAUSE] = { handle_pause_or_resume, true },
     [PB__REQUEST__VERB__RESUME] = { handle_pause_or_resume, true },
     [PB__REQUEST__VERB__CLEAR] = { handle_clear, true },
-    [PB__REQUEST__VERB__DELETE] = { handle_delete, true },
+    [PB__REQUEST__VERB__DELETE] = { handle_delete },
     [PB__REQUEST__VERB__WAIT] = { handle_wait, true },
-    [PB__REQUEST__VERB__OPEN] = { handle_open, true },
-    [PB__REQUEST__VERB__EXPORT] = { handle_export, true },
+    [PB__REQUEST__VERB__OPEN] = { handle_open },
+    [PB__REQUEST__VERB__EXPORT] = { handle_export },
     [PB__REQUEST__VERB__FOLLOW] = { handle_follow, true },
     [PB__REQUEST__VERB__EXITED] = { handle_exited },
+    [PB__REQUEST__VERB__SNAPSHOT] = { handle_snapshot, true },
+    [PB__REQUEST__VERB__SNAPSHOTS] = { handle_snapshots },
+    [PB__REQUEST__VERB__TRIGGERS] = { handle_triggers, true },
 };
 
 static bool dispatch(Call *call, GError **error) {
@@ -144,7 +161,7 @@ static bool dispatch(Call *call, GError **error) {
     if (!request->has_verb || (size_t)request->verb >= G_N_ELEMENTS(handlers) ||
         !handlers[request->verb].handle)
         return fail(error, "the daemon, version " TRACED_VERSION ", does not know this request; upgrade it");
-    return (!handlers[request->verb].names_session || find_session(call, error)) &&
+    return (!handlers[request->verb].names_session || call_find_session(call, error)) &&
            handlers[request->verb].handle(call, error);
 }
 

@@ -5,8 +5,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "daemon/capture/io.h"
 #include "daemon/control.h"
 #include "daemon/export/export.h"
+#include "daemon/flight/flight.h"
 #include "daemon/interrupt.h"
 #include "daemon/session.h"
 
@@ -17,6 +19,7 @@ typedef struct Reading {
     char *label, *path;
     uint64_t size;
     int capture_fd;
+    Excerpt *excerpt; /* of a session with --keep */
     GError *error;
 
     /* For an export. */
@@ -33,6 +36,7 @@ static void reading_free(Reading *reading) {
         close(reading->capture_fd);
     if (reading->output_fd >= 0)
         close(reading->output_fd);
+    excerpt_free(reading->excerpt);
     query_clear(&reading->query);
     options_clear(export_options, &reading->options);
     charge_refund(&reading->charge);
@@ -91,8 +95,17 @@ static void open_capture(void *context) {
         fail_errno(&reading->error, errno, "cannot open the capture of %s", reading->label);
 }
 
+static void write_excerpt(void *context) {
+    Reading *reading = context;
+    FileTotals totals;
+    reading->capture_fd = open_temporary_file(&reading->error);
+    if (reading->capture_fd >= 0 && excerpt_write_to(reading->excerpt, NULL, reading->capture_fd, false, &totals, &reading->error))
+        reading->size = totals.n_bytes;
+}
+
 static void on_opened(void *context) {
     Reading *reading = context;
+    g_clear_pointer(&reading->excerpt, excerpt_free);
     Call *call = reading->call;
     if (reading->error || reading->output_fd < 0 || !call_is_awaited(call) ||
         !thread_start(&reading->thread, "export", run_export, reading, &reading->error)) {
@@ -106,12 +119,44 @@ static void on_opened(void *context) {
 /* After a failed write, what came before it is still worth reading. */
 static void on_checkpoint(void *context, uint64_t size, G_GNUC_UNUSED const GError *error) {
     Reading *reading = context;
+    Session *session = reading->call->session;
     reading->size = size;
-    worker_submit(reading->call->daemon->disk_worker, open_capture, on_opened, reading);
+    if (session->flight && session_keeps(session)) {
+        reading->excerpt = flight_excerpt(session->flight, INT64_MAX);
+        worker_submit(session->daemon->snapshot_worker, write_excerpt, on_opened, reading);
+        return;
+    }
+    reading->path = g_strdup(session->path ?: "");
+    worker_submit(session->daemon->disk_worker, open_capture, on_opened, reading);
+}
+
+static void open_snapshot(void *context) {
+    Reading *reading = context;
+    const Album *album = call_find_album(reading->call, &reading->error);
+    const Snapshot *snapshot = album ? album_find(album, strchr(reading->call->request->session, '@') + 1, &reading->error) : NULL;
+    if (!snapshot) {
+        answer(reading);
+        return;
+    }
+    reading->path = album_path(album, snapshot->number);
+    worker_submit(album->daemon->disk_worker, open_capture, on_opened, reading);
+}
+
+static bool names_snapshot(const Call *call) {
+    return strchr(call->request->session ?: "", '@');
+}
+
+static void start_reading(Reading *reading) {
+    if (names_snapshot(reading->call))
+        call_settle(reading->call, open_snapshot, reading);
+    else
+        session_checkpoint(reading->call->session, on_checkpoint, reading);
 }
 
 static Reading *reading_new(Call *call, GError **error) {
-    if (!call->session->path) {
+    if (names_snapshot(call) ? !call_find_album(call, error) : !call_find_session(call, error))
+        return NULL;
+    if (!names_snapshot(call) && !call->session->path && !(call->session->flight && session_keeps(call->session))) {
         fail(error, "session '%s' writes straight to the tracedctl that started it",
              call->session->status.name);
         return NULL;
@@ -119,8 +164,7 @@ static Reading *reading_new(Call *call, GError **error) {
     Reading *reading = g_new(Reading, 1);
     *reading = (Reading){
         .call = call,
-        .label = g_strdup_printf("session '%s'", call->session->status.name),
-        .path = g_strdup(call->session->path),
+        .label = names_snapshot(call) ? g_strdup(call->request->session) : g_strdup_printf("session '%s'", call->session->status.name),
         .capture_fd = -1,
         .output_fd = -1,
         .charge = charge_open(call->daemon->quotas, call->peer.uid, RESOURCE_EXPORTS),
@@ -132,7 +176,7 @@ static Reading *reading_new(Call *call, GError **error) {
 bool handle_open(Call *call, GError **error) {
     Reading *reading = reading_new(call, error);
     if (reading)
-        session_checkpoint(call->session, on_checkpoint, reading);
+        start_reading(reading);
     return reading;
 }
 
@@ -147,6 +191,6 @@ bool handle_export(Call *call, GError **error) {
     reading->output_fd = call_take_descriptor(call, 0, error);
     if (reading->output_fd < 0)
         return false;
-    session_checkpoint(call->session, on_checkpoint, g_steal_pointer(&reading));
+    start_reading(g_steal_pointer(&reading));
     return true;
 }

@@ -1,5 +1,8 @@
 /* START: looks up the pids off the drain thread, then makes the session. */
+#include <unistd.h>
+
 #include "daemon/control.h"
+#include "daemon/flight/flight.h"
 #include "daemon/session.h"
 #include "daemon/state_folder.h"
 
@@ -46,7 +49,26 @@ static bool open_storage(Call *call, GError **error) {
     session_reset_tables(session);
     if (call->request->storage == PB__REQUEST__STORAGE__PASSED_FILE)
         return session_open_output(session, (SpoolTarget){ .fd = fd }, error);
-    return session_add_follower(session, call->peer.uid, fd, error);
+    if (!session_add_follower(session, call->peer.uid, fd, error))
+        return false;
+    if (flight_open(session, error))
+        return true;
+    session_close_outputs(session, NULL);
+    return false;
+}
+
+/* The daemon would write there with its own rights, so only its own user may ask. */
+static bool take_snapshot_folder(Call *call, GError **error) {
+    const Pb__Request *request = call->request;
+    const Pb__SessionStatus *status = &call->session->status;
+    if (!request->snapshot_prefix)
+        return true;
+    if (!call->daemon->settings.is_private || call->peer.uid != geteuid() || albums_find(call->daemon, status->owner, status->name))
+        return fail(error, "this daemon keeps its snapshots in its state folder");
+    int fd = call_take_descriptor(call, 1, error);
+    if (fd >= 0)
+        albums_add_beside(call->daemon, status->owner, status->name, fd, request->snapshot_prefix, request->last_snapshot);
+    return fd >= 0;
 }
 
 static bool check_may_start(const Session *session, GError **error) {
@@ -81,7 +103,7 @@ static void launch(void *context) {
 
     g_autoptr(GError) error = NULL;
     if (!check_may_start(session, &error) || !take_roots(call, found, &error) ||
-        !open_storage(call, &error)) {
+        !take_snapshot_folder(call, &error) || !open_storage(call, &error)) {
         call_fail(call, error);
         return;
     }

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "daemon/control.h"
+#include "daemon/flight/flight.h"
 #include "daemon/member.h"
 #include "daemon/ring_reader.h"
 #include "daemon/session.h"
@@ -40,11 +41,37 @@ static Pb__ProcessStatus *describe_process(Parts *parts, Peer peer, Client *clie
     return status;
 }
 
+static void describe_rules(Parts *parts, const Session *session, Pb__SessionStatus *status) {
+    const GPtrArray *triggers = triggers_list(session->flight->triggers);
+    status->rules = parts_add(parts, triggers->len * sizeof(void *));
+    for (; status->n_rules < triggers->len; status->n_rules++) {
+        const Trigger *trigger = triggers->pdata[status->n_rules];
+        Pb__RuleStatus *rule = status->rules[status->n_rules] = parts_add(parts, sizeof(*rule));
+        pb__rule_status__init(rule);
+        rule->text = trigger->rule.text;
+        rule->n_fired = trigger->n_fired;
+        rule->n_suppressed = trigger->n_suppressed;
+        g_ptr_array_add(parts, rule->warning = rule_warning(&trigger->rule, session->tables));
+    }
+}
+
+static void describe_snapshots(Parts *parts, const Session *session, Pb__SessionStatus *status) {
+    const Album *album = albums_find(session->daemon, status->owner, status->name);
+    status->snapshots = album ? parts_add(parts, album->snapshots->len * sizeof(void *)) : NULL;
+    for (guint i = 0; album && i < album->snapshots->len; i++)
+        if (((Snapshot *)album->snapshots->pdata[i])->wall_ns >= status->started_wall_ns)
+            status->snapshots[status->n_snapshots++] = album->snapshots->pdata[i];
+}
+
 static Pb__SessionStatus *describe_session(Parts *parts, Peer peer, Session *session, bool with_processes) {
     Pb__SessionStatus *status = parts_add(parts, sizeof(*status));
     *status = session->status;
     status->n_remarks = session->remarks->len;
     status->remarks = (char **)session->remarks->pdata;
+    if (session->flight)
+        describe_rules(parts, session, status);
+    if (with_processes)
+        describe_snapshots(parts, session, status);
     status->live_processes = parts_add(parts, g_hash_table_size(session->members) * sizeof(void *));
 
     GHashTableIter iterator;

@@ -7,6 +7,7 @@
 #include "daemon/worker.h"
 
 typedef struct Client Client;
+typedef struct Flight Flight;
 typedef struct Member Member;
 typedef struct Ring Ring;
 typedef struct Server Server;
@@ -22,12 +23,13 @@ typedef struct Daemon {
     Server *server;
 
     /* Apart, so that a slow disk or service manager does not hold up a new process. */
-    Worker *proc_worker, *disk_worker, *chore_worker;
+    Worker *proc_worker, *disk_worker, *chore_worker, *snapshot_worker;
 
     GHashTable *clients; /* by the inode of the arena */
     GHashTable *clients_by_pid;
     GPtrArray *polled; /* the clients that are not parked */
     GPtrArray *sessions;
+    GQueue albums;
     Timer drain_timer;
     int64_t tidy_at_ns;
 

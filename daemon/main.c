@@ -10,6 +10,7 @@
 #include "daemon/capture/units.h"
 #include "daemon/config.h"
 #include "daemon/drain.h"
+#include "daemon/flight/album.h"
 #include "daemon/log.h"
 #include "daemon/server.h"
 #include "daemon/service.h"
@@ -98,6 +99,7 @@ static bool daemon_open(Daemon *daemon, GError **error) {
     daemon->proc_worker = worker_new(daemon->loop, "proc");
     daemon->disk_worker = worker_new(daemon->loop, "disk");
     daemon->chore_worker = worker_new(daemon->loop, "chores");
+    daemon->snapshot_worker = worker_new(daemon->loop, "snapshots");
     daemon->clients = g_hash_table_new(NULL, NULL);
     daemon->clients_by_pid = g_hash_table_new(NULL, NULL);
     daemon->polled = g_ptr_array_new();
@@ -159,11 +161,13 @@ static bool wind_down(Daemon *daemon) {
 static bool daemon_close(Daemon *daemon, GError **error) {
     if (!wind_down(daemon))
         return fail(error, "gave up waiting for a file or a reader");
+    worker_free(daemon->snapshot_worker);
     worker_free(daemon->proc_worker);
     worker_free(daemon->disk_worker);
     worker_free(daemon->chore_worker);
     sentinels_free(daemon->sentinels);
     loop_free(daemon->loop);
+    albums_free(daemon);
     return quotas_free(daemon->quotas) || fail(error, "a quota was not refunded; please report this");
 }
 

@@ -2,7 +2,7 @@ subdir('capture')
 subdir('tree')
 subdir('export')
 
-daemon_sources = run_command(list_sources, meson.current_source_dir(), '*.c kernel/*.c', check: true).stdout().split()
+daemon_sources = run_command(list_sources, meson.current_source_dir(), '*.c flight/*.c kernel/*.c', check: true).stdout().split()
 daemon_parts_sources = []
 foreach source : daemon_sources
   if source != 'main.c'

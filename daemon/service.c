@@ -15,6 +15,7 @@
 #define STATUS_DELAY_NS (100 * NS_PER_MS)
 /* What the kernel said of a client is kept in its descriptor's name, where the client cannot change it. */
 #define CLIENT_PREFIX "client."
+#define MEMORY_PREFIX "keep."
 /* The hello is the client's own word anyway, so it is kept in its arena, in the unused rest of the first
  * unit. */
 #define KEPT_HELLO_POSITION 4096
@@ -110,10 +111,17 @@ static void adopt_client(Daemon *daemon, int fd, const char *name) {
     client_accept(daemon, peer, &hello, fd, pidfd_open(peer.pid, 0), values[FIELD_START_TIME]);
 }
 
+static void drop_unclaimed(Daemon *daemon, int fd, const char *name) {
+    close(fd);
+    notify(daemon, g_strconcat("FDSTOREREMOVE=1\nFDNAME=", name, NULL), NULL);
+}
+
 void service_adopt_clients(Daemon *daemon) {
     for (int i = 0; passed_names && passed_names[i]; i++)
         if (g_str_has_prefix(passed_names[i], CLIENT_PREFIX))
             adopt_client(daemon, SD_LISTEN_FDS_START + i, passed_names[i]);
+        else if (g_str_has_prefix(passed_names[i], MEMORY_PREFIX))
+            drop_unclaimed(daemon, SD_LISTEN_FDS_START + i, passed_names[i]);
     g_clear_pointer(&passed_names, g_strfreev);
 }
 
@@ -151,4 +159,43 @@ void service_keep_client(Client *client) {
 
 void service_forget_client(Client *client) {
     notify(client->daemon, store_request("FDSTOREREMOVE=1", client), NULL);
+}
+
+static char *memory_name(const Session *session) {
+    return g_strdup_printf(MEMORY_PREFIX "%" PRIx64, session->id);
+}
+
+typedef struct Memory {
+    char *name;
+    int fd;
+} Memory;
+
+static void send_memory(void *context) {
+    g_autofree Memory *memory = context;
+    g_autofree char *name = memory->name;
+    g_autofree char *text = g_strconcat("FDSTORE=1\nFDPOLL=0\nFDNAME=", name, NULL);
+    g_auto(Descriptor) fd = memory->fd;
+    sd_pid_notify_with_fds(0, false, text, &fd, 1);
+}
+
+/* systemd ignores a descriptor that it has already. */
+void service_keep_memory(Session *session, int fd) {
+    if (is_supervised)
+        worker_submit(session->daemon->chore_worker, send_memory, NULL,
+                      g_memdup2(&(Memory){ memory_name(session), fcntl(fd, F_DUPFD_CLOEXEC, 0) }, sizeof(Memory)));
+}
+
+void service_forget_memory(Session *session) {
+    g_autofree char *name = memory_name(session);
+    notify(session->daemon, g_strconcat("FDSTOREREMOVE=1\nFDNAME=", name, NULL), NULL);
+}
+
+int service_take_memory(Session *session) {
+    g_autofree char *name = memory_name(session);
+    for (int i = 0; passed_names && passed_names[i]; i++)
+        if (g_str_equal(passed_names[i], name)) {
+            passed_names[i][0] = '\0';
+            return SD_LISTEN_FDS_START + i;
+        }
+    return -1;
 }

@@ -17,3 +17,9 @@ void service_note_change(Daemon *daemon);
 
 void service_keep_client(Client *client);
 void service_forget_client(Client *client);
+
+/* The same for the memfd of a session with --keep, which stays the caller's. */
+void service_keep_memory(Session *session, int fd);
+void service_forget_memory(Session *session);
+/* The one that the store passed back, or -1. Call it before service_adopt_clients(). */
+int service_take_memory(Session *session);

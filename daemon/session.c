@@ -2,6 +2,7 @@
 
 #include "daemon/bookmarks.h"
 #include "daemon/drain.h"
+#include "daemon/flight/flight.h"
 #include "daemon/log.h"
 #include "daemon/member.h"
 #include "daemon/server.h"
@@ -29,6 +30,7 @@ static void session_release(void *context) {
     timer_disarm(&session->timer);
     g_free(session->status.name);
     g_strfreev(session->status.options);
+    g_free(session->status.last_trigger);
     g_free(session->status.stop_reason);
     session_spec_clear(&session->spec);
     filter_free(session->filter);
@@ -90,7 +92,7 @@ Session *session_new(Daemon *daemon, Peer owner, const char *name, char *const *
     if (!session_name_check(name, error) || !session_spec_parse(&session->spec, options, n_options, error) ||
         !charge_set(&session->session_charge, 1, error))
         return NULL;
-    PB_SET(status, max_bytes, session->spec.max_bytes);
+    PB_SET(status, max_bytes, session_keeps(session) ? keep_bytes(&session->spec.keep) : session->spec.max_bytes);
     session->started_ns = monotonic_ns() + session->spec.delay_ns;
     session->filter = filter_new(session->spec.categories, session->spec.filters, error);
     return session->filter ? g_steal_pointer(&session) : NULL;
@@ -173,6 +175,10 @@ void session_set_paused(Session *session, bool paused) {
         member_set_paused(member, paused);
         client_publish(member->client);
     }
+    if (session->flight) {
+        session_flush(session, NULL, NULL);
+        triggers_forget_periods(session->flight->triggers);
+    }
 }
 
 /* The other processes of the session go on waiting, each for its own call or for `resume`. */
@@ -205,11 +211,15 @@ static void catch_up(Session *session, Callback *then, void *context) {
     worker_submit(session->daemon->proc_worker, NULL, then, context);
 }
 
-static void finish_checkpoint(Session *session, void *context) {
-    g_autofree Checkpoint *checkpoint = context;
+void session_drain(Session *session) {
     g_autoptr(GList) members = g_hash_table_get_keys(session->members);
     for (GList *link = members; link; link = link->next)
         drain_fully(((Member *)link->data)->client);
+    }
+
+static void finish_checkpoint(Session *session, void *context) {
+    g_autofree Checkpoint *checkpoint = context;
+    session_drain(session);
     session_flush(session, checkpoint->done, checkpoint->context);
     session_unref(session);
 }
@@ -304,7 +314,7 @@ bool session_clear(Session *session, GError **error) {
     session_close_outputs(session, NULL);
     session->id = new_id();
     session->status.n_events = session->status.n_lost = session->status.n_bytes =
-        session->status.n_processes = 0;
+        session->status.n_processes = session->status.n_overwritten = 0;
     charge_refund(&session->stored_charge);
     g_hash_table_remove_all(session->units);
     g_ptr_array_set_size(session->remarks, 0);

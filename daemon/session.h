@@ -34,11 +34,17 @@ struct Session {
 
     char *path; /* NULL if it is not stored in the state folder */
     Spool *spool;
+    Flight *flight; /* NULL without --keep or a trigger */
+    GQueue watchers;
     GPtrArray *followers;
     GArray *stop_waiters;
     int64_t flush_at_ns;
     Charge session_charge, stored_charge, names_charge;
 };
+
+static inline bool session_keeps(const Session *session) {
+    return session->spec.keep.ns || session->spec.keep.bytes;
+}
 
 /* Life: session.c */
 Session *session_new(Daemon *daemon, Peer owner, const char *name, char *const *options, size_t n_options,
@@ -64,6 +70,8 @@ void session_delete(Session *session);
 void session_leave_behind(Session *session);
 /* Calls back once all that was committed before now can be read from its file, to `size`. */
 void session_checkpoint(Session *session, SpoolCallback *done, void *context);
+/* Reads all that its processes have committed. */
+void session_drain(Session *session);
 void session_note_resumed_by_program(Session *session);
 
 static inline void session_count_events(Session *session, uint64_t n) {
@@ -87,6 +95,8 @@ bool session_add_follower(Session *session, uid_t uid, int fd, GError **error);
 void session_close_outputs(Session *session, SpoolCallback *done);
 /* Takes ownership. */
 void session_add_chunk(Session *session, Chunk *chunk);
+/* No more of its chunks will come. */
+void session_end_thread(Session *session, uint32_t thread);
 /* Call after adding rows to its tables. */
 void session_count_names(Session *session);
 void session_flush(Session *session, SpoolCallback *done, void *context);

@@ -1,7 +1,9 @@
 /* Which processes a session records. */
 #include <fnmatch.h>
 
+#include "daemon/bookmarks.h"
 #include "daemon/drain.h"
+#include "daemon/flight/flight.h"
 #include "daemon/log.h"
 #include "daemon/member.h"
 #include "daemon/session.h"
@@ -76,7 +78,9 @@ void session_consider(Session *session, Client *client, bool is_new_client) {
                      client->peer.pid, RING_MAX_READERS);
         return;
     }
-    PB_SET(&session->status, n_processes, tables_n_processes(session->tables) - 1);
+    /* With --keep, rows come and go. */
+    bool is_new = !session->bookmarks || !bookmarks_process(session->bookmarks, client->row.identity);
+    PB_SET(&session->status, n_processes, session_keeps(session) ? session->status.n_processes + is_new : tables_n_processes(session->tables) - 1);
     if (!is_new_client)
         client_publish(client);
 }
@@ -91,6 +95,8 @@ void session_note_units(Session *session, const Process *process) {
 }
 
 void session_note_departure(Session *session, const Member *member) {
+    if (member->client->ended && session->flight)
+        triggers_note_ending(session->flight->triggers, member->process);
     if (member->client->ended && !session->daemon->stopping)
         session_flush_soon(session);
 }

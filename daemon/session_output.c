@@ -3,6 +3,7 @@
 
 #include "daemon/bookmarks.h"
 #include "daemon/capture/units.h"
+#include "daemon/flight/flight.h"
 #include "daemon/member.h"
 #include "daemon/session.h"
 #include "ipc/clock.h"
@@ -57,7 +58,16 @@ static void on_write_failure(void *context, G_GNUC_UNUSED uint64_t size, const G
 }
 
 bool session_open_output(Session *session, SpoolTarget target, GError **error) {
+    bool opened = !session->tables || flight_open(session, error);
+    if (!opened && !target.path)
+        close(target.fd);
+    if (opened && session_keeps(session))
+        session->flight->output_fd = target.path ? -1 : target.fd;
+    if (!opened || session_keeps(session))
+        return opened;
     session->spool = spool_new(session->daemon->loop, target, on_write_failure, session, error);
+    if (!session->spool && session->flight)
+        flight_close(session, NULL);
     return session->spool;
 }
 
@@ -68,6 +78,8 @@ static void pass_on_tables(Session *session) {
     session->status.n_bytes += g_bytes_get_size(changes);
     if (session->spool)
         spool_add_tables(session->spool, changes);
+    if (session->flight)
+        flight_add_tables(session->flight, changes);
     for (guint i = 0; i < session->followers->len; i++)
         spool_add_tables(((Follower *)session->followers->pdata[i])->spool, changes);
 }
@@ -124,6 +136,9 @@ void session_close_outputs(Session *session, SpoolCallback *done) {
         pass_on_tables(session);
         tables = tables_pack(session->tables);
     }
+    bool flight_finishes = session->flight && session_keeps(session);
+    if (session->flight)
+        flight_close(session, flight_finishes ? done : NULL);
     while (session->followers->len > 0)
         close_follower(session->followers->pdata[0], session->daemon->stopping ? NULL : tables);
     g_clear_pointer(&session->tables, tables_free);
@@ -134,7 +149,7 @@ void session_close_outputs(Session *session, SpoolCallback *done) {
     session->daemon->n_busy += spool && !done;
     if (spool)
         spool_close(spool, tables, done ?: on_spool_closed, done ? (void *)session : session->daemon);
-    else if (done)
+    else if (done && !flight_finishes)
         done(session, 0, NULL);
 }
 
@@ -157,8 +172,11 @@ void session_add_chunk(Session *session, Chunk *chunk) {
     uint64_t n_events = chunk->info.n_events;
     size_t size = chunk->size + CHUNK_OVERHEAD;
     session->status.n_lost += chunk->info.n_lost;
+    if (session->flight)
+        flight_add_chunk(session->flight, chunk);
+    watchers_add_chunk(session, chunk);
     if (!session->spool) {
-        session->status.n_events += n_events;
+        session->status.n_events += session_keeps(session) ? 0 : n_events;
         g_free(chunk);
     } else if (spool_add_chunk(session->spool, chunk)) {
         session->status.n_events += n_events;
@@ -166,6 +184,12 @@ void session_add_chunk(Session *session, Chunk *chunk) {
     } else {
         session->status.n_lost += n_events;
     }
+}
+
+void session_end_thread(Session *session, uint32_t thread) {
+    watchers_end_thread(session, thread);
+    if (session->flight)
+        flight_end_thread(session->flight, thread);
 }
 
 void session_count_names(Session *session) {
@@ -184,6 +208,10 @@ void session_flush(Session *session, SpoolCallback *done, void *context) {
         note_clocks(session);
         pass_on_tables(session);
     }
+    if (session->flight)
+        flight_note_flush(session->flight, now_ns, done != NULL);
+    else
+        watchers_advance(session, now_ns - WATERMARK_LAG_NS);
     session->flush_at_ns = now_ns + FLUSH_INTERVAL_NS;
     for (guint i = 0; i < session->followers->len; i++)
         spool_flush(((Follower *)session->followers->pdata[i])->spool, now_ns, NULL, NULL);
@@ -202,7 +230,7 @@ void session_flush_soon(Session *session) {
 }
 
 void session_tidy(Session *session, int64_t now_ns, bool daemon_is_idle) {
-    if (session->tables && (daemon_is_idle || now_ns >= session->flush_at_ns || session->followers->len > 0))
+    if (session->tables && (daemon_is_idle || now_ns >= session->flush_at_ns || session->followers->len > 0 || session->watchers.length > 0))
         session_flush(session, NULL, NULL);
 }
 

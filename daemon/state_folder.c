@@ -7,6 +7,7 @@
 
 #include "daemon/bookmarks.h"
 #include "daemon/capture/io.h"
+#include "daemon/flight/flight.h"
 #include "daemon/log.h"
 #include "ipc/clock.h"
 
@@ -47,11 +48,11 @@ static void run_file_job(void *context) {
     else if (!g_file_set_contents_full(
                  path, g_bytes_get_data(contents, NULL), (gssize)g_bytes_get_size(contents),
                  G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING, 0600, &error))
-        log_line(LOG_ERR, "a session may not survive a restart: %s", error->message);
+        log_line(LOG_ERR, "a session or a snapshot may not survive a restart: %s", error->message);
 }
 
-static void submit(Daemon *daemon, char *path, GBytes *contents) {
-    worker_submit(daemon->disk_worker, run_file_job, NULL,
+void state_folder_write(Worker *worker, char *path, GBytes *contents) {
+    worker_submit(worker, run_file_job, NULL,
                   g_memdup2(&(FileJob){ path, contents }, sizeof(FileJob)));
 }
 
@@ -74,15 +75,15 @@ void state_folder_save(Session *session) {
     stored.n_units = g_strv_length(units);
 
     uint8_t *packed = g_malloc(pb__stored_session__get_packed_size(&stored));
-    submit(session->daemon, definition_path(session->path),
+    state_folder_write(session->daemon->disk_worker, definition_path(session->path),
            g_bytes_new_take(packed, pb__stored_session__pack(&stored, packed)));
 }
 
 void state_folder_remove(Session *session) {
     if (!session->path)
         return;
-    submit(session->daemon, definition_path(session->path), NULL);
-    submit(session->daemon, g_strdup(session->path), NULL);
+    state_folder_write(session->daemon->disk_worker, definition_path(session->path), NULL);
+    state_folder_write(session->daemon->disk_worker, g_strdup(session->path), NULL);
 }
 
 static void note_outage(Session *session, int64_t from_ns) {
@@ -106,11 +107,34 @@ static bool resume_recording(Session *session, Capture *capture, GError **error)
         return false;
     session->tables = g_steal_pointer(&tables);
     note_outage(session, capture_summary(capture).end_ns);
+    g_autoptr(GError) cause = NULL;
+    if (!flight_open(session, &cause))
+        session_warn(session, "its triggers are off: %s", cause->message);
+    return true;
+}
+
+static void stay_stopped(Session *session, bool same_boot) {
+    session->status.state = PB__SESSION_STATUS__STATE__STOPPED;
+    session->status.stop_reason = session->status.stop_reason ?: g_strdup(same_boot ? "it was told to" : STOPPED_BY_REBOOT);
+}
+
+static bool resume_keeping(Session *session, bool same_boot, GError **error) {
+    bool goes_on = same_boot && !session->status.stop_reason;
+    int64_t end_ns;
+    if (!flight_resume(session, goes_on, &end_ns, error))
+        return false;
+    if (goes_on)
+        note_outage(session, end_ns);
+    else
+        stay_stopped(session, same_boot);
     return true;
 }
 
 /* Counts what reached the file, and records on if the session's clock, which is the boot's, still runs. */
 static bool reopen(Session *session, bool same_boot, GError **error) {
+    /* With --keep, it has a file only once it has stopped. */
+    if (session_keeps(session) && access(session->path, F_OK) < 0)
+        return resume_keeping(session, same_boot, error);
     struct stat status;
     int fd = open(session->path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -122,10 +146,9 @@ static bool reopen(Session *session, bool same_boot, GError **error) {
     session->status.n_events = capture_summary(capture).n_events;
     session->status.n_lost = capture_summary(capture).n_lost;
 
-    if (same_boot && !session->status.stop_reason)
+    if (same_boot && !session->status.stop_reason && !session_keeps(session))
         return resume_recording(session, capture, error);
-    session->status.state = PB__SESSION_STATUS__STATE__STOPPED;
-    session->status.stop_reason = session->status.stop_reason ?: g_strdup(STOPPED_BY_REBOOT);
+    stay_stopped(session, same_boot);
     return true;
 }
 
@@ -136,6 +159,7 @@ static void copy_definition(Session *session, const Pb__StoredSession *stored) {
     session->status.name = own.name;
     session->status.options = own.options;
     session->status.stop_reason = g_strdup(stored->status->stop_reason);
+    session->status.last_trigger = g_strdup(stored->status->last_trigger);
     session->status.n_remarks = session->status.n_live_processes = 0;
     session->id = stored->id;
     session->started_ns = stored->started_ns;
@@ -181,9 +205,25 @@ static bool load_session(Daemon *daemon, const char *capture_path, GError **erro
         session->status.failed = true;
         session->status.stop_reason = session->status.stop_reason ?: g_strdup(cause->message);
     }
-    charge_force(&session->stored_charge, session->status.n_bytes);
+    charge_force(&session->stored_charge, session->tables && session_keeps(session) ? 0 : session->status.n_bytes);
     session_launch(session);
     return true;
+}
+
+/* The paths of the captures that exist, or that a definition stands for. */
+static GHashTable *list_captures(const char *folder, GError **error) {
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, error);
+    GHashTable *paths = listing ? g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL) : NULL;
+    for (const char *name; listing && (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        if (g_str_has_suffix(path, DEFINITION_SUFFIX))
+            path[strlen(path) - strlen(DEFINITION_SUFFIX)] = '\0';
+        if (g_str_has_suffix(path, UNFINISHED_SUFFIX))
+            unlink(path);
+        else if (g_str_has_suffix(path, CAPTURE_SUFFIX))
+            g_hash_table_add(paths, g_steal_pointer(&path));
+    }
+    return paths;
 }
 
 bool state_folder_load(Daemon *daemon, GError **error) {
@@ -197,11 +237,11 @@ bool state_folder_load(Daemon *daemon, GError **error) {
     if (flock(fd, LOCK_EX | LOCK_NB) < 0)
         return fail(error, "another daemon is using %s; name another folder with --state-dir", folder);
 
-    g_autoptr(GDir) listing = g_dir_open(folder, 0, error);
-    for (const char *name; listing && (name = g_dir_read_name(listing));) {
-        if (!g_str_has_suffix(name, CAPTURE_SUFFIX))
-            continue;
-        g_autofree char *path = g_build_filename(folder, name, NULL);
+    albums_load(daemon);
+    g_autoptr(GHashTable) paths = list_captures(folder, error);
+    g_autoptr(GList) list = paths ? g_hash_table_get_keys(paths) : NULL;
+    for (GList *link = list; link; link = link->next) {
+        const char *path = link->data;
         g_autoptr(GError) cause = NULL;
         if (load_session(daemon, path, &cause))
             continue;
@@ -212,5 +252,5 @@ bool state_folder_load(Daemon *daemon, GError **error) {
             log_line(LOG_ERR, "cannot restore a session, whose capture stays at %s: %s", path,
                      cause->message);
     }
-    return listing;
+    return paths;
 }

@@ -61,6 +61,7 @@ void tap_free(Tap *tap) {
             tap_note_thread(tap);
         g_ptr_array_remove_fast(tap->ring->taps, tap);
     }
+    session_end_thread(tap->member->session, tap->writer.info.thread);
     g_queue_unlink(&tap->member->taps, &tap->link);
     g_byte_array_unref(tap->kept);
     g_free(tap);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ctl/cli.h"
+#include "ctl/view/flight.h"
 #include "ctl/view/table.h"
 #include "daemon/capture/units.h"
 
@@ -29,6 +30,10 @@ char *session_options_text(const Pb__SessionStatus *status) {
         g_auto(GStrv) pair = g_strsplit(status->options[i], "=", 2);
         const Option *option = pair[0] ? session_option_find(pair[0]) : NULL;
         bool is_bare = option && option->type == OPTION_FLAG && g_strcmp0(pair[1], "yes") == 0;
+        if (pair[0] && pair[1] && g_str_equal(pair[0], "trigger")) {
+            g_autofree char *rule = pair[1];
+            pair[1] = g_shell_quote(rule);
+        }
         g_string_append_printf(text, "%s--%s%s%s", i ? " " : "", pair[0] ?: "", is_bare ? "" : " ",
                                is_bare || !pair[0] ? "" : pair[1] ?: "");
     }
@@ -57,6 +62,7 @@ void session_put_json(Json *json, const Pb__SessionStatus *status) {
     json_uint(json, "bytes", status->n_bytes);
     json_uint(json, "max_bytes", status->max_bytes);
     json_uint(json, "processes_seen", status->n_processes);
+    flight_put_json(json, status);
     put_texts(json, "options", status->options, status->n_options);
     put_texts(json, "warnings", status->remarks, status->n_remarks);
 }
@@ -139,6 +145,7 @@ void session_say_outcome(const Pb__SessionStatus *status, const char *where) {
     cli_say("kept %s event%s of %u process%s%s%s; lost %s", format_count(status->n_events).text,
             status->n_events == 1 ? "" : "s", status->n_processes, status->n_processes == 1 ? "" : "es",
             where ? " in " : "", where ?: "", status->n_lost ? format_count(status->n_lost).text : "none");
+    flight_say_outcome(status);
     if (status->n_lost)
         cli_say("to lose fewer, try --lossless, a larger --ring-size (up to 256M), or a narrower --category or --filter");
 }

@@ -133,6 +133,11 @@ static void account(ChunkWriter *writer, const Event *event) {
     }
 }
 
+void chunk_writer_open(ChunkWriter *writer) {
+    if (chunk_writer_is_empty(writer))
+        open_chunk(writer, writer->cursor_ns);
+}
+
 void chunk_writer_add(ChunkWriter *writer, const Event *event) {
     bool timed = event->kind >= EVENT_BEGIN || chunk_fields[event->kind] & CHUNK_FIELD_TIME;
     if (writer->at >= writer->limit) {

@@ -25,6 +25,8 @@ void chunk_writer_clear(ChunkWriter *writer);
 
 /* A time that lies before the cursor is stored as an explicit one. The caller keeps to CHUNK_MAX_DEPTH. */
 void chunk_writer_add(ChunkWriter *writer, const Event *event);
+/* Starts a chunk at the cursor unless one is open, so that the next flush makes one even with no events. */
+void chunk_writer_open(ChunkWriter *writer);
 /* Hands over the open chunk, if there is one. */
 void chunk_writer_flush(ChunkWriter *writer);
 /* Leaves a hole in the sequence, and goes on at `ns` with these spans open (the first CHUNK_MAX_FRAMES). */

@@ -18,6 +18,7 @@ const Option daemon_options[] = {
     COUNT_LIMIT(RESOURCE_SESSIONS, "max-sessions", "sessions per user (64)"),
     SIZE_LIMIT(RESOURCE_STORED_BYTES, "max-stored", "bytes stored per user (16G)"),
     COUNT_LIMIT(RESOURCE_EXPORTS, "max-exports", "exports and followers at once per user (8)"),
+    SIZE_LIMIT(RESOURCE_KEPT_BYTES, "max-kept", "memory for --keep and triggers per user (4G)"),
     { "socket", 0, OPTION_TEXT, AT(socket_path), "PATH", "where to listen ($TRACED_SOCKET, or the default)" },
     { "state-dir", 0, OPTION_TEXT, AT(state_dir), "DIR", "where sessions and snapshots are stored" },
     { "config-dir", 0, OPTION_TEXT, AT(config_dir), "DIR", "the folder that holds sessions.d" },
@@ -40,6 +41,7 @@ DaemonSettings daemon_settings_default(void) {
             [RESOURCE_SESSIONS] = 64,
             [RESOURCE_STORED_BYTES] = 16 * GIB,
             [RESOURCE_EXPORTS] = 8,
+            [RESOURCE_KEPT_BYTES] = 4 * GIB,
         },
     };
 }

@@ -13,6 +13,7 @@ typedef enum Resource {
     RESOURCE_SESSIONS,
     RESOURCE_STORED_BYTES,
     RESOURCE_EXPORTS,
+    RESOURCE_KEPT_BYTES,
     N_RESOURCES,
 } Resource;
 

@@ -87,6 +87,7 @@ GStrv session_file_read(const char *path, GError **error) {
     } else if (!session_spec_parse(&whole, (char **)pairs->pdata, pairs->len, error)) {
         g_prefix_error(error, "%s: ", path);
     } else {
+        session_pairs_imply_keep(pairs);
         g_ptr_array_add(pairs, NULL);
         return (GStrv)g_ptr_array_steal(pairs, NULL);
     }

@@ -1,6 +1,7 @@
 #include "daemon/capture/session_spec.h"
 
 #include "daemon/capture/filter.h"
+#include "daemon/capture/rule.h"
 #include "daemon/capture/units.h"
 #include "ipc/arena.h"
 
@@ -15,6 +16,19 @@ const Option session_selection_options[] = {
     { NULL },
 };
 
+/* "5m" is minutes and "5M" mebibytes. */
+static bool parse_keep(void *field, const char *value, GError **error) {
+    Keep *keep = field;
+    g_auto(GStrv) parts = g_strsplit(*value ? value : " ", ",", -1);
+    for (char **part = parts; *part; part++) {
+        if (!g_str_has_suffix(g_strstrip(*part), "M") && parse_duration(*part, &keep->ns, NULL) && keep->ns > 0)
+            continue;
+        if (!parse_size(*part, &keep->bytes, NULL) || keep->bytes < KEEP_MIN_BYTES)
+            return fail_usage(error, "'%s' is neither a time such as 30s nor a size of 256K or more, such as 64M", *part);
+    }
+    return true;
+}
+
 const Option session_options[] = {
     { "category", 0, OPTION_LIST, AT(categories), "GLOB,...",
       "only these categories; '-' before one excludes it" },
@@ -27,6 +41,13 @@ const Option session_options[] = {
     { "ring-size", 0, OPTION_SIZE, AT(ring_bytes), "SIZE", "how far a thread's ring may grow (32M)" },
     { "lossless", 0, OPTION_FLAG, AT(lossless), NULL, "a thread whose ring is full waits, for up to 2 s" },
     { "meta", 0, OPTION_LIST, AT(meta), "KEY=VALUE", "store a fact with the capture; may repeat" },
+    { "keep", 0, OPTION_CUSTOM, AT(keep), "TIME|SIZE", "hold only the recent past, in memory: 30s, 64M or 30s,256M", parse_keep },
+    { "trigger", 0, OPTION_LIST, AT(triggers), "RULE", "take a snapshot on 'slow:SPAN>16ms' and the like; may repeat" },
+    { "before", 0, OPTION_DURATION, AT(before_ns), "TIME", "a snapshot starts this long before its cause (up to 30s)" },
+    { "after", 0, OPTION_DURATION, AT(after_ns), "TIME", "and ends this long after it (100ms)" },
+    { "cooldown", 0, OPTION_DURATION, AT(cooldown_ns), "TIME", "a rule rests this long after a snapshot, or not with 0 (10s)" },
+    { "max-snapshots", 0, OPTION_COUNT, AT(max_snapshots), "N", "keep this many snapshots (100)" },
+    { "max-snapshot-space", 0, OPTION_SIZE, AT(max_snapshot_bytes), "SIZE", "and this much of them (1G)" },
     { NULL },
 };
 
@@ -48,11 +69,16 @@ bool session_spec_check(const SessionSpec *spec, GError **error) {
             return fail_usage(error, "--pid takes a process id, not '%s'", (char *)spec->pids->pdata[i]);
 
     g_autoptr(Filter) filter = filter_new(spec->categories, spec->filters, error);
-    return filter;
+    return filter && rules_check(spec->triggers, error);
 }
 
 bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error) {
     spec->max_bytes = SESSION_DEFAULT_MAX_BYTES;
+    spec->before_ns = -1;
+    spec->after_ns = 100 * NS_PER_MS;
+    spec->cooldown_ns = 10 * NS_PER_S;
+    spec->max_snapshots = 100;
+    spec->max_snapshot_bytes = GIB;
     for (size_t i = 0; i < n_pairs; i++) {
         g_autofree char *name = g_strndup(pairs[i], strcspn(pairs[i], "="));
         bool selects = option_find(session_selection_options, name);
@@ -62,12 +88,24 @@ bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, G
     if (!spec->all && !spec->pids && !spec->units && !spec->user_units && !spec->names)
         return fail_usage(error,
                           "say which processes to record: --pid, --unit, --user-unit, --name or --all");
+    if (spec->max_snapshots == 0 || spec->max_snapshot_bytes == 0)
+        return fail_usage(error, "--max-snapshots and --max-snapshot-space must be more than 0");
     return session_spec_check(spec, error);
 }
 
 void session_spec_clear(SessionSpec *spec) {
     options_clear(session_selection_options, spec);
     options_clear(session_options, spec);
+}
+
+static gboolean starts_with(const void *text, const void *prefix) {
+    return g_str_has_prefix(text, prefix);
+}
+
+void session_pairs_imply_keep(GPtrArray *pairs) {
+    if (g_ptr_array_find_with_equal_func(pairs, "trigger=", starts_with, NULL) &&
+        !g_ptr_array_find_with_equal_func(pairs, "keep=", starts_with, NULL))
+        g_ptr_array_add(pairs, g_strdup("keep=64M"));
 }
 
 bool session_name_check(const char *name, GError **error) {

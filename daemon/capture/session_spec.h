@@ -6,6 +6,19 @@
 #define SESSION_NAME_MAX 64
 #define SESSION_DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
 
+#define KEEP_DEFAULT_BYTES (UINT64_C(64) << 20)
+#define KEEP_MIN_BYTES (UINT64_C(256) << 10)
+
+/* Both are 0 without --keep. */
+typedef struct Keep {
+    int64_t ns;
+    uint64_t bytes;
+} Keep;
+
+static inline uint64_t keep_bytes(const Keep *keep) {
+    return keep->bytes ?: KEEP_DEFAULT_BYTES;
+}
+
 typedef struct SessionSpec {
     GPtrArray *pids, *units, *user_units, *names;
     bool all;
@@ -14,6 +27,12 @@ typedef struct SessionSpec {
     int64_t delay_ns, duration_ns;
     uint64_t max_events, max_bytes, ring_bytes; /* 0 means no limit, or the default ring */
     bool paused, lossless;
+
+    Keep keep;
+    GPtrArray *triggers;
+    int64_t before_ns; /* negative unless it was given */
+    int64_t after_ns, cooldown_ns;
+    uint64_t max_snapshots, max_snapshot_bytes;
 } SessionSpec;
 
 /* Which processes; and all else. `record` and `attach` make their own choice of processes. */
@@ -27,5 +46,8 @@ bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, G
 bool session_spec_check(const SessionSpec *spec, GError **error);
 void session_spec_clear(SessionSpec *spec);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SessionSpec, session_spec_clear)
+
+/* A session that runs unattended with triggers is a flight recorder: adds --keep to its pairs if need be. */
+void session_pairs_imply_keep(GPtrArray *pairs);
 
 bool session_name_check(const char *name, GError **error);

@@ -20,6 +20,7 @@ typedef enum TableKind {
 struct Tables {
     GPtrArray *rows[N_TABLES];
     GHashTable *changed[N_TABLES]; /* positions */
+    GQueue vacant[N_TABLES_WITH_IDS];  /* ids, longest unused first */
     Pb__About *about;
     bool about_changed;
     GHashTable *site_ids;       /* Site * -> id */
@@ -131,6 +132,8 @@ void tables_free(Tables *tables) {
         g_ptr_array_unref(tables->rows[kind]);
         g_hash_table_unref(tables->changed[kind]);
     }
+    for (int kind = 0; kind < N_TABLES_WITH_IDS; kind++)
+        g_queue_clear(&tables->vacant[kind]);
     row_free(tables->about);
     g_free(tables);
 }
@@ -182,16 +185,53 @@ void tables_relocate_site(Tables *tables, const Site *site) {
     row_free(copy);
 }
 
+static void forget(Tables *tables, TableKind kind, uint32_t id) {
+    store(tables, kind, id, NULL);
+    g_hash_table_remove(tables->changed[kind], GUINT_TO_POINTER(id));
+    g_queue_push_tail(&tables->vacant[kind], GUINT_TO_POINTER(id));
+}
+
+void tables_forget_process(Tables *tables, uint32_t id) {
+    forget(tables, TABLE_PROCESSES, id);
+}
+
+void tables_forget_thread(Tables *tables, uint32_t id) {
+    forget(tables, TABLE_THREADS, id);
+}
+
+void tables_reuse_missing_ids(Tables *tables) {
+    for (TableKind kind = TABLE_PROCESSES; kind <= TABLE_THREADS; kind++)
+        for (uint32_t id = 1; id < tables->rows[kind]->len; id++)
+            if (!tables->rows[kind]->pdata[id])
+                forget(tables, kind, id);
+}
+
+void tables_forget_outages_before(Tables *tables, int64_t ns) {
+    GPtrArray *rows = tables->rows[TABLE_NOTICES];
+    for (guint i = rows->len; i-- > 0;) {
+        const Notice *notice = rows->pdata[i];
+        if (notice->kind != PB__NOTICE__KIND__OUTAGE || notice->end_ns >= ns)
+            continue;
+        tables->size -= row_size(notice);
+        g_ptr_array_remove_index(rows, i);
+        g_hash_table_remove(tables->changed[TABLE_NOTICES], GUINT_TO_POINTER(rows->len));
+    }
+}
+
+static uint32_t next_id(Tables *tables, TableKind kind) {
+    return GPOINTER_TO_UINT(g_queue_pop_head(&tables->vacant[kind])) ?: tables->rows[kind]->len;
+}
+
 uint32_t tables_put_process(Tables *tables, const Process *process) {
     Process *copy = row_copy(&process->base);
-    copy->id = copy->id ?: tables_n_processes(tables);
+    copy->id = copy->id ?: next_id(tables, TABLE_PROCESSES);
     store(tables, TABLE_PROCESSES, copy->id, copy);
     return copy->id;
 }
 
 uint32_t tables_put_thread(Tables *tables, const Thread *thread) {
     Thread *copy = row_copy(&thread->base);
-    copy->id = copy->id ?: tables_n_threads(tables);
+    copy->id = copy->id ?: next_id(tables, TABLE_THREADS);
     store(tables, TABLE_THREADS, copy->id, copy);
     return copy->id;
 }

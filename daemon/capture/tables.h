@@ -41,6 +41,13 @@ void tables_put_counter_base(Tables *tables, const Pb__CounterBase *base);
 void tables_add_clock(Tables *tables, const Pb__ClockPairing *pairing);
 void tables_add_notice(Tables *tables, const Notice *notice);
 
+/* For tables that must not grow for ever. A forgotten row's id goes to a later one. */
+void tables_forget_process(Tables *tables, uint32_t id);
+void tables_forget_thread(Tables *tables, uint32_t id);
+/* The same for the ids that unpacked tables skip. */
+void tables_reuse_missing_ids(Tables *tables);
+void tables_forget_outages_before(Tables *tables, int64_t ns);
+
 const Site *tables_site(const Tables *tables, uint32_t id);
 const Process *tables_process(const Tables *tables, uint32_t id);
 const Thread *tables_thread(const Tables *tables, uint32_t id);

@@ -104,6 +104,14 @@ void builder_start_counters(Builder *builder, int64_t ns) {
     process_events_start_counters(builder->context.process_events, ns);
 }
 
+void builder_start_counter(Builder *builder, const Pb__CounterBase *base, int64_t ns) {
+    process_events_start_counter(builder->context.process_events, base, ns);
+}
+
+void builder_forget_process(Builder *builder, uint32_t process) {
+    process_events_forget_process(builder->context.process_events, process);
+}
+
 void builder_ignore_before(Builder *builder, int64_t ns) {
     builder->context.wanted_from_ns = ns;
 }

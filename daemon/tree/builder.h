@@ -18,6 +18,9 @@ bool builder_skim_chunk(Builder *builder, const Chunk *chunk);
 void builder_lose_chunk(Builder *builder, const ChunkInfo *info);
 /* Starts counters from the tables' bases, shown no earlier than `ns`. Call it before the first chunk. */
 void builder_start_counters(Builder *builder, int64_t ns);
+void builder_start_counter(Builder *builder, const Pb__CounterBase *base, int64_t ns);
+/* Drops a process's counters and ends its async spans, so that another may have its id. */
+void builder_forget_process(Builder *builder, uint32_t process);
 /* Says that chunks before `ns` are left out on purpose, so that their absence is not flagged as a gap. */
 void builder_ignore_before(Builder *builder, int64_t ns);
 /* Promises that no chunk to come starts before `ns`, which releases what was held back. */

@@ -196,17 +196,35 @@ static Counter *find_counter(ProcessEvents *events, uint32_t process, uint32_t s
     return *counter;
 }
 
+void process_events_start_counter(ProcessEvents *events, const Pb__CounterBase *base, int64_t ns) {
+    Counter *counter = find_counter(events, base->process, base->site);
+    counter->value = base->has_real ? (Value){ VALUE_DOUBLE, .real = base->real }
+                                    : (Value){ VALUE_INT, .integer = base->integer };
+    counter->known_from_ns = time_clamp(base->time_ns);
+    /* Adding nothing shows the value, even of a counter that is never touched again. */
+    int64_t shown_ns = MAX(ns, counter->known_from_ns);
+    *hold(events, shown_ns) = (Held){ shown_ns, .kind = EVENT_COUNTER_ADD, .counter = counter };
+}
+
 void process_events_start_counters(ProcessEvents *events, int64_t ns) {
     const GPtrArray *bases = tables_counter_bases(events->tables);
-    for (guint i = 0; process_event_kinds(events->sink) & COUNTER_KINDS && i < bases->len; i++) {
-        const Pb__CounterBase *base = bases->pdata[i];
-        Counter *counter = find_counter(events, base->process, base->site);
-        counter->value = base->has_real ? (Value){ VALUE_DOUBLE, .real = base->real }
-                                        : (Value){ VALUE_INT, .integer = base->integer };
-        counter->known_from_ns = time_clamp(base->time_ns);
-        /* Adding nothing shows the value, even of a counter that is never touched again. */
-        int64_t shown_ns = MAX(ns, counter->known_from_ns);
-        *hold(events, shown_ns) = (Held){ shown_ns, .kind = EVENT_COUNTER_ADD, .counter = counter };
+    for (guint i = 0; process_event_kinds(events->sink) & COUNTER_KINDS && i < bases->len; i++)
+        process_events_start_counter(events, bases->pdata[i], ns);
+}
+
+/* The counters start again in place, since held events may point to them. */
+void process_events_forget_process(ProcessEvents *events, uint32_t process) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, events->counters);
+    for (Counter *counter; g_hash_table_iter_next(&iterator, (void **)&counter, NULL);)
+        if (counter->key.owner == process)
+            *counter = (Counter){ counter->key, counter->site, { VALUE_INT }, INT64_MIN };
+
+    for (GList *link = events->open.head, *next; link; link = next) {
+        AsyncSpan *async = link->data;
+        next = link->next;
+        if (async->key.owner == process)
+            end_async(events, async, async->span.begin_ns, SPAN_END_UNKNOWN);
     }
 }
 

@@ -25,6 +25,8 @@ ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool 
 void process_events_free(ProcessEvents *events);
 
 void process_events_start_counters(ProcessEvents *events, int64_t ns);
+void process_events_start_counter(ProcessEvents *events, const Pb__CounterBase *base, int64_t ns);
+void process_events_forget_process(ProcessEvents *events, uint32_t process);
 void process_events_hold_counter(ProcessEvents *events, uint32_t thread, const Event *event);
 /* Takes over what `args` holds. */
 void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Event *event, ArgList *args,

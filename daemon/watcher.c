@@ -1,0 +1,74 @@
+#include "daemon/watcher.h"
+
+#include "daemon/capture/chunk_replay.h"
+#include "daemon/session.h"
+#include "daemon/tap.h"
+#include "ipc/clock.h"
+
+Watcher *watcher_new(Session *session, SpanSink *sink) {
+    Watcher *watcher = g_new(Watcher, 1);
+    *watcher = (Watcher){ session, sink, builder_new(session->tables, sink), g_hash_table_new(NULL, NULL),
+                          INT64_MIN };
+    g_queue_push_tail(&session->watchers, watcher);
+    return watcher;
+}
+
+void watcher_free(Watcher *watcher) {
+    if (!watcher)
+        return;
+    g_queue_remove(&watcher->session->watchers, watcher);
+    builder_free(watcher->builder);
+    g_hash_table_unref(watcher->threads);
+    g_free(watcher);
+}
+
+static void add_chunk(Watcher *watcher, const Chunk *chunk) {
+    if (chunk->info.stream == STREAM_CLIENT)
+        g_hash_table_add(watcher->threads, GUINT_TO_POINTER(chunk->info.thread));
+    watcher->latest_ns = MAX(watcher->latest_ns, MIN(chunk->info.max_ns, monotonic_ns()));
+    watcher->chunk_has_explicit_times = chunk->info.kinds & 1U << CHUNK_OP_OFFSET;
+    builder_add_chunk(watcher->builder, chunk);
+    watcher->chunk_has_explicit_times = false;
+}
+
+void watcher_meet_silent_threads(Watcher *watcher) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, watcher->session->members);
+    for (Member *member; g_hash_table_iter_next(&iterator, (void **)&member, NULL);)
+        for (GList *link = member->taps.head; link; link = link->next) {
+            const ChunkWriter *writer = &((Tap *)link->data)->writer;
+            if (writer->depth == 0 || !chunk_writer_is_empty(writer) ||
+                g_hash_table_contains(watcher->threads, GUINT_TO_POINTER(writer->info.thread)))
+                continue;
+            g_autofree Chunk *chunk = chunk_of_open_spans(writer);
+            add_chunk(watcher, chunk);
+        }
+}
+
+void watchers_add_chunk(Session *session, const Chunk *chunk) {
+    for (GList *link = session->watchers.head; link; link = link->next)
+        add_chunk(link->data, chunk);
+}
+
+bool watchers_advance(Session *session, int64_t ns) {
+    bool has_more = false;
+    for (GList *link = session->watchers.head; link; link = link->next) {
+        Watcher *watcher = link->data;
+        builder_advance(watcher->builder, ns);
+        has_more |= watcher->latest_ns >= ns;
+    }
+    return has_more;
+}
+
+void watchers_end_thread(Session *session, uint32_t thread) {
+    for (GList *link = session->watchers.head; link; link = link->next) {
+        Watcher *watcher = link->data;
+        builder_end_thread(watcher->builder, thread);
+        g_hash_table_remove(watcher->threads, GUINT_TO_POINTER(thread));
+    }
+}
+
+void watchers_forget_process(Session *session, uint32_t process) {
+    for (GList *link = session->watchers.head; link; link = link->next)
+        builder_forget_process(((Watcher *)link->data)->builder, process);
+}
