@@ -83,7 +83,7 @@ static bool trace_command(Calls *calls, char **command, int *ret_status, GError 
     return true;
 }
 
-static void pump_until_interrupted(Live *live, const CallLog *log) {
+static void pump_until_interrupted(Live *live, const CallLog *log, const char *session) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
@@ -91,6 +91,7 @@ static void pump_until_interrupted(Live *live, const CallLog *log) {
     sigprocmask(SIG_BLOCK, &signals, NULL);
     g_auto(Descriptor) signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
     struct pollfd fds[] = { { live_fd(live), POLLIN, 0 }, { signal_fd, POLLIN, 0 } };
+    cli_say("following the calls in %s; Ctrl-C stops", session);
     while (TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), -1)) > 0 && !fds[1].revents && live_pump(live) &&
            !log->sink.stop) {
     }
@@ -129,8 +130,7 @@ static bool follow_session(Calls *calls, char **operands, const OptionGroup *gro
     if (!live)
         return false;
     log->tables = (Tables *)live_tables(live);
-    cli_say("following the calls in %s; Ctrl-C stops", session);
-    pump_until_interrupted(live, log);
+    pump_until_interrupted(live, log, session);
     return finish_log(calls, log, error);
 }
 

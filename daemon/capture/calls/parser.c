@@ -242,16 +242,19 @@ static bool parse_named_type(Parser *parser, Type *type, bool *found) {
     return true;
 }
 
-/* A first word that is not known is a type if no other follows, and else a macro, perhaps with arguments. */
-static void skip_unknown_word(Parser *parser, bool *ret_may_be_type) {
-    parser->cursor.at++;
-    Cursor after = parser->cursor;
+/* Moves past a macro with arguments, if a type follows it. */
+static bool take_macro_call(Parser *parser) {
+    Cursor after = { parser->cursor.at + 1 };
+    if (!token_is(after.at, "("))
+        return false;
     cursor_skip(&after);
-    *ret_may_be_type = !(next_is(parser, "(") && token_is_word(after.at));
-    if (!*ret_may_be_type)
-        parser->cursor = after;
+    if (!g_ascii_islower(after.at->text[0]) && !(token_is_word(after.at) && (token_is_word(after.at + 1) || token_is(after.at + 1, "*"))))
+        return false;
+    parser->cursor = after;
+    return true;
 }
 
+/* A word that is not known is taken for a type, until a known type follows. */
 static bool parse_specifiers(Parser *parser, Declaration *declaration) {
     unsigned words = 0;
     bool is_const = false, is_named = false, is_unknown = false;
@@ -263,14 +266,13 @@ static bool parse_specifiers(Parser *parser, Declaration *declaration) {
         if (!parse_attributes(parser, &declaration->attributes) ||
             (!words && !is_named && !parse_named_type(parser, &declaration->type, &is_named)))
             return false;
-        if (parser->cursor.at != before)
+        bool has_type = words || is_named;
+        if (parser->cursor.at != before || (!has_type && take_macro_call(parser)))
             continue;
-        if (!words && !is_named && !is_unknown)
-            skip_unknown_word(parser, &is_unknown);
-        else if (at_word_before_name(parser))
-            parser->cursor.at++;
-        else
+        if ((has_type || is_unknown) && !at_word_before_name(parser))
             break;
+        is_unknown = true;
+        parser->cursor.at++;
     }
     if (words)
         declaration->type = basic_type(words);

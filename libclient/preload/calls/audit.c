@@ -32,12 +32,11 @@ static bool keeps_convention(const ElfW(Sym) * symbol) {
 }
 #endif
 
-/* Given 0, the dynamic linker drops the module without a word. */
+/* Without a plan the module stays and does nothing: the dynamic linker aborts if it cannot unload it. */
 EXPORTED unsigned la_version(unsigned version) {
-    if (!plan_load())
-        return 0;
     learn_processor();
-    callers_prepare();
+    if (plan_load())
+        callers_prepare();
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
@@ -51,7 +50,7 @@ static void note_constants(const Object *program) {
 
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *cookie) {
     bool is_program = !objects;
-    Object *object = object_open(map);
+    Object *object = plan ? object_open(map) : NULL;
     *cookie = (uintptr_t)object;
     if (!object)
         return 0;

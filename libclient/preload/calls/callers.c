@@ -10,8 +10,7 @@
 #include "libclient/preload/calls/thunk.h"
 
 typedef struct Walk {
-    uintptr_t *callers;
-    size_t n_callers;
+    Callers *callers;
     bool past_own_frames;
 } Walk;
 
@@ -30,25 +29,20 @@ void callers_prepare(void) {
 
 static _Unwind_Reason_Code note_frame(struct _Unwind_Context *frame, void *context) {
     Walk *walk = context;
+    Callers *callers = walk->callers;
     uintptr_t address = address_of_frame(frame);
     if (walk->past_own_frames && address != 0 && !is_thunk(address))
-        walk->callers[walk->n_callers++] = address;
-    walk->past_own_frames |= address == walk->callers[0];
-    return walk->n_callers < plan->n_frames ? _URC_NO_REASON : _URC_END_OF_STACK;
+        callers->addresses[callers->count++] = address;
+    walk->past_own_frames |= address == callers->addresses[0];
+    return callers->count < plan->n_frames ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-size_t callers_find(uintptr_t *callers, uintptr_t return_address) {
-    Walk walk = { callers, 1 };
-    callers[0] = is_thunk(return_address) ? thunk_return_address(return_address) : return_address;
-    if (unwind)
-        unwind(note_frame, &walk);
-    return walk.n_callers;
-}
-
-static void record_caller(const char *key, uintptr_t address) {
+static void *register_caller(size_t position, uintptr_t address) {
     const Object *object = object_at(address);
+    char key[32] = CALL_KEY_CALLER, detail[80];
     struct traced_site site = { .kind = TRACED_SITE_ARG, .category = "", .name = key };
-    char detail[80];
+    if (position > 0)
+        snprintf(key, sizeof(key), CALL_KEY_CALLER " %zu", position + 1);
     if (object) {
         uint64_t offset = address - object->base;
         snprintf(detail, sizeof(detail), CALL_DETAIL_CODE "%" PRIx64 " %" PRIx64 " %" PRIx64, offset,
@@ -58,14 +52,22 @@ static void record_caller(const char *key, uintptr_t address) {
         /* Spreads the sites over the table of names, which hashes the line but not the detail. */
         site.line = (uint32_t)offset;
     }
-    traced_site_arg_pointer(&site, (const void *)address);
+    traced_site_enabled(&site);
+    return site.entry;
 }
 
-void callers_record(const uintptr_t *callers, size_t n_callers) {
-    char key[32] = CALL_KEY_CALLER;
-    for (size_t i = 0; i < n_callers; i++) {
-        if (i > 0)
-            snprintf(key, sizeof(key), CALL_KEY_CALLER " %zu", i + 1);
-        record_caller(key, callers[i]);
+void callers_find(Callers *callers, uintptr_t return_address) {
+    callers->count = 1;
+    callers->addresses[0] = is_thunk(return_address) ? thunk_return_address(return_address) : return_address;
+    if (unwind)
+        unwind(note_frame, &(Walk){ callers });
+    for (size_t i = 0; i < callers->count; i++)
+        callers->entries[i] = register_caller(i, callers->addresses[i]);
+}
+
+void callers_record(const Callers *callers) {
+    for (size_t i = 0; i < callers->count; i++) {
+        struct traced_site site = { callers->entries[i], "", CALL_KEY_CALLER, .kind = TRACED_SITE_ARG };
+        traced_site_arg_pointer(&site, (const void *)callers->addresses[i]);
     }
 }

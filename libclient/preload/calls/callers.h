@@ -1,15 +1,22 @@
 /* Who made a call. Each caller is recorded as a file and an offset, for tracedctl to look up. */
 #pragma once
 
+#include "ipc/call_plan.h"
 #include "libclient/preload/calls/object.h"
 
 #pragma GCC visibility push(hidden)
 
+typedef struct Callers {
+    size_t count;
+    uintptr_t addresses[CALL_MAX_STACK]; /* innermost first */
+    void *entries[CALL_MAX_STACK];       /* of their sites */
+} Callers;
+
 /* Before the program starts: loads the unwinder, if the plan needs one. */
 void callers_prepare(void);
-/* Stores the return addresses that the plan asks for, innermost first, and returns their number. */
-size_t callers_find(uintptr_t *callers, uintptr_t return_address);
+/* Finds as many as the plan asks for, and registers their sites. */
+void callers_find(Callers *callers, uintptr_t return_address);
 /* As arguments of the innermost span. */
-void callers_record(const uintptr_t *callers, size_t n_callers);
+void callers_record(const Callers *callers);
 
 #pragma GCC visibility pop

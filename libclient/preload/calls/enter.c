@@ -67,8 +67,26 @@ static void abandon_innermost(void) {
         traced_scope_abandon(call->scope);
 }
 
-/* `words` is NULL for a call that does not return. */
-static inline void end_call(const OpenCall *call, const uint64_t *words) {
+/* How a call ended: with results, or by unwinding, or in some way that is not known. */
+typedef struct Ending {
+    const uint64_t *results;
+    const char *unwound_by;
+} Ending;
+
+static inline void record_ending(OpenCall *call, Ending ending) {
+    static struct traced_site unwound = { .kind = TRACED_SITE_ARG, .category = "", .name = CALL_KEY_UNWOUND };
+    const PlanFunction *function = call->hook->function;
+    if (ending.unwound_by)
+        traced_site_arg_string(&unwound, ending.unwound_by);
+    if (!ending.results || function->on_return.length == 0)
+        return;
+    call->words[PLACE_RESULT] = ending.results[0];
+    call->words[PLACE_VECTOR_RESULT] = ending.results[1];
+    call->words[PLACE_ERRNO] = function->result.size && program_errno ? *program_errno() : 0;
+    values_on_return(function, call->words, call->stack);
+}
+
+static inline void end_call(OpenCall *call, Ending ending) {
     /* Catches up with a fork or a new session, after which the span is no more. */
     if (UNLIKELY(!this_thread.writer || control_word() != this_thread.writer->seen))
         traced_enabled();
@@ -77,8 +95,7 @@ static inline void end_call(const OpenCall *call, const uint64_t *words) {
             return;
         traced_scope_abandon(call->scope + 1);
     }
-    if (words && call->hook->function->on_return.length > 0)
-        values_on_return(call->hook->function, words, call->stack);
+    record_ending(call, ending);
     traced_scope_end(call->scope);
 }
 
@@ -91,41 +108,29 @@ static bool find_open_call(const uint64_t *stack) {
     return n > 0;
 }
 
-static inline void end_calls_at(const uint64_t *stack, const uint64_t *results) {
-    for (bool more = find_open_call(stack); more;) {
-        OpenCall *call = &thread.calls[--thread.n_calls];
-        if (results && call->hook->function->on_return.length > 0) {
-            call->words[PLACE_RESULT] = results[0];
-            call->words[PLACE_VECTOR_RESULT] = results[1];
-            call->words[PLACE_ERRNO] =
-                call->hook->function->result.size && program_errno ? *program_errno() : 0;
-        }
-        end_call(call, results ? call->words : NULL);
-        more = call->is_tail_call && thread.n_calls > 0 && call[-1].stack == stack;
-    }
-}
-
-void call_leave(uint64_t result, uint64_t vector_result, const uint64_t *stack) {
+static inline void end_calls_at(const uint64_t *stack, Ending ending) {
     if (UNLIKELY(thread.busy))
         return;
     set_busy(true);
-    end_calls_at(stack, (const uint64_t[]){ result, vector_result });
+    for (bool more = find_open_call(stack); more;) {
+        OpenCall *call = &thread.calls[--thread.n_calls];
+        end_call(call, ending);
+        more = call->is_tail_call && thread.n_calls > 0 && call[-1].stack == stack;
+    }
     set_busy(false);
+}
+
+void call_leave(uint64_t result, uint64_t vector_result, const uint64_t *stack) {
+    end_calls_at(stack, (Ending){ (const uint64_t[]){ result, vector_result } });
 }
 
 _Unwind_Reason_Code call_unwind(__attribute__((unused)) int version, _Unwind_Action actions,
                                 __attribute__((unused)) _Unwind_Exception_Class class,
                                 __attribute__((unused)) struct _Unwind_Exception *exception,
                                 __attribute__((unused)) struct _Unwind_Context *context) {
-    static struct traced_site key = { .kind = TRACED_SITE_ARG, .category = "", .name = CALL_KEY_UNWOUND };
-    if (actions & _UA_CLEANUP_PHASE && !thread.busy && thread.n_calls > 0) {
-        set_busy(true);
-        const OpenCall *call = &thread.calls[thread.n_calls - 1];
-        if (is_innermost(call->scope))
-            traced_site_arg_string(&key, actions & _UA_FORCE_UNWIND ? "cancellation" : "exception");
-        end_calls_at(call->stack, NULL);
-        set_busy(false);
-    }
+    if (actions & _UA_CLEANUP_PHASE && thread.n_calls > 0)
+        end_calls_at(thread.calls[thread.n_calls - 1].stack,
+                     (Ending){ .unwound_by = actions & _UA_FORCE_UNWIND ? "cancellation" : "exception" });
     return _URC_CONTINUE_UNWIND;
 }
 
@@ -165,11 +170,11 @@ __attribute__((noinline)) static traced_scope begin_span_with_callers(Hook *hook
                                                                       uintptr_t return_address) {
     if (!traced_site_enabled(&hook->site))
         return 0;
-    uintptr_t callers[CALL_MAX_STACK];
-    size_t n_callers = callers_find(callers, return_address);
+    Callers callers;
+    callers_find(&callers, return_address);
     traced_scope scope = begin_span(hook, entry);
     if (scope)
-        callers_record(callers, n_callers);
+        callers_record(&callers);
     return scope;
 }
 
@@ -179,14 +184,15 @@ static inline bool record(Hook *hook, const Entry *entry, uintptr_t *return_addr
            UNLIKELY(thread.calls[thread.n_calls - 1].stack < entry->stack + !is_tail_call))
         abandon_innermost();
 
+    uintptr_t thunk = is_tail_call ? 0 : thunk_for(*return_address);
+    if (UNLIKELY(!site_entry(&hook->site)) && traced_site_enabled(&hook->site))
+        values_register_keys(hook->function);
     traced_scope scope =
         plan->n_frames ? begin_span_with_callers(hook, entry, *return_address) : begin_span(hook, entry);
     if (!scope)
         return false;
-    uintptr_t thunk = 0;
-    if (UNLIKELY(hook->traits & HOOK_ENTRY_ONLY || thread.n_calls == MAX_OPEN_CALLS ||
-                 !(thread.calls || equip_thread()) ||
-                 !(is_tail_call || (thunk = thunk_for(*return_address))))) {
+    if (UNLIKELY(!(thunk || is_tail_call) || hook->traits & HOOK_ENTRY_ONLY || thread.n_calls == MAX_OPEN_CALLS ||
+                 !(thread.calls || equip_thread()))) {
         traced_scope_end(scope);
         return false;
     }
@@ -251,11 +257,7 @@ __attribute__((noinline)) static bool enter_peculiar(Hook *hook, const Entry *en
     /* A traced function ends in a jump to it. That call ends here, so that the real caller is seen. */
     if (hook->traits & HOOK_ASKS_FOR_CALLER && is_thunk(*return_address)) {
         *return_address = thunk_return_address(*return_address);
-        if (!thread.busy) {
-            set_busy(true);
-            end_calls_at(entry->stack, NULL);
-            set_busy(false);
-        }
+        end_calls_at(entry->stack, (Ending){ 0 });
     }
     if (hook->traits & HOOK_SHARES_MEMORY && !thread.vfork_parent)
         thread.vfork_parent = getpid();
@@ -266,5 +268,5 @@ bool call_enter(Hook *hook, Registers *registers, uintptr_t *return_address, con
     const Entry entry = { registers, stack };
     if (UNLIKELY(hook->traits & (HOOK_ALWAYS_ENTERED | HOOK_SHARES_MEMORY)))
         return enter_peculiar(hook, &entry, return_address);
-    return record_if_wanted(hook, &entry, return_address);
+    return !thread_skips_event() && record_if_wanted(hook, &entry, return_address);
 }

@@ -34,7 +34,9 @@ bool plan_load(void) {
 
     plan_key_sites = mmap(NULL, (plan->keys.length + 1) * sizeof(struct traced_site), PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return plan_key_sites != MAP_FAILED;
+    if (plan_key_sites == MAP_FAILED)
+        plan = NULL;
+    return plan;
 }
 
 static int compare_name(const void *name, const void *function) {

@@ -6,6 +6,7 @@
 
 #pragma GCC visibility push(hidden)
 
+/* NULL if there is none. */
 extern const PlanHeader *plan;
 /* One for each PlanKey, filled in at its first use. */
 extern struct traced_site *plan_key_sites;

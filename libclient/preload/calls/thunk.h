@@ -27,10 +27,14 @@ static inline uintptr_t thunk_for(uintptr_t return_address) {
     uint64_t hash = return_address * UINT64_C(0x9e3779b97f4a7c15) >> 32;
     for (int i = 0; i < N_THUNKS_TO_TRY; i++) {
         size_t slot = (hash + i) % N_THUNKS;
+        const volatile char *thunk = thunks + slot * CODE_SLOT_SIZE;
         uintptr_t found = LOAD(thunk_returns[slot]);
-        if ((found == 0 && atomic_compare_exchange_strong(&thunk_returns[slot], &found, return_address)) ||
-            found == return_address)
-            return (uintptr_t)thunks + slot * CODE_SLOT_SIZE;
+        if (found == 0 && atomic_compare_exchange_strong(&thunk_returns[slot], &found, return_address)) {
+            (void)*thunk; /* takes the page fault before the call is timed */
+            return (uintptr_t)thunk;
+        }
+        if (found == return_address)
+            return (uintptr_t)thunk;
     }
     return 0;
 }

@@ -28,6 +28,17 @@ static inline struct traced_site *key_site(const PlanItem *item, int64_t value) 
     return site;
 }
 
+static void register_keys(PlanList list) {
+    const PlanItem *items = plan_at(list.offset);
+    for (uint32_t i = 0; i < list.length; i++)
+        traced_site_enabled(key_site(&items[i], 0));
+}
+
+void values_register_keys(const PlanFunction *function) {
+    register_keys(function->on_entry);
+    register_keys(function->on_return);
+}
+
 /* How many bytes can be read, up to `limit`, and with `to_terminator` up to the first zero. -1 if none can.
  */
 static ssize_t measure(uintptr_t address, size_t limit, bool to_terminator, uintptr_t stack) {

@@ -26,6 +26,8 @@ static inline uint64_t *entry_word(const Entry *entry, unsigned place) {
     return (uint64_t *)&entry->stack[place - PLACE_STACK];
 }
 
+/* Spares a function's first call the time that this takes. */
+void values_register_keys(const PlanFunction *function);
 void values_on_entry(const PlanFunction *function, const Entry *entry);
 void values_on_return(const PlanFunction *function, const uint64_t *words, const uint64_t *stack);
 

@@ -1,0 +1,40 @@
+"""What tracing adds to a call into a shared library, beside uftrace recording the same values."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from bench_functions import compare, output_of, recorded, timed
+from measure import PROGRAMS, TRACEDCTL, compile_program, scaled, scratch
+
+THREE_ARGUMENTS = ["-A", "three_arguments@arg1/i32,arg2/i64,arg3/s", "-R", "three_arguments@retval"]
+CASES = [
+    ("A library call without arguments", "none", [], 0.5),
+    ("A library call with three", "three", THREE_ARGUMENTS, 0.7),
+    # The kernel is asked whether such a string can be read.
+    ("The same with a string on the heap", "heap", THREE_ARGUMENTS, None),
+]
+
+
+def bench() -> None:
+    n_calls = scaled(2_000_000)
+    source = PROGRAMS / "library_calls.c"
+    library = compile_program(source, Path.cwd() / "libcalled.so", "-DLIBRARY", "-shared", "-fPIC", link="disabled")
+    program = compile_program(source, Path.cwd() / "caller", library, link="disabled")
+    drop_in = output_of(TRACEDCTL, "calls", "--library", library, "--prepare", "plan")
+    environment = dict(re.findall(r'Environment="(\w+)=(.*)"', drop_in))
+
+    for what, mode, peer_options, target in CASES:
+        contestants = {"plain": timed(program, mode, n_calls), "idle": timed(program, mode, n_calls, **environment),
+                       "traced": recorded(f"--calls={library}", n_calls, program, mode)}
+        if shutil.which("uftrace"):
+            contestants["peer"] = timed("uftrace", "record", "--force", *peer_options, program, mode, n_calls)
+        compare(what, "uftrace", target, contestants)
+
+
+if __name__ == "__main__":
+    with scratch() as workspace:
+        os.chdir(workspace)
+        os.environ["TRACED_SOCKET"] = str(workspace / "socket")
+        bench()
