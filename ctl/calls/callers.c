@@ -44,7 +44,8 @@ static void look_up(Callers *callers, Tables *tables, Site site) {
     unsigned line = 0;
     g_autofree char *name = symbol_source_name(function->name);
     g_autofree char *source = symbols_source_at(symbols, place.offset - 1, &line);
-    g_autofree char *detail = site.detail = g_strconcat(CALL_DETAIL_FRAME, name, NULL);
+    g_autofree char *detail = g_strconcat(CALL_DETAIL_FRAME, name, NULL);
+    site.detail = detail;
     site.file = source ?: site.file;
     PB_SET(&site, line, source ? line : 0);
     tables_relocate_site(tables, &site);

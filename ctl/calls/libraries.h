@@ -1,10 +1,12 @@
-/* Finds the files that a LIB stands for before the program runs, so that their DWARF can be read. */
+/* What can be learnt of a program's libraries before it runs. Each list holds paths. */
 #pragma once
 
 #include <glib.h>
 
-/*
- * The paths of what the program is linked with and, for a LIB that is not among those, of what the dynamic
- * linker could load later. Each LIB is an absolute path or a soname's start. `program` may be NULL.
+/* Empty for NULL, a script or a static program. */
+GPtrArray *libraries_linked_with(const char *program);
+/* The files that each LIB stands for: among the linked ones, or else among those that could be loaded later.
  */
-GPtrArray *libraries_find(const GPtrArray *wanted, const char *program);
+GPtrArray *libraries_find(const GPtrArray *wanted, const GPtrArray *linked);
+/* The bytes of thread-local storage that they need together. */
+size_t libraries_tls_size(const GPtrArray *paths);

@@ -22,10 +22,11 @@
 #define BUILT_FOLDER "libclient/preload/calls/"
 /*
  * With an auditor, the dynamic linker fixes the size of static thread-local storage before it loads the
- * program's libraries, and its usual reserve is too small for one such as jemalloc.
+ * program's libraries, and its usual reserve is too small for one such as jemalloc. The spare is for
+ * programs that the command starts in turn.
  */
 #define TLS_TUNABLE "glibc.rtld.optional_static_tls"
-#define TLS_RESERVE "4096"
+#define TLS_SPARE 4096
 
 #define FIELD(name) offsetof(CallSetup, name)
 const Option calls_option[] = {
@@ -139,13 +140,14 @@ static bool read_shipped_prototypes(Prototypes *set, const GPtrArray *libraries,
 }
 
 /* The user's files override ours, and both override DWARF. */
-static bool gather_prototypes(Prototypes *set, const CallSetup *setup, const char *program, GError **error) {
+static bool gather_prototypes(Prototypes *set, const CallSetup *setup, const GPtrArray *linked,
+                              GError **error) {
     if (!read_shipped_prototypes(set, setup->libraries, error))
         return false;
     for (guint i = 0; setup->prototype_files && i < setup->prototype_files->len; i++)
         if (!read_prototypes(set, setup->prototype_files->pdata[i], error))
             return false;
-    g_autoptr(GPtrArray) paths = libraries_find(setup->libraries, program);
+    g_autoptr(GPtrArray) paths = libraries_find(setup->libraries, linked);
     for (guint i = 0; i < paths->len; i++)
         prototypes_add_from_library(set, paths->pdata[i]);
     return true;
@@ -168,10 +170,10 @@ static bool make_paths_absolute(GPtrArray *libraries, GError **error) {
     return true;
 }
 
-static GBytes *make_plan(CallSetup *setup, const char *program, GError **error) {
+static GBytes *make_plan(CallSetup *setup, const GPtrArray *linked, GError **error) {
     g_autoptr(Prototypes) set = prototypes_new();
     if (!make_paths_absolute(setup->libraries, error) || !call_setup_read_exclusions(setup, error) ||
-        !gather_prototypes(set, setup, program, error))
+        !gather_prototypes(set, setup, linked, error))
         return NULL;
     PlanRequest request = {
         .prototypes = set,
@@ -196,7 +198,7 @@ static bool save_plan(GBytes *plan, const char *path, GError **error) {
     return destination_commit(destination, error);
 }
 
-static bool set_variables(char ***environment, const char *plan_path, GError **error) {
+static bool set_variables(char ***environment, const char *plan_path, size_t tls_size, GError **error) {
     g_autofree char *module = installation_find(LIB_FROM_BIN "/traced/libtraced-calls.so",
                                                 BUILT_FOLDER "libtraced-calls.so", error);
     if (!module)
@@ -208,7 +210,8 @@ static bool set_variables(char ***environment, const char *plan_path, GError **e
     /* It is there already under another tracedctl, and twice would record every call twice. */
     if (!strstr(g_environ_getenv(*environment, "LD_AUDIT") ?: "", module))
         environment_prepend(environment, "LD_AUDIT", module);
-    environment_prepend(environment, "GLIBC_TUNABLES", TLS_TUNABLE "=" TLS_RESERVE);
+    g_autofree char *tunable = g_strdup_printf(TLS_TUNABLE "=%zu", tls_size + TLS_SPARE);
+    environment_prepend(environment, "GLIBC_TUNABLES", tunable);
     return true;
 }
 
@@ -222,7 +225,8 @@ bool call_setup_prepare(CallSetup *setup, const char *program, const char *plan_
                    "--prototypes, --exclude-file, --no-args, --call-sites and --stack need --calls LIB");
     if (setup->stack > CALL_MAX_STACK)
         return fail_usage(error, "--stack can be at most %d", CALL_MAX_STACK);
-    g_autoptr(GBytes) plan = make_plan(setup, program, error);
+    g_autoptr(GPtrArray) linked = libraries_linked_with(program);
+    g_autoptr(GBytes) plan = make_plan(setup, linked, error);
     if (!plan)
         return false;
 
@@ -232,7 +236,8 @@ bool call_setup_prepare(CallSetup *setup, const char *program, const char *plan_
             return false;
         plan_path = setup->temporary_plan;
     }
-    return save_plan(plan, plan_path, error) && set_variables(environment, plan_path, error);
+    return save_plan(plan, plan_path, error) &&
+           set_variables(environment, plan_path, libraries_tls_size(linked), error);
 }
 
 static int compare_texts(const void *first, const void *second) {

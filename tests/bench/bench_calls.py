@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from bench_functions import compare, output_of, recorded, timed
-from measure import PROGRAMS, TRACEDCTL, compile_program, scaled, scratch
+from measure import PROGRAMS, TRACEDCTL, Daemon, compile_program, scaled, scratch
 
 THREE_ARGUMENTS = ["-A", "three_arguments@arg1/i32,arg2/i64,arg3/s", "-R", "three_arguments@retval"]
 CASES = [
@@ -34,7 +34,6 @@ def bench() -> None:
 
 
 if __name__ == "__main__":
-    with scratch() as workspace:
+    with scratch() as workspace, Daemon(workspace):
         os.chdir(workspace)
-        os.environ["TRACED_SOCKET"] = str(workspace / "socket")
         bench()

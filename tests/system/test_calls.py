@@ -1,6 +1,7 @@
 """Library calls: the live log, recordings, reports and .atp files, on a demo library and on real programs."""
 
 import collections
+import ctypes
 import json
 import os
 import platform
@@ -30,7 +31,7 @@ HARD_CASES = ["values", "conventions", "bad_pointers", "jumps", "deep", "corouti
 
 
 class Demo:
-    """The demo library and its users in one folder. None is sanitized: an auditor cannot follow such a program."""
+    """The demo library and its users in one folder."""
 
     def __init__(self, folder, compiler="cc"):
         self.folder, self.compiler = folder, compiler
@@ -127,8 +128,8 @@ def test_exceptions_and_cancellation_pass_through(demo, level):
     traced = ctl("record", "--calls", "libdemo", "--calls", "libstdc++", "--calls", "libgcc_s", "--", program,
                  status=DEMO_STATUS)
     assert traced.stdout == plain.stdout
-    rows = {row["name"]: row for row in summary()["calls"]}
-    assert (rows["demo_jump"]["count"], rows["demo_call"]["count"], rows["std::runtime_error::what"]["count"]) == (3, 3, 3)
+    found = call_counts()
+    assert (found["demo_jump"], found["demo_call"], found["std::runtime_error::what"]) == (3, 3, 3)
     lines = log(program)
     assert lines.count("demo_jump(.callback = ADDRESS, .value = 0) -> ? (exception);") == 3
     assert "demo_call(.callback = ADDRESS, .value = 0) -> ? (cancellation);" in lines
@@ -150,6 +151,14 @@ def test_late_libraries_and_dlsym(demo):
     assert log(demo.user, "plugin") == [*loading, *loading, 'demo_find(.name = "demo_add") -> ?;',
                                         "demo_add(.a = 7, .b = 7) -> 14;"]
     assert log(demo.user, "plugin", library="libplugin") == ["plugin_run(...) -> ?; /* 2 consecutive calls */"]
+
+
+def test_library_with_much_thread_local_storage_still_loads(demo, workspace):
+    Path("big.c").write_text('__thread char big[100000] __attribute__((tls_model("initial-exec")));'
+                             "char *first(void) { return big; }")
+    run("cc", "-shared", "-fPIC", "big.c", "-o", "libbig.so")
+    user = demo.link("calls_user.c", "big", "-Wl,--no-as-needed", workspace / "libbig.so")
+    assert log(user, "values") == VALUES
 
 
 def test_calls_nest_with_scopes_and_survive_longjmp(demo):
@@ -268,7 +277,8 @@ def test_atp_and_summary_agree(demo):
     calls, times, callers, markers = sections.values()
     (main,) = markers
     assert calls[main][:2] == ["-3 = demo_add ( a=2;b=-5 )", "demo_nothing (  )"]
-    assert callers[main][0].split("\t") == ["demo_add", "values", str(line_of("(2, -5)")), str(PROGRAMS / "calls_user.c")]
+    assert callers[main][0].split("\t") == ["demo_add", "values", str(line_of("(2, -5)")),
+                                            str(PROGRAMS / "calls_user.c")]
     assert [line.split()[0] for line in markers[main]] == ["clBeginPerfMarker"] * 2 + ["clEndPerfMarker"] * 2
 
     lengths = collections.defaultdict(dict)
@@ -285,14 +295,19 @@ def test_atp_and_summary_agree(demo):
         assert row["min_ns"] == min(filter(None, own.values()))
 
 
-def service_environment(demo):
-    drop_in = ctl("calls", "--library", demo.library, "--prepare", "demo.plan").stdout
+def deny_write_execute():
+    """What systemd's MemoryDenyWriteExecute does, on kernels that have PR_SET_MDWE."""
+    ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def service_environment(demo, *options):
+    drop_in = ctl("calls", "--library", demo.library, "--prepare", "demo.plan", *options).stdout
     assert drop_in.startswith("[Service]\n")
     return {**os.environ, **dict(re.findall(r'Environment="(\w+)=(.*)"', drop_in))}
 
 
 def test_service_is_idle_until_a_session_starts_and_can_be_followed(demo, daemon, spawn):
-    service = spawn(demo.user, "server", env=service_environment(demo))
+    service = spawn(demo.user, "server", env=service_environment(demo), preexec_fn=deny_write_execute)
 
     def ask():
         service.stdin.write("\n")
@@ -313,6 +328,15 @@ def test_service_is_idle_until_a_session_starts_and_can_be_followed(demo, daemon
     ctl("stop", "demo")
     assert ask() == 4
     assert counts("demo") == {"demo_add": 1, "demo_call": 1}
+
+
+def test_callers_of_a_session_are_named_by_a_second_export(demo, daemon):
+    ctl("start", "demo", "--all")
+    run(demo.user, "repeats", env=service_environment(demo, "--call-sites", demo.user), status=DEMO_STATUS)
+    ctl("stop", "demo")
+    ctl("export", "demo", "-o", "first.traced")
+    ctl("export", "first.traced", "-o", "second.traced")
+    assert '"caller":"repeats (' in ctl("export", "second.traced", "-o", "-", "--format", "json").stdout
 
 
 @pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 100)], ids=["missing", "cut"])
@@ -412,5 +436,6 @@ def test_clinfo_on_pocl(monkeypatch, workspace):
     assert expected["clGetPlatformIDs"] == 2 and call_counts() == expected
 
     lines = log(need("clinfo"), "--raw", "--prop", "CL_PLATFORM_NAME", library="libOpenCL", status=0)
-    assert lines[0] == "clGetPlatformIDs(.num_entries = 0, .platforms = nullptr, .num_platforms = ADDRESS (1)) -> CL_SUCCESS;"
+    assert lines[0] == ("clGetPlatformIDs(.num_entries = 0, .platforms = nullptr, .num_platforms = ADDRESS (1))"
+                        " -> CL_SUCCESS;")
     assert any("CL_PLATFORM_NAME" in line and '("Portable Computing Language' in line for line in lines)

@@ -42,27 +42,34 @@ static void test_declarators(G_GNUC_UNUSED void **state) {
                       "u64, :i16, c:i8, v:**const char, ...");
     assert_f_reads_as("void (*f(int n, void (*handler)(int), int g(void)))(int);",
                       "*function, n:i32, handler:*function, g:*function");
-    assert_f_reads_as("typedef struct s { int a[2]; } S, *P; int g(), *f(P p, S s, float v[3], long double d);",
-                      "*i32, p:*?, s:?, v:*f32, d:?");
+    assert_f_reads_as(
+        "typedef struct s { int a[2]; } S, *P; int g(), *f(P p, S s, float v[3], long double d);",
+        "*i32, p:*?, s:?, v:*f32, d:?");
     assert_f_reads_as("typedef int F(size_t size); F f;", "i32, size:u64");
-    assert_f_reads_as("enum e : uint8_t { A }; enum w { B = 1L << 40 }; _Bool f(enum e e, enum w);", "bool, e:u8, :u64");
+    assert_f_reads_as("enum e : uint8_t { A }; enum w { B = 1L << 40 }; _Bool f(enum e e, enum w);",
+                      "bool, e:u8, :u64");
 }
 
 static void test_headers_with_macros(G_GNUC_UNUSED void **state) {
-    assert_f_reads_as("#define API \\\n extern\nAPI DEPRECATED(\"a;b\") int CALL f(unknown_t *p, unknown_t) __THROW __nonnull((1));",
-                      "i32, p:*?, :?");
-    assert_f_reads_as("extern \"C\" { static inline int g(void) { return '}'; }\n"
-                      "void *CALL f(void (CALLBACK *notify)(int), char *__restrict s) __attribute__((x(1))); }",
-                      "*void, notify:*function, s:*char");
+    assert_f_reads_as(
+        "#define API \\\n extern\nAPI DEPRECATED(\"a;b\") int CALL f(unknown_t *p, unknown_t) __THROW __nonnull((1));",
+        "i32, p:*?, :?");
+    assert_f_reads_as(
+        "extern \"C\" { static inline int g(void) { return '}'; }\n"
+        "void *CALL f(void (CALLBACK *notify)(int), char *__restrict s) __attribute__((x(1))); }",
+        "*void, notify:*function, s:*char");
     assert_f_reads_as("EXTERN int EXPORT f OF((int level));", "i32, level:i32");
-    assert_f_reads_as("#if 1\nint f(int a);\n#else\nint f();\n#endif\n#if 0\n#if X\n#endif\nit's prose\n#endif", "i32, a:i32");
+    assert_f_reads_as(
+        "#if 1\nint f(int a);\n#else\nint f();\n#endif\n#if 0\n#if X\n#endif\nit's prose\n#endif",
+        "i32, a:i32");
 }
 
 static void test_bad_declaration_is_skipped_and_named(G_GNUC_UNUSED void **state) {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(Prototypes) set = parse("int a(void);\nint b(int x y z;\nint c(void);", warnings);
     assert_int_equal(g_hash_table_size(set->functions), 2);
-    assert_string_equal(warnings->pdata[0], "text:2: expected ',' or ')' before ';'; left out 1 of 3 declarations");
+    assert_string_equal(warnings->pdata[0],
+                        "text:2: expected ',' or ')' before ';'; left out 1 of 3 declarations");
 }
 
 static void test_deep_nesting_is_refused(G_GNUC_UNUSED void **state) {
@@ -79,7 +86,8 @@ static void test_deep_nesting_is_refused(G_GNUC_UNUSED void **state) {
 /* As the tracer picks the page, and a reader then names the value. A failure gets a '!'. */
 static void assert_named(const char *declaration, int64_t number, const char *expected) {
     g_autoptr(Prototypes) set = parse(declaration, NULL);
-    g_autoptr(GArray) pages = name_pages_new(((const Type *)g_hash_table_lookup(set->typedefs, "t"))->enumeration);
+    g_autoptr(GArray) pages =
+        name_pages_new(((const Type *)g_hash_table_lookup(set->typedefs, "t"))->enumeration);
     Site key = PB__SITE__INIT;
     for (guint i = 0; i < pages->len && g_array_index(pages, NamePage, i).lowest <= number; i++)
         key.detail = g_array_index(pages, NamePage, i).detail;
@@ -92,7 +100,8 @@ static void assert_named(const char *declaration, int64_t number, const char *ex
 }
 
 static void test_names_of_values(G_GNUC_UNUSED void **state) {
-    const char *plain = "typedef enum { A = 2 + 3 * 2, B, ALIAS = B, C = sizeof(int), D, E = ~0 ^ (A | 1) } t;";
+    const char *plain =
+        "typedef enum { A = 2 + 3 * 2, B, ALIAS = B, C = sizeof(int), D, E = ~0 ^ (A | 1) } t;";
     assert_named(plain, 9, "B");
     assert_named(plain, 10, "");
     assert_named(plain, -10, "E");
@@ -125,7 +134,8 @@ static void test_long_enumeration_keeps_every_name(G_GNUC_UNUSED void **state) {
 
 static void test_soname_start(G_GNUC_UNUSED void **state) {
     assert_true(soname_starts_with("libz.so.1", "libz") && soname_starts_with("libz.so.1", "libz.so.1"));
-    assert_true(soname_starts_with("libsqlite3.so.0", "libsqlite") && soname_starts_with("libzstd.so.1", "libz*"));
+    assert_true(soname_starts_with("libsqlite3.so.0", "libsqlite") &&
+                soname_starts_with("libzstd.so.1", "libz*"));
     assert_false(soname_starts_with("libzstd.so.1", "libz") || soname_starts_with("libc++.so.1", "libc"));
 }
 

@@ -248,7 +248,8 @@ static bool take_macro_call(Parser *parser) {
     if (!token_is(after.at, "("))
         return false;
     cursor_skip(&after);
-    if (!g_ascii_islower(after.at->text[0]) && !(token_is_word(after.at) && (token_is_word(after.at + 1) || token_is(after.at + 1, "*"))))
+    if (!g_ascii_islower(after.at->text[0]) &&
+        !(token_is_word(after.at) && (token_is_word(after.at + 1) || token_is(after.at + 1, "*"))))
         return false;
     parser->cursor = after;
     return true;

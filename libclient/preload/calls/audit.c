@@ -98,9 +98,8 @@ EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, __attribute__((unused)) unsig
     /* Before the start it is the dynamic linker that asks, for a malloc of its own. */
     if (by_dlsym && !started)
         return symbol->st_value;
-    /* For objects without DT_INIT. */
     if (by_dlsym)
-        rebind_waiting();
+        rebind_unannounced();
 
     const Object *owner = by_dlsym ? object_of(to) : (const Object *)*to;
     if (!owner || !symbol_is_function(symbol) || !keeps_convention(symbol))

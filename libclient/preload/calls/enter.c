@@ -191,8 +191,8 @@ static inline bool record(Hook *hook, const Entry *entry, uintptr_t *return_addr
         plan->n_frames ? begin_span_with_callers(hook, entry, *return_address) : begin_span(hook, entry);
     if (!scope)
         return false;
-    if (UNLIKELY(!(thunk || is_tail_call) || hook->traits & HOOK_ENTRY_ONLY || thread.n_calls == MAX_OPEN_CALLS ||
-                 !(thread.calls || equip_thread()))) {
+    if (UNLIKELY(!(thunk || is_tail_call) || hook->traits & HOOK_ENTRY_ONLY ||
+                 thread.n_calls == MAX_OPEN_CALLS || !(thread.calls || equip_thread()))) {
         traced_scope_end(scope);
         return false;
     }

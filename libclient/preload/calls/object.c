@@ -84,7 +84,8 @@ static Object *find_or_add(const char *path, const char *soname) {
     stpcpy(object->soname, soname);
     object->closed = true;
     object->next = objects;
-    return objects = object;
+    objects = object;
+    return object;
 }
 
 static void identify_file(Object *object) {

@@ -103,6 +103,12 @@ void rebind_waiting(void) {
             rebind(object);
 }
 
+void rebind_unannounced(void) {
+    for (Object *object = objects; object; object = object->next)
+        if (!object->closed && object->awaits_rebinding && !object->real_init)
+            rebind(object);
+}
+
 /* No audit function runs between the relocation of a late object and its constructors, but DT_INIT does. */
 void rebind_before_constructors(Object *object) {
     ElfW(Dyn) *init = object_entry(object, DT_INIT);

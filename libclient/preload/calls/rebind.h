@@ -12,5 +12,7 @@
 void rebind_before_constructors(Object *object);
 /* Rebinds the objects that await it. They must be relocated, and the dynamic linker's lock held. */
 void rebind_waiting(void);
+/* The same for those that have no DT_INIT to announce them. */
+void rebind_unannounced(void);
 
 #pragma GCC visibility pop

@@ -41,7 +41,7 @@ void values_register_keys(const PlanFunction *function) {
 
 /* How many bytes can be read, up to `limit`, and with `to_terminator` up to the first zero. -1 if none can.
  */
-static ssize_t measure(uintptr_t address, size_t limit, bool to_terminator, uintptr_t stack) {
+static inline ssize_t measure(uintptr_t address, size_t limit, bool to_terminator, uintptr_t stack) {
     size_t length = 0;
     while (length < limit) {
         if (!can_read(address + length, stack))
@@ -81,7 +81,7 @@ static double real_of(uint64_t word, size_t size) {
     return size == sizeof(float) ? bits.narrow : bits.wide;
 }
 
-static bool read_element(const PlanItem *item, uint64_t *word, uintptr_t stack) {
+__attribute__((noinline)) static bool read_element(const PlanItem *item, uint64_t *word, uintptr_t stack) {
     uintptr_t address = *word + item->index * item->word.size;
     if (*word == 0 || measure(address, item->word.size, false, stack) != item->word.size)
         return false;
@@ -89,7 +89,8 @@ static bool read_element(const PlanItem *item, uint64_t *word, uintptr_t stack) 
     return true;
 }
 
-static inline void record_item(const PlanItem *item, uint64_t word, uint64_t count_word, uintptr_t stack) {
+__attribute__((always_inline)) static inline void record_item(const PlanItem *item, uint64_t word,
+                                                              uint64_t count_word, uintptr_t stack) {
     uint64_t count = item->count.size ? widen(count_word, item->count) : UINT64_MAX;
     if (item->count.is_signed && (int64_t)count < 0)
         count = item->form == FORM_STRING ? UINT64_MAX : 0;

@@ -92,6 +92,7 @@ const char *demo_own_file(void) {
 
 #ifdef __x86_64__
 typedef double Wide __attribute__((vector_size(32)));
+Wide demo_vectors(Wide a, Wide b);
 
 __attribute__((target("avx"))) Wide demo_vectors(Wide a, Wide b) {
     return a * b;

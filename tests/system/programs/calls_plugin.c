@@ -1,6 +1,8 @@
 /* Is loaded late, and calls the demo library from its constructor and later. */
 #include "calls_demo.h"
 
+int plugin_run(void);
+
 static int base;
 
 __attribute__((constructor)) static void start(void) {
