@@ -90,7 +90,7 @@ typedef struct PlanItem {
 typedef struct PlanKey {
     int64_t lowest;
     uint32_t name, detail;
-    bool on_return;
+    uint64_t on_return; /* a truth value, as wide as leaves no padding */
 } PlanKey;
 
 typedef struct PlanFunction {
@@ -100,7 +100,7 @@ typedef struct PlanFunction {
     PlanWord result;              /* if there is one, -1 tells of an error in errno */
     PlanWord supplied;            /* a pointer to an error code, which the tracer supplies if it is null */
     uint16_t kept[CALL_MAX_KEPT_WORDS];
-    uint8_t n_kept;
+    uint16_t n_kept;
     bool null_fails; /* as well as -1 */
     bool excluded;
 } PlanFunction;
