@@ -14,6 +14,12 @@ typedef struct Parse {
     guint error_line;
 } Parse;
 
+/* Without its quotes, and without a comment after it: inih knows only those that start with ';'. */
+static char *bare_value(const char *value) {
+    g_auto(GStrv) parts = g_regex_split_simple("^(?|\"(.*)\"|'(.*)'|(.*?))(?:\\s+#.*)?$", value, 0, 0);
+    return g_strdup(g_strv_length(parts) > 1 ? parts[1] : "");
+}
+
 static bool add_pair(Parse *parse, const char *section, const char *name, const char *value, GError **error) {
     if (*section && g_ascii_strcasecmp(section, "session") != 0)
         return fail(error, "unknown section [%s]; the only one is [Session]", section);
@@ -23,9 +29,9 @@ static bool add_pair(Parse *parse, const char *section, const char *name, const 
     if (g_str_equal(option->name, "pid"))
         return fail(error, "a pid does not outlast its process; choose by 'unit' or 'name'");
 
-    size_t length = strlen(value);
-    bool is_quoted = length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0];
-    g_autofree char *bare = g_strndup(value + is_quoted, length - 2 * is_quoted);
+    g_autofree char *bare = bare_value(value);
+    if (!*bare)
+        return fail(error, "'%s' has no value; give one, or remove the line", name);
     g_ptr_array_add(parse->pairs, g_strconcat(option->name, "=", bare, NULL));
     return option_set(option, &parse->spec, bare, error) && session_spec_check(&parse->spec, error);
 }
@@ -72,7 +78,10 @@ GStrv session_file_read(const char *path, GError **error) {
     g_autofree char *text = read_text(path, error);
     if (!text)
         return NULL;
-    g_auto(GStrv) lines = g_regex_split_simple("\r\n|\r|\n", text, 0, 0);
+    /* Text pasted from a web page has no-break spaces. */
+    g_autoptr(GString) spaced = g_string_new(text);
+    g_string_replace(spaced, "\u00a0", " ", 0);
+    g_auto(GStrv) lines = g_regex_split_simple("\r\n|\r|\n", spaced->str, 0, 0);
     g_autoptr(GPtrArray) pairs = g_ptr_array_new_with_free_func(g_free);
     Parse parse = { .lines = lines, .pairs = pairs };
     int bad_line = ini_parse_stream(next_line, &parse, on_pair, &parse);

@@ -22,6 +22,7 @@ def test_files_as_people_type_them(start_daemon):
     forms = {
         "plain": "[Session]\nname = puppet\nstop-at-size = 64M\n",
         "windows": "\ufeff[session]\r\n\r\nName=puppet\r\nStop_At_Size=64M",
+        "pasted": "name =\u00a0puppet  # why\nstop-at-size = '64M' # enough\n",
         "indented": "# note\n  name: puppet ; why\n\t--stop-at-size = \"64M\"  \n",
     }
     for name, text in forms.items():
@@ -37,6 +38,7 @@ def test_files_as_people_type_them(start_daemon):
     ("[Session]\nall\n", "bad.conf:2: expected 'key = value'"),
     ("all = yes\nfilter = (\n", "bad.conf:2: --filter"),
     ("filter = " + "x" * 500, "bad.conf:1: the line is longer"),
+    ("all = yes\nunit =\n", "bad.conf:2: 'unit' has no value"),
     ("category = db\n", "bad.conf: say which processes"),
     ("all = yes\n".encode("utf-16"), "bad.conf: the file is not UTF-8"),
 ])
