@@ -254,7 +254,6 @@ static void catch_up(Writer *writer, uint64_t word) {
     uint32_t stack_epoch = LOAD(control->stack_epoch), sync_epoch = LOAD(control->sync_epoch);
     if (writer->stack_epoch != stack_epoch) {
         writer->stack_epoch = stack_epoch;
-        writer->scope_base = (uint64_t)stack_epoch << 32;
         STORE(home->state.stack_epoch, stack_epoch);
         forget_open_spans(writer);
     }

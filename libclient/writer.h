@@ -55,7 +55,6 @@ struct Writer {
     uint64_t min_duration;   /* by the writer's clock */
     Held *held;
 
-    uint64_t scope_base;
     void *open_calls; /* the call tracer's */
 } __attribute__((aligned(64)));
 

@@ -5,8 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
-from bench_functions import compare, output_of, recorded, timed
-from measure import PROGRAMS, TRACEDCTL, Daemon, compile_program, scaled, scratch
+from bench_functions import ROUNDS, compare, output_of, recorded, timed
+from measure import PROGRAMS, TRACEDCTL, Daemon, compile_program, interleaved, scaled, scratch, show
 
 THREE_ARGUMENTS = ["-A", "three_arguments@arg1/i32,arg2/i64,arg3/s", "-R", "three_arguments@retval"]
 CASES = [
@@ -32,8 +32,15 @@ def bench() -> None:
             contestants["peer"] = timed("uftrace", "record", "--force", *peer_options, program, mode, n_calls)
         compare(what, "uftrace", target, contestants)
 
+    with Daemon(Path.cwd()):
+        results = interleaved(ROUNDS, plain=timed(program, "none", n_calls),
+                              idle=timed(program, "none", n_calls, **environment))
+    show("A library call: added with a daemon and no session",
+         [idle - plain for idle, plain in zip(results["idle"], results["plain"])], "ns")
+
 
 if __name__ == "__main__":
-    with scratch() as workspace, Daemon(workspace):
+    with scratch() as workspace:
         os.chdir(workspace)
+        os.environ["TRACED_SOCKET"] = str(workspace / "socket")
         bench()

@@ -46,7 +46,7 @@ static inline void set_busy(bool busy) {
 
 static inline bool is_innermost(traced_scope scope) {
     const Writer *writer = this_thread.writer;
-    return writer && scope == writer->scope_base + writer->depth;
+    return writer && scope == writer->scope;
 }
 
 /* After a longjmp the span may have been closed with an outer one, and its depth be another's by now. */
@@ -54,7 +54,7 @@ static bool is_still_open(const OpenCall *call) {
     const Writer *writer = this_thread.writer;
     if (!writer || !LOAD(home->live.mask) || !writer->ring)
         return false;
-    uint64_t depth = call->scope - writer->scope_base;
+    uint64_t depth = writer_depth_of(writer, call->scope);
     if (depth == 0 || depth > writer->depth)
         return false;
     return depth > RING_MAX_FRAMES ||
