@@ -37,3 +37,9 @@ typedef struct Daemon {
     bool stopping;
     Timebase timebase;
 } Daemon;
+
+/* Takes a daemon that has only its settings. If it gets as far as a loop, it must be closed. */
+bool daemon_open(Daemon *daemon, GError **error);
+bool daemon_close(Daemon *daemon, GError **error);
+/* A callback that sets the bool at `flag`. */
+void set_flag(void *flag);

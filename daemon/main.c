@@ -9,15 +9,7 @@
 #include "daemon/capture/io.h"
 #include "daemon/capture/units.h"
 #include "daemon/config.h"
-#include "daemon/drain.h"
-#include "daemon/flight/album.h"
 #include "daemon/log.h"
-#include "daemon/server.h"
-#include "daemon/service.h"
-#include "daemon/state_folder.h"
-#include "ipc/clock.h"
-
-#define SHUTDOWN_PATIENCE_NS (30 * NS_PER_S)
 
 static Daemon the_daemon;
 static int signal_fd;
@@ -85,36 +77,6 @@ static void on_signal(void *context) {
         daemon->stopping = true;
 }
 
-static void set_flag(void *flag) {
-    *(bool *)flag = true;
-}
-
-static bool daemon_open(Daemon *daemon, GError **error) {
-    daemon->loop = loop_new(daemon->settings.loop, error);
-    if (!daemon->loop)
-        return false;
-    daemon->boot_id = procfs_boot_id();
-    daemon->quotas = quotas_new(daemon->settings.limits);
-    daemon->sentinels = sentinels_new(daemon->loop, drain_on_bell, daemon);
-    daemon->proc_worker = worker_new(daemon->loop, "proc");
-    daemon->disk_worker = worker_new(daemon->loop, "disk");
-    daemon->chore_worker = worker_new(daemon->loop, "chores");
-    daemon->snapshot_worker = worker_new(daemon->loop, "snapshots");
-    daemon->clients = g_hash_table_new(NULL, NULL);
-    daemon->clients_by_pid = g_hash_table_new(NULL, NULL);
-    daemon->polled = g_ptr_array_new();
-    daemon->sessions = g_ptr_array_new();
-    timebase_init(&daemon->timebase);
-    drain_init(daemon);
-
-    daemon->server = server_new(daemon, service_open(daemon), error);
-    if (!daemon->server || (daemon->settings.state_dir && !state_folder_load(daemon, error)))
-        return false;
-    config_load(daemon);
-    service_adopt_clients(daemon);
-    return true;
-}
-
 static void serve(Daemon *daemon) {
     Watch *signals = loop_watch(daemon->loop, signal_fd, on_signal, daemon);
     Watch *parent = daemon->settings.is_private
@@ -130,45 +92,6 @@ static void serve(Daemon *daemon) {
         loop_turn(daemon->loop);
     watch_free(parent);
     watch_free(signals);
-}
-
-/* Drains everything, and finishes every file. Returns false if something would not end. */
-static bool wind_down(Daemon *daemon) {
-    daemon->stopping = true;
-    service_close(daemon);
-    server_take_hellos(daemon->server);
-    g_clear_pointer(&daemon->server, server_free);
-    bool identified = false;
-    worker_submit(daemon->proc_worker, NULL, set_flag, &identified);
-    while (!identified)
-        loop_turn(daemon->loop);
-
-    g_autoptr(GList) clients = g_hash_table_get_values(daemon->clients);
-    for (GList *link = clients; link; link = link->next)
-        client_leave_behind(link->data);
-    while (daemon->sessions->len > 0)
-        session_leave_behind(daemon->sessions->pdata[0]);
-
-    bool out_of_time = false;
-    Timer deadline = { .callback = set_flag, .context = &out_of_time };
-    timer_arm(&deadline, daemon->loop, monotonic_ns() + SHUTDOWN_PATIENCE_NS);
-    while (daemon->n_busy > 0 && !out_of_time)
-        loop_turn(daemon->loop);
-    timer_disarm(&deadline);
-    return !out_of_time;
-}
-
-static bool daemon_close(Daemon *daemon, GError **error) {
-    if (!wind_down(daemon))
-        return fail(error, "gave up waiting for a file or a reader");
-    worker_free(daemon->snapshot_worker);
-    worker_free(daemon->proc_worker);
-    worker_free(daemon->disk_worker);
-    worker_free(daemon->chore_worker);
-    sentinels_free(daemon->sentinels);
-    loop_free(daemon->loop);
-    albums_free(daemon);
-    return quotas_free(daemon->quotas) || fail(error, "a quota was not refunded; please report this");
 }
 
 static bool run(Daemon *daemon, char **words, GError **error) {
