@@ -207,7 +207,8 @@ void post_arm_bell(Post *post) {
 
 void post_disarm_bell(Post *post) {
     pthread_mutex_lock(&post->sentinel->lock);
-    post->armed = post->rang = false;
+    post->armed = false;
+    post->rang = false;
     post_page(post)->bell = BELL_QUIET;
     pthread_mutex_unlock(&post->sentinel->lock);
 }
