@@ -140,3 +140,15 @@ class Puppet:
 def puppet(spawn, program):
     """puppet(*wrapper) starts one, under a wrapping command if given."""
     return lambda *wrapper, **options: Puppet(spawn(*wrapper, program("puppet.c"), **options))
+
+
+@pytest.fixture
+def watch(spawn, program):
+    """watch(*options) starts programs/incidents.c, and the session `web` on it."""
+
+    def start(*options):
+        subject = Puppet(spawn(program("incidents.c"))).connected()
+        ctl("start", "web", "--pid", subject.pid, *options)
+        return subject.recording()
+
+    return start

@@ -1,0 +1,192 @@
+"""Sessions with --keep, and their snapshots."""
+
+import json
+import re
+import stat
+from pathlib import Path
+
+import pytest
+
+from harness import TIMEOUT, TRACEDCTL, chrome_events, counts, ctl, ctl_json, info, paths, perfetto, spans, wait_until
+from recorder import reasons, snapshots
+
+SMALL = ("--keep", "256K", "--lossless")
+
+
+def counter_values(source, name):
+    return [next(iter(event["args"].values())) for event in chrome_events(source)
+            if event["ph"] == "C" and event["name"] == name]
+
+
+def accounted(session="web"):
+    status = ctl_json("status", session)
+    return status["events"] + status["overwritten_events"] + status["lost_events"]
+
+
+@pytest.fixture
+def wrapped(daemon, watch):
+    """A recorder that has wrapped a hundred times since its main thread last did anything of note."""
+    subject = watch(*SMALL)
+    subject("rename boss", "set-level x 7", "set-total x 1000", "begin outer", "begin inner", "scopes early 5")
+    subject("noise adder 3000000", "scopes late 3")
+    assert ctl("snapshot", "web").stdout == "web@1\n"
+    return subject
+
+
+def test_a_snapshot_stands_alone_after_many_wraps(wrapped):
+    status = ctl_json("status", "web")
+    assert status["bytes"] <= 256 * 1024 and status["overwritten_events"] > 50 * status["events"]
+    assert accounted() == 2 + 2 + 10 + 9000000 + 6
+
+    found = paths("web@1")
+    assert found.pop("noise") > 1000
+    assert found == {"outer": 1, "outer/inner": 1, "outer/inner/early": 5, "outer/inner/late": 3}
+    assert counter_values("web@1", "level") == [7]
+    totals = counter_values("web@1", "total")
+    assert totals == list(range(3001000 - len(totals) + 1, 3001001))
+
+
+def test_perfetto_finds_every_name_after_many_wraps(wrapped):
+    ctl("export", "web@last", "-o", "wrapped.pftrace")
+    rows = perfetto("wrapped.pftrace", "select distinct slice.name as span, thread.name as thread, process.name "
+                    "from slice join thread_track on track_id = thread_track.id join thread using (utid) "
+                    "join process using (upid)")
+    assert {tuple(row.values()) for row in rows} == {
+        ("noise", "adder", "boss"), *((name, "boss", "boss") for name in ("outer", "inner", "early", "late"))}
+
+
+def test_a_thread_that_wraps_keeps_its_enclosing_spans_and_counters(daemon, watch):
+    subject = watch(*SMALL)
+    subject("set-level x 7", "begin outer", "scopes busy 1000000", "end")
+    rows = spans("web")
+    assert {row["path"] for row in rows} == {"outer", "outer/busy"} and len(rows) < 200000
+    assert not rows[0]["incomplete"] and rows[0]["start_ns"] < rows[1]["start_ns"]
+    assert counter_values("web", "level") == [7]
+
+
+def test_a_duration_lets_the_past_go_but_not_what_is_still_open(daemon, watch):
+    subject = watch("--keep", "200ms")
+    subject("set-level x 3", "begin outer", "scopes old 10")
+    wait_until(lambda: ctl_json("status", "web")["events"] == 0, "the events to expire")
+    assert paths("web") == {"outer": 1}
+    assert counter_values("web", "level") == [3]
+
+
+def test_threads_and_processes_that_come_and_go_take_no_room_for_good(daemon, watch):
+    subject = watch(*SMALL)
+    subject("scopes quiet 100", "forks child 300")
+    for _ in range(4):
+        subject("churn brief 1000")
+        ctl("status", "web")
+
+    def rows():
+        processes = info("web")["processes"]
+        return len(processes) + sum(len(process["threads"]) for process in processes)
+
+    wait_until(lambda: rows() < 1000, "the rows to be dropped")
+    subject("forks child 2", "thread last 4")
+    found = counts("web")
+    assert (found["quiet"], found["last"]) == (100, 4) and 10 < found["brief"] < 1000
+    assert set(counter_values("web", "children")) == {1}
+    assert {row["thread"] for row in spans("web") if row["name"] == "last"} == {"last"}
+
+
+def test_a_stopped_recorder_stays_readable_and_can_be_cleared(start_daemon, watch):
+    daemon = start_daemon()
+    subject = watch("--keep", "1h,1M")
+    subject("scopes cleared 3")
+    ctl("clear", "web")
+    subject.recording()("scopes kept 4")
+    ctl("stop", "web")
+    daemon.kill()
+    start_daemon()
+    assert counts("web") == {"kept": 4}
+    assert "has stopped" in ctl("snapshot", "web", status=1).stderr
+    ctl("clear", "web")
+    assert counts("web") == {}
+
+
+def test_an_orderly_restart_neither_repeats_nor_drops(start_daemon, watch):
+    daemon = start_daemon()
+    subject = watch(*SMALL, "--trigger", "mark:now")
+    subject("begin outer", "noise adder 100000", "scopes before 10")
+    daemon.stop()
+    start_daemon()
+    subject.recording()("scopes after 20", "end", "mark now")
+    found = paths("web@last")
+    assert (found["outer/before"], found["outer/after"]) == (10, 20)
+    assert counter_values("web@1", "total")[-1] == 100000
+    assert info("web")["lost_events"] == 0 and accounted() == 300000 + 63
+
+
+def test_a_kill_with_no_service_manager_is_a_visible_loss(start_daemon, watch):
+    daemon = start_daemon()
+    subject = watch("--keep", "1M")
+    subject("scopes before 10")
+    ctl("status", "web")
+    daemon.kill()
+    start_daemon()
+    subject.recording()("scopes after 20")
+    assert counts("web") == {"after": 20} and info("web")["lost_events"] == 20
+    assert "is lost" in ctl("status", "web").stdout
+
+
+def test_snapshots_outlast_restart_and_delete_and_never_share_a_number(start_daemon, watch):
+    daemon = start_daemon()
+    subject = watch("--keep", "1M", "--max-snapshots", "2")
+    for number in (1, 2, 3):
+        subject("scopes step 1")
+        assert ctl_json("snapshot", "web", "--reason", f"take {number}")["source"] == f"web@{number}"
+    assert "tracedctl open web@3" in daemon.log.read_text()
+    files = sorted(Path("state/snapshots").glob("*.traced"))
+    assert [(stat.S_IMODE(file.stat().st_mode), file.stat().st_size) for file in files] == [
+        (0o600, snapshot["bytes"]) for snapshot in snapshots()]
+
+    ctl("delete", "web")
+    daemon.kill()
+    start_daemon()
+    assert reasons() == ["take 2", "take 3"]
+    assert (counts("web@2"), counts("web@last")) == ({"step": 2}, {"step": 3})
+    assert "no longer" in ctl("info", "web@1", status=1).stderr
+    assert "web@last" in ctl("info", "web@first", status=2).stderr
+
+    ctl("delete", "web", "--snapshots")
+    assert not list(Path("state/snapshots").glob("*.traced"))
+    watch("--keep", "1M")
+    assert ctl("snapshot", "web").stdout == "web@4\n"
+
+
+def test_waiting_ends_with_the_next_snapshot_or_with_the_session(daemon, watch, spawn):
+    watch("--keep", "1M")
+    ctl("snapshot", "web", "--reason", "earlier")
+    waiter = spawn(TRACEDCTL, "snapshots", "web", "--wait", "--json")
+    wait_until(lambda: ctl("snapshot", "web", "--reason", "next") and waiter.poll() is not None, "the waiter")
+    assert [snapshot["reason"] for snapshot in json.load(waiter.stdout)["snapshots"]] == ["next"]
+
+    waiter = spawn(TRACEDCTL, "snapshots", "web", "--wait")
+    ctl("stop", "web")
+    assert waiter.wait(TIMEOUT) == 1
+
+
+def test_record_writes_snapshots_beside_its_output(program):
+    Path("out").mkdir()
+    script = "scopes busy 1000000\ntrigger why\nscopes last 2\n"
+    for number in (1, 2):
+        said = ctl("record", "-o", "out/run.json", *SMALL, "--trigger", "app", "--", program("incidents.c"),
+                   input=script).stderr
+        assert re.search(rf"snapshot out/run@{number}\.traced: app: why", said)
+    assert sorted(path.name for path in Path("out").iterdir()) == ["run.json", "run@1.traced", "run@2.traced"]
+    assert counts("out/run.json")["last"] == 2 and 1000 < counts("out/run@1.traced")["busy"] < 200000
+
+
+@pytest.mark.parametrize("value", ["", "0", "30", "10K", "soon", "30s,", "-1s"])
+def test_a_bad_keep_is_refused(value):
+    assert "such as 30s" in ctl("start", "web", "--all", "--keep", value, status=2).stderr
+
+
+def test_memory_for_recorders_has_a_quota(start_daemon):
+    start_daemon("--max-kept", "3M")
+    ctl("start", "one", "--all", "--keep", "2M")
+    assert "--max-kept" in ctl("start", "two", "--all", "--keep", "2M", status=1).stderr
+    ctl("stop", "one")
+    ctl("start", "two", "--all", "--keep", "2M")
