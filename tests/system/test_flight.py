@@ -50,7 +50,7 @@ def test_perfetto_finds_every_name_after_many_wraps(wrapped):
     ctl("export", "web@last", "-o", "wrapped.pftrace")
     rows = perfetto("wrapped.pftrace", "select distinct slice.name as span, thread.name as thread, process.name "
                     "from slice join thread_track on track_id = thread_track.id join thread using (utid) "
-                    "join process using (upid)")
+                    "join process using (upid) where slice.name != 'end unknown'")
     assert {tuple(row.values()) for row in rows} == {
         ("noise", "adder", "boss"), *((name, "boss", "boss") for name in ("outer", "inner", "early", "late"))}
 
@@ -80,8 +80,8 @@ def test_threads_and_processes_that_come_and_go_take_no_room_for_good(daemon, wa
         ctl("status", "web")
 
     def rows():
-        processes = info("web")["processes"]
-        return len(processes) + sum(len(process["threads"]) for process in processes)
+        held = info("web")
+        return len(held["processes"]) + len(held["threads"])
 
     wait_until(lambda: rows() < 1000, "the rows to be dropped")
     subject("forks child 2", "thread last 4")

@@ -12,7 +12,15 @@ AT_ONCE = ("--after", "0", "--cooldown", "0")
 
 
 def marked(source):
-    return [event["name"] for event in chrome_events(source) if "traced.trigger" in event.get("args", {})]
+    """The names of the spans that the export marks as the cause."""
+    names, stack = [], []
+    for event in chrome_events(source):
+        if event["ph"] == "B":
+            stack.append(event["name"])
+        name = stack.pop() if event["ph"] == "E" else event.get("name")
+        if "traced.trigger" in event.get("args", {}):
+            names.append(name)
+    return names
 
 
 def test_a_slow_span_is_caught_marked_and_explained(daemon, watch):

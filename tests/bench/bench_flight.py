@@ -1,0 +1,104 @@
+"""A flight recorder: what its rules cost, whether its memory is fixed, and whether it catches every slow span."""
+
+import contextlib
+import csv
+import io
+import os
+import subprocess
+import time
+
+from measure import PROGRAMS, TRACEDCTL, Daemon, compile_program, ctl, ctl_json, scaled, scratch, show
+
+# The first three name the span that the load emits, so every scope is judged.
+TEN_RULES = ["slow:empty>1s", "slow:empty>p99.99999", "stuck:empty>1h", "slow:request>16ms", "tick", "late:frame>20ms",
+             "mark:error", "counter:queue>100", "app", "crash"]
+KEEP_MIB = 32
+N_PLANTED = 100
+
+
+@contextlib.contextmanager
+def session(*options):
+    ctl("start", "bench", "--all", "--lossless", *options)
+    yield "bench"
+    ctl("delete", "bench", "--snapshots")
+
+
+@contextlib.contextmanager
+def top():
+    n_sessions = len(ctl_json("list")["sessions"])
+    with subprocess.Popen([TRACEDCTL, "top", "--json"], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and len(ctl_json("list")["sessions"]) == n_sessions:
+            time.sleep(0.01)
+        yield
+        assert process.poll() is None
+        process.terminate()
+
+
+def cpu_to_floor(daemon, scopes):
+    count, before = scaled(30_000_000), daemon.cpu_seconds()
+    floor_ns = float(subprocess.check_output([scopes, "empty", str(count)]).split()[0])
+    assert ctl_json("status", "bench")["lost_events"] == 0
+    return (daemon.cpu_seconds() - before) * 1e9 / count / floor_ns
+
+
+def show_cpu(daemon, scopes):
+    rules = [word for rule in TEN_RULES for word in ("--trigger", rule)]
+    with session("--keep", "64M"):
+        show("daemon CPU per scope, recorder", [cpu_to_floor(daemon, scopes) for _ in range(5)], "x floor")
+    with session("--keep", "64M", *rules):
+        show("daemon CPU per scope, recorder and ten rules", [cpu_to_floor(daemon, scopes) for _ in range(5)], "x floor")
+        with top():
+            show("daemon CPU per scope, recorder, ten rules and top", [cpu_to_floor(daemon, scopes) for _ in range(5)],
+                 "x floor", at_most=1.0)
+
+
+def show_memory(daemon, load):
+    idle_mib = daemon.resident_mib()
+    with session("--keep", f"{KEEP_MIB}M", "--trigger", "slow:bulk>1h") as name:
+        subprocess.run([load, "bulk", str(scaled(1000 * KEEP_MIB))], check=True)
+        status = ctl_json("status", name)
+        while ctl_json("status", name)["processes"]:
+            time.sleep(0.01)
+        time.sleep(1)
+        show("wraps", status["overwritten_events"] / status["events"], at_least=1000)
+        show(f"daemon's resident memory then, to --keep {KEEP_MIB}M plus its idle size",
+             daemon.resident_mib() / (KEEP_MIB + idle_mib), "x", at_most=1.1)
+
+
+def planted_with_full_tree(source):
+    rows = list(csv.DictReader(io.StringIO(ctl("export", source, "--min-duration", "25ms", "--format", "csv", "-o", "-"))))
+    begin_ns = ctl_json("info", source)["begin_ns"]
+    found = set()
+    for row in rows:
+        if row["name"] == "request" and row["incomplete"] != "true":
+            start_ns = int(row["start_ns"]) - begin_ns
+            tree = list(csv.DictReader(io.StringIO(ctl("export", source, "--from", f"{start_ns}ns", "--to",
+                                                       f"{start_ns + int(row['duration_ns'])}ns", "--format", "csv",
+                                                       "-o", "-"))))
+            if {span["name"] for span in tree if span["incomplete"] != "true"} >= {"parse", "query", "fetch", "reply"}:
+                found |= {span["args"] for span in tree if "planted" in span["args"]}
+    return found
+
+
+def show_catch(load):
+    with session("--keep", "64M", "--trigger", "slow:request>25ms", "--cooldown", "0", "--max-snapshots", "1000") as name:
+        subprocess.run([load, "planted", str(scaled(50_000_000)), str(N_PLANTED)], check=True)
+        ctl("stop", name)
+        snapshots = ctl_json("snapshots", name)["snapshots"]
+        caught = set().union(*(planted_with_full_tree(snapshot["source"]) for snapshot in snapshots))
+        show("planted slow spans caught with their full trees", len(caught), at_least=N_PLANTED)
+        show("their snapshots", sum(snapshot["bytes"] for snapshot in snapshots) / 2**20, "MiB")
+
+
+def main():
+    os.environ["TRACED_LOSSLESS"] = "1"
+    with scratch() as folder:
+        scopes, load = (compile_program(PROGRAMS / f"{name}.c", folder / name) for name in ("scopes", "recorder_load"))
+        with Daemon(folder) as daemon:
+            show_memory(daemon, load)
+            show_catch(load)
+            show_cpu(daemon, scopes)
+
+
+if __name__ == "__main__":
+    main()
