@@ -22,12 +22,33 @@ void watcher_free(Watcher *watcher) {
     g_free(watcher);
 }
 
+static void build(void *context, Chunk *taken) {
+    g_autofree Chunk *chunk = taken;
+    builder_add_chunk(((Watcher *)context)->builder, chunk);
+}
+
+static void add_client_chunk(Watcher *watcher, const Chunk *chunk) {
+    void *thread = GUINT_TO_POINTER(chunk->info.thread);
+    size_t n_extra = GPOINTER_TO_SIZE(g_hash_table_lookup(watcher->threads, thread));
+    uint64_t sequence = chunk->info.sequence + n_extra;
+    if (watcher->get_interests && chunk_can_be_thinned(chunk)) {
+        Interests interests = watcher->get_interests(watcher->sink);
+        chunk_thin(chunk, &interests, &sequence, build, watcher);
+    } else {
+        Chunk *copy = g_memdup2(chunk, sizeof(Chunk) + chunk->size);
+        copy->info.sequence = sequence++;
+        build(watcher, copy);
+    }
+    g_hash_table_insert(watcher->threads, thread, GSIZE_TO_POINTER(sequence - chunk->info.sequence - 1));
+}
+
 static void add_chunk(Watcher *watcher, const Chunk *chunk) {
-    if (chunk->info.stream == STREAM_CLIENT)
-        g_hash_table_add(watcher->threads, GUINT_TO_POINTER(chunk->info.thread));
     watcher->latest_ns = MAX(watcher->latest_ns, MIN(chunk->info.max_ns, monotonic_ns()));
     watcher->chunk_has_explicit_times = chunk->info.kinds & 1U << CHUNK_OP_OFFSET;
-    builder_add_chunk(watcher->builder, chunk);
+    if (chunk->info.stream == STREAM_CLIENT)
+        add_client_chunk(watcher, chunk);
+    else
+        builder_add_chunk(watcher->builder, chunk);
     watcher->chunk_has_explicit_times = false;
 }
 

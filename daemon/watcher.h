@@ -7,6 +7,7 @@
 
 #include "daemon/capture/units.h"
 #include "daemon/daemon.h"
+#include "daemon/flight/thin.h"
 #include "daemon/tree/builder.h"
 
 /* How long one thread's counters and async spans wait for earlier ones of another thread. */
@@ -16,9 +17,11 @@ typedef struct Watcher {
     Session *session;
     SpanSink *sink;
     Builder *builder;
-    GHashTable *threads; /* those that the builder has met */
+    GHashTable *threads; /* those that the builder has met -> how many more chunks it has had than they made */
     int64_t latest_ns;   /* of the chunks that it was given */
     bool chunk_has_explicit_times;
+    /* If set, says before each chunk what the observer needs, and most of the rest is left out. */
+    Interests (*get_interests)(SpanSink *sink);
 } Watcher;
 
 /* The session must have its tables, and the watcher be freed before they are. */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <signal.h>
 
+#include "daemon/capture/near_names.h"
 #include "daemon/flight/carry.h"
 #include "daemon/session.h"
 
@@ -15,18 +16,14 @@ typedef uint64_t Mask;
     for (Mask left = (mask), bit; (bit = left & -left); left ^= bit)                                         \
         for (Trigger *trigger = (triggers)->list->pdata[__builtin_ctzll(bit)]; trigger; trigger = NULL)
 
-typedef struct SiteRules {
-    Mask mask;        /* the triggers that name it, or name nothing */
-    int64_t floor_ns; /* a span no longer than this concerns none of them, unless it is a tick */
-} SiteRules;
-
 struct Triggers {
     SpanSink sink;
     Session *session;
     Watcher *watcher; /* NULL unless a rule needs one */
     GPtrArray *list;
     Mask of_kind[N_RULE_KINDS];
-    GArray *sites; /* SiteRules */
+    GArray *sites; /* SiteInterest */
+    GArray *learning_sites; /* the ids of those whose floor may move */
     FiringHandler *handler;
     void *context;
 };
@@ -49,33 +46,48 @@ static void trigger_free(void *pointer) {
     g_free(trigger);
 }
 
-static SiteRules match_site(const Triggers *triggers, const Site *site) {
-    SiteRules rules = { 0, INT64_MAX };
-    bool is_request = site->kind == PB__SITE__KIND__TRIGGER;
-    FOR_EACH_TRIGGER(trigger, bit, triggers,
-                     triggers->list->len ? UINT64_MAX >> (64 - triggers->list->len) : 0) {
-        const Rule *rule = &trigger->rule;
-        if ((rule->name && !g_str_equal(rule->name, site->name)) || is_request != (rule->kind == RULE_APP))
-            continue;
-        rules.mask |= bit;
-        if (rule->kind == RULE_SLOW || rule->kind == RULE_STUCK)
-            rules.floor_ns = MIN(rules.floor_ns, rule->percentile ? -1 : rule->limit_ns);
+static Mask match_site(const Triggers *triggers, const Site *site) {
+    Mask mask = 0;
+    for (guint i = 0; i < triggers->list->len; i++) {
+        const Rule *rule = &((Trigger *)triggers->list->pdata[i])->rule;
+        bool is_request = site->kind == PB__SITE__KIND__TRIGGER;
+        bool fits = rule->kind == RULE_TICK ? SITE_KINDS_OF_SPANS & ~SITE_KIND_BIT(ASYNC) & 1U << site->kind : is_request == (rule->kind == RULE_APP);
+        if (fits && (!rule->name || g_str_equal(rule->name, site->name)))
+            mask |= UINT64_C(1) << i;
     }
-    return rules;
+    return mask;
+}
+
+/* One percentile that has been learnt goes on learning from the spans that are left out; any other sees all. */
+static SiteInterest work_out_interest(const Triggers *triggers, Mask mask) {
+    SiteInterest interest = { INT64_MAX, NULL, mask };
+    FOR_EACH_TRIGGER(trigger, bit, triggers, mask) {
+        RuleKind kind = trigger->rule.kind;
+        if (kind == RULE_LATE || (trigger->rule.percentile && (interest.lengths || trigger->limit_ns == INT64_MAX)))
+            return (SiteInterest){ -1, NULL, mask };
+        if (kind == RULE_SLOW || kind == RULE_STUCK)
+            interest.floor_ns = MIN(interest.floor_ns, trigger->limit_ns);
+        if (trigger->rule.percentile)
+            interest.lengths = &trigger->lengths;
+    }
+    return interest;
 }
 
 static void match_new_sites(Triggers *triggers) {
     const Tables *tables = triggers->session->tables;
     while (triggers->sites->len < tables_n_sites(tables)) {
-        SiteRules rules = match_site(triggers, tables_site(tables, triggers->sites->len));
-        g_array_append_val(triggers->sites, rules);
+        uint32_t site = triggers->sites->len;
+        SiteInterest interest = work_out_interest(triggers, match_site(triggers, tables_site(tables, site)));
+        g_array_append_val(triggers->sites, interest);
+        if (interest.lengths || interest.floor_ns < 0)
+            g_array_append_val(triggers->learning_sites, site);
     }
 }
 
-static inline const SiteRules *site_rules(Triggers *triggers, uint32_t site) {
+static inline const SiteInterest *site_rules(Triggers *triggers, uint32_t site) {
     if (G_UNLIKELY(site >= triggers->sites->len))
         match_new_sites(triggers);
-    return &g_array_index(triggers->sites, SiteRules, site);
+    return &g_array_index(triggers->sites, SiteInterest, site);
 }
 
 static void fire(Triggers *triggers, Firing firing) {
@@ -90,10 +102,9 @@ static void fire_on_span(Triggers *triggers, Trigger *trigger, const Span *span,
                              span->flags & SPAN_EXPLICIT_TIME, limit_ns });
 }
 
-static void learn(Trigger *trigger, int64_t length_ns) {
-    histogram_add(&trigger->lengths, length_ns);
+static void review(Trigger *trigger) {
     uint64_t count = trigger->lengths.count;
-    if (count < trigger->review_at_count)
+    if (!trigger->rule.percentile || count < trigger->review_at_count)
         return;
     trigger->review_at_count = count + MIN(count / 16, MAX_SAMPLES_PER_REVIEW);
     /* With the width of a bucket on top, so that spans of one length never fire. */
@@ -113,15 +124,27 @@ static void judge_span(Triggers *triggers, const Span *span, Mask mask) {
         if (length_ns > limit_ns && !(span->flags & SPAN_END_UNKNOWN))
             fire_on_span(triggers, trigger, span, span->end_ns, limit_ns);
         if (trigger->rule.percentile && !(span->flags & SPAN_INCOMPLETE))
-            learn(trigger, length_ns);
+            histogram_add(&trigger->lengths, length_ns);
+        review(trigger);
     }
 }
 
 static void on_end(SpanSink *sink, Span *span) {
     Triggers *triggers = (Triggers *)sink;
-    const SiteRules *rules = site_rules(triggers, span->site);
-    if (G_UNLIKELY(span_length(span) > rules->floor_ns || span->flags & SPAN_TICK))
-        judge_span(triggers, span, rules->mask);
+    judge_span(triggers, span, site_rules(triggers, span->site)->rules);
+}
+
+static Interests get_interests(SpanSink *sink) {
+    Triggers *triggers = (Triggers *)sink;
+    match_new_sites(triggers);
+    SiteInterest *sites = (SiteInterest *)triggers->sites->data;
+    FOR_EACH_TRIGGER(trigger, bit, triggers, triggers->of_kind[RULE_SLOW])
+        review(trigger);
+    for (guint i = 0; i < triggers->learning_sites->len; i++) {
+        SiteInterest *site = &sites[g_array_index(triggers->learning_sites, uint32_t, i)];
+        *site = work_out_interest(triggers, site->rules);
+    }
+    return (Interests){ sites, triggers->sites->len, triggers->of_kind[RULE_TICK] };
 }
 
 static void judge_period(Triggers *triggers, const Span *span, Mask mask) {
@@ -138,7 +161,7 @@ static void judge_period(Triggers *triggers, const Span *span, Mask mask) {
 
 static void on_begin(SpanSink *sink, Span *span) {
     Triggers *triggers = (Triggers *)sink;
-    Mask mask = site_rules(triggers, span->site)->mask & triggers->of_kind[RULE_LATE];
+    Mask mask = site_rules(triggers, span->site)->rules & triggers->of_kind[RULE_LATE];
     if (G_UNLIKELY(mask))
         judge_period(triggers, span, mask);
 }
@@ -147,7 +170,7 @@ static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUS
                     G_GNUC_UNUSED uint32_t n_args) {
     Triggers *triggers = (Triggers *)sink;
     Mask mask =
-        site_rules(triggers, site)->mask & (triggers->of_kind[RULE_MARK] | triggers->of_kind[RULE_APP]);
+        site_rules(triggers, site)->rules & (triggers->of_kind[RULE_MARK] | triggers->of_kind[RULE_APP]);
     FOR_EACH_TRIGGER(trigger, bit, triggers, mask)
     fire(triggers, (Firing){ trigger, 0, at->thread, site, at->ns, at->ns });
 }
@@ -157,7 +180,7 @@ static void on_counter(SpanSink *sink, const CounterSample *sample) {
     double value = sample->value.type == VALUE_DOUBLE ? sample->value.real : (double)sample->value.integer;
     void *process = GUINT_TO_POINTER(sample->process);
     FOR_EACH_TRIGGER(trigger, bit, triggers,
-                     site_rules(triggers, sample->site)->mask & triggers->of_kind[RULE_COUNTER]) {
+                     site_rules(triggers, sample->site)->rules & triggers->of_kind[RULE_COUNTER]) {
         if (!(value > trigger->rule.level))
             g_hash_table_remove(trigger->memory, process);
         else if (g_hash_table_add(trigger->memory, process) && sample->thread)
@@ -200,7 +223,7 @@ static bool can_still_end(const Tables *tables, const Span *span) {
 static void check_open_span(void *context, Span *span) {
     StuckSearch *search = context;
     Triggers *triggers = search->triggers;
-    Mask mask = site_rules(triggers, span->site)->mask & triggers->of_kind[RULE_STUCK] & ~span->user.number;
+    Mask mask = site_rules(triggers, span->site)->rules & triggers->of_kind[RULE_STUCK] & ~span->user.number;
     if (!mask || !can_still_end(triggers->session->tables, span))
         return;
     FOR_EACH_TRIGGER(trigger, bit, triggers, mask) {
@@ -241,7 +264,8 @@ Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) 
     *triggers = (Triggers){
         .session = session,
         .list = g_ptr_array_new_with_free_func(trigger_free),
-        .sites = g_array_new(false, false, sizeof(SiteRules)),
+        .sites = g_array_new(false, false, sizeof(SiteInterest)),
+        .learning_sites = g_array_new(false, false, sizeof(uint32_t)),
         .handler = handler,
         .context = context,
     };
@@ -252,6 +276,7 @@ void triggers_free(Triggers *triggers) {
     watcher_free(triggers->watcher);
     g_ptr_array_unref(triggers->list);
     g_array_unref(triggers->sites);
+    g_array_unref(triggers->learning_sites);
     g_free(triggers);
 }
 
@@ -269,8 +294,10 @@ static void subscribe(Triggers *triggers) {
         .counter = has[RULE_COUNTER] ? on_counter : NULL,
         .gap = has[RULE_LATE] ? on_gap : NULL,
     };
-    if (sink->begin || sink->end || sink->mark || sink->counter)
-        triggers->watcher = watcher_new(triggers->session, sink);
+    if (!sink->begin && !sink->end && !sink->mark && !sink->counter)
+        return;
+    triggers->watcher = watcher_new(triggers->session, sink);
+    triggers->watcher->get_interests = get_interests;
 }
 
 static void start_counters(Triggers *triggers, GHashTable *carries) {
@@ -301,6 +328,7 @@ void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *carrie
     }
 
     g_array_set_size(triggers->sites, 0);
+    g_array_set_size(triggers->learning_sites, 0);
     g_clear_pointer(&triggers->watcher, watcher_free);
     subscribe(triggers);
     if (triggers->of_kind[RULE_COUNTER])
