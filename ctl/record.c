@@ -33,7 +33,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Record, record_clear)
 static bool record_command(Record *record, char **command, int *ret_status, GError **error) {
     Recording *recording = &record->recording;
     g_autoptr(Launch) launch = launch_new(command, &record->spec, !record->no_preload, error);
-    if (launch && record->spec.triggers)
+    if (launch && (record->spec.triggers || keep_is_given(&record->spec.keep)))
         launch->output_path = recording->file_path ? recording->path : DEFAULT_CAPTURE;
     if (!launch || !automatic_prepare(&record->automatic, &launch->environment, error) ||
         !call_setup_prepare(&record->calls, command[0], NULL, &launch->environment, error) ||

@@ -8,10 +8,12 @@
 static char *describe_limit(const Pb__SessionStatus *status, const Keep *keep) {
     ShortText size = format_size(status->max_bytes);
     if (keep->ns)
-        return g_strdup_printf("it holds the last %s, in at most %s", format_duration(keep->ns).text, size.text);
+        return g_strdup_printf("it holds the last %s, in at most %s", format_duration(keep->ns).text,
+                               size.text);
     if (keep->bytes)
         return g_strdup_printf("it holds the last %s", size.text);
-    return status->max_bytes ? g_strdup_printf("it stops at %s (--stop-at-size)", size.text) : g_strdup("it has no size limit of its own");
+    return status->max_bytes ? g_strdup_printf("it stops at %s (--stop-at-size)", size.text)
+                             : g_strdup("it has no size limit of its own");
 }
 
 static void say_started(const Pb__SessionStatus *status, const Keep *keep) {
@@ -26,7 +28,9 @@ static int run(int argc, char **argv, GError **error) {
     g_auto(SessionSpec) typed = { 0 };
     g_auto(SessionSpec) checked = { 0 };
     g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
-    const OptionGroup groups[] = { { session_selection_options, &typed, given }, { session_options, &typed, given }, { NULL } };
+    const OptionGroup groups[] = { { session_selection_options, &typed, given },
+                                   { session_options, &typed, given },
+                                   { NULL } };
     char **operands = cli_parse(&verb_start, argc, argv, groups, error);
     session_pairs_imply_keep(given);
     if (!operands || !cli_expect_operands(&verb_start, operands, 1, 1, error) ||
@@ -49,12 +53,13 @@ const Verb verb_start = {
     .name = "start",
     .arguments = "NAME (--pid PID | --unit UNIT | --all) [OPTION...]",
     .summary = "Start a session on running programs, and on those that start later",
-    .details = "The session runs in the daemon until it is stopped. It stops by itself at 1 GiB, unless --stop-at-size says\n"
-               "otherwise. Sessions may overlap, each with its own filters. With --keep it is a flight recorder, which holds\n"
-               "the recent past in fixed memory; --trigger implies that. 'tracedctl triggers --help' lists the rules.",
+    .details =
+        "The session runs in the daemon until it is stopped. It stops by itself at 1 GiB, unless --stop-at-size says\n"
+        "otherwise. Sessions may overlap, each with its own filters. With --keep it is a flight recorder, which holds\n"
+        "the recent past in fixed memory; --trigger implies that. 'tracedctl triggers --help' lists the rules.",
     .examples = "tracedctl start web --unit nginx\n"
                 "tracedctl start db --pid 4242 --category db --duration 30s\n"
                 "tracedctl start web --unit nginx --keep 30s --trigger 'slow:request>50ms' --trigger crash\n"
-"tracedctl start workers --name 'worker-*' --paused",
+                "tracedctl start workers --name 'worker-*' --paused",
     .run = run,
 };

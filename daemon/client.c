@@ -13,6 +13,7 @@
 #include "daemon/ring_reader.h"
 #include "daemon/service.h"
 #include "daemon/session.h"
+#include "daemon/unit_status.h"
 #include "ipc/clock.h"
 
 #define FIRST_INSPECTION_NS NS_PER_S
@@ -158,6 +159,12 @@ void client_drop(Client *client, const char *reason) {
     client_end(client, PB__PROCESS__ENDING__RUNNING, NULL);
 }
 
+static bool ask_service_manager(const Client *client, int *ret_wait_status) {
+    return service_is_supervised() && !client->control->exit_mark && client->row.parent_pid == 1 &&
+           g_str_has_suffix(client->row.unit, ".service") &&
+           unit_wait_status(NULL, client->row.unit, client->peer.pid, ret_wait_status);
+}
+
 static void run_inspection(void *context) {
     Inspection *inspection = context;
     const Client *client = inspection->client;
@@ -175,7 +182,8 @@ static void run_inspection(void *context) {
         inspection->is_dead = true;
     else if (inspection->is_dead)
         inspection->has_status =
-            procfs_wait_status(inspection->key, client->peer.uid, client->pidfd, &inspection->wait_status);
+            procfs_wait_status(inspection->key, client->peer.uid, client->pidfd, &inspection->wait_status) ||
+            (!inspection->wants_lineage && ask_service_manager(client, &inspection->wait_status));
 }
 
 static void describe(Client *client) {

@@ -131,6 +131,10 @@ void service_close(Daemon *daemon) {
     notify(daemon, g_strdup("STOPPING=1"), NULL);
 }
 
+bool service_is_supervised(void) {
+    return is_supervised;
+}
+
 void service_ready(Daemon *daemon) {
     report_status(daemon);
     notify(daemon, g_strdup("READY=1"), NULL);

@@ -10,6 +10,7 @@ int service_open(Daemon *daemon);
 void service_adopt_clients(Daemon *daemon);
 void service_close(Daemon *daemon);
 
+bool service_is_supervised(void);
 void service_ready(Daemon *daemon);
 void service_reloading(Daemon *daemon);
 /* The numbers of processes or sessions have changed. */

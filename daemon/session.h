@@ -43,7 +43,7 @@ struct Session {
 };
 
 static inline bool session_keeps(const Session *session) {
-    return session->spec.keep.ns || session->spec.keep.bytes;
+    return keep_is_given(&session->spec.keep);
 }
 
 /* Life: session.c */

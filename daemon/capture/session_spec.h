@@ -15,6 +15,10 @@ typedef struct Keep {
     uint64_t bytes;
 } Keep;
 
+static inline bool keep_is_given(const Keep *keep) {
+    return keep->ns || keep->bytes;
+}
+
 static inline uint64_t keep_bytes(const Keep *keep) {
     return keep->bytes ?: KEEP_DEFAULT_BYTES;
 }

@@ -11,6 +11,7 @@
 
 #define INDEX_SUFFIX ".index"
 #define INDEX_COST 4096
+#define MAX_ALBUMS_PER_USER 4096
 
 static char *snapshots_folder(const Daemon *daemon) {
     return g_build_filename(daemon->settings.state_dir, "snapshots", NULL);
@@ -69,6 +70,23 @@ bool albums_hold(Daemon *daemon, uid_t owner, const char *name) {
     return album && album->snapshots->len > 0;
 }
 
+static unsigned count_albums(const Daemon *daemon, uid_t owner) {
+    unsigned n = 0;
+    for (const GList *link = daemon->albums.head; link; link = link->next)
+        n += ((const Album *)link->data)->owner == owner;
+    return n;
+}
+
+static Album *find_or_add(Daemon *daemon, uid_t owner, const char *name) {
+    Album *album = albums_find(daemon, owner, name);
+    if (album)
+        return album;
+    g_autofree char *folder = snapshots_folder(daemon);
+    album = album_new(daemon, owner, name);
+    album->prefix = g_strdup_printf("%s/%u-%s", folder, owner, name);
+    return album;
+}
+
 Album *albums_get(Daemon *daemon, uid_t owner, const char *name, GError **error) {
     Album *album = albums_find(daemon, owner, name);
     if (album)
@@ -77,10 +95,11 @@ Album *albums_get(Daemon *daemon, uid_t owner, const char *name, GError **error)
         fail(error, "this daemon has no state folder to store a snapshot in");
         return NULL;
     }
-    g_autofree char *folder = snapshots_folder(daemon);
-    album = album_new(daemon, owner, name);
-    album->prefix = g_strdup_printf("%s/%u-%s", folder, owner, name);
-    return album;
+    if (count_albums(daemon, owner) < MAX_ALBUMS_PER_USER)
+        return find_or_add(daemon, owner, name);
+    fail(error, "a user's snapshots may go by %d session names; use an earlier name again",
+         MAX_ALBUMS_PER_USER);
+    return NULL;
 }
 
 void albums_add_beside(Daemon *daemon, uid_t owner, const char *name, int folder_fd, const char *shown_prefix,
@@ -174,7 +193,7 @@ static void load_index(Daemon *daemon, const char *path) {
         log_line(LOG_ERR, "cannot read %s; its snapshots are listed without their reasons", path);
         return;
     }
-    Album *album = albums_get(daemon, stored->owner, stored->name, NULL);
+    Album *album = find_or_add(daemon, stored->owner, stored->name);
     album->last_number = stored->last_number;
     for (size_t i = 0; i < stored->n_snapshots; i++) {
         const Snapshot *snapshot = stored->snapshots[i];
@@ -191,7 +210,7 @@ static void list_if_stray(Daemon *daemon, const char *path, const char *file) {
     struct stat status;
     if (g_strv_length(parts) < 4 || stat(path, &status) < 0)
         return;
-    Album *album = albums_get(daemon, g_ascii_strtoull(parts[1], NULL, 10), parts[2], NULL);
+    Album *album = find_or_add(daemon, g_ascii_strtoull(parts[1], NULL, 10), parts[2]);
     uint64_t number = g_ascii_strtoull(parts[3], NULL, 10);
     if (number == 0 || album_find(album, parts[3], NULL))
         return;

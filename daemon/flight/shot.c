@@ -59,15 +59,14 @@ static void log_snapshot(const Album *album, const Snapshot *snapshot) {
               snapshot->source);
 }
 
-static void announce(void *context) {
+static void finish_shot(void *context) {
     g_autofree Shot *shot = context;
     g_autoptr(GError) error = shot->error;
     g_autofree char *number = g_strdup_printf("%" G_GUINT64_FORMAT, shot->number);
     const Snapshot *snapshot = error ? NULL : album_find(shot->album, number, &error);
     if (shot->flight)
         g_queue_remove(&shot->flight->shots, shot);
-    if (snapshot)
-        announce_snapshot(shot->album, snapshot);
+
     if (shot->done)
         shot->done(shot->context, snapshot, error);
     for (guint i = 0; i < shot->errands->len; i++)
@@ -86,13 +85,15 @@ static void list_shot(void *context) {
         log_peer(album->owner, 0, "session %s: %s", album->name, shot->error->message);
         session_warn(shot->session, "%s", shot->error->message);
     } else {
-        log_snapshot(album,
-                     album_add(album, shot->number, shot->notice.text, shot->wall_ns, shot->totals.n_bytes));
+        const Snapshot *snapshot =
+            album_add(album, shot->number, shot->notice.text, shot->wall_ns, shot->totals.n_bytes);
+        log_snapshot(album, snapshot);
+        announce_snapshot(album, snapshot);
         album_trim(album, shot->session->spec.max_snapshots, shot->session->spec.max_snapshot_bytes);
         album_save(album);
         state_folder_save(shot->session);
     }
-    worker_submit(album->daemon->snapshot_worker, NULL, announce, shot);
+    worker_submit(album->daemon->snapshot_worker, NULL, finish_shot, shot);
 }
 
 static void submit(Shot *shot) {

@@ -38,7 +38,8 @@ static void skip_plain_run(Thinning *thinning) {
 
     uint32_t tag, delta;
     for (const uint8_t *next = at; at <= last; at = next) {
-        /* A leaf in three bytes, which the busiest threads are made of. Its size needs no decoding to wait for. */
+        /* A leaf in three bytes, which the busiest threads are made of. Its size needs no decoding to wait
+         * for. */
         uint32_t bytes = at[0] | at[1] << 8 | at[2] << 16 | (uint32_t)at[3] << 24;
         uint32_t site = bytes >> 2 & 0x1f, length_ns = bytes >> 17 & 0x3f;
         if ((bytes & 0x818083) == 1 && site < n_sites && leaves_out(&(Begin){ 0, &sites[site] }, length_ns)) {
@@ -49,7 +50,8 @@ static void skip_plain_run(Thinning *thinning) {
         if (!varint_get_short(&next, &tag))
             break;
         if (tag & 1) {
-            if (tag & 2 || tag >> 2 >= n_sites || top == bottom + MAX_UNWRITTEN || !varint_get_short(&next, &delta))
+            if (tag & 2 || tag >> 2 >= n_sites || top == bottom + MAX_UNWRITTEN ||
+                !varint_get_short(&next, &delta))
                 break;
             *top++ = (Begin){ ns += delta, &sites[tag >> 2] };
         } else {
@@ -65,8 +67,11 @@ static void skip_plain_run(Thinning *thinning) {
 }
 
 static void write_begins(Thinning *thinning) {
-    for (const Begin *begin = thinning->unwritten; thinning->n_unwritten > 0; thinning->n_unwritten--, begin++)
-        chunk_writer_add(&thinning->replay->writer, &(Event){ EVENT_BEGIN, .site = begin->site - thinning->interests.sites, .ns = begin->ns });
+    for (const Begin *begin = thinning->unwritten; thinning->n_unwritten > 0;
+         thinning->n_unwritten--, begin++)
+        chunk_writer_add(
+            &thinning->replay->writer,
+            &(Event){ EVENT_BEGIN, .site = begin->site - thinning->interests.sites, .ns = begin->ns });
 }
 
 static bool is_wanted(const Thinning *thinning, const Event *event) {
@@ -92,7 +97,8 @@ static bool is_wanted(const Thinning *thinning, const Event *event) {
 static void take_event(Thinning *thinning, const Event *event) {
     uint32_t n = thinning->n_unwritten;
     if (event->kind == EVENT_BEGIN && n < MAX_UNWRITTEN) {
-        thinning->unwritten[thinning->n_unwritten++] = (Begin){ event->ns, &thinning->interests.sites[event->site] };
+        thinning->unwritten[thinning->n_unwritten++] =
+            (Begin){ event->ns, &thinning->interests.sites[event->site] };
     } else if (event->kind == EVENT_END && n > 0 && leaves_out(&thinning->unwritten[n - 1], event->ns)) {
         thinning->n_unwritten--;
     } else if (is_wanted(thinning, event)) {
@@ -101,7 +107,8 @@ static void take_event(Thinning *thinning, const Event *event) {
     }
 }
 
-void chunk_thin(const Chunk *chunk, const Interests *interests, uint64_t *sequence, ChunkHandler *handler, void *context) {
+void chunk_thin(const Chunk *chunk, const Interests *interests, uint64_t *sequence, ChunkHandler *handler,
+                void *context) {
     g_autoptr(Replay) replay = replay_new(chunk);
     ChunkWriter *writer = &replay->writer;
     Thinning thinning = { replay, *interests };

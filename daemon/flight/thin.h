@@ -24,4 +24,5 @@ static inline bool chunk_can_be_thinned(const Chunk *chunk) {
 }
 
 /* Hands over one chunk, or rarely two, numbered from `sequence`, which it moves past them. */
-void chunk_thin(const Chunk *chunk, const Interests *interests, uint64_t *sequence, ChunkHandler *handler, void *context);
+void chunk_thin(const Chunk *chunk, const Interests *interests, uint64_t *sequence, ChunkHandler *handler,
+                void *context);

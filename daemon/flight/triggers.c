@@ -22,7 +22,7 @@ struct Triggers {
     Watcher *watcher; /* NULL unless a rule needs one */
     GPtrArray *list;
     Mask of_kind[N_RULE_KINDS];
-    GArray *sites; /* SiteInterest */
+    GArray *sites;          /* SiteInterest */
     GArray *learning_sites; /* the ids of those whose floor may move */
     FiringHandler *handler;
     void *context;
@@ -51,19 +51,22 @@ static Mask match_site(const Triggers *triggers, const Site *site) {
     for (guint i = 0; i < triggers->list->len; i++) {
         const Rule *rule = &((Trigger *)triggers->list->pdata[i])->rule;
         bool is_request = site->kind == PB__SITE__KIND__TRIGGER;
-        bool fits = rule->kind == RULE_TICK ? SITE_KINDS_OF_SPANS & ~SITE_KIND_BIT(ASYNC) & 1U << site->kind : is_request == (rule->kind == RULE_APP);
+        bool fits = rule->kind == RULE_TICK ? SITE_KINDS_OF_SPANS & ~SITE_KIND_BIT(ASYNC) & 1U << site->kind
+                                            : is_request == (rule->kind == RULE_APP);
         if (fits && (!rule->name || g_str_equal(rule->name, site->name)))
             mask |= UINT64_C(1) << i;
     }
     return mask;
 }
 
-/* One percentile that has been learnt goes on learning from the spans that are left out; any other sees all. */
+/* One percentile that has been learnt goes on learning from the spans that are left out; any other sees all.
+ */
 static SiteInterest work_out_interest(const Triggers *triggers, Mask mask) {
     SiteInterest interest = { INT64_MAX, NULL, mask };
     FOR_EACH_TRIGGER(trigger, bit, triggers, mask) {
         RuleKind kind = trigger->rule.kind;
-        if (kind == RULE_LATE || (trigger->rule.percentile && (interest.lengths || trigger->limit_ns == INT64_MAX)))
+        if (kind == RULE_LATE ||
+            (trigger->rule.percentile && (interest.lengths || trigger->limit_ns == INT64_MAX)))
             return (SiteInterest){ -1, NULL, mask };
         if (kind == RULE_SLOW || kind == RULE_STUCK)
             interest.floor_ns = MIN(interest.floor_ns, trigger->limit_ns);
@@ -139,7 +142,7 @@ static Interests get_interests(SpanSink *sink) {
     match_new_sites(triggers);
     SiteInterest *sites = (SiteInterest *)triggers->sites->data;
     FOR_EACH_TRIGGER(trigger, bit, triggers, triggers->of_kind[RULE_SLOW])
-        review(trigger);
+    review(trigger);
     for (guint i = 0; i < triggers->learning_sites->len; i++) {
         SiteInterest *site = &sites[g_array_index(triggers->learning_sites, uint32_t, i)];
         *site = work_out_interest(triggers, site->rules);

@@ -1,7 +1,10 @@
 """Sessions with --keep, and their snapshots."""
 
+import fcntl
 import json
+import os
 import re
+import socket
 import stat
 from pathlib import Path
 
@@ -190,3 +193,77 @@ def test_memory_for_recorders_has_a_quota(start_daemon):
     assert "--max-kept" in ctl("start", "two", "--all", "--keep", "2M", status=1).stderr
     ctl("stop", "one")
     ctl("start", "two", "--all", "--keep", "2M")
+
+
+class DescriptorStore:
+    """Stands in for systemd: keeps what a daemon sends to NOTIFY_SOCKET, and passes it to the next."""
+
+    def __init__(self, spawn):
+        self.spawn, self.kept = spawn, {}
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.socket.bind("notify")
+        self.socket.settimeout(TIMEOUT)
+
+    def listen_until(self, condition):
+        while True:
+            text, fds, _, _ = socket.recv_fds(self.socket, 4096, 1)
+            fields = dict(line.split("=", 1) for line in text.decode().splitlines())
+            if fields.get("FDNAME") in self.kept:
+                os.close(self.kept.pop(fields["FDNAME"]))
+            for fd in fds:
+                self.kept[fields["FDNAME"]] = fcntl.fcntl(fd, fcntl.F_DUPFD, 100)
+                os.close(fd)
+            if condition(fields):
+                return
+
+    def start_daemon(self):
+        moves = " ".join(f"{3 + n}<&{fd}" for n, fd in enumerate(self.kept.values()))
+        environment = {**os.environ, "NOTIFY_SOCKET": str(Path("notify").resolve()), "LISTEN_FDS": str(len(self.kept)),
+                       "LISTEN_FDNAMES": ":".join(self.kept)}
+        daemon = self.spawn("bash", "-c", f'LISTEN_PID=$$ exec "$@" {moves}', "-", TRACEDCTL, "daemon", "--state-dir",
+                            "state", "--config-dir", ".", env=environment, pass_fds=list(self.kept.values()))
+        self.listen_until(lambda fields: "READY" in fields)
+        return daemon
+
+
+def test_the_descriptor_store_carries_a_recorder_through_kills(spawn, watch):
+    store = DescriptorStore(spawn)
+    daemon = store.start_daemon()
+    subject = watch(*SMALL)
+    store.listen_until(lambda _: len(store.kept) == 2)
+    subject("set-level x 7", "begin outer", "noise adder 100000")
+    for _ in range(3):
+        subject("scopes drained 10")
+        ctl("status", "web")
+        daemon.kill()
+        daemon.wait()
+        daemon = store.start_daemon()
+        subject.recording()
+    subject("end")
+
+    found = paths("web")
+    assert found.pop("noise") > 1000 and found == {"outer": 1, "outer/drained": 30}
+    assert counter_values("web", "level") == [7] and counter_values("web", "total")[-1] == 100000
+    assert info("web")["lost_events"] == 0
+    ctl("delete", "web")
+    store.listen_until(lambda _: len(store.kept) == 1)
+
+
+def test_after_a_reboot_a_recorder_is_stopped_and_readable(start_daemon, watch):
+    daemon = start_daemon()
+    watch("--keep", "1M")("scopes kept 4")
+    daemon.stop()
+    boot_id = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
+    [definition] = Path("state/sessions").glob("*.session")
+    definition.write_bytes(definition.read_bytes().replace(boot_id, boot_id[::-1]))
+    start_daemon()
+    assert counts("web") == {"kept": 4} and "restarted" in ctl_json("status", "web")["stop_reason"]
+
+
+def test_a_snapshot_that_cannot_be_written_is_reported(daemon, watch):
+    subject = watch("--keep", "1M", "--trigger", "app")
+    Path("state/snapshots").rmdir()
+    assert "a snapshot was lost" in ctl("snapshot", "web", status=1).stderr
+    Path("state/snapshots").mkdir()
+    subject("trigger why")
+    assert len(reasons()) == 1

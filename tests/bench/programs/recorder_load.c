@@ -1,6 +1,7 @@
 /*
- * recorder_load planted SCOPES N: that many scopes in all, among them N slow requests with a tree of their own.
- * recorder_load bulk MIB: about that much of spans, arguments and counters, from threads that come and go.
+ * recorder_load planted SCOPES N: that many scopes in all, among them N slow requests with a tree of their
+ * own. recorder_load bulk MIB: about that much of spans, arguments and counters, from threads that come and
+ * go.
  */
 #include <pthread.h>
 #include <stdlib.h>
