@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -36,15 +37,18 @@ class Cost:
     peak_mib: float
 
 
+def children_cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def cost_of(*command, **options):
     """Runs a command with its output discarded. GNU time reads the peak, which would else include Python's own."""
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
     with tempfile.NamedTemporaryFile("r") as figures:
-        before, start = os.times(), time.perf_counter()
+        before, start = children_cpu_seconds(), time.perf_counter()
         subprocess.run(["time", "-f", "%M", "-o", figures.name, *map(str, command)], check=True, **options)
-        seconds, after = time.perf_counter() - start, os.times()
-        cpu = after.children_user + after.children_system - before.children_user - before.children_system
-        return Cost(seconds, cpu, int(figures.read()) / 1024)
+        return Cost(time.perf_counter() - start, children_cpu_seconds() - before, int(figures.read()) / 1024)
 
 
 def interleaved(rounds, **contestants):
@@ -85,6 +89,11 @@ def status_number(path, key):
     return int(next(line for line in Path(path).read_text().splitlines() if line.startswith(key + ":")).split()[1])
 
 
+def process_cpu_seconds(pid):
+    """Of all its threads, those that have ended too. The clock's id is the kernel's for a whole process."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 class Daemon:
     """A daemon on a socket in `folder`, which TRACED_SOCKET names while it runs. A context manager."""
 
@@ -104,8 +113,7 @@ class Daemon:
         self.process.wait()
 
     def cpu_seconds(self):
-        """Of all its threads, those that have ended too. The clock's id is the kernel's for a whole process."""
-        return time.clock_gettime(~self.process.pid << 3 | 2)
+        return process_cpu_seconds(self.process.pid)
 
     def resident_mib(self):
         return status_number(self.proc / "status", "VmRSS") / 1024

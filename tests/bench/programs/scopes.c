@@ -9,19 +9,12 @@
 #include <string.h>
 #include <traced.h>
 
-#include "ipc/clock.h"
+#include "workload.h"
 
 #define BATCH 10000
 #define N_FLOOR_BATCHES 101
 
 typedef void Workload(long n);
-
-static void floor_reads(long n) {
-    for (long i = 0; i < n; i++) {
-        uint64_t begin = counter_read(), end = counter_read();
-        __asm__ volatile("" : : "r"(begin), "r"(end));
-    }
-}
 
 static void empty(long n) {
     for (long i = 0; i < n; i++) {
@@ -44,10 +37,6 @@ static void arguments(long n) {
         TRACED_ARG("path", text);
     }
 }
-
-static const char *const names[16] = { "accept", "read",   "parse",  "route",  "authorise", "look up",
-                                       "query",  "decode", "render", "encode", "compress",  "write",
-                                       "log",    "flush",  "close",  "idle" };
 
 static void run_time_names(long n) {
     for (long i = 0; i < n; i++) {
