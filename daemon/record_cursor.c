@@ -38,37 +38,11 @@ Window cursor_window(const RecordCursor *cursor) {
                      stretch->rate >> (STRETCH_SHIFT - 32) };
 }
 
-Event record_event(const uint64_t *record) {
-    static const uint8_t kinds[] = {
-        [RECORD_BEGIN] = EVENT_BEGIN,
-        [RECORD_END] = EVENT_END,
-        [RECORD_ARG] = EVENT_ARG,
-        [RECORD_MARK] = EVENT_MARK,
-        [RECORD_SET_INT] = EVENT_COUNTER_SET,
-        [RECORD_SET_DOUBLE] = EVENT_COUNTER_SET,
-        [RECORD_ADD_INT] = EVENT_COUNTER_ADD,
-        [RECORD_ADD_DOUBLE] = EVENT_COUNTER_ADD,
-        [RECORD_ASYNC_BEGIN] = EVENT_ASYNC_BEGIN,
-        [RECORD_ASYNC_END] = EVENT_ASYNC_END,
-        [RECORD_FLOW_OUT] = EVENT_FLOW_OUT,
-        [RECORD_FLOW_IN] = EVENT_FLOW_IN,
-    };
-    unsigned kind = record_kind(*record);
-    Event event = { .kind = kinds[kind], .site = record_site(*record) };
-    if (kind == RECORD_ARG) {
-        event.value = record_value(record);
-    } else if (kind >= RECORD_SET_INT) {
-        event.id = event.value.natural = record[1];
-        event.value.type = kind == RECORD_SET_DOUBLE || kind == RECORD_ADD_DOUBLE ? VALUE_DOUBLE : VALUE_INT;
-    }
-    return event;
-}
-
 bool cursor_next(RecordCursor *cursor, Event *ret) {
     size_t n_words = cursor->at < cursor->end ? record_words(*cursor->at) : 0;
     if (n_words == 0 || n_words > (size_t)(cursor->end - cursor->at))
         return false;
-    *ret = record_event(cursor->at);
+    record_event(cursor->at, ret);
     ret->ns = ret->kind == EVENT_ARG ? cursor->ns
                                      : cursor_advance_to(cursor, record_time(*cursor->at, cursor->time));
     cursor->at += n_words;

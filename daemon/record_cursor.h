@@ -54,5 +54,28 @@ static inline Value record_value(const uint64_t *record) {
     return (Value){ .type = type, .size = record_high(*record) >> 3, .bytes = (const char *)&record[1] };
 }
 
-/* All but its time. */
-Event record_event(const uint64_t *record);
+/* All but its time. Filled in place: copying a struct whose fields were just stored stalls the CPU. */
+static inline void record_event(const uint64_t *record, Event *ret) {
+    static const uint8_t kinds[] = {
+        [RECORD_BEGIN] = EVENT_BEGIN,
+        [RECORD_END] = EVENT_END,
+        [RECORD_ARG] = EVENT_ARG,
+        [RECORD_MARK] = EVENT_MARK,
+        [RECORD_SET_INT] = EVENT_COUNTER_SET,
+        [RECORD_SET_DOUBLE] = EVENT_COUNTER_SET,
+        [RECORD_ADD_INT] = EVENT_COUNTER_ADD,
+        [RECORD_ADD_DOUBLE] = EVENT_COUNTER_ADD,
+        [RECORD_ASYNC_BEGIN] = EVENT_ASYNC_BEGIN,
+        [RECORD_ASYNC_END] = EVENT_ASYNC_END,
+        [RECORD_FLOW_OUT] = EVENT_FLOW_OUT,
+        [RECORD_FLOW_IN] = EVENT_FLOW_IN,
+    };
+    unsigned kind = record_kind(*record);
+    *ret = (Event){ .kind = kinds[kind], .site = record_site(*record) };
+    if (kind == RECORD_ARG) {
+        ret->value = record_value(record);
+    } else if (kind >= RECORD_SET_INT) {
+        ret->id = ret->value.natural = record[1];
+        ret->value.type = kind == RECORD_SET_DOUBLE || kind == RECORD_ADD_DOUBLE ? VALUE_DOUBLE : VALUE_INT;
+    }
+}

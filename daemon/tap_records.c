@@ -45,7 +45,8 @@ __attribute__((noinline)) static bool put_other(Tap *tap, Encoder *encoder, cons
         if (record_kind(*record) >= RECORD_FLOW_OUT || *record - window->start >= window->length ||
             ns < encoder->ns)
             return false;
-        Event event = record_event(record);
+        Event event;
+        record_event(record, &event);
         event.site = site;
         encoder->out = chunk_put_stored(encoder->out, &event, ns - encoder->ns);
         encoder->ns = ns;

@@ -120,7 +120,7 @@ static bool read_operation(ChunkReader *reader, uint64_t operation, Event *event
     return false;
 }
 
-bool chunk_reader_next(ChunkReader *reader, Event *ret) {
+static bool read_event(ChunkReader *reader, Event *ret) {
     *ret = (Event){ .ns = reader->cursor_ns };
     while (reader->at < reader->end) {
         uint64_t tag = read_number(reader);
@@ -137,4 +137,14 @@ bool chunk_reader_next(ChunkReader *reader, Event *ret) {
         return !reader->malformed;
     }
     return false;
+}
+
+/* On a copy that never leaves this function, so that the reader stays in registers. */
+__attribute__((flatten)) bool chunk_reader_next(ChunkReader *reader, Event *ret) {
+    ChunkReader copy = { reader->at, reader->end, reader->cursor_ns, reader->n_sites, reader->malformed };
+    bool found = read_event(&copy, ret);
+    reader->at = copy.at;
+    reader->cursor_ns = copy.cursor_ns;
+    reader->malformed = copy.malformed;
+    return found;
 }

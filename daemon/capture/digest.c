@@ -41,7 +41,9 @@ static Event *find_last(Digest *digest, EventKind kind, const Event *like) {
 }
 
 static void remove_event(Digest *digest, Event *event) {
-    memmove(event, event + 1, (digest->events + --digest->n_events - event) * sizeof(*event));
+    size_t n_later = digest->events + --digest->n_events - event;
+    if (n_later > 0)
+        memmove(event, event + 1, n_later * sizeof(*event));
 }
 
 static bool take_set(Digest *digest, const Event *event) {

@@ -43,16 +43,19 @@ static size_t append_special(GString *text, const char *at, size_t left) {
     return 1;
 }
 
+static inline bool is_plain(uint8_t byte) {
+    return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\';
+}
+
 void json_append_string(GString *text, const char *bytes, size_t size) {
     g_string_append_c(text, '"');
     for (size_t i = 0; i < size;) {
-        uint8_t byte = bytes[i];
-        if (byte < ' ' || byte >= 0x80 || byte == '"' || byte == '\\') {
-            i += append_special(text, bytes + i, size - i);
-        } else {
-            g_string_append_c(text, (char)byte);
+        size_t first = i;
+        while (i < size && is_plain(bytes[i]))
             i++;
-        }
+        g_string_append_len(text, bytes + first, (gssize)(i - first));
+        if (i < size)
+            i += append_special(text, bytes + i, size - i);
     }
     g_string_append_c(text, '"');
 }

@@ -47,26 +47,29 @@ static inline uint8_t *wire_put_number(uint8_t *at, unsigned field, uint64_t val
     return varint_put(varint_put(at, WIRE_NUMBER(field)), value);
 }
 
-static inline void wire_append_varint(GString *buffer, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
-        g_string_append_c(buffer, (char)(value | 0x80));
-    g_string_append_c(buffer, (char)value);
+/* Writes in place, since GString's own appends store its length and a terminator after every byte. */
+static inline void wire_append_pair(GString *buffer, uint32_t tag, uint64_t value) {
+    size_t size = buffer->len;
+    if (G_UNLIKELY(size + 2 * VARINT_MAX_SIZE >= buffer->allocated_len))
+        g_string_set_size(buffer, size + 2 * VARINT_MAX_SIZE);
+    uint8_t *start = (uint8_t *)buffer->str, *end = varint_put(varint_put(start + size, tag), value);
+    *end = 0;
+    buffer->len = end - start;
 }
 
 static inline void wire_append_number(GString *buffer, unsigned field, uint64_t value) {
-    wire_append_varint(buffer, WIRE_NUMBER(field));
-    wire_append_varint(buffer, value);
+    wire_append_pair(buffer, WIRE_NUMBER(field), value);
 }
 
 static inline void wire_append_double(GString *buffer, unsigned field, double value) {
-    wire_append_varint(buffer, WIRE_FIXED64(field));
-    g_string_append_len(buffer, (const char *)&value, sizeof(value));
+    uint8_t bytes[VARINT_MAX_SIZE + sizeof(value)];
+    const uint8_t *end = mempcpy(varint_put(bytes, WIRE_FIXED64(field)), &value, sizeof(value));
+    g_string_append_len(buffer, (const char *)bytes, end - bytes);
 }
 
 /* Starts a message or a string. Returns where its contents start, for wire_close(). */
 static inline size_t wire_open(GString *buffer, unsigned field) {
-    wire_append_varint(buffer, WIRE_SIZED(field));
-    g_string_append_c(buffer, 0);
+    wire_append_pair(buffer, WIRE_SIZED(field), 0);
     return buffer->len;
 }
 
