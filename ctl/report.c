@@ -78,6 +78,8 @@ static bool check_options(const Settings *settings, GError **error) {
           "--style usd always shows milliseconds; leave out --time-unit" },
         { sorted && tree && report->sort >= SORT_MIN,
           "--sort by min, max or a percentile needs --view flat" },
+        { settings->view == VIEW_TICKS && (sorted || report->iterations > 1 || report->min_percent > 0),
+          "--view ticks takes no --sort, --iterations or --min-percent; --min-duration hides short spans" },
         { sorted && counters && report->sort != SORT_NAME, "counters are sorted by name; leave out --sort" },
     };
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)

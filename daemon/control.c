@@ -1,6 +1,7 @@
 #include "daemon/control.h"
 
 #include "daemon/session.h"
+#include "daemon/tick_overrides.h"
 #include "ipc/control.h"
 
 bool call_parse_session_name(const Call *call, uid_t *ret_owner, const char **ret_name, GError **error) {
@@ -32,7 +33,9 @@ bool call_find_session(Call *call, GError **error) {
     }
     if (!session)
         return fail(error, "there is no session '%s'; %s", name,
-                    albums_hold(call->daemon, owner, name) ? "'tracedctl snapshots' lists the snapshots that it left" : "'tracedctl list' shows them");
+                    albums_hold(call->daemon, owner, name)
+                        ? "'tracedctl snapshots' lists the snapshots that it left"
+                        : "'tracedctl list' shows them");
     call->session = session_ref(session);
     return true;
 }
@@ -148,6 +151,7 @@ static const struct {
     [PB__REQUEST__VERB__SNAPSHOT] = { handle_snapshot, true },
     [PB__REQUEST__VERB__SNAPSHOTS] = { handle_snapshots },
     [PB__REQUEST__VERB__TRIGGERS] = { handle_triggers, true },
+    [PB__REQUEST__VERB__TICKS] = { handle_ticks },
 };
 
 static bool dispatch(Call *call, GError **error) {

@@ -7,6 +7,7 @@
 #include "daemon/server.h"
 #include "daemon/service.h"
 #include "daemon/state_folder.h"
+#include "daemon/tick_overrides.h"
 #include "ipc/clock.h"
 
 #define SHUTDOWN_PATIENCE_NS (30 * NS_PER_S)
@@ -32,6 +33,7 @@ bool daemon_open(Daemon *daemon, GError **error) {
     daemon->sessions = g_ptr_array_new();
     timebase_init(&daemon->timebase);
     drain_init(daemon);
+    daemon->tick_overrides = tick_overrides_new(daemon);
 
     daemon->server = server_new(daemon, service_open(daemon), error);
     if (!daemon->server || (daemon->settings.state_dir && !state_folder_load(daemon, error)))
@@ -77,5 +79,6 @@ bool daemon_close(Daemon *daemon, GError **error) {
     sentinels_free(daemon->sentinels);
     loop_free(daemon->loop);
     albums_free(daemon);
+    tick_overrides_free(daemon->tick_overrides);
     return quotas_free(daemon->quotas) || fail(error, "a quota was not refunded; please report this");
 }

@@ -13,6 +13,8 @@ typedef struct Ring Ring;
 typedef struct Server Server;
 typedef struct Session Session;
 typedef struct Tap Tap;
+typedef struct TickLog TickLog;
+typedef struct TickOverrides TickOverrides;
 
 typedef struct Daemon {
     DaemonSettings settings;
@@ -30,6 +32,7 @@ typedef struct Daemon {
     GPtrArray *polled; /* the clients that are not parked */
     GPtrArray *sessions;
     GQueue albums;
+    TickOverrides *tick_overrides;
     Timer drain_timer;
     int64_t tidy_at_ns;
 

@@ -46,15 +46,9 @@ static void write_entry(void *context) {
     n_queued--;
 }
 
-void log_entry(int priority, const char *const *extra, const char *format, ...) {
-    if (priority > priority_limit || n_queued >= MAX_QUEUED_ENTRIES)
+void log_report(int priority, const char *const *extra, const char *message) {
+    if (n_queued >= MAX_QUEUED_ENTRIES)
         return;
-    va_list args;
-    va_start(args, format);
-    g_autofree char *text = g_strdup_vprintf(format, args);
-    va_end(args);
-
-    g_autofree char *message = text_printable(text);
     GPtrArray *fields = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(fields, g_strconcat("MESSAGE=", message, NULL));
     g_ptr_array_add(fields, g_strdup_printf("PRIORITY=%d", priority));
@@ -67,6 +61,18 @@ void log_entry(int priority, const char *const *extra, const char *format, ...) 
         worker_submit(writer, write_entry, NULL, fields);
     else
         write_entry(fields);
+}
+
+void log_entry(int priority, const char *const *extra, const char *format, ...) {
+    if (priority > priority_limit)
+        return;
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+
+    g_autofree char *message = text_printable(text);
+    log_report(priority, extra, message);
 }
 
 void log_peer(uid_t uid, pid_t pid, const char *format, ...) {

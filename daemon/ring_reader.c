@@ -2,6 +2,7 @@
 
 #include "daemon/member.h"
 #include "daemon/tap.h"
+#include "daemon/tick_overrides.h"
 #include "ipc/clock.h"
 
 #define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
@@ -11,6 +12,7 @@ typedef struct Reading {
     Ring *ring;
     RecordCursor *cursor;
     uint64_t next_block;
+    const uint64_t *first_word; /* of the copy that is being read */
 } Reading;
 
 static Reading start_reading(Ring *ring) {
@@ -159,6 +161,10 @@ static bool read_note(Reading *reading, uint64_t word) {
         break;
     case NOTE_TICK:
         event = (Event){ .kind = EVENT_TICK, .ns = ring->cursor.ns, .id = payload[0], .count = payload[1] };
+        /* The note comes straight after its tick's begin. */
+        if (payload - reading->first_word >= 2)
+            tick_overrides_apply(ring->client->daemon->tick_overrides, ring, record_site(payload[-2]),
+                                 &event);
         break;
     default:
         return true;
@@ -188,11 +194,11 @@ static size_t read_block(Reading *reading, uint64_t head) {
 
     uint64_t copy[BLOCK_WORDS];
     memcpy(copy, shared, size);
-    reading->cursor->at = copy;
+    reading->first_word = reading->cursor->at = copy;
     reading->cursor->end = copy + size / sizeof(uint64_t);
     reading->next_block = 0;
     bool is_valid = read_records(reading);
-    reading->cursor->at = reading->cursor->end = NULL;
+    reading->first_word = reading->cursor->at = reading->cursor->end = NULL;
     if (!is_valid)
         return 0;
     if (size == room ? !reading->next_block || reading->next_block % RING_BLOCK_SIZE

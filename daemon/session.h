@@ -36,6 +36,7 @@ struct Session {
     Spool *spool;
     Flight *flight; /* NULL without --keep or a trigger */
     GQueue watchers;
+    TickLog *tick_log; /* NULL until the first chunk of a session with --log-ticks */
     GPtrArray *followers;
     GArray *stop_waiters;
     int64_t flush_at_ns;

@@ -6,6 +6,7 @@
 #include "daemon/flight/flight.h"
 #include "daemon/member.h"
 #include "daemon/session.h"
+#include "daemon/tick_log.h"
 #include "ipc/clock.h"
 
 /* What is drained reaches the file within a second, even if the daemon is killed. */
@@ -34,6 +35,7 @@ static void note_clocks(Session *session) {
 }
 
 void session_reset_tables(Session *session) {
+    g_clear_pointer(&session->tick_log, tick_log_free);
     tables_free(session->tables);
     session->tables = tables_new();
 
@@ -141,6 +143,7 @@ void session_close_outputs(Session *session, SpoolCallback *done) {
         flight_close(session, flight_finishes ? done : NULL);
     while (session->followers->len > 0)
         close_follower(session->followers->pdata[0], session->daemon->stopping ? NULL : tables);
+    g_clear_pointer(&session->tick_log, tick_log_free);
     g_clear_pointer(&session->tables, tables_free);
     g_clear_pointer(&session->bookmarks, bookmarks_free);
     charge_refund(&session->names_charge);
@@ -174,6 +177,8 @@ void session_add_chunk(Session *session, Chunk *chunk) {
     session->status.n_lost += chunk->info.n_lost;
     if (session->flight)
         flight_add_chunk(session->flight, chunk);
+    if (session->spec.log_ticks && !session->tick_log)
+        session->tick_log = tick_log_new(session);
     watchers_add_chunk(session, chunk);
     if (!session->spool) {
         session->status.n_events += session_keeps(session) ? 0 : n_events;
@@ -230,7 +235,8 @@ void session_flush_soon(Session *session) {
 }
 
 void session_tidy(Session *session, int64_t now_ns, bool daemon_is_idle) {
-    if (session->tables && (daemon_is_idle || now_ns >= session->flush_at_ns || session->followers->len > 0 || session->watchers.length > 0))
+    if (session->tables && (daemon_is_idle || now_ns >= session->flush_at_ns || session->followers->len > 0 ||
+                            session->watchers.length > 0))
         session_flush(session, NULL, NULL);
 }
 

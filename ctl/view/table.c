@@ -124,7 +124,8 @@ static char *cut_middle(const char *text, unsigned width) {
 }
 
 /* Blanks are owed rather than printed, so that no line ends in them. */
-static void print_cell(const Cell *cell, ColumnKind kind, unsigned width, unsigned *owed) {
+static void write_cell(const Cell *cell, ColumnKind kind, unsigned width, unsigned *owed, CellWriter *write,
+                       void *context) {
     unsigned indent = cell->indent, needed = text_width(cell->text);
     if (indent + needed > width)
         indent = MIN(indent, width - MIN(needed, MAX(width / 3, MIN_TEXT_WIDTH)));
@@ -135,27 +136,39 @@ static void print_cell(const Cell *cell, ColumnKind kind, unsigned width, unsign
     unsigned before = kind == COLUMN_NUMBER ? width - needed : indent;
     *owed += before;
     if (*cell->text) {
-        printf("%*s%s%s%s", (int)*owed, "", style_on(cell->style), cut ?: cell->text, style_off(cell->style));
+        write(context, *owed, cell->style, cut ?: cell->text);
         *owed = 0;
     }
     *owed += width - needed - before + GUTTER;
 }
 
-static void print_row(const Table *table, const unsigned *widths, const Cell *cells) {
+static void write_row(const Table *table, const unsigned *widths, const Cell *cells, CellWriter *write,
+                      void *context) {
     unsigned owed = 0;
     for (unsigned i = 0; i < table->n_columns; i++)
         if (widths[i] > 0)
-            print_cell(&cells[i], table->columns[i].kind, widths[i], &owed);
-    putchar('\n');
+            write_cell(&cells[i], table->columns[i].kind, widths[i], &owed, write, context);
+    write(context, 0, STYLE_PLAIN, NULL);
 }
 
-void table_print(const Table *table) {
-    g_autofree unsigned *widths = fit_widths(table, terminal_width());
+void table_write(const Table *table, unsigned room, unsigned first_row, unsigned max_rows, CellWriter *write,
+                 void *context) {
+    g_autofree unsigned *widths = fit_widths(table, room);
     g_autofree Cell *titles = g_new(Cell, table->n_columns);
     for (unsigned i = 0; i < table->n_columns; i++)
         titles[i] = (Cell){ table->columns[i].title, STYLE_BOLD, 0 };
 
-    print_row(table, widths, titles);
-    for (guint i = 0; i + table->n_columns <= table->cells->len && !ferror(stdout); i += table->n_columns)
-        print_row(table, widths, &g_array_index(table->cells, Cell, i));
+    write_row(table, widths, titles, write, context);
+    uint64_t end = MIN(((uint64_t)first_row + max_rows) * table->n_columns, table->cells->len);
+    for (uint64_t i = (uint64_t)first_row * table->n_columns; i + table->n_columns <= end && !ferror(stdout);
+         i += table->n_columns)
+        write_row(table, widths, &g_array_index(table->cells, Cell, i), write, context);
+}
+
+static void print_cell(G_GNUC_UNUSED void *context, unsigned n_blanks, Style style, const char *text) {
+    printf("%*s%s%s%s", (int)n_blanks, "", style_on(style), text ?: "\n", style_off(style));
+}
+
+void table_print(const Table *table) {
+    table_write(table, terminal_width(), 0, UINT_MAX, print_cell, NULL);
 }

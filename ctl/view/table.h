@@ -31,3 +31,9 @@ void table_addf(Table *table, Style style, const char *format, ...) G_GNUC_PRINT
 /* A name in a tree. Beyond a certain level the depth is given as a number, so that lines stay short. */
 void table_add_nested(Table *table, Style style, unsigned level, const char *text);
 void table_print(const Table *table);
+
+/* Receives a row's cells from the left, each with the blanks before it, and then a NULL text for its end. */
+typedef void CellWriter(void *context, unsigned n_blanks, Style style, const char *text);
+/* The same layout for another output: the titles, then at most `max_rows` rows from `first_row` on. */
+void table_write(const Table *table, unsigned room, unsigned first_row, unsigned max_rows, CellWriter *write,
+                 void *context);

@@ -21,10 +21,12 @@ static bool parse_keep(void *field, const char *value, GError **error) {
     Keep *keep = field;
     g_auto(GStrv) parts = g_strsplit(*value ? value : " ", ",", -1);
     for (char **part = parts; *part; part++) {
-        if (!g_str_has_suffix(g_strstrip(*part), "M") && parse_duration(*part, &keep->ns, NULL) && keep->ns > 0)
+        if (!g_str_has_suffix(g_strstrip(*part), "M") && parse_duration(*part, &keep->ns, NULL) &&
+            keep->ns > 0)
             continue;
         if (!parse_size(*part, &keep->bytes, NULL) || keep->bytes < KEEP_MIN_BYTES)
-            return fail_usage(error, "'%s' is neither a time such as 30s nor a size of 256K or more, such as 64M", *part);
+            return fail_usage(
+                error, "'%s' is neither a time such as 30s nor a size of 256K or more, such as 64M", *part);
     }
     return true;
 }
@@ -40,12 +42,19 @@ const Option session_options[] = {
     { "paused", 0, OPTION_FLAG, AT(paused), NULL, "wait for 'resume' or the program's traced_resume()" },
     { "ring-size", 0, OPTION_SIZE, AT(ring_bytes), "SIZE", "how far a thread's ring may grow (32M)" },
     { "lossless", 0, OPTION_FLAG, AT(lossless), NULL, "a thread whose ring is full waits, for up to 2 s" },
+    { "log-ticks", 0, OPTION_FLAG, AT(log_ticks), NULL, "write slow and due ticks to the daemon's log" },
+    { "log-min-duration", 0, OPTION_DURATION, AT(log_min_duration_ns), "TIME",
+      "leave shorter spans out of a logged tick's tree" },
     { "meta", 0, OPTION_LIST, AT(meta), "KEY=VALUE", "store a fact with the capture; may repeat" },
-    { "keep", 0, OPTION_CUSTOM, AT(keep), "TIME|SIZE", "hold only the recent past, in memory: 30s, 64M or 30s,256M", parse_keep },
-    { "trigger", 0, OPTION_LIST, AT(triggers), "RULE", "take a snapshot on 'slow:SPAN>16ms' and the like; may repeat" },
-    { "before", 0, OPTION_DURATION, AT(before_ns), "TIME", "a snapshot starts this long before its cause (up to 30s)" },
+    { "keep", 0, OPTION_CUSTOM, AT(keep), "TIME|SIZE",
+      "hold only the recent past, in memory: 30s, 64M or 30s,256M", parse_keep },
+    { "trigger", 0, OPTION_LIST, AT(triggers), "RULE",
+      "take a snapshot on 'slow:SPAN>16ms' and the like; may repeat" },
+    { "before", 0, OPTION_DURATION, AT(before_ns), "TIME",
+      "a snapshot starts this long before its cause (up to 30s)" },
     { "after", 0, OPTION_DURATION, AT(after_ns), "TIME", "and ends this long after it (100ms)" },
-    { "cooldown", 0, OPTION_DURATION, AT(cooldown_ns), "TIME", "a rule rests this long after a snapshot, or not with 0 (10s)" },
+    { "cooldown", 0, OPTION_DURATION, AT(cooldown_ns), "TIME",
+      "a rule rests this long after a snapshot, or not with 0 (10s)" },
     { "max-snapshots", 0, OPTION_COUNT, AT(max_snapshots), "N", "keep this many snapshots (100)" },
     { "max-snapshot-space", 0, OPTION_SIZE, AT(max_snapshot_bytes), "SIZE", "and this much of them (1G)" },
     { NULL },

@@ -37,6 +37,9 @@ typedef struct SessionSpec {
     int64_t before_ns; /* negative unless it was given */
     int64_t after_ns, cooldown_ns;
     uint64_t max_snapshots, max_snapshot_bytes;
+
+    bool log_ticks;
+    int64_t log_min_duration_ns;
 } SessionSpec;
 
 /* Which processes; and all else. `record` and `attach` make their own choice of processes. */

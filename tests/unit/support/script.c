@@ -20,6 +20,7 @@ static const struct {
     Pb__Site__Kind site_kind;
 } event_words[] = {
     { "B", "nt", EVENT_BEGIN },
+    { "T", "nt", EVENT_BEGIN, PB__SITE__KIND__TICK },
     { "E", "t", EVENT_END },
     { "arg", "nv", EVENT_ARG, PB__SITE__KIND__ARG },
     { "next-arg", "nv", EVENT_NEXT_ARG, PB__SITE__KIND__ARG },

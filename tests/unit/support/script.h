@@ -6,6 +6,7 @@
  *   B NAME T     E T      X NAME T0 T1 (both)            arg KEY VALUE      next-arg KEY VALUE
  *   mark NAME T           set NAME T VALUE               add NAME T VALUE   tick BUDGET [EVERY]
  *   async-begin NAME T ID     async-end NAME T ID        flow-out T ID      flow-in T ID
+ *   T NAME T (B at the site of a tick)
  *   gap T LENGTH N_LOST       abandon T N                unknown NAME T     inherit NAME T
  *   state T running|preempted|blocked                    sample T WEIGHT ROOT,...,LEAF
  *   flush (ends the chunk)    drop (and throws it away)  exit (of the thread)
