@@ -12,7 +12,9 @@
 
 /* Bit n stands for trigger n. A span's `user.number` holds the stuck rules that it has fired. */
 typedef uint64_t Mask;
-#define FOR_EACH_TRIGGER(trigger, bit, triggers, mask)                                                       \
+
+/* Declares `trigger` and its `bit`. */
+#define FOR_EACH_TRIGGER(triggers, mask)                                                                     \
     for (Mask left = (mask), bit; (bit = left & -left); left ^= bit)                                         \
         for (Trigger *trigger = (triggers)->list->pdata[__builtin_ctzll(bit)]; trigger; trigger = NULL)
 
@@ -63,7 +65,7 @@ static Mask match_site(const Triggers *triggers, const Site *site) {
  */
 static SiteInterest work_out_interest(const Triggers *triggers, Mask mask) {
     SiteInterest interest = { INT64_MAX, NULL, mask };
-    FOR_EACH_TRIGGER(trigger, bit, triggers, mask) {
+    FOR_EACH_TRIGGER(triggers, mask) {
         RuleKind kind = trigger->rule.kind;
         if (kind == RULE_LATE ||
             (trigger->rule.percentile && (interest.lengths || trigger->limit_ns == INT64_MAX)))
@@ -118,7 +120,7 @@ static void review(Trigger *trigger) {
 /* A span with an unknown begin or end lasted at least its length, which is enough to be over a limit. */
 static void judge_span(Triggers *triggers, const Span *span, Mask mask) {
     int64_t length_ns = span_length(span);
-    FOR_EACH_TRIGGER(trigger, bit, triggers, mask) {
+    FOR_EACH_TRIGGER(triggers, mask) {
         RuleKind kind = trigger->rule.kind;
         bool is_tick = kind == RULE_TICK && span->flags & SPAN_TICK && span->tick_budget_ns > 0;
         if (!is_tick && kind != RULE_SLOW && (kind != RULE_STUCK || span->user.number & bit))
@@ -141,7 +143,7 @@ static Interests get_interests(SpanSink *sink) {
     Triggers *triggers = (Triggers *)sink;
     match_new_sites(triggers);
     SiteInterest *sites = (SiteInterest *)triggers->sites->data;
-    FOR_EACH_TRIGGER(trigger, bit, triggers, triggers->of_kind[RULE_SLOW])
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_SLOW])
     review(trigger);
     for (guint i = 0; i < triggers->learning_sites->len; i++) {
         SiteInterest *site = &sites[g_array_index(triggers->learning_sites, uint32_t, i)];
@@ -152,7 +154,7 @@ static Interests get_interests(SpanSink *sink) {
 
 static void judge_period(Triggers *triggers, const Span *span, Mask mask) {
     void *thread = GUINT_TO_POINTER(span->thread);
-    FOR_EACH_TRIGGER(trigger, bit, triggers, mask) {
+    FOR_EACH_TRIGGER(triggers, mask) {
         int64_t last_ns = (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(trigger->memory, thread));
         bool is_known = !(span->flags & SPAN_BEGIN_UNKNOWN);
         g_hash_table_insert(trigger->memory, thread, GSIZE_TO_POINTER(is_known ? span->begin_ns : 0));
@@ -174,7 +176,7 @@ static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUS
     Triggers *triggers = (Triggers *)sink;
     Mask mask =
         site_rules(triggers, site)->rules & (triggers->of_kind[RULE_MARK] | triggers->of_kind[RULE_APP]);
-    FOR_EACH_TRIGGER(trigger, bit, triggers, mask)
+    FOR_EACH_TRIGGER(triggers, mask)
     fire(triggers, (Firing){ trigger, 0, at->thread, site, at->ns, at->ns });
 }
 
@@ -182,8 +184,7 @@ static void on_counter(SpanSink *sink, const CounterSample *sample) {
     Triggers *triggers = (Triggers *)sink;
     double value = sample->value.type == VALUE_DOUBLE ? sample->value.real : (double)sample->value.integer;
     void *process = GUINT_TO_POINTER(sample->process);
-    FOR_EACH_TRIGGER(trigger, bit, triggers,
-                     site_rules(triggers, sample->site)->rules & triggers->of_kind[RULE_COUNTER]) {
+    FOR_EACH_TRIGGER(triggers, site_rules(triggers, sample->site)->rules & triggers->of_kind[RULE_COUNTER]) {
         if (!(value > trigger->rule.level))
             g_hash_table_remove(trigger->memory, process);
         else if (g_hash_table_add(trigger->memory, process) && sample->thread)
@@ -198,17 +199,17 @@ static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_n
 }
 
 void triggers_forget_thread(Triggers *triggers, uint32_t thread) {
-    FOR_EACH_TRIGGER(trigger, bit, triggers, triggers->of_kind[RULE_LATE])
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE])
     g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(thread));
 }
 
 void triggers_forget_process(Triggers *triggers, uint32_t process) {
-    FOR_EACH_TRIGGER(trigger, bit, triggers, triggers->of_kind[RULE_COUNTER])
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_COUNTER])
     g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(process));
 }
 
 void triggers_forget_periods(Triggers *triggers) {
-    FOR_EACH_TRIGGER(trigger, bit, triggers, triggers->of_kind[RULE_LATE])
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE])
     g_hash_table_remove_all(trigger->memory);
 }
 
@@ -229,7 +230,7 @@ static void check_open_span(void *context, Span *span) {
     Mask mask = site_rules(triggers, span->site)->rules & triggers->of_kind[RULE_STUCK] & ~span->user.number;
     if (!mask || !can_still_end(triggers->session->tables, span))
         return;
-    FOR_EACH_TRIGGER(trigger, bit, triggers, mask) {
+    FOR_EACH_TRIGGER(triggers, mask) {
         int64_t due_ns = time_after(span->begin_ns, trigger->limit_ns);
         if (due_ns >= search->now_ns) {
             search->next_ns = MIN(search->next_ns, due_ns + 1);
@@ -258,7 +259,7 @@ static bool has_crashed(const Process *process) {
 
 void triggers_note_ending(Triggers *triggers, uint32_t process) {
     const Process *row = tables_process(triggers->session->tables, process);
-    FOR_EACH_TRIGGER(trigger, bit, triggers, has_crashed(row) ? triggers->of_kind[RULE_CRASH] : 0)
+    FOR_EACH_TRIGGER(triggers, has_crashed(row) ? triggers->of_kind[RULE_CRASH] : 0)
     fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
 }
 

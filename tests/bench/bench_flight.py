@@ -42,14 +42,15 @@ def cpu_to_floor(daemon, scopes):
 
 
 def show_cpu(daemon, scopes):
-    rules = [word for rule in TEN_RULES for word in ("--trigger", rule)]
+    def measure(label, **target):
+        show(f"daemon CPU per scope, {label}", [cpu_to_floor(daemon, scopes) for _ in range(5)], "x floor", **target)
+
     with session("--keep", "64M"):
-        show("daemon CPU per scope, recorder", [cpu_to_floor(daemon, scopes) for _ in range(5)], "x floor")
-    with session("--keep", "64M", *rules):
-        show("daemon CPU per scope, recorder and ten rules", [cpu_to_floor(daemon, scopes) for _ in range(5)], "x floor")
+        measure("recorder")
+    with session("--keep", "64M", *(f"--trigger={rule}" for rule in TEN_RULES)):
+        measure("recorder and ten rules")
         with top():
-            show("daemon CPU per scope, recorder, ten rules and top", [cpu_to_floor(daemon, scopes) for _ in range(5)],
-                 "x floor", at_most=1.0)
+            measure("recorder, ten rules and top", at_most=1.0)
 
 
 def show_memory(daemon, load):
@@ -65,23 +66,24 @@ def show_memory(daemon, load):
              daemon.resident_mib() / (KEEP_MIB + idle_mib), "x", at_most=1.1)
 
 
+def spans(source, *query):
+    rows = csv.DictReader(io.StringIO(ctl("export", source, *query, "--format", "csv", "-o", "-")))
+    return [row for row in rows if row["incomplete"] != "true"]
+
+
 def planted_with_full_tree(source):
-    rows = list(csv.DictReader(io.StringIO(ctl("export", source, "--min-duration", "25ms", "--format", "csv", "-o", "-"))))
-    begin_ns = ctl_json("info", source)["begin_ns"]
-    found = set()
-    for row in rows:
-        if row["name"] == "request" and row["incomplete"] != "true":
-            start_ns = int(row["start_ns"]) - begin_ns
-            tree = list(csv.DictReader(io.StringIO(ctl("export", source, "--from", f"{start_ns}ns", "--to",
-                                                       f"{start_ns + int(row['duration_ns'])}ns", "--format", "csv",
-                                                       "-o", "-"))))
-            if {span["name"] for span in tree if span["incomplete"] != "true"} >= {"parse", "query", "fetch", "reply"}:
-                found |= {span["args"] for span in tree if "planted" in span["args"]}
+    """The ids of the planted requests of which the snapshot has every span."""
+    begin_ns, found = ctl_json("info", source)["begin_ns"], set()
+    for request in (span for span in spans(source, "--min-duration", "25ms") if span["name"] == "request"):
+        start_ns = int(request["start_ns"]) - begin_ns
+        tree = spans(source, "--from", f"{start_ns}ns", "--to", f"{start_ns + int(request['duration_ns'])}ns")
+        if {span["name"] for span in tree} >= {"parse", "query", "fetch", "reply"}:
+            found |= {span["args"] for span in tree if "planted" in span["args"]}
     return found
 
 
 def show_catch(load):
-    with session("--keep", "64M", "--trigger", "slow:request>25ms", "--cooldown", "0", "--max-snapshots", "1000") as name:
+    with session("--keep=64M", "--trigger=slow:request>25ms", "--cooldown=0", "--max-snapshots=1000") as name:
         subprocess.run([load, "planted", str(scaled(50_000_000)), str(N_PLANTED)], check=True)
         ctl("stop", name)
         snapshots = ctl_json("snapshots", name)["snapshots"]

@@ -64,14 +64,16 @@ static void run_trial(const Tables *tables, unsigned seed, int64_t floor_ns) {
         sites[i] = (SiteInterest){ floor_ns, &lengths, i % 2 };
     Digest blank = { { .end = on_end }, .floor_ns = floor_ns };
     Trial trial = { blank, blank, { sites, N_SITES } };
-    g_autoptr(Builder) whole = trial.whole.builder = builder_new(tables, &trial.whole.sink);
-    g_autoptr(Builder) thinned = trial.thinned.builder = builder_new(tables, &trial.thinned.sink);
+    trial.whole.builder = builder_new(tables, &trial.whole.sink);
+    trial.thinned.builder = builder_new(tables, &trial.thinned.sink);
 
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     g_autofree ChunkWriter *writer = g_new(ChunkWriter, 1);
     chunk_writer_init(writer, 1, STREAM_CLIENT, on_chunk, &trial);
     write_events(random, writer, seed % 2 ? 7 : 31, seed % 3 ? 0 : 1000);
 
+    builder_free(trial.whole.builder);
+    builder_free(trial.thinned.builder);
     assert_true(trial.whole.n_long > 0);
     assert_int_equal(trial.thinned.n_long, trial.whole.n_long);
     assert_int_equal(trial.thinned.hash_of_long, trial.whole.hash_of_long);
