@@ -59,20 +59,20 @@ static void add_time(Table *table, const Report *report, Style style, int64_t ns
               format_time(view_per_iteration(report, ns), report->time_unit).text);
 }
 
-static Style heat(double share) {
+Style view_heat(double share) {
     return share >= HOT_SHARE ? STYLE_RED : share >= WARM_SHARE ? STYLE_YELLOW : STYLE_PLAIN;
 }
 
 void view_add_tally(Table *table, const Report *report, const Tally *tally, int64_t whole_ns) {
     double share = view_share(tally->total_ns, whole_ns);
     add_time(table, report, STYLE_PLAIN, tally->total_ns);
-    table_add(table, heat(share), format_percent(share).text);
+    table_add(table, view_heat(share), format_percent(share).text);
     if (tally->count == 0) {
         table_add(table, STYLE_PLAIN, "");
         table_add(table, STYLE_PLAIN, "");
         return;
     }
-    add_time(table, report, heat(view_share(tally->self_ns, whole_ns)), tally->self_ns);
+    add_time(table, report, view_heat(view_share(tally->self_ns, whole_ns)), tally->self_ns);
     table_add(table, STYLE_PLAIN, view_count(report, tally->count).text);
 }
 

@@ -47,6 +47,8 @@ bool view_scope_cost(const Report *report, double *ret_ns, GError **error);
 /* Largest first, for the keys up to SORT_MEAN; 0 for the others. */
 int view_compare(const Tally *a, const Tally *b, SortKey key);
 double view_share(int64_t part_ns, int64_t whole_ns);
+/* The colour of a share of the time. */
+Style view_heat(double share);
 
 /* Adds the cells of TALLY_COLUMNS, or of STATE_COLUMNS, which stay empty where the scheduler was not watched.
  */

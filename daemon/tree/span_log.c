@@ -48,7 +48,7 @@ SpanTree *span_log_cut(const SpanLog *log, const Span *span) {
     uint32_t n_inside = log->n_spans - first;
 
     SpanTree *tree = g_malloc(sizeof(SpanTree) + (n_inside + 1) * sizeof(LoggedSpan));
-    tree->n_left_out = log->n_begun - span->user.number - n_inside;
+    tree->n_left_out = MAX(log->n_begun, span->user.number + n_inside) - span->user.number - n_inside;
     tree->n_spans = n_inside + 1;
     tree->spans[0] = logged_span(span);
     if (n_inside > 0)

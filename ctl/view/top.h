@@ -1,0 +1,49 @@
+/* The rows of `tracedctl top`, for its screen, for --once and for --json. */
+#pragma once
+
+#include "ctl/monitor.h"
+#include "ctl/view/table.h"
+#include "daemon/capture/filter.h"
+#include "daemon/tree/activity.h"
+
+#define TOP_GROUPINGS "name|unit|process|thread"
+#define TOP_SORTS "name|rate|p50|p99|max|self|lost|worst"
+
+typedef enum TopSort {
+    TOP_SORT_NAME,
+    TOP_SORT_RATE,
+    TOP_SORT_P50,
+    TOP_SORT_P99,
+    TOP_SORT_MAX,
+    TOP_SORT_SELF,
+    TOP_SORT_LOST,
+    TOP_SORT_WORST,
+    N_TOP_SORTS,
+} TopSort;
+
+typedef struct Top {
+    Monitor monitor;
+    Activity *activity;
+    int64_t interval_ns, rolled_ns;
+    TopSort sort;
+    bool is_cumulative;
+    TimeUnit time_unit;
+    Filter *filter;
+    char *search; /* NULL, or what a shown row's name or group holds, in any letter case */
+} Top;
+
+/* Finishes the interval. */
+void top_roll(Top *top);
+const Figures *top_figures(const Top *top, const ActivityRow *row);
+int64_t top_length_ns(const Top *top);
+/* The rows to show, in order. */
+GPtrArray *top_rows(const Top *top);
+Table *top_table(const Top *top, const GPtrArray *rows);
+/* "2 processes, 1,200 spans/s, 0 events lost" */
+char *top_summary(const Top *top);
+void top_print_json(const Top *top, bool one_line);
+/* Sorts the tree. */
+Table *top_tree_table(const Top *top, SpanTree *tree);
+
+/* Runs the screen until the user leaves. In top_screen.c. */
+bool top_run_screen(Top *top, GError **error);
