@@ -1,6 +1,9 @@
 /*
  * Perfetto's protobuf format. One packet sequence serves all threads, since they come one after another: each
  * starts the sequence's delta clock over and becomes its default track, and interned names carry on.
+ *
+ * A small export has whole timestamps and no clocks instead. The UI lists clock snapshots as a group of their
+ * own, and opens with a process expanded only if that is the only group.
  */
 #include "daemon/capture/json_text.h"
 #include "daemon/capture/varint.h"
@@ -11,6 +14,7 @@
 #define SEQUENCE_ID 1
 #define SEQUENCE_CLEARED 1
 #define PACKET_ROOM 128
+#define MAX_EVENTS_WITHOUT_DELTAS 50000
 
 enum {
     CLOCK_ID_REALTIME = 1,
@@ -30,7 +34,8 @@ typedef struct Perfetto {
     Timeline timeline;
     Output *output;
     int64_t origin_ns;
-    int64_t clock_ns; /* where the delta clock stands */
+    bool has_deltas;
+    int64_t clock_ns; /* where the delta clock stands; without deltas it stays at the origin */
     const Track *default_track;
     SiteIds *sites;
     GHashTable *names, *categories; /* text -> iid */
@@ -58,6 +63,10 @@ static Pf__Clock clock_reading(uint32_t id, uint64_t ns) {
 
 /* Every snapshot is of the origin, because the trace's clock must not go back between them. */
 static void write_clocks(Perfetto *perfetto, const Pb__ClockPairing *pairing) {
+    perfetto->clock_ns = perfetto->origin_ns;
+    if (!perfetto->has_deltas)
+        return;
+
     Pf__Clock clocks[4] = { clock_reading(CLOCK_ID_MONOTONIC, 0), clock_reading(CLOCK_ID_DELTA, 0) };
     Pf__ClockSnapshot snapshot = PF__CLOCK_SNAPSHOT__INIT;
     snapshot.primary_clock = CLOCK_ID_MONOTONIC;
@@ -74,7 +83,6 @@ static void write_clocks(Perfetto *perfetto, const Pb__ClockPairing *pairing) {
     Pf__Packet packet = PF__PACKET__INIT;
     packet.clock_snapshot = &snapshot;
     write_packet(perfetto, &packet);
-    perfetto->clock_ns = perfetto->origin_ns;
 }
 
 static void focus(Timeline *timeline, const Track *track) {
@@ -84,7 +92,8 @@ static void focus(Timeline *timeline, const Track *track) {
     Pf__TrackEventDefaults event_defaults = PF__TRACK_EVENT_DEFAULTS__INIT;
     Pf__PacketDefaults defaults = PF__PACKET_DEFAULTS__INIT;
     Pf__Packet packet = PF__PACKET__INIT;
-    PB_SET(&defaults, timestamp_clock_id, CLOCK_ID_DELTA);
+    if (perfetto->has_deltas)
+        PB_SET(&defaults, timestamp_clock_id, CLOCK_ID_DELTA);
     event_defaults.track_uuid = track ? track->uuid : 0;
     defaults.track_event = track ? &event_defaults : NULL;
     packet.defaults = &defaults;
@@ -275,9 +284,10 @@ static void append_event(Perfetto *perfetto, const Entry *entry) {
 
 /* The delta clock cannot go back, and should not follow a time that the program chose. */
 static void append_time(Perfetto *perfetto, const Entry *entry) {
-    if (entry->ns < perfetto->clock_ns || entry->explicit_time) {
+    if (!perfetto->has_deltas || entry->ns < perfetto->clock_ns || entry->explicit_time) {
         wire_append_number(perfetto->buffer, WIRE_TIMESTAMP, (uint64_t)entry->ns - perfetto->origin_ns);
-        wire_append_number(perfetto->buffer, WIRE_CLOCK_ID, CLOCK_ID_MONOTONIC);
+        if (perfetto->has_deltas)
+            wire_append_number(perfetto->buffer, WIRE_CLOCK_ID, CLOCK_ID_MONOTONIC);
     } else {
         wire_append_number(perfetto->buffer, WIRE_TIMESTAMP, (uint64_t)entry->ns - perfetto->clock_ns);
         perfetto->clock_ns = entry->ns;
@@ -313,7 +323,8 @@ static inline void write_slice_packet(Perfetto *perfetto, int64_t ns, uint8_t ty
     start[1] = at - start - 2;
     start[2] = WIRE_NUMBER(WIRE_TIMESTAMP);
     perfetto->output->at = (char *)at;
-    perfetto->clock_ns = ns;
+    if (perfetto->has_deltas)
+        perfetto->clock_ns = ns;
 }
 
 static void write_begin(Timeline *timeline, Track *track, int64_t ns, uint32_t site) {
@@ -367,10 +378,27 @@ static void perfetto_clear(Perfetto *perfetto) {
     timeline_clear(&perfetto->timeline);
 }
 
+/* From the index, taking a chunk's events to be spread evenly over its time. */
+static double estimate_events(const Capture *capture, int64_t from_ns, int64_t to_ns) {
+    const GArray *chunks = capture_chunks(capture);
+    double n_events = 0;
+    for (guint i = 0; i < chunks->len; i++) {
+        const ChunkInfo *info = &g_array_index(chunks, ChunkEntry, i).info;
+        int64_t first_ns = MAX(info->min_ns, from_ns), last_ns = MIN(info->max_ns, to_ns);
+        if (first_ns <= last_ns)
+            n_events += (double)info->n_events * ((double)last_ns - (double)first_ns + 1) /
+                        ((double)info->max_ns - (double)info->min_ns + 1);
+    }
+    return n_events;
+}
+
 bool export_perfetto(Export *export, GError **error) {
     Perfetto perfetto = { { declare, write_entry, write_begin, write_end, focus }, export->output };
-    if (!timeline_find_origin(export, INT64_MAX, &perfetto.origin_ns, error))
+    int64_t from_ns, to_ns;
+    if (!query_time_range(export->query, export->capture, &from_ns, &to_ns, error) ||
+        !timeline_find_origin(export, INT64_MAX, &perfetto.origin_ns, error))
         return false;
+    perfetto.has_deltas = estimate_events(export->capture, from_ns, to_ns) > MAX_EVENTS_WITHOUT_DELTAS;
 
     timeline_init(&perfetto.timeline, export);
     perfetto.sites = g_new0(SiteIds, perfetto.timeline.n_sites);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ctl
+from harness import ctl, perfetto
 from scripts import scripted
 from viewer import View
 
@@ -65,13 +65,25 @@ def random_spans(seed):
 
 
 RANDOM_SCRIPT, RANDOM_SPANS = random_spans(1)
+# Enough events for delta timestamps.
+FILLER = "thread 25 filler\n" + "".join(f"X filler {n} {n + 1}\n" for n in range(26_000))
 
 
-@pytest.fixture(scope="module", params=["json", "pftrace"])
+@pytest.fixture(scope="module", params=["all.json", "small.pftrace", "large.pftrace"])
 def view(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("export")
-    ctl("export", scripted(EVERYTHING + RANDOM_SCRIPT, folder / "all.traced"), "-o", folder / f"all.{request.param}")
-    return View(folder / f"all.{request.param}")
+    output = tmp_path_factory.mktemp("export") / request.param
+    script = EVERYTHING + RANDOM_SCRIPT + (FILLER if output.stem == "large" else "")
+    ctl("export", scripted(script, output.with_suffix(".traced")), "-o", output)
+    return View(output)
+
+
+def test_only_a_large_part_brings_clock_snapshots():
+    def n_clocks(*options):
+        ctl("export", scripted(FILLER), *options, "-o", "out.pftrace")
+        return len(perfetto("out.pftrace", "select * from clock_snapshot"))
+
+    assert n_clocks() > 0
+    assert n_clocks("--to", "1us") == 0
 
 
 def shape(span):

@@ -49,9 +49,29 @@ static const Pf__Packet *event_packet(const Pf__Trace *trace, size_t number) {
     return trace->packet[i];
 }
 
+/* Adds a later thread with so many events that the export uses deltas. */
+static Capture *finish_large(Script *script) {
+    script_add(script, "thread 2");
+    for (int i = 0; i < 26000; i++)
+        script_add(script, "X filler %d %d", 100 + i, 101 + i);
+    return script_finish(script);
+}
+
+#define FOUR_SPANS "X c/a 5 6; X b 6 133; X c/a 261 20000; X b 20000 5000000000"
+
+TEST(a_small_export_has_whole_timestamps_and_no_clocks) {
+    g_autoptr(Pf__Trace) trace = export_and_decode(capture_from_script(FOUR_SPANS));
+    const uint64_t times[] = { 5, 6, 6, 133, 261, 20000, 20000, 5000000000 };
+    for (size_t i = 0; i < G_N_ELEMENTS(times); i++)
+        assert_int_equal(event_packet(trace, i)->timestamp, times[i]);
+    for (size_t i = 0; i < trace->n_packet; i++)
+        assert_true(!trace->packet[i]->clock_snapshot && !trace->packet[i]->has_timestamp_clock_id);
+}
+
 TEST(protobuf_c_decodes_the_short_packets) {
-    g_autoptr(Pf__Trace) trace =
-        export_and_decode(capture_from_script("X c/a 5 6; X b 6 133; X c/a 261 20000; X b 20000 5000000000"));
+    Script *script = script_new();
+    script_add(script, FOUR_SPANS);
+    g_autoptr(Pf__Trace) trace = export_and_decode(finish_large(script));
     const uint64_t deltas[] = { 5, 1, 0, 127, 128, 19739, 0, 4999980000 };
     for (size_t i = 0; i < G_N_ELEMENTS(deltas); i++) {
         const Pf__Packet *packet = event_packet(trace, i);
@@ -71,7 +91,7 @@ TEST(protobuf_c_decodes_the_long_packets) {
         script,
         "B a 10; flow-out 11 -1; arg i -5; arg d 0.25; arg b true; arg i %s; E 20; mark m @3; set c 30 -7; set c 31 1.5",
         long_text);
-    g_autoptr(Pf__Trace) trace = export_and_decode(script_finish(script));
+    g_autoptr(Pf__Trace) trace = export_and_decode(finish_large(script));
 
     const Pf__LegacyEvent *flow = event_packet(trace, 1)->track_event->legacy_event;
     assert_true(flow->phase == 's' && flow->id == UINT64_MAX && flow->bind_to_enclosing);
@@ -195,6 +215,7 @@ TEST(a_hundred_thousand_levels_survive_import) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_small_export_has_whole_timestamps_and_no_clocks),
         cmocka_unit_test(protobuf_c_decodes_the_short_packets),
         cmocka_unit_test(protobuf_c_decodes_the_long_packets),
         cmocka_unit_test(the_offending_span_is_marked),
