@@ -49,10 +49,12 @@ static const Pf__Packet *event_packet(const Pf__Trace *trace, size_t number) {
     return trace->packet[i];
 }
 
+#define N_FILLERS 26000
+
 /* Adds a later thread with so many events that the export uses deltas. */
 static Capture *finish_large(Script *script) {
     script_add(script, "thread 2");
-    for (int i = 0; i < 26000; i++)
+    for (int i = 0; i < N_FILLERS; i++)
         script_add(script, "X filler %d %d", 100 + i, 101 + i);
     return script_finish(script);
 }
@@ -100,8 +102,8 @@ TEST(protobuf_c_decodes_the_long_packets) {
     assert_string_equal(args[0]->array_values[1]->string_value, long_text);
     assert_true(args[1]->double_value == 0.25 && args[2]->bool_value);
     assert_true(event_packet(trace, 3)->timestamp == 3 && event_packet(trace, 3)->has_timestamp_clock_id);
-    assert_int_equal(event_packet(trace, 4)->track_event->counter_value, -7);
-    assert_true(event_packet(trace, 5)->track_event->double_counter_value == 1.5);
+    assert_int_equal(event_packet(trace, 4 + 2 * N_FILLERS)->track_event->counter_value, -7);
+    assert_true(event_packet(trace, 5 + 2 * N_FILLERS)->track_event->double_counter_value == 1.5);
 }
 
 /* Returns the JSON, having checked that an import of it exports the same. */
