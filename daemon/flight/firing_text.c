@@ -19,7 +19,7 @@ static char *describe_event(const Firing *firing, const char *name) {
               limit = format_duration(firing->limit_ns);
     switch (rule->kind) {
     case RULE_SLOW:
-        return rule->percentile ? g_strdup_printf("%s took %s, over its p%g of %s", name, length.text,
+        return rule->percentile ? g_strdup_printf("%s took %s, over its p%.12g of %s", name, length.text,
                                                   rule->percentile, limit.text)
                                 : g_strdup_printf("%s took %s", name, length.text);
     case RULE_STUCK:

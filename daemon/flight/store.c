@@ -229,11 +229,11 @@ static Lane *choose_victim(Store *store) {
     return dead->cost > store->cost_of_ended / LARGE_GRAVE_DIVISOR ? dead : store->graves.head->data;
 }
 
-/* Rows, lanes and counters count against the limit too, but leave the chunks half of it. */
+/* Rows, lanes and counters count against the limit too, but leave the chunks a quarter of it. */
 static uint64_t room_for_chunks(const Store *store, const Tables *tables) {
     uint64_t rest = tables_size(tables) + store->n_table_bytes + g_hash_table_size(store->lanes) * LANE_COST +
                     g_hash_table_size(store->carries) * CARRY_COST;
-    return store->max_cost - MIN(rest, store->max_cost / 2);
+    return store->max_cost - MIN(rest, store->max_cost / 4 * 3);
 }
 
 void store_add_chunk(Store *store, const Tables *tables, const Chunk *chunk) {
