@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "daemon/capture/near_names.h"
 #include "daemon/capture/units.h"
 
 #define FORMS                                                                                                \
@@ -95,6 +96,23 @@ void rule_clear(Rule *rule) {
 bool rule_equal(const Rule *a, const Rule *b) {
     return a->kind == b->kind && g_strcmp0(a->name, b->name) == 0 && a->limit_ns == b->limit_ns &&
            a->percentile == b->percentile && a->level == b->level;
+}
+
+uint32_t rule_site_kinds(const Rule *rule) {
+    switch (rule->kind) {
+    case RULE_MARK:
+        return SITE_KIND_BIT(MARK);
+    case RULE_COUNTER:
+        return SITE_KIND_BIT(COUNTER);
+    case RULE_APP:
+        return SITE_KIND_BIT(TRIGGER);
+    case RULE_CRASH:
+        return 0;
+    case RULE_TICK:
+        return SITE_KINDS_OF_SPANS & ~SITE_KIND_BIT(ASYNC);
+    default:
+        return SITE_KINDS_OF_SPANS;
+    }
 }
 
 bool rules_check(const GPtrArray *texts, GError **error) {

@@ -35,5 +35,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rule, rule_clear)
 
 /* Whether two rules mean the same, however they are spelt. */
 bool rule_equal(const Rule *a, const Rule *b);
+/* The kinds of site that it can be about, as a mask of near_names.h. */
+uint32_t rule_site_kinds(const Rule *rule);
 /* `texts` (char *) may be NULL. */
 bool rules_check(const GPtrArray *texts, GError **error);

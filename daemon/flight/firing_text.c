@@ -48,9 +48,7 @@ char *firing_reason(const Firing *firing, const Tables *tables) {
 
 char *rule_warning(const Rule *rule, const Tables *tables) {
     bool is_span = rule->kind != RULE_MARK && rule->kind != RULE_COUNTER;
-    uint32_t kinds = is_span                   ? SITE_KINDS_OF_SPANS
-                     : rule->kind == RULE_MARK ? SITE_KIND_BIT(MARK)
-                                               : SITE_KIND_BIT(COUNTER);
+    uint32_t kinds = rule_site_kinds(rule);
     if (!rule->name || rule->kind == RULE_APP || tables_n_sites(tables) == 1)
         return NULL;
     for (uint32_t id = 1; id < tables_n_sites(tables); id++) {

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <signal.h>
 
-#include "daemon/capture/near_names.h"
 #include "daemon/flight/carry.h"
 #include "daemon/session.h"
 
@@ -52,10 +51,7 @@ static Mask match_site(const Triggers *triggers, const Site *site) {
     Mask mask = 0;
     for (guint i = 0; i < triggers->list->len; i++) {
         const Rule *rule = &((Trigger *)triggers->list->pdata[i])->rule;
-        bool is_request = site->kind == PB__SITE__KIND__TRIGGER;
-        bool fits = rule->kind == RULE_TICK ? SITE_KINDS_OF_SPANS & ~SITE_KIND_BIT(ASYNC) & 1U << site->kind
-                                            : is_request == (rule->kind == RULE_APP);
-        if (fits && (!rule->name || g_str_equal(rule->name, site->name)))
+        if (rule_site_kinds(rule) & 1U << site->kind && (!rule->name || g_str_equal(rule->name, site->name)))
             mask |= UINT64_C(1) << i;
     }
     return mask;
