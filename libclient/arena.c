@@ -73,22 +73,35 @@ static bool map_ahead(Arena *arena, size_t n_needed) {
     size_t n_wanted = n_needed + MIN(MIN_UNITS_AHEAD + arena->n_rings, MAX_UNITS_AHEAD);
     size_t n_mapped = MIN(n_wanted, end - arena->n_units),
            old_size = arena->n_mapped * ARENA_UNIT + page_size;
-    munlock(arena->frontier, old_size);
-    char *grown = mremap(arena->frontier, old_size, n_mapped * ARENA_UNIT + page_size, MREMAP_MAYMOVE);
-    if (grown == MAP_FAILED)
-        return false;
-    arena->frontier = grown;
-    arena->n_mapped = n_mapped;
-    return true;
+    char *old = arena->frontier;
+    /* The child of a fork at this moment must not unmap an address that is no longer ours. */
+    arena->frontier = NULL;
+    munlock(old, old_size);
+    char *grown = mremap(old, old_size, n_mapped * ARENA_UNIT + page_size, MREMAP_MAYMOVE);
+    if (grown != MAP_FAILED)
+        arena->n_mapped = n_mapped;
+    KEEP_ORDER();
+    arena->frontier = grown == MAP_FAILED ? old : grown;
+    return grown != MAP_FAILED;
+}
+
+/* A page that the kernel refuses here would have been a SIGBUS at its first use. */
+static bool back_pages(void *start, size_t size) {
+    if (!home->state.backs_pages || madvise(start, size, MADV_POPULATE_WRITE) == 0 || errno == EINVAL)
+        return true;
+    madvise(start, size, MADV_REMOVE);
+    errno = ENOMEM;
+    return false;
 }
 
 static void *cut(Arena *arena, size_t size, uint32_t *ret_unit) {
     size_t n = size / ARENA_UNIT;
-    if (n > arena->n_mapped && !map_ahead(arena, n))
+    if ((n > arena->n_mapped && !map_ahead(arena, n)) || !back_pages(arena->frontier, size))
         return NULL;
     *ret_unit = arena->n_units;
     arena->n_units += n;
     arena->n_mapped -= n;
+    KEEP_ORDER();
     arena->frontier += size;
     return arena->frontier - size;
 }
@@ -128,6 +141,12 @@ static bool kernel_trusts_counter(void) {
     char source[32] = "";
     read_small_file(CLOCK_SOURCE_PATH, source, sizeof(source) - 1);
     return strcmp(source, COUNTER_CLOCK_SOURCE) == 0;
+}
+
+static bool kernel_forbids_overcommit(void) {
+    char mode = 0;
+    read_small_file("/proc/sys/vm/overcommit_memory", &mode, 1);
+    return mode == '2';
 }
 
 /* `record` passes its settings in the environment, because they must hold before the daemon answers. */
@@ -180,11 +199,22 @@ static int take_over(Arena *arena) {
     if (r == 0) {
         /* Before the page moves in: a thread that sees the new page must know its ring to be an old one. */
         atomic_fetch_add(&home->state.arena.generation, 1);
+        /* And the child of another thread's fork must know that the page is not its own. */
+        bool was_attached = home->state.arena.attached;
+        home->state.arena.attached = true;
         r = move_over(page, ARENA_UNIT, &home->control);
+        home->state.arena.attached = was_attached || r == 0;
     }
     if (r < 0)
         munmap(page, ARENA_UNIT);
     return r;
+}
+
+static void unmap_frontier(Arena *arena) {
+    char *frontier = arena->frontier;
+    arena->frontier = NULL;
+    if (frontier)
+        munmap(frontier, arena->n_mapped * ARENA_UNIT + home->state.page_size);
 }
 
 int arena_create(void) {
@@ -193,27 +223,27 @@ int arena_create(void) {
     int fd = create_file(&fresh);
     if (fd < 0)
         return fd;
-    if (LOAD(state->arena.generation) == 0)
+    if (LOAD(state->arena.generation) == 0) {
         state->uses_counter = kernel_trusts_counter();
+        state->backs_pages = kernel_forbids_overcommit();
+    }
 
     /* seq_cst, as in names_find(): either that thread sees the flag, or this one sees its count. */
     atomic_store(&home->live.names_moving, true);
     int r = atomic_load(&home->live.n_naming) > 0 ? -EAGAIN : take_over(&fresh);
     atomic_store(&home->live.names_moving, false);
 
-    const Arena *unused = r < 0 ? &fresh : &state->arena;
-    if (unused->frontier)
-        munmap(unused->frontier, unused->n_mapped * ARENA_UNIT + state->page_size);
+    unmap_frontier(r < 0 ? &fresh : &state->arena);
     if (r < 0) {
         close(fd);
         return r;
     }
     state->arena.fd = -1;
-    state->arena.attached = true;
     state->arena.n_units = fresh.n_units;
     state->arena.max_units = fresh.max_units;
-    state->arena.frontier = fresh.frontier;
     state->arena.n_mapped = fresh.n_mapped;
+    KEEP_ORDER();
+    state->arena.frontier = fresh.frontier;
     state->arena.n_rings = 0;
     return fd;
 }

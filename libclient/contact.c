@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -78,6 +79,20 @@ static bool record_while_waiting(void) {
     return true;
 }
 
+/* Under `record --lossless` a process waits for room in the daemon's queue, once, as it would for its ring.
+ */
+static int connect_to_daemon(void) {
+    int socket = message_connect(message_socket_path(), SOCK_NONBLOCK);
+    if (socket != -EAGAIN || LOAD(home->state.retry_at_ns) != 0 || !secure_getenv("TRACED_LOSSLESS"))
+        return socket;
+    for (int64_t waited_ns = 0; socket == -EAGAIN && waited_ns < LOSSLESS_PATIENCE_NS;
+         waited_ns += RETRY_BUSY_NS) {
+        nanosleep(&(struct timespec){ 0, RETRY_BUSY_NS }, NULL);
+        socket = message_connect(message_socket_path(), SOCK_NONBLOCK);
+    }
+    return socket;
+}
+
 /* Returns how long to wait before the next attempt. */
 static int64_t attempt(void) {
     if (atomic_exchange(&home->control.refusal, 0)) {
@@ -86,7 +101,7 @@ static int64_t attempt(void) {
         return RETRY_REFUSED_NS;
     }
 
-    int socket = message_connect(message_socket_path(), SOCK_NONBLOCK);
+    int socket = connect_to_daemon();
     int r = socket < 0 ? socket : say_hello(socket);
     if (socket >= 0)
         close(socket);
@@ -107,12 +122,22 @@ static bool attempt_is_due(int64_t now_ns) {
 }
 
 void contact_maintain(int64_t now_ns) {
-    if (!attempt_is_due(now_ns))
+    if (!attempt_is_due(now_ns) || holds_state_lock)
         return;
     HOLD_STATE_LOCK();
+    pid_t pid = getpid();
+    if (pid < 0)
+        state_note_failure(EPERM);
     /* A vforked child shares our memory, but the daemon would take its hello for another process's. */
-    if (attempt_is_due(now_ns) && home->state.pid == getpid())
+    if (attempt_is_due(now_ns) && home->state.pid == pid)
         STORE(home->state.retry_at_ns, now_ns + attempt());
+}
+
+void contact_before_exit(void) {
+    if (LOAD(home->control.gate) != (GATE_ON | GATE_ORPHAN))
+        return;
+    HOLD_STATE_LOCK();
+    attempt();
 }
 
 void contact_ring_bell(void) {

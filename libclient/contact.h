@@ -5,12 +5,16 @@
 
 #pragma GCC visibility push(hidden)
 
+#define LOSSLESS_PATIENCE_NS INT64_C(2000000000)
+
 static inline bool gate_has_owner(uint32_t gate) {
     return !(gate & GATE_ORPHAN) && (gate & GATE_OWNER);
 }
 
 /* Says hello if no daemon owns the gate and an attempt is due at `now_ns`, a CLOCK_MONOTONIC_COARSE time. */
 void contact_maintain(int64_t now_ns);
+/* A last attempt, for a process that has recorded while the daemon's queue was full. */
+void contact_before_exit(void);
 /* Wakes the daemon if it sleeps on this process's bell. */
 void contact_ring_bell(void);
 

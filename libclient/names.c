@@ -130,6 +130,8 @@ NameEntry *names_recall(uint8_t kind, const char *category, const char *name) {
 }
 
 static bool map_segments_through(size_t last) {
+    if (holds_state_lock)
+        return false;
     HOLD_STATE_LOCK();
     for (size_t i = 0; i <= last; i++) {
         if (LOAD(home->state.segments[i]))
@@ -174,7 +176,7 @@ static NameEntry *add(const Key *key, size_t limit, bool may_map, bool *ret_full
     memcpy(entry->lengths, key->lengths, sizeof(key->lengths));
     char *text = entry->texts;
     for (int i = 0; i < NAME_N_TEXTS; i++)
-        if (key->lengths[i] > 0)
+        if (key->texts[i])
             text = mempcpy(text, key->texts[i], key->lengths[i]);
 
     _Atomic uint32_t *bucket = &home->state.buckets[key->hash % NAME_BUCKETS];

@@ -1,6 +1,7 @@
 /* traced_thread_prepare(): does ahead of time all that could make an event wait. */
 #include <errno.h>
 #include <link.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "libclient/arena.h"
@@ -10,6 +11,7 @@
 
 /* A prepared ring cannot grow. This much holds some milliseconds of events at the very highest rate. */
 #define PREPARED_EXTENTS 4
+#define PREPARED_STACK_SIZE 8192
 
 static size_t wanted_extents(void) {
     size_t limit = LOAD(home->control.ring_limit), n = 0;
@@ -51,10 +53,26 @@ static bool object_holds(const struct dl_phdr_info *object, uintptr_t address) {
     return false;
 }
 
-/* A site's first hit writes to the caller's data, reads its strings, and runs our code and libc's. */
+/* Every object that has sites refers to the gate by name. */
+static bool object_has_sites(const struct dl_phdr_info *object) {
+    uintptr_t names = 0, size = 0;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Dyn) *entry = (const ElfW(Dyn) *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
+        for (; object->dlpi_phdr[i].p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++) {
+            names = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : names;
+            size = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : size;
+        }
+    }
+    /* The dynamic linker relocates the entry only where it can write to it. */
+    if (!object_holds(object, names))
+        names += object->dlpi_addr;
+    return names && size > 0 && memmem((const void *)names, size, "traced_gate", sizeof("traced_gate"));
+}
+
+/* A site's first hit writes to its object's data, reads its strings, and runs our code and libc's. */
 static int populate_object(struct dl_phdr_info *object, __attribute__((unused)) size_t size, void *caller) {
     if (!object_holds(object, (uintptr_t)caller) && !object_holds(object, (uintptr_t)populate_object) &&
-        !object_holds(object, (uintptr_t)madvise))
+        !object_holds(object, (uintptr_t)madvise) && !object_has_sites(object))
         return 0;
 
     size_t page_size = home->state.page_size;
@@ -69,23 +87,27 @@ static int populate_object(struct dl_phdr_info *object, __attribute__((unused)) 
     return 0;
 }
 
+__attribute__((noinline)) static void touch_stack(void) {
+    char stack[PREPARED_STACK_SIZE];
+    explicit_bzero(stack, sizeof(stack));
+}
+
 int traced_thread_prepare(void) {
-    if (!home_get())
+    if (!home_get() || holds_state_lock)
         return ENOMEM;
     int saved_errno = errno;
+    /* First, because a hello may need a new arena, whose pages are all untouched. */
+    if (LOAD(home->control.gate) == GATE_ALONE)
+        STORE(home->state.retry_at_ns, 1);
+    contact_maintain(monotonic_ns());
+
     int r = prepare_ring();
     if (r == 0 && !names_prepare())
         r = ENOMEM;
-
-    if (LOAD(home->control.gate) == GATE_ALONE)
-        STORE(home->state.retry_at_ns, 1);
-    contact_maintain(clock_read_ns(CLOCK_MONOTONIC_COARSE));
-    /* The hello may have needed a new arena, and the daemon must not sleep on a bell that nobody will ring.
-     */
-    if (r == 0)
-        r = prepare_ring();
+    /* The daemon must not sleep on a bell that this thread will never ring. */
     contact_ring_bell();
     dl_iterate_phdr(populate_object, __builtin_return_address(0));
+    touch_stack();
     errno = saved_errno;
     return r;
 }

@@ -13,7 +13,6 @@
 /* Room for the NOTE_NEXT_BLOCK, and for the writer's own link in the last word. */
 #define BLOCK_TRAILER_WORDS 3
 #define FIRST_BLOCK ((Block){ 0, 1 })
-#define LOSSLESS_PATIENCE_NS INT64_C(2000000000)
 #define LOSSLESS_NAP_NS 50000
 
 static bool same_block(Block a, Block b) {
@@ -32,12 +31,16 @@ static bool block_holds(const Writer *writer, Block block, uint64_t position) {
     return position - block_position(writer, block) < RING_BLOCK_SIZE;
 }
 
-static void enter_block(Writer *writer, Block block) {
+static uint64_t *aim_at_block(Writer *writer, Block block) {
     uint64_t *start = block_address(writer, block);
     writer->current = block;
     writer->block_end = start + BLOCK_WORDS - BLOCK_TRAILER_WORDS;
     writer->position_bias = block_position(writer, block) - (uintptr_t)start;
-    writer_commit(writer, start);
+    return start;
+}
+
+static void enter_block(Writer *writer, Block block) {
+    writer_commit(writer, aim_at_block(writer, block));
 }
 
 bool ring_map_extent(Writer *writer) {
@@ -46,6 +49,7 @@ bool ring_map_extent(Writer *writer) {
     if (!writer->extents[n])
         return false;
     STORE(((RingHeader *)writer->extents[0])->extents[n], writer->units[n]);
+    KEEP_ORDER();
     writer->n_extents++;
     return true;
 }
@@ -72,13 +76,38 @@ bool ring_create(Writer *writer) {
 }
 
 void ring_unmap(Writer *writer) {
-    for (uint32_t i = 0; i < writer->n_extents; i++)
-        munmap(writer->extents[i], ring_extent_size(i));
+    uint32_t n_extents = writer->n_extents;
+    writer->seen = writer->seen_fast = SEEN_NOTHING;
+    if (writer->disowned)
+        return;
+    /* First, or the child of a fork at this moment would unmap them again. */
     writer->n_extents = 0;
     writer->ring = NULL;
     writer->first_deferred = 0;
     writer->limit = NULL;
-    writer->seen = writer->seen_fast = SEEN_NOTHING;
+    for (uint32_t i = 0; i < n_extents; i++)
+        munmap(writer->extents[i], ring_extent_size(i));
+}
+
+void ring_disown(Writer *writer) {
+    for (uint32_t i = 0; !writer->disowned && i < writer->n_extents; i++)
+        (void)mmap(writer->extents[i], ring_extent_size(i), PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    writer->disowned = writer->prepared = true; /* neither grows nor waits */
+}
+
+void ring_recover(Writer *writer) {
+    uint64_t head = LOAD(writer->ring->head);
+    for (uint32_t i = 0; i < writer->n_extents; i++) {
+        uint64_t offset = head - writer->units[i] * ARENA_UNIT;
+        if (offset < ring_extent_size(i))
+            writer->cursor = aim_at_block(writer, (Block){ i, offset / RING_BLOCK_SIZE }) +
+                             offset % RING_BLOCK_SIZE / sizeof(uint64_t);
+    }
+    STORE(writer->ring->switching, false);
+    /* The depth may have changed without its record. A SYNC settles that. */
+    writer->low = writer->depth < writer->low ? writer->depth : writer->low;
+    writer_request_sync(writer);
 }
 
 static size_t bytes_before(Block block) {
@@ -89,7 +118,7 @@ static size_t bytes_before(Block block) {
 }
 
 static bool grow(Writer *writer) {
-    if (writer->prepared || writer->cannot_grow)
+    if (writer->prepared || writer->cannot_grow || holds_state_lock)
         return false;
     HOLD_STATE_LOCK();
     writer->cannot_grow =
@@ -114,7 +143,8 @@ static bool take_fresh_block(Writer *writer, uint32_t trimming, Block *ret) {
     if (block.extent > writer->n_extents || (block.extent == writer->n_extents && !grow(writer)))
         return false;
 
-    if (LOAD(writer->ring->n_touched) <= block.extent)
+    /* The daemon frees only pages that it is told of, and backed ones must stay. */
+    if (LOAD(writer->ring->n_touched) <= block.extent && !home->state.backs_pages)
         STORE(writer->ring->n_touched, block.extent + 1);
     *ret = block;
     writer->fresh = (Block){ block.extent, block.index + 1 };
@@ -140,6 +170,7 @@ static bool pick_block(Writer *writer, Block *ret) {
     /* With no backlog, start again from the lowest blocks, so that a quiet ring keeps to few pages. */
     if (block_holds(writer, writer->current, tail)) {
         writer->oldest = writer->kept = writer->current;
+        KEEP_ORDER();
         writer->fresh = FIRST_BLOCK;
     }
     if (block_holds(writer, writer->oldest, tail))
@@ -215,6 +246,7 @@ static void write_sync(Writer *writer, uint64_t now) {
     writer->time_high = now >> 32;
     writer->low = UINT32_MAX;
     writer->in_gap = writer->needs_sync = false;
+    writer->introduced = true;
 }
 
 uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
@@ -239,7 +271,9 @@ uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
 
 void ring_note_depth(Writer *writer, uint64_t now) {
     RingHeader *ring = writer->ring;
-    STORE(ring->gap_low, reported_depth(writer, writer->low < writer->depth ? writer->low : writer->depth));
+    uint32_t low = reported_depth(writer, writer->low < writer->depth ? writer->low : writer->depth);
+    /* release: a reader that sees this, and then no new head, knows that it is of the gap at the head */
+    atomic_store_explicit(&ring->gap_low, low, memory_order_release);
     STORE(ring->gap_depth, reported_depth(writer, writer->depth));
     STORE(ring->gap_last_time, now);
     STORE(ring->in_gap, true);

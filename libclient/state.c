@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "libclient/arena.h"
+#include "libclient/contact.h"
 #include "libclient/thread.h"
 #include "libclient/traced.h"
 
@@ -20,6 +21,7 @@
 static const uint32_t gate_before_home = GATE_ORPHAN;
 const uint32_t *traced_gate = &gate_before_home;
 Home *home;
+THREAD_LOCAL bool holds_state_lock;
 
 /*
  * Copies cannot find each other by symbol: a plug-in hides its own, and may be unloaded before the next is
@@ -84,9 +86,13 @@ static void leave_parent(void) {
 
 static void on_fork_in_child(void) {
     int saved_errno = errno;
+    holds_state_lock = true; /* as good as: there is no other thread */
     memset(&home->live, 0, sizeof(home->live));
     if (home->state.pid != getpid() || home->state.arena.attached)
         leave_parent();
+    home->live.has_left_parent = true;
+    thread_disown_interrupted_ring();
+    holds_state_lock = false;
     errno = saved_errno;
 }
 
@@ -94,8 +100,9 @@ static void adopt_after_fork(void) {
     HOLD_STATE_LOCK();
     if (LOAD(home->live.mask))
         return;
-    if (home->state.pid != getpid() || home->state.arena.attached)
+    if (!home->live.has_left_parent)
         leave_parent();
+    thread_disown_interrupted_ring();
     threads_forget();
     STORE(home->state.retry_at_ns, 0);
     /* release: a thread that sees the mask finds no trace of the parent's threads */
@@ -107,23 +114,27 @@ static void adopt_after_fork(void) {
 static void join_home(void) {
     static const uint32_t gate_without_home = 0;
     int saved_errno = errno;
+    /* First, because the program may wrap the calls below in events of its own. */
+    __atomic_store_n(&traced_gate, &gate_without_home, __ATOMIC_RELAXED);
     Home *found = find_home();
     errno = saved_errno;
-    __atomic_store_n(&traced_gate, found ? (const uint32_t *)&found->control.gate : &gate_without_home,
-                     __ATOMIC_RELAXED);
     if (!found)
         return;
     atomic_fetch_add(&found->state.n_copies, 1);
     atomic_fetch_add(&found->state.n_copies_ever, 1);
     home = found;
+    __atomic_store_n(&traced_gate, (const uint32_t *)&found->control.gate, __ATOMIC_RELAXED);
 }
 
 Home *home_get(void) {
     if (UNLIKELY(!home) && traced_gate == &gate_before_home)
         join_home();
     /* acquire: pairs with adopt_after_fork() */
-    if (home && UNLIKELY(!atomic_load_explicit(&home->live.mask, memory_order_acquire)))
+    if (home && UNLIKELY(!atomic_load_explicit(&home->live.mask, memory_order_acquire))) {
+        if (holds_state_lock)
+            return NULL;
         adopt_after_fork();
+    }
     return home;
 }
 
@@ -141,8 +152,9 @@ __attribute__((destructor(101))) static void on_unload(void) {
         return;
     threads_unwatch_exits();
     if (atomic_fetch_sub(&home->state.n_copies, 1) == 1 && LOAD(home->live.mask) &&
-        home->state.pid == getpid()) {
+        home->state.pid == getpid() && !holds_state_lock) {
         STORE(home->control.exit_mark, true);
+        contact_before_exit();
         if (LOAD(home->control.gate) & GATE_ON)
             threads_note_names();
     }
@@ -150,7 +162,6 @@ __attribute__((destructor(101))) static void on_unload(void) {
 
 void state_lock(Guard *guard) {
     guard->saved_errno = errno;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard->cancel_state);
 
     /* A fault or a seccomp trap that is blocked kills the process instead of reaching its handler. */
     sigset_t blocked;
@@ -159,13 +170,17 @@ void state_lock(Guard *guard) {
     sigdelset(&blocked, SIGBUS);
     sigdelset(&blocked, SIGSYS);
     pthread_sigmask(SIG_BLOCK, &blocked, &guard->signals);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard->cancel_state);
+    holds_state_lock = true;
     pthread_mutex_lock(&home->live.lock);
 }
 
 void state_unlock(Guard *guard) {
     pthread_mutex_unlock(&home->live.lock);
-    pthread_sigmask(SIG_SETMASK, &guard->signals, NULL);
+    holds_state_lock = false;
     pthread_setcancelstate(guard->cancel_state, NULL);
+    /* Last, because a handler that runs now may never return. */
+    pthread_sigmask(SIG_SETMASK, &guard->signals, NULL);
     errno = guard->saved_errno;
 }
 

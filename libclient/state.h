@@ -19,6 +19,9 @@
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
+/* Keeps stores in order for a signal handler, and for the child of another thread's fork. */
+#define KEEP_ORDER() atomic_signal_fence(memory_order_seq_cst)
+
 #define NAME_BUCKETS 16384
 
 #pragma GCC visibility push(hidden)
@@ -32,6 +35,7 @@ typedef struct Live {
     _Atomic uint32_t n_naming; /* threads that are adding a name */
     _Atomic bool names_moving;
     _Atomic uint64_t next_id;
+    bool has_left_parent; /* a fork handler has run, so the pid in the state is this process's */
 } Live;
 
 typedef struct Arena {
@@ -54,6 +58,7 @@ typedef struct State {
     uint32_t ancestors[HELLO_MAX_ANCESTORS];
     size_t page_size;
     bool uses_counter;
+    bool backs_pages; /* the kernel may refuse a page at its first use, so each is asked for in advance */
     _Atomic bool paused;
     _Atomic uint32_t stack_epoch; /* the last that a thread saw; outlives a control page */
     _Atomic int64_t retry_at_ns;
@@ -112,6 +117,12 @@ typedef struct Guard {
     int cancel_state;
     int saved_errno;
 } Guard;
+
+/*
+ * Set while this thread has the lock. The program's own code can run then: its wrappers of libc's functions,
+ * and its handlers of SIGSYS and SIGSEGV. Their events must do without whatever needs the lock.
+ */
+extern THREAD_LOCAL bool holds_state_lock;
 
 void state_lock(Guard *guard);
 void state_unlock(Guard *guard);

@@ -17,6 +17,12 @@
 #define N_EVENTS_BETWEEN_RING_ATTEMPTS 4096
 #define N_EXITED_TO_TRY 8
 #define NAME_WORDS (THREAD_NAME_SIZE / 8)
+/* A thread's first SYNC and largest record. Were they lost, the loss would be charged to its forerunner. */
+#define FIRST_WORDS (RING_MAX_VALUE_SIZE / 8 + 64)
+/* glibc allocates memory for the values of later keys, which an event must not do. */
+#define N_PLAIN_KEYS 32
+/* The kernel's signal frame puts a handler further than this below the code that it interrupts. */
+#define LEAST_SIGNAL_FRAME 512
 
 THREAD_LOCAL ThreadLocal this_thread;
 static pthread_key_t exit_key;
@@ -41,9 +47,16 @@ static void note_own_name(Writer *writer) {
         store_name(writer->ring, name);
 }
 
+static void end_preparation(Writer *writer) {
+    writer->prepared = false;
+    if (has_current_ring(writer) && atomic_exchange(&writer->ring->prepared, false))
+        atomic_fetch_sub(&home->control.n_prepared, 1);
+}
+
 static void list_as_exited(Writer *writer) {
     if (atomic_exchange(&writer->exited, true))
         return;
+    end_preparation(writer);
     if (writer->ring)
         STORE(writer->ring->exited, true);
     writer->next_exited = LOAD(home->state.exited);
@@ -74,6 +87,8 @@ void threads_watch_exits(void) {
     bool in_first_namespace = false;
     dl_iterate_phdr(is_main_program, &in_first_namespace);
     has_exit_key = in_first_namespace && pthread_key_create(&exit_key, on_thread_exit) == 0;
+    if (exit_key >= N_PLAIN_KEYS)
+        threads_unwatch_exits();
 }
 
 void threads_unwatch_exits(void) {
@@ -95,6 +110,11 @@ void threads_note_names(void) {
             store_name(writer->ring, name);
         }
     }
+}
+
+void thread_disown_interrupted_ring(void) {
+    if (this_thread.writer && this_thread.writer->busy)
+        ring_disown(this_thread.writer);
 }
 
 /* The old writers are never reused: the thread that forked may still point to one, in any copy of the
@@ -125,16 +145,25 @@ static void probe_one_suspect(void) {
 
 /* Writes the last owner's name. Refuses a ring whose losses would be charged to the wrong thread. */
 static bool hand_over_ring(Writer *writer) {
+    if (writer->busy && writer->ring)
+        ring_recover(writer); /* it was cancelled in mid-event */
     if (!has_current_ring(writer) || !(LOAD(home->control.gate) & GATE_ON))
         return true;
     RingHeader *ring = writer->ring;
     if (LOAD(ring->n_interrupted) != LOAD(ring->n_interrupted_seen))
         return false;
 
-    writer->prepared = true; /* growing would take the lock again */
-    uint64_t *at = ring_reserve(writer, 1 + NAME_WORDS, writer_now(writer));
-    if (!at)
-        return false;
+    /* A SYNC would show the dead thread's open spans to sessions that started after it. */
+    bool has_new_session = writer->sync_epoch != LOAD(home->control.sync_epoch);
+    if (LOAD(ring->n_lost) == LOAD(ring->n_lost_seen) && (has_new_session || !writer->in_gap))
+        writer->needs_sync = false;
+    if (has_new_session)
+        writer->first_deferred = 0;
+
+    writer->prepared = true; /* no waiting with the lock held */
+    uint64_t *at = ring_reserve(writer, 1 + NAME_WORDS + FIRST_WORDS, writer_now(writer));
+    if (!at || !writer->introduced)
+        return at;
     *at++ = note_word(NOTE_NAME, NAME_WORDS);
     for (int i = 0; i < NAME_WORDS; i++)
         *at++ = LOAD(ring->name[i]);
@@ -162,6 +191,7 @@ static Writer *new_writer(void) {
         void *unit = mmap(NULL, ARENA_UNIT, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (unit == MAP_FAILED)
             return NULL;
+        munlock(unit, ARENA_UNIT); /* after mlockall(), the program needs its RLIMIT_MEMLOCK */
         state->spare_writers = unit;
         state->n_spare_writers = ARENA_UNIT / sizeof(Writer);
     }
@@ -190,10 +220,9 @@ static void start_in_ring(Writer *writer) {
     RingHeader *ring = writer->ring;
     STORE(ring->serial, LOAD(ring->serial) + 1);
     STORE(ring->exited, false);
-    if (atomic_exchange(&ring->prepared, false))
-        atomic_fetch_sub(&home->control.n_prepared, 1);
-    note_own_name(writer);
+    writer->introduced = false;
     forget_open_spans(writer);
+    note_own_name(writer);
 }
 
 static Writer *claim_writer(void) {
@@ -209,7 +238,8 @@ static Writer *claim_writer(void) {
         return NULL;
     writer->tid = tid;
     writer->seen = writer->seen_fast = SEEN_NOTHING;
-    writer->busy = writer->prepared = false;
+    writer->busy = 0;
+    writer->prepared = writer->cannot_grow = false;
     STORE(writer->exited, false);
     if (has_current_ring(writer))
         start_in_ring(writer);
@@ -276,10 +306,28 @@ static void catch_up(Writer *writer, uint64_t word) {
 static Writer *equipped_writer(Writer *writer) {
     if (writer && (has_current_ring(writer) || writer->prepared))
         return has_current_ring(writer) ? writer : NULL;
-    if (writer && writer->n_until_retry > 0 && writer->n_until_retry--)
+    if (holds_state_lock || (writer && writer->n_until_retry > 0 && writer->n_until_retry--))
         return NULL;
     HOLD_STATE_LOCK();
     return thread_equip();
+}
+
+/* Tells a handler that runs above an interrupted event from code that runs after a jump out of that handler.
+ */
+static bool holder_is_gone(const Writer *writer) {
+    uintptr_t here;
+    store_stack_pointer(&here);
+    if (here + LEAST_SIGNAL_FRAME < writer->busy)
+        return false;
+    if (here < writer->busy + LEAST_SIGNAL_FRAME)
+        return true;
+
+    int saved_errno = errno;
+    stack_t other;
+    bool is_on_same_stack =
+        !writer->prepared && sigaltstack(NULL, &other) == 0 && !(other.ss_flags & SS_ONSTACK);
+    errno = saved_errno;
+    return is_on_same_stack;
 }
 
 Writer *thread_enter(Refusal *ret_refusal) {
@@ -288,6 +336,8 @@ Writer *thread_enter(Refusal *ret_refusal) {
         return NULL;
 
     Writer *writer = is_this_process(this_thread.writer) ? this_thread.writer : NULL;
+    if (writer && writer->busy && holder_is_gone(writer))
+        traced_thread_recover();
     uint32_t gate = LOAD(home->control.gate);
     if (gate & (GATE_ON | GATE_ORPHAN) && !gate_has_owner(gate) &&
         !(writer && (writer->prepared || writer->busy)))
@@ -310,13 +360,14 @@ void traced_event_dropped(void) {
         thread_count_loss();
 }
 
-/* The event may have been written without changing the depth, or the other way round. A SYNC settles it. */
 void traced_thread_recover(void) {
     Writer *writer = this_thread.writer;
     if (!writer || !writer->busy)
         return;
-    writer->low = writer->depth < writer->low ? writer->depth : writer->low;
-    writer_request_sync(writer);
+    writer_hold(writer);
+    if (writer->ring)
+        ring_recover(writer);
+    writer->seen = writer->seen_fast = SEEN_NOTHING;
     writer_release(writer);
 }
 

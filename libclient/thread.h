@@ -23,15 +23,25 @@ static inline uint64_t control_word(void) {
     return LOAD(home->control.word) & LOAD(home->live.mask);
 }
 
-/* The fences keep the compiler from moving work past the flag that a signal handler tests. */
+/* __builtin_frame_address() would cost the shortest paths a frame. */
+static inline void store_stack_pointer(uintptr_t *to) { /* NOLINT(readability-non-const-parameter) */
+#ifdef __x86_64__
+    __asm__ volatile("movq %%rsp, %0" : "=m"(*to));
+#else
+    uintptr_t pointer;
+    __asm__ volatile("mov %0, sp" : "=r"(pointer));
+    *to = pointer;
+#endif
+}
+
 static inline void writer_hold(Writer *writer) {
-    writer->busy = true;
-    atomic_signal_fence(memory_order_seq_cst);
+    store_stack_pointer(&writer->busy);
+    KEEP_ORDER();
 }
 
 static inline void writer_release(Writer *writer) {
-    atomic_signal_fence(memory_order_seq_cst);
-    writer->busy = false;
+    KEEP_ORDER();
+    writer->busy = 0;
 }
 
 /* True for most events of a process that found no daemon, which must cost next to nothing. */
@@ -49,6 +59,8 @@ void thread_count_loss(void);
 /* This thread's writer with a ring, whether or not anything records. NULL sets errno. Needs the lock. */
 Writer *thread_equip(void);
 
+/* In the child of a signal handler's fork: keeps the interrupted event out of the parent's ring. */
+void thread_disown_interrupted_ring(void);
 /* In a forked child, with the lock: drops the parent's writers. */
 void threads_forget(void);
 void threads_watch_exits(void);

@@ -33,8 +33,9 @@ struct Writer {
     };
     uint32_t time_high; /* the half of the time that records leave out */
     uint32_t off_verdict;
-    bool busy; /* an event is being written, so a signal handler's must be dropped */
-    bool muted, prepared, uses_counter, in_gap, needs_sync, cannot_grow;
+    uintptr_t busy; /* the stack pointer of the event being written; a signal handler's must be dropped */
+    bool muted, prepared, uses_counter, in_gap, needs_sync, cannot_grow, disowned;
+    bool introduced; /* the ring has a SYNC of this thread's */
 
     uint32_t hidden_from; /* past the frames, spans deeper than this are not recorded; UINT32_MAX if none */
     uint32_t low;         /* the lowest depth since the last record that reached the ring */
@@ -82,6 +83,10 @@ static inline void writer_request_sync(Writer *writer) {
 bool ring_create(Writer *writer);
 bool ring_map_extent(Writer *writer);
 void ring_unmap(Writer *writer);
+/* Puts private memory in the ring's place, for good, so that an event under way can finish harmlessly. */
+void ring_disown(Writer *writer);
+/* Goes back to the last committed record, after an event that was cut off at any point. */
+void ring_recover(Writer *writer);
 
 /* Returns room for `n_words`, after any SYNC or CLOCK that must come first; NULL if the ring is full. */
 uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now);
