@@ -74,6 +74,9 @@ static void park(Client *client) {
     }
     drain_forget(client);
     drain_fully(client);
+    /* A thread that was prepared just now found no bell to ring, and will not look again. */
+    if (client->members->len > 0 && client->control->n_prepared > 0)
+        drain_poll(client);
     for (guint i = 0; i < client->members->len; i++)
         member_flush(client->members->pdata[i]);
     trim_client(client);

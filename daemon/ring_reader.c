@@ -98,7 +98,6 @@ static void report_stack(Reading *reading, const RingFrame *frames, uint32_t low
     }
     stack.low += low - MIN(low, RING_MAX_FRAMES);
     stack.depth = stack.n_frames + depth - MIN(depth, RING_MAX_FRAMES);
-    open_missing_taps(reading->ring);
     FOR_EACH_TAP(tap, reading->ring)
     tap_take_stack(tap, &stack);
 }
@@ -120,6 +119,7 @@ static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words)
     if (sync->n_lost > ring->n_lost)
         report_loss(ring, sync->n_lost - ring->n_lost, before_ns, ring->cursor.ns);
     ring->n_lost = MAX(ring->n_lost, sync->n_lost);
+    open_missing_taps(ring);
     report_stack(reading, sync->frames, sync->low, sync->depth);
     return true;
 }
@@ -221,6 +221,23 @@ static void publish_tail(Ring *ring) {
     tap_write_receipt(tap);
 }
 
+/* Or a session that stops during the gap would take them to be open still. */
+static void end_spans_lost_in_gap(Ring *ring) {
+    const RingHeader *header = ring_header(ring);
+    /* acquire: if the head has not moved after this, the depth is that of the gap which follows it */
+    uint32_t low = atomic_load_explicit(&header->gap_low, memory_order_acquire), n_open = low;
+    /* A frame that changes meanwhile is of a span that has ended, so no open one is missed. */
+    for (uint32_t i = 0; i < MIN(low, RING_MAX_FRAMES); i++)
+        n_open -= __atomic_load_n(&header->frames[i].site, __ATOMIC_RELAXED) == 0;
+    if (header->head != ring->tail)
+        return;
+    FOR_EACH_TAP(tap, ring)
+    if (tap->state == TAP_IN_STEP && tap->depth > n_open)
+        tap_take_event(
+            tap,
+            &(Event){ .kind = EVENT_ABANDON, .ns = tap->writer.cursor_ns, .count = tap->depth - n_open });
+}
+
 /* A thread that falls silent in a gap writes no SYNC, so its loss is taken from the header. */
 static bool read_trailing_loss(Reading *reading, uint64_t n_lost) {
     Ring *ring = reading->ring;
@@ -234,6 +251,8 @@ static bool read_trailing_loss(Reading *reading, uint64_t n_lost) {
     int64_t until_ns = n_unreported ? cursor_to_ns(reading->cursor, header->gap_last_time) : from_ns ?: monotonic_ns();
     report_loss(ring, n_unreported + n_interrupted - MIN(n_interrupted, ring->n_interrupted), from_ns,
                 MAX(from_ns, until_ns));
+    if (n_unreported > 0)
+        end_spans_lost_in_gap(ring);
     ring->n_lost += n_unreported;
     ring->n_interrupted = MAX(ring->n_interrupted, n_interrupted);
     publish_tail(ring);

@@ -36,7 +36,8 @@ struct Server {
     Watch *watch;
     Timer pause_timer;
     gid_t admin_group;
-    GQueue silent; /* connections that have sent nothing, oldest first */
+    unsigned n_accepted; /* since the queue was last empty */
+    GQueue silent;       /* connections that have sent nothing, oldest first */
     GQueue controllers;
 };
 
@@ -287,12 +288,27 @@ static void add_connection(Server *server, int fd) {
     g_queue_push_tail_link(&server->silent, &connection->link);
 }
 
+/* A process that finds the queue full cannot tell of its loss, if it ends before there is room. */
+static void warn_of_full_queue(Daemon *daemon) {
+    for (guint i = 0; i < daemon->sessions->len; i++) {
+        Session *session = daemon->sessions->pdata[i];
+        if (session->tables)
+            session_warn(
+                session,
+                "%d processes were in the daemon's queue; any that ended while it was full are missing",
+                BACKLOG);
+    }
+}
+
 static void accept_up_to(Server *server, int n) {
     for (int i = 0; i < n && server->watch; i++) {
         int fd = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd >= 0) {
             add_connection(server, fd);
+            if (++server->n_accepted == BACKLOG + 1)
+                warn_of_full_queue(server->daemon);
         } else if (errno == EAGAIN) {
+            server->n_accepted = 0;
             return;
         } else if (!evict_silent(server, NULL)) {
             /* The socket stays readable, and the loop would spin on it. */
