@@ -15,6 +15,7 @@ LINK_FLAGS = {
     "static": [str(LIBRARY / "libtraced.a")],
     "optional": ["-DTRACED_OPTIONAL"],
     "disabled": ["-DTRACED_DISABLE"],
+    "none": [],
 }
 
 

@@ -1,0 +1,7 @@
+/* A plug-in with one span, whose name is NAME. */
+#include <traced.h>
+
+void *work(void *unused) {
+    TRACED_SCOPE(NAME);
+    return unused;
+}
