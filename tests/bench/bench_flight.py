@@ -5,6 +5,7 @@ import csv
 import io
 import os
 import subprocess
+import threading
 import time
 
 from measure import PROGRAMS, TRACEDCTL, Daemon, compile_program, ctl, ctl_json, scaled, scratch, show
@@ -24,14 +25,17 @@ def session(*options):
 
 
 @contextlib.contextmanager
-def top():
-    n_sessions = len(ctl_json("list")["sessions"])
-    with subprocess.Popen([TRACEDCTL, "top", "--json"], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and len(ctl_json("list")["sessions"]) == n_sessions:
-            time.sleep(0.01)
-        yield
-        assert process.poll() is None
-        process.terminate()
+def top(*source):
+    with subprocess.Popen([TRACEDCTL, "top", *source, "--json"], stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        reader = threading.Thread(target=process.stdout.read)
+        reader.start()
+        try:
+            yield
+            assert process.poll() is None
+        finally:
+            process.terminate()
+            reader.join()
 
 
 def cpu_to_floor(daemon, scopes):
@@ -49,14 +53,16 @@ def show_cpu(daemon, scopes):
         measure("recorder")
     with session("--keep", "64M", *(f"--trigger={rule}" for rule in TEN_RULES)):
         measure("recorder and ten rules")
+        with top("bench"):
+            measure("those and top on that session", at_most=1.0)
         with top():
-            measure("recorder, ten rules and top", at_most=1.0)
+            measure("those and top with a session of its own", at_most=1.0)
 
 
 def show_memory(daemon, load):
     idle_mib = daemon.resident_mib()
     with session("--keep", f"{KEEP_MIB}M", "--trigger", "slow:bulk>1h") as name:
-        subprocess.run([load, "bulk", str(scaled(1000 * KEEP_MIB))], check=True)
+        subprocess.run([load, "bulk", str(scaled(1010 * KEEP_MIB))], check=True)
         status = ctl_json("status", name)
         while ctl_json("status", name)["processes"]:
             time.sleep(0.01)
@@ -98,8 +104,8 @@ def main():
         scopes, load = (compile_program(PROGRAMS / f"{name}.c", folder / name) for name in ("scopes", "recorder_load"))
         with Daemon(folder) as daemon:
             show_memory(daemon, load)
-            show_catch(load)
             show_cpu(daemon, scopes)
+            show_catch(load)
 
 
 if __name__ == "__main__":
