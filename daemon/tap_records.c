@@ -20,13 +20,15 @@ static inline uint32_t site_of(const GArray *sites, uint64_t word) {
                                                     : SITE_UNSEEN;
 }
 
+static inline bool is_begin_or_end(uint64_t word) {
+    return record_kind(word) - RECORD_BEGIN <= RECORD_END - RECORD_BEGIN;
+}
+
 static inline bool is_wanted(uint32_t site) {
     return site - 1 < SITE_FILTERED - 1;
 }
 
-/* Out of line, so that the loop below keeps its registers for begins and ends. */
-__attribute__((noinline)) static bool put_other(Tap *tap, Encoder *encoder, const Window *window,
-                                                bool in_kept_span) {
+static inline bool put_other(Tap *tap, Encoder *encoder, const Window *window, bool in_kept_span) {
     const uint64_t *record = encoder->at;
     uint32_t site = site_of(tap->member->sites, *record);
     size_t n_words = record_words(*record);
@@ -57,11 +59,29 @@ __attribute__((noinline)) static bool put_other(Tap *tap, Encoder *encoder, cons
     return true;
 }
 
+/*
+ * Takes a whole run of records that are neither begins nor ends, and returns false if it stopped short. Out
+ * of line, so that the loop below keeps its registers.
+ */
+__attribute__((noinline, flatten)) static bool put_others(Tap *tap, Encoder *shared, const uint64_t *end,
+                                                          const Window *window, bool in_kept_span) {
+    Encoder encoder = { shared->at, shared->out, shared->ns };
+    bool took;
+    do
+        took = put_other(tap, &encoder, window, in_kept_span);
+    while (took && encoder.at < end && !is_begin_or_end(*encoder.at));
+    shared->at = encoder.at;
+    shared->out = encoder.out;
+    shared->ns = encoder.ns;
+    return took;
+}
+
 /* Without `filters`, every open span is a kept one, and the loop ends at a site that is not. */
 __attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor *cursor, const uint64_t *end,
                                                          const bool filters) {
     ChunkWriter *writer = &tap->writer;
-    const Window window = cursor_window(cursor);
+    /* Only one of these has its address taken, so the other stays in registers. */
+    const Window stored_window = cursor_window(cursor), window = stored_window;
     const GArray sites = *tap->member->sites;
     const uint64_t *at = cursor->at;
     uint8_t *out = writer->at, *kept = tap->kept->data;
@@ -70,15 +90,15 @@ __attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor 
 
     while (at < end) {
         uint64_t word = *at;
-        if (G_UNLIKELY(record_kind(word) - RECORD_BEGIN > RECORD_END - RECORD_BEGIN)) {
+        if (G_UNLIKELY(!is_begin_or_end(word))) {
             Encoder encoder = { at, out, cursor_ns };
-            Window copy = window;
-            if (!put_other(tap, &encoder, &copy,
-                           filters ? ring_depth > 0 && kept[ring_depth - 1] : depth > 0))
-                break;
+            bool took_all = put_others(tap, &encoder, end, &stored_window,
+                                       filters ? ring_depth > 0 && kept[ring_depth - 1] : depth > 0);
             at = encoder.at;
             out = encoder.out;
             cursor_ns = encoder.ns;
+            if (!took_all)
+                break;
             continue;
         }
 
