@@ -250,6 +250,8 @@ static void write_sync(Writer *writer, uint64_t now) {
 }
 
 uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
+    if (!gate_has_owner((uint32_t)writer->seen))
+        writer->seen = writer->seen_fast = SEEN_NOTHING; /* the hello may need repeating */
     if (writer->first_deferred)
         prune_flush(writer);
     size_t n_before = writer->needs_sync ? 1 + sync_words(writer) : 2;
