@@ -68,9 +68,12 @@ static void qualify_function(char *name, size_t size, char *signature) {
     char *scope_end = strstr(signature, call), *start = scope_end;
     for (int depth = 0; start && start > signature && (depth > 0 || !strchr(" *&", start[-1])); start--)
         depth += !!strchr(">)", start[-1]) - !!strchr("<(", start[-1]);
+    char *lambda = g_str_equal(name, "operator()") ? g_strrstr(signature, "<lambda(") : NULL;
     if (scope_end) {
         scope_end[strlen(call) - 1] = '\0';
         g_strlcpy(name, start, size);
+    } else if (lambda) { /* gcc's is "main()::<lambda(int)>", with no return type */
+        g_snprintf(name, size, "%.*s<lambda>", (int)(lambda - signature), signature);
     }
     signature[0] = '\0';
 }

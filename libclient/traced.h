@@ -35,7 +35,7 @@
 #define TRACED_ASYNC_BEGIN(name, id) TRACED_ASYNC_BEGIN_IN(TRACED_CATEGORY, name, id)
 #define TRACED_ASYNC_END(name, id) TRACED_ASYNC_END_IN(TRACED_CATEGORY, name, id)
 
-/* On the innermost span: a bool, an integer, a floating-point number, a string (copied) or a void pointer. */
+/* On the innermost span: a bool, an integer, a floating-point number, a string (copied) or a pointer. */
 #define TRACED_ARG(key, value)                                                                               \
     TRACED_AT_SITE_(TRACED_SITE_ARG, "", key, traced_span_enabled(), TRACED_PUT_ARG_(&traced_site_, value))
 /* An arrow from one innermost span to another. The id is host-wide, as from traced_new_id(). */
@@ -259,7 +259,19 @@ static TRACED_INLINE_ void traced_scope_leave_(const traced_scope *scope) {
 #else
 #define TRACED_SITE_(variable, kind, category, name, detail)                                                 \
     static struct traced_site variable = { 0, "" category "", name, __FILE__, detail, __LINE__, kind }
+/*
+ * A goto or a case label past a scope would end a span that never began. Only gcc's C allows such a jump, and
+ * not where it passes a variably modified type, which costs no code.
+ */
+#if defined(__cplusplus) || defined(__clang__)
+#define TRACED_NO_JUMP_(variable)
+#else
+#define TRACED_NO_JUMP_(variable)                                                                            \
+    __extension__ typedef char(*TRACED_JOIN_(variable, _needs_a_block_of_its_own))[((void)0, 1)]             \
+        __attribute__((unused));
+#endif
 #define TRACED_GUARD_(variable)                                                                              \
+    TRACED_NO_JUMP_(variable)                                                                                \
     __attribute__((cleanup(traced_scope_leave_), unused)) const traced_scope variable
 #define TRACED_SCOPE_(variable, category, name, detail)                                                      \
     TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_SPAN, category, name, detail);                   \
@@ -311,6 +323,7 @@ TRACED_INLINE_ void arg(traced_site *key, double value) { traced_site_arg_double
 TRACED_INLINE_ void arg(traced_site *key, long double value) { traced_site_arg_double(key, double(value)); }
 TRACED_INLINE_ void arg(traced_site *key, const char *value) { traced_site_arg_string(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, const void *value) { traced_site_arg_pointer(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, decltype(nullptr)) { traced_site_arg_pointer(key, nullptr); }
 // clang-format on
 
 /* std::string, std::string_view and their like; then scoped enumerations. */
@@ -345,8 +358,8 @@ TRACED_INLINE_ void number(Int as_int, Real as_real, traced_site *site, const T 
         unsigned long long: traced_site_arg_uint, \
         float: traced_site_arg_double, double: traced_site_arg_double, long double: traced_site_arg_double, \
         char *: traced_site_arg_string, const char *: traced_site_arg_string, \
-        void *: traced_site_arg_pointer, const void *: traced_site_arg_pointer, \
-        default: traced_site_arg_int)(site, value)
+        default: __builtin_choose_expr(__builtin_classify_type(value) == __builtin_classify_type(""), \
+                                       traced_site_arg_pointer, traced_site_arg_int))(site, value)
 #define TRACED_PUT_NUMBER_(verb, site, value) \
     _Generic((value), \
         float: traced_site_##verb##_double, double: traced_site_##verb##_double, \

@@ -85,21 +85,35 @@ def test_arguments_keep_their_types(program, record, monkeypatch, clock):
 
 def test_cxx_types_and_qualified_names(program, record):
     capture = record(program("cxx_api.cc"))
-    (span,) = spans(capture)
+    closure, span = spans(capture)
+    assert closure["name"].startswith("main()::")
     assert span["name"] == "db::Pool<T>::get"
-    assert span["args"] == {"name": "users", "mode": 3, "small": -1, "ratio": 0.5}
+    assert span["args"] == {"name": "users", "mode": 3, "small": -1, "ratio": 0.5, "none": "0x0"}
     assert ctl_json("report", "--view", "counters")["counters"][0]["final"] == 5
+
+
+def compiles(body, *flags, compiler="cc"):
+    source = f"#include <traced.h>\nvoid f(const char *name, int *n) {{ {body} }}"
+    return subprocess.run([compiler, "-xc", "-fsyntax-only", f"-I{LIBRARY / 'include'}", *flags, "-"], input=source,
+                          text=True, stderr=subprocess.DEVNULL).returncode == 0
 
 
 @pytest.mark.parametrize("mode", [[], ["-DTRACED_DISABLE"]])
 def test_a_name_must_be_a_literal(mode):
-    def compiles(name):
-        source = f'#include <traced.h>\nvoid f(const char *name) {{ TRACED_SCOPE({name}); TRACED_MARK({name}); }}'
-        return subprocess.run(["cc", "-xc", "-fsyntax-only", f"-I{LIBRARY / 'include'}", *mode, "-"], input=source,
-                              text=True, stderr=subprocess.DEVNULL).returncode == 0
+    assert compiles('TRACED_SCOPE("literal"); TRACED_MARK("literal");', *mode)
+    assert not compiles("TRACED_SCOPE(name); TRACED_MARK(name);", *mode)
 
-    assert compiles('"literal"')
-    assert not compiles("name")
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_no_jump_may_pass_a_scope(compiler):
+    for body in ("if (*n) goto out; %s out:;", "switch (*n) { case 1:; %s break; case 2:; }"):
+        assert compiles(body % '{ TRACED_SCOPE("a"); }', "-Wvla", "-Wall", "-Werror", compiler=need(compiler))
+        assert not compiles(body % 'TRACED_SCOPE("a");', compiler=compiler)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_c_takes_any_pointer_as_an_argument(compiler):
+    assert compiles('int row[2]; TRACED_ARG("n", n); TRACED_ARG("row", row);', "-Werror", compiler=need(compiler))
 
 
 @unsanitized

@@ -16,6 +16,7 @@ template <class T> struct Pool {
         TRACED_ARG("mode", Mode::read);
         TRACED_ARG("small", static_cast<short>(-1));
         TRACED_ARG("ratio", 0.5F);
+        TRACED_ARG("none", nullptr);
         TRACED_COUNTER_SET("waiting", waiting);
         return "";
     }
@@ -23,5 +24,6 @@ template <class T> struct Pool {
 } // namespace db
 
 int main() {
+    [](int) { TRACED_FUNCTION(); }(0);
     return *db::Pool<int>::get("users");
 }
