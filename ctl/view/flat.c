@@ -81,8 +81,20 @@ static void add_lengths(Table *table, const Report *report, const FlatRow *row) 
     table_add(table, STYLE_DIM, known ? thread : "-");
 }
 
+/* An order makes no sense without the figures behind it, however narrow the terminal. */
+static void keep_sorted_column(Column *columns, SortKey key) {
+    static const char *const titles[] = {
+        [SORT_SELF] = "self", [SORT_COUNT] = "count", [SORT_MEAN] = "mean",
+        [SORT_MIN] = "min",   [SORT_MAX] = "max",     [SORT_P50] = "p50",
+        [SORT_P90] = "p90",   [SORT_P99] = "p99",     [SORT_P999] = "p99.9",
+    };
+    for (Column *column = columns; column->title; column++)
+        if (g_strcmp0(column->title, titles[key]) == 0)
+            column->optional = 0;
+}
+
 static void print_table(const Listing *listing) {
-    static const Column span_columns[] = {
+    Column span_columns[] = {
         TALLY_COLUMNS("count"),
         STATE_COLUMNS,
         { "mean", .optional = 6 },
@@ -101,6 +113,7 @@ static void print_table(const Listing *listing) {
                                              { "sampled function", COLUMN_TEXT },
                                              { NULL } };
 
+    keep_sorted_column(span_columns, listing->report->sort);
     g_autoptr(GPtrArray) rows = choose_rows(listing);
     g_autoptr(Table) table = table_new(listing->sampled ? sample_columns : span_columns);
     for (guint i = 0; i < rows->len; i++) {

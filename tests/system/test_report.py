@@ -309,6 +309,11 @@ def test_text_fits_the_terminal(view, columns):
     assert "界" * 100 in ctl("report", source, "--view", view).stdout
 
 
+def test_a_narrow_terminal_keeps_the_column_that_gives_the_order():
+    titles = on_terminal(50, scripted("X a 0 10"), "--view", "flat", "--sort", "p99.9", NO_COLOR="1").split()
+    assert "p99.9" in titles and "p90" not in titles
+
+
 def test_colour_follows_the_terminal_and_names_cannot_add_any():
     source = scripted("X \x1b[35mname 0 1500")
     assert "\x1b[1m" in on_terminal(80, source) and "\x1b[35m" not in on_terminal(80, source)
