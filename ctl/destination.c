@@ -35,8 +35,12 @@ static int open_beside(Destination *destination, const struct stat *existing) {
     return fd;
 }
 
+bool is_standard_output(const char *path) {
+    return g_str_equal(path, "-") || g_str_equal(path, "/dev/stdout");
+}
+
 static int open_path(Destination *destination) {
-    if (g_str_equal(destination->path, "-") || g_str_equal(destination->path, "/dev/stdout"))
+    if (is_standard_output(destination->path))
         return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
 
     struct stat status;
@@ -53,6 +57,20 @@ Destination *destination_open(const char *path, GError **error) {
     destination->fd = open_path(destination);
     if (destination->fd < 0) {
         fail_errno(error, errno, "cannot write %s", path);
+        return NULL;
+    }
+    return g_steal_pointer(&destination);
+}
+
+static bool is_binary(const ExportOptions *options) {
+    return options->gzip ||
+           g_strv_contains((const char *[]){ "traced", "pftrace", "pprof", NULL }, options->format);
+}
+
+Destination *destination_open_export(const char *path, const ExportOptions *options, GError **error) {
+    g_autoptr(Destination) destination = destination_open(path, error);
+    if (destination && is_binary(options) && isatty(destination->fd)) {
+        fail_usage(error, "this format is not text; give -o a file, or pipe the output");
         return NULL;
     }
     return g_steal_pointer(&destination);

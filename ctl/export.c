@@ -52,17 +52,10 @@ static bool export_sources(Request *request, char **sources, int fd, GError **er
            export_run(capture, &request->query, &request->options, fd, label, request->remarks, error);
 }
 
-static bool is_binary(const ExportOptions *options) {
-    return options->gzip ||
-           g_strv_contains((const char *[]){ "traced", "pftrace", "pprof", NULL }, options->format);
-}
-
 static bool write_output(Request *request, char **sources, GError **error) {
-    g_autoptr(Destination) destination = destination_open(request->path, error);
+    g_autoptr(Destination) destination = destination_open_export(request->path, &request->options, error);
     if (!destination)
         return false;
-    if (is_binary(&request->options) && isatty(destination->fd))
-        return fail_usage(error, "this format is not text; give -o a file, or pipe the output");
 
     destination_discard_on_signal(destination);
     return export_sources(request, sources, destination->fd, error) && destination_commit(destination, error);

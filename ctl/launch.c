@@ -107,6 +107,8 @@ G_GNUC_NORETURN static void exec_when_told(const Launch *launch, const int go[st
     close(go[1]);
     if (read(go[0], &byte, 1) != 1)
         _exit(EXIT_CANNOT_RUN);
+    if (launch->keeps_stdout)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
     sigprocmask(SIG_SETMASK, signals, NULL);
     execvpe(launch->command[0], launch->command, launch->environment);
     int number = errno;

@@ -20,6 +20,7 @@ typedef struct Launch {
     bool (*before_exec)(struct Launch *launch, pid_t pid, GError **error);
     void *context;
     const char *output_path; /* if set, snapshots go beside it */
+    bool keeps_stdout;       /* for data of our own: the command's output goes to standard error */
     Reply *outcome; /* after launch_run(): its first session is the final status */
 } Launch;
 

@@ -40,6 +40,7 @@ static bool record_command(Record *record, char **command, int *ret_status, GErr
         !recording_open_capture(recording, error) ||
         !launch_start_session(launch, record->given, recording->capture_fd, error))
         return false;
+    launch->keeps_stdout = is_standard_output(recording->path);
     if (!launch_run(launch, ret_status, error)) {
         g_prefix_error(error, "%s holds only the start of the run: ", recording->capture_path);
         return false;
@@ -49,7 +50,7 @@ static bool record_command(Record *record, char **command, int *ret_status, GErr
         return false;
 
     const Pb__SessionStatus *status = launch->outcome->sessions[0];
-    session_say_outcome(status, recording->path);
+    session_say_outcome(status, recording_label(recording));
     bool is_filtered =
         record->spec.categories || record->spec.filters || record->spec.paused || record->spec.delay_ns;
     bool lacks_calls = record->calls.libraries && !record->calls.saw_calls && !is_filtered;
@@ -92,7 +93,7 @@ const Verb verb_record = {
     .summary = "Run a command and record it and its descendants",
     .details =
         "It needs no root and no running daemon. Signals and the exit status are passed on. An earlier capture of\n"
-        "the same name is kept as FILE.old.",
+        "the same name is kept as FILE.old. With '-o -' the command's own output goes to standard error.",
     .examples = "tracedctl record -- ./server --port 8080\n"
                 "tracedctl record -o run.pftrace --category db,net -- ./server\n"
                 "tracedctl record --functions --min-duration 50us -- ./app\n"

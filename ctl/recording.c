@@ -26,9 +26,12 @@ void recording_clear(Recording *recording) {
 
 bool recording_prepare(Recording *recording, GError **error) {
     recording->path = recording->path ?: g_strdup(DEFAULT_CAPTURE);
+    g_autofree char *name = g_path_get_basename(recording->path);
+    if (!recording->options.format && !strchr(name, '.'))
+        recording->options.format = g_strdup("traced");
     if (!export_options_resolve(&recording->options, recording->path, error))
         return false;
-    g_autoptr(Destination) trial = destination_open(recording->path, error);
+    g_autoptr(Destination) trial = destination_open_export(recording->path, &recording->options, error);
     if (!trial)
         return false;
     /* A pipe stays open. A file's stand-in goes, so that a kill leaves nothing half-made behind. */
@@ -37,6 +40,10 @@ bool recording_prepare(Recording *recording, GError **error) {
     else
         recording->destination = g_steal_pointer(&trial);
     return true;
+}
+
+const char *recording_label(const Recording *recording) {
+    return is_standard_output(recording->path) ? "standard output" : recording->path;
 }
 
 static bool is_plain_capture(const Recording *recording) {
@@ -79,7 +86,7 @@ static bool export_capture(Recording *recording, GError **error) {
     if (!capture)
         return false;
     g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
-    if (!export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd, recording->path, remarks, error))
+    if (!export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd, recording_label(recording), remarks, error))
         return false;
     say_all(remarks);
     return destination_commit(recording->destination, error);

@@ -22,6 +22,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Recording, recording_clear)
 
 /* Fills in the defaults, and finds out now whether the file can be written. */
 bool recording_prepare(Recording *recording, GError **error);
+/* How messages name the output. */
+const char *recording_label(const Recording *recording);
 
 /* Opens capture_fd. A .traced file is written in place, so that it opens whenever the writing ends. */
 bool recording_open_capture(Recording *recording, GError **error);

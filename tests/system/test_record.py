@@ -55,6 +55,19 @@ def test_other_formats_leave_only_their_file(play):
     assert counts("out.json.gz") == {"a": 2}
 
 
+def test_a_capture_on_standard_output_is_not_mixed_with_the_commands_output(program):
+    with open("piped.traced", "wb") as output:
+        result = ctl("record", "-o", "-", "--", "sh", "-c", 'echo hello; exec "$0"', program("puppet.c"),
+                     input="scopes a 2\n", stdout=output)
+    assert result.stderr.startswith("hello\n") and "in standard output;" in result.stderr
+    assert counts("piped.traced") == {"a": 2}
+
+
+def test_a_name_with_no_extension_gets_a_capture(play):
+    play("scopes a 2", options=["-o", "run"])
+    assert counts("./run") == {"a": 2}
+
+
 def test_a_filtered_span_takes_its_end_and_arguments_with_it(play):
     play("nest - 3", options=["--category", "db"])
     assert {(row["path"], str(row["args"])) for row in spans("capture.traced")} == {
