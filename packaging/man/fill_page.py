@@ -17,8 +17,8 @@ from pathlib import Path
 
 # The help is on the next line when the option's own text is long.
 OPTION = re.compile(r"^  (?:(-\w),|   ) --(\S+) (\S*)\s+(.+)$", re.MULTILINE)
-# These steer one run of the tool, and say nothing about a session.
-NOT_KEYS = {"help", "json"}
+# The first steers one run of the tool, and the second does not outlast its process.
+NOT_KEYS = {"json", "pid"}
 
 
 def tracedctl(*arguments: str) -> str:

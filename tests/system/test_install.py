@@ -112,7 +112,7 @@ def test_the_manual_has_every_verb_with_its_options(prefix):
     sections = dict(re.findall(r"^   (\w+)(.*\n(?:(?:    .*)?\n)*)", manual(prefix, "tracedctl"), re.MULTILINE))
     assert list(sections) == verbs()
     for verb, text in sections.items():
-        assert [option for option in options_of(verb) if option not in text] == ["--help"]
+        assert {option for option in options_of(verb) if option not in text} <= {"--help"}
 
     assert "--state-dir DIR" in manual(prefix, "traced-collector")
     assert "stop-at-size = SIZE" in manual(prefix, "traced-sessions")
