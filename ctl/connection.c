@@ -21,8 +21,10 @@ Connection *connection_open(GError **error) {
         return g_memdup2(&(Connection){ fd, -1 }, sizeof(Connection));
 
     if (fd == -ENOENT || fd == -ECONNREFUSED)
-        g_set_error(error, TRACED_ERROR, ERROR_NO_DAEMON,
-                    "no daemon listens on %s; run 'systemctl start traced-collector.socket' or 'tracedctl daemon'", path);
+        g_set_error(
+            error, TRACED_ERROR, ERROR_NO_DAEMON,
+            "no daemon listens on %s; run 'systemctl start traced-collector.socket' or 'tracedctl daemon'",
+            path);
     else
         fail(error, "cannot reach the daemon at %s: %s; 'tracedctl doctor' may say why", path, strerror(-fd));
     return NULL;
@@ -59,24 +61,30 @@ static char *with_numeric_user(const char *session, GError **error) {
     return NULL;
 }
 
-bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds, GError **error) {
+bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds,
+                     GError **error) {
     Pb__Request numeric = *request;
-    g_autofree char *session = numeric.session = request->session ? with_numeric_user(request->session, error) : NULL;
+    g_autofree char *session = numeric.session =
+        request->session ? with_numeric_user(request->session, error) : NULL;
     if (request->session && !session)
         return false;
 
     size_t size = CONTROL_MAGIC_SIZE + pb__request__get_packed_size(&numeric);
     if (size > CONTROL_MAX_PACKET)
-        return fail_usage(error, "the options are longer than %s together", format_size(CONTROL_MAX_PACKET).text);
+        return fail_usage(error, "the options are longer than %s together",
+                          format_size(CONTROL_MAX_PACKET).text);
     g_autofree uint8_t *packet = g_malloc(size);
     pb__request__pack(&numeric, mempcpy(packet, CONTROL_MAGIC, CONTROL_MAGIC_SIZE));
     ssize_t r = message_send(connection->fd, packet, size, fds, n_fds, 0);
-    return r >= 0 || fail_errno(error, (int)-r, "the daemon has gone or has refused the connection (see its log)");
+    return r >= 0 ||
+           fail_errno(error, (int)-r, "the daemon has gone or has refused the connection (see its log)");
 }
 
 static Reply *read_long_reply(int fd, uint64_t size) {
     g_autofree uint8_t *packed = g_malloc(MIN(size, MAX_REPLY_SIZE));
-    return size <= MAX_REPLY_SIZE && read_fully_at(fd, packed, size, 0) ? pb__reply__unpack(NULL, size, packed) : NULL;
+    return size <= MAX_REPLY_SIZE && read_fully_at(fd, packed, size, 0)
+               ? pb__reply__unpack(NULL, size, packed)
+               : NULL;
 }
 
 Reply *connection_receive(Connection *connection, GError **error) {
@@ -84,6 +92,7 @@ Reply *connection_receive(Connection *connection, GError **error) {
     Descriptors descriptors;
     ssize_t size = message_receive(connection->fd, packet, sizeof(packet), &descriptors, 0);
     if (size <= 0) {
+        descriptors_close(&descriptors);
         fail(error, "the daemon has gone or has refused the connection; its log says why");
         return NULL;
     }
@@ -99,12 +108,14 @@ Reply *connection_receive(Connection *connection, GError **error) {
     }
     if (reply && !reply->error)
         return g_steal_pointer(&reply);
-    (reply && reply->error_is_usage ? fail_usage : fail)(error, "%s", reply ? reply->error : "the daemon's reply is malformed");
+    (reply && reply->error_is_usage ? fail_usage : fail)(
+        error, "%s", reply ? reply->error : "the daemon's reply is malformed");
     return NULL;
 }
 
 Reply *connection_call(Connection *connection, const Pb__Request *request, int fd, GError **error) {
-    return connection_send(connection, request, &fd, fd >= 0, error) ? connection_receive(connection, error) : NULL;
+    return connection_send(connection, request, &fd, fd >= 0, error) ? connection_receive(connection, error)
+                                                                     : NULL;
 }
 
 Reply *daemon_call(const Pb__Request *request, int fd, GError **error) {

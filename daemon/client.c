@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/capture/units.h"
+#include "daemon/closer.h"
 #include "daemon/drain.h"
 #include "daemon/log.h"
 #include "daemon/member.h"
@@ -17,6 +18,7 @@
 #include "ipc/clock.h"
 
 #define FIRST_INSPECTION_NS NS_PER_S
+#define BYTES_PER_PAGE_TABLE_BYTE 512
 
 /* One look at a process from the worker. It reads only those fields of the client that never change. */
 typedef struct Inspection {
@@ -97,6 +99,15 @@ void client_publish(Client *client) {
         control->hold = HOLD_NONE;
     announce(control, post_owner(client->post) | (on ? GATE_ON : 0));
     drain_poll(client);
+}
+
+void client_count_memory(Client *client) {
+    client->n_touched_bytes = arena_view_touched_bytes(&client->arena);
+    /* The mapping counts as its page tables would, or sparse arenas could use up the address space. */
+    uint64_t size = client->n_touched_bytes + client->arena.mapped_size / BYTES_PER_PAGE_TABLE_BYTE;
+    for (guint i = 0; i < client->members->len; i++)
+        size += member_size(client->members->pdata[i]);
+    charge_force(&client->touched_charge, size);
 }
 
 static void detach(Client *client) {
@@ -301,8 +312,10 @@ static Client *client_new(Daemon *daemon, Peer peer, const Hello *hello, int pid
 
 static bool enlist(Client *client, int arena_fd, GError **error) {
     Daemon *daemon = client->daemon;
-    if (!arena_view_open(&client->arena, arena_fd, error))
+    if (!arena_view_open(&client->arena, arena_fd, error)) {
+        close_later(g_steal_fd(&client->arena.fd));
         return false;
+    }
 
     /* A client repeats its hello until it is answered, and after each restart of the daemon. */
     Client *known = g_hash_table_lookup(daemon->clients, GSIZE_TO_POINTER(client->arena.inode));

@@ -4,6 +4,7 @@
 #include "daemon/arena_view.h"
 #include "daemon/daemon.h"
 #include "daemon/procfs.h"
+#include "daemon/turn.h"
 
 /* The kernel's word on who is at the other end of a socket. */
 typedef struct Peer {
@@ -33,6 +34,10 @@ struct Client {
     GPtrArray *members; /* one for each session that records it */
     const char *fault;  /* how it broke the protocol */
 
+    Turn turn;
+    guint next_ring; /* to read first, after a turn that ran out of time */
+    uint64_t n_touched_bytes;
+
     bool is_polled, is_trimming, is_being_inspected;
     int64_t active_at_ns;
     int64_t inspect_at_ns, inspect_interval_ns;
@@ -48,6 +53,8 @@ void client_unref(Client *client);
 
 /* Makes the control page say what the client's sessions want now. */
 void client_publish(Client *client);
+/* Charges its user for the pages of its arena, and for what the daemon holds on its behalf. */
+void client_count_memory(Client *client);
 /* Has the worker read its threads' names and see whether it is dead. */
 void client_inspect(Client *client);
 /* Drains it for the last time, and lets it go. */

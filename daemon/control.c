@@ -84,7 +84,8 @@ static bool handle_pause_or_resume(Call *call, GError **error) {
     if (session->status.state == PB__SESSION_STATUS__STATE__WAITING)
         return fail(error, "session '%s' is still waiting out its --delay", session->status.name);
     session_set_paused(session, call->request->verb == PB__REQUEST__VERB__PAUSE);
-    call_reply_with_status(call);
+    /* After the save, so that a caller cannot queue saves faster than the disk takes them. */
+    worker_submit(call->daemon->disk_worker, NULL, reply_with_status, call);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/capture/io.h"
+#include "daemon/closer.h"
 #include "daemon/control.h"
 #include "daemon/export/export.h"
 #include "daemon/flight/flight.h"
@@ -34,8 +35,7 @@ typedef struct Reading {
 static void reading_free(Reading *reading) {
     if (reading->capture_fd >= 0)
         close(reading->capture_fd);
-    if (reading->output_fd >= 0)
-        close(reading->output_fd);
+    close_later(reading->output_fd);
     excerpt_free(reading->excerpt);
     query_clear(&reading->query);
     options_clear(export_options, &reading->options);
@@ -99,7 +99,8 @@ static void write_excerpt(void *context) {
     Reading *reading = context;
     FileTotals totals;
     reading->capture_fd = open_temporary_file(&reading->error);
-    if (reading->capture_fd >= 0 && excerpt_write_to(reading->excerpt, NULL, reading->capture_fd, false, &totals, &reading->error))
+    if (reading->capture_fd >= 0 &&
+        excerpt_write_to(reading->excerpt, NULL, reading->capture_fd, false, &totals, &reading->error))
         reading->size = totals.n_bytes;
 }
 
@@ -133,7 +134,8 @@ static void on_checkpoint(void *context, uint64_t size, G_GNUC_UNUSED const GErr
 static void open_snapshot(void *context) {
     Reading *reading = context;
     const Album *album = call_find_album(reading->call, &reading->error);
-    const Snapshot *snapshot = album ? album_find(album, strchr(reading->call->request->session, '@') + 1, &reading->error) : NULL;
+    const Snapshot *snapshot =
+        album ? album_find(album, strchr(reading->call->request->session, '@') + 1, &reading->error) : NULL;
     if (!snapshot) {
         answer(reading);
         return;
@@ -156,7 +158,8 @@ static void start_reading(Reading *reading) {
 static Reading *reading_new(Call *call, GError **error) {
     if (names_snapshot(call) ? !call_find_album(call, error) : !call_find_session(call, error))
         return NULL;
-    if (!names_snapshot(call) && !call->session->path && !(call->session->flight && session_keeps(call->session))) {
+    if (!names_snapshot(call) && !call->session->path &&
+        !(call->session->flight && session_keeps(call->session))) {
         fail(error, "session '%s' writes straight to the tracedctl that started it",
              call->session->status.name);
         return NULL;
@@ -164,7 +167,8 @@ static Reading *reading_new(Call *call, GError **error) {
     Reading *reading = g_new(Reading, 1);
     *reading = (Reading){
         .call = call,
-        .label = names_snapshot(call) ? g_strdup(call->request->session) : g_strdup_printf("session '%s'", call->session->status.name),
+        .label = names_snapshot(call) ? g_strdup(call->request->session)
+                                      : g_strdup_printf("session '%s'", call->session->status.name),
         .capture_fd = -1,
         .output_fd = -1,
         .charge = charge_open(call->daemon->quotas, call->peer.uid, RESOURCE_EXPORTS),

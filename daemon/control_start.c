@@ -1,6 +1,7 @@
 /* START: looks up the pids off the drain thread, then makes the session. */
 #include <unistd.h>
 
+#include "daemon/closer.h"
 #include "daemon/control.h"
 #include "daemon/flight/flight.h"
 #include "daemon/session.h"
@@ -45,6 +46,11 @@ static bool open_storage(Call *call, GError **error) {
     int fd = call_take_descriptor(call, 0, error);
     if (fd < 0)
         return false;
+    /* A pipe could hold up, for ever, the thread that finishes the file. */
+    if (call->request->storage == PB__REQUEST__STORAGE__PASSED_FILE && lseek(fd, 0, SEEK_CUR) < 0) {
+        close_later(fd);
+        return fail(error, "a session's capture must be a file, not a pipe or a socket");
+    }
     session->is_transient = true;
     session_reset_tables(session);
     if (call->request->storage == PB__REQUEST__STORAGE__PASSED_FILE)
@@ -63,11 +69,13 @@ static bool take_snapshot_folder(Call *call, GError **error) {
     const Pb__SessionStatus *status = &call->session->status;
     if (!request->snapshot_prefix)
         return true;
-    if (!call->daemon->settings.is_private || call->peer.uid != geteuid() || albums_find(call->daemon, status->owner, status->name))
+    if (!call->daemon->settings.is_private || call->peer.uid != geteuid() ||
+        albums_find(call->daemon, status->owner, status->name))
         return fail(error, "this daemon keeps its snapshots in its state folder");
     int fd = call_take_descriptor(call, 1, error);
     if (fd >= 0)
-        albums_add_beside(call->daemon, status->owner, status->name, fd, request->snapshot_prefix, request->last_snapshot);
+        albums_add_beside(call->daemon, status->owner, status->name, fd, request->snapshot_prefix,
+                          request->last_snapshot);
     return fd >= 0;
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include "daemon/capture/units.h"
+#include "daemon/closer.h"
 #include "daemon/config.h"
 #include "daemon/drain.h"
 #include "daemon/flight/album.h"
@@ -20,6 +21,7 @@ bool daemon_open(Daemon *daemon, GError **error) {
     daemon->loop = loop_new(daemon->settings.loop, error);
     if (!daemon->loop)
         return false;
+    closer_open();
     daemon->boot_id = procfs_boot_id();
     daemon->quotas = quotas_new(daemon->settings.limits);
     daemon->sentinels = sentinels_new(daemon->loop, drain_on_bell, daemon);
@@ -78,6 +80,7 @@ bool daemon_close(Daemon *daemon, GError **error) {
     worker_free(daemon->chore_worker);
     sentinels_free(daemon->sentinels);
     loop_free(daemon->loop);
+    closer_close();
     albums_free(daemon);
     tick_overrides_free(daemon->tick_overrides);
     return quotas_free(daemon->quotas) || fail(error, "a quota was not refunded; please report this");

@@ -18,23 +18,27 @@
 #define SMALL_RING_LIMIT (8 * MIB)
 
 /* Returns the most bytes that any one ring gave. */
-static size_t drain_client(Client *client, size_t max_blocks) {
+static size_t drain_client(Client *client, size_t max_blocks, void (*give_way)(Client *client)) {
     if (client->fault || !client->identified)
         return 0;
+    turn_begin(client, give_way);
     rings_discover(client);
     for (guint i = 0; i < client->members->len; i++)
         member_check_resume(client->members->pdata[i]);
 
     size_t most = rings_read_ringless_loss(client);
-    for (guint i = 0; i < client->rings->len && !client->fault; i++) {
-        size_t n_bytes = ring_drain(client->rings->pdata[i], max_blocks);
+    for (guint i = 0; i < client->rings->len && !client->fault && !client->turn.is_over; i++) {
+        size_t n_bytes = ring_drain(client->rings->pdata[client->next_ring], max_blocks);
+        client->next_ring = (client->next_ring + 1) % client->rings->len;
         most = MAX(most, n_bytes);
     }
     return most;
 }
 
+static void give_others_a_turn(Client *client);
+
 void drain_fully(Client *client) {
-    if (drain_client(client, RING_MAX_LIMIT / RING_BLOCK_SIZE) > 0 || client->fault)
+    if (drain_client(client, RING_MAX_LIMIT / RING_BLOCK_SIZE, give_others_a_turn) > 0 || client->fault)
         drain_poll(client);
 }
 
@@ -100,15 +104,24 @@ static bool must_hold_back(const Client *client) {
 /* Returns how long the client can wait for its next turn. */
 static int64_t take_turn(Client *client, int64_t now_ns) {
     bool held_back = must_hold_back(client);
-    size_t n_bytes = held_back ? 0 : drain_client(client, BLOCKS_PER_TURN);
+    size_t n_bytes = held_back ? 0 : drain_client(client, BLOCKS_PER_TURN, NULL);
     if (n_bytes > 0 || held_back)
         client->active_at_ns = now_ns;
 
-    if (n_bytes > (BLOCKS_PER_TURN - 2) * RING_BLOCK_SIZE * 3 / 4)
+    if ((!held_back && client->turn.is_over) || n_bytes > (BLOCKS_PER_TURN - 2) * RING_BLOCK_SIZE * 3 / 4)
         return 0;
     if (n_bytes > RING_BLOCK_SIZE || held_back || client->control->ring_limit < SMALL_RING_LIMIT)
         return BUSY_INTERVAL_NS;
     return client->control->n_prepared > 0 ? PREPARED_INTERVAL_NS : CALM_INTERVAL_NS;
+}
+
+/* Reading only adds chunks and notes faults, so it is safe in the middle of any request. */
+static void give_others_a_turn(Client *client) {
+    Daemon *daemon = client->daemon;
+    drain_on_bell(daemon);
+    for (guint i = 0; i < daemon->polled->len; i++)
+        if (daemon->polled->pdata[i] != client)
+            take_turn(daemon->polled->pdata[i], monotonic_ns());
 }
 
 static Client *largest_client_of(Daemon *daemon, uid_t uid) {
@@ -125,7 +138,7 @@ static Client *largest_client_of(Daemon *daemon, uid_t uid) {
 /* The pages exist by the time that they are counted, so the user's largest process pays for an excess. */
 static void count_touched_pages(Client *client) {
     Daemon *daemon = client->daemon;
-    charge_force(&client->touched_charge, arena_view_touched_bytes(&client->arena));
+    client_count_memory(client);
     if (quotas_used(daemon->quotas, client->peer.uid, RESOURCE_TOUCHED_BYTES) <=
         daemon->settings.limits[RESOURCE_TOUCHED_BYTES])
         return;

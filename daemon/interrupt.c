@@ -1,5 +1,6 @@
 #include "daemon/interrupt.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <signal.h>
@@ -7,13 +8,19 @@
 
 static int unwritable_fd = -1;
 
-static void do_nothing(G_GNUC_UNUSED int number) {
+/* On the writer's own thread, because replacing a descriptor closes it, and that may block. */
+static void replace_descriptor(G_GNUC_UNUSED int number, siginfo_t *info, G_GNUC_UNUSED void *context) {
+    int saved_errno = errno;
+    if (info->si_code == SI_QUEUE && info->si_pid == getpid())
+        dup3(unwritable_fd, info->si_value.sival_int, O_CLOEXEC);
+    errno = saved_errno;
 }
 
 /* At start-up, because this is needed most when descriptors have run out. */
 __attribute__((constructor)) static void prepare(void) {
     unwritable_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    sigaction(SIGURG, &(struct sigaction){ .sa_handler = do_nothing }, NULL);
+    sigaction(SIGURG, &(struct sigaction){ .sa_sigaction = replace_descriptor, .sa_flags = SA_SIGINFO },
+              NULL);
 }
 
 void interrupt_allow(void) {
@@ -24,6 +31,5 @@ void interrupt_allow(void) {
 }
 
 void interrupt_writer(pthread_t thread, int fd) {
-    dup3(unwritable_fd, fd, O_CLOEXEC);
-    pthread_kill(thread, SIGURG);
+    pthread_sigqueue(thread, SIGURG, (union sigval){ .sival_int = fd });
 }

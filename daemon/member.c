@@ -38,7 +38,7 @@ Member *member_new(Session *session, Client *client, bool is_new_client) {
     void_verdicts(client);
     client->control->sync_epoch++;
     member_note_process(member);
-    session_count_names(session);
+    session_count_names_of(session, client);
 
     if (session->status.state == PB__SESSION_STATUS__STATE__PAUSED || session->awaits_resume) {
         member_set_paused(member, true);
@@ -84,15 +84,18 @@ static uint32_t judge(Member *member, const SiteCopy *copy) {
     Session *session = member->session;
     if (copy->is_category)
         return filter_keeps_category(session->filter, copy->site.category) ? SITE_UNSEEN : SITE_FILTERED;
-    if (!filter_keeps(session->filter, &copy->site))
+    if (session->n_events_left == 0 || !filter_keeps(session->filter, &copy->site))
         return SITE_FILTERED;
     uint32_t id = tables_intern_site(session->tables, &copy->site);
-    session_count_names(session);
+    session_count_names_of(session, member->client);
     return id;
 }
 
 void members_judge_site(Client *client, uint32_t id) {
     SiteCopy copy;
+    turn_check_cost(client);
+    if (client->fault)
+        return;
     if (!arena_view_read_site(&client->arena, client->control, id, &copy)) {
         client->fault = "a ring names a site that its table lacks";
         return;
@@ -121,6 +124,15 @@ bool member_map_site(Member *member, uint32_t *site) {
         members_judge_site(member->client, *site);
     *site = known_site(member, *site);
     return *site != SITE_FILTERED;
+}
+
+size_t member_size(const Member *member) {
+    size_t size = member->sites->len * sizeof(uint32_t);
+    for (const GList *link = member->taps.head; link; link = link->next) {
+        const Tap *tap = link->data;
+        size += sizeof(Tap) + tap->kept->len + (chunk_writer_is_empty(&tap->writer) ? 0 : CHUNK_TARGET_SIZE);
+    }
+    return size;
 }
 
 void member_note_process(Member *member) {

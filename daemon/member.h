@@ -37,6 +37,8 @@ bool member_map_site(Member *member, uint32_t *site);
 /* Works out a site's id in every session, and switches it off in the client if none wants it. */
 void members_judge_site(Client *client, uint32_t id);
 
+/* Roughly the memory that it and its taps take. */
+size_t member_size(const Member *member);
 void member_note_process(Member *member);
 void member_take_ringless_loss(Member *member, uint64_t n_lost);
 /* Hands its threads' open chunks to the session. */

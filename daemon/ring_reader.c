@@ -27,7 +27,9 @@ static bool fault(Reading *reading, const char *what) {
 
 #define FOR_EACH_TAP(tap, ring)                                                                              \
     for (Tap **tap##_at = (Tap **)(ring)->taps->pdata, *tap;                                                 \
-         tap##_at < (Tap **)(ring)->taps->pdata + (ring)->taps->len && ((tap) = *tap##_at); tap##_at++)
+         (ring)->taps->len > 0 && tap##_at < (Tap **)(ring)->taps->pdata + (ring)->taps->len &&              \
+         ((tap) = *tap##_at);                                                                                \
+         tap##_at++)
 
 /* Each tap reads the same records for itself, which is quicker than decoding them once into a list. */
 static bool read_events(Reading *reading) {
@@ -121,7 +123,8 @@ static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words)
     ring->n_lost = MAX(ring->n_lost, sync->n_lost);
     open_missing_taps(ring);
     report_stack(reading, sync->frames, sync->low, sync->depth);
-    return true;
+    turn_check_cost(ring->client);
+    return !ring->client->fault;
 }
 
 static bool read_note(Reading *reading, uint64_t word) {
@@ -268,10 +271,13 @@ size_t ring_drain(Ring *ring, size_t max_blocks) {
     Reading reading = start_reading(ring);
     size_t n_bytes = 0;
     for (size_t n = 0; ring->tail != head && n < max_blocks; n++) {
-        n_bytes += read_block(&reading, head);
+        size_t size = read_block(&reading, head);
+        n_bytes += size;
         if (ring->client->fault)
             return n_bytes;
         publish_tail(ring);
+        if (!turn_count_block(ring->client, size))
+            break;
     }
     ring->was_busy |= n_bytes > RING_BLOCK_SIZE;
     return n_bytes + (ring->tail == head && read_trailing_loss(&reading, n_lost));

@@ -11,6 +11,7 @@
 
 #include "daemon/capture/io.h"
 #include "daemon/capture/units.h"
+#include "daemon/closer.h"
 #include "daemon/control.h"
 #include "daemon/log.h"
 #include "daemon/session.h"
@@ -66,18 +67,28 @@ static void release_tied_session(void *context) {
         session_stop(session, "its tracedctl has gone", delete_when_stopped, NULL);
 }
 
+/* It counts until its last request is answered, so that hanging up does not make room for more. */
+static void connection_clear(void *context) {
+    charge_refund(&((Connection *)context)->charge);
+}
+
+/* Packets that were not read may hold descriptors. */
+static void hang_up(int fd) {
+    shutdown(fd, SHUT_RDWR);
+    close_later(fd);
+}
+
 static void connection_close(Connection *connection) {
     if (!connection->queue)
         return;
     g_queue_unlink(g_steal_pointer(&connection->queue), &connection->link);
     watch_free(connection->watch);
-    close(connection->fd);
-    charge_refund(&connection->charge);
+    hang_up(connection->fd);
     Call *call = connection->call;
     if (call && call->on_hang_up)
         call->on_hang_up(call->hang_up_context);
     g_ptr_array_unref(connection->tied_sessions);
-    g_rc_box_release(connection);
+    g_rc_box_release_full(connection, connection_clear);
 }
 
 bool call_is_awaited(const Call *call) {
@@ -126,11 +137,12 @@ void call_reply(Call *call, const Pb__Reply *reply, int fd) {
 
     if (call->request)
         pb__request__free_unpacked(call->request, NULL);
-    descriptors_close(&call->descriptors);
+    descriptors_close_later(&call->descriptors);
+    charge_force(&connection->charge, 1);
     if (call->session)
         session_unref(call->session);
     call->daemon->n_busy--;
-    g_rc_box_release(connection);
+    g_rc_box_release_full(connection, connection_clear);
     g_free(call);
 }
 
@@ -176,7 +188,11 @@ static void take_request(Connection *connection, const uint8_t *data, size_t siz
                     pb__request__unpack(NULL, size, data), *descriptors };
     descriptors->n = 0;
     server->daemon->n_busy++;
-    control_handle(call);
+    g_autoptr(GError) error = NULL;
+    if (charge_set(&connection->charge, 1 + call->descriptors.n, &error))
+        control_handle(call);
+    else
+        call_fail(call, error);
 }
 
 /* Without SO_PEERPIDFD the pid could have been reused since the connect, though only after wrapping around.
@@ -235,20 +251,25 @@ static void on_packet(void *context) {
         take_hello(connection, packet, size, &descriptors, &error);
     if (error)
         sessions_note_refusal(connection->server->daemon, connection->peer, error->message);
-    descriptors_close(&descriptors);
+    descriptors_close_later(&descriptors);
     connection_close(connection);
 }
 
+static bool has_sent(const Connection *connection, const void *magic) {
+    char start[CONTROL_MAGIC_SIZE];
+    return recv(connection->fd, start, sizeof(start), MSG_PEEK | MSG_DONTWAIT) == sizeof(start) &&
+           memcmp(start, magic, sizeof(start)) == 0;
+}
+
 static bool has_sent_hello(const Connection *connection) {
-    uint32_t magic = 0;
-    return recv(connection->fd, &magic, sizeof(magic), MSG_PEEK | MSG_DONTWAIT) > 0 && magic == HELLO_MAGIC;
+    return has_sent(connection, &(uint32_t){ HELLO_MAGIC });
 }
 
 /* So that a user's idle connections cannot lock out that user's own programs. */
 static bool evict_silent(Server *server, const uid_t *uid) {
     for (GList *link = server->silent.head; link; link = link->next) {
         Connection *connection = link->data;
-        if (uid && connection->peer.uid != *uid)
+        if ((uid && connection->peer.uid != *uid) || has_sent(connection, CONTROL_MAGIC))
             continue;
         if (has_sent_hello(connection)) {
             on_packet(connection);
@@ -270,7 +291,7 @@ static void add_connection(Server *server, int fd) {
     if (!charge_set(&charge, 1, &error) &&
         !(evict_silent(server, &credentials.uid) && charge_set(&charge, 1, NULL))) {
         log_peer(credentials.uid, credentials.pid, "%s", error->message);
-        close(fd);
+        hang_up(fd);
         return;
     }
 
@@ -310,7 +331,9 @@ static void accept_up_to(Server *server, int n) {
         } else if (errno == EAGAIN) {
             server->n_accepted = 0;
             return;
-        } else if (!evict_silent(server, NULL)) {
+        } else if (evict_silent(server, NULL)) {
+            return; /* its descriptor is free only once the closer has run */
+        } else {
             /* The socket stays readable, and the loop would spin on it. */
             log_peer(geteuid(), getpid(), "the daemon cannot accept a connection: %s", strerror(errno));
             g_clear_pointer(&server->watch, watch_free);

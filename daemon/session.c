@@ -39,6 +39,7 @@ static void session_release(void *context) {
     bookmarks_free(session->bookmarks);
     g_hash_table_unref(session->members);
     g_hash_table_unref(session->units);
+    g_hash_table_unref(session->name_bytes);
     g_ptr_array_unref(session->remarks);
     g_free(session->path);
     g_ptr_array_unref(session->followers);
@@ -71,6 +72,7 @@ Session *session_new(Daemon *daemon, Peer owner, const char *name, char *const *
         .timer = { .callback = on_timer, .context = session },
         .members = g_hash_table_new(NULL, NULL),
         .units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .name_bytes = g_hash_table_new(NULL, NULL),
         .remarks = g_ptr_array_new_with_free_func(g_free),
         .followers = g_ptr_array_new(),
         .stop_waiters = g_array_new(false, false, sizeof(Waiter)),
@@ -92,7 +94,8 @@ Session *session_new(Daemon *daemon, Peer owner, const char *name, char *const *
     if (!session_name_check(name, error) || !session_spec_parse(&session->spec, options, n_options, error) ||
         !charge_set(&session->session_charge, 1, error))
         return NULL;
-    PB_SET(status, max_bytes, session_keeps(session) ? keep_bytes(&session->spec.keep) : session->spec.max_bytes);
+    PB_SET(status, max_bytes,
+           session_keeps(session) ? keep_bytes(&session->spec.keep) : session->spec.max_bytes);
     session->started_ns = monotonic_ns() + session->spec.delay_ns;
     session->filter = filter_new(session->spec.categories, session->spec.filters, error);
     return session->filter ? g_steal_pointer(&session) : NULL;
@@ -215,7 +218,7 @@ void session_drain(Session *session) {
     g_autoptr(GList) members = g_hash_table_get_keys(session->members);
     for (GList *link = members; link; link = link->next)
         drain_fully(((Member *)link->data)->client);
-    }
+}
 
 static void finish_checkpoint(Session *session, void *context) {
     g_autofree Checkpoint *checkpoint = context;
@@ -317,6 +320,7 @@ bool session_clear(Session *session, GError **error) {
         session->status.n_processes = session->status.n_overwritten = 0;
     charge_refund(&session->stored_charge);
     g_hash_table_remove_all(session->units);
+    g_hash_table_remove_all(session->name_bytes);
     g_ptr_array_set_size(session->remarks, 0);
     session_reset_tables(session);
     if (!session_open_output(session, (SpoolTarget){ .path = session->path }, error)) {

@@ -28,7 +28,8 @@ struct Session {
     Tables *tables; /* NULL once it has stopped */
     struct Bookmarks *bookmarks;
     GHashTable *members;
-    GHashTable *units; /* of all the processes that it has held; maps to the uid seen there, plus one */
+    GHashTable *units;      /* of all the processes that it has held; maps to the uid seen there, plus one */
+    GHashTable *name_bytes; /* by uid: what that user's processes have added to the tables */
     GPtrArray *remarks;
     uint64_t n_events_left;
 
@@ -100,6 +101,10 @@ void session_add_chunk(Session *session, Chunk *chunk);
 void session_end_thread(Session *session, uint32_t thread);
 /* Call after adding rows to its tables. */
 void session_count_names(Session *session);
+/* The same for rows that a process caused. It is at fault if its user has had its share. */
+void session_count_names_of(Session *session, Client *client);
+/* A user other than the owner may fill a quarter of the owner's quota, so that it cannot stop the session. */
+bool session_has_room_for_names_of(const Session *session, uid_t uid);
 void session_flush(Session *session, SpoolCallback *done, void *context);
 /* Makes sure that a flush will come, though no client may be left to poll. */
 void session_flush_soon(Session *session);

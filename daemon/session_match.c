@@ -70,6 +70,12 @@ void session_consider(Session *session, Client *client, bool is_new_client) {
     if (!session->tables || session->status.state == PB__SESSION_STATUS__STATE__WAITING ||
         !selects(session, client))
         return;
+    if (!session_has_room_for_names_of(session, client->peer.uid)) {
+        session_warn(session,
+                     "processes of user %u are not recorded: it has had its share of --max-name-memory",
+                     client->peer.uid);
+        return;
+    }
     /* What is in its rings already is older than the session. */
     if (!is_new_client)
         drain_fully(client);
@@ -80,7 +86,9 @@ void session_consider(Session *session, Client *client, bool is_new_client) {
     }
     /* With --keep, rows come and go. */
     bool is_new = !session->bookmarks || !bookmarks_process(session->bookmarks, client->row.identity);
-    PB_SET(&session->status, n_processes, session_keeps(session) ? session->status.n_processes + is_new : tables_n_processes(session->tables) - 1);
+    PB_SET(&session->status, n_processes,
+           session_keeps(session) ? session->status.n_processes + is_new
+                                  : tables_n_processes(session->tables) - 1);
     if (!is_new_client)
         client_publish(client);
 }

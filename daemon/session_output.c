@@ -3,6 +3,7 @@
 
 #include "daemon/bookmarks.h"
 #include "daemon/capture/units.h"
+#include "daemon/closer.h"
 #include "daemon/flight/flight.h"
 #include "daemon/member.h"
 #include "daemon/session.h"
@@ -62,7 +63,7 @@ static void on_write_failure(void *context, G_GNUC_UNUSED uint64_t size, const G
 bool session_open_output(Session *session, SpoolTarget target, GError **error) {
     bool opened = !session->tables || flight_open(session, error);
     if (!opened && !target.path)
-        close(target.fd);
+        close_later(target.fd);
     if (opened && session_keeps(session))
         session->flight->output_fd = target.path ? -1 : target.fd;
     if (!opened || session_keeps(session))
@@ -110,7 +111,7 @@ bool session_add_follower(Session *session, uid_t uid, int fd, GError **error) {
     g_autofree Follower *follower = g_new(Follower, 1);
     follower->charge = charge_open(session->daemon->quotas, uid, RESOURCE_EXPORTS);
     if (!charge_set(&follower->charge, 1, error)) {
-        close(fd);
+        close_later(fd);
         return false;
     }
     follower->spool = spool_new(session->daemon->loop, (SpoolTarget){ .fd = fd, .is_follower = true },
@@ -201,6 +202,26 @@ void session_count_names(Session *session) {
     g_autoptr(GError) error = NULL;
     if (!charge_set(&session->names_charge, tables_size(session->tables), &error))
         session_stop_soon(session, error->message, true);
+}
+
+static size_t name_bytes_of(const Session *session, uid_t uid) {
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(session->name_bytes, GUINT_TO_POINTER(uid)));
+}
+
+bool session_has_room_for_names_of(const Session *session, uid_t uid) {
+    /* With --keep, rows that a user once added may be gone. */
+    size_t size = MIN(name_bytes_of(session, uid), tables_size(session->tables));
+    return uid == session->status.owner || size <= session->daemon->settings.limits[RESOURCE_NAME_BYTES] / 4;
+}
+
+void session_count_names_of(Session *session, Client *client) {
+    uid_t uid = client->peer.uid;
+    size_t size = tables_size(session->tables), growth = size - MIN(size, session->names_charge.amount);
+    g_hash_table_insert(session->name_bytes, GUINT_TO_POINTER(uid),
+                        GSIZE_TO_POINTER(name_bytes_of(session, uid) + growth));
+    if (!session_has_room_for_names_of(session, uid))
+        client->fault = "its user has had its share of --max-name-memory in another user's session";
+    session_count_names(session);
 }
 
 void session_flush(Session *session, SpoolCallback *done, void *context) {

@@ -10,6 +10,7 @@
 #include "daemon/capture/frame.h"
 #include "daemon/capture/io.h"
 #include "daemon/capture/units.h"
+#include "daemon/closer.h"
 #include "daemon/interrupt.h"
 #include "daemon/worker.h"
 #include "proto/control.pb-c.h"
@@ -42,7 +43,8 @@ struct Spool {
     _Atomic bool discarding;
 
     /* The drain thread's. */
-    size_t n_unannounced_bytes;
+    bool is_follower;
+    size_t n_unannounced_bytes, largest_tables;
     GHashTable *dropped; /* thread and stream -> ChunkInfo, summed over the chunks dropped in a row */
     SpoolCallback *on_failure;
     void *context;
@@ -95,8 +97,7 @@ static void report_failure(void *context) {
 }
 
 static void spool_free(Spool *spool) {
-    if (spool->fd >= 0)
-        close(spool->fd);
+    close_later(spool->fd);
     file_writer_free(spool->writer);
     g_clear_error(&spool->error);
     g_hash_table_unref(spool->dropped);
@@ -170,6 +171,7 @@ Spool *spool_new(Loop *loop, SpoolTarget target, SpoolCallback *on_failure, void
         .loop = loop,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .has_work = PTHREAD_COND_INITIALIZER,
+        .is_follower = target.is_follower,
         .dropped = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .on_failure = on_failure,
         .context = context,
@@ -197,7 +199,11 @@ static void enqueue(Spool *spool, Item contents, bool urgent) {
     }
 }
 
+/* Tables cannot be dropped as chunks can, so a reader that falls far behind on them is cut off. */
 void spool_add_tables(Spool *spool, GBytes *packed) {
+    spool->largest_tables = MAX(spool->largest_tables, g_bytes_get_size(packed));
+    if (spool->is_follower && spool->n_queued_bytes > 2 * MAX_QUEUED_BYTES + spool->largest_tables)
+        interrupt_writer(spool->thread, spool->fd);
     enqueue(spool, (Item){ .tables = g_bytes_ref(packed) }, false);
 }
 

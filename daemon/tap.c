@@ -43,7 +43,7 @@ static Tap *tap_attach(Member *member, Ring *ring, uint32_t thread) {
 Tap *tap_new(Member *member, Ring *ring) {
     Tap *tap = tap_attach(member, ring, 0);
     tap_note_thread(tap);
-    session_count_names(member->session);
+    session_count_names_of(member->session, member->client);
     return tap;
 }
 

@@ -67,7 +67,7 @@ static void trim_from(Client *client, guint first_ring) {
         }
     }
     client->is_trimming = false;
-    charge_force(&client->touched_charge, arena_view_touched_bytes(&client->arena));
+    client_count_memory(client);
     /* An idle client then costs the daemon two pages. */
     if (!client->is_polled)
         madvise(client->arena.base, client->arena.mapped_size, MADV_DONTNEED);

@@ -77,11 +77,7 @@ ssize_t message_receive(int socket, void *data, size_t size, Descriptors *ret_de
             ret_descriptors->n = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
             memcpy(ret_descriptors->fds, CMSG_DATA(header), ret_descriptors->n * sizeof(int));
         }
-    if (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
-        descriptors_close(ret_descriptors);
-        return -EMSGSIZE;
-    }
-    return n;
+    return message.msg_flags & (MSG_TRUNC | MSG_CTRUNC) ? -EMSGSIZE : n;
 }
 
 void descriptors_close(Descriptors *descriptors) {

@@ -6,7 +6,7 @@
 #include <sys/un.h>
 
 #define DEFAULT_SOCKET_PATH "/run/traced/traced.sock"
-#define MESSAGE_MAX_FDS 250
+#define MESSAGE_MAX_FDS 253 /* the kernel's limit */
 
 typedef struct Descriptors {
     size_t n;
@@ -19,7 +19,7 @@ const char *message_socket_path(void);
 int message_address(const char *path, struct sockaddr_un *ret);
 int message_connect(const char *path, int flags);
 ssize_t message_send(int socket, const void *data, size_t size, const int *fds, size_t n_fds, int flags);
-/* A packet or a list of descriptors that does not fit is -EMSGSIZE, with every descriptor closed. */
+/* A packet or a list of descriptors that does not fit is -EMSGSIZE, with the descriptors that arrived. */
 ssize_t message_receive(int socket, void *data, size_t size, Descriptors *ret_descriptors, int flags);
 /* Closes those that were not taken by setting them to -1. */
 void descriptors_close(Descriptors *descriptors);
