@@ -7,3 +7,6 @@ foreach source : run_command(list_sources, meson.current_source_dir(), 'test_*.c
        suite: 'unit', timeout: 120)
 endforeach
 executable('script_to_capture', 'script_to_capture.c', link_with: unit_support, dependencies: export)
+# For .ci/check-tsan.
+executable('ring_in_one_process', 'ring_in_one_process.c', link_with: client_parts, dependencies: daemon_parts,
+           build_by_default: false)
