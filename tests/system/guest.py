@@ -34,11 +34,15 @@ def guest(program, monkeypatch):
                 compiler="aarch64-linux-gnu-gcc")]
 
 
+def process_state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
 @contextlib.contextmanager
 def stopped(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
-        wait_until(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "T", "the daemon to stop")
+        wait_until(lambda: process_state(pid) == "T", "the daemon to stop")
         yield
     finally:
         os.kill(pid, signal.SIGCONT)

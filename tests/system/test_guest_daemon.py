@@ -8,7 +8,7 @@ import time
 import pytest
 
 from conftest import Puppet
-from guest import emitted, guest, native, stopped, unsanitized  # noqa: F401
+from guest import emitted, guest, native, process_state, stopped, unsanitized  # noqa: F401
 from harness import TIMEOUT, counts, ctl, ctl_json, info, perfetto, run, spans, wait_until
 
 START, STOP, DELETE = 5, 6, 10
@@ -78,7 +78,8 @@ def test_names_outlive_a_hundred_turns_of_a_flight_buffer(daemon, puppet):
     assert perfetto("out.pftrace", "select name from stats where severity != 'info' and value > 0") == []
     assert perfetto("out.pftrace", "include perfetto module slices.with_context; "
                     "select distinct name, thread_name, process_name from thread_slice where dur != 0 order by 1") == [
-        {"name": name, "thread_name": "named-once", "process_name": "named-once"} for name in ("filler", "late", "outer")]
+        {"name": name, "thread_name": "named-once", "process_name": "named-once"}
+        for name in ("filler", "late", "outer")]
 
 
 @native("thousands of threads take too long")
@@ -106,6 +107,6 @@ def test_a_lossless_process_waits_for_room_in_the_queue(program, daemon, spawn, 
         run(program("guest_processes.c"), "leaf", "impatient")
         monkeypatch.setenv("TRACED_LOSSLESS", "1")
         patient = spawn(program("guest_processes.c"), "leaf", "patient")
-        wait_until(lambda: "nanosleep" in open(f"/proc/{patient.pid}/wchan").read(), "the process to wait")
+        wait_until(lambda: process_state(patient.pid) in "SZ", "the process to wait")
     assert patient.wait(TIMEOUT) == 0
     assert counts("s") == {"patient": 1}

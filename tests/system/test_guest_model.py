@@ -120,7 +120,7 @@ class World:
         if not session.only_a:
             total = lost + collections.Counter({each["tid"]: each["events"] for each in threads})
             for tid in total | session.emitted:
-                assert 0 <= total[tid] - session.emitted[tid] <= min(session.strays[tid], lost[tid]), (session.name, tid)
+                assert 0 <= total[tid] - session.emitted[tid] <= min(session.strays[tid], lost[tid])
 
         rows = spans(session.name)
         assert len({row["name"] for row in rows}) == len(rows)

@@ -58,7 +58,8 @@ def test_forks_from_many_threads(play, record):
 @pytest.mark.parametrize("in_handler", [0, 1])
 def test_a_fork_in_a_handler_leaves_the_parents_ring_alone(play, record, in_handler):
     capture = record(*play, "fork-in-mid-event", in_handler)
-    assert paths(capture) == {"interrupted": 1, "parent": 5, "child": 5} | ({"child's handler": 1} if in_handler else {})
+    from_handler = {"child's handler": 1} if in_handler else {}
+    assert paths(capture) == {"interrupted": 1, "parent": 5, "child": 5} | from_handler
     assert info(capture)["warnings"] == []
 
 
@@ -122,6 +123,7 @@ def test_any_bytes_in_names_arguments_and_the_command(play, extension):
     text = 'a"\n\\\x01\ufffd\ufffdz'
     if extension == "json":
         events = json.loads(open("out.json", encoding="utf-8").read())["traceEvents"]
-        assert text in [event.get("name") for event in events] and text in [event.get("args", {}).get(text) for event in events]
+        assert text in [event.get("name") for event in events]
+        assert text in [event.get("args", {}).get(text) for event in events]
     view = View(f"out.{extension}")
     assert view.errors == {} and view.only(text).thread == text

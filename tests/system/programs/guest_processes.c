@@ -117,7 +117,7 @@ static void fork_in_handler(__attribute__((unused)) int number) {
 /* Copying the value faults, so the handler runs in mid-event. The child finishes that event last. */
 static void fork_in_mid_event(void) {
     guarded_page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    signal(SIGSEGV, fork_in_handler);
+    sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = fork_in_handler }, NULL);
     CHECK(pipe(parent_is_done) == 0);
     static struct traced_site key = { .name = "key", .kind = TRACED_SITE_ARG };
     traced_begin("guest", "interrupted");
