@@ -177,6 +177,9 @@ __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
             thread_count_loss();
         return;
     }
+    /* The scopes of a handler that interrupts an event are lost ones, so this is code that it jumped to. */
+    if (scope != 0)
+        traced_thread_recover();
     Writer *writer = enter_event(&(Refusal){ REFUSAL_OFF });
     if (!writer)
         return;

@@ -22,7 +22,7 @@
 /* glibc allocates memory for the values of later keys, which an event must not do. */
 #define N_PLAIN_KEYS 32
 /* The kernel's signal frame puts a handler further than this below the code that it interrupts. */
-#define LEAST_SIGNAL_FRAME 512
+#define LEAST_SIGNAL_FRAME 1024
 
 THREAD_LOCAL ThreadLocal this_thread;
 static pthread_key_t exit_key;

@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import tempfile
 import time
 
 import pytest
@@ -49,8 +50,16 @@ def request(connection, verb, *options):
     assert reply and reply[0] != 1 << 3 | 2, reply
 
 
+@pytest.fixture
+def daemon_without_disk(start_daemon):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        daemon = start_daemon("--state-dir", folder)
+        yield
+        daemon.stop()
+
+
 @native("the daemon does the work")
-def test_a_thousand_sessions_under_busy_writers(daemon, busy):
+def test_a_thousand_sessions_under_busy_writers(daemon_without_disk, busy):
     wait_until(lambda: ctl_json("ps")["processes"], "the program to connect")
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
         connection.connect(os.environ["TRACED_SOCKET"])
