@@ -57,7 +57,8 @@ def show_many_threads(daemon, light):
     untraced, daemon_before = resident_kib()
     with session() as name:
         traced, daemon_after = resident_kib()
-        show("events lost by 1,000 threads, 100 scopes a second each", ctl_json("status", name)["lost_events"], at_most=0)
+        show("events lost by 1,000 threads, 100 scopes a second each", ctl_json("status", name)["lost_events"],
+             at_most=0)
     show("resident per thread: the whole program", traced / 1000, "KiB", at_most=128)
     show("resident per thread: added by recording, program and daemon",
          (traced - untraced + daemon_after - daemon_before) / 1000, "KiB")
@@ -76,7 +77,8 @@ def show_loss_beside_export(scopes):
         alone, beside = [], []
         for _ in range(3):
             alone.append(lost_percent())
-            with subprocess.Popen([TRACEDCTL, "export", large, "-o", "-", "--format", "json"], stdout=subprocess.DEVNULL):
+            with subprocess.Popen([TRACEDCTL, "export", large, "-o", "-", "--format", "json"],
+                                  stdout=subprocess.DEVNULL):
                 beside.append(lost_percent())
     show("events lost by a flat-out client, alone", alone, "%")
     show("the same during an export of 50 million scopes", beside, "%")

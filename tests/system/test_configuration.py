@@ -67,4 +67,5 @@ def test_a_reload_changes_only_what_changed_and_loses_nothing(start_daemon, pupp
     client("scopes b 1", "scopes c 1")
     everything = {"a": 1, "b": 1, "c": 1}
     assert {name: counts(name) for name in sessions()} == {
-        "same": everything, "broken": everything, "removed": {"a": 1}, "changed-previous": {"a": 1}, "changed": {"c": 1}}
+        "same": everything, "broken": everything, "removed": {"a": 1},
+        "changed-previous": {"a": 1}, "changed": {"c": 1}}

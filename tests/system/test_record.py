@@ -111,7 +111,8 @@ def test_descendants_that_outlive_the_command_are_followed(program):
 
 
 def test_loss_is_exact_and_leaves_the_tree_alone(spawn, program):
-    recorder = Puppet(spawn(TRACEDCTL, "record", "--ring-size", "64K", "--", program("puppet.c"), stderr=subprocess.PIPE))
+    recorder = Puppet(spawn(TRACEDCTL, "record", "--ring-size", "64K", "--", program("puppet.c"),
+                            stderr=subprocess.PIPE))
     recorder("begin outer")
     recorder.recording()
     daemon = daemon_of(recorder)

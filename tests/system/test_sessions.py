@@ -86,7 +86,8 @@ def test_selection_by_name_takes_later_processes_on_one_timeline(daemon, puppet)
     first, second = puppet(), puppet()
     for client, name in (first, "a"), (second, "b"), (first, "c"):
         client(f"scopes {name} 1")
-    assert [(row["name"], row["pid"]) for row in spans("yes")] == [("a", first.pid), ("b", second.pid), ("c", first.pid)]
+    assert [(row["name"], row["pid"]) for row in spans("yes")] == [
+        ("a", first.pid), ("b", second.pid), ("c", first.pid)]
     assert counts("no") == {}
 
 
