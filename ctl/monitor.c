@@ -96,8 +96,10 @@ static MonitorEvent read_signal(int fd) {
                                                                                        : MONITOR_INTERRUPT;
 }
 
-/* Stopping the session, rather than leaving at once, brings in what is still on its way. */
-static void stop_own_session(Monitor *monitor) {
+void monitor_finish(Monitor *monitor) {
+    if (!monitor->connection || monitor->has_ended)
+        return;
+    monitor->has_ended = true;
     Pb__Request request = request_new(PB__REQUEST__VERB__STOP, monitor->session);
     if (connection_send(monitor->connection, &request, NULL, 0, NULL))
         while (live_pump(monitor->live))
@@ -120,10 +122,8 @@ MonitorEvent monitor_wait(Monitor *monitor, int64_t deadline_ns, int input_fd) {
         return MONITOR_DATA;
 
     monitor->has_ended = !live_pump(monitor->live);
-    if (!monitor->has_ended && all_chosen_have_ended(monitor)) {
-        stop_own_session(monitor);
-        monitor->has_ended = true;
-    }
+    if (all_chosen_have_ended(monitor))
+        monitor_finish(monitor);
     return monitor->has_ended ? MONITOR_END : MONITOR_DATA;
 }
 

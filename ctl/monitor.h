@@ -46,5 +46,7 @@ MonitorEvent monitor_wait(Monitor *monitor, int64_t deadline_ns, int input_fd);
 /* Feeds the sink until the deadline, an interrupt, the end, or its `stop`; returns which, the last as DATA.
  */
 MonitorEvent monitor_run(Monitor *monitor, int64_t deadline_ns, const SpanSink *sink);
+/* Stops its own session, which brings in what is still on its way. A named session is left alone. */
+void monitor_finish(Monitor *monitor);
 /* After MONITOR_END: fails if the daemon went away or the session failed. */
 bool monitor_check_end(Monitor *monitor, GError **error);

@@ -69,6 +69,7 @@ static bool has_name(const TickLoop *loop, const char *name) {
 static bool choose(Command *command) {
     g_autoptr(GPtrArray) loops = loops_in_order(command->ticks);
     const char *word = command->thread;
+    g_ptr_array_set_size(command->chosen, 0);
     uint64_t number = 0;
     if (word)
         g_ascii_string_to_unsigned(word, 10, 1, INT64_MAX, &number, NULL);
@@ -134,7 +135,9 @@ static bool find_loops(Command *command, int64_t duration_ns, GError **error) {
 static bool list(Command *command, GError **error) {
     if (!start(command, error))
         return false;
-    bool found = take_census(command, command->duration_ns);
+    take_census(command, command->duration_ns);
+    monitor_finish(&command->monitor);
+    bool found = choose(command);
     g_autoptr(Reply) settings =
         monitor_check_end(&command->monitor, error) ? tick_settings_fetch(error) : NULL;
     if (!settings)
@@ -219,7 +222,7 @@ static bool has_ticked(const Command *command) {
     return false;
 }
 
-/* Only a number needs the list of loops first. A name may be one of a program that has yet to start. */
+/* Only a number needs the list of loops first. While nothing ticks, a name may be yet to come. */
 static bool follow(Command *command, GError **error) {
     bool is_number =
         command->thread && g_ascii_string_to_unsigned(command->thread, 10, 1, INT64_MAX, NULL, NULL);
@@ -234,6 +237,7 @@ static bool follow(Command *command, GError **error) {
         return fail_with_choices(command, error);
     if (event == MONITOR_DEADLINE)
         watch_for(command, duration_ns);
+    monitor_finish(&command->monitor);
     ticks_say_caveats(command->ticks);
     return monitor_check_end(&command->monitor, error);
 }

@@ -62,7 +62,7 @@ static bool check_options(Settings *settings, const char *session, GError **erro
     return top->filter;
 }
 
-static void print_table(const Top *top) {
+static void print_table(Top *top) {
     g_autoptr(GPtrArray) rows = top_rows(top);
     g_autoptr(Table) table = top_table(top, rows);
     g_autofree char *summary = top_summary(top);
@@ -80,6 +80,9 @@ static bool print_intervals(Settings *settings, GError **error) {
     for (bool goes_on = true; goes_on;) {
         deadline_ns = settings->once ? end_ns : MIN(deadline_ns + top->interval_ns, end_ns);
         MonitorEvent event = monitor_run(&top->monitor, deadline_ns, &top->activity->sink);
+        goes_on = event == MONITOR_DEADLINE && deadline_ns < end_ns;
+        if (!goes_on)
+            monitor_finish(&top->monitor);
         if (!monitor_check_end(&top->monitor, error))
             return false;
         top_roll(top);
@@ -87,7 +90,7 @@ static bool print_intervals(Settings *settings, GError **error) {
             top_print_json(top, !settings->once);
         else
             print_table(top);
-        goes_on = fflush(stdout) == 0 && event == MONITOR_DEADLINE && deadline_ns < end_ns;
+        goes_on &= fflush(stdout) == 0;
     }
     return true;
 }

@@ -11,6 +11,8 @@
 #define FRESH_WATERMARK_NS (300 * NS_PER_MS)
 #define BAR_WIDTH 20
 
+static const char *const group_names[N_GROUPINGS] = { "", "unit", "process", "thread" };
+
 /* Events come in batches, so rates are steady only if intervals are measured between the batches' times. */
 void top_roll(Top *top) {
     int64_t now_ns = monotonic_ns(), watermark_ns = top->activity->watermark_ns;
@@ -119,19 +121,21 @@ static void add_row(Table *table, const Top *top, const ActivityRow *row) {
     add_time(table, top, row->worst, row->worst_ns);
 }
 
-#define COLUMNS(group)                                                                                       \
-    {                                                                                                        \
-        { "name", COLUMN_TEXT }, { group, COLUMN_TEXT }, { "rate/s" }, { "p50", .optional = 2 }, { "p99" },  \
-            { "max", .optional = 1 }, { "self" }, { "load", .optional = 4 }, { "lost", .optional = 1 },      \
-            { "worst", .optional = 3 }, {                                                                    \
-            NULL                                                                                             \
-        }                                                                                                    \
-    }
-
-Table *top_table(const Top *top, const GPtrArray *rows) {
-    static const Column columns[N_GROUPINGS][11] = { COLUMNS(""), COLUMNS("unit"), COLUMNS("process"),
-                                                     COLUMNS("thread") };
-    Table *table = table_new(columns[top->activity->grouping]);
+/* The column that is sorted by stays, however narrow the terminal. */
+Table *top_table(Top *top, const GPtrArray *rows) {
+    const Column columns[N_TOP_COLUMNS + 1] = {
+        { "name", COLUMN_TEXT },
+        { group_names[top->activity->grouping], COLUMN_TEXT },
+        { "rate/s" },
+        { "p50", .optional = top->sort == TOP_SORT_P50 ? 0 : 2 },
+        { "p99" },
+        { "max", .optional = top->sort != TOP_SORT_MAX },
+        { "self" },
+        { "load", .optional = 4 },
+        { "lost", .optional = top->sort != TOP_SORT_LOST },
+        { "worst", .optional = top->sort == TOP_SORT_WORST ? 0 : 3 },
+    };
+    Table *table = table_new(memcpy(top->columns, columns, sizeof(columns)));
     for (guint i = 0; i < rows->len; i++)
         add_row(table, top, rows->pdata[i]);
     return table;
@@ -176,11 +180,10 @@ static void put_worst(Json *json, const Top *top, const ActivityRow *row) {
 }
 
 static void put_row(Json *json, const Top *top, const ActivityRow *row) {
-    static const char *const group_keys[] = { NULL, "unit", "process", "thread" };
     const Figures *figures = top_figures(top, row);
     json_text(json, "name", row->name);
     if (top->activity->grouping != GROUP_BY_NAME)
-        json_text(json, group_keys[top->activity->grouping], row->group);
+        json_text(json, group_names[top->activity->grouping], row->group);
     if (row->pid)
         json_int(json, "pid", row->pid);
     if (row->tid)

@@ -6,6 +6,7 @@
 #include "daemon/capture/filter.h"
 #include "daemon/tree/activity.h"
 
+#define N_TOP_COLUMNS 10
 #define TOP_GROUPINGS "name|unit|process|thread"
 #define TOP_SORTS "name|rate|p50|p99|max|self|lost|worst"
 
@@ -30,6 +31,7 @@ typedef struct Top {
     TimeUnit time_unit;
     Filter *filter;
     char *search; /* NULL, or what a shown row's name or group holds, in any letter case */
+    Column columns[N_TOP_COLUMNS + 1];
 } Top;
 
 /* Finishes the interval. */
@@ -38,7 +40,7 @@ const Figures *top_figures(const Top *top, const ActivityRow *row);
 int64_t top_length_ns(const Top *top);
 /* The rows to show, in order. */
 GPtrArray *top_rows(const Top *top);
-Table *top_table(const Top *top, const GPtrArray *rows);
+Table *top_table(Top *top, const GPtrArray *rows);
 /* "2 processes, 1,200 spans/s, 0 events lost" */
 char *top_summary(const Top *top);
 void top_print_json(const Top *top, bool one_line);

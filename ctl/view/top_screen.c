@@ -103,7 +103,7 @@ static void draw_table(Screen *screen, const Table *table, Cursor *cursor, int n
 }
 
 static void draw_list(Screen *screen) {
-    const Top *top = screen->top;
+    Top *top = screen->top;
     g_ptr_array_unref(screen->rows);
     screen->rows = top_rows(top);
     guint position;

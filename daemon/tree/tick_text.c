@@ -23,10 +23,12 @@ typedef struct Sheet {
 } Sheet;
 
 char *ticker_text(const Ticker *who) {
-    g_autofree char *text = g_strdup_printf("'%s' on %s (%" PRId64 ") of %s (%" PRId64 ")", who->tick,
-                                            *who->thread ? who->thread : "thread", who->tid,
-                                            *who->process ? who->process : "process", who->pid);
-    return text_printable(text);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text, "'%s'", who->tick);
+    if (who->tid != who->pid)
+        g_string_append_printf(text, " on %s (%" PRId64 ")", *who->thread ? who->thread : "thread", who->tid);
+    g_string_append_printf(text, " of %s (%" PRId64 ")", *who->process ? who->process : "process", who->pid);
+    return text_printable(text->str);
 }
 
 static void add_text(Sheet *sheet, const char *text) {

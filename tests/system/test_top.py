@@ -30,7 +30,7 @@ def test_json_lines_count_every_span_in_bounded_rows(daemon, puppet, spawn):
 
 def test_once_has_figures_and_the_worst_tree(daemon, puppet, spawn):
     program = puppet().connected()
-    top = spawn(TRACEDCTL, "top", "-p", program.pid, "--once", "-d", "100s", "--json", "--by", "thread", "--sort", "name")
+    top = spawn(TRACEDCTL, "top", "-p", program.pid, "--once", "-d", "100s", "--json", "--by=thread", "--sort=name")
     program.recording()("nest x 50")
     program.finish()
     rows = json.load(top.stdout)["spans"]
@@ -70,7 +70,8 @@ def tmux(workspace):
 
 def test_the_screen(daemon, puppet, tmux):
     program = puppet().connected()
-    tmux("new-session", "-d", "-x", 100, "-y", 20, f"{shlex.quote(str(TRACEDCTL))} top --interval 100ms; echo left $?; cat")
+    command = f"{shlex.quote(str(TRACEDCTL))} top --interval 100ms; echo left $?; cat"
+    tmux("new-session", "-d", "-x", 100, "-y", 20, command)
     program.recording()("nest x 20", "scopes zebra 500")
     tmux.until(r"name +rate/s +p50 +p99 +max +self +load +lost +worst\n(.*\n)*zebra")
 
