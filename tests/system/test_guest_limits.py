@@ -93,6 +93,7 @@ def test_a_prepared_thread_makes_no_call_and_takes_no_fault(play, spawn, start_d
 
 
 @native("ten million names take too long")
+@unsanitized("makes ten million names take too long")
 def test_ten_million_names_and_huge_strings(play):
     growth_kib = int(output(*play, "names", 10_000_000, options=["--lossless", "--ring-size", "4M"]))
     assert growth_kib < 16 * 1024
