@@ -68,6 +68,12 @@ def test_a_name_with_no_extension_gets_a_capture(play):
     assert counts("./run") == {"a": 2}
 
 
+def test_a_long_process_name_is_whole(program):
+    os.symlink(program("puppet.c"), "a-name-beyond-fifteen-bytes")
+    ctl("record", "--", "./a-name-beyond-fifteen-bytes", input="scopes a 1\n")
+    assert info("capture.traced")["processes"][0]["name"] == "a-name-beyond-fifteen-bytes"
+
+
 def test_a_filtered_span_takes_its_end_and_arguments_with_it(play):
     play("nest - 3", options=["--category", "db"])
     assert {(row["path"], str(row["args"])) for row in spans("capture.traced")} == {
