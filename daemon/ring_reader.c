@@ -26,7 +26,7 @@ static bool fault(Reading *reading, const char *what) {
 }
 
 #define FOR_EACH_TAP(tap, ring)                                                                              \
-    for (Tap **tap##_at = (Tap **)(ring)->taps->pdata, *tap;                                                 \
+    for (Tap **tap##_at = (Tap **)(ring)->taps->pdata, *(tap);                                               \
          (ring)->taps->len > 0 && tap##_at < (Tap **)(ring)->taps->pdata + (ring)->taps->len &&              \
          ((tap) = *tap##_at);                                                                                \
          tap##_at++)
