@@ -22,7 +22,7 @@
 /* Keeps stores in order for a signal handler, and for the child of another thread's fork. */
 #define KEEP_ORDER() atomic_signal_fence(memory_order_seq_cst)
 
-#define NAME_BUCKETS 16384
+#define NAME_BUCKETS 65536
 
 #pragma GCC visibility push(hidden)
 
@@ -81,7 +81,7 @@ typedef struct State {
 typedef struct Home {
     union {
         State state;
-        char state_units[2 * ARENA_UNIT];
+        char state_units[5 * ARENA_UNIT];
     };
     union {
         Live live;
