@@ -55,8 +55,8 @@ def soak(daemon, program):
                 time.sleep(0.02)
                 samples.append(sample(daemon))
             rows.append([statistics.median(column) for column in zip(*samples)])
-            print("{:8.0f} {:10} {:12.1f} {:12.0f} {:8.0f} {:9.0f}".format(time.monotonic() - start, n_rounds, *rows[-1]),
-                  flush=True)
+            row = time.monotonic() - start, n_rounds, *rows[-1]
+            print("{:8.0f} {:10} {:12.1f} {:12.0f} {:8.0f} {:9.0f}".format(*row), flush=True)
     finally:
         for process in processes:
             process.kill()

@@ -36,7 +36,8 @@ def rings():
         [word for kind in range(5, 11) for site in (12, 16, 20) for word in record(kind, site, 20 + kind, 3)],
         [word for site in range(4, 40, 4) for word in record(4, site, site) + note(8, site)],
         record(1, 4, 10) + note(6, 100, 1) + record(2, 0, 500) + record(1, 4, 900) + note(6, 100, 1) + note(5, 950, 1),
-        note(7, 5) + record(1, 4, 10) + note(2, 1 << 32) + note(7, 9) + record(2, 0, 1) + note(4, 0x62, 0) + note(99, 0),
+        note(7, 5) + record(1, 4, 10) + note(2, 1 << 32) + note(7, 9) + record(2, 0, 1),
+        note(4, 0x62, 0) + note(99, 0),
         record(1, 4, 10) + sync(50, 7, 1, 20, 4, 30, 60) + record(2, 0, 60) + sync(70, 7, 2),
     ]
     gap = step(5, [1 | 1 << 32, 0, 1 << 32, 1 | 2 << 32, 99, 5, 1], 17) + step(3, [5, 3], 10)

@@ -4,7 +4,7 @@ import collections
 import os
 import socket
 
-INFO, PROCESSES, LIST, STATUS, START, STOP, PAUSE, RESUME, CLEAR, DELETE, WAIT, OPEN, EXPORT, FOLLOW, EXITED = range(1, 16)
+INFO, PROCESSES, LIST, STATUS, START, STOP, PAUSE, RESUME, CLEAR, DELETE, WAIT, OPEN, EXPORT, FOLLOW = range(1, 15)
 SNAPSHOT, SNAPSHOTS, TRIGGERS = range(20, 23)
 PASSED_FILE, PASSED_PIPE = 1, 2
 FIELDS = {"version": 1, "verb": 2, "session": 3, "options": 4, "query": 5, "transient": 6, "storage": 7, "command": 8,

@@ -57,8 +57,8 @@ def beside(start_daemon, puppet):
 @pytest.fixture
 def rogue(spawn, program):
     def start(deed, **options):
-        shutil.copy(program("rogue.c", str(ROOT / "ipc" / "message.c"), "-Wno-missing-field-initializers", link="disabled"),
-                    deed)
+        flags = str(ROOT / "ipc" / "message.c"), "-Wno-missing-field-initializers"
+        shutil.copy(program("rogue.c", *flags, link="disabled"), deed)  # where another user can reach it
         process = spawn(f"./{deed}", deed, **options)
         assert process.stdout.readline() == "sent\n"
         return process
