@@ -2,7 +2,10 @@
 
 #include <errno.h>
 
-G_DEFINE_QUARK(traced, traced_error)
+/* G_DEFINE_QUARK caches its value without a lock, and errors arise on several threads. */
+GQuark traced_error_quark(void) {
+    return g_quark_from_static_string("traced-error");
+}
 
 bool fail(GError **error, const char *format, ...) {
     va_list args;
