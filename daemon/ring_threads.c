@@ -76,11 +76,12 @@ void ring_set_name(Ring *ring, const void *name) {
 void ring_check_thread(Ring *ring) {
     const RingHeader *header = ring_header(ring);
     uint64_t name[] = { header->name[0], header->name[1] };
-    bool exited = header->exited;
-    if (header->serial != ring->serial)
-        return;
+    bool exited = header->exited, is_handed_over = header->serial != ring->serial;
+    /* A thread that has taken the ring over may never write to it, so its SYNC cannot be waited for. */
+    if (is_handed_over)
+        exited = ring->serial != 0;
 
-    if (memcmp(name, ring->header_name, sizeof(name)) != 0) {
+    if (!is_handed_over && memcmp(name, ring->header_name, sizeof(name)) != 0) {
         memcpy(ring->header_name, name, sizeof(name));
         ring_set_name(ring, name);
     }
