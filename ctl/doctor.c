@@ -14,7 +14,8 @@ typedef struct Finding {
 } Finding;
 
 static void (*const checks[])(Checkup *) = {
-    check_socket, check_permissions, check_versions, check_limits, check_io_uring, check_clock, check_process,
+    check_socket,   check_permissions, check_versions, check_limits,
+    check_io_uring, check_clock,       check_perf,     check_process,
 };
 
 static const char *const health_names[] = { "ok", "warning", "problem" };

@@ -33,12 +33,14 @@ int launch_check_command(char **command) {
         cli_say("cannot run '%s': it is not an executable file", command[0]);
         return EXIT_CANNOT_RUN;
     }
-    cli_say("cannot run '%s': no such program%s", command[0], exists ? "; for the one in this folder, write ./ first" : "");
+    cli_say("cannot run '%s': no such program%s", command[0],
+            exists ? "; for the one in this folder, write ./ first" : "");
     return EXIT_NOT_FOUND;
 }
 
 static bool preload_library(Launch *launch, GError **error) {
-    g_autofree char *library = installation_find(LIB_FROM_BIN "/libtraced.so.1", "libclient/libtraced.so.1", error);
+    g_autofree char *library =
+        installation_find(LIB_FROM_BIN "/libtraced.so.1", "libclient/libtraced.so.1", error);
     if (!library)
         return false;
     environment_add_library(&launch->environment, "LD_PRELOAD", library);
@@ -76,6 +78,17 @@ void launch_free(Launch *launch) {
     g_free(launch);
 }
 
+Reply *launch_send_start(Connection *connection, Pb__Request request, int fd, const char *output_path,
+                         GError **error) {
+    g_autofree char *prefix = request.snapshot_prefix = output_path ? snapshot_prefix(output_path) : NULL;
+    g_auto(Descriptor) folder = prefix ? open_snapshot_folder(prefix, &request.last_snapshot, error) : -1;
+    request.has_last_snapshot = prefix != NULL;
+    if ((prefix && folder < 0) ||
+        !connection_send(connection, &request, (const int[]){ fd, folder }, prefix ? 2 : 1, error))
+        return NULL;
+    return connection_receive(connection, error);
+}
+
 bool launch_start_session(Launch *launch, const GPtrArray *options, int fd, GError **error) {
     g_autoptr(GPtrArray) all_options = g_ptr_array_new();
     g_ptr_array_add(all_options, "all=yes");
@@ -89,20 +102,17 @@ bool launch_start_session(Launch *launch, const GPtrArray *options, int fd, GErr
     for (size_t size = 0; launch->command[request.n_command]; request.n_command++)
         if ((size += strlen(launch->command[request.n_command]) + 4) > MAX_STORED_COMMAND)
             break;
-    PB_SET(&request, storage, fd >= 0 ? PB__REQUEST__STORAGE__PASSED_FILE : PB__REQUEST__STORAGE__PASSED_PIPE);
+    PB_SET(&request, storage,
+           fd >= 0 ? PB__REQUEST__STORAGE__PASSED_FILE : PB__REQUEST__STORAGE__PASSED_PIPE);
 
     g_auto(Descriptor) daemon_end = fd >= 0 ? -1 : live_take_daemon_end(launch->live);
-    g_autofree char *prefix = request.snapshot_prefix = launch->output_path ? snapshot_prefix(launch->output_path) : NULL;
-    g_auto(Descriptor) folder = prefix ? open_snapshot_folder(prefix, &request.last_snapshot, error) : -1;
-    request.has_last_snapshot = prefix != NULL;
-    const int fds[] = { MAX(fd, daemon_end), folder };
-    if ((prefix && folder < 0) || !connection_send(launch->connection, &request, fds, prefix ? 2 : 1, error))
-        return false;
-    g_autoptr(Reply) reply = connection_receive(launch->connection, error);
+    g_autoptr(Reply) reply =
+        launch_send_start(launch->connection, request, MAX(fd, daemon_end), launch->output_path, error);
     return reply;
 }
 
-G_GNUC_NORETURN static void exec_when_told(const Launch *launch, const int go[static 2], const sigset_t *signals) {
+G_GNUC_NORETURN static void exec_when_told(const Launch *launch, const int go[static 2],
+                                           const sigset_t *signals) {
     char byte;
     close(go[1]);
     if (read(go[0], &byte, 1) != 1)
@@ -136,12 +146,14 @@ static pid_t start_command(Launch *launch, const sigset_t *signals, GError **err
 static void report_exit(Launch *launch, const siginfo_t *info) {
     Pb__Request request = request_new(PB__REQUEST__VERB__EXITED, NULL);
     PB_SET(&request, pid, info->si_pid);
-    PB_SET(&request, wait_status, info->si_code == CLD_EXITED ? W_EXITCODE(info->si_status, 0) : info->si_status);
+    PB_SET(&request, wait_status,
+           info->si_code == CLD_EXITED ? W_EXITCODE(info->si_status, 0) : info->si_status);
     reply_free(connection_call(launch->connection, &request, -1, NULL));
 }
 
 static void reap(Family *family) {
-    for (siginfo_t info; (info.si_pid = 0, waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT)) == 0 && info.si_pid;) {
+    for (siginfo_t info;
+         (info.si_pid = 0, waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT)) == 0 && info.si_pid;) {
         report_exit(family->launch, &info);
         waitpid(info.si_pid, NULL, 0);
         if (info.si_pid == family->command) {
@@ -213,8 +225,8 @@ static bool stop_session(Launch *launch, GError **error) {
     launch->outcome = connection_call(launch->connection, &request, -1, error);
     while (launch->live && live_pump(launch->live)) {
     }
-    return launch->outcome &&
-           (!launch->outcome->sessions[0]->failed || fail(error, "%s", launch->outcome->sessions[0]->stop_reason));
+    return launch->outcome && (!launch->outcome->sessions[0]->failed ||
+                               fail(error, "%s", launch->outcome->sessions[0]->stop_reason));
 }
 
 bool launch_run(Launch *launch, int *ret_exit_status, GError **error) {

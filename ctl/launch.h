@@ -21,7 +21,7 @@ typedef struct Launch {
     void *context;
     const char *output_path; /* if set, snapshots go beside it */
     bool keeps_stdout;       /* for data of our own: the command's output goes to standard error */
-    Reply *outcome; /* after launch_run(): its first session is the final status */
+    Reply *outcome;          /* after launch_run(): its first session is the final status */
 } Launch;
 
 /* Returns 0, or says why the command cannot run and returns the exit status that a shell would. */
@@ -32,6 +32,10 @@ Launch *launch_new(char **command, const SessionSpec *spec, bool preload, GError
 void launch_free(Launch *launch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Launch, launch_free)
 
+/* Sends START to a private daemon, which writes to `fd`. Snapshots go beside `output_path`, if that is set.
+ */
+Reply *launch_send_start(Connection *connection, Pb__Request request, int fd, const char *output_path,
+                         GError **error);
 /* `options` are pairs of session_options. Records into the file `fd`, or with -1 into launch->live alone. */
 bool launch_start_session(Launch *launch, const GPtrArray *options, int fd, GError **error);
 /* Passes on signals, waits for every descendant, and stops the session. Sets the status even on a failure. */

@@ -1,6 +1,7 @@
 /* tracedctl record: runs a command under a private daemon. */
 #include "ctl/automatic.h"
 #include "ctl/calls/setup.h"
+#include "ctl/kernel/setup.h"
 #include "ctl/launch.h"
 #include "ctl/recording.h"
 #include "ctl/source.h"
@@ -12,6 +13,7 @@ typedef struct Record {
     SessionSpec spec;
     Automatic automatic;
     CallSetup calls;
+    KernelSetup kernel;
     GPtrArray *given;
     bool no_preload;
 } Record;
@@ -25,6 +27,7 @@ static const Option record_options[] = {
 static void record_clear(Record *record) {
     recording_clear(&record->recording);
     session_spec_clear(&record->spec);
+    kernel_setup_clear(&record->kernel);
     call_setup_clear(&record->calls);
     g_ptr_array_unref(record->given);
 }
@@ -41,11 +44,13 @@ static bool record_command(Record *record, char **command, int *ret_status, GErr
         !launch_start_session(launch, record->given, recording->capture_fd, error))
         return false;
     launch->keeps_stdout = is_standard_output(recording->path);
+    kernel_setup_follow(&record->kernel, launch);
     if (!launch_run(launch, ret_status, error)) {
         g_prefix_error(error, "%s holds only the start of the run: ", recording->capture_path);
         return false;
     }
     if (!call_setup_complete(&record->calls, recording->capture_fd, error) ||
+        !kernel_setup_complete(&record->kernel, recording->capture_fd, error) ||
         !recording_finish_capture(recording, error))
         return false;
 
@@ -73,12 +78,14 @@ static int run(int argc, char **argv, GError **error) {
         { automatic_options, &record.automatic },
         { calls_option, &record.calls },
         { call_setup_options, &record.calls },
+        { kernel_options, &record.kernel },
         { record_options, &record },
         { NULL },
     };
     char **command = cli_parse_command(&verb_record, argc, argv, groups, error);
     if (!command || !cli_expect_operands(&verb_record, command, 1, UINT_MAX, error) ||
-        !session_spec_check(&record.spec, error) || !recording_prepare(&record.recording, error))
+        !kernel_setup_check(&record.kernel, error) || !session_spec_check(&record.spec, error) ||
+        !recording_prepare(&record.recording, error))
         return EXIT_FAILURE;
 
     int status = launch_check_command(command);
@@ -98,7 +105,7 @@ const Verb verb_record = {
                 "tracedctl record -o run.pftrace --category db,net -- ./server\n"
                 "tracedctl record --functions --min-duration 50us -- ./app\n"
                 "tracedctl record --keep 30s --trigger 'slow:frame>16ms' -- ./game\n"
-"tracedctl record --python -- python3 app.py\n"
+                "tracedctl record --python -- python3 app.py\n"
                 "tracedctl record --calls libsqlite3 --call-sites -- ./app\n"
                 "tracedctl record --filter 'parse.*' --meta commit=$(git rev-parse HEAD) -- make check",
     .run = run,

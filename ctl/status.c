@@ -38,6 +38,8 @@ static void print_text(const Pb__SessionStatus *status) {
     print_line("state", "%s%s%s", session_state_name(status), status->stop_reason ? ": " : "",
                status->stop_reason ?: "");
     print_line("options", "%s", options);
+    if (status->kernel_sources)
+        print_line("kernel", "%s", status->kernel_sources);
     print_line("started", "%s", started_text);
     print_line("events", "%s kept, %s lost", format_count(status->n_events).text,
                format_count(status->n_lost).text);

@@ -130,20 +130,25 @@ static void index_units(Symbols *symbols) {
     g_array_sort(symbols->unit_ranges, compare_starts);
 }
 
-char *symbols_source_at(Symbols *symbols, uint64_t address, unsigned *ret_line) {
+Dwarf_Die *symbols_unit_at(Symbols *symbols, uint64_t address) {
     if (!symbols->unit_ranges)
         index_units(symbols);
     address -= symbols->dwarf_bias;
     size_t n = count_up_to(symbols->unit_ranges, address);
     const UnitRange *range = n > 0 ? &g_array_index(symbols->unit_ranges, UnitRange, n - 1) : NULL;
-    Dwarf_Line *line = range && address < range->end ? dwarf_getsrc_die(range->unit, address) : NULL;
+    return range && address < range->end ? range->unit : NULL;
+}
+
+char *symbols_source_at(Symbols *symbols, uint64_t address, unsigned *ret_line) {
+    Dwarf_Die *unit = symbols_unit_at(symbols, address);
+    Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, address - symbols->dwarf_bias) : NULL;
 
     int number;
     const char *file = line ? dwarf_linesrc(line, NULL, NULL) : NULL;
     if (!file || dwarf_lineno(line, &number) != 0)
         return NULL;
     *ret_line = number;
-    const char *folder = dwarf_formstring(dwarf_attr(range->unit, DW_AT_comp_dir, &(Dwarf_Attribute){ 0 }));
+    const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &(Dwarf_Attribute){ 0 }));
     return folder && g_path_is_absolute(folder) ? g_canonicalize_filename(file, folder) : g_strdup(file);
 }
 

@@ -30,6 +30,8 @@ Dwfl_Module *symbols_module(const Symbols *symbols);
 const GArray *symbols_functions(Symbols *symbols);
 /* The function that holds the address, or NULL. */
 const FunctionSymbol *symbols_function_at(Symbols *symbols, uint64_t address);
+/* The compilation unit that holds the address, or NULL. */
+Dwarf_Die *symbols_unit_at(Symbols *symbols, uint64_t address);
 /* The full path of the address's source file, to be freed; NULL without debug information. */
 char *symbols_source_at(Symbols *symbols, uint64_t address, unsigned *ret_line);
 

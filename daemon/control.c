@@ -1,5 +1,6 @@
 #include "daemon/control.h"
 
+#include "daemon/kernel/kernel.h"
 #include "daemon/session.h"
 #include "daemon/tick_overrides.h"
 #include "ipc/control.h"
@@ -149,6 +150,7 @@ static const struct {
     [PB__REQUEST__VERB__EXPORT] = { handle_export },
     [PB__REQUEST__VERB__FOLLOW] = { handle_follow, true },
     [PB__REQUEST__VERB__EXITED] = { handle_exited },
+    [PB__REQUEST__VERB__KERNEL] = { handle_kernel },
     [PB__REQUEST__VERB__SNAPSHOT] = { handle_snapshot, true },
     [PB__REQUEST__VERB__SNAPSHOTS] = { handle_snapshots },
     [PB__REQUEST__VERB__TRIGGERS] = { handle_triggers, true },

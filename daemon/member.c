@@ -1,6 +1,7 @@
 #include "daemon/member.h"
 
 #include "daemon/bookmarks.h"
+#include "daemon/kernel/kernel.h"
 #include "daemon/session.h"
 #include "daemon/tap.h"
 #include "ipc/clock.h"
@@ -37,6 +38,7 @@ Member *member_new(Session *session, Client *client, bool is_new_client) {
     g_hash_table_add(session->members, member);
     void_verdicts(client);
     client->control->sync_epoch++;
+    member->process = kernel_share_process(member);
     member_note_process(member);
     session_count_names_of(session, client);
 

@@ -3,6 +3,7 @@
 #include "daemon/bookmarks.h"
 #include "daemon/drain.h"
 #include "daemon/flight/flight.h"
+#include "daemon/kernel/kernel.h"
 #include "daemon/log.h"
 #include "daemon/member.h"
 #include "daemon/server.h"
@@ -31,6 +32,7 @@ static void session_release(void *context) {
     g_free(session->status.name);
     g_strfreev(session->status.options);
     g_free(session->status.last_trigger);
+    g_free(session->status.kernel_sources);
     g_free(session->status.stop_reason);
     session_spec_clear(&session->spec);
     filter_free(session->filter);
@@ -120,6 +122,7 @@ static void log_change(const Session *session, const char *change, const char *r
 }
 
 static void enter_state(Session *session, Pb__SessionStatus__State state) {
+    kernel_drain(session);
     session->status.state = state;
     state_folder_save(session);
 }
@@ -215,6 +218,7 @@ static void catch_up(Session *session, Callback *then, void *context) {
 }
 
 void session_drain(Session *session) {
+    kernel_drain(session);
     g_autoptr(GList) members = g_hash_table_get_keys(session->members);
     for (GList *link = members; link; link = link->next)
         drain_fully(((Member *)link->data)->client);
@@ -281,6 +285,7 @@ static void finish_stop(void *context) {
     g_autoptr(Session) session = context;
     if (!session->tables)
         return;
+    kernel_close(session);
     dismiss_members(session);
     session_close_outputs(session_ref(session), on_outputs_closed);
 }
@@ -313,6 +318,7 @@ bool session_clear(Session *session, GError **error) {
     if (session->status.stop_reason && !is_stopped)
         return fail(error, "session '%s' is stopping; try again", session->status.name);
 
+    kernel_forget_rows(session);
     dismiss_members(session);
     session_close_outputs(session, NULL);
     session->id = new_id();
@@ -351,6 +357,7 @@ static void unlist(Session *session) {
 void session_delete(Session *session) {
     if (session->is_deleted)
         return;
+    kernel_close(session);
     dismiss_members(session);
     session_close_outputs(session, NULL);
     state_folder_remove(session);
@@ -361,6 +368,7 @@ void session_delete(Session *session) {
 }
 
 void session_leave_behind(Session *session) {
+    kernel_close(session);
     if (session->tables) {
         state_folder_save(session);
         session_close_outputs(session_ref(session), on_outputs_closed);

@@ -11,6 +11,7 @@
 #include "daemon/spool.h"
 #include "proto/control.pb-c.h"
 
+typedef struct Kernel Kernel;
 typedef void SessionCallback(Session *session, void *context);
 
 struct Session {
@@ -36,6 +37,7 @@ struct Session {
     char *path; /* NULL if it is not stored in the state folder */
     Spool *spool;
     Flight *flight; /* NULL without --keep or a trigger */
+    Kernel *kernel; /* NULL without probes, context switches or samples */
     GQueue watchers;
     TickLog *tick_log; /* NULL until the first chunk of a session with --log-ticks */
     GPtrArray *followers;

@@ -5,6 +5,7 @@
 #include "daemon/capture/units.h"
 #include "daemon/closer.h"
 #include "daemon/flight/flight.h"
+#include "daemon/kernel/kernel.h"
 #include "daemon/member.h"
 #include "daemon/session.h"
 #include "daemon/tick_log.h"
@@ -231,6 +232,7 @@ void session_flush(Session *session, SpoolCallback *done, void *context) {
         g_hash_table_iter_init(&iterator, session->members);
         for (Member *member; g_hash_table_iter_next(&iterator, (void **)&member, NULL);)
             member_flush(member);
+        kernel_flush(session);
         note_clocks(session);
         pass_on_tables(session);
     }

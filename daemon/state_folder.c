@@ -8,6 +8,7 @@
 #include "daemon/bookmarks.h"
 #include "daemon/capture/io.h"
 #include "daemon/flight/flight.h"
+#include "daemon/kernel/kernel.h"
 #include "daemon/log.h"
 #include "ipc/clock.h"
 
@@ -52,8 +53,7 @@ static void run_file_job(void *context) {
 }
 
 void state_folder_write(Worker *worker, char *path, GBytes *contents) {
-    worker_submit(worker, run_file_job, NULL,
-                  g_memdup2(&(FileJob){ path, contents }, sizeof(FileJob)));
+    worker_submit(worker, run_file_job, NULL, g_memdup2(&(FileJob){ path, contents }, sizeof(FileJob)));
 }
 
 void state_folder_save(Session *session) {
@@ -76,7 +76,7 @@ void state_folder_save(Session *session) {
 
     uint8_t *packed = g_malloc(pb__stored_session__get_packed_size(&stored));
     state_folder_write(session->daemon->disk_worker, definition_path(session->path),
-           g_bytes_new_take(packed, pb__stored_session__pack(&stored, packed)));
+                       g_bytes_new_take(packed, pb__stored_session__pack(&stored, packed)));
 }
 
 void state_folder_remove(Session *session) {
@@ -115,7 +115,8 @@ static bool resume_recording(Session *session, Capture *capture, GError **error)
 
 static void stay_stopped(Session *session, bool same_boot) {
     session->status.state = PB__SESSION_STATUS__STATE__STOPPED;
-    session->status.stop_reason = session->status.stop_reason ?: g_strdup(same_boot ? "it was told to" : STOPPED_BY_REBOOT);
+    session->status.stop_reason =
+        session->status.stop_reason ?: g_strdup(same_boot ? "it was told to" : STOPPED_BY_REBOOT);
 }
 
 static bool resume_keeping(Session *session, bool same_boot, GError **error) {
@@ -159,6 +160,7 @@ static void copy_definition(Session *session, const Pb__StoredSession *stored) {
     session->status.name = own.name;
     session->status.options = own.options;
     session->status.stop_reason = g_strdup(stored->status->stop_reason);
+    session->status.kernel_sources = g_strdup(stored->status->kernel_sources);
     session->status.last_trigger = g_strdup(stored->status->last_trigger);
     session->status.n_remarks = session->status.n_live_processes = 0;
     session->id = stored->id;
@@ -205,7 +207,9 @@ static bool load_session(Daemon *daemon, const char *capture_path, GError **erro
         session->status.failed = true;
         session->status.stop_reason = session->status.stop_reason ?: g_strdup(cause->message);
     }
-    charge_force(&session->stored_charge, session->tables && session_keeps(session) ? 0 : session->status.n_bytes);
+    charge_force(&session->stored_charge,
+                 session->tables && session_keeps(session) ? 0 : session->status.n_bytes);
+    kernel_note_restart(session);
     session_launch(session);
     return true;
 }

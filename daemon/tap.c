@@ -1,6 +1,7 @@
 #include "daemon/tap.h"
 
 #include "daemon/bookmarks.h"
+#include "daemon/kernel/kernel.h"
 #include "daemon/session.h"
 
 static void on_chunk(void *context, Chunk *chunk) {
@@ -13,6 +14,7 @@ static void on_chunk(void *context, Chunk *chunk) {
 
 void tap_note_thread(Tap *tap) {
     Session *session = tap->member->session;
+    tap->writer.info.thread = kernel_share_thread(tap);
     Thread row = *tables_thread(session->tables, tap->writer.info.thread);
     const Ring *ring = tap->ring;
     row.id = tap->writer.info.thread;
@@ -61,7 +63,8 @@ void tap_free(Tap *tap) {
             tap_note_thread(tap);
         g_ptr_array_remove_fast(tap->ring->taps, tap);
     }
-    session_end_thread(tap->member->session, tap->writer.info.thread);
+    if (!kernel_keeps_thread(tap->member->session, tap->writer.info.thread))
+        session_end_thread(tap->member->session, tap->writer.info.thread);
     g_queue_unlink(&tap->member->taps, &tap->link);
     g_byte_array_unref(tap->kept);
     g_free(tap);

@@ -26,5 +26,6 @@ void check_permissions(Checkup *checkup);
 void check_versions(Checkup *checkup);
 void check_limits(Checkup *checkup);
 void check_io_uring(Checkup *checkup);
+void check_perf(Checkup *checkup);
 void check_clock(Checkup *checkup);
 void check_process(Checkup *checkup);

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "ctl/doctor/checks.h"
+#include "ctl/kernel/perf.h"
 #include "daemon/capture/io.h"
 #include "ipc/clock.h"
 
@@ -45,4 +46,20 @@ void check_clock(Checkup *checkup) {
             "times are still right; if the kernel's log does not call %s unstable, boot with clocksource=%s",
             wanted, wanted);
     }
+}
+
+static void report_access(Checkup *checkup, const char *topic, const char *options,
+                          bool (*check)(GError **)) {
+    g_autoptr(GError) error = NULL;
+    if (check(&error)) {
+        find(checkup, topic, HEALTH_OK, "you may use %s", options);
+        return;
+    }
+    find(checkup, topic, HEALTH_WARNING, "you cannot use %s", options);
+    advise(checkup, "%s", error->message);
+}
+
+void check_perf(Checkup *checkup) {
+    report_access(checkup, "perf", "--sched and --sample", perf_check_threads);
+    report_access(checkup, "uprobes", "--probe", perf_check_probes);
 }

@@ -4,67 +4,12 @@
 #include <unistd.h>
 
 #include "ctl/doctor/checks.h"
-
-/* Every copy of the library holds the first, even when stripped; code built with TRACED_OPTIONAL the second.
- */
-#define MARK_OF_LIBRARY "TRACED_RING_BYTES"
-#define MARK_OF_USER "traced_gate"
-
-typedef enum Library {
-    LIBRARY_UNKNOWN,
-    LIBRARY_ABSENT,
-    LIBRARY_WANTED,
-    LIBRARY_LOADED,
-} Library;
-
-static char *read_proc_file(pid_t pid, const char *name, size_t *ret_size) {
-    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
-    char *text = NULL;
-    g_file_get_contents(path, &text, ret_size, NULL);
-    return text;
-}
-
-/* A path as the process would resolve it, in its own root and mounts. */
-static char *path_seen_by(pid_t pid, const char *path) {
-    return g_strdup_printf("/proc/%d/%s/%s", pid, g_path_is_absolute(path) ? "root" : "cwd", path);
-}
-
-static Library search_object(const char *path) {
-    g_autoptr(GMappedFile) file =
-        g_file_test(path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new(path, false, NULL) : NULL;
-    const char *bytes = file ? g_mapped_file_get_contents(file) : NULL;
-    if (!bytes)
-        return LIBRARY_ABSENT;
-    size_t size = g_mapped_file_get_length(file);
-    if (memmem(bytes, size, MARK_OF_LIBRARY, sizeof(MARK_OF_LIBRARY)))
-        return LIBRARY_LOADED;
-    return memmem(bytes, size, MARK_OF_USER, sizeof(MARK_OF_USER)) ? LIBRARY_WANTED : LIBRARY_ABSENT;
-}
-
-static Library find_library(pid_t pid) {
-    g_autofree char *maps = read_proc_file(pid, "maps", NULL);
-    if (!maps)
-        return LIBRARY_UNKNOWN;
-    /* These two still work after an upgrade has replaced the files. */
-    if (strstr(maps, "/libtraced.so"))
-        return LIBRARY_LOADED;
-    g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
-    Library best = search_object(program);
-
-    g_auto(GStrv) lines = g_strsplit(maps, "\n", -1);
-    for (char **line = lines; *line && best != LIBRARY_LOADED; line++) {
-        const char *name = strchr(*line, '/');
-        g_autofree char *path = name && strstr(*line, " r-xp ") ? path_seen_by(pid, name) : NULL;
-        Library found = path ? search_object(path) : LIBRARY_ABSENT;
-        best = MAX(best, found);
-    }
-    return best;
-}
+#include "ctl/process.h"
 
 static char *socket_of(pid_t pid) {
     static const char prefix[] = "TRACED_SOCKET=";
     size_t size = 0;
-    g_autofree char *environment = read_proc_file(pid, "environ", &size);
+    g_autofree char *environment = process_read(pid, "environ", &size);
     for (size_t at = 0; at < size; at += strlen(environment + at) + 1)
         if (g_str_has_prefix(environment + at, prefix) && environment[at + strlen(prefix)])
             return g_strdup(environment + at + strlen(prefix));
@@ -78,7 +23,7 @@ static bool is_same_file(const char *one, const char *other) {
 
 static void explain_absence(Checkup *checkup) {
     g_autofree char *socket = socket_of(checkup->pid);
-    g_autofree char *resolved = path_seen_by(checkup->pid, socket);
+    g_autofree char *resolved = process_path(checkup->pid, socket);
     g_autofree char *folder = g_path_get_dirname(socket);
     if (!checkup->info) {
         find(checkup, "process", HEALTH_PROBLEM, "it has no daemon to connect to");
@@ -100,7 +45,7 @@ static void explain_absence(Checkup *checkup) {
 }
 
 static void examine_stranger(Checkup *checkup) {
-    switch (find_library(checkup->pid)) {
+    switch (process_find_library(checkup->pid)) {
     case LIBRARY_UNKNOWN:
         find(checkup, "library", HEALTH_PROBLEM,
              "process %d is not among those you can trace, and you may not examine it", checkup->pid);
@@ -143,7 +88,7 @@ void check_process(Checkup *checkup) {
             return;
         }
 
-    g_autofree char *status = read_proc_file(checkup->pid, "stat", NULL);
+    g_autofree char *status = process_read(checkup->pid, "stat", NULL);
     if (status) {
         examine_stranger(checkup);
         return;

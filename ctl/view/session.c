@@ -62,13 +62,15 @@ void session_put_json(Json *json, const Pb__SessionStatus *status) {
     json_uint(json, "bytes", status->n_bytes);
     json_uint(json, "max_bytes", status->max_bytes);
     json_uint(json, "processes_seen", status->n_processes);
+    json_text(json, "kernel_sources", status->kernel_sources);
     flight_put_json(json, status);
     put_texts(json, "options", status->options, status->n_options);
     put_texts(json, "warnings", status->remarks, status->n_remarks);
 }
 
 static int compare_pids(const void *left, const void *right) {
-    int64_t a = (*(Pb__ProcessStatus *const *)left)->process->pid, b = (*(Pb__ProcessStatus *const *)right)->process->pid;
+    int64_t a = (*(Pb__ProcessStatus *const *)left)->process->pid,
+            b = (*(Pb__ProcessStatus *const *)right)->process->pid;
     return (a > b) - (a < b);
 }
 
@@ -111,10 +113,17 @@ static void add_joined(Table *table, const char *separator, char **texts, size_t
 
 void processes_print(Pb__ProcessStatus **processes, size_t n) {
     static const Column columns[] = {
-        { "pid", COLUMN_NUMBER },       { "inner pid", COLUMN_NUMBER, 2 }, { "user", COLUMN_TEXT, 1 },
-        { "name", COLUMN_TEXT },        { "unit", COLUMN_TEXT },           { "threads", COLUMN_NUMBER, 3 },
-        { "events", COLUMN_NUMBER },    { "lost", COLUMN_NUMBER },         { "sessions", COLUMN_TEXT },
-        { "command", COLUMN_TEXT, 4 },  { NULL },
+        { "pid", COLUMN_NUMBER },
+        { "inner pid", COLUMN_NUMBER, 2 },
+        { "user", COLUMN_TEXT, 1 },
+        { "name", COLUMN_TEXT },
+        { "unit", COLUMN_TEXT },
+        { "threads", COLUMN_NUMBER, 3 },
+        { "events", COLUMN_NUMBER },
+        { "lost", COLUMN_NUMBER },
+        { "sessions", COLUMN_TEXT },
+        { "command", COLUMN_TEXT, 4 },
+        { NULL },
     };
     sort_by_pid(processes, n);
     g_autoptr(Table) table = table_new(columns);
@@ -140,17 +149,22 @@ void processes_print(Pb__ProcessStatus **processes, size_t n) {
 void session_say_outcome(const Pb__SessionStatus *status, const char *where) {
     for (size_t i = 0; i < status->n_remarks; i++)
         cli_say("warning: %s", status->remarks[i]);
-    if (status->stop_reason && g_str_has_prefix(status->stop_reason, "it reached") && !strstr(status->stop_reason, "--duration"))
+    if (status->stop_reason && g_str_has_prefix(status->stop_reason, "it reached") &&
+        !strstr(status->stop_reason, "--duration"))
         cli_say("the recording stopped because %s", status->stop_reason);
     cli_say("kept %s event%s of %u process%s%s%s; lost %s", format_count(status->n_events).text,
             status->n_events == 1 ? "" : "s", status->n_processes, status->n_processes == 1 ? "" : "es",
             where ? " in " : "", where ?: "", status->n_lost ? format_count(status->n_lost).text : "none");
     flight_say_outcome(status);
-    if (status->n_lost)
-        cli_say("to lose fewer, try --lossless, a larger --ring-size (up to 256M), or a narrower --category or --filter");
+    if (status->n_lost && status->kernel_sources)
+        cli_say("the kernel cannot wait for room; probe fewer or less busy functions, or sample less often");
+    if (status->n_lost && (!status->kernel_sources || status->n_live_processes > 0))
+        cli_say(
+            "to lose fewer, try --lossless, a larger --ring-size (up to 256M), or a narrower --category or --filter");
 }
 
-void session_say_why_empty(const Pb__SessionStatus *status, const SessionSpec *spec, const char *if_no_process) {
+void session_say_why_empty(const Pb__SessionStatus *status, const SessionSpec *spec,
+                           const char *if_no_process) {
     const char *cause = "the program reached no trace macro while it was recorded";
     if (status->n_processes == 0)
         cause = spec->delay_ns ? "nothing was traced after --delay had passed" : if_no_process;

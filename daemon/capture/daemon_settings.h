@@ -14,6 +14,7 @@ typedef enum Resource {
     RESOURCE_STORED_BYTES,
     RESOURCE_EXPORTS,
     RESOURCE_KEPT_BYTES,
+    RESOURCE_PERF_EVENTS,
     N_RESOURCES,
 } Resource;
 

@@ -418,11 +418,24 @@ static bool id_is_usable(uint32_t id) {
     return id > 0 && id < MAX_ID;
 }
 
+/* A frame that was recorded as a place in a file may get its function's name afterwards. */
+static void name_frame(Tables *tables, const Site *site) {
+    const Site *row = tables_site(tables, site->id);
+    if (row->kind != PB__SITE__KIND__FRAME || !*row->detail || *site->detail)
+        return;
+    g_hash_table_remove(tables->site_ids, row);
+    if (g_hash_table_lookup(tables->first_by_name, row->name) == GUINT_TO_POINTER(row->id))
+        g_hash_table_remove(tables->first_by_name, row->name);
+    add_site(tables, row_copy(&site->base));
+}
+
 void tables_put_site(Tables *tables, const Site *site) {
     if (id_is_usable(site->id) && tables_site(tables, site->id)->id == 0)
         add_site(tables, row_copy(&site->base));
     else if (id_is_usable(site->id) && site->kind == PB__SITE__KIND__ARG)
         tables_relocate_site(tables, site);
+    else if (id_is_usable(site->id) && site->kind == PB__SITE__KIND__FRAME)
+        name_frame(tables, site);
 }
 
 bool tables_unpack(Tables *tables, const void *data, size_t size, GError **error) {

@@ -30,7 +30,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tables, tables_free)
 uint32_t tables_intern_site(Tables *tables, const Site *site);
 /* Gives the site with this id another file, line and detail. Its name, category and kind stay. */
 void tables_relocate_site(Tables *tables, const Site *site);
-/* Adds a site under the id that it has. If that is taken, only an argument key is relocated. */
+/* Adds a site under its id. If that is taken, only an argument key is relocated, or a frame named. */
 void tables_put_site(Tables *tables, const Site *site);
 /* A row whose id is 0 is added and gets the next id; any other replaces its row. Returns the id. */
 uint32_t tables_put_process(Tables *tables, const Process *process);

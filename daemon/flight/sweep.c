@@ -1,6 +1,7 @@
 /* Keeps a recorder's tables from growing with every thread and process that comes and goes. */
 #include "daemon/capture/units.h"
 #include "daemon/flight/flight.h"
+#include "daemon/kernel/kernel.h"
 #include "daemon/tap.h"
 
 #define SWEEP_INTERVAL_NS NS_PER_S
@@ -37,6 +38,7 @@ static void sweep_rows(Flight *flight, int64_t now_ns) {
     g_autofree bool *live_threads = g_new0(bool, tables_n_threads(tables));
     g_autofree bool *used_processes = g_new0(bool, tables_n_processes(tables));
     mark_members(session, live_threads, used_processes);
+    kernel_mark_rows(session, live_threads, used_processes);
 
     for (uint32_t id = 1; id < tables_n_threads(tables); id++) {
         if (!live_threads[id])

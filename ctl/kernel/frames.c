@@ -1,0 +1,114 @@
+#include "ctl/kernel/frames.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "daemon/capture/code_file.h"
+#include "daemon/capture/file_writer.h"
+
+typedef struct Extent {
+    uint64_t offset;
+    uint32_t size;
+    char *name;
+} Extent;
+
+static void add_extent(GArray *extents, const Binary *binary, CodeRange range, char *name) {
+    Extent extent = { .size = MIN(range.size, UINT32_MAX), .name = name };
+    if (binary_offset_of(binary, range, &extent.offset))
+        g_array_append_val(extents, extent);
+    else
+        g_free(name);
+}
+
+static int compare_extents(const void *a, const void *b) {
+    uint64_t first = ((const Extent *)a)->offset, second = ((const Extent *)b)->offset;
+    return (first > second) - (first < second);
+}
+
+/* A function that has lost its symbol is still one frame, named by its address. */
+static GArray *list_extents(const Binary *binary) {
+    GArray *extents = g_array_new(false, false, sizeof(Extent));
+    const GArray *functions = symbols_functions(binary->symbols);
+    for (guint i = 0; i < functions->len; i++) {
+        const FunctionSymbol *function = &g_array_index(functions, FunctionSymbol, i);
+        if (function->size && symbols_function_at(binary->symbols, function->address) == function)
+            add_extent(extents, binary, (CodeRange){ function->address, function->size },
+                       binary_function_name(binary, function));
+    }
+    for (guint i = 0; i < binary->unwind_ranges->len; i++) {
+        CodeRange range = g_array_index(binary->unwind_ranges, CodeRange, i);
+        const FunctionSymbol *function = symbols_function_at(binary->symbols, range.start);
+        if (!function || !function->size)
+            add_extent(extents, binary, range, g_strdup_printf("%s+%#" PRIx64, binary->name, range.start));
+    }
+    g_array_sort(extents, compare_extents);
+    return extents;
+}
+
+static Pb__CodeFile *describe_file(const Binary *binary) {
+    g_autoptr(GArray) extents = list_extents(binary);
+    Pb__CodeFile *file = message_new(&pb__code_file__descriptor);
+    file->path = g_strdup(binary->path);
+    file->inode = binary->inode;
+    file->n_offsets = file->n_sizes = file->n_names = extents->len;
+    file->offsets = g_new(uint64_t, extents->len);
+    file->sizes = g_new(uint32_t, extents->len);
+    file->names = g_new(char *, extents->len);
+    for (guint i = 0; i < extents->len; i++) {
+        const Extent *extent = &g_array_index(extents, Extent, i);
+        file->offsets[i] = extent->offset;
+        file->sizes[i] = extent->size;
+        file->names[i] = extent->name;
+    }
+    return file;
+}
+
+void frames_add_file(Plan *plan, const Binary *binary) {
+    PB_APPEND(plan, files, describe_file(binary));
+}
+
+void frames_add_mappings(Pb__TargetProcess *target) {
+    g_autoptr(GArray) mappings = target_mappings((pid_t)target->row->pid);
+    for (guint i = 0; mappings && i < mappings->len; i++) {
+        MappedCode *code = &g_array_index(mappings, MappedCode, i);
+        Pb__CodeMapping *mapping = PB_APPEND(target, mappings, message_new(&pb__code_mapping__descriptor));
+        mapping->start = code->start;
+        mapping->size = code->end - code->start;
+        mapping->offset = code->offset;
+        mapping->inode = code->inode;
+        mapping->path = g_steal_pointer(&code->path);
+    }
+}
+
+static const Pb__CodeFile *file_at(GHashTable *files, const char *path) {
+    if (!g_hash_table_contains(files, path)) {
+        g_autoptr(Binary) binary = binary_new(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path, path);
+        g_hash_table_insert(files, g_strdup(path), binary ? describe_file(binary) : NULL);
+    }
+    return g_hash_table_lookup(files, path);
+}
+
+static void name_frame(Tables *tables, Site site, GHashTable *files) {
+    char *end;
+    uint64_t inode = strtoull(site.detail, &end, 10), offset = strtoull(end, NULL, 10);
+    const Pb__CodeFile *file = site.kind == PB__SITE__KIND__FRAME && inode ? file_at(files, site.file) : NULL;
+    size_t index = file && file->inode == inode ? code_file_function_at(file, offset) : SIZE_MAX;
+    if (index == SIZE_MAX)
+        return;
+    site.name = file->names[index];
+    site.detail = "";
+    tables_put_site(tables, &site);
+}
+
+bool frames_name_late_files(int capture_fd, GError **error) {
+    g_autoptr(Tables) tables = tables_new();
+    g_autoptr(FileWriter) writer = file_writer_resume(capture_fd, tables, error);
+    if (!writer)
+        return false;
+
+    g_autoptr(GHashTable) files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, message_free);
+    for (uint32_t id = 1; id < tables_n_sites(tables); id++)
+        name_frame(tables, *tables_site(tables, id), files);
+    g_autoptr(GBytes) all = tables_pack(tables);
+    return file_writer_finish(writer, all, error);
+}

@@ -1,0 +1,9 @@
+/* Names for sampled frames. The daemon reads no ELF, so it is sent each file's functions. */
+#pragma once
+
+#include "ctl/kernel/binary.h"
+
+void frames_add_file(Plan *plan, const Binary *binary);
+void frames_add_mappings(Pb__TargetProcess *target);
+/* Names the frames of a finished capture that lie in files which were loaded while it was recorded. */
+bool frames_name_late_files(int capture_fd, GError **error);

@@ -1,0 +1,18 @@
+/* The descriptors of one KERNEL request, checked and mapped. Opening and closing both wait on the kernel. */
+#pragma once
+
+#include "daemon/kernel/perf_buffer.h"
+#include "proto/kernel.pb-c.h"
+
+typedef struct Feed {
+    Pb__KernelPlan *plan; /* every index in it is in range */
+    GArray *fds;
+    PerfBuffer *buffers;
+    GHashTable *events; /* Pb__PerfEvent by a pointer to its id */
+} Feed;
+
+/* Reads the plan from a sealed memfd, and takes the descriptors that wait in a socket. */
+bool feed_open(Feed *feed, int plan_fd, size_t plan_size, int socket, uint64_t max_fds, GError **error);
+void feed_close(Feed *feed);
+/* How many records a buffer has had no room for, by its events' own counts; 0 before Linux 6.0. */
+uint64_t feed_count_lost(const Feed *feed, size_t buffer);

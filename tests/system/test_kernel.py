@@ -1,0 +1,279 @@
+"""Probes, context switches and samples. Only private copies of programs are probed."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import (PROGRAMS, TIMEOUT, TRACEDCTL, chrome_events, counts, ctl, ctl_json, flat, info, need, paths, run,
+                     spans, wait_until)
+
+CAPTURE = "capture.traced"
+ALL = ("--probe", "target:probed_*")
+
+
+def need_kernel(option):
+    report = ctl("doctor", status=None).stdout
+    if f"you cannot use {option}" in report:
+        pytest.skip(f"the kernel refuses {option}; see tracedctl doctor")
+
+
+@pytest.fixture
+def probes():
+    need_kernel("--probe")
+
+
+@pytest.fixture
+def perf():
+    need_kernel("--sched")
+
+
+class Target:
+    def __init__(self, process):
+        self.process, self.pid = process, process.pid
+        self("add 0")
+
+    def __call__(self, command):
+        self.process.stdin.write(command + "\n")
+        return int(self.process.stdout.readline())
+
+    def code(self):
+        """Its program's instructions as they are in memory, where a probe is a breakpoint."""
+        line = next(line for line in Path(f"/proc/{self.pid}/maps").read_text().splitlines() if " r-xp " in line)
+        start, end = (int(address, 16) for address in line.split()[0].split("-"))
+        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), end - start, start)
+
+
+@pytest.fixture
+def target(program, spawn):
+    def start(*wrapper, link="disabled", **options):
+        if not Path("target").exists():
+            shutil.copy(program("probed.cc", "-fno-omit-frame-pointer", "-fno-sanitize=all" if link == "disabled" else "-g",
+                                link=link), "target")
+        return Target(spawn(*(wrapper or ["./target"]), **options))
+
+    return start
+
+
+class Attachment:
+    """A running `attach`. As a context manager it stops and saves on the way out."""
+
+    def __init__(self, process):
+        self.process, self.said = process, ""
+        while "Ctrl-C" not in self.said:
+            line = process.stderr.readline()
+            assert line, self.said
+            self.said += line
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.send_signal(signal.SIGINT)
+        self.said += self.process.stderr.read()
+        assert self.process.wait(TIMEOUT) == 0, self.said
+
+
+@pytest.fixture
+def attach(spawn):
+    return lambda *arguments: Attachment(spawn(TRACEDCTL, "attach", *arguments, stderr=subprocess.PIPE))
+
+
+def test_recursion_tail_calls_and_exceptions_leave_a_balanced_tree(probes, target, attach):
+    app = target()
+    with attach(app.pid, *ALL):
+        assert (app("recurse 3"), app("tail 4"), app("throw 10")) == (3, 5, 5)
+    assert paths(CAPTURE) == {
+        "probed_recurse": 1, "probed_recurse/probed_recurse": 1, "probed_recurse/probed_recurse/probed_recurse": 1,
+        "probed_pointer": 1, "probed_tail": 1, "probed_tail/probed_add": 1,
+        "probed_catch": 10, "probed_catch/probed_throw": 10}
+    assert [row["name"] for row in spans(CAPTURE) if row["incomplete"]] == ["probed_throw"] * 5
+
+
+def test_new_threads_and_forks_are_covered_and_bystanders_are_not(probes, daemon, target, attach):
+    app, bystander = target(), target()
+    with attach(app.pid, "--probe", "target:probed_add", "--probe-args", 3, "--probe-result") as attachment:
+        assert (app("spread 100"), bystander("add 7")) == (0, 7)
+    rows = spans(CAPTURE)
+    assert len(rows) == 200 and len({row["pid"] for row in rows}) == 2
+    assert not {app.pid, bystander.pid} & {row["tid"] for row in rows}
+    assert all(row["args"] == {"left": -5, "right": 2, "result": -3} for row in rows)
+    assert "1 other process also runs target" in attachment.said
+
+
+def test_a_replaced_program_is_still_probed(probes, target, attach):
+    app = target()
+    os.unlink("target")
+    Path("target").write_text("a later version")
+    with attach(app.pid, "--probe", "target:probed_add"):
+        app("add 3")
+    assert counts(CAPTURE) == {"probed_add": 3}
+
+
+def test_a_program_in_a_container(probes, target, attach):
+    unshare = [need("unshare"), "--mount", "--pid", "--fork", "--kill-child"]
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("namespaces are forbidden")
+    os.mkdir("inside")
+    app = target(*unshare, "sh", "-c", "mount -t tmpfs none inside && cp target inside && exec inside/target")
+    with attach(app.pid, "--probe", "target:probed_add"):
+        assert app("spread 3") == 0
+    assert counts(CAPTURE) == {"probed_add": 6}
+
+
+def test_a_probed_function_nests_in_a_manual_scope(probes, daemon, target, attach):
+    app = target(link="static")
+    app("scope 0")
+    wait_until(lambda: ctl_json("ps")["processes"], "the hello")
+    with attach(app.pid, "--probe", "target:probed_tail", "--sched"):
+        app("scope 0")
+    assert paths(CAPTURE) == {"manual": 1, "manual/probed_tail": 1}
+
+
+def test_listing_near_names_and_the_limit(probes, target):
+    pid = target().pid
+    listed = ctl_json("attach", pid, "--probe", "target:probed_t*", "--list-probes")["probes"]
+    assert sorted(row["name"] for row in listed) == ["probed_tail", "probed_throw"]
+    assert "'probed_add'" in ctl("attach", pid, "--probe", "target:probed_ad", status=1).stderr
+    assert "no file named 'tagret'" in ctl("attach", pid, "--probe", "tagret:*", status=1).stderr
+    assert "6 functions, and the limit is 5" in ctl("attach", pid, *ALL, "--max-probes", 5, status=1).stderr
+    assert not Path(CAPTURE).exists()
+
+
+@pytest.mark.parametrize("victim", ["attach", "attach alone", "daemon"])
+def test_a_kill_leaves_no_probe(probes, start_daemon, target, attach, victim):
+    daemon = start_daemon() if victim != "attach alone" else None
+    app = target()
+    original = app.code()
+    attachment = attach(app.pid, "--probe", "target:probed_add")
+    assert app.code() != original
+    (daemon if victim == "daemon" else attachment.process).kill()
+    wait_until(lambda: app.code() == original, "the probes to go")
+    assert app("add 2") == 2
+
+
+def test_a_session_obeys_its_verbs_and_tells_of_a_restart(probes, start_daemon, target):
+    daemon, app = start_daemon(), target()
+    ctl("start", "s", "--pid", app.pid, "--probe", "target:probed_tail", "--probe", "target:probed_add",
+        "--filter", ".*add")
+    app("tail 1")
+    ctl("pause", "s")
+    app("add 10")
+    ctl("resume", "s")
+    app("add 2")
+    assert paths("s") == {"probed_add": 3}
+    ctl("clear", "s")
+    app("add 4")
+    assert paths("s") == {"probed_add": 4}
+    daemon.kill()
+    start_daemon()
+    assert "ended when the daemon was restarted" in ctl("status", "s").stdout
+
+
+def test_a_probe_can_fire_a_trigger(probes, daemon, target):
+    app = target()
+    ctl("start", "s", "--pid", app.pid, "--probe", "target:burn_outer", "--sched", "--trigger", "slow:burn_outer>1ms")
+    app("burn 20000000")
+    wait_until(lambda: ctl_json("snapshots", "s")["snapshots"], "the snapshot")
+    assert counts("s@1") == {"burn_outer": 1}
+
+
+def test_max_events_and_the_quota(probes, start_daemon, target):
+    start_daemon("--max-perf-events", 6 * os.cpu_count())
+    app = target()
+    assert "--max-perf-events" in ctl("start", "s", "--pid", app.pid, *ALL, status=1).stderr
+    ctl("start", "s", "--pid", app.pid, "--probe", "target:probed_add", "--max-events", 10)
+    app("add 100")
+    assert info("s")["events"] == 10
+
+
+def test_what_the_kernel_loses_is_counted(probes, daemon, target, attach):
+    app = target()
+    with attach(app.pid, "--probe", "target:probed_add"):
+        os.sched_setaffinity(app.pid, [min(os.sched_getaffinity(0))])
+        daemon.process.send_signal(signal.SIGSTOP)
+        app("add 100000")
+        daemon.process.send_signal(signal.SIGCONT)
+        ctl("list")
+        app("add 1")
+    totals = info(CAPTURE)
+    assert totals["lost_events"] > 0 and totals["events"] + totals["lost_events"] == 200002
+
+
+def folded(source):
+    return ctl("export", source, "--format", "folded", "-o", "-").stdout
+
+
+def test_a_process_without_the_library_is_sampled(perf, target, attach):
+    app = target()
+    with attach(app.pid) as attachment:
+        app("burn 200000000")
+    assert "sampled instead" in attachment.said
+    assert re.search(r"main;.*burn_inner \d+", folded(CAPTURE))
+    assert "burn_inner" in ctl("report", CAPTURE).stdout
+
+
+def test_record_names_the_frames_of_programs_that_start_later(perf, target, record):
+    target()
+    assert "burn_inner" in folded(record("sh", "-c", "echo burn 200000000 | ./target", options=["--sample", 1000]))
+
+
+def test_go_is_refused_probes_and_can_be_sampled(perf, probes, spawn, attach):
+    run(need("go"), "build", "-o", "gopher", PROGRAMS / "probed.go")
+    app = Target(spawn("./gopher"))
+    assert "is a Go program" in ctl("attach", app.pid, "--probe", "gopher:main.work", status=1).stderr
+    with attach(app.pid):
+        assert app("work") == 210000000
+    assert "main.work" in folded(CAPTURE)
+
+
+def test_the_split_agrees_with_the_threads_own_clock(perf, program):
+    output = ctl("record", "--sched", "--", program("off_cpu.c")).stdout
+    cpu_ns = {name: int(ns) for name, ns in map(str.split, output.splitlines())}
+    rows = flat(CAPTURE)
+    for name, ns in cpu_ns.items():
+        row = rows[name]
+        assert row["total_ns"] - row["blocked_ns"] - row["preempted_ns"] == pytest.approx(ns, rel=0.05), name
+    assert rows["sleep"]["blocked_ns"] >= 95e6 and rows["mutex"]["blocked_ns"] > 0
+    assert rows["hog"]["preempted_ns"] > 0 and rows["hog"]["blocked_ns"] == 0
+    assert {"running", "preempted", "blocked"} <= {str(event.get("name")).lower() for event in chrome_events(CAPTURE)}
+
+
+def test_missing_rights_are_named(probes, target):
+    nobody = {"user": 65534, "group": 65534, "extra_groups": []}
+    if os.geteuid() != 0:
+        pytest.skip("it takes root to become another user")
+    tool = shutil.copy(TRACEDCTL, "tracedctl")
+    assert "CAP_SYS_ADMIN" in run(f"./{tool}", "doctor", status=None, **nobody).stdout
+
+
+def test_redis_under_load(probes, spawn, attach):
+    shutil.copy(need("redis-server"), "redis-server")
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    server = spawn("./redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", stdout=subprocess.DEVNULL)
+    address = ["-h", "127.0.0.1", "-p", port]
+
+    def processed():
+        found = re.search(r"total_commands_processed:(\d+)", run("redis-cli", *address, "info", status=None).stdout)
+        return found and int(found[1]) + 1
+
+    before = wait_until(processed, "redis to listen")
+    with attach(server.pid, "--probe", "redis-server:processCommand"):
+        load = spawn(need("redis-benchmark"), *address, "-t", "set", "-l", "-c", 4, stdout=subprocess.DEVNULL)
+        with pytest.raises(subprocess.TimeoutExpired):
+            load.wait(2)
+        load.kill()
+        load.wait()
+        wait_until(lambda: "connected_clients:1\n" in run("redis-cli", *address, "info").stdout, "the load to end")
+        after = processed()
+    row = flat(CAPTURE)["processCommand"]
+    assert row["count"] == after - before > 100
+    assert 0 < row["p50_ns"] <= row["p99_ns"] <= row["max_ns"]
+    assert processed() == after + 1
