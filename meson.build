@@ -7,11 +7,8 @@ add_project_arguments('-D_GNU_SOURCE', '-DTRACED_VERSION="@0@"'.format(meson.pro
                       '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
                       '-Wno-missing-field-initializers', language: 'c')
 root_include = include_directories('.')
-list_sources = ['sh', '-c', 'cd "$0" && ls $1 2>/dev/null; true']
 
-if fs.exists('libclient/meson.build')
-  subdir('libclient')
-endif
+subdir('libclient')
 if get_option('client_only') or meson.is_subproject()
   subdir_done()
 endif
@@ -31,11 +28,10 @@ subdir('proto')
 subdir('ipc')
 subdir('daemon')
 subdir('ctl')
-foreach folder : ['libclient/preload', 'libclient/python', 'libclient/examples', 'packaging']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('libclient/preload')
+subdir('libclient/python')
+subdir('libclient/examples')
+subdir('packaging')
 if get_option('tests')
   subdir('tests')
 endif

@@ -17,7 +17,7 @@ void cli_say(const char *format, ...) {
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
 
-    g_autofree char *printable = cli_printable(text);
+    g_autofree char *printable = text_printable(text);
     fprintf(stderr, "tracedctl: %s\n", printable);
 }
 

@@ -39,4 +39,3 @@ extern const Option cli_json_option[];
 
 /* One line on standard error, after "tracedctl: ", with control characters made harmless. */
 void cli_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
-#define cli_printable text_printable

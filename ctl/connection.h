@@ -21,7 +21,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
 
 /* `session` may be NULL; a USER in it is turned into a number as the request is sent. */
 Pb__Request request_new(Pb__Request__Verb verb, const char *session);
-bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds, GError **error);
+bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds,
+                     GError **error);
 /* A reply that holds an error becomes that error. */
 Reply *connection_receive(Connection *connection, GError **error);
 /* Both; `fd` is -1 or goes with the request. */

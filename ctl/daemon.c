@@ -29,8 +29,9 @@ const Verb verb_daemon = {
     .name = "daemon",
     .arguments = "[OPTION...]",
     .summary = "Run the daemon in the foreground, for containers and tests",
-    .details = "SIGHUP reads the configuration again. SIGTERM ends it; its sessions go on when it is next started with\n"
-               "the same state folder.",
+    .details =
+        "SIGHUP reads the configuration again. SIGTERM ends it; its sessions go on when it is next started with\n"
+        "the same state folder.",
     .examples = "tracedctl daemon\n"
                 "TRACED_SOCKET=$PWD/traced.sock tracedctl daemon --state-dir state",
     .run = run,

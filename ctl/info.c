@@ -161,7 +161,7 @@ G_GNUC_PRINTF(1, 2) static void print_line(const char *format, ...) {
     va_start(args, format);
     g_autofree char *line = g_strdup_vprintf(format, args);
     va_end(args);
-    g_autofree char *printable = cli_printable(line);
+    g_autofree char *printable = text_printable(line);
     puts(printable);
 }
 

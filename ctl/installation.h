@@ -1,4 +1,5 @@
-/* Where tracedctl's companions are: beside it in the build folder, or under the prefix that it is installed in. */
+/* Where tracedctl's companions are: beside it in the build folder, or under the prefix that it is installed
+ * in. */
 #pragma once
 
 #include "daemon/capture/error.h"

@@ -19,8 +19,10 @@ static void print_json(const Reply *reply) {
 
 static void print_table(const Reply *reply) {
     static const Column columns[] = {
-        { "session", COLUMN_TEXT }, { "state", COLUMN_TEXT },  { "processes", COLUMN_NUMBER, 1 }, { "events", COLUMN_NUMBER },
-        { "lost", COLUMN_NUMBER },  { "size", COLUMN_NUMBER }, { "options", COLUMN_TEXT, 2 },     { NULL },
+        { "session", COLUMN_TEXT },        { "state", COLUMN_TEXT },
+        { "processes", COLUMN_NUMBER, 1 }, { "events", COLUMN_NUMBER },
+        { "lost", COLUMN_NUMBER },         { "size", COLUMN_NUMBER },
+        { "options", COLUMN_TEXT, 2 },     { NULL },
     };
     g_autoptr(Table) table = table_new(columns);
     for (size_t i = 0; i < reply->n_sessions; i++) {
@@ -39,7 +41,8 @@ static void print_table(const Reply *reply) {
 
 static int run(int argc, char **argv, GError **error) {
     bool as_json = false;
-    char **operands = cli_parse(&verb_list, argc, argv, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
+    char **operands =
+        cli_parse(&verb_list, argc, argv, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
     if (!operands || !cli_expect_operands(&verb_list, operands, 0, 0, error))
         return EXIT_USAGE;
     Pb__Request request = request_new(PB__REQUEST__VERB__LIST, NULL);

@@ -27,7 +27,8 @@ Live *live_new(SpanSink *sink, GError **error) {
     }
     fcntl(ends[0], F_SETPIPE_SZ, READ_SIZE);
     Live *live = g_new(Live, 1);
-    *live = (Live){ ends[0], ends[1], g_byte_array_new(), tables_new(), .threads = g_hash_table_new(NULL, NULL) };
+    *live =
+        (Live){ ends[0], ends[1], g_byte_array_new(), tables_new(), .threads = g_hash_table_new(NULL, NULL) };
     live->builder = builder_new(live->tables, sink);
     return live;
 }
@@ -88,7 +89,8 @@ static void take_chunk(Live *live, const Pb__LiveItem *item) {
 static gboolean end_if_gone(void *key, G_GNUC_UNUSED void *value, void *context) {
     Live *live = context;
     const Thread *thread = tables_thread(live->tables, GPOINTER_TO_UINT(key));
-    bool is_gone = thread->exited || tables_process(live->tables, thread->process)->ending != PB__PROCESS__ENDING__RUNNING;
+    bool is_gone = thread->exited ||
+                   tables_process(live->tables, thread->process)->ending != PB__PROCESS__ENDING__RUNNING;
     if (is_gone)
         builder_end_thread(live->builder, thread->id);
     return is_gone;

@@ -14,8 +14,7 @@ static void print_help(FILE *to) {
         to,
         "Usage: tracedctl VERB [OPTION...]\n\nRecords what programs do, and says where the time went.\n\n");
     for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
-        if (verbs[i])
-            fprintf(to, "  %-10s %s\n", verbs[i]->name, verbs[i]->summary);
+        fprintf(to, "  %-10s %s\n", verbs[i]->name, verbs[i]->summary);
     fprintf(
         to,
         "\nExamples:\n"
@@ -43,7 +42,7 @@ static int run(int argc, char **argv, GError **error) {
     }
 
     for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
-        if (verbs[i] && g_str_equal(verbs[i]->name, argv[0]))
+        if (g_str_equal(verbs[i]->name, argv[0]))
             return verbs[i]->run(argc, argv, error);
     fail_usage(error, "unknown verb '%s'; 'tracedctl --help' lists them", argv[0]);
     return EXIT_USAGE;

@@ -23,14 +23,22 @@ static void leave_session(G_GNUC_UNUSED void *data) {
 
 static bool spawn(PrivateDaemon *daemon, GError **error) {
     g_autofree char *program = installation_daemon(error);
-    const char *command[] = { program, "--private", "--socket", daemon->socket_path, "--ready-fd=1",
-                              "--max-processes=65536", "--max-name-memory=4G", NULL };
+    const char *command[] = { program,
+                              "--private",
+                              "--socket",
+                              daemon->socket_path,
+                              "--ready-fd=1",
+                              "--max-processes=65536",
+                              "--max-name-memory=4G",
+                              NULL };
     g_auto(Descriptor) ready = -1;
-    if (!program || !g_spawn_async_with_pipes(NULL, (char **)command, NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
-                                              leave_session, NULL, &daemon->pid, &daemon->lifeline, &ready, NULL, error))
+    if (!program || !g_spawn_async_with_pipes(
+                        NULL, (char **)command, NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
+                        leave_session, NULL, &daemon->pid, &daemon->lifeline, &ready, NULL, error))
         return false;
     char line[16];
-    return TEMP_FAILURE_RETRY(read(ready, line, sizeof(line))) > 0 || fail(error, "the daemon could not start");
+    return TEMP_FAILURE_RETRY(read(ready, line, sizeof(line))) > 0 ||
+           fail(error, "the daemon could not start");
 }
 
 PrivateDaemon *private_daemon_start(GError **error) {
@@ -40,7 +48,8 @@ PrivateDaemon *private_daemon_start(GError **error) {
     g_autofree char *folder = g_build_filename(parent, "traced-XXXXXX", NULL);
     /* Root's programs may change their user, and must still reach the socket. */
     if (!g_mkdtemp(folder) || (geteuid() == 0 && chmod(folder, 0711) < 0)) {
-        fail(error, "cannot make a folder in %s: %s; set TMPDIR to one that you can write", parent, strerror(errno));
+        fail(error, "cannot make a folder in %s: %s; set TMPDIR to one that you can write", parent,
+             strerror(errno));
         return NULL;
     }
     daemon->socket_path = g_build_filename(folder, "socket", NULL);

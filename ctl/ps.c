@@ -5,7 +5,8 @@
 
 static int run(int argc, char **argv, GError **error) {
     bool as_json = false;
-    char **operands = cli_parse(&verb_ps, argc, argv, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
+    char **operands =
+        cli_parse(&verb_ps, argc, argv, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
     if (!operands || !cli_expect_operands(&verb_ps, operands, 0, 0, error))
         return EXIT_USAGE;
     Pb__Request request = request_new(PB__REQUEST__VERB__PROCESSES, NULL);
@@ -29,7 +30,8 @@ const Verb verb_ps = {
     .name = "ps",
     .arguments = "[--json]",
     .summary = "List the processes that can be traced",
-    .details = "A process is listed from its first trace macro on. Users see their own; administrators see all.",
+    .details =
+        "A process is listed from its first trace macro on. Users see their own; administrators see all.",
     .examples = "tracedctl ps\ntracedctl ps --json",
     .run = run,
 };

@@ -9,8 +9,10 @@
 #include "daemon/capture/io.h"
 
 const Option recording_options[] = {
-    { "output", 'o', OPTION_TEXT, offsetof(Recording, path), "FILE", "where to write, in any format of 'export' (" DEFAULT_CAPTURE ")" },
-    { "format", 0, OPTION_TEXT, offsetof(Recording, options.format), "FORMAT", "instead of FILE's extension" },
+    { "output", 'o', OPTION_TEXT, offsetof(Recording, path), "FILE",
+      "where to write, in any format of 'export' (" DEFAULT_CAPTURE ")" },
+    { "format", 0, OPTION_TEXT, offsetof(Recording, options.format), "FORMAT",
+      "instead of FILE's extension" },
     { NULL },
 };
 
@@ -47,7 +49,8 @@ const char *recording_label(const Recording *recording) {
 }
 
 static bool is_plain_capture(const Recording *recording) {
-    return g_str_equal(recording->options.format, "traced") && !recording->options.gzip && recording->file_path;
+    return g_str_equal(recording->options.format, "traced") && !recording->options.gzip &&
+           recording->file_path;
 }
 
 static bool open_destination(Recording *recording, GError **error) {
@@ -59,7 +62,8 @@ static bool open_destination(Recording *recording, GError **error) {
 
 static bool keep_previous(const char *path, GError **error) {
     g_autofree char *old = g_strconcat(path, ".old", NULL);
-    return rename(path, old) == 0 || errno == ENOENT || fail_errno(error, errno, "cannot keep %s as %s", path, old);
+    return rename(path, old) == 0 || errno == ENOENT ||
+           fail_errno(error, errno, "cannot keep %s as %s", path, old);
 }
 
 bool recording_open_capture(Recording *recording, GError **error) {
@@ -69,11 +73,13 @@ bool recording_open_capture(Recording *recording, GError **error) {
             return false;
         recording->capture_fd = open(recording->capture_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     } else {
-        recording->capture_path = recording->file_path ? g_strconcat(recording->file_path, ".XXXXXX.traced", NULL)
-                                                              : g_build_filename(g_get_tmp_dir(), "XXXXXX.traced", NULL);
+        recording->capture_path = recording->file_path
+                                      ? g_strconcat(recording->file_path, ".XXXXXX.traced", NULL)
+                                      : g_build_filename(g_get_tmp_dir(), "XXXXXX.traced", NULL);
         recording->capture_fd = g_mkstemp_full(recording->capture_path, O_RDWR | O_CLOEXEC, 0600);
     }
-    return recording->capture_fd >= 0 || fail_errno(error, errno, "cannot create %s", recording->capture_path);
+    return recording->capture_fd >= 0 ||
+           fail_errno(error, errno, "cannot create %s", recording->capture_path);
 }
 
 static void say_all(const GPtrArray *remarks) {
@@ -82,11 +88,13 @@ static void say_all(const GPtrArray *remarks) {
 }
 
 static bool export_capture(Recording *recording, GError **error) {
-    g_autoptr(Source) capture = open_destination(recording, error) ? source_open(recording->capture_path, error) : NULL;
+    g_autoptr(Source) capture =
+        open_destination(recording, error) ? source_open(recording->capture_path, error) : NULL;
     if (!capture)
         return false;
     g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
-    if (!export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd, recording_label(recording), remarks, error))
+    if (!export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd,
+                    recording_label(recording), remarks, error))
         return false;
     say_all(remarks);
     return destination_commit(recording->destination, error);
@@ -107,7 +115,8 @@ bool recording_save_session(Recording *recording, const char *session, GError **
     g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(options, g_strconcat("format=", recording->options.format, NULL));
     g_ptr_array_add(options, g_strdup(recording->options.gzip ? "gzip=yes" : "gzip=no"));
-    if (!open_destination(recording, error) || !remote_export(session, NULL, options, recording->destination->fd, remarks, error) ||
+    if (!open_destination(recording, error) ||
+        !remote_export(session, NULL, options, recording->destination->fd, remarks, error) ||
         (is_plain_capture(recording) && !keep_previous(recording->file_path, error)))
         return false;
     say_all(remarks);

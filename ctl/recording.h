@@ -14,7 +14,8 @@ typedef struct Recording {
     int capture_fd;
 } Recording;
 
-#define RECORDING_INIT { .capture_fd = -1 }
+#define RECORDING_INIT                                                                                       \
+    { .capture_fd = -1 }
 /* -o and --format. */
 extern const Option recording_options[];
 void recording_clear(Recording *recording);

@@ -18,9 +18,10 @@ GPtrArray *remote_sessions_of_unit(const char *unit, GError **error) {
         return NULL;
     if (reply->n_sessions == 0) {
         g_autofree char *quoted = g_shell_quote(unit);
-        g_autofree char *name = g_strcanon(g_strndup(unit, strcspn(unit, ".")), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
-        fail(error, "no session holds anything of that unit; start one with: tracedctl start %s --unit %s", name,
-             unit[strspn(unit, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.@")] ? quoted : unit);
+        g_autofree char *name =
+            g_strcanon(g_strndup(unit, strcspn(unit, ".")), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
+        fail(error, "no session holds anything of that unit; start one with: tracedctl start %s --unit %s",
+             name, unit[strspn(unit, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.@")] ? quoted : unit);
         return NULL;
     }
 
@@ -30,8 +31,8 @@ GPtrArray *remote_sessions_of_unit(const char *unit, GError **error) {
     return names;
 }
 
-bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *options, int fd, GPtrArray *remarks,
-                   GError **error) {
+bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *options, int fd,
+                   GPtrArray *remarks, GError **error) {
     Pb__Request request = request_new(PB__REQUEST__VERB__EXPORT, source);
     request.n_query = query ? query->len : 0;
     request.query = query ? (char **)query->pdata : NULL;

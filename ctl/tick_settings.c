@@ -38,7 +38,7 @@ static char *describe(const TickOverride *override) {
                                override->has_every ? "," : "");
     if (override->has_every)
         g_string_append_printf(text, " every %s", every_text(override->every).text);
-    return cli_printable(text->str);
+    return text_printable(text->str);
 }
 
 void tick_settings_print(const Reply *settings, bool after_blank_line) {

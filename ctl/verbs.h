@@ -12,5 +12,5 @@
     X(daemon) X(doctor)
 // clang-format on
 
-#define DECLARE_VERB(name) extern const Verb verb_##name __attribute__((weak));
+#define DECLARE_VERB(name) extern const Verb verb_##name;
 FOR_EACH_VERB(DECLARE_VERB)

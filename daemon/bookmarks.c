@@ -24,8 +24,8 @@ static bool may_be_alive(const Tables *tables, const ChunkInfo *info) {
 
 Bookmarks *bookmarks_new_empty(const Tables *tables, int64_t end_ns) {
     Bookmarks *bookmarks = g_new(Bookmarks, 1);
-    *bookmarks = (Bookmarks){ g_hash_table_new(NULL, NULL), g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                              end_ns };
+    *bookmarks =
+        (Bookmarks){ g_hash_table_new(NULL, NULL), g_hash_table_new_full(NULL, NULL, NULL, g_free), end_ns };
     for (uint32_t id = 1; id < tables_n_processes(tables); id++)
         g_hash_table_insert(bookmarks->processes, GSIZE_TO_POINTER(tables_process(tables, id)->identity),
                             GUINT_TO_POINTER(id));

@@ -14,7 +14,8 @@ typedef struct Bookmark {
 typedef struct Bookmarks Bookmarks;
 
 Bookmarks *bookmarks_new(Capture *capture);
-/* For chunks that are not in a file. Add each thread's last, with the count of all its events, kept and lost. */
+/* For chunks that are not in a file. Add each thread's last, with the count of all its events, kept and lost.
+ */
 Bookmarks *bookmarks_new_empty(const Tables *tables, int64_t end_ns);
 void bookmarks_add(Bookmarks *bookmarks, const Tables *tables, const Chunk *last, uint64_t n_events);
 void bookmarks_free(Bookmarks *bookmarks);

@@ -185,8 +185,9 @@ static void send_memory(void *context) {
 /* systemd ignores a descriptor that it has already. */
 void service_keep_memory(Session *session, int fd) {
     if (is_supervised)
-        worker_submit(session->daemon->chore_worker, send_memory, NULL,
-                      g_memdup2(&(Memory){ memory_name(session), fcntl(fd, F_DUPFD_CLOEXEC, 0) }, sizeof(Memory)));
+        worker_submit(
+            session->daemon->chore_worker, send_memory, NULL,
+            g_memdup2(&(Memory){ memory_name(session), fcntl(fd, F_DUPFD_CLOEXEC, 0) }, sizeof(Memory)));
 }
 
 void service_forget_memory(Session *session) {

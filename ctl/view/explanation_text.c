@@ -10,7 +10,7 @@
 
 /* Breaks at spaces where the terminal is too narrow. `column` is where the text starts. */
 static void print_wrapped(unsigned column, Style style, const char *text) {
-    g_autofree char *printable = cli_printable(text);
+    g_autofree char *printable = text_printable(text);
     g_auto(GStrv) words = g_strsplit(printable, " ", -1);
     unsigned at = column, width = terminal_width();
     fputs(style_on(style), stdout);
@@ -107,7 +107,7 @@ static void print_instance(const ExplanationView *view, unsigned position) {
                worst->triggered ? "; fired the trigger" : "", cause ? "; mostly " : "", cause ?: "");
 
     /* Never wrapped, so that it can be copied. */
-    g_autofree char *command = phrase_export(view, position), *printable = cli_printable(command);
+    g_autofree char *command = phrase_export(view, position), *printable = text_printable(command);
     printf("    %s%s%s\n", style_on(STYLE_CYAN), printable, style_off(STYLE_CYAN));
 }
 

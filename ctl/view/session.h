@@ -21,4 +21,5 @@ void processes_print(Pb__ProcessStatus **processes, size_t n);
 /* On standard error: what was kept and lost, and what to do about a loss. `where` may be NULL. */
 void session_say_outcome(const Pb__SessionStatus *status, const char *where);
 /* `if_no_process` is the likely cause when no process came at all. */
-void session_say_why_empty(const Pb__SessionStatus *status, const SessionSpec *spec, const char *if_no_process);
+void session_say_why_empty(const Pb__SessionStatus *status, const SessionSpec *spec,
+                           const char *if_no_process);

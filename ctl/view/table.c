@@ -45,7 +45,7 @@ void table_free(Table *table) {
 }
 
 static void add_cell(Table *table, Style style, unsigned indent, const char *text) {
-    g_autofree char *printable = cli_printable(text);
+    g_autofree char *printable = text_printable(text);
     Cell cell = { *text ? g_string_chunk_insert(table->texts, printable) : "", style, indent };
     unsigned *width = &table->widths[table->cells->len % table->n_columns];
     *width = MAX(*width, indent + text_width(printable));

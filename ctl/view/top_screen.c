@@ -64,7 +64,7 @@ static void put(attr_t attributes, const char *text) {
 }
 
 static void put_line(int line, attr_t attributes, const char *text) {
-    g_autofree char *printable = cli_printable(text);
+    g_autofree char *printable = text_printable(text);
     if (move(line, 0) == OK)
         put(attributes, printable);
 }

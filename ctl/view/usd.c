@@ -20,7 +20,7 @@ void usd_measure_threads(Aggregate *aggregate) {
 static char *thread_label(const Tables *tables, uint32_t id) {
     const Thread *thread = tables_thread(tables, id);
     if (g_str_equal(thread->name, "Main Thread") || g_str_has_prefix(thread->name, "Thread "))
-        return cli_printable(thread->name);
+        return text_printable(thread->name);
     if (thread->tid == tables_process(tables, thread->process)->pid)
         return g_strdup("Main Thread");
     return g_strdup_printf("Thread %" PRId64, thread->tid);
@@ -65,7 +65,7 @@ static void print_indent(unsigned width) {
 
 void usd_print_node(const Report *report, const Aggregate *aggregate, const Node *node) {
     g_autofree char *name = node->kind == NODE_THREAD ? thread_label(aggregate->tables, node->name)
-                                                      : cli_printable(aggregate_name(aggregate, node));
+                                                      : text_printable(aggregate_name(aggregate, node));
     if (node->folded_into) {
         printf("%*s", MARKER_MARGIN, "");
         print_indent(2 * node->depth - 1);
@@ -87,7 +87,7 @@ void usd_print_times_header(void) {
 void usd_print_time(const Report *report, const char *name, int64_t ns) {
     if (ns == 0)
         return;
-    g_autofree char *printable = cli_printable(name);
+    g_autofree char *printable = text_printable(name);
     print_milliseconds(report, ns);
     puts(printable);
 }

@@ -35,8 +35,7 @@ typedef struct Report {
 } Report;
 
 typedef bool View(const Report *report, GError **error);
-View view_tree, view_flat, view_counters;
-__attribute__((weak)) View view_ticks, view_calls;
+View view_tree, view_flat, view_counters, view_ticks, view_calls;
 
 /* The figures of one iteration. */
 int64_t view_per_iteration(const Report *report, int64_t ns);

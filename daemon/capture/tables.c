@@ -19,8 +19,8 @@ typedef enum TableKind {
 
 struct Tables {
     GPtrArray *rows[N_TABLES];
-    GHashTable *changed[N_TABLES]; /* positions */
-    GQueue vacant[N_TABLES_WITH_IDS];  /* ids, longest unused first */
+    GHashTable *changed[N_TABLES];    /* positions */
+    GQueue vacant[N_TABLES_WITH_IDS]; /* ids, longest unused first */
     Pb__About *about;
     bool about_changed;
     GHashTable *site_ids;       /* Site * -> id */

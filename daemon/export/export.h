@@ -28,8 +28,8 @@ typedef struct Export {
 bool export_walk(Export *export, SpanSink *sink, GError **error);
 
 typedef bool ExportFunction(Export *export, GError **error);
-__attribute__((weak)) ExportFunction export_traced, export_chrome_json, export_perfetto, export_pprof,
-    export_folded, export_csv, export_atp, export_svg, export_html;
+ExportFunction export_traced, export_chrome_json, export_perfetto, export_pprof, export_folded, export_csv,
+    export_atp, export_svg, export_html;
 
 /* Fills in the format and gzip from a file's name, where the options leave them open. */
 bool export_options_resolve(ExportOptions *options, const char *path, GError **error);

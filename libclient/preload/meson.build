@@ -1,4 +1,2 @@
 subdir('calls')
-if fs.exists('functions/meson.build')
-  subdir('functions')
-endif
+subdir('functions')

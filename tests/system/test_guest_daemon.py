@@ -80,7 +80,7 @@ def test_a_thousand_sessions_under_busy_writers(daemon_without_disk, busy):
 @native("the daemon does the work")
 def test_names_outlive_a_hundred_turns_of_a_flight_buffer(daemon, puppet):
     ctl("start", "s", "--all", "--keep", "256K", "--lossless")
-    client = puppet()
+    client = puppet().recording()
     client("rename named-once", "begin outer", "scopes early 1", "scopes filler 6000000", "scopes late 1")
     ctl("snapshot", "s")
     ctl("export", "s@last", "-o", "out.pftrace")

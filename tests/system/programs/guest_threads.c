@@ -55,8 +55,9 @@ static void work_until_alarm(long delay_us) {
         TRACED_SCOPE("work");
         traced_arg_string("text", "long enough to be copied the long way, and to fill blocks soon");
     }
-    for (;;)
-        pause();
+    /* A loop that might end, or the compiler could reuse the place of the scope that the jump returns to. */
+    while (pause() < 0) {
+    }
 }
 
 static void jump_out_of_handlers(void) {
