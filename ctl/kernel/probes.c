@@ -30,7 +30,7 @@ static uint32_t point_at(Probing *probing, const Binary *binary, uint64_t addres
 static bool open_point(Probing *probing, uint32_t point, bool *ret_unfit, GError **error) {
     Place *place = &g_array_index(probing->places, Place, point);
     g_autoptr(GError) cause = NULL;
-    uint64_t offset;
+    uint64_t offset = 0;
     if (!place->is_tried && !binary_offset_of(place->binary, (CodeRange){ place->address, 1 }, &offset))
         place->is_unfit = true;
     else if (!place->is_tried)

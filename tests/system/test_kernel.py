@@ -54,8 +54,8 @@ class Target:
 def target(program, spawn):
     def start(*wrapper, link="disabled", **options):
         if not Path("target").exists():
-            shutil.copy(program("probed.cc", "-fno-omit-frame-pointer", "-fno-sanitize=all" if link == "disabled" else "-g",
-                                link=link), "target")
+            flags = ["-fno-omit-frame-pointer", *(["-fno-sanitize=all"] if link == "disabled" else [])]
+            shutil.copy(program("probed.cc", *flags, link=link), "target")
         return Target(spawn(*(wrapper or ["./target"]), **options))
 
     return start
@@ -245,7 +245,7 @@ def test_the_split_agrees_with_the_threads_own_clock(perf, program):
     assert {"running", "preempted", "blocked"} <= {str(event.get("name")).lower() for event in chrome_events(CAPTURE)}
 
 
-def test_missing_rights_are_named(probes, target):
+def test_missing_rights_are_named(probes):
     nobody = {"user": 65534, "group": 65534, "extra_groups": []}
     if os.geteuid() != 0:
         pytest.skip("it takes root to become another user")
