@@ -96,8 +96,8 @@ bool kernel_setup_list_probes(KernelSetup *setup, const SessionSpec *spec, GErro
 }
 
 void kernel_setup_sample_if_needed(KernelSetup *setup, const SessionSpec *spec) {
-    if (setup->patterns || setup->sched || setup->sample_hz || spec->all ||
-        !find_targets(setup, spec, NULL) || library_in_targets(setup) != LIBRARY_ABSENT)
+    if (setup->patterns || setup->sample_hz || spec->all || !find_targets(setup, spec, NULL) ||
+        library_in_targets(setup) != LIBRARY_ABSENT)
         return;
     setup->sample_hz = DEFAULT_SAMPLE_HZ;
     cli_say(

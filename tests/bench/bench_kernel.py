@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import PROGRAMS, TRACEDCTL, compile_program, interleaved, scaled, scratch, show
+from measure import PROGRAMS, TRACEDCTL, Daemon, compile_program, ctl, interleaved, scaled, scratch, show
 
 ROUNDS = 7
 UPROBE_TYPE = Path("/sys/bus/event_source/devices/uprobe/type")
@@ -89,10 +89,13 @@ def bench_sched(folder: Path) -> None:
             return float(table.splitlines()[1].split(",")[1].strip('"'))
 
         def watched() -> float:
-            with attached(folder, server.pid, "--sched"):
-                return plain()
+            ctl("start", "sched", "--pid", server.pid, "--sched")
+            rate = plain()
+            ctl("delete", "sched")
+            return rate
 
-        results = interleaved(ROUNDS, plain=plain, watched=watched)
+        with Daemon(folder):
+            results = interleaved(ROUNDS, plain=plain, watched=watched)
     show("redis-server's slowdown with --sched",
          [100 * (a / b - 1) for a, b in zip(results["plain"], results["watched"])], "%", at_most=3)
 

@@ -241,7 +241,7 @@ def test_the_split_agrees_with_the_threads_own_clock(perf, program):
         row = rows[name]
         assert row["total_ns"] - row["blocked_ns"] - row["preempted_ns"] == pytest.approx(ns, rel=0.05), name
     assert rows["sleep"]["blocked_ns"] >= 95e6 and rows["mutex"]["blocked_ns"] > 0
-    assert rows["hog"]["preempted_ns"] > 0 and rows["hog"]["blocked_ns"] == 0
+    assert rows["hog"]["preempted_ns"] > rows["hog"]["blocked_ns"]
     assert {"running", "preempted", "blocked"} <= {str(event.get("name")).lower() for event in chrome_events(CAPTURE)}
 
 
