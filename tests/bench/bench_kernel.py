@@ -85,7 +85,7 @@ def bench_sched(folder: Path) -> None:
 
         def plain() -> float:
             table = subprocess.check_output(["redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set", "--csv",
-                                             "-n", str(scaled(200_000))], text=True)
+                                             "-n", str(scaled(30_000))], text=True)
             return float(table.splitlines()[1].split(",")[1].strip('"'))
 
         def watched() -> float:
@@ -95,7 +95,7 @@ def bench_sched(folder: Path) -> None:
             return rate
 
         with Daemon(folder):
-            results = interleaved(ROUNDS, plain=plain, watched=watched)
+            results = interleaved(3 * ROUNDS, plain=plain, watched=watched)
     show("redis-server's slowdown with --sched",
          [100 * (a / b - 1) for a, b in zip(results["plain"], results["watched"])], "%", at_most=3)
 

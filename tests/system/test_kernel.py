@@ -245,6 +245,25 @@ def test_the_split_agrees_with_the_threads_own_clock(perf, program):
     assert {"running", "preempted", "blocked"} <= {str(event.get("name")).lower() for event in chrome_events(CAPTURE)}
 
 
+def test_explain_blames_a_sleep_in_a_span_and_before_a_late_tick(perf, program, record):
+    loop = program("late_tick.c")
+    cause = ctl_json("explain", record(loop, options=["--sched"]), "frame")["causes"][0]
+    assert (cause["kind"], cause["path"]) == ("blocked", ["frame", "load"])
+    record(loop, options=["--sched", "--trigger", "late:frame>150ms"])
+    cause = ctl_json("explain", "capture@1.traced", "frame")["causes"][0]
+    assert cause["kind"] == "blocked" and cause["between"]
+
+
+def test_a_recorder_follows_short_lived_children(perf, daemon, spawn, program):
+    shell = spawn("sh")
+    ctl("start", "s", "--pid", shell.pid, "--sched", "--sample", 999, "--keep", "64M")
+    shell.stdin.write(f"for i in 1 2 3 4 5; do {program('nested.c')} >/dev/null; done; echo done\n")
+    assert shell.stdout.readline() == "done\n"
+    ctl("stop", "s")
+    assert [process["name"] for process in info("s")["processes"]].count("nested") == 5
+    assert flat("s") and all("blocked_ns" in row for row in flat("s").values())
+
+
 def test_missing_rights_are_named(probes):
     nobody = {"user": 65534, "group": 65534, "extra_groups": []}
     if os.geteuid() != 0:
