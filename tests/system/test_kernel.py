@@ -257,11 +257,11 @@ def test_explain_blames_a_sleep_in_a_span_and_before_a_late_tick(perf, program, 
 def test_a_recorder_follows_short_lived_children(perf, daemon, spawn, program):
     shell = spawn("sh")
     ctl("start", "s", "--pid", shell.pid, "--sched", "--sample", 999, "--keep", "64M")
-    shell.stdin.write(f"for i in 1 2 3 4 5; do {program('nested.c')} >/dev/null; done; echo done\n")
+    shell.stdin.write(f"for i in 1 2 3; do {program('late_tick.c')} >/dev/null; done; echo done\n")
     assert shell.stdout.readline() == "done\n"
     ctl("stop", "s")
-    assert [process["name"] for process in info("s")["processes"]].count("nested") == 5
-    assert flat("s") and all("blocked_ns" in row for row in flat("s").values())
+    assert [process["name"] for process in info("s")["processes"]].count("late_tick") == 3
+    assert flat("s")["load"]["count"] == 180 and flat("s")["load"]["blocked_ns"] > 550e6
 
 
 def test_missing_rights_are_named(probes):
