@@ -10,6 +10,7 @@ import pytest
 
 from container import Container, base_tree
 from harness import ROOT, ctl, need, run, wait_until
+from readme import blocks
 
 COLLECTOR = "traced-collector.service"
 EXAMPLE = "traced-example.service"
@@ -233,6 +234,12 @@ def test_a_unit_is_exported_after_it_restarts_and_the_daemon_is_killed(machine):
     assert unbroken(numbers[first])
     assert numbers[second][0] == 1 and numbers[second][-1] >= newest
     machine.run("ls", EXPORTS, user="alice", status=2)
+
+
+def test_the_readme_catches_a_rare_slow_request(machine):
+    output = machine.run("sh", "-ec", blocks("Catch a rare slow request")["sh"]).stdout
+    assert "web@1" in output and "Where the extra" in output
+    assert sessions(machine) == {}
 
 
 def test_a_crash_is_exported_through_on_failure(machine):
