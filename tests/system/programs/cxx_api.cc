@@ -24,6 +24,6 @@ template <class T> struct Pool {
 } // namespace db
 
 int main() {
-    [](int) { TRACED_FUNCTION(); }(0);
+    [](int) { TRACED_FUNCTION(); }(0); // NOLINT(bugprone-lambda-function-name): that name is what is tested
     return *db::Pool<int>::get("users");
 }

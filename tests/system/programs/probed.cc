@@ -7,7 +7,11 @@
 
 #include <traced.h>
 
+#if __has_attribute(noipa)
 #define PROBED extern "C" __attribute__((noipa))
+#else
+#define PROBED extern "C" __attribute__((noinline))
+#endif
 
 static volatile long sink;
 
