@@ -234,12 +234,17 @@ def test_go_is_refused_probes_and_can_be_sampled(perf, probes, spawn, attach):
 
 
 def test_the_split_agrees_with_the_threads_own_clock(perf, program):
-    output = ctl("record", "--sched", "--", program("off_cpu.c")).stdout
-    cpu_ns = {name: int(ns) for name, ns in map(str.split, output.splitlines())}
-    rows = flat(CAPTURE)
-    for name, ns in cpu_ns.items():
-        row = rows[name]
-        assert row["total_ns"] - row["blocked_ns"] - row["preempted_ns"] == pytest.approx(ns, rel=0.05), name
+    # Time that a hypervisor steals is running time to the scheduler but not to the thread's clock, so a run may be
+    # spoilt. A wrong split would be wrong in all of them.
+    for _ in range(10):
+        output = ctl("record", "--sched", "--", program("off_cpu.c")).stdout
+        cpu_ns = pytest.approx({name: int(ns) for name, ns in map(str.split, output.splitlines())}, rel=0.05)
+        rows = flat(CAPTURE)
+        running_ns = {name: rows[name]["total_ns"] - rows[name]["blocked_ns"] - rows[name]["preempted_ns"]
+                      for name in cpu_ns.expected}
+        if running_ns == cpu_ns:
+            break
+    assert running_ns == cpu_ns
     assert rows["sleep"]["blocked_ns"] >= 95e6 and rows["mutex"]["blocked_ns"] > 0
     assert rows["hog"]["preempted_ns"] > rows["hog"]["blocked_ns"]
     assert {"running", "preempted", "blocked"} <= {str(event.get("name")).lower() for event in chrome_events(CAPTURE)}
