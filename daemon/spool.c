@@ -211,15 +211,11 @@ bool spool_is_congested(const Spool *spool) {
     return spool->n_queued_bytes > MAX_QUEUED_BYTES / 2;
 }
 
-static void keep_chunk(void *context, Chunk *chunk) {
-    *(Chunk **)context = chunk;
-}
-
 /* A chunk that holds only the gap for `lost`, timed from the base of the chunk that it will join. */
 static Chunk *gap_chunk(const ChunkInfo *lost, int64_t base_ns) {
     Chunk *chunk = NULL;
     g_autofree ChunkWriter *writer = g_new(ChunkWriter, 1);
-    chunk_writer_init(writer, lost->thread, lost->stream, keep_chunk, &chunk);
+    chunk_writer_init(writer, lost->thread, lost->stream, chunk_keep, &chunk);
     writer->cursor_ns = base_ns;
     chunk_writer_add(writer, &(Event){ .kind = EVENT_GAP,
                                        .explicit_time = true,

@@ -18,14 +18,10 @@ void replay_free(Replay *replay) {
     g_free(replay);
 }
 
-static void keep_chunk(void *result, Chunk *chunk) {
-    *(Chunk **)result = chunk;
-}
-
 Chunk *chunk_of_open_spans(const ChunkWriter *writer) {
     Chunk *result = NULL;
     g_autofree ChunkWriter *copy = g_new(ChunkWriter, 1);
-    chunk_writer_init(copy, writer->info.thread, writer->info.stream, keep_chunk, &result);
+    chunk_writer_init(copy, writer->info.thread, writer->info.stream, chunk_keep, &result);
     chunk_writer_restart(copy, writer->cursor_ns, writer->open, writer->depth);
     copy->info.sequence = writer->info.sequence - (writer->info.sequence > 0);
     chunk_writer_open(copy);

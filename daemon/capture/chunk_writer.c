@@ -159,3 +159,7 @@ void chunk_writer_add(ChunkWriter *writer, const Event *event) {
     }
     account(writer, event);
 }
+
+void chunk_keep(void *context, Chunk *chunk) {
+    *(Chunk **)context = chunk;
+}

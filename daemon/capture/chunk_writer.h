@@ -6,6 +6,8 @@
 
 /* Takes ownership of the chunk. */
 typedef void ChunkHandler(void *context, Chunk *chunk);
+/* For a writer that makes one chunk: stores it in the `Chunk *` that the context points to. */
+ChunkHandler chunk_keep;
 
 typedef struct ChunkWriter {
     uint8_t *at, *limit; /* equal while no chunk is open; an event may start anywhere below the limit */

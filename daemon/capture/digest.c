@@ -93,14 +93,10 @@ static bool take_events(Digest *digest, ChunkReader *reader) {
     return fits && !has_args && !reader->malformed;
 }
 
-static void keep_chunk(void *result, Chunk *chunk) {
-    *(Chunk **)result = chunk;
-}
-
 static Chunk *encode(Digest *digest, const ChunkInfo *info) {
     Chunk *result = NULL;
     ChunkWriter writer;
-    chunk_writer_init(&writer, info->thread, info->stream, keep_chunk, &result);
+    chunk_writer_init(&writer, info->thread, info->stream, chunk_keep, &result);
     writer.cursor_ns = time_clamp(info->base_ns);
     for (size_t i = 0; i < digest->n_events; i++) {
         digest->events[i].explicit_time = true;
