@@ -1,5 +1,6 @@
 #include "ctl/installation.h"
 
+#include <dlfcn.h>
 #include <unistd.h>
 
 char *installation_find(const char *installed, const char *built, GError **error) {
@@ -19,6 +20,18 @@ char *installation_find(const char *installed, const char *built, GError **error
 
 char *installation_daemon(GError **error) {
     return installation_find(LIBEXEC_FROM_BIN "/traced/traced", "daemon/traced", error);
+}
+
+void *installation_load(const char *module, GError **error) {
+    g_autofree char *installed = g_strdup_printf(LIBEXEC_FROM_BIN "/traced/%s.so", module);
+    g_autofree char *built = g_strdup_printf("ctl/%s.so", module);
+    g_autofree char *path = installation_find(installed, built, error);
+    if (!path)
+        return NULL;
+    void *handle = dlopen(path, RTLD_NOW), *function = handle ? dlsym(handle, module) : NULL;
+    if (!function)
+        fail(error, "%s; install traced again", dlerror());
+    return function;
 }
 
 void environment_prepend(char ***environment, const char *variable, const char *value) {

@@ -17,5 +17,11 @@ tracedctl = executable('tracedctl', ctl_sources, install: true,
                        c_args: ['-DLIBEXEC_FROM_BIN="@0@"'.format('..' / get_option('libexecdir')),
                                 '-DLIB_FROM_BIN="@0@"'.format('..' / get_option('libdir')),
                                 '-DDATA_FROM_BIN="@0@"'.format('..' / get_option('datadir'))],
-                       dependencies: [export, libdw, libiberty, libsystemd, dependency('ncursesw'), dependency('libmicrohttpd'),
+                       dependencies: [export, libdw, libiberty, libsystemd, dependency('ncursesw'),
                                       dependency('capstone', include_type: 'system')])
+
+# What needs a library that is slow to load, and that most verbs do without.
+foreach name, needs : {'web_server': dependency('libmicrohttpd')}
+  shared_module(name, 'modules' / name + '.c', name_prefix: '', include_directories: root_include,
+                dependencies: [glib, needs], install: true, install_dir: get_option('libexecdir') / 'traced')
+endforeach
