@@ -28,7 +28,7 @@ static const Option options[] = {
     { "no-collapse", 0, OPTION_FLAG, FIELD(log.no_collapse), NULL,
       "a line for each of a run of identical calls" },
     { "thread-ids", 0, OPTION_FLAG, FIELD(log.thread_ids), NULL, "start each line with [PID/TID]" },
-    { "file", 0, OPTION_TEXT, FIELD(file), "FILE", "print to a file" },
+    { "file", 'o', OPTION_TEXT, FIELD(file), "FILE", "print to a file" },
     { "stdout", 0, OPTION_FLAG, FIELD(to_stdout), NULL, "print to standard output, among the command's own" },
     { "prepare", 0, OPTION_TEXT, FIELD(plan_path), "FILE",
       "run nothing: write a plan, and print a systemd drop-in" },

@@ -8,7 +8,7 @@
 static const Option options[] = {
     { "fail-over", 0, OPTION_NUMBER, offsetof(DiffView, fail_over_percent), "PERCENT",
       "exit with 1 if anything is more than this much slower, beyond noise" },
-    { "by", 0, OPTION_CHOICE, offsetof(DiffView, basis), "call|total",
+    { "compare", 0, OPTION_CHOICE, offsetof(DiffView, basis), "mean|total",
       "compare the mean time of a call (default), or the time of all calls" },
     { "rows", 0, OPTION_COUNT, offsetof(DiffView, max_rows), "N", "show N rows of each table (default: 20)" },
     { NULL },
@@ -84,6 +84,6 @@ const Verb verb_diff = {
                "'self' is the time that B gained or lost in the span itself, over all its calls.",
     .examples = "tracedctl diff capture.traced.old capture.traced\n"
                 "tracedctl diff main.traced branch.traced --fail-over 10%\n"
-                "tracedctl diff web@1 web@2 --filter 'db.*' --by total",
+                "tracedctl diff web@1 web@2 --filter 'db.*' --compare total",
     .run = run,
 };

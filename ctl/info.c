@@ -67,8 +67,8 @@ static void json_process(Json *json, const Process *process) {
         json_uint(json, "uid", process->uid);
     json_text(json, "name", process->name);
     json_words(json, "command", process->command, process->n_command);
-    json_text(json, "unit", process->unit);
-    json_text(json, "user_unit", process->user_unit);
+    json_text(json, "unit", *process->unit ? process->unit : NULL);
+    json_text(json, "user_unit", *process->user_unit ? process->user_unit : NULL);
     json_text(json, "host", process->host);
     json_text(json, "ending", NAME_OF(ending_keys, process->ending));
     if (process->has_status)
@@ -79,7 +79,7 @@ static void json_process(Json *json, const Process *process) {
 
 static void json_thread(Json *json, const Info *info, const Thread *thread) {
     json_open_object(json, NULL);
-    json_uint(json, "process", thread->process);
+    json_uint(json, "process_id", thread->process);
     json_int(json, "pid", tables_process(info->tables, thread->process)->pid);
     json_int(json, "tid", thread->tid);
     json_int(json, "inner_tid", thread->has_inner_tid ? thread->inner_tid : thread->tid);

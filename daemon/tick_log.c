@@ -37,7 +37,7 @@ static GStrv journal_fields(const TickLog *log, const TickLoop *loop, const Span
         g_strdup_printf("TRACED_PID=%" PRId64, loop->who.pid),
         g_strdup_printf("TRACED_TID=%" PRId64, loop->who.tid),
         g_strdup_printf("TRACED_UID=%u", loop->who.uid),
-        g_strdup_printf("TRACED_LENGTH_NS=%" PRId64, span_length(tick)),
+        g_strdup_printf("TRACED_DURATION_NS=%" PRId64, span_length(tick)),
         g_strdup_printf("TRACED_BUDGET_NS=%" PRId64, tick->tick_budget_ns),
         NULL,
     };

@@ -187,7 +187,7 @@ static void json_row(Json *json, const Summary *summary, const Row *row) {
     json_int(json, "mean_ns", length_for(row, SORT_MEAN));
     json_int(json, "min_ns", length_for(row, SORT_MIN));
     json_int(json, "max_ns", length_for(row, SORT_MAX));
-    json_uint(json, "failed", row->n_failed);
+    json_uint(json, "failed_count", row->n_failed);
     if (row->lengths.count > 0) {
         json_extreme(json, "slowest", summary->tables, row->slowest);
         json_extreme(json, "fastest", summary->tables, row->fastest);

@@ -148,7 +148,7 @@ static bool put_rows(Json *json, const DiffView *view, const char *key, const GP
 
 void print_diff_json(const DiffView *view) {
     Json *json = json_begin(false);
-    json_text(json, "by", view->basis == BASIS_TOTAL ? "total" : "call");
+    json_text(json, "compare", view->basis == BASIS_TOTAL ? "total" : "mean");
     bool names_failed = put_rows(json, view, "spans", view->diff->names);
     bool paths_failed = put_rows(json, view, "paths", view->diff->paths);
     json_bool(json, "over_limit", names_failed || paths_failed);

@@ -78,7 +78,7 @@ static void put_worst(Json *json, const ExplanationView *view, unsigned position
     json_int(json, "offset_ns", worst->begin_ns - capture_summary(view->capture).begin_ns);
     view_json_thread(json, capture_tables(view->capture), worst->thread);
     json_bool(json, "triggered", worst->triggered);
-    json_bool(json, "unfinished", worst->unfinished);
+    json_bool(json, "incomplete", worst->unfinished);
     if (worst->cause >= 0)
         json_int(json, "cause", worst->cause);
     put_phrase(json, "command", phrase_export(view, position));
@@ -88,7 +88,7 @@ static void put_worst(Json *json, const ExplanationView *view, unsigned position
 static void put_overview(Json *json, const ExplanationView *view) {
     const Overview *overview = &view->explanation->overview;
     json_text(json, "span", view->question->name);
-    json_text(json, "measure", overview->measure == MEASURE_PERIOD ? "period" : "length");
+    json_text(json, "measure", overview->measure == MEASURE_PERIOD ? "period" : "duration");
     put_phrase(json, "summary", phrase_summary(view));
     json_bool(json, "has_tail", overview->n_slow > 0);
     json_uint(json, "count", overview->n_instances);

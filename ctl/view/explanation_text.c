@@ -140,7 +140,7 @@ static void print_notes(const ExplanationView *view) {
     if (overview->other_has_tail)
         print_line(0, STYLE_DIM, "%s",
                    overview->measure == MEASURE_PERIOD
-                       ? "The length of the tick itself has a tail too: see --measure length."
+                       ? "The tick itself has a tail too: see --measure duration."
                        : "The time from one start to the next has a tail too: see --measure period.");
     if (overview->n_incomplete)
         print_line(0, STYLE_DIM, "Not counted: %s whose begin or end is not in the capture.",

@@ -109,8 +109,8 @@ static void put_names(Json *json, const Tables *tables, const TickLoop *loop) {
         Lengths recent = loop_recent(loop, name);
         json_open_object(json, NULL);
         json_text(json, "name", tables_site(tables, name->name)->name);
-        json_int(json, "time_ns", recent.outermost_ns / (int64_t)n_ticks);
-        json_double(json, "calls", (double)recent.count / (double)n_ticks);
+        json_int(json, "total_ns", recent.outermost_ns / (int64_t)n_ticks);
+        json_double(json, "count", (double)recent.count / (double)n_ticks);
         put_history(json, loop, name);
         json_close_object(json);
     }
@@ -152,7 +152,7 @@ void logged_span_put_json(Json *json, const Tables *tables, const SpanTree *tree
     json_text(json, "name", tables_site(tables, span->site)->name);
     json_uint(json, "depth", span->depth - tree->spans[0].depth);
     json_int(json, "offset_ns", span->begin_ns - tree->spans[0].begin_ns);
-    json_int(json, "length_ns", span->length_ns);
+    json_int(json, "duration_ns", span->length_ns);
     json_int(json, "self_ns", span->self_ns);
     json_bool(json, "incomplete", span->flags & SPAN_INCOMPLETE);
 }
@@ -164,7 +164,7 @@ void tick_put_json(Json *json, const Ticks *ticks, const TickLoop *loop, const S
     json_uint(json, "number", loop->lengths.count);
     json_text(json, "time", time);
     json_int(json, "begin_ns", tick->begin_ns);
-    json_int(json, "length_ns", span_length(tick));
+    json_int(json, "duration_ns", span_length(tick));
     json_bool(json, "slow", tick_is_slow(tick));
     json_bool(json, "due", tick_is_due(loop));
     json_open_array(json, "spans");

@@ -18,5 +18,5 @@ void tick_put_json(Json *json, const Ticks *ticks, const TickLoop *loop, const S
 
 /* Tells on standard error of loss and of limits that were reached. */
 void ticks_say_caveats(const Ticks *ticks);
-/* "name", "depth", "offset_ns", "length_ns", "self_ns" and "incomplete". */
+/* "name", "depth", "offset_ns", "duration_ns", "self_ns" and "incomplete". */
 void logged_span_put_json(Json *json, const Tables *tables, const SpanTree *tree, const LoggedSpan *span);

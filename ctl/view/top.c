@@ -167,7 +167,7 @@ static void put_worst(Json *json, const Top *top, const ActivityRow *row) {
     span_tree_sort(tree);
     json_open_object(json, "worst");
     json_int(json, "begin_ns", tree->spans[0].begin_ns);
-    json_int(json, "length_ns", row->worst_ns);
+    json_int(json, "duration_ns", row->worst_ns);
     json_open_array(json, "spans");
     for (const LoggedSpan *span = tree->spans; span < tree->spans + tree->n_spans; span++) {
         json_open_object(json, NULL);

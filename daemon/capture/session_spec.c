@@ -34,7 +34,7 @@ static bool parse_keep(void *field, const char *value, GError **error) {
 const Option session_options[] = {
     { "category", 0, OPTION_LIST, AT(categories), "GLOB,...",
       "only these categories; '-' before one excludes it" },
-    { "filter", 0, OPTION_LIST, AT(filters), "REGEX", "only events whose whole name matches; may repeat" },
+    { "filter", 0, OPTION_LIST, AT(filters), "REGEX", "only names that match as a whole; may repeat" },
     { "delay", 0, OPTION_DURATION, AT(delay_ns), "TIME", "wait this long before recording" },
     { "duration", 'd', OPTION_DURATION, AT(duration_ns), "TIME", "stop after recording this long" },
     { "max-events", 0, OPTION_COUNT, AT(max_events), "N", "stop after this many events" },

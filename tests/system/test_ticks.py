@@ -41,7 +41,7 @@ def test_recent_figures_forget_what_lifetime_figures_keep():
     first, second = report(script)["ticks"]
     assert (first["number"], second["number"], second["recent_ticks"]) == (125, 250, 150)
     work = second["spans"][1]
-    assert pick(work, "name", "depth", "offset_ns", "length_ns") == ("work", 1, MS, 2 * MS)
+    assert pick(work, "name", "depth", "offset_ns", "duration_ns") == ("work", 1, MS, 2 * MS)
     assert work["recent"] == {"min_ns": 2 * MS, "mean_ns": 2 * MS, "max_ns": 2 * MS, "count": 150}
     assert work["lifetime"] == {"min_ns": 2 * MS, "mean_ns": 4 * MS, "max_ns": 7 * MS, "count": 250}
 
@@ -51,7 +51,7 @@ def test_hidden_spans_still_count_and_recursion_counts_once():
     [tick] = report(frame(0, 12, inside), "--min-duration", "2ms")["ticks"]
     assert [pick(row, "name", "depth") for row in tick["spans"]] == [("frame", 0), ("f", 1), ("f", 2)]
     assert tick["spans_not_shown"] == 2
-    assert [pick(row, "name", "time_ns", "calls") for row in tick["per_tick"]] == [
+    assert [pick(row, "name", "total_ns", "count") for row in tick["per_tick"]] == [
         ("frame", 12 * MS, 1), ("f", 6 * MS, 2), ("tiny", 2 * MS, 2)]
 
 

@@ -37,7 +37,7 @@ def test_once_has_figures_and_the_worst_tree(daemon, puppet, spawn):
     assert [(row["name"], row["count"], row["tid"]) for row in rows] == [
         (name, 50, program.pid) for name in ("parse", "query", "send")]
     query = rows[1]
-    assert 0 < query["p50_ns"] <= query["p99_ns"] <= query["max_ns"] == query["worst"]["length_ns"]
+    assert 0 < query["p50_ns"] <= query["p99_ns"] <= query["max_ns"] == query["worst"]["duration_ns"]
     assert [(span["name"], span["depth"]) for span in query["worst"]["spans"]] == [
         ("query", 0), ("send", 1), ("parse", 2)]
 
