@@ -36,15 +36,17 @@
 #define TRACED_ASYNC_END(name, id) TRACED_ASYNC_END_IN(TRACED_CATEGORY, name, id)
 
 /* On the innermost span: a bool, an integer, a floating-point number, a string (copied) or a pointer. */
-#define TRACED_ARG(key, value)                                                                               \
-    TRACED_AT_SITE_(TRACED_SITE_ARG, "", key, traced_span_enabled(), TRACED_PUT_ARG_(&traced_site_, value))
+#define TRACED_ARG(key, ...)                                                                                 \
+    TRACED_AT_SITE_(TRACED_SITE_ARG, "", key, traced_span_enabled(),                                         \
+                    TRACED_PUT_ARG_(&traced_site_, __VA_ARGS__))
 /* An arrow from one innermost span to another. The id is host-wide, as from traced_new_id(). */
 #define TRACED_FLOW_OUT(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_out((uint64_t)(id)))
 #define TRACED_FLOW_IN(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_in((uint64_t)(id)))
 
 #define TRACED_MARK(name) TRACED_MARK_IN(TRACED_CATEGORY, name)
-#define TRACED_COUNTER_SET(name, value) TRACED_COUNTER_SET_IN(TRACED_CATEGORY, name, value)
-#define TRACED_COUNTER_ADD(name, amount) TRACED_COUNTER_ADD_IN(TRACED_CATEGORY, name, amount)
+/* Each takes one number. The dots, here and above, let it be written with commas. */
+#define TRACED_COUNTER_SET(name, ...) TRACED_COUNTER_SET_IN(TRACED_CATEGORY, name, __VA_ARGS__)
+#define TRACED_COUNTER_ADD(name, ...) TRACED_COUNTER_ADD_IN(TRACED_CATEGORY, name, __VA_ARGS__)
 
 /* Whether events of this file's category are being recorded: guards costly preparation. */
 #define TRACED_ENABLED() TRACED_ENABLED_IN(TRACED_CATEGORY)
@@ -61,15 +63,15 @@
     TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_begin(&traced_site_, (uint64_t)(id)))
 #define TRACED_ASYNC_END_IN(category, name, id)                                                              \
     TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_end(&traced_site_, (uint64_t)(id)))
-#define TRACED_ARG_IN(category, key, value) TRACED_IF_CATEGORY_(category, TRACED_ARG(key, value))
+#define TRACED_ARG_IN(category, key, ...) TRACED_IF_CATEGORY_(category, TRACED_ARG(key, __VA_ARGS__))
 #define TRACED_FLOW_OUT_IN(category, id) TRACED_IF_CATEGORY_(category, TRACED_FLOW_OUT(id))
 #define TRACED_FLOW_IN_IN(category, id) TRACED_IF_CATEGORY_(category, TRACED_FLOW_IN(id))
 #define TRACED_MARK_IN(category, name)                                                                       \
     TRACED_AT_SITE_(TRACED_SITE_MARK, category, name, 1, traced_site_mark(&traced_site_))
-#define TRACED_COUNTER_SET_IN(category, name, value)                                                         \
-    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(set, &traced_site_, value))
-#define TRACED_COUNTER_ADD_IN(category, name, amount)                                                        \
-    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(add, &traced_site_, amount))
+#define TRACED_COUNTER_SET_IN(category, name, ...)                                                           \
+    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(set, &traced_site_, __VA_ARGS__))
+#define TRACED_COUNTER_ADD_IN(category, name, ...)                                                           \
+    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(add, &traced_site_, __VA_ARGS__))
 #define TRACED_ENABLED_IN(category)                                                                          \
     __extension__({                                                                                          \
         TRACED_SITE_(traced_category_, TRACED_SITE_CATEGORY, category, "", 0);                               \
@@ -237,6 +239,19 @@ static TRACED_INLINE_ void traced_scope_leave_(const traced_scope *scope) {
         traced_scope_end(*scope);
 }
 
+/* A counter is a signed integer or a double. */
+static TRACED_INLINE_ void traced_site_set_uint_(struct traced_site *site, uint64_t value) {
+    if (value >> 63)
+        traced_site_set_double(site, (double)value);
+    else
+        traced_site_set_int(site, (int64_t)value);
+}
+
+/* An amount with its top bit set is a difference of unsigned numbers, such as -size. */
+static TRACED_INLINE_ void traced_site_add_uint_(struct traced_site *site, uint64_t amount) {
+    traced_site_add_int(site, (int64_t)amount);
+}
+
 #ifdef __cplusplus
 }
 #endif
@@ -304,9 +319,10 @@ static TRACED_INLINE_ void traced_scope_leave_(const traced_scope *scope) {
 
 #ifdef __cplusplus
 #define TRACED_SIGNATURE_ __PRETTY_FUNCTION__
-#define TRACED_PUT_ARG_(site, value) traced_::arg(site, value)
-#define TRACED_PUT_NUMBER_(verb, site, value)                                                                \
-    traced_::number(traced_site_##verb##_int, traced_site_##verb##_double, site, value)
+#define TRACED_PUT_ARG_(site, ...) traced_::arg(site, __VA_ARGS__)
+#define TRACED_PUT_NUMBER_(verb, site, ...)                                                                  \
+    traced_::number(traced_site_##verb##_int, traced_site_##verb##_uint_, traced_site_##verb##_double, site, \
+                    __VA_ARGS__)
 
 extern "C++" {
 namespace traced_ {
@@ -337,10 +353,13 @@ TRACED_INLINE_ void arg(traced_site *key, Enum value) {
     traced_site_arg_int(key, static_cast<int64_t>(value));
 }
 
-template <class Int, class Real, class T>
-TRACED_INLINE_ void number(Int as_int, Real as_real, traced_site *site, const T &value) {
+template <class Int, class Unsigned, class Real, class T>
+TRACED_INLINE_ void number(Int as_int, Unsigned as_unsigned, Real as_real, traced_site *site,
+                           const T &value) {
     if (decltype(+value)(1) / 2 > 0)
         as_real(site, static_cast<double>(value));
+    else if (decltype(+value)(-1) > 0)
+        as_unsigned(site, static_cast<uint64_t>(value));
     else
         as_int(site, static_cast<int64_t>(value));
 }
@@ -350,21 +369,22 @@ TRACED_INLINE_ void number(Int as_int, Real as_real, traced_site *site, const T 
 #else
 #define TRACED_SIGNATURE_ 0
 // clang-format off
-#define TRACED_PUT_ARG_(site, value) \
-    _Generic((value), \
+#define TRACED_PUT_ARG_(site, ...) \
+    _Generic((__VA_ARGS__), \
         _Bool: traced_site_arg_bool, \
         unsigned char: traced_site_arg_uint, unsigned short: traced_site_arg_uint, \
         unsigned: traced_site_arg_uint, unsigned long: traced_site_arg_uint, \
         unsigned long long: traced_site_arg_uint, \
         float: traced_site_arg_double, double: traced_site_arg_double, long double: traced_site_arg_double, \
         char *: traced_site_arg_string, const char *: traced_site_arg_string, \
-        default: __builtin_choose_expr(__builtin_classify_type(value) == __builtin_classify_type(""), \
-                                       traced_site_arg_pointer, traced_site_arg_int))(site, value)
-#define TRACED_PUT_NUMBER_(verb, site, value) \
-    _Generic((value), \
+        default: __builtin_choose_expr(__builtin_classify_type((__VA_ARGS__)) == __builtin_classify_type(""), \
+                                       traced_site_arg_pointer, traced_site_arg_int))(site, __VA_ARGS__)
+#define TRACED_PUT_NUMBER_(verb, site, ...) \
+    _Generic((__VA_ARGS__), \
         float: traced_site_##verb##_double, double: traced_site_##verb##_double, \
         long double: traced_site_##verb##_double, \
-        default: traced_site_##verb##_int)(site, value)
+        unsigned long: traced_site_##verb##_uint_, unsigned long long: traced_site_##verb##_uint_, \
+        default: traced_site_##verb##_int)(site, __VA_ARGS__)
 // clang-format on
 #endif
 

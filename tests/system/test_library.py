@@ -92,6 +92,27 @@ def test_cxx_types_and_qualified_names(program, record):
     assert ctl_json("report", "--view", "counters")["counters"][0]["final"] == 5
 
 
+@pytest.mark.parametrize("extension, with_comma", [("c", "(int[]){ 6, 7 }[1]"),
+                                                   ("cc", "std::pair<int, int>(6, 7).second")], ids=["c", "c++"])
+def test_values_with_commas_and_huge_counters(record, extension, with_comma):
+    with open(f"values.{extension}", "w") as source:
+        source.write(f"""{"#include <utility>" if extension == "cc" else ""}
+            #include <traced.h>
+            int main(void) {{
+                TRACED_SCOPE("main");
+                TRACED_ARG("n", {with_comma});
+                TRACED_COUNTER_SET("level", {with_comma});
+                TRACED_COUNTER_ADD("level", {with_comma});
+                TRACED_COUNTER_ADD("level", -sizeof(int));
+                TRACED_COUNTER_SET("huge", UINT64_C(3) << 62);
+                TRACED_COUNTER_SET("exact", UINT64_MAX / 2);
+            }}""")
+    capture = record(compile_program(source.name, "./values").absolute())
+    assert spans(capture)[0]["args"] == {"n": 7}
+    assert {row["name"]: row["final"] for row in ctl_json("report", "--view", "counters")["counters"]} == {
+        "level": 10, "huge": pytest.approx(3 << 62), "exact": 2**63 - 1}
+
+
 def compiles(body, *flags, compiler="cc"):
     source = f"#include <traced.h>\nvoid f(const char *name, int *n) {{ {body} }}"
     return subprocess.run([compiler, "-xc", "-fsyntax-only", f"-I{LIBRARY / 'include'}", *flags, "-"], input=source,
