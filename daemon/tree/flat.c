@@ -17,7 +17,8 @@ typedef struct State {
 
 /* What a span holds, in span->user, while overhead is adjusted for. */
 typedef struct Inside {
-    uint64_t n_children, n_descendants;
+    uint64_t n_children;
+    int64_t child_ns; /* adjusted */
 } Inside;
 
 G_GNUC_NO_INLINE static FlatRow *add_row(State *state, uint32_t site) {
@@ -138,18 +139,17 @@ static void on_begin_adjusting(SpanSink *sink, Span *span) {
 
 static void on_end_adjusting(SpanSink *sink, Span *span) {
     g_autofree Inside *inside = span->user.pointer;
+    int64_t self_ns = less_overhead(span_self_time(span), inside->n_children, ((State *)sink)->scope_cost_ns);
+    int64_t length_ns = self_ns + MIN(inside->child_ns, span_length(span) - self_ns);
     if (span->parent) {
         Inside *outer = span->parent->user.pointer;
         outer->n_children++;
-        outer->n_descendants += 1 + inside->n_descendants;
+        add_saturating(&outer->child_ns, length_ns);
     }
 
-    double cost_ns = ((State *)sink)->scope_cost_ns;
-    int64_t length_ns = less_overhead(span_length(span), inside->n_descendants, cost_ns);
-    int64_t self_ns = less_overhead(span_self_time(span), inside->n_children, cost_ns);
     Span adjusted = *span;
     adjusted.end_ns = span->begin_ns + length_ns;
-    adjusted.child_ns = MAX(length_ns - self_ns, 0);
+    adjusted.child_ns = length_ns - self_ns;
     on_end(sink, &adjusted);
 }
 

@@ -16,7 +16,9 @@ void aggregate_adjust_overhead(Aggregate *aggregate, double scope_cost_ns, doubl
         if (node->kind == NODE_ROOT || node->kind == NODE_FRAME)
             continue;
         Tally *tally = &node->tally;
-        tally->total_ns = less_overhead(tally->total_ns, n_below[id], scope_cost_ns);
+        /* The cost is a mean, and may be more than the span has outside its children. */
+        tally->total_ns = MAX(less_overhead(tally->total_ns, n_below[id], scope_cost_ns),
+                              MIN(child_ns[id], tally->total_ns));
         tally->self_ns = MAX(tally->total_ns - child_ns[id], 0);
         if (is_noise(node, clock_quantum_ns))
             tally->total_ns = tally->self_ns = 0;

@@ -170,6 +170,14 @@ def test_overhead_comes_off_per_call_and_noise_goes_to_the_parent():
     assert "leave out --adjust-overhead" in ctl("report", scripted(script), "--adjust-overhead", status=1).stderr
 
 
+def test_overhead_leaves_no_parent_shorter_than_its_children():
+    source = scripted(nested("a(0-1040){b(10-1030){c(20-1020)}}", unit=1), overhead=(100, 2))
+    assert paths(source, "--adjust-overhead", unit=1) == {
+        "a": (1, 1000, 0), "a/b": (1, 1000, 0), "a/b/c": (1, 1000, 1000)}
+    assert {name: (row["total_ns"], row["self_ns"]) for name, row in flat(source, "--adjust-overhead").items()} == {
+        "a": (1000, 0), "b": (1000, 0), "c": (1000, 1000)}
+
+
 USD_HEADER = "\nTree view  ==============\n   inclusive    exclusive        \n"
 
 
