@@ -198,20 +198,26 @@ static void add_prototypes(Prototypes *set, Symbols *symbols) {
 }
 
 /* Without the types of the parameters, since their values will follow. */
-static void add_labels(Prototypes *set, const GArray *functions) {
+static void add_labels(Prototypes *set, const GArray *functions, GPtrArray *names) {
     for (guint i = 0; i < functions->len; i++) {
         const FunctionSymbol *symbol = &g_array_index(functions, FunctionSymbol, i);
-        const char *name = symbol->is_local ? NULL : plain_name(set, symbol);
-        g_autofree char *label = name ? cplus_demangle(name, DMGL_AUTO) : NULL;
-        if (label)
-            g_hash_table_insert(set->labels, (void *)name, (void *)prototypes_text(set, label));
+        if (symbol->is_local)
+            continue;
+        const char *name = plain_name(set, symbol);
+        g_ptr_array_add(names, (void *)name);
+        g_autofree char *demangled = cplus_demangle(name, DMGL_AUTO);
+        if (demangled) {
+            void *label = (void *)prototypes_text(set, demangled);
+            g_hash_table_insert(set->labels, (void *)name, label);
+            g_ptr_array_add(names, label);
+        }
     }
 }
 
-void prototypes_add_from_library(Prototypes *set, const char *path) {
+void prototypes_add_from_library(Prototypes *set, const char *path, GPtrArray *names) {
     g_autoptr(Symbols) symbols = symbols_open(path, NULL);
     if (!symbols)
         return;
     add_prototypes(set, symbols);
-    add_labels(set, symbols_functions(symbols));
+    add_labels(set, symbols_functions(symbols), names);
 }

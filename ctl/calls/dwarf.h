@@ -3,5 +3,8 @@
 
 #include "daemon/capture/calls/prototypes.h"
 
-/* Adds those of its exported functions that the set lacks, if it has DWARF; and labels for mangled names. */
-void prototypes_add_from_library(Prototypes *set, const char *path);
+/*
+ * Adds those of its exported functions that the set lacks, if it has DWARF; and labels for mangled names.
+ * Appends the names and labels of all of them to `names`; the texts are the set's.
+ */
+void prototypes_add_from_library(Prototypes *set, const char *path, GPtrArray *names);

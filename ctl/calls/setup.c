@@ -16,6 +16,7 @@
 #include "daemon/capture/calls/value_names.h"
 #include "daemon/capture/file_writer.h"
 #include "daemon/capture/io.h"
+#include "daemon/capture/near_names.h"
 #include "daemon/capture/units.h"
 #include "ipc/call_plan.h"
 
@@ -27,6 +28,7 @@
  */
 #define TLS_TUNABLE "glibc.rtld.optional_static_tls"
 #define TLS_SPARE 4096
+#define MAX_EXCLUSION_WARNINGS 5
 
 #define FIELD(name) offsetof(CallSetup, name)
 const Option calls_option[] = {
@@ -139,6 +141,30 @@ static bool read_shipped_prototypes(Prototypes *set, const GPtrArray *libraries,
     return true;
 }
 
+static void warn_of_idle_exclusions(const GPtrArray *excluded, GPtrArray *names) {
+    g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = 0; excluded->len > 0 && i < names->len; i++)
+        g_hash_table_add(known, names->pdata[i]);
+    unsigned n_unknown = 0;
+    for (guint i = 0; names->len > 0 && i < excluded->len; i++) {
+        const char *name = excluded->pdata[i];
+        if (g_hash_table_contains(known, name) || ++n_unknown > MAX_EXCLUSION_WARNINGS)
+            continue;
+        g_autofree char *near = near_names(name, names);
+        cli_say("warning: --exclude-file names '%s', which no library found so far has; did you mean %s?",
+                name, near);
+    }
+    if (n_unknown > MAX_EXCLUSION_WARNINGS)
+        cli_say("warning: the same goes for %u more names", n_unknown - MAX_EXCLUSION_WARNINGS);
+}
+
+static bool has_any_prototype(const Prototypes *set, const GPtrArray *names) {
+    for (guint i = 0; i < names->len; i++)
+        if (g_hash_table_contains(set->functions, names->pdata[i]))
+            return true;
+    return false;
+}
+
 /* The user's files override ours, and both override DWARF. */
 static bool gather_prototypes(Prototypes *set, const CallSetup *setup, const GPtrArray *linked,
                               GError **error) {
@@ -148,8 +174,13 @@ static bool gather_prototypes(Prototypes *set, const CallSetup *setup, const GPt
         if (!read_prototypes(set, setup->prototype_files->pdata[i], error))
             return false;
     g_autoptr(GPtrArray) paths = libraries_find(setup->libraries, linked);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (guint i = 0; i < paths->len; i++)
-        prototypes_add_from_library(set, paths->pdata[i]);
+        prototypes_add_from_library(set, paths->pdata[i], names);
+    warn_of_idle_exclusions(setup->excluded, names);
+    if (names->len > 0 && !setup->no_arguments && !has_any_prototype(set, names))
+        cli_say("%s has no debug information; to see arguments, give its header with --prototypes",
+                basename(paths->pdata[0]));
     return true;
 }
 
