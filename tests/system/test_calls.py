@@ -93,6 +93,7 @@ def test_values_from_a_header_as_people_save_it(stripped_user):
 
 def test_function_without_prototype_has_name_and_time(stripped_user):
     lines = log(stripped_user, "values", options=["--profiling", "--time-unit", "ns", "--no-collapse"])
+    assert "libdemo.so has no debug information" in lines.pop(0)
     assert re.fullmatch(r"demo_add\(\.\.\.\) -> \?; \([1-9]\d*ns\)", lines[0]) and len(lines) == len(VALUES)
 
 
@@ -143,6 +144,15 @@ def test_bad_pointers_are_shown_as_addresses(demo):
         'demo_ignore(.text = "xxx", .number = nullptr) -> 1;',
         f'demo_ignore(.text = "{"x" * 256}…", .number = nullptr) -> 1;',
     ]
+
+
+@pytest.mark.parametrize("flag", ["-fplt", "-fno-plt"])
+def test_heap_pointers_that_go_bad(demo, flag):
+    good = 'demo_ignore(.text = "on the heap", .number = nullptr) -> 1;'
+    assert log(demo.link("calls_user.c", "heap" + flag, flag), "heap_pointers") == [
+        good, 'demo_ignore(.text = "at its end", .number = nullptr) -> 1;',
+        "demo_ignore(.text = ADDRESS, .number = nullptr) -> 1;",
+        "demo_ignore(.text = ADDRESS, .number = ADDRESS) -> 2;", good]
 
 
 def test_late_libraries_and_dlsym(demo):
@@ -207,6 +217,13 @@ def test_no_args_exclusions_and_destinations(demo):
     assert Path("log").read_text().splitlines() == expected
     output = ctl(*options, "--stdout", "--", demo.user, "values", status=DEMO_STATUS).stdout
     assert [line for line in output.splitlines() if "demo" in line] == expected
+
+
+def test_exclusions_that_name_nothing_get_a_warning(demo):
+    Path("skip").write_text("demo_opne\ndemo_name\n")
+    warning, *lines = log(demo.user, "values", options=["--exclude-file", "skip"])
+    assert "'demo_opne'" in warning and "did you mean 'demo_open'" in warning
+    assert lines == [line for line in VALUES if "demo_name" not in line]
 
 
 def test_json_log_is_a_trace_event_file(demo):

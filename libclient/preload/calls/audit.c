@@ -57,8 +57,10 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *
     if (is_program)
         note_constants(object);
     object->traced &= !is_program;
-    if (object->is_libc && namespace == LM_ID_BASE)
+    if (object->is_libc && namespace == LM_ID_BASE) {
         program_errno = (int *(*)(void))object_function(object, "__errno_location");
+        heap_trust((const uintptr_t *)object_variable(object, "__curbrk"));
+    }
 
     /* What the tracer's own libraries call is no part of the program. */
     if (strncmp(object->soname, "libtraced", strlen("libtraced")) == 0)

@@ -13,7 +13,11 @@ typedef struct Pool {
     _Alignas(16) char bytes[POOL_SIZE - 16];
 } Pool;
 
+#define MAX_MAPPING_ARGUMENTS 6
+
+static const uintptr_t no_heap;
 Range program_constants;
+Heap program_heap = { .end = &no_heap };
 
 static void *map(size_t size) {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -36,6 +40,18 @@ void *allocate(size_t size) {
     pool->used = size;
     atomic_store(&current, pool);
     return pool->bytes;
+}
+
+void heap_trust(const uintptr_t *end) {
+    if (end)
+        program_heap = (Heap){ syscall(SYS_brk, 0), end };
+}
+
+/* Such calls take the start of a page, though not all in the same place. A false alarm only costs time. */
+void heap_check_call(const uint64_t *arguments) {
+    for (int i = 0; i < MAX_MAPPING_ARGUMENTS; i++)
+        if (arguments[i] % GRAIN == 0 && heap_holds(arguments[i]))
+            __atomic_store_n(&program_heap.end, &no_heap, __ATOMIC_SEQ_CST);
 }
 
 /*

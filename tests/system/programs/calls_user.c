@@ -68,6 +68,23 @@ static void bad_pointers(void) {
     demo_ignore(pages, NULL);
 }
 
+/* The heap is read without asking the kernel, but not once it has shrunk or has a guard page. */
+static void heap_pointers(void) {
+    size_t page = getpagesize();
+    char *guard = aligned_alloc(page, page), *text = strdup("on the heap");
+    demo_ignore(text, NULL);
+    char *returned = (char *)sbrk(4 * (intptr_t)page) + 2 * page;
+    demo_ignore(strcpy(returned, "at its end"), NULL); // NOLINT(*.strcpy): there is room
+    sbrk(-4 * (intptr_t)page);
+    demo_ignore(returned, NULL);
+    mprotect(guard, page, PROT_NONE);
+    demo_ignore(guard, (int *)guard);
+    demo_ignore(text, NULL);
+    mprotect(guard, page, PROT_READ | PROT_WRITE);
+    free(guard);
+    free(text);
+}
+
 static jmp_buf landing;
 
 static int jump_out(int value) {
@@ -226,10 +243,10 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(values),   SCENARIO(conventions), SCENARIO(bad_pointers), SCENARIO(nesting),
-        SCENARIO(jumps),    SCENARIO(deep),        SCENARIO(coroutines),   SCENARIO(threads),
-        SCENARIO(children), SCENARIO(signals),     SCENARIO(plugin),       SCENARIO(repeats),
-        SCENARIO(files),    SCENARIO(server),
+        SCENARIO(values),   SCENARIO(conventions), SCENARIO(bad_pointers),  SCENARIO(nesting),
+        SCENARIO(jumps),    SCENARIO(deep),        SCENARIO(coroutines),    SCENARIO(threads),
+        SCENARIO(children), SCENARIO(signals),     SCENARIO(plugin),        SCENARIO(repeats),
+        SCENARIO(files),    SCENARIO(server),      SCENARIO(heap_pointers),
     };
     for (int word = 1; word < argc; word++)
         for (size_t i = 0; i < sizeof(scenarios) / sizeof(scenarios[0]); i++)
