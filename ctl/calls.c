@@ -200,5 +200,6 @@ const Verb verb_calls = {
         "tracedctl calls --library libOpenCL --profiling --file calls.log -- clinfo\n"
         "tracedctl calls --library libz --prepare /etc/traced/web.plan\n"
         "tracedctl calls web --print-begin",
+    .limits = TAKES_ALL_LIMITS,
     .run = run,
 };

@@ -3,6 +3,9 @@
 #include <getopt.h>
 #include <stdio.h>
 
+#include "daemon/capture/daemon_settings.h"
+#include "daemon/capture/settings/limit.h"
+
 /* getopt_long() returns this plus an option's position, clear of all letters. */
 #define FIRST_LONG_CODE 256
 
@@ -38,6 +41,9 @@ static void print_help(const Verb *verb, const OptionGroup *groups) {
             print_option(option);
     print_option(&(Option){ .name = "help", .letter = 'h', .help = "show this text" });
 
+    if (verb->limits)
+        printf("\nIt also takes the --max-NAME options that 'tracedctl limits' lists.\n");
+
     printf("\nExamples:\n");
     g_auto(GStrv) lines = g_strsplit(verb->examples, "\n", -1);
     for (char **line = lines; *line; line++)
@@ -70,8 +76,40 @@ static void describe_to_getopt(const OptionGroup *groups, GString *letters, GArr
     g_array_append_val(longs, help);
 }
 
-static char **parse(const Verb *verb, int argc, char **argv, const OptionGroup *groups, const char *mode,
+static GPtrArray *daemon_limits(void) {
+    static GPtrArray *given;
+    return given = given ?: g_ptr_array_new_with_free_func(g_free);
+}
+
+const GPtrArray *cli_limits_for_daemon(void) {
+    return daemon_limits();
+}
+
+void cli_add_flags(GPtrArray *command, const GPtrArray *given) {
+    for (guint i = 0; i < given->len; i++)
+        g_ptr_array_add(command, g_strconcat("--", given->pdata[i], NULL));
+}
+
+static GArray *add_limits(const Verb *verb, const OptionGroup *own) {
+    static DaemonSettings quotas; /* only checked here */
+    GArray *groups = g_array_new(true, true, sizeof(OptionGroup));
+    for (; own->table; own++)
+        g_array_append_vals(groups, own, 1);
+    if (verb->limits != TAKES_NO_LIMITS)
+        g_array_append_vals(groups, &(OptionGroup){ shared_limit_options, &limits, daemon_limits() }, 1);
+    if (verb->limits == TAKES_READING_LIMITS || verb->limits == TAKES_ALL_LIMITS)
+        g_array_append_vals(groups, &(OptionGroup){ tool_limit_options, &limits }, 1);
+    if (verb->limits == TAKES_DAEMON_LIMITS || verb->limits == TAKES_ALL_LIMITS)
+        g_array_append_vals(groups, &(OptionGroup){ daemon_limit_options, &limits, daemon_limits() }, 1);
+    if (verb->limits == TAKES_ALL_LIMITS)
+        g_array_append_vals(groups, &(OptionGroup){ quota_options, &quotas, daemon_limits() }, 1);
+    return groups;
+}
+
+static char **parse(const Verb *verb, int argc, char **argv, const OptionGroup *own, const char *mode,
                     GError **error) {
+    g_autoptr(GArray) all = add_limits(verb, own);
+    const OptionGroup *groups = (OptionGroup *)all->data;
     g_autoptr(GString) letters = g_string_new(mode);
     g_autoptr(GArray) longs = g_array_new(true, true, sizeof(struct option));
     describe_to_getopt(groups, letters, longs);
@@ -79,7 +117,7 @@ static char **parse(const Verb *verb, int argc, char **argv, const OptionGroup *
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters->str, (struct option *)longs->data, NULL)) >= 0;) {
         if (code == 'h') {
-            print_help(verb, groups);
+            print_help(verb, own);
             exit(EXIT_SUCCESS);
         }
         if (code == '?' || code == ':') {

@@ -9,7 +9,9 @@
 static int run(int argc, char **argv, GError **error) {
     g_auto(DaemonSettings) settings = daemon_settings_default();
     g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
-    const OptionGroup groups[] = { { daemon_options, &settings, given }, { NULL } };
+    const OptionGroup groups[] = { { daemon_options, &settings, given },
+                                   { quota_options, &settings, given },
+                                   { NULL } };
     char **operands = cli_parse(&verb_daemon, argc, argv, groups, error);
     if (!operands || !cli_expect_operands(&verb_daemon, operands, 0, 0, error))
         return EXIT_USAGE;
@@ -19,8 +21,8 @@ static int run(int argc, char **argv, GError **error) {
 
     g_autoptr(GPtrArray) command = g_ptr_array_new_null_terminated(0, g_free, true);
     g_ptr_array_add(command, program);
-    for (guint i = 0; i < given->len; i++)
-        g_ptr_array_add(command, g_strconcat("--", given->pdata[i], NULL));
+    cli_add_flags(command, given);
+    cli_add_flags(command, cli_limits_for_daemon());
     execv(program, (char **)command->pdata);
     return fail_errno(error, errno, "cannot run %s", program);
 }
@@ -34,5 +36,6 @@ const Verb verb_daemon = {
         "the same state folder.",
     .examples = "tracedctl daemon\n"
                 "TRACED_SOCKET=$PWD/traced.sock tracedctl daemon --state-dir state",
+    .limits = TAKES_DAEMON_LIMITS,
     .run = run,
 };

@@ -85,5 +85,6 @@ const Verb verb_diff = {
     .examples = "tracedctl diff capture.traced.old capture.traced\n"
                 "tracedctl diff main.traced branch.traced --fail-over 10%\n"
                 "tracedctl diff web@1 web@2 --filter 'db.*' --compare total",
+    .limits = TAKES_READING_LIMITS,
     .run = run,
 };

@@ -72,5 +72,6 @@ const Verb verb_explain = {
                 "tracedctl explain web@last request\n"
                 "tracedctl explain run.traced query --slowest 5% --thread worker\n"
                 "tracedctl explain game.traced render --measure period",
+    .limits = TAKES_READING_LIMITS,
     .run = run,
 };

@@ -43,7 +43,8 @@ static bool export_in_daemon(Request *request, const char *source, int fd, GErro
 }
 
 static bool export_sources(Request *request, char **sources, int fd, GError **error) {
-    if (sources[0] && !sources[1] && source_is_remote(sources[0]))
+    /* The daemon works within its own limits. */
+    if (sources[0] && !sources[1] && source_is_remote(sources[0]) && cli_limits_for_daemon()->len == 0)
         return export_in_daemon(request, sources[0], fd, error);
 
     g_autoptr(Source) capture = source_open_all(sources, error);
@@ -97,5 +98,6 @@ const Verb verb_export = {
                 "tracedctl export huge.traced --fit 100M -o overview.pftrace\n"
                 "tracedctl export client.traced server.traced -o both.pftrace\n"
                 "tracedctl export --filter 'db_.*' --format csv -o - | head",
+    .limits = TAKES_READING_LIMITS,
     .run = run,
 };

@@ -298,5 +298,6 @@ const Verb verb_info = {
         "so this also checks a file for damage.",
     .examples = "tracedctl info\n"
                 "tracedctl info web@last --json",
+    .limits = TAKES_READING_LIMITS,
     .run = run,
 };

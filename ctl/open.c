@@ -166,5 +166,6 @@ const Verb verb_open = {
     .examples = "tracedctl open\n"
                 "tracedctl open web@last\n"
                 "tracedctl open big.traced --from 10s --to 12s --fit 100M",
+    .limits = TAKES_READING_LIMITS,
     .run = run,
 };

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "ctl/cli.h"
 #include "ctl/installation.h"
 #include "daemon/capture/io.h"
 
@@ -23,18 +24,23 @@ static void leave_session(G_GNUC_UNUSED void *data) {
 
 static bool spawn(PrivateDaemon *daemon, GError **error) {
     g_autofree char *program = installation_daemon(error);
-    const char *command[] = { program,
-                              "--private",
-                              "--socket",
-                              daemon->socket_path,
-                              "--ready-fd=1",
-                              "--max-processes=65536",
-                              "--max-name-memory=4G",
-                              NULL };
+    const char *words[] = { program,
+                            "--private",
+                            "--socket",
+                            daemon->socket_path,
+                            "--ready-fd=1",
+                            "--max-processes=65536",
+                            "--max-name-memory=4G",
+                            NULL };
+    g_autoptr(GPtrArray) command = g_ptr_array_new_null_terminated(0, g_free, true);
+    for (const char **word = words; *word; word++)
+        g_ptr_array_add(command, g_strdup(*word));
+    cli_add_flags(command, cli_limits_for_daemon());
     g_auto(Descriptor) ready = -1;
-    if (!program || !g_spawn_async_with_pipes(
-                        NULL, (char **)command, NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES,
-                        leave_session, NULL, &daemon->pid, &daemon->lifeline, &ready, NULL, error))
+    if (!program ||
+        !g_spawn_async_with_pipes(NULL, (char **)command->pdata, NULL,
+                                  G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, leave_session, NULL,
+                                  &daemon->pid, &daemon->lifeline, &ready, NULL, error))
         return false;
     char line[16];
     return TEMP_FAILURE_RETRY(read(ready, line, sizeof(line))) > 0 ||

@@ -108,5 +108,6 @@ const Verb verb_record = {
                 "tracedctl record --python -- python3 app.py\n"
                 "tracedctl record --calls libsqlite3 --call-sites -- ./app\n"
                 "tracedctl record --filter 'parse.*' --meta commit=$(git rev-parse HEAD) -- make check",
+    .limits = TAKES_ALL_LIMITS,
     .run = run,
 };

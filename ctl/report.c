@@ -130,5 +130,6 @@ const Verb verb_report = {
                 "tracedctl report run.traced --callers malloc\n"
                 "tracedctl report build.json --by-thread --from 2s --to 5s\n"
                 "tracedctl report --style usd --fold-recursion --adjust-overhead",
+    .limits = TAKES_READING_LIMITS,
     .run = run,
 };

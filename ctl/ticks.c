@@ -329,5 +329,6 @@ const Verb verb_ticks = {
                 "tracedctl ticks show render --min-duration 10us\n"
                 "tracedctl ticks follow --pid 4242 --json\n"
                 "tracedctl ticks reset render",
+    .limits = TAKES_READING_LIMITS,
     .run = run,
 };

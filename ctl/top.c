@@ -135,5 +135,6 @@ const Verb verb_top = {
     .examples = "tracedctl top\n"
                 "tracedctl top --unit nginx --by thread --sort p99\n"
                 "tracedctl top web --once --duration 5s --json",
+    .limits = TAKES_READING_LIMITS,
     .run = run,
 };

@@ -152,7 +152,7 @@ bool handle_info(Call *call, G_GNUC_UNUSED GError **error) {
     Pb__Usage usage[N_RESOURCES], *list[N_RESOURCES];
     for (int resource = 0; resource < N_RESOURCES; resource++) {
         pb__usage__init(list[resource] = &usage[resource]);
-        usage[resource].resource = (char *)daemon_options[resource].name;
+        usage[resource].resource = (char *)quota_options[resource].name;
         usage[resource].used = quotas_used(daemon->quotas, call->peer.uid, resource);
         usage[resource].limit = daemon->settings.limits[resource];
     }

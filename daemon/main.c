@@ -7,12 +7,19 @@
 #include <sys/signalfd.h>
 
 #include "daemon/capture/io.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "daemon/config.h"
 #include "daemon/log.h"
 
 static Daemon the_daemon;
 static int signal_fd;
+
+static const Option *find_option(DaemonSettings *settings, const char *name, void **ret_target) {
+    const Option *own = option_find(daemon_options, name) ?: option_find(quota_options, name);
+    *ret_target = own ? (void *)settings : &limits;
+    return own ?: option_find(shared_limit_options, name) ?: option_find(daemon_limit_options, name);
+}
 
 /* Takes --name=value and --name value. */
 static bool parse_arguments(DaemonSettings *settings, char **words, GError **error) {
@@ -23,11 +30,13 @@ static bool parse_arguments(DaemonSettings *settings, char **words, GError **err
     for (; *words; words++) {
         if (!g_str_has_prefix(*words, "--"))
             return fail_usage(error, "unexpected '%s'", *words);
-        const Option *option = option_find(daemon_options, *words + 2);
-        g_autofree char *pair = option && option->value_name && words[1]
-                                    ? g_strconcat(option->name, "=", *++words, NULL)
-                                    : g_strdup(*words + 2);
-        if (!options_apply(daemon_options, settings, &pair, 1, error))
+        g_auto(GStrv) pair = g_strsplit(*words + 2, "=", 2);
+        void *target;
+        const Option *option = find_option(settings, pair[0] ?: "", &target);
+        if (!option)
+            return fail_usage(error, "unknown option '%s'", *words);
+        const char *value = pair[1] ?: option->value_name && words[1] ? *++words : "yes";
+        if (!option_set(option, target, value, error))
             return false;
     }
     return true;

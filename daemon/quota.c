@@ -46,10 +46,9 @@ void charge_force(Charge *charge, uint64_t amount) {
 bool charge_set(Charge *charge, uint64_t amount, GError **error) {
     uint64_t limit = charge->quotas->limits[charge->resource];
     if (amount > charge->amount && total_with(charge, amount) > limit) {
-        const Option *option = &daemon_options[charge->resource];
+        const Option *option = &quota_options[charge->resource];
         return fail(error, "user %u has reached the daemon's limit --%s=%s; free some, or raise the limit",
-                    charge->uid, option->name,
-                    (option->type == OPTION_SIZE ? format_size : format_count)(limit).text);
+                    charge->uid, option->name, option_format(option, limit).text);
     }
     charge_force(charge, amount);
     return true;

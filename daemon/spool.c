@@ -9,13 +9,13 @@
 #include "daemon/capture/chunk_writer.h"
 #include "daemon/capture/frame.h"
 #include "daemon/capture/io.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "daemon/closer.h"
 #include "daemon/interrupt.h"
 #include "daemon/worker.h"
 #include "proto/control.pb-c.h"
 
-#define MAX_QUEUED_BYTES (32 * MIB)
 /* Waking the thread for every chunk would cost more than writing it. */
 #define WAKE_AT_BYTES MIB
 
@@ -202,13 +202,13 @@ static void enqueue(Spool *spool, Item contents, bool urgent) {
 /* Tables cannot be dropped as chunks can, so a reader that falls far behind on them is cut off. */
 void spool_add_tables(Spool *spool, GBytes *packed) {
     spool->largest_tables = MAX(spool->largest_tables, g_bytes_get_size(packed));
-    if (spool->is_follower && spool->n_queued_bytes > 2 * MAX_QUEUED_BYTES + spool->largest_tables)
+    if (spool->is_follower && spool->n_queued_bytes > 2 * limits.queued_bytes + spool->largest_tables)
         interrupt_writer(spool->thread, spool->fd);
     enqueue(spool, (Item){ .tables = g_bytes_ref(packed) }, false);
 }
 
 bool spool_is_congested(const Spool *spool) {
-    return spool->n_queued_bytes > MAX_QUEUED_BYTES / 2;
+    return spool->n_queued_bytes > limits.queued_bytes / 2;
 }
 
 /* A chunk that holds only the gap for `lost`, timed from the base of the chunk that it will join. */
@@ -246,7 +246,7 @@ static Chunk *prepend_gap(Chunk *chunk, const ChunkInfo *lost) {
 bool spool_add_chunk(Spool *spool, Chunk *chunk) {
     void *key = GSIZE_TO_POINTER((uint64_t)chunk->info.thread * N_STREAMS + chunk->info.stream);
     ChunkInfo *lost = g_hash_table_lookup(spool->dropped, key);
-    if (spool->n_queued_bytes < MAX_QUEUED_BYTES) {
+    if (spool->n_queued_bytes < limits.queued_bytes) {
         enqueue(spool, (Item){ .chunk = lost ? prepend_gap(chunk, lost) : chunk }, false);
         g_hash_table_remove(spool->dropped, key);
         return true;
@@ -264,7 +264,7 @@ bool spool_add_chunk(Spool *spool, Chunk *chunk) {
 }
 
 void spool_flush(Spool *spool, int64_t watermark_ns, SpoolCallback *done, void *context) {
-    if (done || spool->n_queued_bytes < MAX_QUEUED_BYTES)
+    if (done || spool->n_queued_bytes < limits.queued_bytes)
         enqueue(spool, (Item){ .watermark_ns = watermark_ns, .done = done, .context = context }, true);
 }
 

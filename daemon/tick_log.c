@@ -2,16 +2,16 @@
 
 #include <inttypes.h>
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/log.h"
 #include "daemon/session.h"
 #include "daemon/tree/tick_text.h"
 #include "daemon/watcher.h"
 #include "ipc/clock.h"
 
-#define MAX_TREE_SPANS 200
-/* Well inside what journald allows a service, so that a storm of slow ticks silences no other message. */
-#define ENTRY_INTERVAL_NS (200 * NS_PER_MS)
-#define MAX_BURST 50
+/* The default rate is well inside what journald allows, so that a storm silences no other message. */
+#define ENTRY_INTERVAL_NS (NS_PER_S / (int64_t)limits.logged_ticks)
+#define BURST_NS (10 * NS_PER_S)
 
 struct TickLog {
     Session *session;
@@ -23,7 +23,7 @@ struct TickLog {
 
 static bool may_write(TickLog *log) {
     int64_t now_ns = monotonic_ns();
-    log->paid_until_ns = MAX(log->paid_until_ns, now_ns - MAX_BURST * ENTRY_INTERVAL_NS);
+    log->paid_until_ns = MAX(log->paid_until_ns, now_ns - BURST_NS);
     if (log->paid_until_ns + ENTRY_INTERVAL_NS > now_ns)
         return false;
     log->paid_until_ns += ENTRY_INTERVAL_NS;
@@ -71,7 +71,7 @@ TickLog *tick_log_new(Session *session) {
     log->ticks->on_tick = on_tick;
     log->ticks->context = log;
     log->ticks->min_duration_ns = session->spec.log_min_duration_ns;
-    log->ticks->max_tree_spans = MAX_TREE_SPANS;
+    log->ticks->max_tree_spans = limits.logged_spans;
     log->watcher = watcher_new(session, &log->ticks->sink);
     return log;
 }

@@ -1,11 +1,11 @@
 #include "daemon/tick_overrides.h"
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "daemon/log.h"
 #include "daemon/ring_reader.h"
 #include "daemon/tree/tick_override.h"
 
-#define MAX_PER_USER 256
 #define MAX_TEXT_LENGTH (NAME_MAX_LENGTH + sizeof("…"))
 #define N_VERDICTS 1024
 /* How long it takes to notice that a process or thread which an override was tied to has gone. */
@@ -177,16 +177,18 @@ static bool check_overrides(Peer peer, TickOverride **overrides, size_t n, GErro
 
 static bool check_room(const GPtrArray *list, const Pb__Request *request, GError **error) {
     size_t n = request->n_set_ticks;
-    for (size_t i = 0; i < request->n_set_ticks && n <= MAX_PER_USER; i++) {
+    for (size_t i = 0; i < request->n_set_ticks && n <= limits.tick_settings; i++) {
         n = request->n_set_ticks;
         for (guint j = 0; j < list->len; j++) {
             const TickOverride *held = list->pdata[j];
             n += held->uid == request->set_ticks[i]->uid && !has_same_target(held, request->set_ticks[i]);
         }
     }
-    return n <= MAX_PER_USER ||
-           fail(error, "a user can have %d tick settings; remove some with 'tracedctl ticks reset'",
-                MAX_PER_USER);
+    return n <= limits.tick_settings ||
+           fail(
+               error,
+               "a user can have %s tick settings; remove some with 'tracedctl ticks reset', or raise the daemon's --max-tick-settings",
+               format_count(limits.tick_settings).text);
 }
 
 static void reply_with_overrides(Call *call) {

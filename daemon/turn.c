@@ -1,12 +1,11 @@
 #include "daemon/turn.h"
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "daemon/client.h"
 #include "ipc/clock.h"
 
 #define SLICE_NS (10 * NS_PER_MS)
-/* Enough for gigabytes of ordinary records. */
-#define MAX_CPU_NS (5 * NS_PER_S)
 
 void turn_begin(Client *client, void (*give_way)(Client *client)) {
     client->turn = (Turn){ give_way, monotonic_ns() + SLICE_NS };
@@ -20,8 +19,8 @@ void turn_check_cost(Client *client) {
     int64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     turn->cpu_used_ns += cpu_ns - (turn->cpu_mark_ns ?: cpu_ns);
     turn->cpu_mark_ns = cpu_ns;
-    if (turn->cpu_used_ns > MAX_CPU_NS)
-        client->fault = "its backlog takes more than 5 s to read";
+    if (turn->cpu_used_ns > (int64_t)limits.backlog_ns)
+        client->fault = "its backlog takes longer to read than --max-backlog-time";
 }
 
 /* An honest turn reads no byte twice. The last count of pages spares most turns a new one. */

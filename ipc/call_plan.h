@@ -12,9 +12,6 @@
 #define CALL_PLAN_VARIABLE "TRACED_CALLS"
 #define CALL_PLAN_MAGIC UINT64_C(0x316e616c70636474) /* a new layout gets a new number */
 
-#define CALL_MAX_TEXT 256   /* bytes of a string */
-#define CALL_MAX_BUFFER 64  /* bytes of a counted buffer */
-#define CALL_MAX_ELEMENTS 8 /* of an array */
 #define CALL_MAX_KEPT_WORDS 12
 #define CALL_MAX_STACK 64
 
@@ -23,6 +20,7 @@
 #define CALL_KEY_ERRNO "errno"
 #define CALL_KEY_UNWOUND "left by"
 #define CALL_KEY_CALLER "caller"
+#define CALL_INDEX_MORE "[...]" /* ends the key of FORM_MORE */
 /* The category of the keys whose values are taken when the function returns. */
 #define CALL_CATEGORY_RETURN "return"
 /* The detail of a caller's key, before it is looked up: its offset in the file, and that file's size and
@@ -84,6 +82,7 @@ typedef struct PlanItem {
     bool indirect;
     uint8_t index;
     uint32_t first_key, n_keys;
+    uint32_t max_size; /* of a string or a buffer: a longer one is cut */
 } PlanItem;
 
 /* The site of an item's values from `lowest` on. A long list of names is spread over several. */

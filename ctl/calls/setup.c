@@ -17,6 +17,7 @@
 #include "daemon/capture/file_writer.h"
 #include "daemon/capture/io.h"
 #include "daemon/capture/near_names.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "ipc/call_plan.h"
 
@@ -60,18 +61,19 @@ void call_setup_clear(CallSetup *setup) {
 /* With plain line ends and no byte order mark. */
 static char *read_text(const char *path, GError **error) {
     g_auto(Descriptor) fd = open(path, O_RDONLY | O_CLOEXEC);
-    g_autofree char *text = g_malloc(PROTOTYPES_MAX_FILE_SIZE + 2);
+    g_autofree char *text = g_malloc(limits.prototype_bytes + 2);
     size_t size = 0;
     ssize_t n = -1;
-    while (fd >= 0 && (n = read(fd, text + size, PROTOTYPES_MAX_FILE_SIZE + 1 - size)) > 0)
+    while (fd >= 0 && (n = read(fd, text + size, limits.prototype_bytes + 1 - size)) > 0)
         size += n;
     text[size] = '\0';
     if (n < 0)
         fail_errno(error, errno, "cannot read %s", path);
     else if (strlen(text) < size)
         fail(error, "%s is binary or UTF-16; it should be UTF-8 text", path);
-    else if (size > PROTOTYPES_MAX_FILE_SIZE)
-        fail(error, "%s is larger than %s; split it", path, format_size(PROTOTYPES_MAX_FILE_SIZE).text);
+    else if (size > limits.prototype_bytes)
+        fail(error, "%s is larger than %s; split it, or raise --max-prototype-size", path,
+             format_size(limits.prototype_bytes).text);
     else {
         for (char *at = text; (at = strchr(at, '\r')); at++)
             *at = at[1] == '\n' ? ' ' : '\n';

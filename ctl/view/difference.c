@@ -21,16 +21,16 @@ bool diff_view_fails(const DiffView *view, const DiffRow *row) {
     return view->fail_over_percent >= 0 && diff_row_exceeds(row, view->fail_over_percent);
 }
 
-/* Fills `names` from the top down, and ends it with NULL. */
-static void list_path(const DiffRow *row, const char *names[static DIFF_MAX_DEPTH + 1]) {
-    names[row->depth] = NULL;
+/* From the top down, ending with NULL. */
+static const char **list_path(const DiffRow *row) {
+    const char **names = g_new0(const char *, row->depth + 1);
     for (; row; row = row->parent)
         names[row->depth - 1] = row->name;
+    return names;
 }
 
 char *diff_row_path(const DiffRow *row) {
-    const char *names[DIFF_MAX_DEPTH + 1];
-    list_path(row, names);
+    g_autofree const char **names = list_path(row);
     return g_strjoinv(" > ", (char **)names);
 }
 
@@ -116,8 +116,7 @@ static void put_figures(Json *json, const char *key, const Figures *figures) {
 }
 
 static void put_path(Json *json, const DiffRow *row) {
-    const char *names[DIFF_MAX_DEPTH + 1];
-    list_path(row, names);
+    g_autofree const char **names = list_path(row);
     json_open_array(json, "path");
     for (const char **name = names; *name; name++)
         json_text(json, NULL, *name);

@@ -5,6 +5,7 @@
 
 #include "ctl/cli.h"
 #include "ctl/view/view.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/wall_clock.h"
 #include "daemon/tree/tick_text.h"
 
@@ -201,8 +202,9 @@ void ticks_say_caveats(const Ticks *ticks) {
         cli_say("events were lost (%s), so counts are too low", format_count(ticks->n_lost).text);
     if (ticks->has_overflowed)
         cli_say(
-            "there are more than %d loops or %d names in them, so some are left out; narrow it with --pid or --unit",
-            TICKS_MAX_LOOPS, TICKS_MAX_NAMES);
+            "there are more than %s loops or %s names in them, so some are left out; narrow it with --pid "
+            "or --unit, or raise --max-loops or --max-loop-names",
+            format_count(limits.loops).text, format_count(limits.loop_names).text);
 }
 
 typedef struct TickReport {

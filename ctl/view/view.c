@@ -95,7 +95,7 @@ void view_json_tally(Json *json, const Report *report, const Tally *tally, int64
     json_time(json, report, "total_ns", tally->total_ns);
     json_time(json, report, "self_ns", tally->self_ns);
     json_double(json, "share", view_share(tally->total_ns, whole_ns));
-    json_uint(json, "incomplete", tally->n_incomplete);
+    json_uint(json, "incomplete_count", tally->n_incomplete);
     if (tally->watched_ns == 0)
         return;
     json_time(json, report, "running_ns", running_time(tally->watched_ns, tally->off_cpu));

@@ -5,9 +5,9 @@
 #include "daemon/capture/file_index.h"
 #include "daemon/capture/input.h"
 #include "daemon/capture/io.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 
-#define MAX_WARNINGS 32
 /* How far beyond the known threads a chunk's may lie, where rows were lost. */
 #define MAX_UNLISTED_THREADS 65536
 
@@ -38,10 +38,12 @@ void capture_warn(Capture *capture, const char *format, ...) {
     va_end(args);
 
     GPtrArray *warnings = capture->warnings;
-    if (warnings->len > MAX_WARNINGS || g_ptr_array_find_with_equal_func(warnings, text, g_str_equal, NULL))
+    if (warnings->len > limits.warnings ||
+        g_ptr_array_find_with_equal_func(warnings, text, g_str_equal, NULL))
         return;
-    g_ptr_array_add(warnings,
-                    g_strdup(warnings->len < MAX_WARNINGS ? text : "further warnings are not shown"));
+    g_ptr_array_add(warnings, g_strdup(warnings->len < limits.warnings
+                                           ? text
+                                           : "further warnings are not shown; --max-warnings shows more"));
 }
 
 static void warn_of_state(Capture *capture, bool growing) {

@@ -8,7 +8,7 @@
 #define SIZE_LIMIT(resource, name, help)                                                                     \
     [resource] = { name, 0, OPTION_SIZE, AT(limits[resource]), "SIZE", help }
 
-const Option daemon_options[] = {
+const Option quota_options[] = {
     COUNT_LIMIT(RESOURCE_CONNECTIONS, "max-connections", "open connections per user (512)"),
     COUNT_LIMIT(RESOURCE_PROCESSES, "max-processes", "traced processes per user (4096)"),
     COUNT_LIMIT(RESOURCE_RINGS, "max-rings", "rings per user (65536)"),
@@ -20,6 +20,10 @@ const Option daemon_options[] = {
     COUNT_LIMIT(RESOURCE_EXPORTS, "max-exports", "exports and followers at once per user (8)"),
     SIZE_LIMIT(RESOURCE_KEPT_BYTES, "max-kept", "memory for --keep and triggers per user (4G)"),
     COUNT_LIMIT(RESOURCE_PERF_EVENTS, "max-perf-events", "perf descriptors per user (16384)"),
+    { NULL },
+};
+
+const Option daemon_options[] = {
     { "socket", 0, OPTION_TEXT, AT(socket_path), "PATH", "where to listen ($TRACED_SOCKET, or the default)" },
     { "state-dir", 0, OPTION_TEXT, AT(state_dir), "DIR", "where sessions and snapshots are stored" },
     { "config-dir", 0, OPTION_TEXT, AT(config_dir), "DIR", "the folder that holds sessions.d" },

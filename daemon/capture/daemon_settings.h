@@ -32,7 +32,7 @@ typedef struct DaemonSettings {
     bool is_private;
 } DaemonSettings;
 
-/* Its first entries are the limits, in the order of Resource. */
+extern const Option quota_options[]; /* in the order of Resource */
 extern const Option daemon_options[];
 
 DaemonSettings daemon_settings_default(void);

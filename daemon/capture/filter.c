@@ -1,9 +1,12 @@
 #include "daemon/capture/filter.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
+
+#include "daemon/capture/settings/limit.h"
 
 /* The daemon matches on its drain thread, so a pattern that backtracks without end must give up early. */
-#define PATTERN_FRAME "(*LIMIT_MATCH=20000)\\A(?:%s)\\z"
+#define PATTERN_FRAME "(*LIMIT_MATCH=%" PRIu64 ")\\A(?:%s)\\z"
 
 struct Filter {
     GPtrArray *included, *excluded; /* category globs */
@@ -28,7 +31,7 @@ static bool add_pattern(Filter *filter, const char *pattern, GError **error) {
     /* Compiled bare first, so that a message's position is one in the user's own text. */
     g_autoptr(GError) cause = NULL;
     g_autoptr(GRegex) bare = g_regex_new(pattern, 0, 0, &cause);
-    g_autofree char *framed = g_strdup_printf(PATTERN_FRAME, pattern);
+    g_autofree char *framed = g_strdup_printf(PATTERN_FRAME, limits.filter_steps, pattern);
     GRegex *regex = bare ? g_regex_new(framed, G_REGEX_DOTALL, 0, &cause) : NULL;
     if (!regex)
         return fail_usage(error, "--filter takes a regular expression, such as 'db_.*': %s", cause->message);

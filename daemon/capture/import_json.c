@@ -4,6 +4,7 @@
 
 #include "daemon/capture/import/import.h"
 #include "daemon/capture/import/reader.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 
 #define SORT_MEMORY (4 * MIB)
@@ -39,8 +40,10 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Import, import_clear)
 
 static bool check_contents(const Import *import, const char *label, GError **error) {
     if (import->handler.stop)
-        return fail(error, "%s has more than %s names or %s threads; split it", label,
-                    format_count(IMPORT_MAX_NAMES).text, format_count(IMPORT_MAX_THREADS).text);
+        return fail(
+            error,
+            "%s has more than %s names or %s threads; split it, or raise --max-import-names or --max-import-threads",
+            label, format_count(limits.import_names).text, format_count(limits.import_threads).text);
 
     const Repairs *repairs = &import->repairs;
     Repair fault = repairs->counts[REPAIR_NO_PHASE] ? REPAIR_NO_PHASE : REPAIR_BROKEN;

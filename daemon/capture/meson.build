@@ -7,6 +7,7 @@ capture_sources = [
   'import/events.c', 'import/items.c', 'import/links.c', 'import/mend.c', 'import/metadata.c', 'import/numbers.c',
   'import/own.c', 'import/parser.c', 'import/reader.c', 'import/repairs.c', 'import/replay.c', 'import/roster.c',
   'import/usd.c',
+  'settings/limit.c',
 ]
 capture_dependencies = [ipc, proto, glib, zstd, zlib, yajl, dependency('inih'), libm, threads]
 capture = declare_dependency(

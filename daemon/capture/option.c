@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "daemon/capture/units.h"
-
 const Option *option_find(const Option *table, const char *name) {
     g_autofree char *wanted = g_strdelimit(g_ascii_strdown(name, -1), "_", '-');
     for (; table->name; table++)
@@ -69,8 +67,21 @@ static bool parse_field(const Option *option, void *field, const char *value, GE
     return option->parse(field, value, error);
 }
 
+ShortText option_format(const Option *option, uint64_t value) {
+    return option->type == OPTION_DURATION ? format_duration((int64_t)value)
+           : option->type == OPTION_SIZE   ? format_size(value)
+                                           : format_count(value);
+}
+
+static bool check_range(const Option *option, const uint64_t *value, GError **error) {
+    return !option->most || (*value >= option->least && *value <= option->most) ||
+           fail_usage(error, "it must be from %s to %s", option_format(option, option->least).text,
+                      option_format(option, option->most).text);
+}
+
 bool option_set(const Option *option, void *settings, const char *value, GError **error) {
-    if (parse_field(option, (char *)settings + option->offset, value, error))
+    void *field = (char *)settings + option->offset;
+    if (parse_field(option, field, value, error) && check_range(option, field, error))
         return true;
     g_prefix_error(error, "--%s: ", option->name);
     return false;

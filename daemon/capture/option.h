@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "daemon/capture/error.h"
+#include "daemon/capture/units.h"
 
 /* The comment gives the type of the field at the option's offset. */
 typedef enum OptionType {
@@ -31,11 +31,14 @@ typedef struct Option {
     const char *value_name; /* NULL for a flag */
     const char *help;
     bool (*parse)(void *field, const char *value, GError **error);
+    uint64_t least, most; /* of a count, size or duration; any if `most` is 0 */
 } Option;
 
 /* Ignores letter case, and takes '_' for '-'. */
 const Option *option_find(const Option *table, const char *name);
 bool option_set(const Option *option, void *settings, const char *value, GError **error);
+/* A count, size or duration, as people read it. */
+ShortText option_format(const Option *option, uint64_t value);
 /* Applies "name=value" strings, as kept by the command line parser. */
 bool options_apply(const Option *table, void *settings, char *const *pairs, size_t n_pairs, GError **error);
 /* Frees the text and list fields. */

@@ -14,13 +14,14 @@ typedef struct Parse {
     guint error_line;
 } Parse;
 
-/* Without its quotes, and without a comment after it: inih knows only those that start with ';'. */
-static char *bare_value(const char *value) {
-    g_auto(GStrv) parts = g_regex_split_simple("^(?|\"(.*)\"|'(.*)'|(.*?))(?:\\s+#.*)?$", value, 0, 0);
+/* Without its quotes or a comment after it. It comes from the whole line, of which inih sees 200 bytes. */
+static char *bare_value(const char *line) {
+    g_auto(GStrv) parts =
+        g_regex_split_simple("^[^=:]*[=:]\\s*?(?|\"(.*)\"|'(.*)'|(\\S.*?|))(?:\\s+[#;].*)?$", line, 0, 0);
     return g_strdup(g_strv_length(parts) > 1 ? parts[1] : "");
 }
 
-static bool add_pair(Parse *parse, const char *section, const char *name, const char *value, GError **error) {
+static bool add_pair(Parse *parse, const char *section, const char *name, GError **error) {
     if (*section && g_ascii_strcasecmp(section, "session") != 0)
         return fail(error, "unknown section [%s]; the only one is [Session]", section);
     const Option *option = session_option_find(name + strspn(name, "-"));
@@ -29,16 +30,16 @@ static bool add_pair(Parse *parse, const char *section, const char *name, const 
     if (g_str_equal(option->name, "pid"))
         return fail(error, "a pid does not outlast its process; choose by 'unit' or 'name'");
 
-    g_autofree char *bare = bare_value(value);
+    g_autofree char *bare = bare_value(parse->lines[parse->n_lines_read - 1]);
     if (!*bare)
         return fail(error, "'%s' has no value; give one, or remove the line", name);
     g_ptr_array_add(parse->pairs, g_strconcat(option->name, "=", bare, NULL));
     return option_set(option, &parse->spec, bare, error) && session_spec_check(&parse->spec, error);
 }
 
-static int on_pair(void *context, const char *section, const char *name, const char *value) {
+static int on_pair(void *context, const char *section, const char *name, G_GNUC_UNUSED const char *value) {
     Parse *parse = context;
-    if (!parse->error && !add_pair(parse, section, name, value, &parse->error))
+    if (!parse->error && !add_pair(parse, section, name, &parse->error))
         parse->error_line = parse->n_lines_read;
     return !parse->error;
 }
@@ -51,11 +52,8 @@ static char *next_line(char *buffer, int size, void *context) {
         return NULL;
     parse->n_lines_read++;
     bool is_comment = strchr("#;", *g_strstrip(line));
-    if (g_strlcpy(buffer, is_comment ? "" : line, size) + 2 < (size_t)size)
-        return buffer;
-    fail(&parse->error, "the line is longer than %d bytes; split it, since keys may repeat", size - 3);
-    parse->error_line = parse->n_lines_read;
-    return NULL;
+    g_strlcpy(buffer, is_comment ? "" : line, size - 2); /* a full buffer would ask for the rest */
+    return buffer;
 }
 
 static char *read_text(const char *path, GError **error) {

@@ -1,5 +1,7 @@
 #include "daemon/capture/tables.h"
 
+#include "daemon/capture/settings/limit.h"
+
 /* A file's ids may skip ahead where a frame was damaged, but not so far that the hole exhausts memory. */
 #define MAX_ID (1U << 24)
 #define ROW_OVERHEAD 256
@@ -295,7 +297,7 @@ void tables_add_clock(Tables *tables, const Pb__ClockPairing *pairing) {
 
 void tables_add_notice(Tables *tables, const Notice *notice) {
     const GPtrArray *rows = tables->rows[TABLE_NOTICES];
-    if (rows->len < TABLES_MAX_NOTICES && !already_holds(rows, &notice->base))
+    if (rows->len < limits.notices && !already_holds(rows, &notice->base))
         store(tables, TABLE_NOTICES, rows->len, row_copy(&notice->base));
 }
 

@@ -17,8 +17,6 @@ typedef Pb__Thread Thread;
 typedef Pb__Notice Notice;
 typedef struct Tables Tables;
 
-#define TABLES_MAX_NOTICES 256
-
 /* Sets an optional scalar of a protobuf-c message. */
 #define PB_SET(message, field, value) ((message)->has_##field = true, (message)->field = (value))
 

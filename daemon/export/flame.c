@@ -1,5 +1,6 @@
 #include "daemon/export/flame.h"
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 
 #define ROW_HEIGHT 20
@@ -26,7 +27,7 @@ static double *measure_widths(const Aggregate *aggregate) {
 }
 
 static bool is_drawn(const Flame *flame, const Node *node) {
-    return flame->widths[node->id] >= flame->min_width && node->depth <= FLAME_MAX_DEPTH;
+    return flame->widths[node->id] >= flame->min_width && node->depth <= limits.flame_depth;
 }
 
 static bool fits(Flame *flame) {
@@ -40,7 +41,7 @@ static bool fits(Flame *flame) {
         } else if (flame->widths[node->id] > 0) {
             flame->n_left_out++;
         }
-    return n_frames <= FLAME_MAX_FRAMES;
+    return n_frames <= limits.flame_frames;
 }
 
 Flame *flame_new(Aggregate *aggregate) {
@@ -105,7 +106,7 @@ static void write_frame(const Flame *flame, Output *output, const Node *node, do
 
 void flame_write(const Flame *flame, Output *output, unsigned y) {
     const Node *root = flame->aggregate->root;
-    double next_x[FLAME_MAX_DEPTH + 2] = { 0 };
+    g_autofree double *next_x = g_new0(double, limits.flame_depth + 2);
     output_printf(output, "<svg id=\"flame\" y=\"%u\" width=\"100%%\" height=\"%u\">\n", y, flame->height);
     for (const Node *node = root; node;) {
         bool drawn = is_drawn(flame, node);
@@ -126,7 +127,9 @@ void flame_write_caption(const Flame *flame, Output *output) {
     if (totals->n_spans > 0 && totals->n_samples > 0)
         output_text(output, " Green frames are sampled stacks, which cover the same time as the spans.");
     if (flame->n_left_out > 0)
-        output_printf(output, " Too narrow or too deep to draw: %s.", format_count(flame->n_left_out).text);
+        output_printf(output,
+                      " Too narrow or too deep to draw: %s (see --max-flame-frames and --max-flame-depth).",
+                      format_count(flame->n_left_out).text);
     if (totals->n_lost > 0)
         output_printf(output, " Lost events: %s.", format_count(totals->n_lost).text);
     if (totals->n_incomplete > 0)

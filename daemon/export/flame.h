@@ -6,9 +6,6 @@
 
 #include "daemon/export/markup.h"
 
-#define FLAME_MAX_DEPTH 256
-#define FLAME_MAX_FRAMES 20000
-
 typedef struct Flame {
     const Aggregate *aggregate;
     double *widths;   /* by node id, as a share of the whole */

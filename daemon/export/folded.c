@@ -1,6 +1,7 @@
 /* Folded stacks: "outer;inner 123" for each call path, with its self time in nanoseconds. */
 #include <inttypes.h>
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/export/stacks.h"
 
 /* Where there are spans too, samples measure the same time again, so they get a root of their own. */
@@ -20,7 +21,7 @@ bool export_folded(Export *export, GError **error) {
         return false;
 
     g_autoptr(GString) path = g_string_new(NULL);
-    size_t lengths[STACKS_MAX_DEPTH + 1] = { 0 };
+    g_autofree size_t *lengths = g_new0(size_t, limits.stack_depth + 1);
     const Node *root = aggregate->root;
     for (const Node *node = root->first_child; node && !export->output->failed;
          node = node_next(node, root)) {

@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "daemon/export/export.h"
 #include "daemon/export/flame.h"
 #include "daemon/tree/flat.h"
 
-#define HTML_MAX_ROWS 5000
 #define MAX_BARS 48
 #define BARS_PER_DOUBLING 16 /* finer bars would show the histogram's own buckets as a comb */
 
@@ -159,14 +159,13 @@ static void write_table(Output *output, Flat *flat, bool sampled) {
     unsigned n_rows = 0;
     g_ptr_array_sort_with_data(flat->rows, compare_totals, GINT_TO_POINTER(sampled));
     for (guint i = 0; i < flat->rows->len; i++)
-        if (tally_of(flat->rows->pdata[i], sampled)->count > 0 && ++n_rows <= HTML_MAX_ROWS)
+        if (tally_of(flat->rows->pdata[i], sampled)->count > 0 && ++n_rows <= limits.html_rows)
             write_row(output, flat, flat->rows->pdata[i], sampled);
     output_text(output, "</tbody></table></div>\n");
-    if (n_rows > HTML_MAX_ROWS)
+    if (n_rows > limits.html_rows)
         output_printf(
-            output,
-            "<p>These are the largest %s of %s names. <code>tracedctl report --view flat</code> lists all.</p>\n",
-            format_count(HTML_MAX_ROWS).text, format_count(n_rows).text);
+            output, "<p>These are the largest %s of %s names. <code>--max-html-rows</code> shows more.</p>\n",
+            format_count(limits.html_rows).text, format_count(n_rows).text);
     output_text(output, "</section>\n");
 }
 

@@ -2,6 +2,7 @@
  * pprof: a sample for each thread and call path. Protobuf messages merge when they are concatenated, so the
  * profile is written as many small ones and never held whole.
  */
+
 #include "daemon/capture/wall_clock.h"
 #include "daemon/export/stacks.h"
 #include "proto/pprof.pb-c.h"
@@ -145,7 +146,7 @@ static void put_sample(Writer *writer, const Node *node, Pprof__Label labels[sta
     if (values[MEASURE_CALLS] == 0 && values[MEASURE_SAMPLES] == 0)
         return;
 
-    uint64_t locations[STACKS_MAX_DEPTH];
+    g_autofree uint64_t *locations = g_new(uint64_t, node->depth);
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.location_id = locations;
     for (; node->kind != NODE_THREAD; node = node->parent)

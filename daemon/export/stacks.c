@@ -1,11 +1,12 @@
 #include "daemon/export/stacks.h"
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 
 static bool cut_deep_paths(Aggregate *aggregate) {
     bool any = false;
     for (Node *node = aggregate->root; node; node = node_next(node, aggregate->root)) {
-        if (node->depth != STACKS_MAX_DEPTH + (unsigned)aggregate->by_thread || !node->first_child)
+        if (node->depth != limits.stack_depth + (unsigned)aggregate->by_thread || !node->first_child)
             continue;
         node->tally.self_ns = node->tally.total_ns;
         node->tally.self_watched_ns = node->tally.watched_ns;
@@ -35,8 +36,10 @@ Aggregate *stacks_collect(Export *export, bool by_thread, GError **error) {
     aggregate_finish(aggregate);
     stacks_remark_on_totals(export, &aggregate->totals);
     if (cut_deep_paths(aggregate))
-        g_ptr_array_add(export->remarks,
-                        g_strdup_printf("stacks stop at %d levels; the time below went to the last level",
-                                        STACKS_MAX_DEPTH));
+        g_ptr_array_add(
+            export->remarks,
+            g_strdup_printf(
+                "stacks stop at %u levels (--max-stack-depth); the time below went to the last level",
+                (unsigned)limits.stack_depth));
     return g_steal_pointer(&aggregate);
 }

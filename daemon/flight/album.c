@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "daemon/flight/excerpt.h"
 #include "daemon/log.h"
@@ -11,7 +12,6 @@
 
 #define INDEX_SUFFIX ".index"
 #define INDEX_COST 4096
-#define MAX_ALBUMS_PER_USER 4096
 
 static char *snapshots_folder(const Daemon *daemon) {
     return g_build_filename(daemon->settings.state_dir, "snapshots", NULL);
@@ -95,10 +95,12 @@ Album *albums_get(Daemon *daemon, uid_t owner, const char *name, GError **error)
         fail(error, "this daemon has no state folder to store a snapshot in");
         return NULL;
     }
-    if (count_albums(daemon, owner) < MAX_ALBUMS_PER_USER)
+    if (count_albums(daemon, owner) < limits.snapshot_names)
         return find_or_add(daemon, owner, name);
-    fail(error, "a user's snapshots may go by %d session names; use an earlier name again",
-         MAX_ALBUMS_PER_USER);
+    fail(
+        error,
+        "a user's snapshots may go by %s session names; use an earlier name again, or raise the daemon's --max-snapshot-names",
+        format_count(limits.snapshot_names).text);
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 /* A snapshot from its cause to its file: whether it may be taken, its window, and who hears of it. */
 #include "daemon/capture/printable.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "daemon/control.h"
 #include "daemon/flight/flight.h"
@@ -12,8 +13,6 @@
 #define DEFAULT_LEAD_BYTES (4 * MIB)
 /* At a cap, a firing replaces only a snapshot this old: a storm soon ends, and no cap is deaf for good. */
 #define PROTECTED_NS (3600 * NS_PER_S)
-#define MAX_PENDING_SHOTS 1024
-#define MIN_RESCUE_LIMIT (256 * MIB)
 #define MAX_SETTLING_NS NS_PER_S
 
 typedef struct Errand {
@@ -136,7 +135,7 @@ void flight_abandon_shots(Flight *flight) {
 }
 
 static bool is_overloaded(const Flight *flight) {
-    return flight->store->n_rescued_bytes > MAX(flight->store->max_cost, MIN_RESCUE_LIMIT);
+    return flight->store->n_rescued_bytes > MAX(flight->store->max_cost, limits.pending_bytes);
 }
 
 void flight_relieve(Flight *flight) {
@@ -150,8 +149,10 @@ void flight_relieve(Flight *flight) {
 static Album *find_room(Flight *flight, GError **error) {
     Session *session = flight->session;
     Daemon *daemon = session->daemon;
-    if (flight->shots.length >= MAX_PENDING_SHOTS || is_overloaded(flight)) {
-        fail(error, "too many snapshots wait for the disk; try again soon");
+    if (flight->shots.length >= limits.pending_snapshots || is_overloaded(flight)) {
+        fail(
+            error,
+            "too many snapshots wait for the disk; try again soon, or raise the daemon's --max-pending-snapshots or --max-pending-memory");
         return NULL;
     }
     if (quotas_used(daemon->quotas, session->status.owner, RESOURCE_STORED_BYTES) >=

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#define MAX_TREE_SPANS 1024
+#include "daemon/capture/settings/limit.h"
+
 #define N_SHORTCUTS 4096
 #define NO_SPAN UINT32_MAX /* as a site */
 
@@ -100,7 +101,7 @@ G_GNUC_NO_INLINE static void change_thread(State *state, uint32_t thread) {
     state->log = g_hash_table_lookup(state->logs, GUINT_TO_POINTER(thread));
     if (state->log)
         return;
-    state->log = g_memdup2(&(SpanLog){ MAX_TREE_SPANS }, sizeof(SpanLog));
+    state->log = g_memdup2(&(SpanLog){ limits.worst_spans }, sizeof(SpanLog));
     g_hash_table_insert(state->logs, GUINT_TO_POINTER(thread), state->log);
 }
 

@@ -1,6 +1,8 @@
 #include "daemon/tree/arg_list.h"
 
-#define CUT_TEXT "further arguments were left out"
+#include "daemon/capture/settings/limit.h"
+
+#define CUT_TEXT "further arguments were left out; see --max-span-args and --max-span-arg-memory"
 #define KEPT_CAPACITY 512
 
 static size_t size_in_pool(const ArgList *list) {
@@ -40,8 +42,8 @@ static void append(ArgList *list, ArgPool *pool, uint32_t key, Value value) {
 void arg_list_add(ArgList *list, ArgPool *pool, uint32_t key, const Value *value) {
     if (list->cut)
         return;
-    list->cut = list->n_args >= ARG_LIST_MAX_ARGS || list->n_bytes >= ARG_LIST_MAX_BYTES ||
-                pool->size >= ARG_POOL_MAX_BYTES;
+    list->cut = list->n_args >= limits.span_args || list->n_bytes >= limits.span_arg_bytes ||
+                pool->size >= limits.open_arg_bytes;
     if (list->cut)
         append(list, pool, 0, (Value){ VALUE_STRING, strlen(CUT_TEXT), .bytes = CUT_TEXT });
     else

@@ -3,10 +3,6 @@
 
 #include "daemon/tree/span.h"
 
-#define ARG_LIST_MAX_ARGS 16384
-#define ARG_LIST_MAX_BYTES (1 << 20)
-#define ARG_POOL_MAX_BYTES (32 << 20)
-
 /* What a group of lists holds together. */
 typedef struct ArgPool {
     size_t size;

@@ -113,7 +113,7 @@ static void append_pointees(GString *text, const Tables *tables, const Span *spa
             continue;
         g_string_append(text, closing ? (atp ? "," : ", ") : atp ? "[" : element ? " {" : " (");
         closing = atp ? "]" : element ? "}" : ")";
-        if (g_str_has_suffix(key->name, "[" G_STRINGIFY(CALL_MAX_ELEMENTS) "]"))
+        if (g_str_has_suffix(key->name, CALL_INDEX_MORE))
             g_string_append(text, "...");
         else
             call_append_value(text, tables, arg, style);

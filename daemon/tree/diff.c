@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "daemon/capture/settings/limit.h"
+
 #define SIGMAS 4 /* wide, as one diff tests many rows */
 /* Two runs differ by this much however many calls each has. */
 #define LEAST_CHANGE 0.02
@@ -92,15 +94,16 @@ static void list_names(GPtrArray *rows, const Profile *before, const Profile *af
 }
 
 static const Node *next_listed(const Node *node, const Node *root) {
-    return node->depth < DIFF_MAX_DEPTH ? node_next(node, root) : node_after(node, root);
+    return node->depth < limits.diff_depth ? node_next(node, root) : node_after(node, root);
 }
 
 static void list_paths(GPtrArray *rows, const Profile *before, const Profile *after) {
     const Aggregate *old = profile_paths(before), *new = profile_paths(after);
     g_autofree DiffRow **new_rows = g_new0(DiffRow *, new->nodes->len);
     /* By depth, along the path that is being visited. */
-    const Node *twins[DIFF_MAX_DEPTH + 1] = { new->root };
-    const DiffRow *above[DIFF_MAX_DEPTH + 1] = { NULL };
+    g_autofree const Node **twins = g_new0(const Node *, limits.diff_depth + 1);
+    g_autofree const DiffRow **above = g_new0(const DiffRow *, limits.diff_depth + 1);
+    twins[0] = new->root;
 
     for (const Node *node = old->root->first_child; node; node = next_listed(node, old->root)) {
         const char *name = aggregate_name(old, node);

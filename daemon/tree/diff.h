@@ -3,8 +3,6 @@
 
 #include "daemon/tree/profile.h"
 
-#define DIFF_MAX_DEPTH 128 /* deeper spans are compared by name alone */
-
 typedef enum Basis {
     BASIS_CALL,  /* the mean time of one call */
     BASIS_TOTAL, /* the time of all calls */

@@ -1,5 +1,6 @@
 #include "daemon/tree/process_events.h"
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/tree/held_queue.h"
 
 #define N_RECENT_COUNTERS 64
@@ -120,7 +121,7 @@ static void end_async(ProcessEvents *events, AsyncSpan *async, int64_t ns, uint3
 }
 
 static AsyncSpan *begin_async(ProcessEvents *events, const NameKey *key, const Held *held, uint32_t flags) {
-    if (events->open.length >= MAX_OPEN_ASYNC_SPANS)
+    if (events->open.length >= limits.open_async_spans)
         end_async(events, events->open.head->data, held->ns, SPAN_END_UNKNOWN);
 
     AsyncSpan *async = g_new(AsyncSpan, 1);
@@ -176,7 +177,7 @@ static bool apply_earliest_before(ProcessEvents *events, int64_t ns) {
 }
 
 static Held *hold(ProcessEvents *events, int64_t ns) {
-    if (events->held.length == MAX_HELD_EVENTS)
+    if (events->held.length == limits.waiting_events)
         apply_earliest_before(events, INT64_MAX);
     return held_queue_push(&events->held, ns);
 }

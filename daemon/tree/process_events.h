@@ -6,10 +6,6 @@
 
 #include "daemon/tree/arg_list.h"
 
-/* Past these the oldest event is applied early, and the oldest span is ended as incomplete. */
-#define MAX_HELD_EVENTS (1 << 19)
-#define MAX_OPEN_ASYNC_SPANS (1 << 17)
-
 /* Sites of one name are one counter, or one family of async spans. The owner is a process or a thread. */
 typedef struct NameKey {
     uint32_t owner, name;

@@ -1,5 +1,7 @@
 #include "daemon/tree/reshape.h"
 
+#include "daemon/capture/settings/limit.h"
+
 #define NOISE_QUANTA 20
 
 static bool is_noise(const Node *node, double clock_quantum_ns) {
@@ -95,15 +97,16 @@ bool aggregate_fold_recursion(Aggregate *aggregate, GError **error) {
             g_ptr_array_add(order, node);
 
     /* Backwards, this is children before parents and siblings from the last to the first. */
-    uint64_t max_nodes = 2 * (uint64_t)aggregate->nodes->len + FOLD_SPARE_NODES;
+    uint64_t max_nodes = 2 * (uint64_t)aggregate->nodes->len + limits.folded_paths;
     for (guint i = order->len; i-- > 0;) {
         Node *node = order->pdata[i];
         fold(aggregate, merges, node, namesakes[node->id]);
         if (aggregate->nodes->len > max_nodes)
             return fail(
                 error,
-                "folding this recursion takes over %u more call paths; use --view flat, or narrow it with --filter",
-                FOLD_SPARE_NODES);
+                "folding this recursion takes over %s more call paths; use --view flat, narrow it with "
+                "--filter, or raise --max-folded-paths",
+                format_count(limits.folded_paths).text);
     }
     return true;
 }

@@ -4,7 +4,6 @@
 #include "daemon/tree/aggregate.h"
 
 #define CALLERS_DEFAULT_DEPTH 256
-#define FOLD_SPARE_NODES (1U << 20)
 
 /*
  * Takes the cost of one scope off a node for each call below it. A node whose mean length is within 20 ticks
@@ -15,7 +14,7 @@ void aggregate_adjust_overhead(Aggregate *aggregate, double scope_cost_ns, doubl
 /*
  * Merges each node into its nearest ancestor of the same name, as OpenUSD's reporter does. The node stays as
  * a marker, with `folded_into` set, and its children no longer count. The ancestor gains the counts and self
- * times, but keeps its total. Fails if that would more than double the tree, FOLD_SPARE_NODES aside.
+ * times, but keeps its total. Fails if that would more than double the tree, --max-folded-paths aside.
  */
 bool aggregate_fold_recursion(Aggregate *aggregate, GError **error);
 

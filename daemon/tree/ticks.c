@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-#define DEFAULT_MAX_TREE_SPANS 100000
+#include "daemon/capture/settings/limit.h"
+
 /* A span counts in this many of the ticks around it, which bounds what it costs. */
 #define MAX_ENCLOSING_TICKS 8
 
@@ -195,7 +196,7 @@ static bool forget_an_ended_loop(State *state, int64_t now_ns) {
 
 static TickLoop *add_loop(State *state, const Span *span, uint32_t name) {
     Ticks *ticks = &state->public;
-    if (ticks->loops->len == TICKS_MAX_LOOPS) {
+    if (ticks->loops->len == limits.loops) {
         ticks->has_overflowed = true;
         if (!forget_an_ended_loop(state, span->begin_ns))
             return NULL;
@@ -251,7 +252,7 @@ static TickName *name_in(State *state, TickLoop *loop, const Span *span) {
     TickName *name = g_hash_table_lookup(loop->names, GUINT_TO_POINTER(id));
     if (name)
         return name;
-    if (state->n_names == TICKS_MAX_NAMES) {
+    if (state->n_names == limits.loop_names) {
         state->public.has_overflowed = true;
         return NULL;
     }
@@ -364,7 +365,7 @@ Ticks *ticks_new(void) {
     State *state = g_new0(State, 1);
     state->public = (Ticks){
         .sink = { .begin = on_begin, .end = on_end, .gap = on_gap },
-        .max_tree_spans = DEFAULT_MAX_TREE_SPANS,
+        .max_tree_spans = limits.tick_spans,
         .loops = g_ptr_array_new_with_free_func(loop_free),
     };
     state->threads = g_hash_table_new_full(NULL, NULL, NULL, thread_loops_free);

@@ -8,8 +8,6 @@
 #include "daemon/tree/histogram.h"
 #include "daemon/tree/span_log.h"
 
-#define TICKS_MAX_LOOPS 4096
-#define TICKS_MAX_NAMES 65536 /* of spans, summed over the loops */
 /* "Recent" is the last full stretch of this many ticks, and the one under way. */
 #define TICKS_PER_STRETCH 100
 

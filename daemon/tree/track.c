@@ -1,6 +1,7 @@
 #include "daemon/tree/track.h"
 
 #include "daemon/capture/calls/value_names.h"
+#include "daemon/capture/settings/limit.h"
 
 void track_init(Track *track, TrackContext *context, uint32_t thread) {
     *track =
@@ -34,7 +35,7 @@ static void add_flags(Level *level, uint32_t flags) {
 static bool add_level(Track *track) {
     Span *parent = span_of(track->top);
     uint32_t depth = parent ? parent->depth + 1 : 0;
-    if (depth >= CHUNK_MAX_DEPTH || track->context->n_levels >= MAX_LEVELS)
+    if (depth >= CHUNK_MAX_DEPTH || track->context->n_levels >= limits.open_spans)
         return false;
 
     track->top->inner = g_new(Level, 1);

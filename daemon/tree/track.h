@@ -10,9 +10,6 @@
 #include "daemon/capture/chunk_reader.h"
 #include "daemon/tree/process_events.h"
 
-/* Of all threads together. */
-#define MAX_LEVELS (2 * CHUNK_MAX_DEPTH)
-
 /* What all the tracks of a builder share. */
 typedef struct TrackContext {
     const Tables *tables;

@@ -175,9 +175,10 @@ static void take_steps(Walk *walk) {
         builder_advance(builder, summary.end_ns);
     builder_finish(builder);
     if (builder_met_malformed(builder))
-        capture_warn(walk->capture,
-                     "%s has chunks that are malformed or nested too deeply; the rest of each was skipped",
-                     capture_label(walk->capture));
+        capture_warn(
+            walk->capture,
+            "%s has chunks that are malformed or nested too deeply (--max-open-spans); the rest of each was skipped",
+            capture_label(walk->capture));
 }
 
 void walk_chunks(Capture *capture, const Selection *selection, SpanSink *sink) {

@@ -32,12 +32,19 @@ def test_files_as_people_type_them(start_daemon):
         name: ["name=puppet", "stop-at-size=64M"] for name in forms}
 
 
+def test_a_long_line_is_read_whole(start_daemon):
+    pattern = "|".join(f"name{i}" for i in range(500))
+    write("long", f"filter = {pattern} # all of them\nall = yes\n")
+    start_daemon("--config-dir", "etc")
+    assert sessions()["long"]["options"] == [f"filter={pattern}", "all=yes"]
+
+
 @pytest.mark.parametrize("text, message", [
     ("all = yes\n\ncolour = red\n", "bad.conf:3: unknown key 'colour'"),
     ("all = yes\nduration = 5\n", "bad.conf:2: --duration: '5' is not a duration"),
     ("[Session]\nall\n", "bad.conf:2: expected 'key = value'"),
     ("all = yes\nfilter = (\n", "bad.conf:2: --filter"),
-    ("filter = " + "x" * 500, "bad.conf:1: the line is longer"),
+    ("filter = " + "x" * 500 + "\nall\n", "bad.conf:2: expected 'key = value'"),
     ("all = yes\nunit =\n", "bad.conf:2: 'unit' has no value"),
     ("category = db\n", "bad.conf: say which processes"),
     ("all = yes\n".encode("utf-16"), "bad.conf: the file is not UTF-8"),

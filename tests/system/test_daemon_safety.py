@@ -135,7 +135,7 @@ def test_a_costly_backlog_holds_up_no_other_ring(beside, rogue):
         # More than a ring holds. The program would wait for room for 2 s, which is less than the backlog is given.
         bystander.work(2500000)
         assert connection.refusal() is None
-    bystander.check("takes more than 5 s to read")
+    bystander.check("takes longer to read than --max-backlog-time")
     end(culprit)
 
 

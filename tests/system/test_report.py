@@ -132,7 +132,8 @@ def test_async_spans_count():
 def test_loss_and_incomplete_spans_are_said_and_stay_out_of_percentiles():
     source = scripted("X a 0 10; B a 20; gap 30 10 6; B b 50; end 1000")
     rows = flat(source)
-    assert (rows["a"]["count"], rows["a"]["incomplete"], rows["a"]["max_ns"], rows["b"]["p50_ns"]) == (2, 1, 10, None)
+    assert (rows["a"]["count"], rows["a"]["incomplete_count"], rows["a"]["max_ns"]) == (2, 1, 10)
+    assert rows["b"]["p50_ns"] is None
     for view in "tree", "flat":
         result = ctl_json("report", source, "--view", view)
         assert (result["lost_events"], result["incomplete_spans"]) == (6, 2)

@@ -1,6 +1,7 @@
 #include "tests/unit/support/testing.h"
 
 #include "daemon/capture/chunk_writer.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/tree/arg_list.h"
 #include "daemon/tree/builder.h"
 #include "tests/unit/support/script.h"
@@ -116,10 +117,10 @@ TEST(a_hundred_thousand_scopes_nest) {
 TEST(too_many_arguments_are_cut_visibly) {
     Script *script = script_new();
     script_add(script, "B a 0");
-    for (int i = 0; i < ARG_LIST_MAX_ARGS + 100; i++)
+    for (unsigned i = 0; i < limits.span_args + 100; i++)
         script_add(script, "arg k text");
     Probe probe = probe_script(script, &(Query){ 0 });
-    assert_int_equal(probe.max_args, ARG_LIST_MAX_ARGS + 1);
+    assert_int_equal(probe.max_args, limits.span_args + 1);
     assert_int_equal(probe.last_key, 0);
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/capture/calls/plan.h"
 
 #include "daemon/capture/calls/value_names.h"
+#include "daemon/capture/settings/limit.h"
 #include "ipc/call_plan.h"
 
 #define MAX_PARAMETERS 64
@@ -67,6 +68,7 @@ static void add_item(Draft *draft, GArray *items, const char *name, const Type *
         add_keys(draft->planner, name, type ? type->enumeration : NULL, items == draft->on_return);
     item.first_key = keys.offset;
     item.n_keys = keys.length;
+    item.max_size = item.form == FORM_STRING ? limits.call_string_bytes : limits.call_buffer_bytes;
     g_array_append_val(items, item);
 }
 
@@ -151,9 +153,10 @@ static void add_elements(Draft *draft, GArray *items, const char *name, const Pa
                          PlanItem item) {
     const char *count = parameter->notes.count;
     uint64_t length = g_ascii_isdigit(count[0]) ? g_ascii_strtoull(count, NULL, 0) : UINT64_MAX;
-    for (; item.index < length && item.index <= CALL_MAX_ELEMENTS; item.index++) {
-        g_autofree char *key = g_strdup_printf("%s[%u]", name, item.index);
-        item.form = item.index < CALL_MAX_ELEMENTS ? item.form : FORM_MORE;
+    for (; item.index < length && item.index <= limits.call_elements; item.index++) {
+        item.form = item.index < limits.call_elements ? item.form : FORM_MORE;
+        g_autofree char *key = item.form == FORM_MORE ? g_strconcat(name, CALL_INDEX_MORE, NULL)
+                                                      : g_strdup_printf("%s[%u]", name, item.index);
         add_item(draft, items, key, parameter->type.target, item);
     }
 }

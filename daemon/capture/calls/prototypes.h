@@ -5,8 +5,6 @@
 
 #include "daemon/capture/error.h"
 
-#define PROTOTYPES_MAX_FILE_SIZE (16 << 20)
-
 typedef struct Constant {
     const char *name;
     int64_t value;

@@ -4,6 +4,7 @@
 #include "daemon/capture/import/import.h"
 #include "daemon/capture/import/numbers.h"
 #include "daemon/capture/packed_args.h"
+#include "daemon/capture/settings/limit.h"
 
 static uint32_t event_site(Import *import, const RawEvent *event, Pb__Site__Kind kind) {
     return import_site(import, kind, field_text(event, FIELD_NAME), field_text(event, FIELD_CAT));
@@ -157,7 +158,8 @@ void import_event(EventHandler *handler, const RawEvent *event) {
         return;
     }
     import->n_events++;
-    handler->stop = tables_n_sites(import->tables) > IMPORT_MAX_NAMES || roster_is_overfull(import->roster);
+    handler->stop =
+        tables_n_sites(import->tables) > limits.import_names || roster_is_overfull(import->roster);
 
     const char *pid = event->fields[FIELD_PID].type != TOKEN_ABSENT ? field_text(event, FIELD_PID) : "0";
     const char *tid = event->fields[FIELD_TID].type != TOKEN_ABSENT ? field_text(event, FIELD_TID) : pid;

@@ -10,8 +10,6 @@
 #include "daemon/capture/import/roster.h"
 #include "daemon/capture/sorter.h"
 
-#define IMPORT_MAX_NAMES 4000000
-
 typedef enum ItemKind {
     ITEM_BEGIN,
     ITEM_END,

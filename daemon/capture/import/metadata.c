@@ -1,8 +1,7 @@
 /* Metadata events, and the keys beside the list of events. */
 #include "daemon/capture/import/import.h"
 #include "daemon/capture/import/numbers.h"
-
-#define MAX_FACTS 256
+#include "daemon/capture/settings/limit.h"
 
 void import_metadata(Import *import, const RawEvent *event, const char *pid, const char *tid) {
     const char *kind = field_text(event, FIELD_NAME),
@@ -27,7 +26,7 @@ void import_fact(EventHandler *handler, const char *key, const char *value, bool
     Pb__ClockPairing clock = PB__CLOCK_PAIRING__INIT;
     if (import->own)
         return;
-    if (described && tables_meta(import->tables)->len < MAX_FACTS)
+    if (described && tables_meta(import->tables)->len < limits.import_facts)
         tables_put_meta(import->tables, key, value);
     else if (!described && read_time_base(key, value, &clock.wall_ns))
         tables_add_clock(import->tables, &clock);

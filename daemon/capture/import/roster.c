@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "daemon/capture/import/numbers.h"
+#include "daemon/capture/settings/limit.h"
 
 /* For ids that are text. It is above the kernel's largest pid. */
 #define FIRST_INVENTED_ID 6000000
@@ -105,8 +106,8 @@ RosterThread *roster_thread(Roster *roster, const char *pid, const char *tid) {
 }
 
 bool roster_is_overfull(const Roster *roster) {
-    return g_hash_table_size(roster->threads) > IMPORT_MAX_THREADS ||
-           g_hash_table_size(roster->processes) > IMPORT_MAX_THREADS;
+    return g_hash_table_size(roster->threads) > limits.import_threads ||
+           g_hash_table_size(roster->processes) > limits.import_threads;
 }
 
 uint32_t roster_enrol(Roster *roster, RosterThread *thread) {

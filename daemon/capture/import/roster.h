@@ -4,8 +4,6 @@
 
 #include "daemon/capture/tables.h"
 
-#define IMPORT_MAX_THREADS 500000
-
 typedef enum LaneRole {
     LANE_SPANS, /* also a thread itself */
     LANE_GAPS,

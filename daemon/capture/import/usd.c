@@ -3,6 +3,7 @@
 #include "daemon/capture/import/import.h"
 #include "daemon/capture/import/numbers.h"
 #include "daemon/capture/packed_args.h"
+#include "daemon/capture/settings/limit.h"
 
 static const struct {
     const char *type;
@@ -57,7 +58,7 @@ void import_usd_event(EventHandler *handler, uint32_t thread, const RawEvent *ev
         args_pack(import->packed, item.site, &value);
     }
     import->n_events++;
-    handler->stop |= tables_n_sites(import->tables) > IMPORT_MAX_NAMES;
+    handler->stop |= tables_n_sites(import->tables) > limits.import_names;
     import_put(import, import->usd_items, (RecordKey){ thread }, &item, sizeof(item));
 }
 

@@ -1,9 +1,8 @@
 #include "daemon/tree/explain/follower.h"
 
+#include "daemon/capture/settings/limit.h"
 #include "daemon/tree/explain/trail.h"
 
-#define MAX_HOPS 32
-#define MAX_LEGS 4096 /* of one instance */
 #define MAX_CLUES 512 /* from the spans inside one leg */
 #define MAX_OPEN_FLOWS 262144
 #define BATCH_NS 20000 /* flows that one span takes within this time are worked on together */
@@ -151,7 +150,7 @@ static void send_flow(Follower *follower, Leg *leg, uint64_t id, int64_t ns) {
 }
 
 static void take_flow_out(Follower *follower, Leg *leg, const Happening *out) {
-    if (leg->trail->senders->len < MAX_LEGS)
+    if (leg->trail->senders->len < limits.flow_jobs)
         g_ptr_array_add(leg->trail->senders, innermost(leg));
     send_flow(follower, leg, out->number, out->ns);
 }
@@ -194,8 +193,8 @@ static void receive_flow(Follower *follower, uint32_t thread, const Happening *i
     end_previous_jobs(follower, thread, in->ns);
     for (const Handover *handover = first; handover; handover = handover->next) {
         Trail *trail = follower->trails[handover->pick];
-        if (!is_current(follower, handover, in->ns) || trail->legs->len == MAX_LEGS ||
-            handover->sender->n_hops == MAX_HOPS)
+        if (!is_current(follower, handover, in->ns) || trail->legs->len == limits.flow_jobs ||
+            handover->sender->n_hops == limits.flow_hops)
             continue;
         Leg *leg = trail_add_leg(trail, handover->sender, thread);
         leg->origin = handover->origin;

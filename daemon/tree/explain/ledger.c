@@ -1,6 +1,7 @@
 #include "daemon/tree/explain/ledger.h"
 
-#define MAX_PATHS 200000
+#include "daemon/capture/settings/limit.h"
+
 #define LEAST_SHARE 0.005 /* of a cause that is listed */
 #define MATTERS_FROM 0.1  /* the part of one instance's excess from which a cause matters to it */
 #define NOTED_FROM 0.02   /* the same for what is remembered, which leaves room for charging in pieces */
@@ -96,7 +97,7 @@ Node *ledger_child(Ledger *ledger, Node *parent, uint32_t name) {
     for (int i = 0; child && i < SIBLINGS_SCANNED; i++, child = child->next)
         if (child->name == name)
             return child;
-    if (ledger->accounts->len < MAX_PATHS)
+    if (ledger->accounts->len < limits.explain_paths)
         return add_path(ledger, parent, NODE_SPAN, name);
     return aggregate_find(ledger->paths, parent, NODE_SPAN, name) ?: parent;
 }

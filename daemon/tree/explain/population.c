@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "daemon/capture/settings/limit.h"
+
 #define N_LONGEST 2048
 #define MAX_SAMPLE 16384
 #define MAX_SAMPLED_SLOW 1024
@@ -61,7 +63,7 @@ static void halve_sample(Population *population) {
 }
 
 void population_add(Population *population, const Pick *pick) {
-    if (pick->triggered && population->triggered->len < TABLES_MAX_NOTICES)
+    if (pick->triggered && population->triggered->len < limits.notices)
         g_array_append_vals(population->triggered, pick, 1);
     if (pick->unfinished)
         return;

@@ -1,5 +1,6 @@
 #include "libclient/preload/calls/values.h"
 
+#include "ipc/records.h"
 #include "libclient/preload/calls/memory.h"
 #include "libclient/state.h"
 
@@ -59,7 +60,7 @@ static inline ssize_t measure(uintptr_t address, size_t limit, bool to_terminato
 /* What cannot be read is recorded as its address. */
 __attribute__((noinline)) static void record_text(const PlanItem *item, uintptr_t address, uint64_t count,
                                                   uintptr_t stack) {
-    size_t limit = item->form == FORM_STRING ? CALL_MAX_TEXT : CALL_MAX_BUFFER;
+    size_t limit = item->max_size < RING_MAX_VALUE_SIZE ? item->max_size : RING_MAX_VALUE_SIZE;
     ssize_t length =
         address ? measure(address, count <= limit ? count : limit + 1, item->form == FORM_STRING, stack) : -1;
     if (length < 0)
@@ -67,7 +68,7 @@ __attribute__((noinline)) static void record_text(const PlanItem *item, uintptr_
     if ((size_t)length <= limit)
         return traced_site_arg_text(key_site(item, 0), (const char *)address, length);
 
-    char cut[CALL_MAX_TEXT + sizeof(CUT_MARK)];
+    char *cut = __builtin_alloca(limit + sizeof(CUT_MARK)); /* the caller's stack may be a small one */
     memcpy(mempcpy(cut, (const char *)address, limit), CUT_MARK, sizeof(CUT_MARK));
     traced_site_arg_text(key_site(item, 0), cut, limit + strlen(CUT_MARK));
 }
