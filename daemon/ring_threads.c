@@ -85,7 +85,8 @@ void ring_check_thread(Ring *ring) {
         memcpy(ring->header_name, name, sizeof(name));
         ring_set_name(ring, name);
     }
-    if (exited && !ring->exited) {
+    /* Readers close the open spans of a thread that has exited, so its last events must come first. */
+    if (exited && !ring->exited && ring->tail == header->head) {
         ring->exited = true;
         pass_on(ring);
     }

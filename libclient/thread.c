@@ -57,8 +57,9 @@ static void list_as_exited(Writer *writer) {
     if (atomic_exchange(&writer->exited, true))
         return;
     end_preparation(writer);
+    /* release: the daemon takes the head that it then finds for the thread's last */
     if (writer->ring)
-        STORE(writer->ring->exited, true);
+        atomic_store_explicit(&writer->ring->exited, true, memory_order_release);
     writer->next_exited = LOAD(home->state.exited);
     /* release: all that the thread did with the writer, before another takes it */
     while (!atomic_compare_exchange_weak_explicit(&home->state.exited, &writer->next_exited, writer,

@@ -164,6 +164,17 @@ def test_follow_and_the_log_get_due_ticks_through_thread_restarts(daemon, loops,
     assert follower.wait() == 0
 
 
+def test_the_last_ticks_of_brief_threads_count(daemon, loops, spawn):
+    process = loops("warm-up 1")
+    wait_until(lambda: str(process.pid) in ctl("ps").stdout, "the program to connect")
+    lister = spawn(TRACEDCTL, "ticks", "--pid", process.pid, "--duration", "1h", "--json")
+    wait_until(lambda: ctl_json("ps")["processes"][0]["sessions"], "the list's session")
+    for _ in range(200):
+        order(process, "job 2")
+    process.stdin.close()
+    assert sum(loop["count"] for loop in json.load(lister.stdout)["loops"]) == 400
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")
 def test_another_user_neither_sees_nor_changes_settings(daemon, loops, workspace):
     loops("render")
