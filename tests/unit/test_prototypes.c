@@ -52,7 +52,7 @@ static void test_declarators(G_GNUC_UNUSED void **state) {
 
 static void test_headers_with_macros(G_GNUC_UNUSED void **state) {
     assert_f_reads_as(
-        "#define API \\\n extern\nAPI DEPRECATED(\"a;b\") int CALL f(unknown_t *p, unknown_t) __THROW __nonnull((1));",
+        "#define API \\\n extern\nAPI DEPRECATED(\"a;b\") int CALL f(unknown_t *p, struct unknown) __THROW __nonnull((1));",
         "i32, p:*?, :?");
     assert_f_reads_as(
         "extern \"C\" { static inline int g(void) { return '}'; }\n"
@@ -70,6 +70,15 @@ static void test_bad_declaration_is_skipped_and_named(G_GNUC_UNUSED void **state
     assert_int_equal(g_hash_table_size(set->functions), 2);
     assert_string_equal(warnings->pdata[0],
                         "text:2: expected ',' or ')' before ';'; left out 1 of 3 declarations");
+}
+
+static void test_unknown_type_is_named(G_GNUC_UNUSED void **state) {
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(Prototypes) set =
+        parse("API int a(handle *h, va_list rest);\nAPI ulong CALL b(void);\nint c(uint n);", warnings);
+    assert_int_equal(warnings->len, 1);
+    assert_true(g_str_has_prefix(warnings->pdata[0], "text:2: the type 'ulong' is not known"));
+    assert_non_null(strstr(warnings->pdata[0], "from 2 of its functions"));
 }
 
 static void test_deep_nesting_is_refused(G_GNUC_UNUSED void **state) {
@@ -144,6 +153,7 @@ int main(void) {
         cmocka_unit_test(test_declarators),
         cmocka_unit_test(test_headers_with_macros),
         cmocka_unit_test(test_bad_declaration_is_skipped_and_named),
+        cmocka_unit_test(test_unknown_type_is_named),
         cmocka_unit_test(test_deep_nesting_is_refused),
         cmocka_unit_test(test_names_of_values),
         cmocka_unit_test(test_long_enumeration_keeps_every_name),

@@ -13,6 +13,9 @@ typedef struct Parser {
     int nesting;
     unsigned n_read, n_skipped;
     char *first_fault;
+    /* An unknown type that the present declaration uses by value; the first in the text; how many use one. */
+    const Token *unknown, *first_unknown;
+    unsigned n_with_unknown;
 } Parser;
 
 typedef struct Attributes {
@@ -26,6 +29,7 @@ typedef struct Declaration {
     Type type;
     Attributes attributes;
     bool is_typedef;
+    const Token *unknown; /* the word that was taken for its type, if that is not known */
 } Declaration;
 
 static bool parse_declaration_start(Parser *parser, Declaration *declaration);
@@ -273,8 +277,13 @@ static bool parse_specifiers(Parser *parser, Declaration *declaration) {
         if ((has_type || is_unknown) && !at_word_before_name(parser))
             break;
         is_unknown = true;
+        /* One in capitals is more likely a macro. */
+        if (!declaration->unknown || strpbrk(parser->cursor.at->text, G_CSET_a_2_z))
+            declaration->unknown = parser->cursor.at;
         parser->cursor.at++;
     }
+    if (words || is_named)
+        declaration->unknown = NULL;
     if (words)
         declaration->type = basic_type(words);
     declaration->type.is_const |= is_const;
@@ -292,6 +301,11 @@ static bool parse_declaration_start(Parser *parser, Declaration *declaration) {
     return nested(parser, parse_specifiers, declaration);
 }
 
+static void note_unknown(Parser *parser, const Declaration *declaration) {
+    if (declaration->type.kind == TYPE_OPAQUE && !parser->unknown)
+        parser->unknown = declaration->unknown;
+}
+
 static bool parse_parameters(Parser *parser, Prototype *prototype) {
     if (take(parser, ")"))
         return true;
@@ -301,6 +315,7 @@ static bool parse_parameters(Parser *parser, Prototype *prototype) {
         Declaration declaration = { 0 };
         if (!parse_declaration_start(parser, &declaration) || !nested(parser, parse_declarator, &declaration))
             return false;
+        note_unknown(parser, &declaration);
         Parameter parameter = { declaration.name, declaration.type, declaration.attributes.notes };
         if (parameter.type.kind == TYPE_FUNCTION)
             parameter.type = type_pointer_to(parser->set, parameter.type);
@@ -330,6 +345,7 @@ static bool parse_suffix(Parser *parser, Declaration *declaration) {
     } else if (take(parser, "(")) {
         Prototype *prototype = prototypes_new_prototype(parser->set);
         prototype->result = declaration->type;
+        note_unknown(parser, declaration);
         declaration->type = (Type){ TYPE_FUNCTION, .prototype = prototype };
         if (!parse_parameters(parser, prototype))
             return false;
@@ -383,6 +399,8 @@ static void declare(Parser *parser, const Declaration *declaration) {
         *prototype = *declaration->type.prototype;
         prototype->notes = declaration->attributes.notes;
         g_hash_table_insert(set->functions, (void *)declaration->name, prototype);
+        parser->n_with_unknown += parser->unknown != NULL;
+        parser->first_unknown = parser->first_unknown ?: parser->unknown;
     }
 }
 
@@ -403,6 +421,7 @@ static bool parse_declaration(Parser *parser) {
         return true;
     do {
         Declaration declaration = start;
+        parser->unknown = NULL;
         if (!parse_declarator(parser, &declaration) || !(declaration.name || expected(parser, "a name")))
             return false;
         declare(parser, &declaration);
@@ -448,5 +467,12 @@ bool prototypes_parse(Prototypes *set, const char *text, size_t size, const char
     if (fault && warnings)
         g_ptr_array_add(warnings, g_strdup_printf("%s:%s; left out %u of %u declarations", label, fault,
                                                   parser.n_skipped, parser.n_skipped + parser.n_read));
+    if (parser.first_unknown && warnings)
+        g_ptr_array_add(
+            warnings,
+            g_strdup_printf(
+                "%s:%u: the type '%.40s' is not known; for want of such types, values are missing "
+                "from %u of its functions. Give the header that defines them first, or the output of cc -E",
+                label, parser.first_unknown->line, parser.first_unknown->text, parser.n_with_unknown));
     return true;
 }

@@ -10,6 +10,7 @@ static const char built_in[] =
     "typedef unsigned char uint8_t; typedef unsigned short uint16_t;"
     "typedef unsigned uint32_t, uid_t, gid_t, socklen_t;"
     "typedef unsigned long uint64_t, uintptr_t, uintmax_t, size_t;"
+    "typedef struct opaque *va_list, *__gnuc_va_list, *__builtin_va_list;"
     "typedef enum [[octal]] : unsigned {} mode_t;";
 
 const char *prototypes_text(Prototypes *set, const char *text) {
