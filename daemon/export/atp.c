@@ -27,15 +27,15 @@ typedef struct Atp {
     GString *line;
 } Atp;
 
-/* Fields are split at white space, and a '+' makes a symbol read as an address. */
-static void append_field(GString *line, const char *text, size_t width) {
+/* Fields are split at white space. Readers do not decode numbered escapes, so `reserved` is kept short. */
+static void append_escaped(GString *line, const char *text, const char *reserved, size_t width) {
     size_t start = line->len;
     for (; *text; text++)
         if (*text == ' ')
             g_string_append(line, "&nbsp;");
         else if (*text == '&')
             g_string_append(line, "&amp;");
-        else if (g_ascii_iscntrl(*text) || strchr("+=()", *text))
+        else if (g_ascii_iscntrl(*text) || strchr(reserved, *text))
             g_string_append_printf(line, "&#%d;", *text);
         else
             g_string_append_c(line, *text);
@@ -45,8 +45,17 @@ static void append_field(GString *line, const char *text, size_t width) {
         g_string_append_printf(line, "%*s", (int)(width - MIN(line->len - start, width - 1)), "");
 }
 
+static void append_field(GString *line, const char *text, size_t width) {
+    append_escaped(line, text, "", width);
+}
+
 static const Site *site_of(const Atp *atp, const Span *span) {
     return tables_site(atp->tables, span->site);
+}
+
+/* The API section finds a name by the signs around it, and the other sections must spell it alike. */
+static void append_call_name(Atp *atp, const Span *span, size_t width) {
+    append_escaped(atp->line, site_of(atp, span)->name, "=()", width);
 }
 
 static void write_line(Atp *atp, const Span *span) {
@@ -82,7 +91,7 @@ static void write_call(SpanSink *sink, Span *span) {
         call_append_result(atp->line, atp->tables, span, CALL_STYLE_ATP);
         g_string_append(atp->line, " = ");
     }
-    append_field(atp->line, site_of(atp, span)->name, 0);
+    append_call_name(atp, span, 0);
     call_append_arguments(g_string_append(atp->line, " ( "), atp->tables, span, CALL_STYLE_ATP);
     g_string_append(atp->line, " )");
     write_line(atp, span);
@@ -97,7 +106,7 @@ static void write_times(SpanSink *sink, Span *span) {
     if (!span_is_call(atp->tables, span))
         return;
     g_string_append_printf(atp->line, "%-4u ", FIRST_API_ID + tables_name_id(atp->tables, span->site));
-    append_field(atp->line, site_of(atp, span)->name, 45);
+    append_call_name(atp, span, 45);
     g_string_append_printf(atp->line, "%-21" PRId64 "%-21" PRId64, unsigned_time(span->begin_ns),
                            unsigned_time(span->end_ns));
     write_line(atp, span);
@@ -110,11 +119,12 @@ static void write_caller(SpanSink *sink, Span *span) {
     const Arg *caller = call_find(atp->tables, span, CALL_KEY_CALLER);
     const Site *key = tables_site(atp->tables, caller ? caller->key : 0);
     CodePlace place;
-    append_field(atp->line, site_of(atp, span)->name, 0);
+    append_call_name(atp, span, 0);
     if (key_code_place(key, &place)) {
         g_string_append_printf(atp->line, "\t0x0+0x%" PRIX64, place.offset);
     } else if (g_str_has_prefix(key->detail, CALL_DETAIL_FRAME)) {
-        append_field(g_string_append_c(atp->line, '\t'), key->detail + strlen(CALL_DETAIL_FRAME), 0);
+        /* With a '+' it would be read as an address. */
+        append_escaped(g_string_append_c(atp->line, '\t'), key->detail + strlen(CALL_DETAIL_FRAME), "+", 0);
         g_string_append_printf(atp->line, "\t%u\t", key->line);
         append_field(atp->line, key->file, 0);
     }
@@ -174,6 +184,13 @@ static void write_header(Atp *atp) {
     write_setting(atp, "OS Version", meta(atp->tables, CALL_META_SYSTEM) ?: "Linux");
     write_setting(atp, "DisplayName", about->session);
     write_setting(atp, "HSAExcludedAPIs", meta(atp->tables, CALL_META_EXCLUDED));
+    /* RCP writes the key above, and reads this one. */
+    write_setting(atp, "ExcludedAPIs", meta(atp->tables, CALL_META_EXCLUDED));
+}
+
+static void write_omissions(Atp *atp, uint64_t n_lost) {
+    if (n_lost > 0)
+        output_printf(atp->output, "LostEvents=%" PRIu64 "\n", n_lost);
 }
 
 static bool write_section(Atp *atp, Export *export, const char *title, SpanSink sink, GError **error) {
@@ -192,10 +209,13 @@ bool export_atp(Export *export, GError **error) {
         return false;
     if (atp.all.n_calls == 0 && atp.all.n_marker_lines == 0)
         return fail(error, "there is no call or span to put in an .atp file; record with --calls LIB");
-    if (capture_summary(export->capture).n_lost > 0)
-        g_ptr_array_add(export->remarks, g_strdup("the capture lost events, which an .atp file cannot show"));
+    uint64_t n_lost = capture_summary(export->capture).n_lost;
+    if (n_lost > 0)
+        g_ptr_array_add(export->remarks,
+                        g_strdup("the capture lost events, and an .atp file cannot show where"));
 
     write_header(&atp);
+    write_omissions(&atp, n_lost);
     if (atp.all.n_calls > 0 &&
         !(write_section(&atp, export, "hsa API Trace", (SpanSink){ .end = write_call }, error) &&
           write_section(&atp, export, "hsa Timestamp", (SpanSink){ .end = write_times }, error)))

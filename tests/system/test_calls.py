@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, ROOT, TIMEOUT, TRACEDCTL, counts, ctl, ctl_json, need, perfetto, run, wait_until
+from scripts import scripted
 
 HEADER = PROGRAMS / "calls_demo.h"
 DEMO_STATUS = 3
@@ -289,6 +290,7 @@ def test_atp_and_summary_agree(demo):
     assert list(header)[:2] == ["TraceFileVersion", "ProfilerVersion"]
     assert (header["ApplicationArgs"], header["WorkingDirectory"], header["HSAExcludedAPIs"]) == (
         "values nesting threads", os.getcwd(), "demo_many,demo_scale")
+    assert header["ExcludedAPIs"] == header["HSAExcludedAPIs"]
     assert list(sections) == ["hsa API Trace", "hsa Timestamp", "hsa Stack Trace", "Perfmarker"]
 
     calls, times, callers, markers = sections.values()
@@ -310,6 +312,13 @@ def test_atp_and_summary_agree(demo):
         own = lengths[row["name"]]
         assert row["max_ns"] == max(own.values()) == own[row["slowest"]["tid"], row["slowest"]["index"]]
         assert row["min_ns"] == min(filter(None, own.values()))
+
+
+def test_atp_escapes_no_more_than_its_reader_needs_and_counts_loss():
+    ctl("export", scripted("X operator+(a=1) 1 2\ngap 3 4 5\n"), "-o", "out.atp")
+    header, sections = read_atp("out.atp")
+    [markers] = sections["Perfmarker"].values()
+    assert (markers[0].split()[1], header["LostEvents"]) == ("operator+(a=1)", "5")
 
 
 def deny_write_execute():
