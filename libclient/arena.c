@@ -15,6 +15,7 @@
 /* The last number in a new process's descriptor table: growing the table of a threaded one takes
  * milliseconds. */
 #define PREFERRED_FD 63
+#define LOWEST_FD 15 /* a program with fewer descriptors has none to spare */
 /* Under RLIMIT_AS, rings may take this fraction of the address space. */
 #define ADDRESS_SPACE_SHARE 16
 #define MIN_UNITS_AHEAD 2
@@ -31,7 +32,9 @@ void arena_keep_descriptor(int fd) {
     Arena *arena = &home->state.arena;
     struct stat status;
     if (fstat(fd, &status) == 0) {
-        arena->fd = fcntl(fd, F_DUPFD_CLOEXEC, PREFERRED_FD);
+        arena->fd = -1;
+        for (int lowest = PREFERRED_FD; arena->fd < 0 && lowest >= LOWEST_FD; lowest /= 2)
+            arena->fd = fcntl(fd, F_DUPFD_CLOEXEC, lowest);
         arena->device = status.st_dev;
         arena->inode = status.st_ino;
     }

@@ -106,13 +106,29 @@ def test_thousands_of_threads_and_forks_against_a_stopped_daemon(program, daemon
     assert "queue" in "".join(info("s")["warnings"])
 
 
+def fill_queue():
+    for _ in range(N_QUEUED):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as filler:
+            filler.connect(os.environ["TRACED_SOCKET"])
+
+
+@native("limits apply to the emulator")
+@pytest.mark.parametrize("n_descriptors", [16, 1024])
+def test_events_from_a_wait_for_the_queue_are_kept(daemon, puppet, n_descriptors):
+    ctl("start", "s", "--all")
+    with stopped(daemon.pid):
+        fill_queue()
+        client = puppet("prlimit", f"--nofile={n_descriptors}")
+        client("scopes early 5")
+    wait_until(lambda: client("scopes late 1000") and "late" in counts("s"), "the program to join")
+    assert counts("s").get("early") == 5
+
+
 @native("the daemon does the work")
 def test_a_lossless_process_waits_for_room_in_the_queue(program, daemon, spawn, monkeypatch):
     ctl("start", "s", "--all")
     with stopped(daemon.pid):
-        for _ in range(N_QUEUED):
-            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as filler:
-                filler.connect(os.environ["TRACED_SOCKET"])
+        fill_queue()
         run(program("guest_processes.c"), "leaf", "impatient")
         monkeypatch.setenv("TRACED_LOSSLESS", "1")
         patient = spawn(program("guest_processes.c"), "leaf", "patient")
