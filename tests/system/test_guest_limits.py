@@ -1,5 +1,6 @@
 """Whatever a program lacks or overdoes, it runs on within bounded memory, and can ask why it is not traced."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,14 @@ def test_rings_take_none_of_the_programs_locked_memory(play, daemon):
     ctl("start", "s", "--all")
     assert run(*play, "mlockall").stdout.startswith("recording")
     assert counts("s") == {"work": 50_000}
+
+
+@EMULATED
+@unsanitized("ignores mlockall")
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_memory_may_be_locked_after_tracing_has_begun(play):
+    assert int(output(*play, "mlockall-later")) < 256
+    assert counts("capture.traced") == {"work": 550_000}
 
 
 @EMULATED

@@ -49,6 +49,15 @@ static void with_locked_memory(void) {
     puts(traced_status());
 }
 
+/* As a real-time program does once it has started up. */
+static void locking_memory_later(void) {
+    scopes("work", 50000);
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    long before = memory_kib("VmLck");
+    scopes("work", 500000);
+    printf("%ld\n", memory_kib("VmLck") - before);
+}
+
 /* The filter applies to the calling thread. */
 static void filter_calls(long number, uint32_t if_equal, uint32_t otherwise) {
     struct sock_filter code[] = {
@@ -240,6 +249,7 @@ int main(__attribute__((unused)) int argc, char **argv) {
     static const Scenario scenarios[] = {
         { "limit", under_limit },
         { "mlockall", with_locked_memory },
+        { "mlockall-later", locking_memory_later },
         { "seccomp", under_filters },
         { "prepared", prepared },
         { "names", many_names },
