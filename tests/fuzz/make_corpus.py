@@ -85,12 +85,17 @@ def rules():
             b"crash"]
 
 
+def session_files():
+    return [b"[Session]\nunit = a.service  # why\nkeep = 30s,1M\ntrigger = 'slow:a>1ms'\n--after=1s\n",
+            b"\xef\xbb\xbf; note\r\n  all = yes\r\nfilter = \"a.*\"\r\ncategory = a,-b\r\nmeta = k=v\r\n"]
+
+
 def captures():
     return [path.read_bytes() for path in sorted(ROOT.glob("tests/system/captures/*.traced"))] + [bytes(range(256))]
 
 
 SEEDS = {"hello": hellos, "ring": rings, "control": conversations, "import": imports, "prototypes": prototypes,
-         "rules": rules, "capture": captures}
+         "rules": rules, "session_file": session_files, "capture": captures}
 
 for target, make in SEEDS.items():
     folder = Path(sys.argv[1], f"fuzz_{target}")
