@@ -313,7 +313,7 @@ static Client *client_new(Daemon *daemon, Peer peer, const Hello *hello, int pid
 static bool enlist(Client *client, int arena_fd, GError **error) {
     Daemon *daemon = client->daemon;
     if (!arena_view_open(&client->arena, arena_fd, error)) {
-        close_later(g_steal_fd(&client->arena.fd));
+        close_passed(client->peer.uid, g_steal_fd(&client->arena.fd));
         return false;
     }
 

@@ -35,7 +35,8 @@ struct Client {
     const char *fault;  /* how it broke the protocol */
 
     Turn turn;
-    guint next_ring; /* to read first, after a turn that ran out of time */
+    bool has_had_turn; /* and waits until its user's other processes have */
+    guint next_ring;   /* to read first, after a turn that ran out of time */
     uint64_t n_touched_bytes;
 
     bool is_polled, is_trimming, is_being_inspected;

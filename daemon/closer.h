@@ -1,17 +1,22 @@
 /*
- * Closing a descriptor can take as long as its sender likes: a socket may linger, or hold one that does in
- * its queue. So descriptors that came from a peer are closed on a thread of their own, which cuts lingering
- * short.
+ * Closing a descriptor can take as long as its sender likes: a socket may linger, and a file's server may
+ * never answer. So each user's descriptors are closed on a thread of that user's, which cuts lingering short.
  */
 #pragma once
 
 #include "ipc/message.h"
 
-void closer_open(void);
-/* Waits for the descriptors that it was given. */
-void closer_close(void);
+/* The sender of what the daemon opened itself. */
+#define NO_SENDER ((uid_t)-1)
 
 /* From any thread. Ignores -1. */
-void close_later(int fd);
+void close_passed(uid_t sender, int fd);
+void close_later(int fd); /* for NO_SENDER */
 /* All that were not taken by setting them to -1. */
+void descriptors_close_passed(uid_t sender, Descriptors *descriptors);
 void descriptors_close_later(Descriptors *descriptors);
+
+/* How many of a user's descriptors are waiting to be closed. */
+size_t closer_backlog(uid_t sender);
+/* Waits for them all. */
+void closer_finish(void);

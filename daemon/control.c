@@ -45,6 +45,18 @@ static void reply_with_status(void *call) {
     call_reply_with_status(call);
 }
 
+void call_reply_when_saved(Call *call) {
+    worker_submit(call->daemon->disk_worker, NULL, reply_with_status, call);
+}
+
+static void drain_and_reply(void *call) {
+    handle_status(call, NULL);
+}
+
+void call_drain_and_reply_when_saved(Call *call) {
+    worker_submit(call->daemon->disk_worker, NULL, drain_and_reply, call);
+}
+
 static void reply_when_stopped(Session *session, void *context) {
     Call *call = context;
     call->on_hang_up = NULL;
@@ -85,13 +97,15 @@ static bool handle_pause_or_resume(Call *call, GError **error) {
     if (session->status.state == PB__SESSION_STATUS__STATE__WAITING)
         return fail(error, "session '%s' is still waiting out its --delay", session->status.name);
     session_set_paused(session, call->request->verb == PB__REQUEST__VERB__PAUSE);
-    /* After the save, so that a caller cannot queue saves faster than the disk takes them. */
-    worker_submit(call->daemon->disk_worker, NULL, reply_with_status, call);
+    call_reply_when_saved(call);
     return true;
 }
 
 static bool handle_clear(Call *call, GError **error) {
-    return session_clear(call->session, error) && handle_status(call, error);
+    if (!session_clear(call->session, error))
+        return false;
+    call_drain_and_reply_when_saved(call);
+    return true;
 }
 
 static void reply_when_removed(void *call) {

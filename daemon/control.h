@@ -18,6 +18,9 @@ RequestHandler handle_snapshot, handle_snapshots, handle_triggers,
 
 /* Answers with the status of the call's session. */
 void call_reply_with_status(Call *call);
+/* The same after the disk worker's jobs, so that a caller cannot queue them faster than they are done. */
+void call_reply_when_saved(Call *call);
+void call_drain_and_reply_when_saved(Call *call);
 /* Splits NAME or USER:NAME, where USER is a number by now, and checks that the caller may name that user. */
 bool call_parse_session_name(const Call *call, uid_t *ret_owner, const char **ret_name, GError **error);
 bool call_find_session(Call *call, GError **error);

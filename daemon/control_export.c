@@ -1,22 +1,20 @@
-/* OPEN and EXPORT. Each export has a thread of its own, so a reader that never reads holds up nothing else.
- */
+/* OPEN and EXPORT. Both begin by finding a file that holds all that was committed before the request. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "daemon/capture/io.h"
 #include "daemon/closer.h"
 #include "daemon/control.h"
-#include "daemon/export/export.h"
+#include "daemon/exporter.h"
 #include "daemon/flight/flight.h"
-#include "daemon/interrupt.h"
 #include "daemon/session.h"
-
-#define EXPORT_NICENESS 15
+#include "ipc/control.h"
 
 typedef struct Reading {
     Call *call;
+    Charge charge;
     char *label, *path;
     uint64_t size;
     int capture_fd;
@@ -24,24 +22,22 @@ typedef struct Reading {
     GError *error;
 
     /* For an export. */
-    int output_fd;
-    Query query;
-    ExportOptions options;
-    Charge charge;
-    pthread_t thread;
-    GPtrArray *remarks;
+    int output_fd, channel;
+    Watch *watch;
+    Pb__Reply *outcome;
 } Reading;
 
 static void reading_free(Reading *reading) {
-    if (reading->capture_fd >= 0)
-        close(reading->capture_fd);
-    close_later(reading->output_fd);
+    watch_free(reading->watch);
+    close_later(reading->channel);
+    /* It may be the last hold on a large file. */
+    close_passed(reading->charge.uid, reading->capture_fd);
+    close_passed(reading->charge.uid, reading->output_fd);
     excerpt_free(reading->excerpt);
-    query_clear(&reading->query);
-    options_clear(export_options, &reading->options);
+    pb__reply__free_unpacked(reading->outcome, NULL);
     charge_refund(&reading->charge);
     g_clear_error(&reading->error);
-    g_ptr_array_unref(reading->remarks);
+
     g_free(reading->label);
     g_free(reading->path);
     g_free(reading);
@@ -52,40 +48,42 @@ static void answer(Reading *taken) {
     g_autoptr(Reading) reading = taken;
     Pb__Reply reply = PB__REPLY__INIT;
     PB_SET(&reply, size, reading->size);
-    reply.n_remarks = reading->remarks->len;
-    reply.remarks = (char **)reading->remarks->pdata;
     if (reading->error)
         call_fail(reading->call, reading->error);
+    else if (reading->outcome)
+        call_reply(reading->call, reading->outcome, -1);
     else
         call_reply(reading->call, &reply, reading->capture_fd);
 }
 
-static void finish_export(void *context) {
+/* The export counts until its process has gone. */
+static void on_export_news(void *context) {
     Reading *reading = context;
-    pthread_join(reading->thread, NULL);
+    uint8_t packet[CONTROL_MAX_PACKET];
+    ssize_t size = recv(reading->channel, packet, sizeof(packet), MSG_DONTWAIT);
+    if (size > 0 && !reading->outcome)
+        reading->outcome = pb__reply__unpack(NULL, size, packet);
+    if (size > 0 || (size < 0 && errno == EAGAIN))
+        return;
+    if (!reading->outcome)
+        fail(&reading->error, "the daemon's process for this export failed or was killed; try again");
     answer(reading);
 }
 
-static void *run_export(void *context) {
-    Reading *reading = context;
-    interrupt_allow();
-    setpriority(PRIO_PROCESS, gettid(), EXPORT_NICENESS);
-
-    g_autoptr(Capture) capture =
-        capture_open(g_steal_fd(&reading->capture_fd), reading->size, reading->label, &reading->error);
-    if (capture && export_run(capture, &reading->query, &reading->options, reading->output_fd, "the export",
-                              reading->remarks, &reading->error)) {
-        const GPtrArray *warnings = capture_warnings(capture);
-        for (guint i = 0; i < warnings->len; i++)
-            g_ptr_array_add(reading->remarks, g_strdup(warnings->pdata[i]));
-    }
-    loop_post(reading->call->daemon->loop, finish_export, reading);
-    return NULL;
+static void cancel_export(void *context) {
+    shutdown(((Reading *)context)->channel, SHUT_WR);
 }
 
-static void cancel_export(void *context) {
-    Reading *reading = context;
-    interrupt_writer(reading->thread, reading->output_fd);
+static bool start_export(Reading *reading) {
+    Call *call = reading->call;
+    ExportJob job = { call->request, reading->label, reading->capture_fd, reading->output_fd, reading->size };
+    reading->channel = exporter_start(&job, &reading->error);
+    if (reading->channel < 0)
+        return false;
+    reading->watch = loop_watch(call->daemon->loop, reading->channel, on_export_news, reading);
+    call->on_hang_up = cancel_export;
+    call->hang_up_context = reading;
+    return true;
 }
 
 static void open_capture(void *context) {
@@ -107,14 +105,8 @@ static void write_excerpt(void *context) {
 static void on_opened(void *context) {
     Reading *reading = context;
     g_clear_pointer(&reading->excerpt, excerpt_free);
-    Call *call = reading->call;
-    if (reading->error || reading->output_fd < 0 || !call_is_awaited(call) ||
-        !thread_start(&reading->thread, "export", run_export, reading, &reading->error)) {
+    if (reading->error || reading->output_fd < 0 || !call_is_awaited(reading->call) || !start_export(reading))
         answer(reading);
-        return;
-    }
-    call->on_hang_up = cancel_export;
-    call->hang_up_context = reading;
 }
 
 /* After a failed write, what came before it is still worth reading. */
@@ -171,26 +163,28 @@ static Reading *reading_new(Call *call, GError **error) {
                                       : g_strdup_printf("session '%s'", call->session->status.name),
         .capture_fd = -1,
         .output_fd = -1,
+        .channel = -1,
         .charge = charge_open(call->daemon->quotas, call->peer.uid, RESOURCE_EXPORTS),
-        .remarks = g_ptr_array_new_with_free_func(g_free),
+
     };
     return reading;
 }
 
 bool handle_open(Call *call, GError **error) {
-    Reading *reading = reading_new(call, error);
-    if (reading)
-        start_reading(reading);
-    return reading;
+    g_autoptr(Reading) reading = reading_new(call, error);
+    if (!reading)
+        return false;
+    /* What a recorder holds is pinned and copied, as for an export. */
+    bool is_copied = !names_snapshot(call) && call->session->flight && session_keeps(call->session);
+    if (!charge_set(&reading->charge, is_copied, error))
+        return false;
+    start_reading(g_steal_pointer(&reading));
+    return true;
 }
 
 bool handle_export(Call *call, GError **error) {
-    const Pb__Request *request = call->request;
     g_autoptr(Reading) reading = reading_new(call, error);
-    if (!reading || !charge_set(&reading->charge, 1, error) ||
-        !options_apply(query_options, &reading->query, request->query, request->n_query, error) ||
-        !options_apply(export_options, &reading->options, request->options, request->n_options, error) ||
-        !export_options_resolve(&reading->options, "-", error))
+    if (!reading || !charge_set(&reading->charge, 1, error))
         return false;
     reading->output_fd = call_take_descriptor(call, 0, error);
     if (reading->output_fd < 0)

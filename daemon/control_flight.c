@@ -248,5 +248,10 @@ static bool change_rules(Session *session, const Pb__Request *request, GError **
 bool handle_triggers(Call *call, GError **error) {
     const Pb__Request *request = call->request;
     bool changes = request->clear_rules || request->n_added_rules + request->n_removed_rules > 0;
-    return (!changes || change_rules(call->session, request, error)) && handle_status(call, error);
+    if (!changes)
+        return handle_status(call, error);
+    if (!change_rules(call->session, request, error))
+        return false;
+    call_drain_and_reply_when_saved(call);
+    return true;
 }

@@ -43,12 +43,15 @@ static bool open_storage(Call *call, GError **error) {
     if (call->request->storage == PB__REQUEST__STORAGE__STATE_FOLDER)
         return state_folder_add(session, error);
 
+    /* Threads that all users share write to it and close it, and its server might never answer them. */
+    if (call->request->storage == PB__REQUEST__STORAGE__PASSED_FILE && call->peer.uid != geteuid())
+        return fail(error, "permission denied: only the daemon's own user may pass it a file to record into");
     int fd = call_take_descriptor(call, 0, error);
     if (fd < 0)
         return false;
     /* A pipe could hold up, for ever, the thread that finishes the file. */
     if (call->request->storage == PB__REQUEST__STORAGE__PASSED_FILE && lseek(fd, 0, SEEK_CUR) < 0) {
-        close_later(fd);
+        close_passed(call->peer.uid, fd);
         return fail(error, "a session's capture must be a file, not a pipe or a socket");
     }
     session->is_transient = true;
@@ -88,14 +91,10 @@ static bool check_may_start(const Session *session, GError **error) {
                 name);
 }
 
-static void on_saved(void *call) {
-    call_reply_with_status(call);
-}
-
 static void on_first_write(void *context, G_GNUC_UNUSED uint64_t size, const GError *error) {
     Call *call = context;
     if (!error) {
-        worker_submit(call->daemon->disk_worker, NULL, on_saved, call);
+        call_reply_when_saved(call);
         return;
     }
     session_delete(call->session);

@@ -21,7 +21,7 @@ bool daemon_open(Daemon *daemon, GError **error) {
     daemon->loop = loop_new(daemon->settings.loop, error);
     if (!daemon->loop)
         return false;
-    closer_open();
+
     daemon->boot_id = procfs_boot_id();
     daemon->quotas = quotas_new(daemon->settings.limits);
     daemon->sentinels = sentinels_new(daemon->loop, drain_on_bell, daemon);
@@ -62,6 +62,8 @@ static bool wind_down(Daemon *daemon) {
     while (daemon->sessions->len > 0)
         session_leave_behind(daemon->sessions->pdata[0]);
 
+    sessions_abandon_followers(daemon);
+
     bool out_of_time = false;
     Timer deadline = { .callback = set_flag, .context = &out_of_time };
     timer_arm(&deadline, daemon->loop, monotonic_ns() + SHUTDOWN_PATIENCE_NS);
@@ -80,7 +82,7 @@ bool daemon_close(Daemon *daemon, GError **error) {
     worker_free(daemon->chore_worker);
     sentinels_free(daemon->sentinels);
     loop_free(daemon->loop);
-    closer_close();
+    closer_finish();
     albums_free(daemon);
     tick_overrides_free(daemon->tick_overrides);
     return quotas_free(daemon->quotas) || fail(error, "a quota was not refunded; please report this");

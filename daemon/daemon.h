@@ -31,10 +31,11 @@ typedef struct Daemon {
     GHashTable *clients_by_pid;
     GPtrArray *polled; /* the clients that are not parked */
     GPtrArray *sessions;
-    GQueue albums;
+    GQueue albums, closing_followers;
     TickOverrides *tick_overrides;
     Timer drain_timer;
     int64_t tidy_at_ns;
+    int64_t unshared_ns; /* spent in drain_fully() since the last round */
 
     unsigned n_busy; /* jobs and threads that a shutdown must wait for */
     bool stopping;

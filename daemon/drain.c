@@ -4,6 +4,7 @@
 #include "daemon/member.h"
 #include "daemon/ring_reader.h"
 #include "daemon/session.h"
+#include "daemon/share.h"
 #include "daemon/trim.h"
 #include "ipc/clock.h"
 
@@ -38,8 +39,13 @@ static size_t drain_client(Client *client, size_t max_blocks, void (*give_way)(C
 static void give_others_a_turn(Client *client);
 
 void drain_fully(Client *client) {
+    int64_t start_ns = monotonic_ns();
     if (drain_client(client, RING_MAX_LIMIT / RING_BLOCK_SIZE, give_others_a_turn) > 0 || client->fault)
         drain_poll(client);
+    /* Many short backlogs in a row hold up the others as much as a long one. */
+    client->daemon->unshared_ns += monotonic_ns() - start_ns;
+    if (client->daemon->unshared_ns > SHARE_NS)
+        give_others_a_turn(client);
 }
 
 void drain_poll(Client *client) {
@@ -48,6 +54,7 @@ void drain_poll(Client *client) {
     client->active_at_ns = now_ns;
     if (!client->is_polled) {
         client->is_polled = true;
+        client->has_had_turn = true; /* or a stream of newcomers could keep the others waiting */
         post_disarm_bell(client->post);
         g_ptr_array_add(daemon->polled, client);
     }
@@ -115,13 +122,21 @@ static int64_t take_turn(Client *client, int64_t now_ns) {
     return client->control->n_prepared > 0 ? PREPARED_INTERVAL_NS : CALM_INTERVAL_NS;
 }
 
+static int64_t take_share(Shares *shares, Client *client, int64_t now_ns) {
+    int64_t start_ns = monotonic_ns(), patience_ns = take_turn(client, now_ns);
+    shares_count_turn(shares, client, monotonic_ns() - start_ns);
+    return patience_ns;
+}
+
 /* Reading only adds chunks and notes faults, so it is safe in the middle of any request. */
 static void give_others_a_turn(Client *client) {
     Daemon *daemon = client->daemon;
+    daemon->unshared_ns = 0;
     drain_on_bell(daemon);
+    g_autoptr(Shares) shares = shares_new(daemon->polled, client);
     for (guint i = 0; i < daemon->polled->len; i++)
-        if (daemon->polled->pdata[i] != client)
-            take_turn(daemon->polled->pdata[i], monotonic_ns());
+        if (daemon->polled->pdata[i] != client && shares_allow(shares, daemon->polled->pdata[i]))
+            take_share(shares, daemon->polled->pdata[i], monotonic_ns());
 }
 
 static Client *largest_client_of(Daemon *daemon, uid_t uid) {
@@ -162,13 +177,16 @@ static void drain_round(void *context) {
     Daemon *daemon = context;
     int64_t now_ns = monotonic_ns(), wait_ns = CALM_INTERVAL_NS;
     bool tidies = now_ns >= daemon->tidy_at_ns;
+    g_autoptr(Shares) shares = shares_new(daemon->polled, NULL);
+    daemon->unshared_ns = 0;
 
     /* Backwards, because a client that leaves the list is replaced by the last. */
     for (guint i = daemon->polled->len; i-- > 0;) {
         Client *client = daemon->polled->pdata[i];
-        int64_t patience_ns = take_turn(client, now_ns);
+        bool is_read = shares_allow(shares, client);
+        int64_t patience_ns = is_read ? take_share(shares, client, now_ns) : 0;
         wait_ns = MIN(wait_ns, patience_ns);
-        bool parks = may_park(client, now_ns);
+        bool parks = is_read && may_park(client, now_ns);
         if (!client->fault && (tidies || parks))
             tidy_client(client, now_ns);
         if (client->fault)

@@ -10,6 +10,7 @@
 #include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 #include "daemon/config.h"
+#include "daemon/exporter.h"
 #include "daemon/log.h"
 
 static Daemon the_daemon;
@@ -111,12 +112,15 @@ static bool run(Daemon *daemon, char **words, GError **error) {
     }
     choose_folders(&daemon->settings);
     prepare_process();
+    if (!exporter_open(error))
+        return false;
     log_open(daemon->settings.is_private ? LOG_ERR : LOG_INFO);
 
     bool opened = daemon_open(daemon, error);
     if (opened)
         serve(daemon);
     bool closed = daemon->loop && daemon_close(daemon, opened ? error : NULL);
+    exporter_close();
     /* Its tracedctl made a folder for the socket, and may have been killed. */
     if (daemon->settings.is_private && daemon->settings.socket_path) {
         g_autofree char *folder = g_path_get_dirname(daemon->settings.socket_path);

@@ -4,10 +4,10 @@ subdir('export')
 
 daemon_sources = [
   'arena_view.c', 'bookmarks.c', 'client.c', 'closer.c', 'config.c', 'control.c', 'control_export.c',
-  'control_flight.c', 'control_start.c', 'control_status.c', 'daemon.c', 'drain.c', 'interrupt.c', 'log.c',
+  'control_flight.c', 'control_start.c', 'control_status.c', 'daemon.c', 'drain.c', 'exporter.c', 'interrupt.c', 'log.c',
   'loop.c', 'member.c', 'poller_epoll.c', 'poller_io_uring.c', 'procfs.c', 'quota.c', 'record_cursor.c',
   'ring_reader.c', 'ring_threads.c', 'sentinel.c', 'server.c', 'service.c', 'session.c', 'session_match.c',
-  'session_output.c', 'spool.c', 'state_folder.c', 'tap.c', 'tap_records.c', 'tick_log.c', 'tick_overrides.c',
+  'session_output.c', 'share.c', 'spool.c', 'state_folder.c', 'tap.c', 'tap_records.c', 'tick_log.c', 'tick_overrides.c',
   'timebase.c', 'trim.c', 'turn.c', 'unit_status.c', 'watcher.c', 'worker.c',
   'flight/album.c', 'flight/blocks.c', 'flight/carry.c', 'flight/excerpt.c', 'flight/firing_text.c',
   'flight/flight.c', 'flight/restart.c', 'flight/shot.c', 'flight/store.c', 'flight/sweep.c', 'flight/thin.c',

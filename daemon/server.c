@@ -25,6 +25,7 @@
 /* Each waiting hello holds a descriptor in flight, and these count against its user's RLIMIT_NOFILE of 1024.
  */
 #define BACKLOG 512
+#define MAX_UNCLOSED 512
 #define ACCEPTS_PER_TURN 64
 #define ACCEPT_PAUSE_NS (20 * NS_PER_MS)
 #define NO_GROUP ((gid_t)-1)
@@ -137,7 +138,7 @@ void call_reply(Call *call, const Pb__Reply *reply, int fd) {
 
     if (call->request)
         pb__request__free_unpacked(call->request, NULL);
-    descriptors_close_later(&call->descriptors);
+    descriptors_close_passed(call->peer.uid, &call->descriptors);
     charge_force(&connection->charge, 1);
     if (call->session)
         session_unref(call->session);
@@ -231,8 +232,23 @@ static bool take_hello(Connection *connection, const uint8_t *data, size_t size,
     return true;
 }
 
+/* Descriptors that stay in a socket's queue take none of the daemon's. */
+static bool may_pass_descriptors(const Connection *connection) {
+    Daemon *daemon = connection->server->daemon;
+    if (closer_backlog(connection->peer.uid) <= MAX_UNCLOSED)
+        return true;
+    sessions_note_refusal(daemon, connection->peer,
+                          "its user has passed the daemon too many files that do not close");
+    return false;
+}
+
 static void on_packet(void *context) {
     Connection *connection = context;
+    if (!may_pass_descriptors(connection)) {
+        connection_close(connection);
+        return;
+    }
+
     uint8_t packet[CONTROL_MAX_PACKET];
     Descriptors descriptors;
     ssize_t size = message_receive(connection->fd, packet, sizeof(packet), &descriptors, MSG_DONTWAIT);
@@ -251,7 +267,7 @@ static void on_packet(void *context) {
         take_hello(connection, packet, size, &descriptors, &error);
     if (error)
         sessions_note_refusal(connection->server->daemon, connection->peer, error->message);
-    descriptors_close_later(&descriptors);
+    descriptors_close_passed(connection->peer.uid, &descriptors);
     connection_close(connection);
 }
 

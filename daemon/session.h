@@ -95,6 +95,8 @@ void sessions_note_refusal(Daemon *daemon, Peer peer, const char *reason);
 void session_reset_tables(Session *session);
 bool session_open_output(Session *session, SpoolTarget target, GError **error);
 bool session_add_follower(Session *session, uid_t uid, int fd, GError **error);
+/* At shutdown: cuts off those that are still being sent the end of a session. */
+void sessions_abandon_followers(Daemon *daemon);
 /* Finishes its outputs and then calls `done`; or with no `done`, abandons them. */
 void session_close_outputs(Session *session, SpoolCallback *done);
 /* Takes ownership. */

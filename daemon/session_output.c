@@ -95,13 +95,20 @@ static void on_spool_closed(void *daemon, G_GNUC_UNUSED uint64_t size, G_GNUC_UN
 static void on_follower_closed(void *context, G_GNUC_UNUSED uint64_t size,
                                G_GNUC_UNUSED const GError *error) {
     g_autofree Follower *follower = context;
+    g_queue_remove(&follower->session->daemon->closing_followers, follower);
     charge_refund(&follower->charge);
     session_unref(follower->session);
 }
 
 static void close_follower(Follower *follower, GBytes *last_tables) {
     g_ptr_array_remove_fast(follower->session->followers, follower);
+    g_queue_push_tail(&follower->session->daemon->closing_followers, follower);
     spool_close(follower->spool, last_tables, on_follower_closed, follower);
+}
+
+void sessions_abandon_followers(Daemon *daemon) {
+    for (GList *link = daemon->closing_followers.head; link; link = link->next)
+        spool_abandon(((Follower *)link->data)->spool);
 }
 
 static void on_follower_gone(void *follower, G_GNUC_UNUSED uint64_t size, G_GNUC_UNUSED const GError *error) {
@@ -112,11 +119,12 @@ bool session_add_follower(Session *session, uid_t uid, int fd, GError **error) {
     g_autofree Follower *follower = g_new(Follower, 1);
     follower->charge = charge_open(session->daemon->quotas, uid, RESOURCE_EXPORTS);
     if (!charge_set(&follower->charge, 1, error)) {
-        close_later(fd);
+        close_passed(uid, fd);
         return false;
     }
-    follower->spool = spool_new(session->daemon->loop, (SpoolTarget){ .fd = fd, .is_follower = true },
-                                on_follower_gone, follower, error);
+    follower->spool =
+        spool_new(session->daemon->loop, (SpoolTarget){ .fd = fd, .is_follower = true, .sender = uid },
+                  on_follower_gone, follower, error);
     if (!follower->spool) {
         charge_refund(&follower->charge);
         return false;

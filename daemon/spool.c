@@ -52,6 +52,7 @@ struct Spool {
     /* The spool thread's, though the descriptor is closed only after it has ended. */
     char *path;
     int fd;
+    uid_t sender;
     FileWriter *writer; /* NULL for a follower */
     GError *error;
 };
@@ -97,7 +98,7 @@ static void report_failure(void *context) {
 }
 
 static void spool_free(Spool *spool) {
-    close_later(spool->fd);
+    close_passed(spool->sender, spool->fd);
     file_writer_free(spool->writer);
     g_clear_error(&spool->error);
     g_hash_table_unref(spool->dropped);
@@ -177,6 +178,7 @@ Spool *spool_new(Loop *loop, SpoolTarget target, SpoolCallback *on_failure, void
         .context = context,
         .path = g_strdup(target.path),
         .fd = target.path ? -1 : target.fd,
+.sender = target.is_follower ? target.sender : NO_SENDER,
         .writer = target.path || target.is_follower ? NULL : target.resumed ?: file_writer_new(target.fd, false),
     };
     if (thread_start(&spool->thread, "spool", write_queue, spool, error))
@@ -268,11 +270,16 @@ void spool_flush(Spool *spool, int64_t watermark_ns, SpoolCallback *done, void *
         enqueue(spool, (Item){ .watermark_ns = watermark_ns, .done = done, .context = context }, true);
 }
 
+void spool_abandon(Spool *spool) {
+    spool->discarding = true;
+    if (!spool->path)
+        interrupt_writer(spool->thread, spool->fd);
+}
+
 void spool_close(Spool *spool, GBytes *all_tables, SpoolCallback *done, void *context) {
     spool->on_failure = NULL;
-    spool->discarding = !all_tables;
-    if (!all_tables && !spool->path)
-        interrupt_writer(spool->thread, spool->fd);
+    if (!all_tables)
+        spool_abandon(spool);
 
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, spool->dropped);

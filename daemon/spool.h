@@ -14,6 +14,7 @@ typedef struct SpoolTarget {
     const char *path;    /* a file to create; or NULL, and then: */
     int fd;              /* the spool takes ownership */
     bool is_follower;    /* the descriptor is a pipe for LiveItems */
+    uid_t sender;        /* of that pipe */
     FileWriter *resumed; /* if not NULL, the writer of that descriptor, also taken */
 } SpoolTarget;
 
@@ -27,6 +28,9 @@ Spool *spool_new(Loop *loop, SpoolTarget target, SpoolCallback *on_failure, void
  * With no tables it drops the queue instead, and does not wait even for a reader that never reads.
  */
 void spool_close(Spool *spool, GBytes *all_tables, SpoolCallback *done, void *context);
+
+/* Until `done` is called, has a spool that is closing drop its queue after all. */
+void spool_abandon(Spool *spool);
 
 void spool_add_tables(Spool *spool, GBytes *packed);
 /* Takes ownership. Returns false if the chunk was dropped. */

@@ -9,6 +9,7 @@
 
 static void pin(Excerpt *excerpt, Record *record) {
     record->n_pins++;
+    excerpt->n_bytes += record->size;
     g_ptr_array_add(excerpt->records, record);
 }
 
@@ -57,6 +58,7 @@ void excerpt_close(Excerpt *excerpt, const Tables *tables, int64_t end_ns) {
     g_ptr_array_remove_fast(excerpt->store->excerpts, excerpt);
     excerpt->window.to_ns = MIN(excerpt->window.to_ns, end_ns);
     excerpt->tables = tables_pack(tables);
+    excerpt->store->n_rescued_bytes += g_bytes_get_size(excerpt->tables);
 }
 
 void excerpt_free(Excerpt *excerpt) {
@@ -67,6 +69,7 @@ void excerpt_free(Excerpt *excerpt) {
         store_unpin(excerpt->store, excerpt->records->pdata[i]);
     g_ptr_array_unref(excerpt->records);
     g_hash_table_unref(excerpt->carries);
+    excerpt->store->n_rescued_bytes -= excerpt->tables ? g_bytes_get_size(excerpt->tables) : 0;
     g_bytes_unref(excerpt->tables);
     store_unref(excerpt->store);
     g_free(excerpt);

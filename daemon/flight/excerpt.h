@@ -20,6 +20,7 @@ typedef struct Excerpt {
     GPtrArray *records;  /* each lane's are in order */
     GHashTable *carries; /* what came before them */
     GBytes *tables;      /* NULL while it is open */
+    uint64_t n_bytes;    /* of the records */
 } Excerpt;
 
 Excerpt *excerpt_open(Store *store, Extent window);

@@ -39,6 +39,7 @@ static void flight_new(Session *session, Store *store, Charge charge) {
         .output_fd = -1,
         .timer = { .callback = on_timer, .context = flight },
     };
+    store->undertaker = session->daemon->chore_worker;
     take_rules(flight);
 }
 
@@ -142,6 +143,7 @@ typedef struct Landing {
     SpoolCallback *done;
     FileTotals totals;
     GError *error;
+    Charge charge; /* the recorder's, while its store waits for the disk */
 } Landing;
 
 static void run_landing(void *context) {
@@ -177,6 +179,7 @@ static void finish_landing(void *context) {
 
     excerpt_free(landing->excerpt);
     store_unref(landing->store);
+    charge_refund(&landing->charge);
     g_clear_error(&landing->error);
     g_free(landing->path);
     g_free(landing->image_path);
@@ -194,6 +197,10 @@ static void land(Flight *flight, SpoolCallback *done) {
         landing->excerpt = flight_excerpt(flight, INT64_MAX);
     else if (flight_outlives_daemon(session))
         service_forget_memory(session);
+    if (landing->excerpt) {
+        landing->charge = flight->charge;
+        flight->charge.amount = 0;
+    }
     worker_submit(session->daemon->snapshot_worker, run_landing, finish_landing, landing);
 }
 

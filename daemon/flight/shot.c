@@ -30,6 +30,7 @@ typedef struct Shot {
     int64_t wall_ns;
     uint64_t number; /* 0 while its window is open */
     char *path;
+    Charge charge; /* for its file, until that is listed */
     FileTotals totals;
     GError *error;
 
@@ -80,6 +81,7 @@ static void list_shot(void *context) {
     Shot *shot = context;
     Album *album = shot->album;
     g_clear_pointer(&shot->excerpt, excerpt_free);
+    charge_refund(&shot->charge);
     if (shot->error) {
         log_peer(album->owner, 0, "session %s: %s", album->name, shot->error->message);
         session_warn(shot->session, "%s", shot->error->message);
@@ -96,6 +98,7 @@ static void list_shot(void *context) {
 }
 
 static void submit(Shot *shot) {
+    charge_force(&shot->charge, shot->excerpt->n_bytes + g_bytes_get_size(shot->excerpt->tables));
     shot->number = ++shot->album->last_number;
     shot->path = album_path(shot->album, shot->number);
     worker_submit(shot->album->daemon->snapshot_worker, write_shot, list_shot, shot);
@@ -109,8 +112,10 @@ static Shot *shot_new(Flight *flight, Album *album, Excerpt *excerpt, char *reas
                     excerpt,
                     PB__NOTICE__INIT,
                     .wall_ns = clock_read_ns(CLOCK_REALTIME) - (monotonic_ns() - ns),
+                    .charge = charge_open(album->daemon->quotas, album->owner, RESOURCE_STORED_BYTES),
                     .errands = g_array_new(false, false, sizeof(Errand)) };
     shot->notice.text = reason;
+    charge_force(&shot->charge, excerpt->n_bytes);
     g_queue_push_tail(&flight->shots, shot);
     return shot;
 }

@@ -55,6 +55,10 @@ static void record_free(Record *record) {
     g_free(record);
 }
 
+static void free_blocks(void *blocks) {
+    blocks_free(blocks);
+}
+
 /* The memfd keeps its items, since a service manager may still hold it. */
 static void store_clear(void *context) {
     Store *store = context;
@@ -69,7 +73,10 @@ static void store_clear(void *context) {
     g_hash_table_unref(store->carries);
     g_ptr_array_unref(store->excerpts);
     g_array_unref(store->table_items);
-    blocks_free(store->blocks);
+    if (store->undertaker)
+        worker_submit(store->undertaker, free_blocks, NULL, store->blocks);
+    else
+        blocks_free(store->blocks);
 }
 
 void store_unref(Store *store) {

@@ -12,6 +12,7 @@
 
 #include "daemon/flight/blocks.h"
 #include "daemon/flight/carry.h"
+#include "daemon/worker.h"
 
 typedef struct Lane {
     uint64_t key;
@@ -39,9 +40,11 @@ typedef struct Record {
 
 typedef struct Store {
     Blocks *blocks;
+    Worker *undertaker; /* frees them, if it is set, since that takes long */
     pthread_mutex_t lock;
     uint64_t max_cost;
-    uint64_t cost, cost_of_ended, n_rescued_bytes;
+    uint64_t cost, cost_of_ended;
+    uint64_t n_rescued_bytes; /* that only excerpts hold: evicted chunks, and copies of the tables */
     uint64_t n_events, n_evicted_events;
 
     GHashTable *lanes;        /* by key */

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "daemon/export/export.h"
+#include "daemon/exporter.h"
 #include "daemon/flight/album.h"
 #include "daemon/log.h"
 #include "daemon/server.h"
@@ -21,6 +22,7 @@ static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *statu
 static void close_daemon(void) {
     bool closed =
         the_daemon.n_busy > 0 /* libFuzzer is leaving in mid-input */ || daemon_close(&the_daemon, NULL);
+    exporter_close();
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     g_assert(closed);
 }
@@ -32,8 +34,10 @@ Daemon *rig_daemon(void) {
     g_assert(folder);
     signal(SIGPIPE, SIG_IGN);
     g_unsetenv("NOTIFY_SOCKET");
-    log_open(LOG_CRIT);
     the_daemon.settings = daemon_settings_default();
+    if (!exporter_open(NULL))
+        abort();
+    log_open(LOG_CRIT);
     the_daemon.settings.loop = LOOP_EPOLL;
     the_daemon.settings.socket_path = g_build_filename(folder, "socket", NULL);
     the_daemon.settings.state_dir = folder;

@@ -114,6 +114,14 @@ static void many_threads(void) {
     }
 }
 
+/* Each span lies in the one before, so each is a call path of its own. */
+static void many_paths(void) {
+    for (int i = 0; i < 1000000; i++) {
+        make_room(1);
+        *at++ = record_word(RECORD_BEGIN, SITE_STEP, 3);
+    }
+}
+
 static void unknown_note(void) {
     *at++ = note_word(0xabc, 2);
     scribble(at, 2 * sizeof(*at));
@@ -156,6 +164,7 @@ static const struct {
     { "many-rings", many_rings },
     { "many-pages", many_pages },
     { "many-threads", many_threads },
+    { "many-paths", many_paths },
     { "unknown-note", unknown_note },
     { "rewrite-while-read", fill_block, rewrite_while_read },
 };
