@@ -40,8 +40,8 @@ static GByteArray *pack_reply(const GError *error, const GPtrArray *remarks) {
     Pb__Reply reply = PB__REPLY__INIT;
     reply.error = error ? error->message : NULL;
     PB_SET(&reply, error_is_usage, g_error_matches(error, TRACED_ERROR, ERROR_USAGE));
-    reply.n_remarks = error ? 0 : remarks->len;
-    reply.remarks = error ? NULL : (char **)remarks->pdata;
+    reply.n_remarks = remarks ? remarks->len : 0;
+    reply.remarks = remarks ? (char **)remarks->pdata : NULL;
     GByteArray *packed = g_byte_array_set_size(g_byte_array_new(), pb__reply__get_packed_size(&reply));
     pb__reply__pack(&reply, packed->data);
     return packed;
