@@ -1,9 +1,7 @@
 /* tracedctl attach: start, wait, export and delete in one step. */
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <sys/pidfd.h>
-#include <sys/signalfd.h>
 
 #include "ctl/connection.h"
 #include "ctl/kernel/setup.h"
@@ -152,13 +150,7 @@ static bool record(Attach *attach, GError **error) {
     if (!connect_to_daemon(attach, error) || !kernel_setup_open(&attach->kernel, &attach->spec, error))
         return false;
 
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    g_auto(Descriptor) signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    g_auto(Descriptor) signal_fd = cli_take_signals(0);
 
     g_autoptr(Reply) outcome = start(attach, error) ? wait_for_end(attach, signal_fd, error) : NULL;
     return outcome && save(attach, outcome->sessions[0], error);

@@ -1,7 +1,6 @@
 /* tracedctl calls: prints library calls as they happen, of a command or of a running session. */
 #include <errno.h>
 #include <poll.h>
-#include <sys/signalfd.h>
 
 #include "ctl/calls/log.h"
 #include "ctl/calls/setup.h"
@@ -84,12 +83,7 @@ static bool trace_command(Calls *calls, char **command, int *ret_status, GError 
 }
 
 static void pump_until_interrupted(Live *live, const CallLog *log, const char *session) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    g_auto(Descriptor) signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    g_auto(Descriptor) signal_fd = cli_take_signals(0);
     struct pollfd fds[] = { { live_fd(live), POLLIN, 0 }, { signal_fd, POLLIN, 0 } };
     cli_say("following the calls in %s; Ctrl-C stops", session);
     while (TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), -1)) > 0 && !fds[1].revents && live_pump(live) &&

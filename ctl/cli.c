@@ -1,7 +1,9 @@
 #include "ctl/cli.h"
 
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/signalfd.h>
 
 #include "daemon/capture/daemon_settings.h"
 #include "daemon/capture/settings/limit.h"
@@ -22,6 +24,16 @@ void cli_say(const char *format, ...) {
 
     g_autofree char *printable = text_printable(text);
     fprintf(stderr, "tracedctl: %s\n", printable);
+}
+
+int cli_take_signals(int other) {
+    const int numbers[] = { SIGINT, SIGTERM, SIGHUP, other ?: SIGINT };
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+        sigaddset(&signals, numbers[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
 static void print_option(const Option *option) {

@@ -52,5 +52,8 @@ void cli_add_flags(GPtrArray *command, const GPtrArray *given);
 /* --json, for a bool. */
 extern const Option cli_json_option[];
 
+/* Blocks SIGINT, SIGTERM, SIGHUP and, unless it is 0, `other`. Returns a signalfd for them. */
+int cli_take_signals(int other);
+
 /* One line on standard error, after "tracedctl: ", with control characters made harmless. */
 void cli_say(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -64,10 +64,6 @@ const Tables *live_tables(const Live *live) {
     return live->tables;
 }
 
-Builder *live_builder(Live *live) {
-    return live->builder;
-}
-
 int live_fd(const Live *live) {
     return live->fd;
 }

@@ -16,7 +16,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Live, live_free)
 int live_take_daemon_end(Live *live);
 /* They grow as the session goes on. */
 const Tables *live_tables(const Live *live);
-Builder *live_builder(Live *live);
 
 /* Readable when live_pump() has work. */
 int live_fd(const Live *live);

@@ -45,16 +45,6 @@ static bool start_own_session(Monitor *monitor, const char *own_option, SpanSink
     return reply;
 }
 
-static int take_signals(void) {
-    static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGWINCH };
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-        sigaddset(&signals, numbers[i]);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC);
-}
-
 bool monitor_start(Monitor *monitor, const char *verb, const char *own_option, SpanSink *sink,
                    GError **error) {
     if (monitor->session && monitor->given->len > 0)
@@ -68,7 +58,7 @@ bool monitor_start(Monitor *monitor, const char *verb, const char *own_option, S
         if (!start_own_session(monitor, own_option, sink, error))
             return false;
     }
-    monitor->signal_fd = take_signals();
+    monitor->signal_fd = cli_take_signals(SIGWINCH);
     monitor->started_ns = monotonic_ns();
     return monitor->live;
 }

@@ -131,21 +131,14 @@ bool tick_settings_set(TickTarget target, const TickOverride *values, bool as_js
     return reply;
 }
 
-static bool is_in_any(const GPtrArray *globs, const char *unit) {
-    for (guint i = 0; globs && i < globs->len; i++)
-        if (unit_matches(globs->pdata[i], unit))
-            return true;
-    return false;
-}
-
 static bool is_meant(const TickOverride *override, TickTarget target) {
     for (guint i = 0; i < target.loops->len; i++)
         if (tick_override_names(override, &((TickLoop *)target.loops->pdata[i])->who))
             return true;
     const SessionSpec *spec = target.processes;
     if (target.loops->len > 0 ||
-        ((spec->units || spec->user_units) && !is_in_any(spec->units, override->unit) &&
-         !is_in_any(spec->user_units, override->unit)))
+        ((spec->units || spec->user_units) && !any_unit_matches(spec->units, override->unit) &&
+         !any_unit_matches(spec->user_units, override->unit)))
         return false;
     return !target.word || (*target.word && (tick_names_equal(override->tick, target.word) ||
                                              tick_names_equal(override->thread, target.word)));

@@ -33,13 +33,6 @@ static bool may_believe_units(const Session *session, const Client *client) {
            g_hash_table_lookup(session->units, client->row.unit) == GSIZE_TO_POINTER((size_t)uid + 1);
 }
 
-static bool any_unit_matches(const GPtrArray *globs, const char *unit) {
-    for (guint i = 0; globs && i < globs->len; i++)
-        if (unit_matches(globs->pdata[i], unit))
-            return true;
-    return false;
-}
-
 /* The kernel cuts a process's name to 15 bytes, so its command's file name counts too. */
 static bool any_name_matches(const GPtrArray *globs, const Process *process) {
     g_autofree char *command = g_path_get_basename(process->n_command ? process->command[0] : "");

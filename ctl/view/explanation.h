@@ -20,7 +20,6 @@ char *phrase_cause(const Cause *cause);                               /* "blocke
 char *phrase_change(const ExplanationView *view, const Cause *cause); /* "called more often: ..." */
 char *phrase_path(const ExplanationView *view, const Cause *cause);
 char *phrase_trait(const ExplanationView *view, const Trait *trait);
-char *phrase_value(const Value *value);
 char *phrase_thread(const ExplanationView *view, uint32_t thread);
 /* The command that exports the worst instance at this position. */
 char *phrase_export(const ExplanationView *view, unsigned position);

@@ -141,7 +141,7 @@ char *phrase_thread(const ExplanationView *view, uint32_t id) {
                            process);
 }
 
-char *phrase_value(const Value *value) {
+static char *phrase_value(const Value *value) {
     if (value->type == VALUE_DOUBLE)
         return g_strdup_printf(value->real == round(value->real) ? "%.17g" : "%.6g", value->real);
     if (value->type == VALUE_JSON)

@@ -23,7 +23,7 @@ void top_roll(Top *top) {
     top->rolled_ns = end_ns;
 }
 
-const Figures *top_figures(const Top *top, const ActivityRow *row) {
+static const Figures *top_figures(const Top *top, const ActivityRow *row) {
     return top->is_cumulative ? &row->all : &row->last;
 }
 

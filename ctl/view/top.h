@@ -36,7 +36,6 @@ typedef struct Top {
 
 /* Finishes the interval. */
 void top_roll(Top *top);
-const Figures *top_figures(const Top *top, const ActivityRow *row);
 int64_t top_length_ns(const Top *top);
 /* The rows to show, in order. */
 GPtrArray *top_rows(const Top *top);

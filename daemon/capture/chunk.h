@@ -62,6 +62,10 @@ static inline bool value_is_amount(const Value *value) {
     return value->type == VALUE_INT || value->type == VALUE_DOUBLE;
 }
 
+static inline double amount_as_real(const Value *amount) {
+    return amount->type == VALUE_DOUBLE ? amount->real : (double)amount->integer;
+}
+
 typedef enum ThreadState {
     THREAD_RUNNING,
     THREAD_PREEMPTED,

@@ -16,16 +16,12 @@ GHashTable *carries_new(void) {
     return g_hash_table_new_full(carry_hash, carry_equal, g_free, NULL);
 }
 
-static double as_real(Value value) {
-    return value.type == VALUE_DOUBLE ? value.real : (double)value.integer;
-}
-
 static Value sum(Value a, Value b) {
     Value result = { VALUE_INT };
     if (a.type == VALUE_INT && b.type == VALUE_INT &&
         !__builtin_add_overflow(a.integer, b.integer, &result.integer))
         return result;
-    return (Value){ VALUE_DOUBLE, .real = as_real(a) + as_real(b) };
+    return (Value){ VALUE_DOUBLE, .real = amount_as_real(&a) + amount_as_real(&b) };
 }
 
 static Carry carry_empty(uint32_t process, uint32_t site) {

@@ -178,7 +178,7 @@ static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUS
 
 static void on_counter(SpanSink *sink, const CounterSample *sample) {
     Triggers *triggers = (Triggers *)sink;
-    double value = sample->value.type == VALUE_DOUBLE ? sample->value.real : (double)sample->value.integer;
+    double value = amount_as_real(&sample->value);
     void *process = GUINT_TO_POINTER(sample->process);
     FOR_EACH_TRIGGER(triggers, site_rules(triggers, sample->site)->rules & triggers->of_kind[RULE_COUNTER]) {
         if (!(value > trigger->rule.level))

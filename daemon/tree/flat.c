@@ -219,15 +219,6 @@ void flat_finish(Flat *flat) {
     }
 }
 
-void flat_reset(Flat *flat) {
-    flat->totals = (Totals){ 0 };
-    for (guint i = 0; i < flat->rows->len; i++) {
-        FlatRow *row = flat->rows->pdata[i];
-        histogram_clear(&row->lengths);
-        *row = (FlatRow){ .name = row->name, .n_open = row->n_open };
-    }
-}
-
 FlatRow *flat_find(const Flat *flat, uint32_t name) {
     const State *state = (const State *)flat;
     return name < state->n_sites ? state->by_site[name] : NULL;

@@ -33,8 +33,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Flat, flat_free)
 void flat_adjust_overhead(Flat *flat, double scope_cost_ns);
 /* Sums up the totals. May be called again after more spans. */
 void flat_finish(Flat *flat);
-/* Zeroes all statistics between two intervals of a live stream. Rows and open spans stay. */
-void flat_reset(Flat *flat);
 
 /* By a tables_name_id(); NULL if the name was not seen. */
 FlatRow *flat_find(const Flat *flat, uint32_t name);

@@ -111,11 +111,3 @@ int64_t histogram_percentile(const Histogram *histogram, double percent) {
 double histogram_mean(const Histogram *histogram) {
     return histogram->count > 0 ? (double)histogram->sum / (double)histogram->count : 0;
 }
-
-double histogram_deviation(const Histogram *histogram) {
-    double mean = histogram_mean(histogram), squares = 0;
-    HistogramBin bin;
-    for (uint32_t position = 0; histogram_next_bin(histogram, &position, &bin);)
-        squares += pow((double)bin.value - mean, 2) * (double)bin.count;
-    return histogram->count > 1 ? sqrt(squares / (double)(histogram->count - 1)) : 0;
-}

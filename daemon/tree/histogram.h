@@ -29,10 +29,9 @@ void histogram_clear(Histogram *histogram);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Histogram, histogram_clear)
 
 void histogram_merge(Histogram *into, const Histogram *from);
-/* The smallest value that `percent` of all are at or below. Like the next two, 0 when it is empty. */
+/* The smallest value that `percent` of all are at or below. Like the mean, 0 when it is empty. */
 int64_t histogram_percentile(const Histogram *histogram, double percent);
 double histogram_mean(const Histogram *histogram);
-double histogram_deviation(const Histogram *histogram);
 /* Gives the occupied bins in ascending order, starting from a `position` of 0. */
 bool histogram_next_bin(const Histogram *histogram, uint32_t *position, HistogramBin *ret);
 

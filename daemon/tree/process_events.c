@@ -79,10 +79,6 @@ static NameKey make_key(const ProcessEvents *events, uint32_t process, uint32_t 
     return (NameKey){ tables_process(events->tables, process)->id, tables_name_id(events->tables, site), id };
 }
 
-static double as_real(const Value *value) {
-    return value->type == VALUE_DOUBLE ? value->real : (double)value->integer;
-}
-
 static void apply_counter(ProcessEvents *events, const Held *held) {
     Counter *counter = held->counter;
     Value *value = &counter->value,
@@ -95,7 +91,7 @@ static void apply_counter(ProcessEvents *events, const Held *held) {
              !__builtin_add_overflow(value->integer, held->integer, &sum))
         value->integer = sum;
     else
-        *value = (Value){ VALUE_DOUBLE, .real = as_real(value) + as_real(&amount) };
+        *value = (Value){ VALUE_DOUBLE, .real = amount_as_real(value) + amount_as_real(&amount) };
 
     CounterSample sample = { counter->key.owner, counter->site,        held->ns, *value,
                              held->thread,       added && held->thread };

@@ -29,6 +29,13 @@ bool unit_matches(const char *pattern, const char *unit) {
     return name_matches(pattern, unit) || name_matches(service, unit);
 }
 
+bool any_unit_matches(const GPtrArray *patterns, const char *unit) {
+    for (guint i = 0; patterns && i < patterns->len; i++)
+        if (unit_matches(patterns->pdata[i], unit))
+            return true;
+    return false;
+}
+
 static bool is_number(const char *text, int64_t number) {
     int64_t parsed;
     return g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, &parsed, NULL) && parsed == number;

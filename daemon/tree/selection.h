@@ -20,3 +20,4 @@ bool selection_is_slow_tick(const Selection *selection, const Span *span);
 
 /* Whether a pattern such as "nginx" or "worker@*" names the unit. With no suffix it means a service. */
 bool unit_matches(const char *pattern, const char *unit);
+bool any_unit_matches(const GPtrArray *patterns, const char *unit); /* `patterns` may be NULL */

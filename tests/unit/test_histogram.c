@@ -53,7 +53,6 @@ TEST(a_few_values_are_exact) {
     assert_int_equal(histogram_percentile(&histogram, 50), 1000050);
     assert_int_equal(histogram_percentile(&histogram, 99), 1000099);
     assert_true(histogram_mean(&histogram) == 1000050.5);
-    assert_true(fabs(histogram_deviation(&histogram) - 29.0115) < 1e-3);
 }
 
 TEST(the_extremes_fit_and_the_sum_saturates) {
