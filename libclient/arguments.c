@@ -64,10 +64,10 @@ static inline void emit_word(struct traced_site *key, enum ring_value_type type,
 
 /* Two copies of a fixed size, which may overlap, are quicker than a call. */
 static inline void copy_short(char *to, const char *from, size_t size) {
-    if (size >= 16) {
+        if (size > 16) {
         memcpy(to, from, 16);
         memcpy(to + size - 16, from + size - 16, 16);
-    } else if (size >= 8) {
+    } else if (LIKELY(size >= 8)) {
         memcpy(to, from, 8);
         memcpy(to + size - 8, from + size - 8, 8);
     } else if (size >= 4) {
@@ -82,7 +82,7 @@ static inline void copy_short(char *to, const char *from, size_t size) {
 
 static inline void emit_bytes(struct traced_site *key, enum ring_value_type type, const void *data,
                               size_t size) {
-    Writer *writer = size <= SHORT_TEXT ? start_arg(key, type, size) : NULL;
+    Writer *writer = LIKELY(size <= SHORT_TEXT) ? start_arg(key, type, size) : NULL;
     if (UNLIKELY(!writer)) {
         emit_arg_slowly(key, type, data, size);
         return;

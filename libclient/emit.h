@@ -86,7 +86,7 @@ static inline uint64_t *reserve_untimed(Writer *writer, size_t n_words) {
 
 static inline bool in_recorded_frame(const Writer *writer) {
     uint32_t top = writer->depth - 1;
-    return top < RING_MAX_FRAMES && writer->ring->frames[top].site;
+    return LIKELY(top < RING_MAX_FRAMES) && LIKELY(writer->ring->frames[top].site);
 }
 
 static inline uint64_t bits_of(double value) {

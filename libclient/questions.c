@@ -23,7 +23,7 @@ __attribute__((noinline)) static int span_enabled_slowly(void) {
 
 /* A plain yes needs no hold on the writer, since nothing is written. */
 static inline bool is_recording_quickly(const Writer *writer) {
-    return writer && control_word() == writer->seen_fast;
+    return LIKELY(writer) && LIKELY(control_word() == writer->seen_fast);
 }
 
 int traced_span_enabled(void) {
