@@ -38,6 +38,33 @@ Window cursor_window(const RecordCursor *cursor) {
                      stretch->rate >> (STRETCH_SHIFT - 32) };
 }
 
+/* How many words the event's record takes, or 0 if this word starts none. */
+static size_t record_words(uint64_t word) {
+    unsigned kind = record_kind(word);
+    if (kind == RECORD_ARG)
+        return record_arg_words(word);
+    return kind == RECORD_INVALID || kind > RECORD_FLOW_IN ? 0 : kind < RECORD_SET_INT ? 1 : 2;
+}
+
+static Value record_value(const uint64_t *record) {
+    ValueType type = record_high(*record) & 7;
+    if (type < VALUE_STRING)
+        return (Value){ .type = type, .natural = record[1] };
+    return (Value){ .type = type, .size = record_high(*record) >> 3, .bytes = (const char *)&record[1] };
+}
+
+/* All but its time. Filled in place: copying a struct whose fields were just stored stalls the CPU. */
+static void record_event(const uint64_t *record, Event *ret) {
+    unsigned kind = record_kind(*record);
+    *ret = (Event){ .kind = record_event_kind(*record), .site = record_site(*record) };
+    if (kind == RECORD_ARG) {
+        ret->value = record_value(record);
+    } else if (kind >= RECORD_SET_INT) {
+        ret->id = ret->value.natural = record[1];
+        ret->value.type = kind == RECORD_SET_DOUBLE || kind == RECORD_ADD_DOUBLE ? VALUE_DOUBLE : VALUE_INT;
+    }
+}
+
 bool cursor_next(RecordCursor *cursor, Event *ret) {
     size_t n_words = cursor->at < cursor->end ? record_words(*cursor->at) : 0;
     if (n_words == 0 || n_words > (size_t)(cursor->end - cursor->at))

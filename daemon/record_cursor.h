@@ -5,6 +5,9 @@
 #include "daemon/timebase.h"
 #include "ipc/records.h"
 
+/* So many bytes after the end can be read. */
+#define RECORD_CURSOR_SLACK 16
+
 typedef struct RecordCursor {
     const uint64_t *at, *end;
     uint64_t time; /* the client's clock; only its high half is kept exact */
@@ -35,28 +38,16 @@ static inline int64_t window_ns(const Window *window, uint64_t word) {
     return window->start_ns + (int64_t)((unsigned __int128)(word - window->start) * window->rate >> 64);
 }
 
-/* How many words the event's record takes, or 0 if this word starts none. */
-static inline size_t record_words(uint64_t word) {
-    unsigned kind = record_kind(word);
-    if (kind != RECORD_ARG)
-        return kind == RECORD_INVALID || kind > RECORD_FLOW_IN ? 0 : kind < RECORD_SET_INT ? 1 : 2;
-
+/* 0 for a malformed argument. */
+static inline size_t record_arg_words(uint64_t word) {
     uint64_t size = record_high(word) >> 3, type = record_high(word) & 7;
     bool is_valid =
         type < RING_STRING ? size == sizeof(uint64_t) : type <= RING_BYTES && size <= RING_MAX_VALUE_SIZE;
-    return is_valid ? 1 + words_for(size) : 0;
+    return G_LIKELY(is_valid) ? 1 + words_for(size) : 0;
 }
 
-static inline Value record_value(const uint64_t *record) {
-    ValueType type = record_high(*record) & 7;
-    if (type < VALUE_STRING)
-        return (Value){ .type = type, .natural = record[1] };
-    return (Value){ .type = type, .size = record_high(*record) >> 3, .bytes = (const char *)&record[1] };
-}
-
-/* All but its time. Filled in place: copying a struct whose fields were just stored stalls the CPU. */
-static inline void record_event(const uint64_t *record, Event *ret) {
-    static const uint8_t kinds[] = {
+static inline EventKind record_event_kind(uint64_t word) {
+    static const uint8_t kinds[16] = {
         [RECORD_BEGIN] = EVENT_BEGIN,
         [RECORD_END] = EVENT_END,
         [RECORD_ARG] = EVENT_ARG,
@@ -70,12 +61,5 @@ static inline void record_event(const uint64_t *record, Event *ret) {
         [RECORD_FLOW_OUT] = EVENT_FLOW_OUT,
         [RECORD_FLOW_IN] = EVENT_FLOW_IN,
     };
-    unsigned kind = record_kind(*record);
-    *ret = (Event){ .kind = kinds[kind], .site = record_site(*record) };
-    if (kind == RECORD_ARG) {
-        ret->value = record_value(record);
-    } else if (kind >= RECORD_SET_INT) {
-        ret->id = ret->value.natural = record[1];
-        ret->value.type = kind == RECORD_SET_DOUBLE || kind == RECORD_ADD_DOUBLE ? VALUE_DOUBLE : VALUE_INT;
-    }
+    return kinds[record_kind(word)];
 }

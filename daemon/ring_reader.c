@@ -195,7 +195,7 @@ static size_t read_block(Reading *reading, uint64_t head) {
     if (!shared)
         return fault(reading, "a ring's head or links lead outside it");
 
-    uint64_t copy[BLOCK_WORDS];
+    uint64_t copy[BLOCK_WORDS + RECORD_CURSOR_SLACK / sizeof(uint64_t)];
     memcpy(copy, shared, size);
     reading->first_word = reading->cursor->at = copy;
     reading->cursor->end = copy + size / sizeof(uint64_t);

@@ -9,11 +9,11 @@
 /* No record grows to more than this in a chunk. */
 #define MAX_BYTES_PER_WORD 16
 
-typedef struct Encoder {
+/* Small enough to be returned in registers. */
+typedef struct Progress {
     const uint64_t *at;
     uint8_t *out;
-    int64_t ns;
-} Encoder;
+} Progress;
 
 static inline uint32_t site_of(const GArray *sites, uint64_t word) {
     return G_LIKELY(record_site(word) < sites->len) ? g_array_index(sites, uint32_t, record_site(word))
@@ -28,52 +28,74 @@ static inline bool is_wanted(uint32_t site) {
     return site - 1 < SITE_FILTERED - 1;
 }
 
-static inline bool put_other(Tap *tap, Encoder *encoder, const Window *window, bool in_kept_span) {
-    const uint64_t *record = encoder->at;
-    uint32_t site = site_of(tap->member->sites, *record);
-    size_t n_words = record_words(*record);
-    if (n_words == 0 || n_words > (size_t)(tap->ring->cursor.end - record) || !is_wanted(site))
-        return false;
-
-    ChunkInfo *info = &tap->writer.info;
-    if (record_kind(*record) == RECORD_ARG) {
-        if (!in_kept_span)
-            return false;
-        Value value = record_value(record);
-        encoder->out = chunk_put_arg(encoder->out, site, &value);
-        info->kinds |= 1U << EVENT_ARG;
-    } else {
-        int64_t ns = window_ns(window, *record);
-        if (record_kind(*record) >= RECORD_FLOW_OUT || *record - window->start >= window->length ||
-            ns < encoder->ns)
-            return false;
-        Event event;
-        record_event(record, &event);
-        event.site = site;
-        encoder->out = chunk_put_stored(encoder->out, &event, ns - encoder->ns);
-        encoder->ns = ns;
-        info->kinds |= 1U << event.kind;
-    }
-    encoder->at += n_words;
-    info->n_events -= n_words - 1; /* the caller counts words */
-    return true;
+/* A text's size and type are packed alike in a record and in a chunk. */
+static inline uint8_t *put_text(uint8_t *out, const uint64_t *record) {
+    size_t size = record_high(*record) >> 3;
+    out = varint_put_small(out, record_high(*record));
+    /* A copy of a fixed size is quicker than a call. */
+    if (G_LIKELY(size <= RECORD_CURSOR_SLACK))
+        memcpy(out, record + 1, RECORD_CURSOR_SLACK);
+    else
+        memcpy(out, record + 1, size);
+    return out + size;
 }
 
-/*
- * Takes a whole run of records that are neither begins nor ends, and returns false if it stopped short. Out
- * of line, so that the loop below keeps its registers.
- */
-__attribute__((noinline, flatten)) static bool put_others(Tap *tap, Encoder *shared, const uint64_t *end,
-                                                          const Window *window, bool in_kept_span) {
-    Encoder encoder = { shared->at, shared->out, shared->ns };
-    bool took;
-    do
-        took = put_other(tap, &encoder, window, in_kept_span);
-    while (took && encoder.at < end && !is_begin_or_end(*encoder.at));
-    shared->at = encoder.at;
-    shared->out = encoder.out;
-    shared->ns = encoder.ns;
-    return took;
+/* Takes a run of arguments. Out of line, as is put_points(), so that the loop below keeps its registers. */
+__attribute__((noinline, flatten)) static Progress put_args(Tap *tap, const uint64_t *at, const uint64_t *end,
+                                                            uint8_t *out, const GArray *sites) {
+    do {
+        uint64_t word = *at;
+        uint32_t site = site_of(sites, word);
+        size_t n_words = record_arg_words(word);
+        if (G_UNLIKELY(n_words == 0 || n_words > (size_t)(tap->ring->cursor.end - at) || !is_wanted(site)))
+            break;
+        ValueType type = record_high(word) & 7;
+        out = varint_put_small(chunk_put_kind(out, EVENT_ARG), site);
+        out = type < VALUE_STRING ? chunk_put_number(out, type, at[1]) : put_text(out, at);
+        at += n_words;
+        tap->writer.info.n_events -= n_words - 1; /* the caller counts words */
+        tap->writer.info.kinds |= 1U << EVENT_ARG;
+    } while (at < end && record_kind(*at) == RECORD_ARG);
+    return (Progress){ at, out };
+}
+
+static inline uint8_t *put_payload(uint8_t *out, unsigned kind, uint64_t word) {
+    if (kind == RECORD_SET_INT || kind == RECORD_ADD_INT)
+        return chunk_put_number(out, VALUE_INT, word);
+    if (kind == RECORD_SET_DOUBLE || kind == RECORD_ADD_DOUBLE)
+        return chunk_put_number(out, VALUE_DOUBLE, word);
+    return varint_put_wide(out, word);
+}
+
+/* Takes a run of marks, counters and ends of async spans, from the writer's cursor on. */
+__attribute__((noinline, flatten)) static Progress
+put_points(Tap *tap, const uint64_t *at, const uint64_t *end, uint8_t *out, const Window *shared_window) {
+    const GArray sites = *tap->member->sites;
+    const Window window = *shared_window;
+    int64_t cursor_ns = tap->writer.cursor_ns;
+    uint32_t kinds = 0, n_payloads = 0;
+    /* A payload must lie in the block. */
+    for (end = MIN(end, tap->ring->cursor.end - 1); at < end; at++) {
+        uint64_t word = *at;
+        unsigned kind = record_kind(word);
+        uint32_t site = site_of(&sites, word);
+        int64_t ns = window_ns(&window, word);
+        if (kind < RECORD_MARK || kind > RECORD_ASYNC_END || !is_wanted(site) ||
+            word - window.start >= window.length || ns < cursor_ns)
+            break;
+        EventKind stored = record_event_kind(word);
+        out = varint_put(varint_put_small(chunk_put_kind(out, stored), site), ns - cursor_ns);
+        cursor_ns = ns;
+        kinds |= 1U << stored;
+        if (kind != RECORD_MARK) {
+            out = put_payload(out, kind, *++at);
+            n_payloads++;
+        }
+    }
+    tap->writer.cursor_ns = cursor_ns;
+    tap->writer.info.kinds |= kinds;
+    tap->writer.info.n_events -= n_payloads; /* the caller counts words */
+    return (Progress){ at, out };
 }
 
 /* Without `filters`, every open span is a kept one, and the loop ends at a site that is not. */
@@ -91,14 +113,17 @@ __attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor 
     while (at < end) {
         uint64_t word = *at;
         if (G_UNLIKELY(!is_begin_or_end(word))) {
-            Encoder encoder = { at, out, cursor_ns };
-            bool took_all = put_others(tap, &encoder, end, &stored_window,
-                                       filters ? ring_depth > 0 && kept[ring_depth - 1] : depth > 0);
-            at = encoder.at;
-            out = encoder.out;
-            cursor_ns = encoder.ns;
-            if (!took_all)
+            Progress progress = { at, out };
+            writer->cursor_ns = cursor_ns;
+            if (record_kind(word) != RECORD_ARG)
+                progress = put_points(tap, at, end, out, &stored_window);
+            else if (filters ? ring_depth > 0 && kept[ring_depth - 1] : depth > 0)
+                progress = put_args(tap, at, end, out, tap->member->sites);
+            if (progress.at == at)
                 break;
+            at = progress.at;
+            out = progress.out;
+            cursor_ns = writer->cursor_ns;
             continue;
         }
 

@@ -29,7 +29,8 @@ __attribute__((noinline)) static void emit_number_slowly(struct traced_site *sit
     emit_point(site, kind, payload, NOW);
 }
 
-static inline void emit_number(struct traced_site *site, unsigned kind, uint64_t payload) {
+__attribute__((always_inline)) static inline void emit_number(struct traced_site *site, unsigned kind,
+                                                              uint64_t payload) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
     if (LIKELY(writer)) {
         const NameEntry *entry = site_entry(site);

@@ -36,6 +36,27 @@ static inline uint32_t chunk_reader_site(const ChunkReader *reader, uint64_t sit
     return site < reader->n_sites ? site : 0;
 }
 
+/* Reads the next event if it is a counter's, of a plain integer; it fills only the fields that such a one
+ * uses. */
+static inline bool chunk_reader_next_count(ChunkReader *reader, Event *ret) {
+    const uint8_t *at = reader->at;
+    if ((size_t)(reader->end - at) < 2 + PLAIN_EVENT_MAX_SIZE + sizeof(uint64_t) ||
+        !chunk_reader_has_plain_run(reader))
+        return false;
+    uint32_t tag = *at++, site, delta;
+    uint64_t number;
+    if ((tag != (EVENT_COUNTER_SET << 2 | 3) && tag != (EVENT_COUNTER_ADD << 2 | 3)) ||
+        !varint_get_small(&at, &site) || !varint_get_short(&at, &delta) || *at++ != VALUE_INT ||
+        !varint_get_wide(&at, &number))
+        return false;
+    reader->at = at;
+    ret->kind = tag >> 2;
+    ret->site = chunk_reader_site(reader, site);
+    ret->ns = reader->cursor_ns += delta;
+    ret->value = (Value){ .type = VALUE_INT, .integer = zigzag_decode(number) };
+    return true;
+}
+
 static inline bool event_has_time(EventKind kind) {
     return kind >= EVENT_BEGIN || chunk_fields[kind] & CHUNK_FIELD_TIME;
 }

@@ -84,11 +84,37 @@ static void open_chunk(ChunkWriter *writer, int64_t base_ns) {
     writer->at = at;
 }
 
-uint8_t *chunk_put_cut_bytes(uint8_t *at, const Value *value) {
+static uint8_t *put_cut_bytes(uint8_t *at, const Value *value) {
     /* Cut JSON is no longer JSON. */
     at = varint_put(at, CHUNK_MAX_BYTES << 3 | (value->type == VALUE_JSON ? VALUE_STRING : value->type));
     at = mempcpy(at, value->bytes, CHUNK_MAX_BYTES - strlen(CUT_MARK));
     return mempcpy(at, CUT_MARK, strlen(CUT_MARK));
+}
+
+static uint8_t *put_value(uint8_t *at, const Value *value) {
+    if (value->type < VALUE_STRING)
+        return chunk_put_number(at, value->type, value->natural);
+    if (G_UNLIKELY(value->size > CHUNK_MAX_BYTES))
+        return put_cut_bytes(at, value);
+    size_t size = value->size;
+    at = varint_put(at, size << 3 | value->type);
+    /* Keeps the compiler from choosing `rep movs` for a bounded size, which is slow to start. */
+    __asm__("" : "+r"(size));
+    return size ? mempcpy(at, value->bytes, size) : at;
+}
+
+static uint8_t *put_stored(uint8_t *at, const Event *event, uint64_t delta_ns) {
+    unsigned fields = chunk_fields[event->kind];
+    at = chunk_put_kind(at, event->kind);
+    if (fields & CHUNK_FIELD_SITE)
+        at = varint_put(at, event->site);
+    if (fields & CHUNK_FIELD_TIME)
+        at = varint_put(at, delta_ns);
+    if (fields & CHUNK_FIELD_ID)
+        at = varint_put(at, event->id);
+    if (fields & CHUNK_FIELD_COUNT)
+        at = varint_put(at, event->count);
+    return fields & CHUNK_FIELD_VALUE ? put_value(at, &event->value) : at;
 }
 
 /* Returns the delta to store with the event. */
@@ -154,7 +180,7 @@ void chunk_writer_add(ChunkWriter *writer, const Event *event) {
     } else if (event->kind == EVENT_END) {
         writer->at = chunk_put_end(writer->at, delta);
     } else {
-        writer->at = chunk_put_stored(writer->at, event, delta);
+        writer->at = put_stored(writer->at, event, delta);
         writer->info.kinds |= 1U << event->kind;
     }
     account(writer, event);

@@ -40,52 +40,21 @@ static inline bool chunk_writer_is_empty(const ChunkWriter *writer) {
 
 /* The bytes of an event, for loops that keep the writer's fields in registers. */
 static inline uint8_t *chunk_put_begin(uint8_t *at, uint32_t site, uint64_t delta_ns) {
-    uint64_t tag = (uint64_t)site << 2 | 1;
-    if (G_LIKELY(tag < 0x80))
-        *at++ = (uint8_t)tag;
-    else
-        at = varint_put(at, tag);
-    return varint_put(at, delta_ns);
+    return varint_put(varint_put_small(at, (uint64_t)site << 2 | 1), delta_ns);
 }
 
 static inline uint8_t *chunk_put_end(uint8_t *at, uint64_t delta_ns) {
     return varint_put(at, delta_ns << 1);
 }
 
-uint8_t *chunk_put_cut_bytes(uint8_t *at, const Value *value);
-
-static inline uint8_t *chunk_put_value(uint8_t *at, const Value *value) {
-    if (value->type >= VALUE_STRING) {
-        if (G_UNLIKELY(value->size > CHUNK_MAX_BYTES))
-            return chunk_put_cut_bytes(at, value);
-        size_t size = value->size;
-        at = varint_put(at, size << 3 | value->type);
-        /* Keeps the compiler from choosing `rep movs` for a bounded size, which is slow to start. */
-        __asm__("" : "+r"(size));
-        return size ? mempcpy(at, value->bytes, size) : at;
-    }
-
-    *at++ = value->type;
-    if (value->type == VALUE_DOUBLE)
-        return mempcpy(at, &value->real, sizeof(double));
-    return varint_put(at, value->type == VALUE_INT ? zigzag_encode(value->integer) : value->natural);
+static inline uint8_t *chunk_put_number(uint8_t *at, ValueType type, uint64_t bits) {
+    *at++ = type;
+    if (type == VALUE_DOUBLE)
+        return mempcpy(at, &bits, sizeof(bits));
+    return varint_put_wide(at, type == VALUE_INT ? zigzag_encode((int64_t)bits) : bits);
 }
 
-static inline uint8_t *chunk_put_arg(uint8_t *at, uint32_t key, const Value *value) {
-    *at++ = EVENT_ARG << 2 | 3;
-    return chunk_put_value(varint_put(at, key), value);
-}
-
-static inline uint8_t *chunk_put_stored(uint8_t *at, const Event *event, uint64_t delta_ns) {
-    unsigned fields = chunk_fields[event->kind];
-    *at++ = event->kind << 2 | 3;
-    if (fields & CHUNK_FIELD_SITE)
-        at = varint_put(at, event->site);
-    if (fields & CHUNK_FIELD_TIME)
-        at = varint_put(at, delta_ns);
-    if (fields & CHUNK_FIELD_ID)
-        at = varint_put(at, event->id);
-    if (fields & CHUNK_FIELD_COUNT)
-        at = varint_put(at, event->count);
-    return fields & CHUNK_FIELD_VALUE ? chunk_put_value(at, &event->value) : at;
+static inline uint8_t *chunk_put_kind(uint8_t *at, EventKind kind) {
+    *at = kind << 2 | 3;
+    return at + 1;
 }

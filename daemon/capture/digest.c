@@ -7,6 +7,7 @@ typedef struct Digest {
     const Tables *tables;
     Event events[DIGEST_MAX_EVENTS];
     size_t n_events;
+    int64_t latest_set_ns;
 } Digest;
 
 void digest_learn_sites(Tables *tables, GBytes *packed) {
@@ -52,6 +53,7 @@ static bool take_set(Digest *digest, const Event *event) {
         return true;
     if (earlier)
         remove_event(digest, earlier);
+    digest->latest_set_ns = MAX(digest->latest_set_ns, event->ns);
     return append(digest, event);
 }
 
@@ -73,10 +75,41 @@ static bool take_async_end(Digest *digest, const Event *event) {
     return true;
 }
 
+/* Of sets at one time the last in the digest wins, so only a later one may keep its forerunner's place. */
+static inline bool update_in_place(Digest *digest, const Event *event) {
+    Event *known = digest->events, *end = known + digest->n_events;
+    while (known < end && (known->site != event->site || known->kind != event->kind))
+        known++;
+    if (known == end || known->value.type != VALUE_INT)
+        return false;
+
+    int64_t value = event->value.integer;
+    if (event->kind == EVENT_COUNTER_ADD ? __builtin_add_overflow(known->value.integer, value, &value)
+                                         : event->ns <= digest->latest_set_ns)
+        return false;
+    if (event->kind == EVENT_COUNTER_SET)
+        known->ns = digest->latest_set_ns = event->ns;
+    known->value.integer = value;
+    return true;
+}
+
+/* Moves quickly past scopes, and past integers for counters that the digest has already. */
+static void take_plain_events(Digest *digest, ChunkReader *shared) {
+    for (const uint8_t *before = NULL; shared->at != before;) {
+        chunk_reader_skip_scopes(shared);
+        before = shared->at;
+        ChunkReader reader = *shared;
+        for (Event event; chunk_reader_next_count(&reader, &event) && update_in_place(digest, &event);) {
+            shared->at = reader.at;
+            shared->cursor_ns = reader.cursor_ns;
+        }
+    }
+}
+
 /* An async begin's `count` is borrowed to say that it has arguments, which a digest does not carry. */
 static bool take_events(Digest *digest, ChunkReader *reader) {
     bool fits = true, has_args = false;
-    for (Event event; chunk_reader_skip_scopes(reader), fits && chunk_reader_next(reader, &event);) {
+    for (Event event; take_plain_events(digest, reader), fits && chunk_reader_next(reader, &event);) {
         event.count = has_args;
         has_args = event.kind == EVENT_NEXT_ARG || (has_args && event.kind == EVENT_NEXT_UNKNOWN);
         if (event.kind == EVENT_ASYNC_BEGIN)
@@ -115,5 +148,6 @@ Chunk *chunk_digest(const Tables *tables, const ChunkInfo *info, const uint8_t *
     Digest digest;
     digest.tables = tables;
     digest.n_events = 0;
+    digest.latest_set_ns = INT64_MIN;
     return take_events(&digest, &reader) ? encode(&digest, info) : NULL;
 }

@@ -21,6 +21,27 @@ static inline uint8_t *varint_put(uint8_t *at, uint64_t value) {
     return at;
 }
 
+/* For a number that is nearly always one byte. */
+static inline uint8_t *varint_put_small(uint8_t *at, uint64_t value) {
+    if (G_UNLIKELY(value >= 0x80))
+        return varint_put(at, value);
+    *at = (uint8_t)value;
+    return at + 1;
+}
+
+/* For numbers of any length: has no loop, but may write up to eight bytes whatever the length. */
+static inline uint8_t *varint_put_wide(uint8_t *at, uint64_t value) {
+    if (G_UNLIKELY(value >> 56))
+        return varint_put(at, value);
+    value = (value & 0xfffffff) | value >> 28 << 32;
+    value += 3 * (value & UINT64_C(0x0fffc0000fffc000));
+    value += value & UINT64_C(0x3f803f803f803f80);
+    unsigned top_bit = 63 - __builtin_clzll(value | 1);
+    value = GUINT64_TO_LE(value | (((UINT64_C(1) << top_bit) - 1) & UINT64_C(0x8080808080808080)));
+    memcpy(at, &value, sizeof(value));
+    return at + 1 + top_bit / 8;
+}
+
 /* Returns false if the number is cut off or too long. */
 static inline bool varint_get(const uint8_t **at, const uint8_t *end, uint64_t *ret) {
     if (G_LIKELY(end - *at >= 2 && !((*at)[0] & (*at)[1] & 0x80))) {
@@ -60,6 +81,30 @@ static inline bool varint_get_short(const uint8_t **at, uint32_t *ret) {
     *ret = (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000) | (word >> 3 & 0xfe00000 & -more);
     *at += 3 + more;
     return ~word & 0x80800000;
+}
+
+/* The same for a number that is nearly always one byte, where a branch lets the CPU run ahead. */
+static inline bool varint_get_small(const uint8_t **at, uint32_t *ret) {
+    if (G_UNLIKELY(**at & 0x80))
+        return varint_get_short(at, ret);
+    *ret = *(*at)++;
+    return true;
+}
+
+/* For a caller that knows that eight bytes are there. Returns false for a longer number. */
+static inline bool varint_get_wide(const uint8_t **at, uint64_t *ret) {
+    uint64_t word;
+    memcpy(&word, *at, sizeof(word));
+    word = GUINT64_FROM_LE(word);
+    uint64_t stops = ~word & UINT64_C(0x8080808080808080);
+    if (G_UNLIKELY(stops == 0))
+        return false;
+    word &= (stops - 1) & ~stops;
+    word = (word & UINT64_C(0x007f007f007f007f)) | (word & UINT64_C(0x7f007f007f007f00)) >> 1;
+    word = (word & UINT64_C(0x00003fff00003fff)) | (word & UINT64_C(0x3fff00003fff0000)) >> 2;
+    *ret = (word & 0xfffffff) | word >> 32 << 28;
+    *at += 1 + __builtin_ctzll(stops) / 8;
+    return true;
 }
 
 static inline uint64_t zigzag_encode(int64_t value) {
