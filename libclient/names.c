@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "libclient/arena.h"
+#include "libclient/text.h"
 
 #define N_SLOTS (NAMES_MAX_SEGMENTS * NAMES_PER_SEGMENT)
 #define OVERFLOW_NAME "(too many names)"
@@ -18,42 +19,8 @@ typedef struct Key {
     uint8_t kind, cut;
 } Key;
 
-/* The first and last bytes of a text, which for up to 16 are all of it. */
-typedef struct Ends {
-    uint64_t first, last;
-} Ends;
-
-#define LOAD_AS(type, at)                                                                                    \
-    ({                                                                                                       \
-        type value_;                                                                                         \
-        memcpy(&value_, at, sizeof(value_));                                                                 \
-        value_;                                                                                              \
-    })
-
-static inline Ends ends_of(const char *text, size_t length) {
-    if (length >= 8)
-        return (Ends){ LOAD_AS(uint64_t, text), LOAD_AS(uint64_t, text + length - 8) };
-    if (length >= 4)
-        return (Ends){ LOAD_AS(uint32_t, text), LOAD_AS(uint32_t, text + length - 4) };
-    if (length > 0)
-        return (Ends){ (uint8_t)text[0] << 8 | (uint8_t)text[length / 2], (uint8_t)text[length - 1] };
-    return (Ends){ 0, 0 };
-}
-
-static inline bool same_text(const char *a, const char *b, size_t length) {
-    if (length > sizeof(Ends))
-        return memcmp(a, b, length) == 0;
-    Ends left = ends_of(a, length), right = ends_of(b, length);
-    return ((left.first ^ right.first) | (left.last ^ right.last)) == 0;
-}
-
-static inline uint32_t hash_text(const char *text, size_t length, uint64_t hash) {
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-    for (size_t i = 8; i + 8 < length; i += 8)
-        hash = (hash ^ hash >> 32 ^ LOAD_AS(uint64_t, text + i)) * odd;
-    Ends ends = ends_of(text, length);
-    hash = (hash ^ ends.first) * odd;
-    return ((hash ^ hash >> 32) + ends.last) * odd >> 32;
+static inline _Atomic uint32_t *bucket_of(uint32_t hash) {
+    return &home->state.buckets[hash_bucket(hash, NAME_BUCKETS)];
 }
 
 static inline void key_init(Key *key, const struct traced_site *site) {
@@ -101,7 +68,7 @@ static inline bool entry_matches(const NameEntry *entry, const Key *key) {
 
 static inline NameEntry *look_up(const Key *key) {
     /* acquire: pairs with add(), so the entries on the chain are whole */
-    uint32_t id = atomic_load_explicit(&home->state.buckets[key->hash % NAME_BUCKETS], memory_order_acquire);
+    uint32_t id = atomic_load_explicit(bucket_of(key->hash), memory_order_acquire);
     size_t n_slots = key_slots(key);
     for (NameEntry *entry; (entry = entry_at(id, sizeof(NameEntry) / NAME_ALIGN)); id = entry->next)
         if (entry_at(id, n_slots) && entry_matches(entry, key))
@@ -119,7 +86,7 @@ NameEntry *names_recall(uint8_t kind, const char *category, const char *name) {
 
     uint32_t hash = hash_text(name, name_length, 0);
     /* acquire: as in look_up() */
-    uint32_t id = atomic_load_explicit(&home->state.buckets[hash % NAME_BUCKETS], memory_order_acquire);
+    uint32_t id = atomic_load_explicit(bucket_of(hash), memory_order_acquire);
     for (NameEntry *entry; (entry = entry_at(id, n_slots)); id = entry->next)
         if (LIKELY(entry->hash == hash && entry->kind == kind && (entry->cut | entry->line) == 0 &&
                    LOAD_AS(uint64_t, entry->lengths) == lengths &&
@@ -179,7 +146,7 @@ static NameEntry *add(const Key *key, size_t limit, bool may_map, bool *ret_full
         if (key->texts[i])
             text = mempcpy(text, key->texts[i], key->lengths[i]);
 
-    _Atomic uint32_t *bucket = &home->state.buckets[key->hash % NAME_BUCKETS];
+    _Atomic uint32_t *bucket = bucket_of(key->hash);
     uint32_t next = LOAD(*bucket);
     do
         entry->next = next;
