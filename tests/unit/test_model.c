@@ -318,13 +318,20 @@ TEST(a_time_range_starts_with_the_state_that_all_earlier_events_left) {
             if (seed % 3 > 0) /* the other seeds have threads end each other's spans */
                 script_add(script, "thread %d", 1 + id % 3);
             script_add(script, "async-%s/r %d %d", is_open[id] ? "begin here" : "end there", 10 * i, id);
-            if (g_rand_int_range(random, 0, 6) == 0)
+            if (g_rand_int_range(random, 0, seed % 2 ? 6 : 60) == 0)
                 script_add(script, "flush");
         }
         g_autoptr(Capture) capture = script_finish(script);
         for (int i = 1; i < N_TIMES; i += 7)
             check_start(capture, 10 * i + 3, values[i], n_open[i]);
     }
+}
+
+TEST(of_two_sets_at_one_time_a_range_starts_with_the_second) {
+    g_autoptr(Capture) capture =
+        capture_from_script("set x/n 0 1; set y/n 2 2; set y/n 3 3; set x/n 3 4; X a 4 5; X a 6 7; X a 8 9;"
+                            "X a 10 11; X a 12 13; X a 14 15; flush; X a 100 200");
+    check_start(capture, 150, 4, 0);
 }
 
 int main(void) {
@@ -334,6 +341,8 @@ int main(void) {
         cmocka_unit_test(lost_chunks_change_no_kept_span),
         cmocka_unit_test(a_query_keeps_exactly_the_spans_that_it_describes),
         cmocka_unit_test(a_time_range_starts_with_the_state_that_all_earlier_events_left),
+        cmocka_unit_test(of_two_sets_at_one_time_a_range_starts_with_the_second),
+
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
