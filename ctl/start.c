@@ -43,6 +43,7 @@ static bool start(const char *name, const GPtrArray *options, const SessionSpec 
         return false;
     }
     say_started(reply->sessions[0], n_processes, &spec->keep);
+    session_say_if_restricted(reply->sessions[0], spec);
     if (!kernel->patterns)
         flight_say_unseen_names(name, reply->sessions[0]);
     return true;

@@ -52,7 +52,7 @@ void log_report(int priority, const char *const *extra, const char *message) {
     GPtrArray *fields = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(fields, g_strconcat("MESSAGE=", message, NULL));
     g_ptr_array_add(fields, g_strdup_printf("PRIORITY=%d", priority));
-    g_ptr_array_add(fields, g_strdup("SYSLOG_IDENTIFIER=traced"));
+    g_ptr_array_add(fields, g_strdup("SYSLOG_IDENTIFIER=traced-collector"));
     for (; extra && *extra; extra++)
         g_ptr_array_add(fields, g_strdup(*extra));
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ctl/cli.h"
+#include "ctl/connection.h"
 #include "ctl/view/flight.h"
 #include "ctl/view/table.h"
 #include "daemon/capture/units.h"
@@ -161,6 +162,16 @@ void session_say_outcome(const Pb__SessionStatus *status, const char *where) {
     if (status->n_lost && (!status->kernel_sources || status->n_live_processes > 0))
         cli_say(
             "to lose fewer, try --lossless, a larger --ring-size (up to 256M), or a narrower --category or --filter");
+}
+
+void session_say_if_restricted(const Pb__SessionStatus *status, const SessionSpec *spec) {
+    if (status->n_live_processes > 0 || !spec->units)
+        return;
+    Pb__Request request = request_new(PB__REQUEST__VERB__INFO, NULL);
+    g_autoptr(Reply) reply = daemon_call(&request, -1, NULL);
+    if (reply && reply->info && !reply->info->caller_is_administrator)
+        cli_say("warning: you may trace only your own processes; a service that runs as another user takes "
+                "root or the group tracedctl");
 }
 
 void session_say_why_empty(const Pb__SessionStatus *status, const SessionSpec *spec,

@@ -35,6 +35,9 @@ def test_users_are_kept_apart_and_administrators_see_all(start_daemon, copies, s
     alices, bobs = (Puppet(spawn("./puppet", **identity(uid))).connected() for uid in (ALICE, BOB))
     assert str(alices.pid) in ctl_as(ALICE, "ps").stdout and str(bobs.pid) not in ctl_as(ALICE, "ps").stdout
     assert "permission denied" in ctl_as(ALICE, "start", "spy", "--pid", bobs.pid, status=1).stderr
+    for uid in ALICE, ADMIN:
+        assert ("only your own" in ctl_as(uid, "start", "s", "--unit", "web").stderr) == (uid == ALICE)
+        ctl_as(uid, "delete", "s")
     for uid in ALICE, BOB, ADMIN:
         ctl_as(uid, "start", "s", "--all")
     alices("scopes alice 1")
