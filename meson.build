@@ -14,6 +14,10 @@ if get_option('client_only') or meson.is_subproject()
 endif
 
 glib = dependency('glib-2.0', version: '>= 2.74', include_type: 'system')
+if glib.version().version_compare('>= 2.76')
+  # Otherwise it warns of functions whose replacements 2.74 lacks.
+  glib = declare_dependency(dependencies: glib, compile_args: '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74')
+endif
 threads = dependency('threads')
 libm = cc.find_library('m')
 protobuf_c = dependency('libprotobuf-c')

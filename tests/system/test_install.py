@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, PROGRAMS, ROOT, counts, ctl, need, perfetto, run
+from readme import blocks
 
 OUTSIDER_SPANS = {"main": 1, "step": 3}
 
@@ -69,13 +70,11 @@ def test_cmake_finds_the_library_through_pkg_config(client_prefix, source, recor
     Path("CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.16)
         project(outsider C)
-        find_package(PkgConfig REQUIRED)
-        pkg_check_modules(traced REQUIRED IMPORTED_TARGET traced)
-        add_executable(outsider {source})
-        target_link_libraries(outsider PkgConfig::traced)""")
+        add_executable(app {source})
+        {blocks("Ways to build", "docs/instrumenting.md")["cmake"]}""")
     run(need("cmake"), "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={client_prefix}")
     run("cmake", "--build", "build")
-    assert counts(record("build/outsider")) == OUTSIDER_SPANS
+    assert counts(record("build/app")) == OUTSIDER_SPANS
 
 
 def test_a_meson_subproject_needs_none_of_the_daemons_dependencies(source, record, workspace):
@@ -83,8 +82,8 @@ def test_a_meson_subproject_needs_none_of_the_daemons_dependencies(source, recor
     Path("subprojects/traced").symlink_to(ROOT)
     Path("meson.build").write_text(f"""
         project('outsider', 'c')
-        executable('shared', '{source}', dependencies: dependency('traced', fallback: 'traced'))
-        executable('static', '{source}', dependencies: dependency('traced', fallback: 'traced', static: true))""")
+        executable('shared', '{source}', dependencies: dependency('traced'))
+        executable('static', '{source}', dependencies: dependency('traced', static: true))""")
     run("meson", "setup", "build", env={**os.environ, "PKG_CONFIG_LIBDIR": str(workspace)})
     run("ninja", "-C", "build")
 

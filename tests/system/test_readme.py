@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 from compiler import LIBRARY
-from harness import BUILD, ROOT, TRACEDCTL, counts, run
+from harness import BUILD, ROOT, TRACEDCTL, counts, ctl, run
 from readme import blocks
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 
 def test_the_first_program_is_recorded_as_written():
@@ -19,8 +21,27 @@ def test_the_first_program_is_recorded_as_written():
     assert b"./app" in Path("app.pftrace").read_bytes()
 
 
-def test_every_link_leads_somewhere_and_every_page_is_listed():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = {page: re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()) for page in pages}
-    assert [(page.name, link) for page in pages for link in links[page] if not (page.parent / link).exists()] == []
-    assert [page.name for page in pages[1:] if f"docs/{page.name}" not in links[pages[0]]] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {path}#{anchor}"
+
+
+def test_every_page_is_listed():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_commands_in_the_manual_use_only_options_that_exist():
+    verbs = re.findall(r"^  (\w+) ", ctl("--help").stdout.partition("Examples:")[0], re.MULTILINE)
+    helps = {verb: ctl(verb, "--help").stdout for verb in verbs}
+    command = re.compile(rf"(?:`|tracedctl )({'|'.join(verbs)}) (.*?)(?=`|$| -- |&&|#|\|)", re.MULTILINE)
+    used = {(page.name, verb, option) for page in PAGES for verb, rest in command.findall(page.read_text())
+            for option in re.findall(r"--\w[\w-]*", rest)}
+    assert ("README.md", "start", "--keep") in used
+    assert [use for use in used if not re.search(rf"{use[2]}(?![\w-])", helps[use[1]])] == []
