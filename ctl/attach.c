@@ -81,6 +81,8 @@ static bool start(Attach *attach, GError **error) {
     if (!reply || !kernel_setup_hand_over(&attach->kernel, attach->connection, attach->name, error))
         return false;
 
+    if (n == 0)
+        session_say_if_restricted(reply->sessions[0], &attach->spec);
     cli_say("recording %zu process%s%s%s; Ctrl-C stops and saves", n, n == 1 ? "" : "es",
             attach->spec.duration_ns ? " for " : "",
             attach->spec.duration_ns ? format_duration(attach->spec.duration_ns).text : "");
@@ -129,7 +131,7 @@ static const char *likely_cause(const KernelSetup *kernel) {
         return "no probed function was called; a call that the compiler has inlined passes no probe";
     if (kernel->sample_hz)
         return "the target was idle: only running threads are sampled, and --sched shows the others";
-    return "no process there uses libtraced. 'tracedctl ps' lists those that do, 'tracedctl doctor' "
+    return "no process that you may trace there uses libtraced. 'tracedctl ps' lists those that do, 'tracedctl doctor' "
            "looks for the cause, and --probe needs no library";
 }
 

@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "ctl/cli.h"
+#include "ctl/view/session.h"
 #include "daemon/capture/io.h"
 #include "daemon/capture/units.h"
 #include "ipc/clock.h"
@@ -42,6 +43,8 @@ static bool start_own_session(Monitor *monitor, const char *own_option, SpanSink
     PB_SET(&request, storage, PB__REQUEST__STORAGE__PASSED_PIPE);
     g_auto(Descriptor) daemon_end = live_take_daemon_end(monitor->live);
     g_autoptr(Reply) reply = connection_call(monitor->connection, &request, daemon_end, error);
+    if (reply)
+        session_say_if_restricted(reply->sessions[0], &monitor->spec);
     return reply;
 }
 

@@ -106,7 +106,8 @@ static bool take_census(Command *command, int64_t duration_ns) {
 
 static char *explain_silence(const Command *command) {
     if (tables_n_processes(command->ticks->tables) <= 1)
-        return g_strdup("no process there uses libtraced; 'tracedctl ps' lists those that do");
+        return g_strdup(
+            "no process that you may trace there uses libtraced; 'tracedctl ps' lists those that do");
     return g_strdup(
         "no thread finished a tick; a program marks one with TRACED_TICK, and a slow loop needs a longer --duration");
 }

@@ -32,11 +32,12 @@ bool call_find_session(Call *call, GError **error) {
         session = sessions_find(call->daemon, 0, name);
         session = session && session->status.configured ? session : NULL;
     }
+    if (!session && albums_hold(call->daemon, owner, name))
+        return fail(error,
+                    "there is no session '%s'; 'tracedctl snapshots %s' lists the snapshots that it left",
+                    name, call->request->session);
     if (!session)
-        return fail(error, "there is no session '%s'; %s", name,
-                    albums_hold(call->daemon, owner, name)
-                        ? "'tracedctl snapshots' lists the snapshots that it left"
-                        : "'tracedctl list' shows them");
+        return fail(error, "there is no session '%s'; 'tracedctl list' shows them", name);
     call->session = session_ref(session);
     return true;
 }

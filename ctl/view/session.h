@@ -18,7 +18,8 @@ void processes_put_json(Json *json, Pb__ProcessStatus **processes, size_t n);
 /* Both sort the list by pid. */
 void processes_print(Pb__ProcessStatus **processes, size_t n);
 
-/* After a start that found no process: says so if the units that it names may be out of the caller's reach. */
+/* After a start that found no process: says so if the units that it names may be out of the caller's reach.
+ */
 void session_say_if_restricted(const Pb__SessionStatus *status, const SessionSpec *spec);
 /* On standard error: what was kept and lost, and what to do about a loss. `where` may be NULL. */
 void session_say_outcome(const Pb__SessionStatus *status, const char *where);
