@@ -39,9 +39,11 @@ def test_every_page_is_listed():
 
 def test_the_commands_in_the_manual_use_only_options_that_exist():
     verbs = re.findall(r"^  (\w+) ", ctl("--help").stdout.partition("Examples:")[0], re.MULTILINE)
-    helps = {verb: ctl(verb, "--help").stdout + ctl("limits").stdout for verb in verbs}
+    helps = {verb: ctl(verb, "--help").stdout for verb in verbs}
     command = re.compile(rf"(?:`|tracedctl )({'|'.join(verbs)}) (.*?)(?=`|$| -- |&&|#|\|)", re.MULTILINE)
-    used = {(page.name, verb, option) for page in PAGES for verb, rest in command.findall(page.read_text())
+    pages = [page for page in PAGES if page.name != "equivalents.md"]  # which has other tools' verbs too
+    used = {(page.name, verb, option) for page in pages for verb, rest in command.findall(page.read_text())
             for option in re.findall(r"--\w[\w-]*", rest)}
     assert ("README.md", "start", "--keep") in used
-    assert [use for use in used if not re.search(rf"{use[2]}(?![\w-])", helps[use[1]])] == []
+    unlisted = {use for use in used if not re.search(rf"{use[2]}(?![\w-])", helps[use[1]])}
+    assert [use for use in unlisted if not (use[2].startswith("--max-") and "--max-NAME" in helps[use[1]])] == []
