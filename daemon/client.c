@@ -80,19 +80,20 @@ void client_publish(Client *client) {
     ControlPage *control = client->control;
     uint32_t hold = HOLD_ALWAYS;
     uint64_t ring_limit = 0;
-    bool lossless = false;
+    int64_t max_wait_ns = 0;
     for (guint i = 0; i < client->members->len; i++) {
         Member *member = client->members->pdata[i];
         hold = MIN(hold, member_hold(member));
         ring_limit = MAX(ring_limit, member->session->spec.ring_bytes ?: RING_DEFAULT_LIMIT);
-        lossless |= member->session->spec.lossless;
+        if (member->session->spec.lossless)
+            max_wait_ns = MAX(max_wait_ns, member->session->spec.max_wait_ns);
     }
 
     bool on = client->members->len > 0;
     if (on && !(control->gate & GATE_ON))
         control->stack_epoch++;
     control->ring_limit = ring_limit ?: RING_DEFAULT_LIMIT;
-    control->lossless = lossless;
+    control->max_wait_ms = max_wait_ns / NS_PER_MS;
     /* seq_cst, in this order: traced_resume() notes the time and then lifts the hold, so one side does. */
     control->hold = hold;
     if (hold == HOLD_UNTIL_RESUME && control->resumed_at != 0)

@@ -53,7 +53,7 @@ typedef struct ControlPage {
     _Atomic uint32_t filter_epoch; /* changes to void every site's verdict */
     _Atomic uint32_t hold;
     _Atomic uint32_t bell;
-    _Atomic uint32_t lossless;
+    _Atomic uint32_t max_wait_ms; /* for room in a full ring; 0 unless a session is lossless */
     _Atomic uint32_t ring_limit;
     _Atomic uint32_t refusal; /* an error number, if the daemon turned the process away */
 
@@ -107,6 +107,7 @@ typedef struct NameEntry {
 #define RING_MIN_LIMIT ARENA_UNIT
 #define RING_DEFAULT_LIMIT ((size_t)32 << 20)
 #define RING_MAX_LIMIT ((size_t)256 << 20)
+#define RING_DEFAULT_WAIT_MS 2000
 #define RING_MAX_EXTENTS 67
 #define RING_MAX_FRAMES 256
 #define RING_MAX_DEPTH (1U << 20)

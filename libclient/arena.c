@@ -157,7 +157,7 @@ static void fill_control_page(ControlPage *page) {
     const char *ring_size = secure_getenv("TRACED_RING_BYTES");
     size_t limit = ring_size ? strtoul(ring_size, NULL, 10) : 0;
     STORE(page->ring_limit, limit >= RING_MIN_LIMIT && limit <= RING_MAX_LIMIT ? limit : RING_DEFAULT_LIMIT);
-    STORE(page->lossless, secure_getenv("TRACED_LOSSLESS") != NULL);
+    STORE(page->max_wait_ms, secure_getenv("TRACED_LOSSLESS") ? RING_DEFAULT_WAIT_MS : 0);
     STORE(page->gate, GATE_ORPHAN);
     STORE(page->epoch, LOAD(home->control.epoch) + 1);
     STORE(page->stack_epoch, LOAD(home->state.stack_epoch) + 1);

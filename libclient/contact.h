@@ -5,7 +5,7 @@
 
 #pragma GCC visibility push(hidden)
 
-#define LOSSLESS_PATIENCE_NS INT64_C(2000000000)
+#define LOSSLESS_PATIENCE_NS (RING_DEFAULT_WAIT_MS * INT64_C(1000000))
 
 static inline bool gate_has_owner(uint32_t gate) {
     return !(gate & GATE_ORPHAN) && (gate & GATE_OWNER);

@@ -196,11 +196,12 @@ static bool next_block(Writer *writer) {
 
 /* After one wait has run out, there is no other until the gap has closed. */
 static bool wait_for_block(Writer *writer) {
-    if (writer->in_gap || writer->prepared || !LOAD(home->control.lossless))
+    int64_t max_wait_ms = LOAD(home->control.max_wait_ms);
+    if (writer->in_gap || writer->prepared || max_wait_ms == 0)
         return false;
 
     int saved_errno = errno;
-    int64_t deadline_ns = monotonic_ns() + LOSSLESS_PATIENCE_NS;
+    int64_t deadline_ns = monotonic_ns() + max_wait_ms * 1000000;
     bool found = false;
     while (!found && (LOAD(home->control.gate) & (GATE_ON | GATE_ORPHAN)) == GATE_ON &&
            monotonic_ns() < deadline_ns) {

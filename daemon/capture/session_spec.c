@@ -41,7 +41,9 @@ const Option session_options[] = {
     { "stop-at-size", 0, OPTION_SIZE, AT(max_bytes), "SIZE", "stop at this size, or never with 0" },
     { "paused", 0, OPTION_FLAG, AT(paused), NULL, "wait for 'resume' or the program's traced_resume()" },
     { "ring-size", 0, OPTION_SIZE, AT(ring_bytes), "SIZE", "how far a thread's ring may grow (32M)" },
-    { "lossless", 0, OPTION_FLAG, AT(lossless), NULL, "a thread whose ring is full waits, for up to 2 s" },
+    { "lossless", 0, OPTION_FLAG, AT(lossless), NULL, "a thread whose ring is full waits for room" },
+    { "max-wait", 0, OPTION_DURATION, AT(max_wait_ns), "TIME", "for up to this long at a time (2s)", NULL,
+      NS_PER_MS, 3600 * NS_PER_S },
     { "log-ticks", 0, OPTION_FLAG, AT(log_ticks), NULL, "write slow and due ticks to the daemon's log" },
     { "log-min-duration", 0, OPTION_DURATION, AT(log_min_duration_ns), "TIME",
       "leave shorter spans out of a logged tick's tree" },
@@ -83,6 +85,7 @@ bool session_spec_check(const SessionSpec *spec, GError **error) {
 
 bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error) {
     spec->max_bytes = SESSION_DEFAULT_MAX_BYTES;
+    spec->max_wait_ns = RING_DEFAULT_WAIT_MS * NS_PER_MS;
     spec->before_ns = -1;
     spec->after_ns = 100 * NS_PER_MS;
     spec->cooldown_ns = 10 * NS_PER_S;

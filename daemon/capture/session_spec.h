@@ -31,6 +31,7 @@ typedef struct SessionSpec {
     int64_t delay_ns, duration_ns;
     uint64_t max_events, max_bytes, ring_bytes; /* 0 means no limit, or the default ring */
     bool paused, lossless;
+    int64_t max_wait_ns;
 
     Keep keep;
     GPtrArray *triggers;
