@@ -44,7 +44,8 @@ static bool export_in_daemon(Request *request, const char *source, int fd, GErro
 
 static bool export_sources(Request *request, char **sources, int fd, GError **error) {
     /* The daemon works within its own limits. */
-    if (sources[0] && !sources[1] && source_is_remote(sources[0]) && cli_limits_for_daemon()->len == 0)
+    if (sources[0] && !sources[1] && source_is_remote(sources[0]) && cli_limits_for_daemon()->len == 0 &&
+        !remote_has_samples(sources[0]))
         return export_in_daemon(request, sources[0], fd, error);
 
     g_autoptr(Source) capture = source_open_all(sources, error);

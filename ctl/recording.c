@@ -87,14 +87,16 @@ static void say_all(const GPtrArray *remarks) {
         cli_say("%s", (const char *)remarks->pdata[i]);
 }
 
+static bool export_here(Recording *recording, const char *source, GPtrArray *remarks, GError **error) {
+    g_autoptr(Source) capture = source_open(source, error);
+    return capture && export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd,
+                                 recording_label(recording), remarks, error);
+}
+
 static bool export_capture(Recording *recording, GError **error) {
-    g_autoptr(Source) capture =
-        open_destination(recording, error) ? source_open(recording->capture_path, error) : NULL;
-    if (!capture)
-        return false;
     g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
-    if (!export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd,
-                    recording_label(recording), remarks, error))
+    if (!open_destination(recording, error) ||
+        !export_here(recording, recording->capture_path, remarks, error))
         return false;
     say_all(remarks);
     return destination_commit(recording->destination, error);
@@ -116,7 +118,9 @@ bool recording_save_session(Recording *recording, const char *session, GError **
     g_ptr_array_add(options, g_strconcat("format=", recording->options.format, NULL));
     g_ptr_array_add(options, g_strdup(recording->options.gzip ? "gzip=yes" : "gzip=no"));
     if (!open_destination(recording, error) ||
-        !remote_export(session, NULL, options, recording->destination->fd, remarks, error) ||
+        !(remote_has_samples(session)
+              ? export_here(recording, session, remarks, error)
+              : remote_export(session, NULL, options, recording->destination->fd, remarks, error)) ||
         (is_plain_capture(recording) && !keep_previous(recording->file_path, error)))
         return false;
     say_all(remarks);

@@ -31,6 +31,13 @@ GPtrArray *remote_sessions_of_unit(const char *unit, GError **error) {
     return names;
 }
 
+bool remote_has_samples(const char *source) {
+    g_autofree char *session = g_strndup(source, strcspn(source, "@"));
+    Pb__Request request = request_new(PB__REQUEST__VERB__STATUS, session);
+    g_autoptr(Reply) reply = daemon_call(&request, -1, NULL);
+    return reply && strstr(reply->sessions[0]->kernel_sources ?: "", "--sample");
+}
+
 bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *options, int fd,
                    GPtrArray *remarks, GError **error) {
     Pb__Request request = request_new(PB__REQUEST__VERB__EXPORT, source);

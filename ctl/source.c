@@ -8,6 +8,7 @@
 
 #include "ctl/calls/callers.h"
 #include "ctl/cli.h"
+#include "ctl/kernel/frames.h"
 #include "ctl/remote.h"
 
 #define PROGRESS_DELAY_US (500 * G_TIME_SPAN_MILLISECOND)
@@ -80,10 +81,12 @@ Capture *source_open(const char *source, GError **error) {
     Capture *capture =
         source_is_remote(source) ? open_remote(source, error) : open_file(source ?: DEFAULT_CAPTURE, error);
     erase_progress();
-    /* The daemon reads no program's files, so a session's callers come as offsets. */
+    if (!capture)
+        return NULL;
+    /* The daemon reads no program's files, so a session's callers and some frames come as offsets. */
     g_autoptr(Callers) callers = callers_new();
-    if (capture)
-        callers_look_up(callers, (Tables *)capture_tables(capture));
+    callers_look_up(callers, (Tables *)capture_tables(capture));
+    frames_name_in_memory(capture);
     return capture;
 }
 

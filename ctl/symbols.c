@@ -7,12 +7,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#define DEBUG_FOLDER "/usr/lib/debug"
+
 typedef struct UnitRange {
     uint64_t start, end;
     Dwarf_Die *unit;
 } UnitRange;
 
 struct Symbols {
+    Dwfl_Callbacks callbacks;
+    char *debug_folders;
     Dwfl *dwfl;
     Dwfl_Module *module;
     GArray *functions, *unit_ranges; /* each made on first use */
@@ -23,13 +27,20 @@ _Static_assert(offsetof(UnitRange, start) == 0 && offsetof(FunctionSymbol, addre
                "count_up_to() reads the first field");
 
 Symbols *symbols_open_fd(int fd, const char *path, GError **error) {
-    static const Dwfl_Callbacks callbacks = {
+    return symbols_open_fd_in(fd, path, NULL, error);
+}
+
+Symbols *symbols_open_fd_in(int fd, const char *path, const char *root, GError **error) {
+    g_autoptr(Symbols) symbols = g_new0(Symbols, 1);
+    /* NULL stands for the first three. */
+    symbols->debug_folders = root ? g_strconcat(":.debug:" DEBUG_FOLDER ":", root, DEBUG_FOLDER, NULL) : NULL;
+    symbols->callbacks = (Dwfl_Callbacks){
         .find_elf = dwfl_build_id_find_elf,
         .find_debuginfo = dwfl_standard_find_debuginfo,
         .section_address = dwfl_offline_section_address,
+        .debuginfo_path = &symbols->debug_folders,
     };
-    g_autoptr(Symbols) symbols = g_new0(Symbols, 1);
-    symbols->dwfl = dwfl_begin(&callbacks);
+    symbols->dwfl = dwfl_begin(&symbols->callbacks);
     symbols->module = symbols->dwfl ? dwfl_report_elf(symbols->dwfl, path, path, fd, 0, true) : NULL;
     if (!symbols->module) {
         close(fd);
@@ -55,6 +66,7 @@ void symbols_free(Symbols *symbols) {
     g_clear_pointer(&symbols->functions, g_array_unref);
     g_clear_pointer(&symbols->unit_ranges, g_array_unref);
     dwfl_end(symbols->dwfl);
+    g_free(symbols->debug_folders);
     g_free(symbols);
 }
 

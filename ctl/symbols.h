@@ -21,6 +21,8 @@ typedef struct FunctionSymbol {
 Symbols *symbols_open(const char *path, GError **error);
 /* Takes the descriptor. The path only guides the search for a debug file. */
 Symbols *symbols_open_fd(int fd, const char *path, GError **error);
+/* The same for a container's file: the debug folder under its root is searched too. */
+Symbols *symbols_open_fd_in(int fd, const char *path, const char *root, GError **error);
 void symbols_free(Symbols *symbols);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbols, symbols_free)
 

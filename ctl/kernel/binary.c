@@ -74,7 +74,15 @@ static void read_unwind_ranges(Binary *binary) {
     }
 }
 
-Binary *binary_new(int fd, const char *path, const char *local_path) {
+static Symbols *open_symbols(const Binary *binary, pid_t pid) {
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", pid);
+    struct stat status;
+    bool is_visible = stat(binary->path, &status) == 0 && status.st_ino == binary->inode;
+    g_autofree char *local_path = g_strconcat(is_visible ? "" : root, binary->path, NULL);
+    return symbols_open_fd_in(fcntl(binary->fd, F_DUPFD_CLOEXEC, 0), local_path, root, NULL);
+}
+
+Binary *binary_new(int fd, const char *path, pid_t pid) {
     g_autoptr(Binary) binary = g_new(Binary, 1);
     *binary = (Binary){ g_strdup(path), g_path_get_basename(path), .fd = fd,
                         .unwind_ranges = g_array_new(false, false, sizeof(CodeRange)) };
@@ -82,7 +90,7 @@ Binary *binary_new(int fd, const char *path, const char *local_path) {
     if (fd < 0 || fstat(fd, &status) < 0)
         return NULL;
     binary->inode = status.st_ino;
-    binary->symbols = symbols_open_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0), local_path, NULL);
+    binary->symbols = open_symbols(binary, pid);
     binary->elf =
         binary->symbols ? dwfl_module_getelf(symbols_module(binary->symbols), &(GElf_Addr){ 0 }) : NULL;
     if (!binary->elf)
@@ -114,16 +122,13 @@ static bool is_listed(const GPtrArray *binaries, const MappedCode *code) {
 }
 
 static void add_binary(GPtrArray *binaries, pid_t pid, const MappedCode *code) {
-    g_autofree char *local_path = g_strdup_printf("/proc/%d/root%s", pid, code->path);
-    struct stat status;
-    bool is_visible = stat(code->path, &status) == 0 && status.st_ino == code->inode;
-    Binary *binary =
-        binary_new(target_open_mapped(pid, code), code->path, is_visible ? code->path : local_path);
+    Binary *binary = binary_new(target_open_mapped(pid, code), code->path, pid);
     if (!binary)
         return;
     binary->device = code->device;
     binary->inode = code->inode;
     g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
+    struct stat status;
     if (stat(program, &status) == 0 && status.st_ino == code->inode)
         binary->process_name = g_strchomp(process_read(pid, "comm", NULL) ?: g_strdup(""));
     g_ptr_array_add(binaries, binary);

@@ -20,8 +20,8 @@ typedef struct Binary {
     bool is_go;
 } Binary;
 
-/* Takes the descriptor. `local_path` is where we can see the file, to look for debug files beside it. */
-Binary *binary_new(int fd, const char *path, const char *local_path);
+/* Takes the descriptor. Debug files are also looked for as process `pid` would see them. */
+Binary *binary_new(int fd, const char *path, pid_t pid);
 void binary_free(Binary *binary);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Binary, binary_free)
 /* Each file that the processes have mapped, once. */

@@ -1,10 +1,14 @@
 #include "ctl/kernel/frames.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "daemon/capture/code_file.h"
 #include "daemon/capture/file_writer.h"
+#include "daemon/capture/units.h"
+#include "daemon/capture/wall_clock.h"
+
+#define MAX_VIEWERS 16
 
 typedef struct Extent {
     uint64_t offset;
@@ -80,24 +84,64 @@ void frames_add_mappings(Pb__TargetProcess *target) {
     }
 }
 
-static const Pb__CodeFile *file_at(GHashTable *files, const char *path) {
-    if (!g_hash_table_contains(files, path)) {
-        g_autoptr(Binary) binary = binary_new(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path, path);
-        g_hash_table_insert(files, g_strdup(path), binary ? describe_file(binary) : NULL);
-    }
-    return g_hash_table_lookup(files, path);
+typedef struct Naming {
+    Tables *tables;
+    int64_t end_wall_ns;
+    GHashTable *files;          /* Pb__CodeFile or NULL, by inode and path */
+    pid_t viewers[MAX_VIEWERS]; /* processes under whose roots a file is looked for */
+    size_t n_viewers;
+} Naming;
+
+/* An inode's number is soon used again, so a file that has changed since the recording is not trusted. */
+static Pb__CodeFile *describe_seen_by(const Naming *naming, pid_t pid, const MappedCode *code) {
+    g_autoptr(Binary) binary = binary_new(target_open_mapped(pid, code), code->path, pid);
+    struct stat status;
+    return binary && fstat(binary->fd, &status) == 0 &&
+                   status.st_ctim.tv_sec * NS_PER_S + status.st_ctim.tv_nsec <= naming->end_wall_ns
+               ? describe_file(binary)
+               : NULL;
 }
 
-static void name_frame(Tables *tables, Site site, GHashTable *files) {
+static const Pb__CodeFile *find_file(Naming *naming, const MappedCode *code) {
+    g_autofree char *key = g_strdup_printf("%" PRIu64 " %s", code->inode, code->path);
+    Pb__CodeFile *file = NULL;
+    if (g_hash_table_lookup_extended(naming->files, key, NULL, (void **)&file))
+        return file;
+    for (size_t i = 0; !file && i < naming->n_viewers; i++)
+        file = describe_seen_by(naming, naming->viewers[i], code);
+    g_hash_table_insert(naming->files, g_steal_pointer(&key), file);
+    return file;
+}
+
+static void name_frame(Naming *naming, Site site) {
     char *end;
     uint64_t inode = strtoull(site.detail, &end, 10), offset = strtoull(end, NULL, 10);
-    const Pb__CodeFile *file = site.kind == PB__SITE__KIND__FRAME && inode ? file_at(files, site.file) : NULL;
-    size_t index = file && file->inode == inode ? code_file_function_at(file, offset) : SIZE_MAX;
+    const Pb__CodeFile *file =
+        inode ? find_file(naming, &(MappedCode){ .inode = inode, .path = site.file }) : NULL;
+    size_t index = file ? code_file_function_at(file, offset) : SIZE_MAX;
     if (index == SIZE_MAX)
         return;
     site.name = file->names[index];
     site.detail = "";
-    tables_put_site(tables, &site);
+    tables_put_site(naming->tables, &site);
+}
+
+static void name_frames(Tables *tables, int64_t end_wall_ns) {
+    g_autoptr(GHashTable) files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, message_free);
+    Naming naming = { tables, end_wall_ns, files, { getpid() }, 1 };
+    for (uint32_t id = 1; id < tables_n_processes(tables) && naming.n_viewers < MAX_VIEWERS; id++)
+        if (tables_process(tables, id)->ending == PB__PROCESS__ENDING__RUNNING)
+            naming.viewers[naming.n_viewers++] = (pid_t)tables_process(tables, id)->pid;
+    for (uint32_t id = 1; id < tables_n_sites(tables); id++)
+        if (tables_site(tables, id)->kind == PB__SITE__KIND__FRAME)
+            name_frame(&naming, *tables_site(tables, id));
+}
+
+void frames_name_in_memory(Capture *capture) {
+    Tables *tables = (Tables *)capture_tables(capture);
+    int64_t end_wall_ns;
+    if (wall_clock_from_capture(tables, capture_summary(capture).end_ns, &end_wall_ns))
+        name_frames(tables, end_wall_ns);
 }
 
 bool frames_name_late_files(int capture_fd, GError **error) {
@@ -105,10 +149,7 @@ bool frames_name_late_files(int capture_fd, GError **error) {
     g_autoptr(FileWriter) writer = file_writer_resume(capture_fd, tables, error);
     if (!writer)
         return false;
-
-    g_autoptr(GHashTable) files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, message_free);
-    for (uint32_t id = 1; id < tables_n_sites(tables); id++)
-        name_frame(tables, *tables_site(tables, id), files);
+    name_frames(tables, INT64_MAX);
     g_autoptr(GBytes) all = tables_pack(tables);
     return file_writer_finish(writer, all, error);
 }

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "ctl/kernel/links.h"
 #include "daemon/capture/io.h"
 #include "daemon/capture/tables.h"
 #include "daemon/capture/units.h"
@@ -36,12 +37,19 @@ struct Perf {
     GArray *buffers; /* Buffer, likewise */
     int cgroup_fd;
     struct rlimit file_limit;
+
+    uint64_t registers;
+    Links *links;     /* without them, each probe is an event on each CPU */
+    GArray *link_fds; /* as many as the plan counts */
+    GArray *pids;     /* that links are bound to; 0 stands for all */
 };
 
 Perf *perf_new(Plan *plan) {
     Perf *perf = g_new(Perf, 1);
     *perf =
         (Perf){ plan, g_array_new(false, false, sizeof(int)), g_array_new(false, false, sizeof(Buffer)), -1 };
+    perf->link_fds = g_array_new(false, false, sizeof(int));
+    perf->pids = g_array_append_vals(g_array_new(false, false, sizeof(pid_t)), &(pid_t){ 0 }, 1);
     getrlimit(RLIMIT_NOFILE, &perf->file_limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ perf->file_limit.rlim_max, perf->file_limit.rlim_max });
     return perf;
@@ -71,6 +79,11 @@ void perf_free(Perf *perf) {
         return;
     drop_buffers_from(perf, 0);
     drop_events_from(perf, 0);
+    for (guint i = 0; i < perf->link_fds->len; i++)
+        close(g_array_index(perf->link_fds, int, i));
+    links_free(perf->links);
+    g_array_unref(perf->link_fds);
+    g_array_unref(perf->pids);
     g_array_unref(perf->fds);
     g_array_unref(perf->buffers);
     setrlimit(RLIMIT_NOFILE, &perf->file_limit);
@@ -193,6 +206,7 @@ static bool add_buffer(Perf *perf, int cpu, bool for_probes, uint64_t size) {
 
 bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error) {
     perf->cgroup_fd = cgroup_fd;
+    perf->links = for_probes ? links_new() : NULL;
     int n_cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     for (unsigned shift = g_bit_storage((n_cpus - 1) / FULL_SIZE_CPUS) - (n_cpus <= FULL_SIZE_CPUS);;
          shift++) {
@@ -219,7 +233,7 @@ static bool add_on_each_cpu(Perf *perf, Attributes attributes, pid_t pid, unsign
                             const Pb__PerfEvent *model) {
     size_t first = perf->plan->n_events;
     for (uint32_t i = 0; i < perf->buffers->len; i++) {
-        if (perf->plan->buffers[i]->holds_probes != model->has_point)
+        if (perf->plan->buffers[i]->holds_probes != (model->has_point || model->carries_point))
             continue;
         int fd = open_event(attributes, pid, g_array_index(perf->buffers, Buffer, i).cpu, flags);
         if (fd < 0 && errno == ENODEV)
@@ -233,27 +247,91 @@ static bool add_on_each_cpu(Perf *perf, Attributes attributes, pid_t pid, unsign
         }
         event->has_point = model->has_point;
         event->point = model->point;
+        PB_SET(event, carries_point, model->carries_point);
         PB_SET(event, origin, model->origin);
     }
     return true;
 }
 
-bool perf_add_probe(Perf *perf, uint32_t point, int file_fd, uint64_t offset, uint64_t registers,
-                    bool *ret_unfit, GError **error) {
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file_fd);
-    /* Never `inherit`: the kernel would look for that path in the target's memory, and fail its forks. */
-    Attributes attributes = probe_attributes(path, offset);
+bool perf_can_confine(const Perf *perf) {
+    return perf->links;
+}
+
+void perf_confine(Perf *perf, const GArray *pids) {
+    g_array_append_vals(g_array_set_size(perf->pids, 0), pids->data, pids->len);
+    perf->cgroup_fd = -1;
+    PB_SET(perf->plan, is_confined, true);
+}
+
+static bool add_for_hits(Perf *perf, Attributes attributes, const Pb__PerfEvent *model) {
     attributes.sample_type |= PERF_SAMPLE_REGS_USER;
-    attributes.sample_regs_user = registers;
-    const Pb__PerfEvent model = { .has_point = true, .point = point };
-    if (perf->cgroup_fd >= 0 &&
-        add_on_each_cpu(perf, attributes, perf->cgroup_fd, PERF_FLAG_PID_CGROUP, &model))
+    attributes.sample_regs_user = perf->registers;
+    return (perf->cgroup_fd >= 0 &&
+            add_on_each_cpu(perf, attributes, perf->cgroup_fd, PERF_FLAG_PID_CGROUP, model)) ||
+           add_on_each_cpu(perf, attributes, -1, 0, model);
+}
+
+bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error) {
+    perf->registers = registers;
+    if (!perf->links)
         return true;
-    if (add_on_each_cpu(perf, attributes, -1, 0, &model))
+    Attributes attributes = base_attributes();
+    attributes.config = PERF_COUNT_SW_BPF_OUTPUT;
+    attributes.sample_type |= PERF_SAMPLE_RAW;
+    attributes.sample_period = 1;
+    attributes.disabled = true;
+
+    size_t first = perf->plan->n_events;
+    bool added = add_for_hits(perf, attributes, &(Pb__PerfEvent){ .carries_point = true });
+    for (size_t i = first; added && i < perf->plan->n_events; i++)
+        added = links_set_output(perf->links,
+                                 g_array_index(perf->buffers, Buffer, perf->plan->events[i]->buffer).cpu,
+                                 g_array_index(perf->fds, int, i));
+    return added || fail_to_open(error, errno);
+}
+
+static bool blames_instruction(int number) {
+    return number == KERNEL_ENOTSUPP || number == EOPNOTSUPP || number == ENOEXEC || number == EINVAL;
+}
+
+static bool add_probe_events(Perf *perf, const char *path, Probe *probe) {
+    /* Never `inherit`: the kernel would look for that path in the target's memory, and fail its forks. */
+    return add_for_hits(perf, probe_attributes(path, probe->offset),
+                        &(Pb__PerfEvent){ .has_point = true, .point = probe->point }) ||
+           (probe->is_unfit = blames_instruction(errno));
+}
+
+/* The kernel refuses a whole link for one instruction, and does not say which. Halving finds it. */
+static bool add_link(Perf *perf, const char *path, Probe *probes, size_t n, pid_t pid) {
+    g_autofree uint64_t *offsets = g_new(uint64_t, n), *points = g_new(uint64_t, n);
+    uint32_t n_fit = 0;
+    for (size_t i = 0; i < n; i++) {
+        offsets[n_fit] = probes[i].offset;
+        points[n_fit] = probes[i].point;
+        n_fit += !probes[i].is_unfit;
+    }
+    int fd = n_fit > 0 ? links_open(perf->links, path, offsets, points, n_fit, pid) : -1;
+    if (fd >= 0) {
+        g_array_append_val(perf->link_fds, fd);
+        PB_SET(perf->plan, n_links, perf->link_fds->len);
+    }
+    if (fd >= 0 || n_fit == 0 || errno == ESRCH)
         return true;
-    *ret_unfit = errno == KERNEL_ENOTSUPP || errno == EOPNOTSUPP || errno == ENOEXEC || errno == EINVAL;
-    return *ret_unfit ? fail(error, "the kernel cannot probe one of its instructions")
-                      : fail_to_open(error, errno);
+    if (!blames_instruction(errno))
+        return false;
+    if (n == 1)
+        return probes->is_unfit = true;
+    return add_link(perf, path, probes, n / 2, pid) && add_link(perf, path, probes + n / 2, n - n / 2, pid);
+}
+
+bool perf_add_probes(Perf *perf, int file_fd, Probe *probes, size_t n, GError **error) {
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file_fd);
+    bool added = true;
+    for (guint i = 0; added && perf->links && i < perf->pids->len; i++)
+        added = add_link(perf, path, probes, n, g_array_index(perf->pids, pid_t, i));
+    for (size_t i = 0; added && !perf->links && i < n; i++)
+        added = add_probe_events(perf, path, &probes[i]);
+    return added || fail_to_open(error, errno);
 }
 
 static Attributes thread_attributes(const Plan *plan, pid_t tid, bool from_exec) {
@@ -313,14 +391,19 @@ static int queue_descriptors(const GArray *fds, GError **error) {
 static void enable_probes(const Perf *perf) {
     const Plan *plan = perf->plan;
     for (int entries = 0; entries <= 1; entries++)
-        for (size_t i = 0; i < plan->n_events; i++)
-            if (plan->events[i]->has_point && plan->points[plan->events[i]->point]->has_enters == entries)
+        for (size_t i = 0; i < plan->n_events; i++) {
+            const Pb__PerfEvent *event = plan->events[i];
+            if (event->has_point ? plan->points[event->point]->has_enters == entries
+                                 : event->carries_point && entries)
                 ioctl(g_array_index(perf->fds, int, i), PERF_EVENT_IOC_ENABLE, 0);
+        }
 }
 
 Reply *perf_hand_over(Perf *perf, Connection *connection, const char *session, GError **error) {
     g_auto(Descriptor) plan = seal_plan(perf->plan, error);
-    g_auto(Descriptor) queue = plan >= 0 ? queue_descriptors(perf->fds, error) : -1;
+    g_autoptr(GArray) fds =
+        g_array_append_vals(g_array_copy(perf->fds), perf->link_fds->data, perf->link_fds->len);
+    g_auto(Descriptor) queue = plan >= 0 ? queue_descriptors(fds, error) : -1;
     Pb__Request request = request_new(PB__REQUEST__VERB__KERNEL, session);
     if (queue < 0 || !connection_send(connection, &request, (const int[]){ plan, queue }, 2, error))
         return NULL;

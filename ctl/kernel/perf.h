@@ -20,13 +20,23 @@ bool perf_check_threads(GError **error);
 bool perf_check_probes(GError **error);
 bool perf_check_process(pid_t pid, GError **error);
 
-/* Makes a buffer on each CPU. `cgroup_fd` is -1, or stays the caller's and confines what the probes report.
- */
+/* Makes a buffer on each CPU. `cgroup_fd` is -1, or stays the caller's and limits what the probes report. */
 bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error);
-/* Probes an instruction on each CPU, still switched off. With `ret_unfit` set, the instruction was at fault.
- */
-bool perf_add_probe(Perf *perf, uint32_t point, int file_fd, uint64_t offset, uint64_t registers,
-                    bool *ret_unfit, GError **error);
+
+typedef struct Probe {
+    uint64_t offset;
+    uint32_t point;
+    bool is_unfit; /* set if the kernel cannot probe that instruction */
+} Probe;
+
+bool perf_can_confine(const Perf *perf);
+/* Keeps the breakpoints out of all processes but these, their later children among them. */
+void perf_confine(Perf *perf, const GArray *pids);
+/* `registers` is the mask of those that each hit reports. */
+bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error);
+/* Probes instructions of one file. They report nothing until the hand-over. */
+bool perf_add_probes(Perf *perf, int file_fd, Probe *probes, size_t n, GError **error);
+
 /* Follows a thread and all that it starts, as the plan says; or with -1, the forks and exits of every
  * process. */
 bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error);

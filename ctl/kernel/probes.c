@@ -7,7 +7,7 @@
 typedef struct Place {
     const Binary *binary;
     uint64_t address;
-    bool is_tried, is_unfit;
+    bool is_unfit;
 } Place;
 
 typedef struct Probing {
@@ -27,39 +27,62 @@ static uint32_t point_at(Probing *probing, const Binary *binary, uint64_t addres
     return probing->places->len - 1;
 }
 
-static bool open_point(Probing *probing, uint32_t point, bool *ret_unfit, GError **error) {
-    Place *place = &g_array_index(probing->places, Place, point);
-    g_autoptr(GError) cause = NULL;
-    uint64_t offset = 0;
-    if (!place->is_tried && !binary_offset_of(place->binary, (CodeRange){ place->address, 1 }, &offset))
-        place->is_unfit = true;
-    else if (!place->is_tried)
-        perf_add_probe(probing->perf, point, place->binary->fd, offset, wanted_registers(probing->wanted),
-                       &place->is_unfit, &cause);
-    place->is_tried = true;
-    *ret_unfit |= place->is_unfit;
-    return !cause || place->is_unfit || fail(error, "%s", cause->message);
-}
-
-static bool open_function(Probing *probing, Match *match, uint32_t function, GError **error) {
-    bool is_unfit = false;
-    for (guint i = 0; i < match->flow.exits->len && !is_unfit; i++) {
+static void add_points(Probing *probing, const Match *match) {
+    for (guint i = 0; i < match->flow.exits->len; i++) {
         const Exit *exit = &g_array_index(match->flow.exits, Exit, i);
         uint32_t point = point_at(probing, match->binary, exit->address);
         Pb__ProbePoint *listed = probing->plan->points[point];
         if (listed->exit != PB__PROBE_POINT__EXIT__RETURN)
             listed->exit = exit->is_return ? PB__PROBE_POINT__EXIT__RETURN : PB__PROBE_POINT__EXIT__JUMP;
-        if (!open_point(probing, point, &is_unfit, error))
+    }
+    point_at(probing, match->binary, match->flow.entry);
+}
+
+static Place *place_of(const Probing *probing, uint32_t point) {
+    return &g_array_index(probing->places, Place, point);
+}
+
+static bool open_points_in(Probing *probing, const Binary *binary, GError **error) {
+    g_autoptr(GArray) probes = g_array_new(false, false, sizeof(Probe));
+    for (uint32_t point = 0; point < probing->places->len; point++) {
+        Place *place = place_of(probing, point);
+        Probe probe = { .point = point };
+        if (place->binary != binary)
+            continue;
+        place->is_unfit = !binary_offset_of(binary, (CodeRange){ place->address, 1 }, &probe.offset);
+        if (!place->is_unfit)
+            g_array_append_val(probes, probe);
+    }
+    if (!perf_add_probes(probing->perf, binary->fd, (Probe *)probes->data, probes->len, error))
+        return false;
+    for (guint i = 0; i < probes->len; i++)
+        place_of(probing, g_array_index(probes, Probe, i).point)->is_unfit =
+            g_array_index(probes, Probe, i).is_unfit;
+    return true;
+}
+
+static bool open_points(Probing *probing, GError **error) {
+    g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
+    for (uint32_t point = 0; point < probing->places->len; point++) {
+        const Binary *binary = place_of(probing, point)->binary;
+        if (g_hash_table_add(done, (void *)binary) && !open_points_in(probing, binary, error))
             return false;
     }
+    return true;
+}
+
+/* An entry counts only if every way out is probed too. */
+static void settle_entry(Probing *probing, Match *match, uint32_t function) {
     uint32_t entry = point_at(probing, match->binary, match->flow.entry);
-    if (!is_unfit && !open_point(probing, entry, &is_unfit, error))
-        return false;
+    bool is_unfit = place_of(probing, entry)->is_unfit;
+    for (guint i = 0; i < match->flow.exits->len; i++) {
+        uint64_t address = g_array_index(match->flow.exits, Exit, i).address;
+        is_unfit |= place_of(probing, point_at(probing, match->binary, address))->is_unfit;
+    }
     if (is_unfit)
         match->refusal = g_strdup("the kernel cannot probe one of its instructions");
     else
         PB_SET(probing->plan->points[entry], enters, function);
-    return true;
 }
 
 static bool jumps_to(const Match *from, const Match *to) {
@@ -89,52 +112,25 @@ bool probes_open(Perf *perf, Plan *plan, const GPtrArray *matches, Wanted wanted
     Probing probing = { perf, plan, wanted, places };
     PB_SET(plan, stack_slot, wanted_stack_slot(wanted));
 
-    bool has_any = false;
     for (guint i = 0; i < matches->len; i++) {
         Match *match = matches->pdata[i];
         match_analyse(match);
         list_function(&probing, match, matches);
-        if (!match->refusal && !open_function(&probing, match, i, error))
-            return false;
+        if (!match->refusal)
+            add_points(&probing, match);
+    }
+    if (!perf_prepare_probes(perf, wanted_registers(wanted), error) || !open_points(&probing, error))
+        return false;
+
+    bool has_any = false;
+    for (guint i = 0; i < matches->len; i++) {
+        Match *match = matches->pdata[i];
+        if (!match->refusal)
+            settle_entry(&probing, match, i);
         if (match->refusal)
             cli_say("warning: %s is not probed: %s", match->name, match->refusal);
         has_any |= !match->refusal;
     }
     return has_any ||
            fail(error, "no matching function can be probed; choose one that calls it, or that it calls");
-}
-
-static const Binary *probed_file_in(pid_t pid, const GPtrArray *matches) {
-    g_autoptr(GArray) mappings = target_mappings(pid);
-    for (guint i = 0; mappings && i < mappings->len; i++)
-        for (guint j = 0; j < matches->len; j++) {
-            const Binary *binary = ((Match *)matches->pdata[j])->binary;
-            const MappedCode *code = &g_array_index(mappings, MappedCode, i);
-            if (code->inode == binary->inode && code->device == binary->device)
-                return binary;
-        }
-    return NULL;
-}
-
-static bool is_among(pid_t pid, const GArray *pids) {
-    for (guint i = 0; i < pids->len; i++)
-        if (g_array_index(pids, pid_t, i) == pid)
-            return true;
-    return false;
-}
-
-void probes_warn_of_bystanders(const GPtrArray *matches, const GArray *pids) {
-    g_autoptr(GArray) everyone = targets_everyone();
-    const Binary *shared = NULL;
-    unsigned n = 0;
-    for (guint i = 0; i < everyone->len; i++) {
-        pid_t pid = g_array_index(everyone, pid_t, i);
-        const Binary *binary = is_among(pid, pids) ? NULL : probed_file_in(pid, matches);
-        shared = shared ?: binary;
-        n += binary != NULL;
-    }
-    if (n > 0)
-        cli_say(
-            "warning: %u other process%s also run%s %s; the kernel cannot confine these probes to the target, so calls there are slowed too, though not recorded",
-            n, n == 1 ? "" : "es", n == 1 ? "s" : "", shared->name);
 }

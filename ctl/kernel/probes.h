@@ -6,5 +6,3 @@
 
 /* Warns of each function that cannot be probed, and fails if that leaves none. */
 bool probes_open(Perf *perf, Plan *plan, const GPtrArray *matches, Wanted wanted, GError **error);
-/* Says so if processes other than the targets run the probed files, and therefore stop at the probes too. */
-void probes_warn_of_bystanders(const GPtrArray *matches, const GArray *pids);

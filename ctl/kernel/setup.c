@@ -6,6 +6,7 @@
 #include "ctl/calls/libraries.h"
 #include "ctl/cli.h"
 #include "ctl/kernel/frames.h"
+#include "ctl/kernel/reach.h"
 #include "ctl/process.h"
 #include "daemon/capture/io.h"
 #include "daemon/capture/tables.h"
@@ -29,6 +30,8 @@ const Option probe_options[] = {
       "time the calls of these functions, with uprobes; may repeat" },
     { "probe-args", 0, OPTION_COUNT, AT(wanted.n_arguments), "N", "record their first N integer arguments" },
     { "probe-result", 0, OPTION_FLAG, AT(wanted.result), NULL, "record their integer result" },
+    { "probe-confine", 0, OPTION_FLAG, AT(confines), NULL,
+      "slow no other process, at the price of missing later children" },
     { "max-probes", 0, OPTION_COUNT, AT(max_probes), "N", "refuse to probe more functions than this (64)" },
     { "list-probes", 0, OPTION_FLAG, AT(lists_probes), NULL,
       "print what --probe matches, and record nothing" },
@@ -53,7 +56,8 @@ bool kernel_setup_check(const KernelSetup *setup, GError **error) {
     if (setup->wanted.n_arguments > MAX_PROBE_ARGUMENTS)
         return fail_usage(error, "--probe-args takes at most %d, the arguments that are passed in registers",
                           MAX_PROBE_ARGUMENTS);
-    if (!setup->patterns && (setup->wanted.n_arguments || setup->wanted.result || setup->lists_probes))
+    if (!setup->patterns &&
+        (setup->wanted.n_arguments || setup->wanted.result || setup->confines || setup->lists_probes))
         return fail_usage(error, "say which functions to probe, with --probe GLOB");
     return !setup->as_json || setup->lists_probes || fail_usage(error, "--json goes with --list-probes");
 }
@@ -133,11 +137,9 @@ static bool open_probes(KernelSetup *setup, const GPtrArray *binaries, GError **
                     matches->len, limit);
 
     g_auto(Descriptor) cgroup = targets_open_cgroup(setup->pids);
-    if (!perf_prepare(setup->perf, true, cgroup, error) ||
-        !probes_open(setup->perf, setup->plan, matches, setup->wanted, error))
-        return false;
-    probes_warn_of_bystanders(matches, setup->pids);
-    return true;
+    return perf_prepare(setup->perf, true, cgroup, error) &&
+           reach_choose(setup->perf, setup->pids, binaries, matches, setup->confines, error) &&
+           probes_open(setup->perf, setup->plan, matches, setup->wanted, error);
 }
 
 static bool open_new_threads(KernelSetup *setup, GHashTable *opened, GError **error) {
@@ -250,7 +252,7 @@ static void add_files_of_command(Plan *plan, const char *command) {
     g_ptr_array_add(paths, g_steal_pointer(&program));
     for (guint i = 0; i < paths->len; i++) {
         g_autofree char *path = paths->pdata[i] ? realpath(paths->pdata[i], NULL) : NULL;
-        g_autoptr(Binary) binary = path ? binary_new(open(path, O_RDONLY | O_CLOEXEC), path, path) : NULL;
+        g_autoptr(Binary) binary = path ? binary_new(open(path, O_RDONLY | O_CLOEXEC), path, getpid()) : NULL;
         if (binary)
             frames_add_file(plan, binary);
     }

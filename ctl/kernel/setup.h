@@ -10,7 +10,7 @@ typedef struct KernelSetup {
     GPtrArray *patterns;
     Wanted wanted;
     uint64_t max_probes;
-    bool lists_probes, as_json;
+    bool confines, lists_probes, as_json;
 
     GArray *pids;
     Plan *plan;

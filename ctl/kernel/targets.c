@@ -96,8 +96,7 @@ static bool is_selected(const SessionSpec *spec, pid_t pid) {
            (spec->all && process_find_library(pid) == LIBRARY_LOADED);
 }
 
-/* Attaching to the shell that runs us must not record us, or our own daemon. */
-static bool is_ours(pid_t pid) {
+bool targets_own(pid_t pid) {
     g_autofree char *status = process_read(pid, "status", NULL);
     return pid == getpid() || status_number(status, "\nPPid:") == (uint32_t)getpid();
 }
@@ -105,7 +104,7 @@ static bool is_ours(pid_t pid) {
 GArray *targets_find(const SessionSpec *spec) {
     GArray *pids = targets_everyone();
     for (guint i = pids->len; i-- > 0;)
-        if (!is_selected(spec, g_array_index(pids, pid_t, i)) || is_ours(g_array_index(pids, pid_t, i)))
+        if (!is_selected(spec, g_array_index(pids, pid_t, i)) || targets_own(g_array_index(pids, pid_t, i)))
             g_array_remove_index(pids, i);
     return pids;
 }

@@ -8,6 +8,8 @@
 
 /* Their pids (pid_t), never this process's. --all stands for the processes that have the library. */
 GArray *targets_find(const SessionSpec *spec);
+/* Whether it is this process or its private daemon, which attaching to our shell must not record. */
+bool targets_own(pid_t pid);
 /* Every process's pid. */
 GArray *targets_everyone(void);
 /* The tids (pid_t); none if it is gone. */

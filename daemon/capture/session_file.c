@@ -25,6 +25,11 @@ static bool add_pair(Parse *parse, const char *section, const char *name, GError
     if (*section && g_ascii_strcasecmp(section, "session") != 0)
         return fail(error, "unknown section [%s]; the only one is [Session]", section);
     const Option *option = session_option_find(name + strspn(name, "-"));
+    if (!option && g_regex_match_simple("^-*(sched|sample|probe.*|max.probes)$", name, G_REGEX_CASELESS, 0))
+        return fail(
+            error,
+            "'%s' takes rights that the daemon lacks; give it to 'tracedctl start' instead, by hand or in the unit's ExecStartPost=",
+            name);
     if (!option)
         return fail(error, "unknown key '%s'; the keys are the options of 'tracedctl start --help'", name);
     if (g_str_equal(option->name, "pid"))

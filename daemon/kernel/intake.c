@@ -6,14 +6,11 @@
 #include "daemon/kernel/kernel.h"
 #include "daemon/kernel/sources.h"
 
-/* A byte of the packed plan may become a word. */
-#define PLAN_GROWTH 8
-
 typedef struct Intake {
     Call *call;
     Kernel *kernel;
     size_t plan_size;
-    uint64_t max_fds;
+    Allowance allowance;
     GError *error;
 } Intake;
 
@@ -21,7 +18,7 @@ static void open_feed(void *context) {
     Intake *intake = context;
     Descriptors *passed = &intake->call->descriptors;
     if (!intake->error)
-        feed_open(&intake->kernel->feed, passed->fds[0], intake->plan_size, passed->fds[1], intake->max_fds,
+        feed_open(&intake->kernel->feed, passed->fds[0], intake->plan_size, passed->fds[1], intake->allowance,
                   &intake->error);
     /* The socket may hold the last references to probes. */
     descriptors_close_later(passed);
@@ -46,6 +43,7 @@ static void finish(void *context) {
     Call *call = intake->call;
     Kernel *kernel = intake->kernel;
     if (error || !check_session(call, &error) ||
+        !charge_set(&kernel->plan_charge, kernel->feed.plan_bytes, &error) ||
         !charge_set(&kernel->events_charge, kernel->feed.fds->len, &error)) {
         kernel_discard(kernel);
         call_fail(call, error);
@@ -65,25 +63,21 @@ static bool measure_plan(Intake *intake, GError **error) {
         status.st_size > INT_MAX)
         return fail(error, "the request needs a sealed memfd and a socket");
     intake->plan_size = status.st_size;
-    return charge_set(&intake->kernel->plan_charge, intake->plan_size * PLAN_GROWTH, error);
+    return true;
+}
+
+static uint64_t quota_left(const Daemon *daemon, uid_t uid, Resource resource) {
+    uint64_t limit = daemon->settings.limits[resource];
+    return limit - MIN(limit, quotas_used(daemon->quotas, uid, resource));
 }
 
 bool handle_kernel(Call *call, G_GNUC_UNUSED GError **error) {
     Daemon *daemon = call->daemon;
     uid_t uid = call->peer.uid;
-    Kernel *kernel = g_new(Kernel, 1);
-    *kernel = (Kernel){
-        .daemon = daemon,
-        .events_charge = charge_open(daemon->quotas, uid, RESOURCE_PERF_EVENTS),
-        .plan_charge = charge_open(daemon->quotas, uid, RESOURCE_NAME_BYTES),
-        .tasks_charge = charge_open(daemon->quotas, uid, RESOURCE_NAME_BYTES),
-    };
-    daemon->n_busy++;
-
     Intake *intake = g_new(Intake, 1);
-    *intake = (Intake){ call, kernel,
-                        .max_fds = daemon->settings.limits[RESOURCE_PERF_EVENTS] -
-                                   quotas_used(daemon->quotas, uid, RESOURCE_PERF_EVENTS) };
+    *intake = (Intake){ call, kernel_new(daemon, uid),
+                        .allowance = { quota_left(daemon, uid, RESOURCE_NAME_BYTES),
+                                       quota_left(daemon, uid, RESOURCE_PERF_EVENTS) } };
     if (call_find_session(call, &intake->error) && check_session(call, &intake->error))
         measure_plan(intake, &intake->error);
     worker_submit(daemon->chore_worker, open_feed, finish, intake);

@@ -8,7 +8,7 @@
 #include "daemon/capture/units.h"
 
 #define MIN_SIZE (32 * KIB)
-#define MAX_SIZE (64 * MIB)
+#define MAX_SIZE (8 * MIB)
 #define IDENTITY_WORDS 3 /* pid and tid, time, id: first in a sample, last in any other record */
 #define WORD sizeof(uint64_t)
 

@@ -13,18 +13,30 @@ enum {
 static void take_mapping(Task *task, const PerfRecord *record) {
     const uint64_t *words = record->words;
     if (record->n_words > MAP_PATH)
-        image_add_mapping(task->kernel, task->image,
-                          &(Pb__CodeMapping){ .start = words[MAP_START],
-                                              .size = words[MAP_SIZE],
-                                              .offset = words[MAP_OFFSET],
-                                              .inode = words[MAP_INODE],
-                                              .path = (char *)&words[MAP_PATH] });
+        image_replace_mapping(task->kernel, task->image,
+                              &(Pb__CodeMapping){ .start = words[MAP_START],
+                                                  .size = words[MAP_SIZE],
+                                                  .offset = words[MAP_OFFSET],
+                                                  .inode = words[MAP_INODE],
+                                                  .path = (char *)&words[MAP_PATH] });
+}
+
+/* The raw data is the first word: its size, then the point. */
+static void take_linked_hit(Task *task, PerfRecord record) {
+    const Pb__KernelPlan *plan = task->kernel->feed.plan;
+    if (record.n_words == 0 || record.words[0] >> 32 >= plan->n_points)
+        return;
+    const Pb__ProbePoint *point = plan->points[*record.words++ >> 32];
+    record.n_words--;
+    probes_take_hit(task, point, &record);
 }
 
 static void take_sample(Task *task, const PerfRecord *record) {
     const Feed *feed = &task->kernel->feed;
     const Pb__PerfEvent *event = g_hash_table_lookup(feed->events, &record->event_id);
-    if (event && event->has_point) {
+    if (event && event->carries_point) {
+        take_linked_hit(task, *record);
+    } else if (event && event->has_point) {
         probes_take_hit(task, feed->plan->points[event->point], record);
     } else if (event) {
         /* A thread that began while the events were being opened may have inherited one and got its own too.

@@ -7,6 +7,8 @@
 #define DELETED_MARK " (deleted)"
 #define KERNEL_FRAME "[kernel]"
 #define UNKNOWN_FRAME "[unknown]"
+#define MAX_MAPPINGS 4096 /* of code, in a process */
+#define MAX_FRAMES 256
 
 typedef struct CodeFile {
     char *path, *name;
@@ -57,20 +59,26 @@ void samples_forget_sites(Kernel *kernel) {
         g_clear_pointer(&file->sites, g_free);
 }
 
-/* The kernel reports no unmapping, so a mapping lasts until a later one covers it. */
 void image_add_mapping(Kernel *kernel, Image *image, const Pb__CodeMapping *given) {
+    image->mappings = image->mappings ?: g_array_new(false, false, sizeof(Mapping));
+    if (image->mappings->len == MAX_MAPPINGS)
+        return;
     Mapping mapping = { given->start, given->size, given->offset,
                         code_file_of(kernel, given->path, given->inode) };
-    image->mappings = image->mappings ?: g_array_new(false, false, sizeof(Mapping));
-    for (guint i = image->mappings->len; i-- > 0;) {
+    g_array_append_val(image->mappings, mapping);
+    kernel->n_bytes += sizeof(Mapping);
+}
+
+/* The kernel reports no unmapping, so a mapping lasts until a later one covers it. */
+void image_replace_mapping(Kernel *kernel, Image *image, const Pb__CodeMapping *given) {
+    for (guint i = image->mappings ? image->mappings->len : 0; i-- > 0;) {
         const Mapping *old = &g_array_index(image->mappings, Mapping, i);
-        if (old->start >= mapping.start && old->start + old->size <= mapping.start + mapping.size) {
+        if (old->start >= given->start && old->start + old->size <= given->start + given->size) {
             g_array_remove_index(image->mappings, i);
             kernel->n_bytes -= sizeof(Mapping);
         }
     }
-    g_array_append_val(image->mappings, mapping);
-    kernel->n_bytes += sizeof(Mapping);
+    image_add_mapping(kernel, image, given);
 }
 
 void image_copy_mappings(Kernel *kernel, Image *image, const Image *parent) {
@@ -130,7 +138,7 @@ static size_t name_frames(const Task *task, const PerfRecord *record, uint32_t *
     size_t n_sites = 0, n_addresses = 0;
     if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
         sites[n_sites++] = intern_frame(session, KERNEL_FRAME, NULL, "");
-    for (size_t i = 1; i < record->n_words && i <= record->words[0]; i++) {
+    for (size_t i = 1; i < record->n_words && i <= record->words[0] && n_sites < MAX_FRAMES; i++) {
         if (record->words[i] >= (uint64_t)PERF_CONTEXT_MAX)
             continue;
         /* A return address may already belong to the next function. */
@@ -151,8 +159,8 @@ void samples_take(Task *task, const PerfRecord *record) {
     if (!kernel->is_recording || session->n_events_left == 0)
         return;
 
-    uint32_t sites[PERF_MAX_RECORD_WORDS];
-    uint8_t packed[PERF_MAX_RECORD_WORDS * VARINT_MAX_SIZE], *end = packed;
+    uint32_t sites[MAX_FRAMES];
+    uint8_t packed[MAX_FRAMES * VARINT_MAX_SIZE], *end = packed;
     bool is_kept = filter_keeps_all(session->filter);
     for (size_t i = name_frames(task, record, sites); i-- > 0;) {
         is_kept = is_kept || filter_keeps(session->filter, tables_site(session->tables, sites[i]));

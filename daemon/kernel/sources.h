@@ -53,6 +53,8 @@ struct Kernel {
 };
 
 /* kernel.c */
+Kernel *kernel_new(Daemon *daemon, uid_t uid);
+/* Once its feed is open. */
 void kernel_start(Kernel *kernel, Session *session);
 /* Closes its descriptors on a thread of their own, since each probe takes milliseconds, and then frees it. */
 void kernel_discard(Kernel *kernel);
@@ -95,6 +97,7 @@ void probes_abandon(Task *task, int64_t ns);
 void samples_init(Kernel *kernel);
 void samples_forget_sites(Kernel *kernel);
 void image_add_mapping(Kernel *kernel, Image *image, const Pb__CodeMapping *mapping);
+void image_replace_mapping(Kernel *kernel, Image *image, const Pb__CodeMapping *mapping);
 void image_copy_mappings(Kernel *kernel, Image *image, const Image *parent);
 void image_clear_mappings(Kernel *kernel, Image *image);
 void samples_take(Task *task, const PerfRecord *record);

@@ -14,6 +14,24 @@ static Image *image_new(Kernel *kernel, const Process *row, const char *name) {
     return image;
 }
 
+static gboolean shares_unit(G_GNUC_UNUSED void *pid, void *image, void *row) {
+    const Process *first = &((Image *)image)->row, *second = row;
+    return g_str_equal(first->unit, second->unit) && g_str_equal(first->user_unit, second->user_unit);
+}
+
+/* The session goes on to the next process of a unit or a name, but only tracedctl can open events on it. */
+static void warn_if_last(Kernel *kernel, Process *row) {
+    const SessionSpec *spec = &kernel->session->spec;
+    const char *unit = spec->user_units && *row->user_unit ? row->user_unit : spec->units ? row->unit : "";
+    if (*unit ? g_hash_table_find(kernel->live_images, shares_unit, row) != NULL
+              : g_hash_table_size(kernel->live_images) > 0 || !(spec->names || spec->all))
+        return;
+    session_warn(kernel->session,
+                 "its kernel events (%s) ended with the last process of %.256s and do not follow a restart; "
+                 "start a new session to have them again",
+                 kernel->session->status.kernel_sources, *unit ? unit : "those that it began with");
+}
+
 static void task_end(Task *task, int64_t ns, Pb__Process__Ending ending) {
     Kernel *kernel = task->kernel;
     Image *image = task->image;
@@ -35,6 +53,8 @@ static void task_end(Task *task, int64_t ns, Pb__Process__Ending ending) {
     image_clear_mappings(kernel, image);
     if (g_hash_table_lookup(kernel->live_images, GUINT_TO_POINTER(image->row.pid)) == image)
         g_hash_table_remove(kernel->live_images, GUINT_TO_POINTER(image->row.pid));
+    if (ending == PB__PROCESS__ENDING__EXITED)
+        warn_if_last(kernel, &image->row);
 }
 
 static void image_end(Image *image, int64_t ns, Pb__Process__Ending ending) {
@@ -147,6 +167,10 @@ Task *tasks_adopt(Kernel *kernel, const PerfRecord *record) {
 }
 
 static Image *fork_image(Kernel *kernel, const Task *parent, uint32_t pid) {
+    if (kernel->feed.plan->is_confined)
+        session_warn(
+            kernel->session,
+            "its probes are confined to the processes that it began with, so calls in their later children are missing");
     Process row = parent->image->row;
     PB_SET(&row, parent_pid, row.pid);
     row.pid = pid;

@@ -1,11 +1,13 @@
 """Probes, context switches and samples. Only private copies of programs are probed."""
 
 import os
+import platform
 import re
 import shutil
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -33,6 +35,25 @@ def perf():
     need_kernel("--sched")
 
 
+@pytest.fixture
+def links(probes):
+    if [int(part) for part in re.findall(r"\d+", platform.release())[:2]] < [6, 10]:
+        pytest.skip("confining probes takes Linux 6.10")
+    if "Seccomp:\t0" not in Path("/proc/self/status").read_text():
+        pytest.skip("a seccomp filter may forbid the bpf system call")
+
+
+@pytest.fixture
+def without_links(program):
+    """A wrapper under which tracedctl finds what it would on an older kernel."""
+    return [program("forbid_io_uring.c", "-DFORBIDDEN=SYS_bpf")]
+
+
+@pytest.fixture(params=["as is", "without links"])
+def wrapper(request, without_links):
+    return without_links if request.param == "without links" else []
+
+
 class Target:
     def __init__(self, process):
         self.process, self.pid = process, process.pid
@@ -52,9 +73,9 @@ class Target:
 
 @pytest.fixture
 def target(program, spawn):
-    def start(*wrapper, link="disabled", **options):
+    def start(*wrapper, link="disabled", flags=(), **options):
         if not Path("target").exists():
-            flags = ["-fno-omit-frame-pointer", *(["-fno-sanitize=all"] if link == "disabled" else [])]
+            flags = [*flags, "-fno-omit-frame-pointer", *(["-fno-sanitize=all"] if link == "disabled" else [])]
             shutil.copy(program("probed.cc", *flags, link=link), "target")
         return Target(spawn(*(wrapper or ["./target"]), **options))
 
@@ -82,7 +103,10 @@ class Attachment:
 
 @pytest.fixture
 def attach(spawn):
-    return lambda *arguments: Attachment(spawn(TRACEDCTL, "attach", *arguments, stderr=subprocess.PIPE))
+    def start(*arguments, wrapper=()):
+        return Attachment(spawn(*wrapper, TRACEDCTL, "attach", *arguments, stderr=subprocess.PIPE))
+
+    return start
 
 
 def test_recursion_tail_calls_and_exceptions_leave_a_balanced_tree(probes, target, attach):
@@ -96,15 +120,52 @@ def test_recursion_tail_calls_and_exceptions_leave_a_balanced_tree(probes, targe
     assert [row["name"] for row in spans(CAPTURE) if row["incomplete"]] == ["probed_throw"] * 5
 
 
-def test_new_threads_and_forks_are_covered_and_bystanders_are_not(probes, daemon, target, attach):
+def test_new_threads_and_forks_are_covered_and_bystanders_are_not(probes, daemon, target, attach, wrapper):
     app, bystander = target(), target()
-    with attach(app.pid, "--probe", "target:probed_add", "--probe-args", 3, "--probe-result") as attachment:
+    options = ["--probe", "target:probed_add", "--probe-args", 3, "--probe-result"]
+    with attach(app.pid, *options, wrapper=wrapper) as attachment:
         assert (app("spread 100"), bystander("add 7")) == (0, 7)
     rows = spans(CAPTURE)
     assert len(rows) == 200 and len({row["pid"] for row in rows}) == 2
     assert not {app.pid, bystander.pid} & {row["tid"] for row in rows}
     assert all(row["args"] == {"left": -5, "right": 2, "result": -3} for row in rows)
     assert "1 other process also runs target" in attachment.said
+
+
+@pytest.mark.parametrize("forks", [False, True])
+def test_confined_probes_leave_a_bystander_alone(links, daemon, target, attach, forks):
+    app, bystander = target(flags=[] if forks else ["-DWITHOUT_FORK"]), target()
+    original = bystander.code()
+    with attach(app.pid, "--probe", "target:probed_add", *["--probe-confine"] * forks) as attachment:
+        latecomer = target()
+        assert app.code() != original == bystander.code() == latecomer.code()
+        assert (app("spread 100"), app("add 1"), bystander("add 7")) == (0, 1, 7)
+    assert counts(CAPTURE) == {"probed_add": 101}
+    assert "other process" not in attachment.said
+    assert ("later children are missing" in attachment.said) == forks
+
+
+def test_confined_probes_cover_each_worker_that_runs(links, target, attach):
+    workers = [target() for _ in range(3)]
+    original = workers[0].code()
+    with attach(*(f"--pid={worker.pid}" for worker in workers), "--probe", "target:probed_add", "--probe-confine"):
+        assert [worker("add 2") for worker in workers] == [2] * 3
+    assert counts(CAPTURE) == {"probed_add": 6}
+    assert all(worker.code() == original for worker in workers)
+
+
+def test_an_older_kernel_cannot_confine(probes, target, without_links):
+    assert "takes Linux 6.10" in run(*without_links, TRACEDCTL, "attach", target().pid, *ALL, "--probe-confine",
+                                     status=1).stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the instruction is x86's")
+def test_a_function_that_the_kernel_refuses_is_left_out(probes, target, attach, wrapper):
+    app = target()
+    with attach(app.pid, "--probe", "target:unfit_lock", "--probe", "target:probed_add", wrapper=wrapper) as attachment:
+        app("add 3")
+    assert "unfit_lock is not probed" in attachment.said
+    assert counts(CAPTURE) == {"probed_add": 3}
 
 
 def test_a_replaced_program_is_still_probed(probes, target, attach):
@@ -116,15 +177,32 @@ def test_a_replaced_program_is_still_probed(probes, target, attach):
     assert counts(CAPTURE) == {"probed_add": 3}
 
 
-def test_a_program_in_a_container(probes, target, attach):
-    unshare = [need("unshare"), "--mount", "--pid", "--fork", "--kill-child"]
-    if run(*unshare, "true", status=None).returncode:
+@pytest.fixture
+def unshare():
+    command = [need("unshare"), "--mount", "--pid", "--fork", "--kill-child"]
+    if run(*command, "true", status=None).returncode:
         pytest.skip("namespaces are forbidden")
+    if "overlay" not in Path("/proc/filesystems").read_text():
+        pytest.skip("the kernel has no overlayfs")
+    return command
+
+
+@pytest.mark.parametrize("found_by", ["build id", "link"])
+def test_a_program_and_its_debug_file_in_a_container(probes, unshare, target, attach, found_by):
+    target()
+    os.makedirs("lib/debug")
     os.mkdir("inside")
-    app = target(*unshare, "sh", "-c", "mount -t tmpfs none inside && cp target inside && exec inside/target")
-    with attach(app.pid, "--probe", "target:probed_add"):
+    build_id = re.search(r"Build ID: (..)(\w+)", run("readelf", "--notes", "target").stdout)
+    debug = Path("lib/debug", ".build-id/{}/{}.debug".format(*build_id.groups()) if found_by == "build id"
+                 else f".{Path.cwd()}/inside/target.debug")
+    debug.parent.mkdir(parents=True)
+    run("objcopy", "--only-keep-debug", "target", debug)
+    run("objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug}"] * (found_by == "link"), "target", "stripped")
+    app = target(*unshare, "sh", "-ec", "mount -t tmpfs none inside; cp stripped inside/target; "
+                 "mount -t overlay -o lowerdir=lib:/usr/lib none /usr/lib; exec inside/target")
+    with attach(app.pid, "--probe", "target:probed_add", "--probe-args", 1):
         assert app("spread 3") == 0
-    assert counts(CAPTURE) == {"probed_add": 6}
+    assert [row["args"] for row in spans(CAPTURE)] == [{"left": -5}] * 6
 
 
 def test_a_probed_function_nests_in_a_manual_scope(probes, daemon, target, attach):
@@ -184,10 +262,25 @@ def test_a_probe_can_fire_a_trigger(probes, daemon, target):
     assert counts("s@1") == {"burn_outer": 1}
 
 
+def test_kernel_events_end_with_their_last_process_and_say_so(probes, daemon, target):
+    successor = target()
+    original, name = successor.code(), f"target{successor.pid}"
+    os.link("target", name)
+    app = target(f"./{name}")
+    ctl("start", "s", "--name", name, "--probe", "probed_add")
+    app("add 2")
+    assert successor.code() != original
+    app.process.kill()
+    wait_until(lambda: successor.code() == original, "the probes to go")
+    assert "do not follow a restart" in ctl("status", "s").stdout
+    assert counts("s") == {"probed_add": 2}
+
+
 def test_max_events_and_the_quota(probes, start_daemon, target):
     start_daemon("--max-perf-events", 6 * os.cpu_count())
     app = target()
-    assert "--max-perf-events" in ctl("start", "s", "--pid", app.pid, *ALL, status=1).stderr
+    crowd = [f"--pid={target().pid}" for _ in range(5)]
+    assert "--max-perf-events" in ctl("start", "s", *crowd, "--pid", app.pid, "--sched", status=1).stderr
     ctl("start", "s", "--pid", app.pid, "--probe", "target:probed_add", "--max-events", 10)
     app("add 100")
     assert info("s")["events"] == 10
@@ -222,6 +315,23 @@ def test_a_process_without_the_library_is_sampled(perf, target, attach):
 def test_record_names_the_frames_of_programs_that_start_later(perf, target, record):
     target()
     assert "burn_inner" in folded(record("sh", "-c", "echo burn 200000000 | ./target", options=["--sample", 1000]))
+
+
+def test_the_systems_daemon_gets_names_for_later_code_too(perf, daemon, spawn, target, attach):
+    target()
+    shell = Target(spawn("sh", "-c", "read _; echo 0; read _; exec ./target"))
+    ctl("start", "s", "--pid", shell.pid, "--sample", 1000)
+    with attach(shell.pid, "--sample", 1000):
+        shell.process.stdin.write("go on\n")
+        shell("burn 200000000")
+    ctl("stop", "s")
+    assert "burn_inner" in folded("s") and "burn_inner" in ctl("report", "s").stdout
+
+    # File times are coarse, so it is changed until they show it.
+    end_ns = time.time_ns()
+    wait_until(lambda: os.utime("target") or os.stat("target").st_ctime_ns > end_ns, "the file to be newer")
+    assert "burn_inner" in folded(CAPTURE)
+    assert "burn_inner" not in folded("s") and "target+0x" in folded("s")
 
 
 def test_go_is_refused_probes_and_can_be_sampled(perf, probes, spawn, attach):

@@ -45,6 +45,11 @@ PROBED int probed_catch(int n) {
     }
 }
 
+#ifdef __x86_64__
+// The kernel probes no instruction with a lock prefix.
+asm(".type unfit_lock, @function\nunfit_lock: lock incl (%rdi)\nret\n.size unfit_lock, . - unfit_lock");
+#endif
+
 PROBED void burn_inner(long n) {
     for (volatile long i = 0; i < n; i = i + 1) {
     }
@@ -65,10 +70,13 @@ static long in_thread_and_child(long count) {
     pthread_t thread;
     if (pthread_create(&thread, NULL, add_many, (void *)count) != 0 || pthread_join(thread, NULL) != 0)
         return -1;
-    int status = -1;
+    int status = 0;
+#ifndef WITHOUT_FORK
     if (fork() == 0)
         _exit(add_many((void *)count) == NULL);
-    wait(&status);
+    if (wait(&status) < 0)
+        return -1;
+#endif
     return status;
 }
 
