@@ -165,6 +165,7 @@ static int run(int argc, char **argv, GError **error) {
         { recording_options, &attach.recording },
         { session_selection_options, &attach.spec, attach.given },
         { session_options, &attach.spec, attach.given },
+        { session_storage_options, &attach.spec, attach.given },
         { kernel_options, &attach.kernel },
         { probe_options, &attach.kernel },
         { NULL },

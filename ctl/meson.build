@@ -1,6 +1,6 @@
 ctl_sources = [
   'attach.c', 'automatic.c', 'calls.c', 'clear.c', 'cli.c', 'connection.c', 'daemon.c', 'delete.c', 'destination.c',
-  'diff.c', 'doctor.c', 'explain.c', 'export.c', 'info.c', 'installation.c', 'json.c', 'launch.c', 'list.c',
+  'diff.c', 'doctor.c', 'explain.c', 'export.c', 'info.c', 'installation.c', 'json.c', 'launch.c', 'limits.c', 'list.c',
   'live.c', 'main.c', 'monitor.c', 'open.c', 'pause.c', 'private_daemon.c', 'process.c', 'ps.c', 'record.c',
   'recording.c', 'remote.c', 'report.c', 'resume.c', 'session_verb.c', 'snapshot.c', 'snapshot_folder.c',
   'snapshots.c', 'source.c', 'start.c', 'status.c', 'stop.c', 'symbols.c', 'tick_settings.c', 'ticks.c', 'top.c',

@@ -75,6 +75,7 @@ static int run(int argc, char **argv, GError **error) {
     const OptionGroup groups[] = {
         { recording_options, &record.recording },
         { session_options, &record.spec, record.given },
+        { session_storage_options, &record.spec, record.given },
         { automatic_options, &record.automatic },
         { calls_option, &record.calls },
         { call_setup_options, &record.calls },

@@ -56,6 +56,7 @@ static int run(int argc, char **argv, GError **error) {
     g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
     const OptionGroup groups[] = { { session_selection_options, &typed, given },
                                    { session_options, &typed, given },
+                                   { session_storage_options, &typed, given },
                                    { kernel_options, &kernel },
                                    { probe_options, &kernel },
                                    { NULL } };

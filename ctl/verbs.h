@@ -9,7 +9,7 @@
     X(info) X(report) X(explain) X(diff) X(export) X(open) X(top) X(ticks) \
     X(ps) X(start) X(stop) X(pause) X(resume) X(clear) X(delete) X(list) X(status) \
     X(triggers) X(snapshot) X(snapshots) \
-    X(daemon) X(doctor)
+    X(daemon) X(doctor) X(limits)
 // clang-format on
 
 #define DECLARE_VERB(name) extern const Verb verb_##name;

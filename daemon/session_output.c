@@ -198,6 +198,9 @@ void session_add_chunk(Session *session, Chunk *chunk) {
         count_bytes(session, size);
     } else {
         session->status.n_lost += n_events;
+        session_warn(
+            session,
+            "events were lost because writing fell behind; try --lossless, or raise the daemon's --max-write-queue");
     }
 }
 

@@ -38,12 +38,16 @@ const Option session_options[] = {
     { "delay", 0, OPTION_DURATION, AT(delay_ns), "TIME", "wait this long before recording" },
     { "duration", 'd', OPTION_DURATION, AT(duration_ns), "TIME", "stop after recording this long" },
     { "max-events", 0, OPTION_COUNT, AT(max_events), "N", "stop after this many events" },
-    { "stop-at-size", 0, OPTION_SIZE, AT(max_bytes), "SIZE", "stop at this size, or never with 0" },
     { "paused", 0, OPTION_FLAG, AT(paused), NULL, "wait for 'resume' or the program's traced_resume()" },
     { "ring-size", 0, OPTION_SIZE, AT(ring_bytes), "SIZE", "how far a thread's ring may grow (32M)" },
     { "lossless", 0, OPTION_FLAG, AT(lossless), NULL, "a thread whose ring is full waits for room" },
     { "max-wait", 0, OPTION_DURATION, AT(max_wait_ns), "TIME", "for up to this long at a time (2s)", NULL,
       NS_PER_MS, 3600 * NS_PER_S },
+    { NULL },
+};
+
+const Option session_storage_options[] = {
+    { "stop-at-size", 0, OPTION_SIZE, AT(max_bytes), "SIZE", "stop at this size, or never with 0" },
     { "log-ticks", 0, OPTION_FLAG, AT(log_ticks), NULL, "write slow and due ticks to the daemon's log" },
     { "log-min-duration", 0, OPTION_DURATION, AT(log_min_duration_ns), "TIME",
       "leave shorter spans out of a logged tick's tree" },
@@ -63,7 +67,7 @@ const Option session_options[] = {
 };
 
 const Option *session_option_find(const char *name) {
-    return option_find(session_selection_options, name) ?: option_find(session_options, name);
+    return option_find(session_selection_options, name) ?: option_find(session_options, name) ?: option_find(session_storage_options, name);
 }
 
 bool session_spec_check(const SessionSpec *spec, GError **error) {
@@ -93,8 +97,10 @@ bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, G
     spec->max_snapshot_bytes = GIB;
     for (size_t i = 0; i < n_pairs; i++) {
         g_autofree char *name = g_strndup(pairs[i], strcspn(pairs[i], "="));
-        bool selects = option_find(session_selection_options, name);
-        if (!options_apply(selects ? session_selection_options : session_options, spec, &pairs[i], 1, error))
+        const Option *table = option_find(session_selection_options, name) ? session_selection_options
+                              : option_find(session_options, name)         ? session_options
+                                                                           : session_storage_options;
+        if (!options_apply(table, spec, &pairs[i], 1, error))
             return false;
     }
     if (!spec->all && !spec->pids && !spec->units && !spec->user_units && !spec->names)
@@ -108,6 +114,7 @@ bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, G
 void session_spec_clear(SessionSpec *spec) {
     options_clear(session_selection_options, spec);
     options_clear(session_options, spec);
+    options_clear(session_storage_options, spec);
 }
 
 static gboolean starts_with(const void *text, const void *prefix) {

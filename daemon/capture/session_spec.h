@@ -43,12 +43,14 @@ typedef struct SessionSpec {
     int64_t log_min_duration_ns;
 } SessionSpec;
 
-/* Which processes; and all else. `record` and `attach` make their own choice of processes. */
+/* Which processes; which of their events; and what becomes of those. A verb takes the tables that it needs.
+ */
 extern const Option session_selection_options[];
 extern const Option session_options[];
+extern const Option session_storage_options[];
 
 const Option *session_option_find(const char *name);
-/* Applies "name=value" pairs of both tables, and checks the result. */
+/* Applies "name=value" pairs of all three tables, and checks the result. */
 bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error);
 /* All but the choice of processes. */
 bool session_spec_check(const SessionSpec *spec, GError **error);
