@@ -76,6 +76,7 @@ static void test_unknown_type_is_named(G_GNUC_UNUSED void **state) {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(Prototypes) set =
         parse("API int a(handle *h, va_list rest);\nAPI ulong CALL b(void);\nint c(uint n);", warnings);
+    assert_int_equal(g_hash_table_size(set->functions), 3);
     assert_int_equal(warnings->len, 1);
     assert_true(g_str_has_prefix(warnings->pdata[0], "text:2: the type 'ulong' is not known"));
     assert_non_null(strstr(warnings->pdata[0], "from 2 of its functions"));

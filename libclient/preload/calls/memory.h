@@ -14,22 +14,28 @@ void *allocate(size_t size);
 extern Range program_constants;
 
 /*
- * The heap of brk(), which ends where the program's libc says. All of it can be read until the program
- * changes how a page of it is mapped; from then on it counts as empty.
+ * The main arena of the program's malloc. All of it can be read until the program changes how a page of it is
+ * mapped, after which it is not trusted.
  */
 typedef struct Heap {
-    uintptr_t start;
-    const uintptr_t *end;
+    _Atomic bool is_trusted;
+    Range first_block; /* which malloc never gives back */
+    uintptr_t brk_start;
+    const uintptr_t *brk_end; /* libc's own variable */
 } Heap;
 extern Heap program_heap;
 
 static inline bool heap_holds(uintptr_t address) {
-    return address >= program_heap.start &&
-           address < __atomic_load_n(__atomic_load_n(&program_heap.end, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+    const Heap *heap = &program_heap;
+    return heap->is_trusted &&
+           (range_holds(heap->first_block, address) ||
+            (address >= heap->brk_start && address < __atomic_load_n(heap->brk_end, __ATOMIC_RELAXED)));
 }
 
-/* Before the program runs, with the address of its libc's __curbrk. */
-void heap_trust(const uintptr_t *end);
+/* Before the program's libc is loaded. */
+void heap_note_start(void);
+/* Once the program's libc is ready, and before any constructor. */
+void heap_find(const Object *libc);
 /* Before a call that may change mappings, with its integer arguments. */
 void heap_check_call(const uint64_t *arguments);
 
