@@ -6,6 +6,7 @@
 
 #include "daemon/capture/chunk_replay.h"
 #include "daemon/capture/io.h"
+#include "daemon/capture/units.h"
 
 static void pin(Excerpt *excerpt, Record *record) {
     record->n_pins++;
@@ -164,12 +165,39 @@ static void put_counter_bases(Writing *writing) {
     }
 }
 
+/* The time from which the excerpt has all of a thread's spans. */
+static int64_t whole_from(const Excerpt *excerpt, uint32_t thread) {
+    int64_t ns = excerpt->window.from_ns;
+    for (guint i = 0; i < excerpt->records->len; i++) {
+        const Record *record = excerpt->records->pdata[i];
+        if (record->info.thread == thread && record->info.stream == STREAM_CLIENT)
+            return record->info.sequence > 0 ? MAX(ns, MIN(record->info.base_ns, record->info.min_ns)) : ns;
+    }
+    return ns;
+}
+
+/* Otherwise the time of the missing spans would pass for that of the spans around them. */
+static void warn_if_cause_is_cut(const Excerpt *excerpt, const Notice *cause, Tables *tables) {
+    int64_t missing_ns = MIN(whole_from(excerpt, cause->thread), cause->end_ns) - cause->begin_ns;
+    if (!cause->has_thread || missing_ns <= 0)
+        return;
+    g_autofree char *text = g_strdup_printf(
+        "the events in the first %s of the span that fired were overwritten, so self times there are too high; raise --keep",
+        format_duration(missing_ns).text);
+    Notice warning = PB__NOTICE__INIT;
+    warning.kind = PB__NOTICE__KIND__WARNING;
+    warning.text = text;
+    tables_add_notice(tables, &warning);
+}
+
 static bool load_tables(const Excerpt *excerpt, const Notice *notice, Tables *tables, GError **error) {
     if (notice)
         tables_add_notice(tables, notice);
     if (!tables_unpack(tables, g_bytes_get_data(excerpt->tables, NULL), g_bytes_get_size(excerpt->tables),
                        error))
         return false;
+    if (notice)
+        warn_if_cause_is_cut(excerpt, notice, tables);
     tables_forget_outages_before(tables, excerpt->window.from_ns);
 
     Pb__About about = PB__ABOUT__INIT;

@@ -34,6 +34,14 @@ def test_a_slow_span_is_caught_marked_and_explained(daemon, watch):
     assert ctl_json("status", "web")["last_trigger"] == reasons()[0]
 
 
+def test_a_snapshot_says_when_the_start_of_its_cause_was_overwritten(daemon, watch):
+    subject = watch("--keep", "256K", "--lossless", "--trigger", "slow:request=1us", *AT_ONCE, "--before", "0")
+    subject("scopes before 1000000", "linger request 5")
+    assert len(reasons()) == 1 and "overwritten" not in ctl("report", "web@1").stderr
+    subject("begin request", "scopes inside 1000000", "end")
+    assert len(reasons()) == 2 and "of the span that fired were overwritten" in ctl("report", "web@2").stderr
+
+
 def test_a_percentile_is_learnt_first(daemon, watch):
     subject = watch("--trigger", "slow:exact>p99", *AT_ONCE)
     subject("exact 1 900", "exact 1000 10", "exact 1 9")
