@@ -58,7 +58,7 @@ void call_setup_clear(CallSetup *setup) {
     options_clear(call_setup_options, setup);
 }
 
-/* With plain line ends and no byte order mark. */
+/* With plain line ends and spaces, and no byte order mark. */
 static char *read_text(const char *path, GError **error) {
     g_auto(Descriptor) fd = open(path, O_RDONLY | O_CLOEXEC);
     g_autofree char *text = g_malloc(limits.prototype_bytes + 2);
@@ -77,7 +77,9 @@ static char *read_text(const char *path, GError **error) {
     else {
         for (char *at = text; (at = strchr(at, '\r')); at++)
             *at = at[1] == '\n' ? ' ' : '\n';
-        return g_strdup(text + (g_str_has_prefix(text, "\uFEFF") ? strlen("\uFEFF") : 0));
+        GString *plain = g_string_new(text + (g_str_has_prefix(text, "\uFEFF") ? strlen("\uFEFF") : 0));
+        g_string_replace(plain, "\u00A0", " ", 0);
+        return g_string_free(plain, false);
     }
     return NULL;
 }
@@ -181,8 +183,9 @@ static bool gather_prototypes(Prototypes *set, const CallSetup *setup, const GPt
         prototypes_add_from_library(set, paths->pdata[i], names);
     warn_of_idle_exclusions(setup->excluded, names);
     if (names->len > 0 && !setup->no_arguments && !has_any_prototype(set, names))
-        cli_say("%s has no debug information; to see arguments, give its header with --prototypes",
-                basename(paths->pdata[0]));
+        cli_say(
+            "found no prototypes for %s; to see arguments, give its header with --prototypes, or install its debug file",
+            (const char *)setup->libraries->pdata[0]);
     return true;
 }
 
