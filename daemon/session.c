@@ -308,6 +308,8 @@ void session_stop_soon(Session *session, const char *reason, bool failed) {
         return;
     session->status.stop_reason = g_strdup(reason);
     session->status.failed = failed;
+    if (session->tables)
+        tables_put_meta(session->tables, META_STOPPED_EARLY, reason);
     timer_arm(&session->timer, session->daemon->loop, 0);
 }
 

@@ -34,6 +34,7 @@ void tables_put_site(Tables *tables, const Site *site);
 uint32_t tables_put_process(Tables *tables, const Process *process);
 uint32_t tables_put_thread(Tables *tables, const Thread *thread);
 void tables_put_about(Tables *tables, const Pb__About *about);
+#define META_STOPPED_EARLY "stopped early" /* its value says why */
 void tables_put_meta(Tables *tables, const char *key, const char *value);
 void tables_put_counter_base(Tables *tables, const Pb__CounterBase *base);
 void tables_add_clock(Tables *tables, const Pb__ClockPairing *pairing);

@@ -191,6 +191,8 @@ static void write_header(Atp *atp) {
 static void write_omissions(Atp *atp, uint64_t n_lost) {
     if (n_lost > 0)
         output_printf(atp->output, "LostEvents=%" PRIu64 "\n", n_lost);
+    if (meta(atp->tables, META_STOPPED_EARLY))
+        write_setting(atp, "StoppedEarly", meta(atp->tables, META_STOPPED_EARLY));
 }
 
 static bool write_section(Atp *atp, Export *export, const char *title, SpanSink sink, GError **error) {

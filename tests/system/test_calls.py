@@ -88,13 +88,14 @@ def test_values_from_dwarf(demo):
 
 
 def test_values_from_a_header_as_people_save_it(stripped_user):
-    Path("demo.h").write_bytes(b"\xef\xbb\xbf" + HEADER.read_bytes().replace(b"\n", b"\r\n"))
+    Path("demo.h").write_bytes(
+        b"\xef\xbb\xbf" + HEADER.read_bytes().replace(b"\n", b"\r\n").replace(b", ", ",\xa0".encode()))
     assert log(stripped_user, "values", options=["--prototypes", "demo.h"]) == VALUES
 
 
 def test_function_without_prototype_has_name_and_time(stripped_user):
     lines = log(stripped_user, "values", options=["--profiling", "--time-unit", "ns", "--no-collapse"])
-    assert "libdemo.so has no debug information" in lines.pop(0)
+    assert "found no prototypes for libdemo" in lines.pop(0)
     assert re.fullmatch(r"demo_add\(\.\.\.\) -> \?; \([1-9]\d*ns\)", lines[0]) and len(lines) == len(VALUES)
 
 
@@ -154,6 +155,13 @@ def test_heap_pointers_that_go_bad(demo, flag):
         good, 'demo_ignore(.text = "at its end", .number = nullptr) -> 1;',
         "demo_ignore(.text = ADDRESS, .number = nullptr) -> 1;",
         "demo_ignore(.text = ADDRESS, .number = ADDRESS) -> 2;", good]
+
+
+def test_strings_on_the_heap_need_no_system_call(demo):
+    ctl("record", "--calls", demo.library, "--", need("strace"), "-o", "seen", "-e", "trace=rt_sigprocmask",
+        demo.user, "heap_pointers", status=DEMO_STATUS)
+    # Only for the page that was given back, the guard page twice, and the string after it.
+    assert re.findall(r"= -1 (\w+)", Path("seen").read_text()) == ["EFAULT"] * 3 + ["EINVAL"]
 
 
 def test_late_libraries_and_dlsym(demo):
@@ -319,6 +327,12 @@ def test_atp_escapes_no_more_than_its_reader_needs_and_counts_loss():
     header, sections = read_atp("out.atp")
     [markers] = sections["Perfmarker"].values()
     assert (markers[0].split()[1], header["LostEvents"]) == ("operator+(a=1)", "5")
+
+
+def test_atp_says_that_a_cap_cut_it_short(demo):
+    ctl("record", "--calls", "libdemo", "--max-events", "9", "-o", "out.atp", "--", demo.user, "values",
+        status=DEMO_STATUS)
+    assert read_atp("out.atp")[0]["StoppedEarly"] == "it reached --max-events"
 
 
 def deny_write_execute():
