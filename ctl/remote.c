@@ -19,7 +19,7 @@ GPtrArray *remote_sessions_of_unit(const char *unit, GError **error) {
     if (reply->n_sessions == 0) {
         g_autofree char *quoted = g_shell_quote(unit);
         g_autofree char *name =
-            g_strcanon(g_strndup(unit, strcspn(unit, ".")), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
+            g_strcanon(g_strndup(unit, strcspn(unit, ".")), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
         fail(error, "no session holds anything of that unit; start one with: tracedctl start %s --unit %s",
              name, unit[strspn(unit, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.@")] ? quoted : unit);
         return NULL;

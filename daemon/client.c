@@ -17,6 +17,7 @@
 #include "daemon/unit_status.h"
 #include "ipc/clock.h"
 
+#define REAPING_PATIENCE_NS (100 * NS_PER_MS)
 #define FIRST_INSPECTION_NS NS_PER_S
 #define BYTES_PER_PAGE_TABLE_BYTE 512
 
@@ -118,6 +119,7 @@ static void detach(Client *client) {
         member_free(client->members->pdata[client->members->len - 1]);
     drain_forget(client);
     g_clear_pointer(&client->death_watch, watch_free);
+    timer_disarm(&client->reaping_timer);
     post_abandon(client->post);
     g_hash_table_remove(daemon->clients, GSIZE_TO_POINTER(client->arena.inode));
     if (g_hash_table_lookup(daemon->clients_by_pid, GINT_TO_POINTER(client->peer.pid)) == client)
@@ -198,6 +200,21 @@ static void run_inspection(void *context) {
             (!inspection->wants_lineage && ask_service_manager(client, &inspection->wait_status));
 }
 
+/* The kernel cuts a process's name to 15 bytes; its command may have the rest. */
+static char *whole_name(const Process *process) {
+    if (strlen(process->name) != THREAD_NAME_SIZE - 1 || process->n_command == 0)
+        return process->name;
+    char *slash = strrchr(process->command[0], '/');
+    char *file = slash ? slash + 1 : process->command[0];
+    return g_str_has_prefix(file, process->name) ? file : process->name;
+}
+
+Process client_row(const Client *client) {
+    Process row = client->row;
+    row.name = whole_name(&row);
+    return row;
+}
+
 static void describe(Client *client) {
     Hello *hello = &client->hello;
     Process *row = &client->row;
@@ -251,6 +268,26 @@ static void admit(Client *client, Lineage lineage) {
     service_note_change(daemon);
 }
 
+/*
+ * Only its own user may read a zombie's status; others get it from the pidfd, once the parent has reaped it.
+ * Without a second look, a service that SIGTERM ends would pass for crashed.
+ */
+static bool await_reaping(Client *client) {
+    if (client->ended || client->control->exit_mark || client->pidfd < 0 || client->reaping_timer.callback)
+        return client->reaping_timer.position;
+    client->reaping_timer = (Timer){ .callback = on_death, .context = client };
+    timer_arm(&client->reaping_timer, client->daemon->loop, monotonic_ns() + REAPING_PATIENCE_NS);
+    return true;
+}
+
+static void end_without_status(Client *client, const Inspection *inspection) {
+    /* At the first look, the pidfd may be that of a later owner of the pid. */
+    if (inspection->wants_lineage || !await_reaping(client))
+        client_end(client,
+                   client->control->exit_mark ? PB__PROCESS__ENDING__EXITED : PB__PROCESS__ENDING__ABRUPT,
+                   NULL);
+}
+
 static void finish_inspection(void *context) {
     g_autofree Inspection *inspection = context;
     g_autoptr(GArray) tasks = inspection->tasks;
@@ -267,9 +304,7 @@ static void finish_inspection(void *context) {
     if (inspection->has_status)
         client_end_with_wait_status(client, inspection->wait_status);
     else if (inspection->is_dead)
-        client_end(client,
-                   client->control->exit_mark ? PB__PROCESS__ENDING__EXITED : PB__PROCESS__ENDING__ABRUPT,
-                   NULL);
+        end_without_status(client, inspection);
     else if (inspection->wants_lineage && !client->ended)
         service_keep_client(client);
     client_unref(client);

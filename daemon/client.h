@@ -28,6 +28,7 @@ struct Client {
     ControlPage *control;
     int pidfd;
     Watch *death_watch;
+    Timer reaping_timer; /* runs once, if it has died and its status is not to be had yet */
 
     GPtrArray *rings;
     uint32_t last_ring;
@@ -65,3 +66,5 @@ void client_end_with_wait_status(Client *client, int wait_status);
 void client_drop(Client *client, const char *reason);
 /* At shutdown: lets it go, for the next daemon to carry on with. */
 void client_leave_behind(Client *client);
+/* Its row, with its name in full. */
+Process client_row(const Client *client);

@@ -27,7 +27,8 @@ static bool may_see(Peer peer, uid_t uid) {
 static Pb__ProcessStatus *describe_process(Parts *parts, Peer peer, Client *client) {
     Pb__ProcessStatus *status = parts_add(parts, sizeof(*status));
     pb__process_status__init(status);
-    status->process = &client->row;
+    status->process = parts_add(parts, sizeof(Process));
+    *status->process = client_row(client);
     status->has_n_threads = true;
     for (guint i = 0; i < client->rings->len; i++)
         status->n_threads += !((Ring *)client->rings->pdata[i])->exited;

@@ -137,18 +137,8 @@ size_t member_size(const Member *member) {
     return size;
 }
 
-/* The kernel cuts a process's name to 15 bytes; its command may have the rest. */
-static char *whole_name(const Process *process) {
-    if (strlen(process->name) != THREAD_NAME_SIZE - 1 || process->n_command == 0)
-        return process->name;
-    char *slash = strrchr(process->command[0], '/');
-    char *file = slash ? slash + 1 : process->command[0];
-    return g_str_has_prefix(file, process->name) ? file : process->name;
-}
-
 void member_note_process(Member *member) {
-    Process row = member->client->row;
-    row.name = whole_name(&row);
+    Process row = client_row(member->client);
     row.id = member->process;
     member->process = tables_put_process(member->session->tables, &row);
     session_note_units(member->session, &row);

@@ -104,7 +104,7 @@ static Verdict judge(const TickOverrides *overrides, Ring *ring, uint32_t site) 
     if (!arena_view_read_site(&client->arena, client->control, site, &copy))
         return verdict;
 
-    g_autofree char *process = g_utf8_make_valid(client->row.name, -1);
+    g_autofree char *process = g_utf8_make_valid(client_row(client).name, -1);
     Ticker who = { copy.site.name, ring->name, process, (char *)process_service(&client->row),
                    .uid = client->peer.uid };
     for (guint i = 0; i < overrides->list->len; i++) {
