@@ -14,6 +14,7 @@ struct Loop {
     GHashTable *watches; /* by token */
     uint64_t last_token;
     GSequence *timers;
+    int64_t fired_until_ns;
 
     int post_fd;
     Watch *post_watch;
@@ -126,7 +127,7 @@ static int compare_deadlines(const void *left, const void *right, G_GNUC_UNUSED 
 
 void timer_arm(Timer *timer, Loop *loop, int64_t deadline_ns) {
     timer_disarm(timer);
-    timer->deadline_ns = deadline_ns;
+    timer->deadline_ns = MAX(deadline_ns, loop->fired_until_ns);
     timer->position = g_sequence_insert_sorted(loop->timers, timer, compare_deadlines, NULL);
 }
 
@@ -157,8 +158,8 @@ void loop_turn(Loop *loop) {
         dispatch(loop, ready[i]);
 
     /* One reading of the clock, so that a timer which keeps arming itself cannot starve the descriptors. */
-    int64_t now_ns = monotonic_ns();
-    while ((timer = first_timer(loop)) && timer->deadline_ns < now_ns) {
+    loop->fired_until_ns = monotonic_ns();
+    while ((timer = first_timer(loop)) && timer->deadline_ns < loop->fired_until_ns) {
         timer_disarm(timer);
         timer->callback(timer->context);
     }
