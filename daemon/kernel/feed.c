@@ -84,7 +84,7 @@ static bool take_descriptors(Feed *feed, int socket, GError **error) {
         char byte;
         Descriptors batch = { 0 };
         if (message_receive(socket, &byte, 1, &batch, MSG_DONTWAIT) <= 0 || batch.n == 0) {
-            descriptors_close_later(&batch);
+            descriptors_close_passed(feed->sender, &batch);
             return fail(error,
                         "the daemon got %u of %zu perf descriptors; check its LimitNOFILE=", feed->fds->len,
                         n_wanted);
@@ -93,7 +93,7 @@ static bool take_descriptors(Feed *feed, int socket, GError **error) {
         while (n_taken < batch.n && feed->fds->len < n_wanted && is_next_in_plan(feed, batch.fds[n_taken]))
             g_array_append_vals(feed->fds, &(int){ g_steal_fd(&batch.fds[n_taken++]) }, 1);
         bool took_all = n_taken == batch.n;
-        descriptors_close_later(&batch);
+        descriptors_close_passed(feed->sender, &batch);
         if (!took_all)
             return fail(error, "a descriptor is not the perf event or BPF link that the plan names");
     }

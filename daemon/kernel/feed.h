@@ -5,6 +5,7 @@
 #include "proto/kernel.pb-c.h"
 
 typedef struct Feed {
+    uid_t sender;
     Pb__KernelPlan *plan; /* every index in it is in range */
     uint64_t plan_bytes;  /* the memory that it takes */
     GArray *fds;

@@ -21,7 +21,7 @@ static void open_feed(void *context) {
         feed_open(&intake->kernel->feed, passed->fds[0], intake->plan_size, passed->fds[1], intake->allowance,
                   &intake->error);
     /* The socket may hold the last references to probes. */
-    descriptors_close_later(passed);
+    descriptors_close_passed(intake->kernel->feed.sender, passed);
 }
 
 static bool check_session(const Call *call, GError **error) {

@@ -175,6 +175,7 @@ Kernel *kernel_new(Daemon *daemon, uid_t uid) {
     Kernel *kernel = g_new(Kernel, 1);
     *kernel = (Kernel){
         .daemon = daemon,
+        .feed.sender = uid,
         .events_charge = charge_open(daemon->quotas, uid, RESOURCE_PERF_EVENTS),
         .plan_charge = charge_open(daemon->quotas, uid, RESOURCE_NAME_BYTES),
         .tasks_charge = charge_open(daemon->quotas, uid, RESOURCE_NAME_BYTES),
