@@ -44,7 +44,8 @@ class Container:
         with self.console.open("w") as console:
             self.nspawn = subprocess.Popen(
                 ["systemd-nspawn", "--quiet", "--directory", tree, "--volatile=overlay", "--register=no", "--keep-unit",
-                 "--private-network", "--link-journal=no", "--console=pipe", "--boot"],
+                 "--private-network", "--link-journal=no", "--console=pipe", "--boot",
+                 "--system-call-filter=perf_event_open bpf"],
                 stdin=subprocess.DEVNULL, stdout=console, stderr=console)
 
     def wait_for_boot(self):
