@@ -99,3 +99,12 @@ def test_a_killed_export_fails_alone(beside):  # noqa: F811
         assert "was killed" in export.refusal()
     assert can_export()
     bystander.check()
+
+
+def test_snapshots_that_are_not_written_yet_count_as_stored(start_daemon, puppet):
+    start_daemon("--max-stored=100K")
+    client = puppet().connected()
+    ctl("start", "s", "--all", "--keep", "4M", "--trigger", "mark:now", "--after", "1h")
+    client("scopes work 100000", "mark now")
+    wait_until(lambda: raw.usage().get("max-stored"), "the trigger to fire")
+    assert "--max-stored" in ctl("snapshot", "s", status=1).stderr
