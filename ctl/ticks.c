@@ -123,7 +123,8 @@ static bool fail_with_choices(const Command *command, GError **error) {
         g_autofree char *who = ticker_text(&((TickLoop *)loops->pdata[i])->who);
         g_string_append_printf(choices, "%s%u is %s", i ? "; " : "", i + 1, who);
     }
-    return fail(error, "no ticking thread is '%s'. The choices: %s%s", command->thread, choices->str,
+    return fail(error, "no ticking thread is '%s'; a slow loop needs a longer --duration. The choices: %s%s",
+                command->thread, choices->str,
                 loops->len > MAX_CHOICES ? "; and more, which 'tracedctl ticks' lists" : "");
 }
 
@@ -231,13 +232,13 @@ static bool follow(Command *command, GError **error) {
         return false;
     cli_say("printing the ticks that are slow or due; Ctrl-C stops");
     command->ticks->on_tick = follow_tick;
-    int64_t duration_ns = command->duration_ns == NOT_GIVEN ? INT64_MAX : command->duration_ns;
-    MonitorEvent event = watch_for(command, MIN(duration_ns, PATIENCE_NS));
+    MonitorEvent event =
+        watch_for(command, command->duration_ns == NOT_GIVEN ? PATIENCE_NS : command->duration_ns);
     if (command->thread && !has_ticked(command) && event == MONITOR_DEADLINE &&
         command->ticks->loops->len > 0)
         return fail_with_choices(command, error);
-    if (event == MONITOR_DEADLINE)
-        watch_for(command, duration_ns);
+    if (event == MONITOR_DEADLINE && command->duration_ns == NOT_GIVEN)
+        watch_for(command, INT64_MAX);
     monitor_finish(&command->monitor);
     ticks_say_caveats(command->ticks);
     return monitor_check_end(&command->monitor, error);

@@ -164,6 +164,16 @@ def test_follow_and_the_log_get_due_ticks_through_thread_restarts(daemon, loops,
     assert follower.wait() == 0
 
 
+def test_follow_waits_its_whole_duration_for_a_slow_loop(daemon, loops, spawn):
+    process = loops("busy")
+    ctl("ticks", "set", "frame", "--every", "1")
+    follower = spawn(TRACEDCTL, "ticks", "follow", "rare", "--duration", "1h", "--json")
+    assert "a slow loop needs a longer --duration" in ctl("ticks", "follow", "rare", status=1).stderr
+    wait_until(lambda: ctl_json("list")["sessions"], "the follower's session")
+    order(process, "rare 1")
+    assert json.loads(follower.stdout.readline())["thread"] == "rare"
+
+
 def test_the_last_ticks_of_brief_threads_count(daemon, loops, spawn):
     process = loops("warm-up 1")
     wait_until(lambda: str(process.pid) in ctl("ps").stdout, "the program to connect")
