@@ -121,6 +121,9 @@ static bool follow_session(Calls *calls, char **operands, const OptionGroup *gro
     calls->log.no_arguments = calls->setup.no_arguments;
     g_autoptr(CallLog) log = call_log_new(calls->stream, &calls->log);
     g_autoptr(Live) live = live_follow(session, &log->sink, error);
+    g_autofree char *program = live ? NULL : g_find_program_in_path(session);
+    if (program)
+        g_prefix_error(error, "to run a command, put -- before it; ");
     if (!live)
         return false;
     log->tables = (Tables *)live_tables(live);

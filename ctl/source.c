@@ -57,10 +57,12 @@ static Capture *open_file(const char *path, GError **error) {
 }
 
 void source_explain_failure(const char *source, GError **error) {
-    if (!error || !*error || access(source, F_OK) < 0)
+    g_autofree char *completed = g_strconcat(source, ".traced", NULL);
+    const char *file = access(source, F_OK) == 0 ? source : completed;
+    if (!error || !*error || access(file, F_OK) < 0)
         return;
     g_autoptr(GError) cause = g_steal_pointer(error);
-    fail(error, "%s; for the file of that name, write ./%s", cause->message, source);
+    fail(error, "%s; for the file of that name, write ./%s", cause->message, file);
 }
 
 static Capture *open_remote(const char *source, GError **error) {

@@ -407,6 +407,10 @@ def test_refusals(options, status, message):
     assert message in errors and errors.count("\n") == 1 and not Path("ran").exists()
 
 
+def test_command_taken_for_a_session(daemon):
+    assert "put -- before it" in ctl("calls", "true", status=1).stderr
+
+
 def test_library_that_is_never_called_is_named():
     assert "saw no calls into libnone" in ctl("record", "--calls", "libnone", "--", "true").stderr
     assert "need --calls" in ctl("record", "--call-sites", "--", "true", status=2).stderr

@@ -267,3 +267,8 @@ def test_a_snapshot_that_cannot_be_written_is_reported(daemon, watch):
     Path("state/snapshots").mkdir()
     subject("trigger why")
     assert len(reasons()) == 1
+
+
+def test_a_snapshot_beside_a_recording_is_a_file(daemon):
+    Path("capture@1.traced").touch()
+    assert "write ./capture@1.traced" in ctl("report", "capture@1", status=1).stderr
