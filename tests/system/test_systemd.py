@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import sysconfig
 from collections import defaultdict
 
 import pytest
@@ -251,6 +252,106 @@ def test_a_crash_is_exported_through_on_failure(machine):
     wait_until(lambda: list(machine.path(EXPORTS).glob("*.traced")), "the export")
     numbers = requests(machine, f"{EXPORTS}/{exports(machine)[-1]}")[pid]
     assert numbers[-1] >= newest and unbroken(numbers)
+
+
+def snapshot_reasons(machine, session):
+    return [snapshot["reason"] for snapshot in machine.json("tracedctl", "snapshots", session)["snapshots"]]
+
+
+def test_a_units_crash_gets_a_snapshot_and_a_journal_entry(machine):
+    machine.run("tracedctl", "start", "crashes", "--unit", "client-*", "--trigger", "crash")
+    client = start_client(machine, "doomed", "DynamicUser=yes")
+    wait_for_requests(machine, "crashes", client)
+    pid = main_pid(machine, client)
+
+    machine.run("systemctl", "kill", "--signal=SEGV", client)
+
+    [reason] = wait_until(lambda: snapshot_reasons(machine, "crashes"), "the snapshot")
+    assert f"[{pid}] was killed by SIGSEGV" in reason
+    assert list(requests(machine, "crashes@1")) == [pid]
+    [entry] = wait_until(lambda: logged(machine, COLLECTOR, reason), "the journal entry")
+    assert [entry[f"TRACED_{field}"] for field in ("SESSION", "SNAPSHOT", "REASON")] == ["crashes", "crashes@1", reason]
+    assert entry["SYSLOG_IDENTIFIER"] == "traced-collector"
+
+
+@pytest.mark.skipif(tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 15),
+                    reason="before Linux 6.15 a pidfd has no exit status")
+def test_a_restart_is_no_crash(machine):
+    machine.run("tracedctl", "start", "watch", "--unit", EXAMPLE)
+    wait_for_requests(machine, "watch")
+    pid = main_pid(machine, EXAMPLE)
+
+    machine.run("systemctl", "restart", EXAMPLE)
+
+    def ending():
+        processes = machine.json("tracedctl", "info", "watch")["processes"]
+        return [(row["ending"], row["status"]) for row in processes if row["pid"] == pid and row["ending"] != "running"]
+
+    assert wait_until(ending, "the end of the process") == [("killed", 15)]
+
+
+def test_top_and_ticks_select_by_unit(machine):
+    start_client(machine, "bystander")
+    wait_until(lambda: len(traceable(machine)) == 2, "both to connect")
+
+    spans = wait_until(lambda: machine.json("tracedctl", "top", "--unit", "traced-example", "--by", "unit", "--once",
+                                            "--duration", "200ms")["spans"], "spans")
+    assert {span["unit"] for span in spans} == {EXAMPLE}
+    [loop] = wait_until(lambda: loops(machine), "ticks")
+    assert (loop["tick"], loop["pid"], loop["budget_ns"]) == ("event loop", main_pid(machine, EXAMPLE), 5_000_000)
+    assert "only your own" in machine.run("tracedctl", "ticks", "--unit", EXAMPLE, "--duration", "1ms", user="alice",
+                                          status=None).stderr
+
+
+def loops(machine):
+    return machine.json("tracedctl", "ticks", "--unit", "traced-example", "--duration", "200ms")["loops"]
+
+
+def test_ticks_over_a_budget_set_from_outside_reach_the_journal(machine):
+    machine.write("/etc/traced/sessions.d/game.conf",
+                  blocks("To the journal", "docs/ticks.md")["ini"].replace("game", "traced-example"))
+    machine.run("systemctl", "reload-or-restart", COLLECTOR)
+    wait_until(lambda: loops(machine), "ticks")
+
+    machine.run("tracedctl", "ticks", "set", "event loop", "--budget", "1ns")
+
+    entry = wait_until(lambda: [entry for entry in machine.journal(COLLECTOR) if entry.get("TRACED_BUDGET_NS") == "1"],
+                       "a slow tick")[0]
+    assert (entry["TRACED_SESSION"], entry["TRACED_TICK"], entry["PRIORITY"]) == ("game", "event loop", "4")
+    assert int(entry["TRACED_PID"]) == main_pid(machine, EXAMPLE)
+
+
+def names_in_a_service(machine, drop_in, *command):
+    """Runs a command to its end, as the hardened example with a drop-in, and counts the spans of each name."""
+    drop_in = drop_in.replace("x86_64-linux-gnu", sysconfig.get_config_var("MULTIARCH"))
+    machine.run("systemctl", "stop", EXAMPLE)
+    machine.write(f"/etc/systemd/system/{EXAMPLE}.d/test.conf",
+                  f"{drop_in}\nType=oneshot\nExecStart=\nExecStart={' '.join(command)}\n")
+    machine.run("systemctl", "daemon-reload")
+    machine.run("tracedctl", "start", "watch", "--unit", EXAMPLE)
+    machine.run("systemctl", "start", EXAMPLE)
+    spans = machine.json("tracedctl", "report", "watch", "--view", "flat")["spans"]
+    return {span["name"]: span["count"] for span in spans}
+
+
+def test_the_documented_drop_in_traces_a_services_functions(machine):
+    run("cc", "-finstrument-functions", "-xc", "-", "-o", "app",
+        input="static void step(void) {} int main(void) { step(); step(); step(); }")
+    shutil.copy("app", machine.path("/srv"))
+    drop_in = blocks("In a service", "docs/functions.md")["ini"]
+    assert names_in_a_service(machine, drop_in, "/srv/app") == {"main": 1, "step": 3}
+
+
+def test_the_printed_drop_in_traces_a_services_library_calls(machine):
+    drop_in = machine.run("tracedctl", "calls", "--library", "libzstd", "--prepare", "/etc/calls.plan", EXAMPLE_PROGRAM)
+    names = names_in_a_service(machine, drop_in.stdout, EXAMPLE_PROGRAM, "20")
+    assert (names["ZSTD_createCCtx"], names["request"], names["ZSTD_compressCCtx"]) == (1, 20, names["compress"])
+
+
+def test_the_documented_drop_in_traces_a_services_python(machine):
+    machine.write("/srv/app.py", "def step(): pass\nstep(), step()\n")
+    drop_in = blocks("In a service", "docs/python.md")["ini"]
+    assert names_in_a_service(machine, drop_in, "/usr/bin/python3", "/srv/app.py")["step"] == 2
 
 
 def test_a_timer_exports(machine):
