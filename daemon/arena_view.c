@@ -95,7 +95,8 @@ bool arena_view_read_site(ArenaView *view, const ControlPage *control, uint32_t 
         const char *text = arena_view_at(view, position, entry.lengths[i]);
         if (!text || entry.lengths[i] > NAME_MAX_LENGTH)
             return false;
-        g_strlcpy(mempcpy(ret->texts[i], text, entry.lengths[i]), entry.cut >> i & 1 ? "…" : "", sizeof("…"));
+        g_strlcpy(mempcpy(ret->texts[i], text, entry.lengths[i]), entry.cut >> i & 1 ? CUT_MARK : "",
+                  sizeof(CUT_MARK));
     }
     if (entry.kind == PB__SITE__KIND__SPAN)
         qualify_function(ret->texts[NAME_NAME], sizeof(ret->texts[NAME_NAME]), ret->texts[NAME_DETAIL]);

@@ -29,7 +29,7 @@ typedef struct SiteCopy {
     Site site;
     bool is_category;
     uint64_t position;
-    char texts[NAME_N_TEXTS][NAME_MAX_LENGTH + sizeof("…")];
+    char texts[NAME_N_TEXTS][NAME_MAX_LENGTH + sizeof(CUT_MARK)];
 } SiteCopy;
 
 bool arena_view_read_site(ArenaView *view, const ControlPage *control, uint32_t id, SiteCopy *ret);

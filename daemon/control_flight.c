@@ -208,7 +208,7 @@ static GPtrArray *edited_rules(const Session *session, const Pb__Request *reques
         if (!edit_rule(texts, request->removed_rules[i], false, error))
             return NULL;
     for (size_t i = 0; i < request->n_added_rules; i++)
-        if (!edit_rule(texts, request->added_rules[i], true, error) || !rules_check_count(texts, error))
+        if (!edit_rule(texts, request->added_rules[i], true, error) || !rules_check(texts, error))
             return NULL;
     return g_steal_pointer(&texts);
 }

@@ -1,6 +1,7 @@
 #include "daemon/member.h"
 
 #include "daemon/bookmarks.h"
+#include "daemon/capture/settings/limit.h"
 #include "daemon/kernel/kernel.h"
 #include "daemon/session.h"
 #include "daemon/tap.h"
@@ -15,14 +16,14 @@ static void void_verdicts(Client *client) {
 }
 
 static unsigned free_slot(const Client *client) {
-    uint32_t taken = 0;
+    uint64_t taken = 0;
     for (guint i = 0; i < client->members->len; i++)
-        taken |= 1U << ((Member *)client->members->pdata[i])->slot;
-    return __builtin_ctz(~taken);
+        taken |= UINT64_C(1) << ((Member *)client->members->pdata[i])->slot;
+    return __builtin_ctzll(~taken);
 }
 
 Member *member_new(Session *session, Client *client, bool is_new_client) {
-    if (client->members->len == RING_MAX_READERS)
+    if (client->members->len >= limits.process_sessions)
         return NULL;
 
     Member *member = g_new(Member, 1);

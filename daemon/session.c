@@ -1,7 +1,6 @@
 #include "daemon/session.h"
 
 #include "daemon/bookmarks.h"
-#include "daemon/capture/rule.h"
 #include "daemon/drain.h"
 #include "daemon/flight/flight.h"
 #include "daemon/kernel/kernel.h"
@@ -95,7 +94,7 @@ Session *session_new(Daemon *daemon, Peer owner, const char *name, char *const *
     PB_SET(status, started_wall_ns, clock_read_ns(CLOCK_REALTIME));
 
     if (!session_name_check(name, error) || !session_spec_parse(&session->spec, options, n_options, error) ||
-        !rules_check_count(session->spec.triggers, error) || !charge_set(&session->session_charge, 1, error))
+        !charge_set(&session->session_charge, 1, error))
         return NULL;
     PB_SET(status, max_bytes,
            session_keeps(session) ? keep_bytes(&session->spec.keep) : session->spec.max_bytes);

@@ -73,8 +73,10 @@ void session_consider(Session *session, Client *client, bool is_new_client) {
     if (!is_new_client)
         drain_fully(client);
     if (!member_new(session, client, is_new_client)) {
-        session_warn(session, "process %d is not recorded: it is in %d other sessions, which is the limit",
-                     client->peer.pid, RING_MAX_READERS);
+        session_warn(
+            session,
+            "process %d is not recorded: it is in %u other sessions, which is the daemon's --max-process-sessions",
+            client->peer.pid, client->members->len);
         return;
     }
     /* With --keep, rows come and go. */

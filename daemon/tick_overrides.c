@@ -6,7 +6,7 @@
 #include "daemon/ring_reader.h"
 #include "daemon/tree/tick_override.h"
 
-#define MAX_TEXT_LENGTH (NAME_MAX_LENGTH + sizeof("…"))
+#define MAX_TEXT_LENGTH (NAME_MAX_LENGTH + sizeof(CUT_MARK))
 #define N_VERDICTS 1024
 /* How long it takes to notice that a process or thread which an override was tied to has gone. */
 #define VERDICT_LIFE_NS (100 * NS_PER_MS)

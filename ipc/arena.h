@@ -16,6 +16,7 @@
 #define ARENA_MAX_RINGS 16384
 
 #define THREAD_NAME_SIZE 16
+#define CUT_MARK "…" /* ends any text that was too long */
 
 /*
  * The gate is the word that the macros test inline. It is also a robust futex that a daemon thread owns, so
@@ -111,7 +112,7 @@ typedef struct NameEntry {
 #define RING_MAX_EXTENTS 67
 #define RING_MAX_FRAMES 256
 #define RING_MAX_DEPTH (1U << 20)
-#define RING_MAX_READERS 16
+#define RING_MAX_READERS 64
 #define RING_MAGIC 0x676e6972U
 
 static inline size_t ring_extent_size(unsigned extent) {

@@ -4,7 +4,6 @@
 #include "libclient/emit.h"
 #include "libclient/prune.h"
 
-#define CUT_MARK "…"
 #define SHORT_TEXT 32
 
 __attribute__((noinline)) static void emit_arg_slowly(struct traced_site *key, enum ring_value_type type,
@@ -64,7 +63,7 @@ static inline void emit_word(struct traced_site *key, enum ring_value_type type,
 
 /* Two copies of a fixed size, which may overlap, are quicker than a call. */
 static inline void copy_short(char *to, const char *from, size_t size) {
-        if (size > 16) {
+    if (size > 16) {
         memcpy(to, from, 16);
         memcpy(to + size - 16, from + size - 16, 16);
     } else if (LIKELY(size >= 8)) {

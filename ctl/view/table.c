@@ -8,7 +8,7 @@
 #define MAX_INDENTED_LEVEL 32
 #define FAIR_TEXT_WIDTH 28
 #define MIN_TEXT_WIDTH 8
-#define CUT_MARK ".."
+#define ELISION ".."
 
 typedef struct Cell {
     const char *text;
@@ -112,7 +112,7 @@ static unsigned *fit_widths(const Table *table, unsigned room) {
 
 /* Both ends of a name tell more than its start alone: "ns::Class<...>::method". */
 static char *cut_middle(const char *text, unsigned width) {
-    unsigned room = width - strlen(CUT_MARK), used = 0;
+    unsigned room = width - strlen(ELISION), used = 0;
     const char *head_end = text, *tail = text + strlen(text);
     for (; used + character_width(g_utf8_get_char(head_end)) <= (room + 1) / 2;
          head_end = g_utf8_next_char(head_end))
@@ -120,7 +120,7 @@ static char *cut_middle(const char *text, unsigned width) {
     for (const char *next;
          next = g_utf8_prev_char(tail), used + character_width(g_utf8_get_char(next)) <= room; tail = next)
         used += character_width(g_utf8_get_char(next));
-    return g_strdup_printf("%.*s" CUT_MARK "%s", (int)(head_end - text), text, tail);
+    return g_strdup_printf("%.*s" ELISION "%s", (int)(head_end - text), text, tail);
 }
 
 /* Blanks are owed rather than printed, so that no line ends in them. */

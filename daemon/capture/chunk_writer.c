@@ -1,6 +1,7 @@
 #include "daemon/capture/chunk_writer.h"
 
-#define CUT_MARK "…"
+#include "ipc/arena.h"
+
 #define EVENT_MAX_SIZE (CHUNK_MAX_BYTES + 10 * VARINT_MAX_SIZE)
 
 const uint8_t chunk_fields[N_STORED_EVENT_KINDS] = {

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "daemon/capture/near_names.h"
-#include "daemon/capture/settings/limit.h"
 #include "daemon/capture/units.h"
 
 #define FORMS                                                                                                \
@@ -116,15 +115,9 @@ uint32_t rule_site_kinds(const Rule *rule) {
     }
 }
 
-bool rules_check_count(const GPtrArray *texts, GError **error) {
-    return !texts || texts->len <= limits.rules ||
-           fail_usage(
-               error,
-               "a session takes at most %s trigger rules; start a second one, or raise the daemon's --max-rules",
-               format_count(limits.rules).text);
-}
-
 bool rules_check(const GPtrArray *texts, GError **error) {
+    if (texts && texts->len > MAX_RULES)
+        return fail_usage(error, "a session takes at most %d trigger rules; start a second one", MAX_RULES);
     for (guint i = 0; texts && i < texts->len; i++) {
         g_auto(Rule) rule = { 0 };
         if (!rule_parse(&rule, texts->pdata[i], error))

@@ -5,6 +5,7 @@
 
 #include "daemon/capture/error.h"
 
+#define MAX_RULES 64 /* each is a bit of one word, which every span is tested against */
 #define RULE_MAX_LENGTH 1024
 
 typedef enum RuleKind {
@@ -38,5 +39,3 @@ bool rule_equal(const Rule *a, const Rule *b);
 uint32_t rule_site_kinds(const Rule *rule);
 /* `texts` (char *) may be NULL. */
 bool rules_check(const GPtrArray *texts, GError **error);
-/* For the daemon, which alone knows its limit. */
-bool rules_check_count(const GPtrArray *texts, GError **error);

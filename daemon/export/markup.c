@@ -1,5 +1,7 @@
 #include "daemon/export/markup.h"
 
+#include "ipc/arena.h"
+
 #define MAX_CHARACTERS 2000
 
 const char *const web_flame_css = (const char *)(const unsigned char[]){
@@ -30,7 +32,7 @@ void markup_text(Output *output, const char *text) {
         g_string_append_unichar(allowed,
                                 is_forbidden(g_utf8_get_char(text)) ? 0xfffd : g_utf8_get_char(text));
     if (*text)
-        g_string_append(allowed, "…");
+        g_string_append(allowed, CUT_MARK);
 
     g_autofree char *escaped = g_markup_escape_text(allowed->str, -1);
     output_text(output, escaped);

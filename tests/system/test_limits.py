@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from guest import stopped
-from harness import ROOT, ctl, ctl_json
+from harness import ROOT, counts, ctl, ctl_json
 from scripts import deep, scripted
 
 ROWS = [[cell.strip() for cell in line.split("|")[1:-1]]
@@ -116,6 +116,16 @@ def test_the_daemon_keeps_its_own_limits(start_daemon, puppet):
     export = ("export", "a@1", "--format", "html", "-o", "-")
     assert "the largest 1 of 2" in ctl(*export).stdout
     assert "the largest" not in ctl(*export, "--max-html-rows", 2).stdout
+
+
+def test_more_sessions_on_one_process(start_daemon, puppet):
+    start_daemon("--max-process-sessions", 34)
+    client = puppet().connected()
+    for number in range(35):
+        ctl("start", f"s{number}", "--all")
+    client.recording()("scopes seen 2")
+    assert counts("s33") == {"seen": 2}
+    assert "--max-process-sessions" in ctl_json("status", "s34")["warnings"][0]
 
 
 def test_a_lossless_thread_waits_as_long_as_asked(daemon, puppet):

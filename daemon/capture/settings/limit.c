@@ -1,5 +1,7 @@
 #include "daemon/capture/settings/limit.h"
 
+#include "ipc/arena.h"
+
 #define LIMIT_DEFAULT(field, name, type, initial, ...) .field = (initial),
 #define LIMIT_OPTION(field, name, type, initial, low, high, help)                                            \
     { "max-" name, 0, OPTION_##type, offsetof(Limits, field), VALUE_NAME_##type, help, NULL, low, high },

@@ -49,7 +49,7 @@
     X(queued_bytes, "write-queue", SIZE, 32 * MIB, 4 * MIB, 64 * GIB, "chunks that wait for one file or follower") \
     X(backlog_ns, "backlog-time", DURATION, 5 * NS_PER_S, NS_PER_MS, 3600 * NS_PER_S, "CPU time to read one process's backlog at a stretch") \
     X(export_bytes, "export-memory", SIZE, GIB, MIB, 1024 * GIB, "memory of one export") \
-    X(rules, "rules", COUNT, 64, 1, 64, "trigger rules of one session") \
+    X(process_sessions, "process-sessions", COUNT, 16, 1, RING_MAX_READERS, "sessions that record one process") \
     X(snapshot_names, "snapshot-names", COUNT, 4096, 1, 1 << 20, "session names that have snapshots, per user") \
     X(pending_snapshots, "pending-snapshots", COUNT, 1024, 1, 1 << 20, "snapshots of one session that wait for the disk") \
     X(pending_bytes, "pending-memory", SIZE, 256 * MIB, 1, 1024 * GIB, "overwritten events that those snapshots hold") \

@@ -4,8 +4,6 @@
 #include "libclient/preload/calls/memory.h"
 #include "libclient/state.h"
 
-#define CUT_MARK "…"
-
 /* The bytes beyond a narrow value are whatever the register held before. */
 static inline uint64_t widen(uint64_t word, PlanWord type) {
     unsigned unused = 64 - 8 * type.size;
