@@ -1,7 +1,7 @@
 /* record's options for tracing every function and every Python call, and for keeping their volume down. */
 #pragma once
 
-#include "daemon/capture/option.h"
+#include "daemon/capture/settings/option.h"
 
 typedef struct Automatic {
     bool functions, python;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/signalfd.h>
 
-#include "daemon/capture/daemon_settings.h"
+#include "daemon/capture/settings/daemon_settings.h"
 #include "daemon/capture/settings/limit.h"
 
 /* getopt_long() returns this plus an option's position, clear of all letters. */

@@ -1,8 +1,8 @@
 /* What every verb shares: its description, option parsing, --help, and messages on standard error. */
 #pragma once
 
-#include "daemon/capture/option.h"
 #include "daemon/capture/printable.h"
+#include "daemon/capture/settings/option.h"
 
 enum {
     EXIT_USAGE = 2,

@@ -4,7 +4,7 @@
 
 #include "ctl/installation.h"
 #include "ctl/verbs.h"
-#include "daemon/capture/daemon_settings.h"
+#include "daemon/capture/settings/daemon_settings.h"
 
 static int run(int argc, char **argv, GError **error) {
     g_auto(DaemonSettings) settings = daemon_settings_default();

@@ -4,7 +4,7 @@
 #include "ctl/connection.h"
 #include "ctl/live.h"
 #include "ctl/private_daemon.h"
-#include "daemon/capture/session_spec.h"
+#include "daemon/capture/settings/session_spec.h"
 
 #define LAUNCH_SESSION "record"
 #define EXIT_CANNOT_RUN 126

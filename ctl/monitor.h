@@ -3,7 +3,7 @@
 
 #include "ctl/connection.h"
 #include "ctl/live.h"
-#include "daemon/capture/session_spec.h"
+#include "daemon/capture/settings/session_spec.h"
 
 typedef struct Monitor {
     char *session;    /* the option; once it has started, also the name of its own */

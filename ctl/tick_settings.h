@@ -4,7 +4,7 @@
 
 #include "ctl/connection.h"
 #include "ctl/json.h"
-#include "daemon/capture/session_spec.h"
+#include "daemon/capture/settings/session_spec.h"
 #include "daemon/tree/tick_override.h"
 
 typedef enum ChosenBy {

@@ -3,7 +3,7 @@
 #include "ctl/verbs.h"
 #include "ctl/view/flight.h"
 #include "ctl/view/table.h"
-#include "daemon/capture/rule.h"
+#include "daemon/capture/settings/rule.h"
 #include "daemon/capture/tables.h"
 #include "daemon/capture/units.h"
 

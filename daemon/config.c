@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "daemon/capture/session_file.h"
+#include "daemon/capture/settings/session_file.h"
 #include "daemon/log.h"
 #include "daemon/service.h"
 #include "daemon/state_folder.h"

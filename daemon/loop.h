@@ -1,7 +1,7 @@
 /* The event loop of the drain thread: readable descriptors, timers, and calls posted by other threads. */
 #pragma once
 
-#include "daemon/capture/daemon_settings.h"
+#include "daemon/capture/settings/daemon_settings.h"
 
 typedef struct Loop Loop;
 typedef struct Watch Watch;

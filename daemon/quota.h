@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "daemon/capture/daemon_settings.h"
+#include "daemon/capture/settings/daemon_settings.h"
 
 typedef struct Quotas Quotas;
 

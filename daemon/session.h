@@ -6,7 +6,7 @@
 #pragma once
 
 #include "daemon/capture/filter.h"
-#include "daemon/capture/session_spec.h"
+#include "daemon/capture/settings/session_spec.h"
 #include "daemon/client.h"
 #include "daemon/spool.h"
 #include "proto/control.pb-c.h"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/capture/option.h"
+#include "daemon/capture/settings/option.h"
 #include "daemon/capture/tables.h"
 
 typedef struct CallSetup {

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "ctl/kernel/plan.h"
-#include "daemon/capture/session_spec.h"
+#include "daemon/capture/settings/session_spec.h"
 
 /* Their pids (pid_t), never this process's. --all stands for the processes that have the library. */
 GArray *targets_find(const SessionSpec *spec);

@@ -2,7 +2,7 @@
 
 #include "ctl/cli.h"
 #include "ctl/connection.h"
-#include "daemon/capture/rule.h"
+#include "daemon/capture/settings/rule.h"
 #include "daemon/capture/units.h"
 
 #define MAX_LISTED 10

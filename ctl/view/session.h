@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctl/json.h"
-#include "daemon/capture/session_spec.h"
+#include "daemon/capture/settings/session_spec.h"
 #include "proto/control.pb-c.h"
 
 char *user_name(uid_t uid);

@@ -1,7 +1,7 @@
 /* What standard output can show, and times in the unit that the user chose. */
 #pragma once
 
-#include "daemon/capture/option.h"
+#include "daemon/capture/settings/option.h"
 #include "daemon/capture/units.h"
 
 typedef enum Style {

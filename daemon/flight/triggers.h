@@ -1,7 +1,7 @@
 /* Holds a session's span stream against its rules. */
 #pragma once
 
-#include "daemon/capture/rule.h"
+#include "daemon/capture/settings/rule.h"
 #include "daemon/tree/histogram.h"
 #include "daemon/watcher.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/capture/capture.h"
-#include "daemon/capture/option.h"
+#include "daemon/capture/settings/option.h"
 #include "daemon/tree/span.h"
 
 /* All zeroes selects everything. */

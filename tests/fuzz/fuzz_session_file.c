@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "daemon/capture/io.h"
-#include "daemon/capture/session_file.h"
+#include "daemon/capture/settings/session_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

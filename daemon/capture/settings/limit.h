@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/capture/option.h"
+#include "daemon/capture/settings/option.h"
 #include "daemon/capture/units.h"
 
 /* X(field, NAME, type, default, least, most, what it bounds). The range is what the code is safe with. */

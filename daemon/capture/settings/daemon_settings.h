@@ -1,7 +1,7 @@
 /* The daemon's options, which `tracedctl daemon` takes too. */
 #pragma once
 
-#include "daemon/capture/option.h"
+#include "daemon/capture/settings/option.h"
 
 /* What a user can make the daemon hold. */
 typedef enum Resource {

@@ -1,7 +1,7 @@
-#include "daemon/capture/session_spec.h"
+#include "daemon/capture/settings/session_spec.h"
 
 #include "daemon/capture/filter.h"
-#include "daemon/capture/rule.h"
+#include "daemon/capture/settings/rule.h"
 #include "daemon/capture/units.h"
 #include "ipc/arena.h"
 

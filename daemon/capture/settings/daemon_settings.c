@@ -1,4 +1,4 @@
-#include "daemon/capture/daemon_settings.h"
+#include "daemon/capture/settings/daemon_settings.h"
 
 #include "daemon/capture/units.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/capture/option.h"
+#include "daemon/capture/settings/option.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* What a session records: the options of `start`, `attach`, `record` and the configuration files. */
 #pragma once
 
-#include "daemon/capture/option.h"
+#include "daemon/capture/settings/option.h"
 
 #define SESSION_NAME_MAX 64
 #define SESSION_DEFAULT_MAX_BYTES (UINT64_C(1) << 30)

@@ -1,4 +1,4 @@
-#include "daemon/capture/rule.h"
+#include "daemon/capture/settings/rule.h"
 
 #include <math.h>
 

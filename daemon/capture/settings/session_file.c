@@ -1,4 +1,4 @@
-#include "daemon/capture/session_file.h"
+#include "daemon/capture/settings/session_file.h"
 
 #include <ini.h>
 #include <sys/stat.h>
