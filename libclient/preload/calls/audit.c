@@ -10,7 +10,6 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 static bool started;
-static const Object *program_libc;
 
 #ifdef __x86_64__
 /* The bytes of the widest vector register, for the assembly. */
@@ -36,7 +35,6 @@ static bool keeps_convention(const ElfW(Sym) * symbol) {
 /* Without a plan the module stays and does nothing: the dynamic linker aborts if it cannot unload it. */
 EXPORTED unsigned la_version(unsigned version) {
     learn_processor();
-    heap_note_start();
     if (plan_load())
         callers_prepare();
     return version < LAV_CURRENT ? version : LAV_CURRENT;
@@ -59,10 +57,8 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *
     if (is_program)
         note_constants(object);
     object->traced &= !is_program;
-    if (object->is_libc && namespace == LM_ID_BASE) {
+    if (object->is_libc && namespace == LM_ID_BASE)
         program_errno = (int *(*)(void))object_function(object, "__errno_location");
-        program_libc = object;
-    }
 
     /* What the tracer's own libraries call is no part of the program. */
     if (strncmp(object->soname, "libtraced", strlen("libtraced")) == 0)
@@ -92,8 +88,6 @@ EXPORTED unsigned la_objclose(uintptr_t *cookie) {
 EXPORTED void la_activity(__attribute__((unused)) uintptr_t *cookie, unsigned activity) {
     if (activity == LA_ACT_CONSISTENT && !started) {
         rebind_waiting();
-        if (program_libc)
-            heap_find(program_libc);
         started = true;
     }
 }

@@ -250,8 +250,6 @@ __attribute__((noinline)) static bool enter_peculiar(Hook *hook, const Entry *en
                                                      uintptr_t *return_address) {
     if (hook->traits & HOOK_INITIALISES)
         rebind_waiting();
-    if (hook->traits & HOOK_CHANGES_MAPPINGS)
-        heap_check_call(entry->registers->integers);
     if (hook->traits & HOOK_TAKES_ADDRESS)
         entry->registers->integers[0] = hook_unwrap(entry->registers->integers[0]);
     bool replaced = *traced_gate >> 30 && record_if_wanted(hook, entry, return_address);

@@ -29,14 +29,6 @@ static const struct {
     { "dladdr", HOOK_TAKES_ADDRESS },
     { "dladdr1", HOOK_TAKES_ADDRESS },
     { "vfork", HOOK_ENTRY_ONLY | HOOK_SHARES_MEMORY },
-    { "mprotect", HOOK_CHANGES_MAPPINGS },
-    { "pkey_mprotect", HOOK_CHANGES_MAPPINGS },
-    { "madvise", HOOK_CHANGES_MAPPINGS },
-    { "mmap", HOOK_CHANGES_MAPPINGS },
-    { "mmap64", HOOK_CHANGES_MAPPINGS },
-    { "mremap", HOOK_CHANGES_MAPPINGS },
-    { "munmap", HOOK_CHANGES_MAPPINGS },
-    { "syscall", HOOK_CHANGES_MAPPINGS },
 };
 
 /* These two lists leave out leading underscores. */

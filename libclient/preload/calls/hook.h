@@ -13,14 +13,12 @@ typedef enum HookTraits {
     HOOK_IS_ADDRESS = 1 << 1,
     /* It returns twice or never, or looks at its callers: it is recorded at entry, and returns by itself. */
     HOOK_ENTRY_ONLY = 1 << 2,
-    HOOK_ASKS_FOR_CALLER = 1 << 3,  /* its return address decides which libraries it searches */
-    HOOK_TAKES_ADDRESS = 1 << 4,    /* its first argument may be a stub, and must be the function */
-    HOOK_SHARES_MEMORY = 1 << 5,    /* with the child that it makes */
-    HOOK_INITIALISES = 1 << 6,      /* the first code of an object to run after its relocation */
-    HOOK_CHANGES_MAPPINGS = 1 << 7, /* so a page of the heap may no longer be readable */
+    HOOK_ASKS_FOR_CALLER = 1 << 3, /* its return address decides which libraries it searches */
+    HOOK_TAKES_ADDRESS = 1 << 4,   /* its first argument may be a stub, and must be the function */
+    HOOK_SHARES_MEMORY = 1 << 5,   /* with the child that it makes */
+    HOOK_INITIALISES = 1 << 6,     /* the first code of an object to run after its relocation */
     /* These have work to do even while nothing is recorded. */
-    HOOK_ALWAYS_ENTERED =
-        HOOK_ASKS_FOR_CALLER | HOOK_TAKES_ADDRESS | HOOK_INITIALISES | HOOK_CHANGES_MAPPINGS,
+    HOOK_ALWAYS_ENTERED = HOOK_ASKS_FOR_CALLER | HOOK_TAKES_ADDRESS | HOOK_INITIALISES,
 } HookTraits;
 
 typedef struct Hook {

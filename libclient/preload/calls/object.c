@@ -45,7 +45,7 @@ Range object_segment(const Object *object, ElfW(Word) type, ElfW(Word) flags, ui
     return (Range){ 0 };
 }
 
-static uintptr_t find_symbol(const Object *object, const char *name, bool is_function) {
+uintptr_t object_function(const Object *object, const char *name) {
     const uint32_t *table = object_table(object, DT_GNU_HASH);
     if (!table || table[0] == 0)
         return 0;
@@ -56,17 +56,9 @@ static uintptr_t find_symbol(const Object *object, const char *name, bool is_fun
 
     for (uint32_t i = buckets[gnu_hash(name) % n_buckets]; i != 0;
          i = chains[i - first_hashed] & 1 ? 0 : i + 1)
-        if (symbol_is_function(&symbols[i]) == is_function && strcmp(names + symbols[i].st_name, name) == 0)
+        if (symbol_is_function(&symbols[i]) && strcmp(names + symbols[i].st_name, name) == 0)
             return object->map->l_addr + symbols[i].st_value;
     return 0;
-}
-
-uintptr_t object_function(const Object *object, const char *name) {
-    return find_symbol(object, name, true);
-}
-
-uintptr_t object_variable(const Object *object, const char *name) {
-    return find_symbol(object, name, false);
 }
 
 static Range code_of(const Object *object) {

@@ -44,9 +44,8 @@ ElfW(Dyn) * object_entry(const Object *object, ElfW(Sxword) tag);
 const void *object_table(const Object *object, ElfW(Sxword) tag);
 /* The first segment of a type that holds the address, or any address if that is 0; empty if there is none. */
 Range object_segment(const Object *object, ElfW(Word) type, ElfW(Word) flags, uintptr_t address);
-/* The address of a function or a variable that it defines, or 0. */
+/* The address of a function that it defines, or 0. */
 uintptr_t object_function(const Object *object, const char *name);
-uintptr_t object_variable(const Object *object, const char *name);
 
 static inline bool symbol_is_function(const ElfW(Sym) * symbol) {
     return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC || ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC;
