@@ -14,6 +14,8 @@ struct Held {
     uint32_t starts[RING_MAX_FRAMES]; /* n_words as it was when each deferred span began */
     uint64_t words[N_HELD_WORDS];     /* whole RECORD_ARGs */
 };
+_Static_assert(offsetof(Held, words) == 1032 && sizeof(Held) == 1032 + 32768,
+               "copies share it; see layout.c");
 
 static uint64_t number_from_environment(const char *name) {
     uint64_t number = 0;

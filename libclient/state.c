@@ -14,7 +14,6 @@
 #include "libclient/thread.h"
 #include "libclient/traced.h"
 
-#define STATE_MAGIC UINT64_C(0x3165746174736474)
 #define N_MEETING_PLACES 3
 
 /* Sends the first event of a copy whose constructor has not run into the library. */

@@ -1,7 +1,7 @@
 /*
  * The state of a traced process. Every copy of the library in the process (shared, static in a plug-in, in
  * another link namespace) finds the same one, so it holds no pointer to code or to a copy's own data. Copies
- * of different releases share it too: fields may be added at the ends of these structs, and nothing may move.
+ * of different releases share it too; layout.c says what may change.
  */
 #pragma once
 
@@ -22,6 +22,7 @@
 /* Keeps stores in order for a signal handler, and for the child of another thread's fork. */
 #define KEEP_ORDER() atomic_signal_fence(memory_order_seq_cst)
 
+#define STATE_MAGIC UINT64_C(0x3165746174736474) /* its last byte is the layout's version */
 #define NAME_BUCKETS 65536
 
 #pragma GCC visibility push(hidden)
