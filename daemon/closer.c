@@ -108,10 +108,6 @@ void close_later(int fd) {
     close_passed(NO_SENDER, fd);
 }
 
-void descriptors_close_later(Descriptors *descriptors) {
-    descriptors_close_passed(NO_SENDER, descriptors);
-}
-
 size_t closer_backlog(uid_t sender) {
     pthread_mutex_lock(&lock);
     const Closer *closer = find(sender);

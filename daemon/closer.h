@@ -14,7 +14,6 @@ void close_passed(uid_t sender, int fd);
 void close_later(int fd); /* for NO_SENDER */
 /* All that were not taken by setting them to -1. */
 void descriptors_close_passed(uid_t sender, Descriptors *descriptors);
-void descriptors_close_later(Descriptors *descriptors);
 
 /* How many of a user's descriptors are waiting to be closed. */
 size_t closer_backlog(uid_t sender);
