@@ -23,9 +23,13 @@ static inline _Atomic uint32_t *bucket_of(uint32_t hash) {
     return &home->state.buckets[hash_bucket(hash, NAME_BUCKETS)];
 }
 
+/* Padded, because gcc 14 does not see that hash_text() reads past 8 bytes only in a longer text, and warns.
+ */
+static const char no_name[sizeof(Ends)] = "(null)", no_category[sizeof(Ends)] = "default";
+
 static inline void key_init(Key *key, const struct traced_site *site) {
     *key = (Key){
-        .texts = { site->name ?: "(null)", site->category ?: "default", site->file, site->detail },
+        .texts = { site->name ?: no_name, site->category ?: no_category, site->file, site->detail },
         .line = site->line,
         .kind = site->kind & NAME_KIND_CATEGORY,
     };
