@@ -1,5 +1,6 @@
 """A real systemd in a container: the machine's own release, from the mirror that its apt uses."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -40,6 +41,9 @@ class Container:
     """Boots a tree with no network. What it writes stays in memory."""
 
     def __init__(self, tree, folder):
+        # Two at once would share their cgroups, and each systemd would find the other's processes in its units.
+        self.lock = CACHE.with_suffix(".lock").open("w")
+        fcntl.flock(self.lock, fcntl.LOCK_EX)
         self.console = folder / "console.log"
         with self.console.open("w") as console:
             self.nspawn = subprocess.Popen(
@@ -62,6 +66,7 @@ class Container:
     def shut_down(self):
         self.nspawn.terminate()
         self.nspawn.wait(TIMEOUT)
+        self.lock.close()
 
     def run(self, *command, user=None, **options):
         become = ["setpriv", "--reuid", user, "--regid", user, "--init-groups"] if user else []
