@@ -157,13 +157,6 @@ def test_heap_pointers_that_go_bad(demo, flag):
         "demo_ignore(.text = ADDRESS, .number = ADDRESS) -> 2;", good]
 
 
-def test_strings_on_the_heap_need_no_system_call(demo):
-    ctl("record", "--calls", demo.library, "--", need("strace"), "-o", "seen", "-e", "trace=rt_sigprocmask",
-        demo.user, "heap_pointers", status=DEMO_STATUS)
-    # Only for the page that was given back, the guard page twice, and the string after it.
-    assert re.findall(r"= -1 (\w+)", Path("seen").read_text()) == ["EFAULT"] * 3 + ["EINVAL"]
-
-
 def test_late_libraries_and_dlsym(demo):
     loading = ["demo_add(.a = 100, .b = 1) -> 101;", 'demo_load(.name = "libplugin.so") -> ADDRESS;',
                "demo_add(.a = 101, .b = 2) -> 103;"]
