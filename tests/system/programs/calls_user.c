@@ -68,7 +68,7 @@ static void bad_pointers(void) {
     demo_ignore(pages, NULL);
 }
 
-/* The heap is read without asking the kernel, but not once it has shrunk or has a guard page. */
+
 static void heap_pointers(void) {
     size_t page = getpagesize();
     char *guard = aligned_alloc(page, page), *text = strdup("on the heap");
