@@ -154,10 +154,9 @@ static bool kernel_forbids_overcommit(void) {
 
 /* `record` passes its settings in the environment, because they must hold before the daemon answers. */
 static void fill_control_page(ControlPage *page) {
-    const char *ring_size = secure_getenv("TRACED_RING_BYTES");
-    size_t limit = ring_size ? strtoul(ring_size, NULL, 10) : 0;
+    uint64_t limit = number_from_environment("TRACED_RING_BYTES");
     STORE(page->ring_limit, limit >= RING_MIN_LIMIT && limit <= RING_MAX_LIMIT ? limit : RING_DEFAULT_LIMIT);
-    STORE(page->max_wait_ms, secure_getenv("TRACED_LOSSLESS") ? RING_DEFAULT_WAIT_MS : 0);
+    STORE(page->max_wait_ms, number_from_environment("TRACED_LOSSLESS") ? RING_DEFAULT_WAIT_MS : 0);
     STORE(page->gate, GATE_ORPHAN);
     STORE(page->epoch, LOAD(home->control.epoch) + 1);
     STORE(page->stack_epoch, LOAD(home->state.stack_epoch) + 1);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -83,7 +82,8 @@ static bool record_while_waiting(void) {
  */
 static int connect_to_daemon(void) {
     int socket = message_connect(message_socket_path(), SOCK_NONBLOCK);
-    if (socket != -EAGAIN || LOAD(home->state.retry_at_ns) != 0 || !secure_getenv("TRACED_LOSSLESS"))
+    if (socket != -EAGAIN || LOAD(home->state.retry_at_ns) != 0 ||
+        !number_from_environment("TRACED_LOSSLESS"))
         return socket;
     for (int64_t waited_ns = 0; socket == -EAGAIN && waited_ns < LOSSLESS_PATIENCE_NS;
          waited_ns += RETRY_BUSY_NS) {

@@ -1,7 +1,6 @@
 #include "libclient/prune.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -16,15 +15,6 @@ struct Held {
 };
 _Static_assert(offsetof(Held, words) == 1032 && sizeof(Held) == 1032 + 32768,
                "copies share it; see layout.c");
-
-static uint64_t number_from_environment(const char *name) {
-    uint64_t number = 0;
-    for (const char *digit = secure_getenv(name) ?: ""; *digit; digit++)
-        if (*digit < '0' || *digit > '9' || __builtin_mul_overflow(number, 10, &number) ||
-            __builtin_add_overflow(number, *digit - '0', &number))
-            return 0;
-    return number;
-}
 
 /* Each round can only overestimate, so no span that is too short is kept. */
 static double measure_ticks_per_ns(void) {

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -218,6 +219,15 @@ void state_note_failure(int number) {
 void state_announce(void) {
     /* release: what changed is visible to a thread that sees the new epoch */
     atomic_fetch_add_explicit(&home->control.epoch, 1, memory_order_release);
+}
+
+uint64_t number_from_environment(const char *name) {
+    uint64_t number = 0;
+    for (const char *digit = secure_getenv(name) ?: ""; *digit; digit++)
+        if (*digit < '0' || *digit > '9' || __builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, *digit - '0', &number))
+            return 0;
+    return number;
 }
 
 size_t read_small_file(const char *path, char *buffer, size_t size) {

@@ -134,6 +134,8 @@ void state_unlock(Guard *guard);
 void state_note_failure(int number);
 /* Makes every thread look at the control page before its next event. */
 void state_announce(void);
+/* 0 if the variable is unset or no number, and in a set-uid program. */
+uint64_t number_from_environment(const char *name);
 /* Reads what fits of a small file, and returns its size; 0 if it cannot be read. */
 size_t read_small_file(const char *path, char *buffer, size_t size);
 /* Makes pages resident and writable, leaving their contents as they are. */
