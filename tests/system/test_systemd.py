@@ -1,5 +1,7 @@
 """The Debian packages, installed under a real systemd and used as an operator would."""
 
+import csv
+import io
 import json
 import os
 import re
@@ -172,6 +174,34 @@ def test_attach_to_a_hardened_service_by_unit(machine):
     assert list(numbers) == [pid] and unbroken(numbers[pid])
     assert main_pid(machine, EXAMPLE) == pid
     assert sessions(machine) == {}
+
+
+def test_kernel_events_of_a_unit_end_with_it_and_say_so(machine):
+    if "you cannot use --probe" in machine.run("tracedctl", "doctor", status=None).stdout:
+        pytest.skip("the kernel refuses probes")
+    machine.run("sh", "-ec", "mkdir -p /srv/private; cp /usr/lib/*/libzstd.so.1 /srv/private")
+    machine.run("systemd-run", "--unit=client-probed", "--setenv=LD_LIBRARY_PATH=/srv/private",
+                "sh", "-c", f"{EXAMPLE_PROGRAM} & wait")
+    wait_until(lambda: len(traceable(machine)) == 2, "it to connect")
+    options = ["--probe", "libzstd:ZSTD_compressCCtx", "--sched", "--sample", 5000]
+    machine.run("tracedctl", "start", "watch", "--unit", "client-probed", *options)
+
+    def probed_within_a_scope():
+        rows = machine.run("tracedctl", "export", "watch", "--format", "csv", "-o", "-").stdout
+        by_id = {row["span_id"]: row for row in csv.DictReader(io.StringIO(rows))}
+        return any(row["name"] == "ZSTD_compressCCtx" and by_id.get(row["parent_id"], row)["name"] == "compress"
+                   for row in by_id.values())
+
+    wait_until(probed_within_a_scope, "a probed call")
+    wait_until(lambda: "sampled stack" in machine.run("tracedctl", "report", "watch").stdout, "a sample")
+    assert "blocked_ns" in machine.json("tracedctl", "report", "watch", "--view", "flat")["spans"][0]
+    assert sessions(machine)["watch"]["warnings"] == []
+
+    machine.run("systemctl", "restart", "client-probed")
+
+    [warning] = wait_until(lambda: sessions(machine)["watch"]["warnings"], "the warning")
+    assert "ended with the last process of client-probed.service" in warning
+    wait_until(lambda: len(requests(machine, "watch")) == 2, "the new process's own events")
 
 
 def kill_daemon(machine):
