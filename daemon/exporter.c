@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -22,6 +23,7 @@
 
 /* What the daemon sends, with the capture and the output. */
 typedef struct Order {
+    Limits limits;
     uint64_t size;
     char label[MAX_LABEL_SIZE];
     uint8_t request[CONTROL_MAX_PACKET];
@@ -110,6 +112,7 @@ G_GNUC_NORETURN static void run_export(void) {
     ssize_t size = message_receive(channel, &order, sizeof(order), &passed, 0);
     if (size <= 0 || passed.n != 2)
         _exit(EXIT_FAILURE);
+    limits = order.limits;
     limit_memory();
     die_on_hang_up();
 
@@ -122,8 +125,7 @@ G_GNUC_NORETURN static void run_export(void) {
 }
 
 /* It gets only each export's socket, since closing a peer's descriptor could stall it. */
-G_GNUC_NORETURN static void fork_exports(int socket) {
-    dup2(socket, STDIN_FILENO);
+void exporter_serve(void) {
     close(STDOUT_FILENO);
     closefrom(STDERR_FILENO + 1);
     prctl(PR_SET_NAME, "traced-export");
@@ -140,22 +142,56 @@ G_GNUC_NORETURN static void fork_exports(int socket) {
     _exit(EXIT_SUCCESS);
 }
 
-bool exporter_open(GError **error) {
-    int pair[2];
+static int fork_parent(int socket) {
+    parent_pid = fork();
+    if (parent_pid != 0)
+        return parent_pid < 0 ? errno : 0;
+    dup2(socket, STDIN_FILENO);
+    exporter_serve();
+}
 
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 || (parent_pid = fork()) < 0)
-        return fail_errno(error, errno, "cannot start the process for exports");
-    close(pair[parent_pid == 0 ? 0 : 1]);
-    if (parent_pid == 0)
-        fork_exports(pair[1]);
-    parent_socket = pair[0];
+/* Once there are threads, a plain fork would inherit their locks, and all the memory of the sessions. */
+static int spawn_parent(int socket) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int r = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO)
+                ?: posix_spawn(&parent_pid, "/proc/self/exe", &actions, NULL,
+                               (char *[]){ program_invocation_name, EXPORTER_FLAG, NULL }, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return r;
+}
+
+static bool start_parent(int (*start)(int socket), GError **error) {
+    int pair[2] = { -1, -1 };
+    int r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ? errno : 0;
+    g_auto(Descriptor) ours = pair[0], theirs = pair[1];
+    r = r ?: start(theirs);
+    if (r != 0)
+        return fail_errno(error, r, "the daemon cannot start its process for exports");
+    parent_socket = g_steal_fd(&ours);
     return true;
 }
 
+bool exporter_open(GError **error) {
+    /* If this was ignored, a dead child's pid could be another's by the time of exporter_close(). */
+    signal(SIGCHLD, SIG_DFL);
+    return start_parent(fork_parent, error);
+}
+
 void exporter_close(void) {
-    close(parent_socket);
+    if (parent_socket < 0)
+        return;
+    close(g_steal_fd(&parent_socket));
     kill(parent_pid, SIGKILL);
     waitpid(parent_pid, NULL, 0);
+}
+
+/* It never writes, so any news of it is its death. */
+static bool replace_dead_parent(GError **error) {
+    if (parent_socket >= 0 && poll(&(struct pollfd){ parent_socket, POLLIN, 0 }, 1, 0) <= 0)
+        return true;
+    exporter_close();
+    return start_parent(spawn_parent, error);
 }
 
 static ssize_t send_order(int socket, const ExportJob *job) {
@@ -168,6 +204,7 @@ static ssize_t send_order(int socket, const ExportJob *job) {
         return -EMSGSIZE;
 
     g_autofree Order *order = g_new0(Order, 1);
+    order->limits = limits;
     order->size = job->size;
     g_strlcpy(order->label, job->label, sizeof(order->label));
     return message_send(socket, order, offsetof(Order, request) + pb__request__pack(&request, order->request),
@@ -175,6 +212,8 @@ static ssize_t send_order(int socket, const ExportJob *job) {
 }
 
 int exporter_start(const ExportJob *job, GError **error) {
+    if (!replace_dead_parent(error))
+        return -1;
     int pair[2] = { -1, -1 };
     ssize_t r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ? -errno : 0;
     g_auto(Descriptor) ours = pair[0], theirs = pair[1];
@@ -184,9 +223,6 @@ int exporter_start(const ExportJob *job, GError **error) {
         r = send_order(ours, job);
     if (r >= 0)
         return g_steal_fd(&ours);
-    if (r == -EPIPE)
-        fail(error, "the daemon's process for exports has gone; restart the daemon");
-    else
-        fail_errno(error, (int)-r, "the daemon cannot start an export");
+    fail_errno(error, (int)-r, "the daemon cannot start an export");
     return -1;
 }

@@ -18,6 +18,10 @@ typedef struct ExportJob {
 bool exporter_open(GError **error);
 void exporter_close(void);
 
+/* If that process is killed, the next export runs the daemon's program with this flag, which must serve. */
+#define EXPORTER_FLAG "--serve-exports"
+G_GNUC_NORETURN void exporter_serve(void);
+
 /*
  * Returns a socket, or -1. It gives a packed Reply, and is at its end once the process has gone. Shutting it
  * down for writing kills the process.

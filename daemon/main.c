@@ -134,6 +134,8 @@ int main(G_GNUC_UNUSED int argc, char **argv) {
         return puts("traced " TRACED_VERSION) < 0;
     if (g_strcmp0(argv[1], "--help") == 0)
         return puts("The daemon of traced. 'tracedctl daemon --help' lists its options.") < 0;
+    if (g_strcmp0(argv[1], EXPORTER_FLAG) == 0)
+        exporter_serve();
 
     g_autoptr(GError) error = NULL;
     if (!run(&the_daemon, argv + 1, &error))

@@ -7,8 +7,13 @@
 
 Watcher *watcher_new(Session *session, SpanSink *sink) {
     Watcher *watcher = g_new(Watcher, 1);
-    *watcher = (Watcher){ session, sink, builder_new(session->tables, sink), g_hash_table_new(NULL, NULL),
-                          INT64_MIN };
+    *watcher =
+        (Watcher){ session,
+                   sink,
+                   builder_new(session->tables, sink),
+                   g_hash_table_new(NULL, NULL),
+                   INT64_MIN,
+                   charge_open(session->daemon->quotas, session->status.owner, RESOURCE_TRIGGER_BYTES) };
     g_queue_push_tail(&session->watchers, watcher);
     return watcher;
 }
@@ -18,6 +23,7 @@ void watcher_free(Watcher *watcher) {
         return;
     g_queue_remove(&watcher->session->watchers, watcher);
     builder_free(watcher->builder);
+    charge_refund(&watcher->charge);
     g_hash_table_unref(watcher->threads);
     g_free(watcher);
 }
@@ -42,6 +48,18 @@ static void add_client_chunk(Watcher *watcher, const Chunk *chunk) {
     g_hash_table_insert(watcher->threads, thread, GSIZE_TO_POINTER(sequence - chunk->info.sequence - 1));
 }
 
+/* Any of the session's processes can use the quota up, so that must not stop the session. */
+static void count_memory(Watcher *watcher) {
+    g_autoptr(GError) error = NULL;
+    if (charge_set(&watcher->charge, builder_size(watcher->builder), &error))
+        return;
+    session_warn(watcher->session, "its triggers and tick log forgot the open spans, and may miss some: %s",
+                 error->message);
+    /* The threads stay met, or the search for silent ones would bring their spans straight back. */
+    builder_finish(watcher->builder);
+    charge_refund(&watcher->charge);
+}
+
 static void add_chunk(Watcher *watcher, const Chunk *chunk) {
     watcher->latest_ns = MAX(watcher->latest_ns, MIN(chunk->info.max_ns, monotonic_ns()));
     watcher->chunk_has_explicit_times = chunk->info.kinds & 1U << CHUNK_OP_OFFSET;
@@ -50,6 +68,7 @@ static void add_chunk(Watcher *watcher, const Chunk *chunk) {
     else
         builder_add_chunk(watcher->builder, chunk);
     watcher->chunk_has_explicit_times = false;
+    count_memory(watcher);
 }
 
 void watcher_meet_silent_threads(Watcher *watcher) {
@@ -76,6 +95,7 @@ bool watchers_advance(Session *session, int64_t ns) {
     for (GList *link = session->watchers.head; link; link = link->next) {
         Watcher *watcher = link->data;
         builder_advance(watcher->builder, ns);
+        count_memory(watcher);
         has_more |= watcher->latest_ns >= ns;
     }
     return has_more;
@@ -86,6 +106,7 @@ void watchers_end_thread(Session *session, uint32_t thread) {
         Watcher *watcher = link->data;
         builder_end_thread(watcher->builder, thread);
         g_hash_table_remove(watcher->threads, GUINT_TO_POINTER(thread));
+        count_memory(watcher);
     }
 }
 

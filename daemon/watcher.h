@@ -20,6 +20,7 @@ typedef struct Watcher {
     GHashTable
         *threads;      /* those that the builder has met -> how many more chunks it has had than they made */
     int64_t latest_ns; /* of the chunks that it was given */
+    Charge charge;     /* for the builder */
     bool chunk_has_explicit_times;
     /* If set, says before each chunk what the observer needs, and most of the rest is left out. */
     Interests (*get_interests)(SpanSink *sink);

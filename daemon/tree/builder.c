@@ -149,6 +149,12 @@ void builder_finish(Builder *builder) {
     process_events_finish(builder->context.process_events, builder->latest_ns);
 }
 
+size_t builder_size(const Builder *builder) {
+    const TrackContext *context = &builder->context;
+    return g_tree_nnodes(builder->threads) * sizeof(ThreadBuilder) + context->n_levels * sizeof(Level) +
+           context->pool.size + process_events_size(context->process_events);
+}
+
 bool builder_met_malformed(const Builder *builder) {
     return builder->malformed;
 }

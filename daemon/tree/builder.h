@@ -32,6 +32,8 @@ void builder_end_thread_at(Builder *builder, uint32_t thread, int64_t ns);
 /* The same for every thread and async span. */
 void builder_finish(Builder *builder);
 
+/* The bytes that builder_finish() would free, near enough. The builder can go on after that. */
+size_t builder_size(const Builder *builder);
 /* Visits the spans that are open now, async ones included, parents first. */
 void builder_visit_open(Builder *builder, void (*visit)(void *context, Span *span), void *context);
 /* Whether any chunk was malformed. Of a thread with several streams, that may show only when it is released.

@@ -75,6 +75,10 @@ void process_events_free(ProcessEvents *events) {
     g_free(events);
 }
 
+size_t process_events_size(const ProcessEvents *events) {
+    return events->open.length * sizeof(AsyncSpan) + events->held.length * sizeof(Held);
+}
+
 static NameKey make_key(const ProcessEvents *events, uint32_t process, uint32_t site, uint64_t id) {
     return (NameKey){ tables_process(events->tables, process)->id, tables_name_id(events->tables, site), id };
 }

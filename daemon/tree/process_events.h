@@ -19,6 +19,8 @@ typedef struct ProcessEvents ProcessEvents;
 
 ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool);
 void process_events_free(ProcessEvents *events);
+/* The bytes of its open spans and held events. */
+size_t process_events_size(const ProcessEvents *events);
 
 void process_events_start_counters(ProcessEvents *events, int64_t ns);
 void process_events_start_counter(ProcessEvents *events, const Pb__CounterBase *base, int64_t ns);

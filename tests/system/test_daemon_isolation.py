@@ -2,11 +2,15 @@
 
 import contextlib
 import os
+import select
 import signal
+import socket
 from pathlib import Path
 
+import pytest
+
 import raw_protocol as raw
-from harness import TIMEOUT, ctl, ctl_json, wait_until
+from harness import TIMEOUT, counts, ctl, ctl_json, wait_until
 from mute_disk import mute_disk
 from test_daemon_safety import beside, end, n_descriptors, needs_root, rogue  # noqa: F401
 
@@ -21,6 +25,18 @@ def connect_as(uid):
 
 def children(pid):
     return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def has_ended(pidfd, timeout=TIMEOUT):
+    return bool(select.select([pidfd], [], [], timeout)[0])
+
+
+def is_opening_a_fifo(daemon):
+    for thread in Path(f"/proc/{daemon.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (thread / "comm").read_text() == "disk\n":
+                return (thread / "wchan").read_text() in ("wait_for_partner", "fifo_open")
+    return False
 
 
 def can_export():
@@ -99,6 +115,105 @@ def test_a_killed_export_fails_alone(beside):  # noqa: F811
         assert "was killed" in export.refusal()
     assert can_export()
     bystander.check()
+
+
+def test_exports_go_on_within_their_limits_after_their_parent_is_killed(beside):  # noqa: F811
+    bystander = beside("--max-stack-depth=1")
+    ctl("start", "deep", "--all")
+    bystander.puppet.recording()("begin outer", "begin inner", "end", "end")
+    bystander.n_scopes += 2
+    for _ in range(2):
+        pidfd = os.pidfd_open(*children(bystander.daemon.pid))
+        signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        assert has_ended(pidfd)
+        assert "stop at 1 level" in ctl("export", "deep", "--format", "folded", "-o", "-").stderr
+    bystander.check()
+
+
+@pytest.mark.parametrize("loop", ["auto", "epoll"])
+def test_a_killed_daemon_leaves_no_export_behind(beside, loop):  # noqa: F811
+    bystander = beside("--loop", loop)
+    bystander.work(100000)
+    reader, writer = os.pipe()
+    with raw.Connection() as export:
+        export.ask(raw.request(raw.EXPORT, "good", options=["format=json"]), [writer])
+        os.read(reader, 1)
+        (parent,) = children(bystander.daemon.pid)
+        pidfds = [os.pidfd_open(pid) for pid in (parent, *children(parent))]
+        assert [has_ended(pidfd, 0) for pidfd in pidfds] == [False, False]
+        bystander.daemon.kill()
+        assert all(map(has_ended, pidfds))
+
+
+def test_the_spans_that_triggers_follow_have_a_quota(start_daemon, puppet):
+    start_daemon("--max-trigger-memory=100K")
+    shallow, deep = puppet().connected(), puppet().connected()
+    ctl("start", "s", "--all", "--trigger", "stuck:level>1h", "--trigger", "mark:now", "--after", "0")
+    shallow.recording()(*["begin level"] * 100)
+    assert "--max-trigger-memory" not in ctl("status", "s").stdout
+    assert 10000 < raw.usage()["max-trigger-memory"] <= 100 << 10
+
+    deep.recording()(*["begin level"] * 1000)
+    assert "--max-trigger-memory=100" in ctl("status", "s").stdout
+    assert raw.usage().get("max-trigger-memory", 0) <= 100 << 10
+    deep.finish()
+    shallow("mark now")
+    assert len(ctl_json("snapshots", "s")["snapshots"]) == 1
+    assert counts("s")["level"] == 1100
+    ctl("stop", "s")
+    assert "max-trigger-memory" not in raw.usage()
+
+
+def test_reading_a_recorder_counts_as_an_export(beside):  # noqa: F811
+    beside("--max-exports=1")
+    ctl("start", "kept", "--all", "--keep", "1M")
+    ctl("info", "kept")
+    reader, writer = os.pipe()
+    with raw.Connection() as follower:
+        assert follower.ask(raw.request(raw.FOLLOW, "good"), [writer]).refusal() is None
+        assert "--max-exports=1" in ctl("info", "kept", status=1).stderr
+        ctl("info", "good")
+
+
+def test_a_recorders_memory_is_freed_off_the_drain_thread(start_daemon, puppet):
+    """The thread that frees it also talks to the service manager, so one that does not listen holds it up."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("notify")
+        daemon = start_daemon("--config-dir", ".", env={**os.environ, "NOTIFY_SOCKET": os.path.abspath("notify")})
+        maps = Path(f"/proc/{daemon.pid}/maps")
+        with contextlib.suppress(BlockingIOError), contextlib.ExitStack() as senders:
+            while True:
+                sender = senders.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+                sender.sendto(b"", socket.MSG_DONTWAIT, "notify")
+        ctl("start", "kept", "--all", "--keep", "1M")
+        ctl("delete", "kept")
+        wait_until(lambda: raw.usage() == {}, "the session to go")
+        ctl("start", "s", "--all")
+        puppet().recording()("scopes work 5")
+        assert counts("s") == {"work": 5}
+        assert "traced-keep" in maps.read_text()
+    wait_until(lambda: "traced-keep" not in maps.read_text(), "the memory to be freed")
+
+
+@pytest.mark.parametrize("verb, fields", [(raw.PAUSE, {}), (raw.CLEAR, {}), (raw.TRIGGERS, {"added_rules": ["crash"]})])
+def test_saves_cannot_be_queued_faster_than_the_disk_takes_them(daemon, verb, fields):
+    ctl("start", "s", "--all", "--keep", "1M")
+    ctl("snapshot", "s")
+    (stalling,) = Path("state").rglob("*@1.traced")
+    stalling.unlink()
+    os.mkfifo(stalling)
+    with raw.Connection() as staller, raw.Connection() as saver:
+        staller.ask(raw.request(raw.OPEN, "s@1"))
+        try:
+            wait_until(lambda: is_opening_a_fifo(daemon), "the disk's thread to stall")
+            saver.ask(raw.request(verb, "s", **fields))
+            # Each of these takes the daemon's loop a turn or more.
+            for _ in range(20):
+                assert raw.usage()["max-connections"] >= 2
+            assert not select.select([saver], [], [], 0)[0]
+        finally:
+            os.close(os.open(stalling, os.O_WRONLY))
+        assert saver.refusal() is None
 
 
 def test_snapshots_that_are_not_written_yet_count_as_stored(start_daemon, puppet):

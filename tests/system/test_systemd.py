@@ -156,6 +156,17 @@ def test_a_client_starts_the_daemon_which_reports_to_systemd(machine):
     assert machine.json("tracedctl", "doctor", "--pid", main_pid(machine, EXAMPLE))["ok"]
 
 
+def test_exports_go_on_in_the_sandbox_after_their_parent_is_killed(machine):
+    machine.run("tracedctl", "start", "s", "--unit", EXAMPLE)
+    wait_for_requests(machine, "s")
+    pid = main_pid(machine, COLLECTOR)
+    parent = machine.run("cat", f"/proc/{pid}/task/{pid}/children").stdout.strip()
+    machine.run("sh", "-c", f"kill -KILL {parent}")
+    wait_until(lambda: "(zombie)" in machine.run("cat", f"/proc/{parent}/status").stdout, "it to end")
+    wait_for_requests(machine, "s")
+    assert main_pid(machine, COLLECTOR) == pid
+
+
 def test_the_daemon_feeds_the_watchdog(machine):
     machine.write(f"/etc/systemd/system/{COLLECTOR}.d/test.conf", "[Service]\nWatchdogSec=4s\n")
     machine.run("systemctl", "daemon-reload")

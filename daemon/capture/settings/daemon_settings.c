@@ -18,7 +18,9 @@ const Option quota_options[] = {
     COUNT_LIMIT(RESOURCE_SESSIONS, "max-sessions", "sessions per user (64)"),
     SIZE_LIMIT(RESOURCE_STORED_BYTES, "max-stored", "bytes stored per user (16G)"),
     COUNT_LIMIT(RESOURCE_EXPORTS, "max-exports", "exports and followers at once per user (8)"),
-    SIZE_LIMIT(RESOURCE_KEPT_BYTES, "max-kept", "memory for --keep and triggers per user (4G)"),
+    SIZE_LIMIT(RESOURCE_KEPT_BYTES, "max-kept", "memory of flight recorders per user (4G)"),
+    SIZE_LIMIT(RESOURCE_TRIGGER_BYTES, "max-trigger-memory",
+               "spans that a user's triggers and tick logs follow (1G)"),
     COUNT_LIMIT(RESOURCE_PERF_EVENTS, "max-perf-events", "perf descriptors per user (16384)"),
     { NULL },
 };
@@ -48,6 +50,7 @@ DaemonSettings daemon_settings_default(void) {
             [RESOURCE_PERF_EVENTS] = 16384,
             [RESOURCE_EXPORTS] = 8,
             [RESOURCE_KEPT_BYTES] = 4 * GIB,
+            [RESOURCE_TRIGGER_BYTES] = GIB,
         },
     };
 }
