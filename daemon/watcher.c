@@ -53,7 +53,8 @@ static void count_memory(Watcher *watcher) {
     g_autoptr(GError) error = NULL;
     if (charge_set(&watcher->charge, builder_size(watcher->builder), &error))
         return;
-    session_warn(watcher->session, "its triggers and tick log forgot the open spans, and may miss some: %s",
+    session_warn(watcher->session,
+                 "its triggers and tick log forgot open spans and counters, and may misjudge some: %s",
                  error->message);
     /* The threads stay met, or the search for silent ones would bring their spans straight back. */
     builder_finish(watcher->builder);

@@ -112,9 +112,16 @@ static void count_contents(Flight *flight) {
     store->n_evicted_events = 0;
 }
 
+static void count_memory(Flight *flight) {
+    g_autoptr(GError) error = NULL;
+    if (!charge_set(&flight->charge, store_size(flight->store), &error))
+        session_stop_soon(flight->session, error->message, true);
+}
+
 void flight_add_chunk(Flight *flight, const Chunk *chunk) {
     store_add_chunk(flight->store, flight->session->tables, chunk);
     flight_relieve(flight);
+    count_memory(flight);
     count_contents(flight);
 }
 
@@ -125,6 +132,7 @@ void flight_note_flush(Flight *flight, int64_t ns, bool is_exact) {
     int64_t stuck_at_ns = triggers_find_stuck(flight->triggers, INT64_MIN);
     flight_wake_at(flight, time_after(time_clamp(stuck_at_ns), WATERMARK_LAG_NS));
     flight_sweep(flight, ns);
+    count_memory(flight);
     count_contents(flight);
 }
 

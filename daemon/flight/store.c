@@ -237,10 +237,19 @@ static Lane *choose_victim(Store *store) {
 }
 
 /* Rows, lanes and counters count against the limit too, but leave the chunks a quarter of it. */
+static uint64_t room_for_rest(const Store *store) {
+    return store->max_cost / 4 * 3;
+}
+
+uint64_t store_size(const Store *store) {
+    uint64_t counters = g_hash_table_size(store->carries) * CARRY_COST;
+    return store->max_cost + counters - MIN(counters, room_for_rest(store));
+}
+
 static uint64_t room_for_chunks(const Store *store, const Tables *tables) {
     uint64_t rest = tables_size(tables) + store->n_table_bytes + g_hash_table_size(store->lanes) * LANE_COST +
                     g_hash_table_size(store->carries) * CARRY_COST;
-    return store->max_cost - MIN(rest, store->max_cost / 4 * 3);
+    return store->max_cost - MIN(rest, room_for_rest(store));
 }
 
 void store_add_chunk(Store *store, const Tables *tables, const Chunk *chunk) {

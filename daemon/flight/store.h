@@ -62,6 +62,8 @@ Store *store_new(uint64_t max_cost, GError **error);
 Store *store_adopt(int fd, uint64_t max_cost, Tables *tables, GError **error);
 Store *store_ref(Store *store);
 void store_unref(Store *store);
+/* Its limit, and what its counters need beyond that: unlike chunks they cannot be overwritten. */
+uint64_t store_size(const Store *store);
 
 void store_add_chunk(Store *store, const Tables *tables, const Chunk *chunk);
 /* Keeps a copy of the rows for the next daemon. `changes` is what tables_pack_changes() gave. */

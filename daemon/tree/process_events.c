@@ -76,7 +76,8 @@ void process_events_free(ProcessEvents *events) {
 }
 
 size_t process_events_size(const ProcessEvents *events) {
-    return events->open.length * sizeof(AsyncSpan) + events->held.length * sizeof(Held);
+    return events->open.length * sizeof(AsyncSpan) + events->held.length * sizeof(Held) +
+           g_hash_table_size(events->counters) * sizeof(Counter);
 }
 
 static NameKey make_key(const ProcessEvents *events, uint32_t process, uint32_t site, uint64_t id) {
@@ -270,6 +271,8 @@ void process_events_finish(ProcessEvents *events, int64_t ns) {
         const Process *process = tables_process(events->tables, async->key.owner);
         end_async(events, async, process->has_end_ns ? MIN(ns, process->end_ns) : ns, SPAN_END_UNKNOWN);
     }
+    g_hash_table_remove_all(events->counters);
+    memset(events->recent, 0, sizeof(events->recent));
 }
 
 void process_events_visit_open(ProcessEvents *events, void (*visit)(void *context, Span *span),

@@ -19,7 +19,7 @@ typedef struct ProcessEvents ProcessEvents;
 
 ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool);
 void process_events_free(ProcessEvents *events);
-/* The bytes of its open spans and held events. */
+/* The bytes of its open spans, counters and held events. */
 size_t process_events_size(const ProcessEvents *events);
 
 void process_events_start_counters(ProcessEvents *events, int64_t ns);
@@ -31,7 +31,7 @@ void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Eve
                                bool time_unknown);
 /* Applies the events before `ns`. */
 void process_events_release(ProcessEvents *events, int64_t ns);
-/* Applies them all, and ends the spans still open, at `ns` or at the end of their process. */
+/* Applies them all, forgets the counters, and ends the open spans at `ns` or at the end of their process. */
 void process_events_finish(ProcessEvents *events, int64_t ns);
 void process_events_visit_open(ProcessEvents *events, void (*visit)(void *context, Span *span),
                                void *context);

@@ -164,6 +164,20 @@ def test_the_spans_that_triggers_follow_have_a_quota(start_daemon, puppet):
     assert "max-trigger-memory" not in raw.usage()
 
 
+def test_counters_have_quotas(start_daemon, puppet):
+    start_daemon("--max-kept=300K", "--max-trigger-memory=10K")
+    client = puppet().connected()
+    ctl("start", "web", "--all", "--keep", "256K")
+    client.recording()(*(f"counter name{number} 1" for number in range(500)), "scopes work 200000")
+    ctl("triggers", "web", "--trigger", "counter:name0>9")
+    status = ctl("status", "web").stdout
+    assert "--max-trigger-memory=10" in status and "--max-kept" not in status
+    client(*(f"counter name{number} 1" for number in range(2000)), "scopes work 200000")
+    wait_until(lambda: ctl_json("status", "web")["state"] == "stopped", "the session to stop")
+    assert "--max-kept=300" in ctl("status", "web").stdout
+    assert len(ctl_json("report", "web", "--view", "counters")["counters"]) >= 500
+
+
 def test_reading_a_recorder_counts_as_an_export(beside):  # noqa: F811
     beside("--max-exports=1")
     ctl("start", "kept", "--all", "--keep", "1M")

@@ -101,6 +101,10 @@ static long count_faults(void) {
     return usage.ru_minflt + usage.ru_majflt;
 }
 
+/* A name in a page of the program that is too far from any other to have been mapped by chance. */
+#define FAR (256 << 10)
+static const char remote[2 * FAR] = { [FAR] = 'm' };
+
 static void emit_everything(long round) {
     char name[] = { 'r', 'o', 'u', 'n', 'd', ' ', (char)('0' + round), '\0' };
     for (int i = 0; i < 30000; i++) {
@@ -109,7 +113,7 @@ static void emit_everything(long round) {
         TRACED_COUNTER_ADD("count", 1);
         TRACED_FLOW_OUT(traced_new_id());
         if (TRACED_ENABLED())
-            traced_mark("guest", "mark");
+            traced_mark("guest", remote + FAR);
         traced_begin("guest", name);
         traced_end();
     }

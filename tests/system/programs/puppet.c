@@ -56,6 +56,8 @@ static int obey(const char *command, const char *name, long number) {
         traced_end();
     else if (strcmp(command, "mark") == 0)
         traced_mark("run", name);
+    else if (strcmp(command, "counter") == 0)
+        traced_counter_set("run", name, number);
     else if (strcmp(command, "nest") == 0)
         return nest(number);
     else if (strcmp(command, "net-enabled") == 0)
