@@ -39,6 +39,18 @@ def is_opening_a_fifo(daemon):
     return False
 
 
+@contextlib.contextmanager
+def stalled_export(bystander):
+    """Gives the connection of an export whose pipe is full, and the pid of the process that forked it."""
+    bystander.work(100000)
+    reader, writer = os.pipe()
+    with raw.Connection() as export:
+        export.ask(raw.request(raw.EXPORT, "good", options=["format=json"]), [writer])
+        os.read(reader, 1)
+        (parent,) = children(bystander.daemon.pid)
+        yield export, parent
+
+
 def can_export():
     return "work" in ctl("export", "good", "--format", "folded", "-o", "-").stdout
 
@@ -105,12 +117,7 @@ def test_an_export_past_its_memory_is_refused(beside, rogue):  # noqa: F811
 
 def test_a_killed_export_fails_alone(beside):  # noqa: F811
     bystander = beside()
-    bystander.work(100000)
-    reader, writer = os.pipe()
-    with raw.Connection() as export:
-        export.ask(raw.request(raw.EXPORT, "good", options=["format=json"]), [writer])
-        os.read(reader, 1)
-        (parent,) = children(bystander.daemon.pid)
+    with stalled_export(bystander) as (export, parent):
         os.kill(*children(parent), signal.SIGKILL)
         assert "was killed" in export.refusal()
     assert can_export()
@@ -133,12 +140,7 @@ def test_exports_go_on_within_their_limits_after_their_parent_is_killed(beside):
 @pytest.mark.parametrize("loop", ["auto", "epoll"])
 def test_a_killed_daemon_leaves_no_export_behind(beside, loop):  # noqa: F811
     bystander = beside("--loop", loop)
-    bystander.work(100000)
-    reader, writer = os.pipe()
-    with raw.Connection() as export:
-        export.ask(raw.request(raw.EXPORT, "good", options=["format=json"]), [writer])
-        os.read(reader, 1)
-        (parent,) = children(bystander.daemon.pid)
+    with stalled_export(bystander) as (export, parent):
         pidfds = [os.pidfd_open(pid) for pid in (parent, *children(parent))]
         assert [has_ended(pidfd, 0) for pidfd in pidfds] == [False, False]
         bystander.daemon.kill()
