@@ -51,7 +51,8 @@ static void print_text(const Pb__SessionStatus *status) {
                    100.0 * (double)status->n_bytes / (double)status->max_bytes);
     else
         print_line("fill", "%s", format_size(status->n_bytes).text);
-    print_line("processes", "%zu now, %u in all", status->n_live_processes, status->n_processes);
+    print_line("processes", "%zu now%s, %u in all", status->n_live_processes,
+               status->kernel_sources ? " with libtraced" : "", status->n_processes);
     print_triggers(status);
     for (size_t i = 0; i < status->n_remarks; i++)
         print_line("warning", "%s", status->remarks[i]);

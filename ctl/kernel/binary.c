@@ -75,7 +75,7 @@ static void read_unwind_ranges(Binary *binary) {
 }
 
 static Symbols *open_symbols(const Binary *binary, pid_t pid) {
-    g_autofree char *root = g_strdup_printf("/proc/%d/root", pid);
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", target_living_thread(pid));
     struct stat status;
     bool is_visible = stat(binary->path, &status) == 0 && status.st_ino == binary->inode;
     g_autofree char *local_path = g_strconcat(is_visible ? "" : root, binary->path, NULL);

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "ctl/kernel/links.h"
+#include "ctl/kernel/targets.h"
 #include "daemon/capture/io.h"
 #include "daemon/capture/tables.h"
 #include "daemon/capture/units.h"
@@ -261,6 +262,10 @@ void perf_confine(Perf *perf, const GArray *pids) {
     g_array_append_vals(g_array_set_size(perf->pids, 0), pids->data, pids->len);
     perf->cgroup_fd = -1;
     PB_SET(perf->plan, is_confined, true);
+}
+
+bool perf_reaches(const Perf *perf, pid_t pid) {
+    return !perf->plan->is_confined || targets_include(perf->pids, pid);
 }
 
 static bool add_for_hits(Perf *perf, Attributes attributes, const Pb__PerfEvent *model) {

@@ -32,6 +32,7 @@ typedef struct Probe {
 bool perf_can_confine(const Perf *perf);
 /* Keeps the breakpoints out of all processes but these, their later children among them. */
 void perf_confine(Perf *perf, const GArray *pids);
+bool perf_reaches(const Perf *perf, pid_t pid);
 /* `registers` is the mask of those that each hit reports. */
 bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error);
 /* Probes instructions of one file. They report nothing until the hand-over. */

@@ -2,8 +2,6 @@
 
 #include "ctl/cli.h"
 
-#define NO_LINKS "confining probes takes Linux 6.10 and the bpf system call"
-
 static bool names_a_way_to_fork(const Binary *binary) {
     static const char *const ways[] = { "fork",        "_Fork",        "vfork", "forkpty",     "daemon",
                                         "clone",       "system",       "popen", "posix_spawn", "posix_spawnp",
@@ -45,20 +43,14 @@ static const Binary *probed_file_in(pid_t pid, const GPtrArray *matches) {
     return NULL;
 }
 
-static bool is_among(pid_t pid, const GArray *pids) {
-    for (guint i = 0; i < pids->len; i++)
-        if (g_array_index(pids, pid_t, i) == pid)
-            return true;
-    return false;
-}
-
 static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, const char *remedy) {
     g_autoptr(GArray) everyone = targets_everyone();
     const Binary *shared = NULL;
     unsigned n = 0;
     for (guint i = 0; i < everyone->len; i++) {
         pid_t pid = g_array_index(everyone, pid_t, i);
-        const Binary *binary = targets_own(pid) || is_among(pid, pids) ? NULL : probed_file_in(pid, matches);
+        const Binary *binary =
+            targets_own(pid) || targets_include(pids, pid) ? NULL : probed_file_in(pid, matches);
         shared = shared ?: binary;
         n += binary != NULL;
     }
@@ -68,16 +60,24 @@ static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, con
             n, n == 1 ? "" : "es", n == 1 ? "s" : "", shared->name, remedy);
 }
 
+/* NULL if there is none. The kernel finds a process's memory through its main thread. */
+static const char *obstacle_to_confining(const Perf *perf, const GArray *pids) {
+    for (guint i = 0; i < pids->len; i++)
+        if (target_living_thread(g_array_index(pids, pid_t, i)) != g_array_index(pids, pid_t, i))
+            return "probes cannot be confined to a process whose main thread has ended";
+    return perf_can_confine(perf) ? NULL : "confining probes takes Linux 6.10 and the bpf system call";
+}
+
 bool reach_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
-                  bool must_confine, GError **error) {
-    bool can_confine = perf_can_confine(perf);
-    if (must_confine && !can_confine)
-        return fail(error, NO_LINKS "; leave out --probe-confine");
-    if (can_confine && (must_confine || !may_fork(binaries)))
+                  Confinement wish, GError **error) {
+    const char *obstacle = obstacle_to_confining(perf, pids);
+    if (obstacle && wish == CONFINE_ALWAYS)
+        return fail(error, "%s; leave out --probe-confine", obstacle);
+    if (!obstacle && (wish == CONFINE_ALWAYS || (wish == CONFINE_AUTO && !may_fork(binaries))))
         perf_confine(perf, pids);
     else
-        warn_of_bystanders(matches, pids,
-                           can_confine ? "--probe-confine spares them, but misses the target's later children"
-                                       : NO_LINKS);
+        warn_of_bystanders(
+            matches, pids,
+            obstacle ?: "'--probe-confine always' spares them, but misses the target's later children");
     return true;
 }

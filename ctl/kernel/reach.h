@@ -8,6 +8,12 @@
 #include "ctl/kernel/matches.h"
 #include "ctl/kernel/perf.h"
 
+typedef enum Confinement {
+    CONFINE_AUTO,
+    CONFINE_ALWAYS,
+    CONFINE_NEVER,
+} Confinement;
+
 /* Call between perf_prepare() and probes_open(). `binaries` are all that the targets have loaded. */
 bool reach_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
-                  bool must_confine, GError **error);
+                  Confinement wish, GError **error);

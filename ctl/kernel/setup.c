@@ -30,8 +30,8 @@ const Option probe_options[] = {
       "time the calls of these functions, with uprobes; may repeat" },
     { "probe-args", 0, OPTION_COUNT, AT(wanted.n_arguments), "N", "record their first N integer arguments" },
     { "probe-result", 0, OPTION_FLAG, AT(wanted.result), NULL, "record their integer result" },
-    { "probe-confine", 0, OPTION_FLAG, AT(confines), NULL,
-      "slow no other process, at the price of missing later children" },
+    { "probe-confine", 0, OPTION_CHOICE, AT(confinement), "auto|always|never",
+      "slow no other process, but miss later children (auto: if it cannot fork)" },
     { "max-probes", 0, OPTION_COUNT, AT(max_probes), "N", "refuse to probe more functions than this (64)" },
     { "list-probes", 0, OPTION_FLAG, AT(lists_probes), NULL,
       "print what --probe matches, and record nothing" },
@@ -57,7 +57,7 @@ bool kernel_setup_check(const KernelSetup *setup, GError **error) {
         return fail_usage(error, "--probe-args takes at most %d, the arguments that are passed in registers",
                           MAX_PROBE_ARGUMENTS);
     if (!setup->patterns &&
-        (setup->wanted.n_arguments || setup->wanted.result || setup->confines || setup->lists_probes))
+        (setup->wanted.n_arguments || setup->wanted.result || setup->confinement || setup->lists_probes))
         return fail_usage(error, "say which functions to probe, with --probe GLOB");
     return !setup->as_json || setup->lists_probes || fail_usage(error, "--json goes with --list-probes");
 }
@@ -73,6 +73,10 @@ static bool find_targets(KernelSetup *setup, const SessionSpec *spec, GError **e
         return true;
     if (spec->pids)
         return fail(error, "there is no process %s", (char *)spec->pids->pdata[0]);
+    if (spec->units)
+        return fail(error,
+                    "no process runs in the unit '%s'; start it, or choose a process with --pid or --name",
+                    (char *)spec->units->pdata[0]);
     return fail(
         error,
         "no such process is running; kernel events follow only those that run now, and their children");
@@ -138,7 +142,7 @@ static bool open_probes(KernelSetup *setup, const GPtrArray *binaries, GError **
 
     g_auto(Descriptor) cgroup = targets_open_cgroup(setup->pids);
     return perf_prepare(setup->perf, true, cgroup, error) &&
-           reach_choose(setup->perf, setup->pids, binaries, matches, setup->confines, error) &&
+           reach_choose(setup->perf, setup->pids, binaries, matches, setup->confinement, error) &&
            probes_open(setup->perf, setup->plan, matches, setup->wanted, error);
 }
 
@@ -171,7 +175,10 @@ static bool open_threads(KernelSetup *setup, const SessionSpec *spec, GError **e
 
 static void describe_targets(KernelSetup *setup) {
     for (guint i = 0; i < setup->pids->len; i++) {
-        Pb__TargetProcess *target = target_describe(g_array_index(setup->pids, pid_t, i));
+        pid_t pid = g_array_index(setup->pids, pid_t, i);
+        Pb__TargetProcess *target = target_describe(pid);
+        if (target && !perf_reaches(setup->perf, pid))
+            PB_SET(setup->plan, misses_process, true);
         if (target && setup->sample_hz)
             frames_add_mappings(target);
         if (target)

@@ -10,7 +10,8 @@ typedef struct KernelSetup {
     GPtrArray *patterns;
     Wanted wanted;
     uint64_t max_probes;
-    bool confines, lists_probes, as_json;
+    int confinement; /* Confinement */
+    bool lists_probes, as_json;
 
     GArray *pids;
     Plan *plan;

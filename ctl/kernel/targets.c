@@ -28,6 +28,13 @@ static GArray *numbers_in(const char *path) {
     return numbers;
 }
 
+bool targets_include(const GArray *pids, pid_t pid) {
+    for (guint i = 0; i < pids->len; i++)
+        if (g_array_index(pids, pid_t, i) == pid)
+            return true;
+    return false;
+}
+
 GArray *targets_everyone(void) {
     return numbers_in("/proc");
 }
@@ -51,6 +58,20 @@ static uint32_t status_number(const char *status, const char *label) {
 static uint32_t inner_id(const char *status) {
     g_autofree char *ids = status_field(status, "\nNSpid:");
     return strtoul(strrchr(ids, '\t') ?: ids, NULL, 10);
+}
+
+static bool has_ended(pid_t tid) {
+    g_autofree char *status = process_read(tid, "status", NULL);
+    g_autofree char *state = status_field(status, "\nState:\t");
+    return strchr("ZX", state[0]);
+}
+
+pid_t target_living_thread(pid_t pid) {
+    g_autoptr(GArray) tids = has_ended(pid) ? target_threads(pid) : NULL;
+    for (guint i = 0; tids && i < tids->len; i++)
+        if (!has_ended(g_array_index(tids, pid_t, i)))
+            return g_array_index(tids, pid_t, i);
+    return pid;
 }
 
 static char *read_name(pid_t tid) {
@@ -211,7 +232,7 @@ static void add_mapping(GArray *mappings, char *line) {
 }
 
 GArray *target_mappings(pid_t pid) {
-    g_autofree char *path = g_strdup_printf("/proc/%d/maps", pid), *line = NULL;
+    g_autofree char *path = g_strdup_printf("/proc/%d/maps", target_living_thread(pid)), *line = NULL;
     FILE *maps = fopen(path, "re");
     if (!maps)
         return NULL;
@@ -235,6 +256,7 @@ static int open_if_same(const char *path, uint64_t inode) {
 }
 
 int target_open_mapped(pid_t pid, const MappedCode *code) {
+    pid = target_living_thread(pid);
     /* The first is exact, but takes CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE. */
     g_autofree char *mapped =
         g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, code->start, code->end);

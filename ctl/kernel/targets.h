@@ -10,10 +10,14 @@
 GArray *targets_find(const SessionSpec *spec);
 /* Whether it is this process or its private daemon, which attaching to our shell must not record. */
 bool targets_own(pid_t pid);
+bool targets_include(const GArray *pids, pid_t pid);
 /* Every process's pid. */
 GArray *targets_everyone(void);
 /* The tids (pid_t); none if it is gone. */
 GArray *target_threads(pid_t pid);
+/* The pid, unless the main thread has ended before the others: /proc then shows memory and files under
+ * theirs. */
+pid_t target_living_thread(pid_t pid);
 /* NULL if it is gone. */
 Pb__TargetProcess *target_describe(pid_t pid);
 /* The folder of the deepest cgroup that holds them all, or -1 if that is the root. */

@@ -1,6 +1,8 @@
 /* Follows the targets' processes and threads through forks, execs and exits. */
 #include "daemon/kernel/sources.h"
 
+#define LATER_CHILDREN "in their later children"
+
 static Image *image_new(Kernel *kernel, const Process *row, const char *name) {
     Image *image = g_new(Image, 1);
     *image = (Image){ .row = *row, .link.data = image };
@@ -108,7 +110,17 @@ static void add_target(Kernel *kernel, const Pb__TargetProcess *target) {
     }
 }
 
+static void warn_if_confined(Kernel *kernel, const char *calls) {
+    if (kernel->feed.plan->is_confined)
+        session_warn(kernel->session,
+                     "its probes are confined to the processes that it began with, so calls %s are missing; "
+                     "'--probe-confine never' records them",
+                     calls);
+}
+
 void tasks_init(Kernel *kernel) {
+    if (kernel->feed.plan->misses_process)
+        warn_if_confined(kernel, LATER_CHILDREN);
     kernel->live_images = g_hash_table_new(NULL, NULL);
     kernel->live_tasks = g_hash_table_new(NULL, NULL);
     kernel->tasks_by_row = g_hash_table_new(NULL, NULL);
@@ -167,10 +179,7 @@ Task *tasks_adopt(Kernel *kernel, const PerfRecord *record) {
 }
 
 static Image *fork_image(Kernel *kernel, const Task *parent, uint32_t pid) {
-    if (kernel->feed.plan->is_confined)
-        session_warn(
-            kernel->session,
-            "its probes are confined to the processes that it began with, so calls in their later children are missing");
+    warn_if_confined(kernel, LATER_CHILDREN);
     Process row = parent->image->row;
     PB_SET(&row, parent_pid, row.pid);
     row.pid = pid;
@@ -196,6 +205,9 @@ static void take_exec(Kernel *kernel, const PerfRecord *record, const char *name
     Image *former = g_hash_table_lookup(kernel->live_images, GUINT_TO_POINTER(record->pid));
     if (!former)
         return;
+    /* Confined probes are bound to the main thread, which an exec on another thread ends first. */
+    if (!live_task(kernel, record->pid, record->pid))
+        warn_if_confined(kernel, "after an exec outside the main thread");
     Process row = former->row;
     row.n_command = 0;
     row.has_identity = false;

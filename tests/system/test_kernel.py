@@ -136,7 +136,7 @@ def test_new_threads_and_forks_are_covered_and_bystanders_are_not(probes, daemon
 def test_confined_probes_leave_a_bystander_alone(links, daemon, target, attach, forks):
     app, bystander = target(flags=[] if forks else ["-DWITHOUT_FORK"]), target()
     original = bystander.code()
-    with attach(app.pid, "--probe", "target:probed_add", *["--probe-confine"] * forks) as attachment:
+    with attach(app.pid, "--probe", "target:probed_add", *["--probe-confine=always"] * forks) as attachment:
         latecomer = target()
         assert app.code() != original == bystander.code() == latecomer.code()
         assert (app("spread 100"), app("add 1"), bystander("add 7")) == (0, 1, 7)
@@ -148,15 +148,37 @@ def test_confined_probes_leave_a_bystander_alone(links, daemon, target, attach, 
 def test_confined_probes_cover_each_worker_that_runs(links, target, attach):
     workers = [target() for _ in range(3)]
     original = workers[0].code()
-    with attach(*(f"--pid={worker.pid}" for worker in workers), "--probe", "target:probed_add", "--probe-confine"):
+    with attach(*(f"--pid={worker.pid}" for worker in workers), "--probe", "target:probed_add",
+                "--probe-confine=always"):
         assert [worker("add 2") for worker in workers] == [2] * 3
     assert counts(CAPTURE) == {"probed_add": 6}
     assert all(worker.code() == original for worker in workers)
 
 
+@pytest.mark.parametrize("confine", ["auto", "never"])
+def test_calls_after_an_exec_on_a_thread_are_recorded_or_said_to_be_missing(links, target, attach, confine):
+    app = target(flags=["-DWITHOUT_FORK"])
+    with attach(app.pid, "--probe", "target:probed_add", "--probe-confine", confine) as attachment:
+        assert (app("add 1"), app("exec 0"), app("add 2")) == (1, 0, 2)
+    assert counts(CAPTURE) == {"probed_add": 3 if confine == "never" else 1}
+    assert ("outside the main thread are missing" in attachment.said) == (confine == "auto")
+
+
+def test_a_process_whose_main_thread_has_ended(probes, target, attach):
+    app = target(flags=["-DWITHOUT_FORK"])
+    app("retire 0")
+    wait_until(lambda: "State:\tZ" in Path(f"/proc/{app.pid}/status").read_text(), "the main thread to end")
+    assert "main thread has ended" in ctl("attach", app.pid, *ALL, "--probe-confine=always", status=1).stderr
+    with attach(app.pid, "--probe", "target:probed_add", "--sample", 1000):
+        app("add 2")
+        app("burn 100000000")
+    assert flat(CAPTURE)["probed_add"]["count"] == 2
+    assert "burn_inner" in folded(CAPTURE)
+
+
 def test_an_older_kernel_cannot_confine(probes, target, without_links):
-    assert "takes Linux 6.10" in run(*without_links, TRACEDCTL, "attach", target().pid, *ALL, "--probe-confine",
-                                     status=1).stderr
+    assert "takes Linux 6.10" in run(*without_links, TRACEDCTL, "attach", target().pid, *ALL,
+                                     "--probe-confine=always", status=1).stderr
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the instruction is x86's")
@@ -221,6 +243,7 @@ def test_listing_near_names_and_the_limit(probes, target):
     assert "'probed_add'" in ctl("attach", pid, "--probe", "target:probed_ad", status=1).stderr
     assert "no file named 'tagret'" in ctl("attach", pid, "--probe", "tagret:*", status=1).stderr
     assert "6 functions, and the limit is 5" in ctl("attach", pid, *ALL, "--max-probes", 5, status=1).stderr
+    assert "in the unit 'no-such'" in ctl("attach", "no-such", *ALL, status=1).stderr
     assert not Path(CAPTURE).exists()
 
 

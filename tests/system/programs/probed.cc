@@ -80,6 +80,13 @@ static long in_thread_and_child(long count) {
     return status;
 }
 
+static void *start_again(void *) {
+    execl("./target", "target", "answer", nullptr);
+    _exit(1);
+}
+
+static void *serve(void *main_thread);
+
 static long run(const char *command, long count) {
     long sum = 0;
     if (!strcmp(command, "add"))
@@ -90,6 +97,11 @@ static long run(const char *command, long count) {
         return probed_pointer(probed_tail, (int)count);
     if (!strcmp(command, "spread"))
         return in_thread_and_child(count);
+    pthread_t thread;
+    if (!strcmp(command, "exec") && pthread_create(&thread, NULL, start_again, NULL) == 0)
+        pthread_join(thread, NULL);
+    if (!strcmp(command, "retire") && pthread_create(&thread, NULL, serve, (void *)pthread_self()) == 0)
+        pthread_exit(NULL);
     if (!strcmp(command, "burn"))
         burn_outer(count);
     for (int i = 0; !strcmp(command, "throw") && i < count; i++)
@@ -101,8 +113,23 @@ static long run(const char *command, long count) {
     return sum;
 }
 
-int main() {
+static void answer(long number) {
+    printf("%ld\n", number);
+    fflush(stdout);
+}
+
+// A thread or program that takes over answers the command that started it.
+static void *serve(void *main_thread) {
+    if (main_thread)
+        answer(pthread_join((pthread_t)main_thread, NULL));
     char command[32];
-    for (long count; scanf("%31s %ld", command, &count) == 2; fflush(stdout))
-        printf("%ld\n", run(command, count));
+    for (long count; scanf("%31s %ld", command, &count) == 2;)
+        answer(run(command, count));
+    return NULL;
+}
+
+int main(int argc, char **) {
+    if (argc > 1)
+        answer(0);
+    serve(NULL);
 }
