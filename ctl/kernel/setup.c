@@ -103,9 +103,26 @@ bool kernel_setup_list_probes(KernelSetup *setup, const SessionSpec *spec, GErro
     return true;
 }
 
+static bool check_threads(const KernelSetup *setup, GError **error) {
+    bool allowed = perf_check_threads(error);
+    for (guint i = 0; allowed && i < setup->pids->len; i++)
+        allowed = perf_check_process(g_array_index(setup->pids, pid_t, i), error);
+    return allowed;
+}
+
+static void say_left_out(const char *what, const GError *cause) {
+    cli_say("warning: going on without %s: %s", what, cause->message);
+}
+
 void kernel_setup_sample_if_needed(KernelSetup *setup, const SessionSpec *spec) {
-    if (setup->patterns || setup->sample_hz || spec->all || !find_targets(setup, spec, NULL) ||
-        library_in_targets(setup) != LIBRARY_ABSENT)
+    if (setup->patterns || setup->sample_hz || spec->all || !find_targets(setup, spec, NULL))
+        return;
+    Library library = library_in_targets(setup);
+    g_autoptr(GError) refusal = NULL;
+    if (library == LIBRARY_UNKNOWN && !setup->sched && !check_threads(setup, &refusal))
+        cli_say("the target is recorded only if it uses libtraced, since it cannot be sampled: %s",
+                refusal->message);
+    if (library != LIBRARY_ABSENT)
         return;
     setup->sample_hz = DEFAULT_SAMPLE_HZ;
     cli_say(
@@ -184,17 +201,6 @@ static void describe_targets(KernelSetup *setup) {
         if (target)
             PB_APPEND(setup->plan, processes, target);
     }
-}
-
-static bool check_threads(const KernelSetup *setup, GError **error) {
-    bool allowed = perf_check_threads(error);
-    for (guint i = 0; allowed && i < setup->pids->len; i++)
-        allowed = perf_check_process(g_array_index(setup->pids, pid_t, i), error);
-    return allowed;
-}
-
-static void say_left_out(const char *what, const GError *cause) {
-    cli_say("warning: going on without %s: %s", what, cause->message);
 }
 
 /* Takes back the options that cannot be met, as long as something is left to record. */
@@ -278,6 +284,7 @@ static void describe_child(Plan *plan, pid_t pid) {
 static bool follow_child(Launch *launch, pid_t pid, GError **error) {
     KernelSetup *setup = launch->context;
     begin_plan(setup);
+    PB_SET(setup->plan, is_for_command, true);
     g_autoptr(GError) cause = NULL;
     if (!perf_prepare(setup->perf, false, -1, &cause) || !perf_add_thread(setup->perf, pid, true, &cause)) {
         say_left_out("kernel events", cause);

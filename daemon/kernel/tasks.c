@@ -55,7 +55,7 @@ static void task_end(Task *task, int64_t ns, Pb__Process__Ending ending) {
     image_clear_mappings(kernel, image);
     if (g_hash_table_lookup(kernel->live_images, GUINT_TO_POINTER(image->row.pid)) == image)
         g_hash_table_remove(kernel->live_images, GUINT_TO_POINTER(image->row.pid));
-    if (ending == PB__PROCESS__ENDING__EXITED)
+    if (ending == PB__PROCESS__ENDING__EXITED && !kernel->feed.plan->is_for_command)
         warn_if_last(kernel, &image->row);
 }
 

@@ -384,6 +384,10 @@ def test_the_split_agrees_with_the_threads_own_clock(perf, program):
     assert {"running", "preempted", "blocked"} <= {str(event.get("name")).lower() for event in chrome_events(CAPTURE)}
 
 
+def test_the_end_of_a_recorded_command_is_no_cause_for_a_warning(perf):
+    assert "warning" not in ctl("record", "--sched", "--", "true").stderr
+
+
 def test_explain_blames_a_sleep_in_a_span_and_before_a_late_tick(perf, program, record):
     loop = program("late_tick.c")
     cause = ctl_json("explain", record(loop, options=["--sched"]), "frame")["causes"][0]
@@ -406,12 +410,13 @@ def test_a_recorder_follows_short_lived_children(perf, daemon, spawn, program):
     assert load["count"] == 180 and load["blocked_ns"] > 300e6
 
 
-def test_missing_rights_are_named(probes):
+def test_missing_rights_are_named(probes, target):
     nobody = {"user": 65534, "group": 65534, "extra_groups": []}
     if os.geteuid() != 0:
         pytest.skip("it takes root to become another user")
     tool = shutil.copy(TRACEDCTL, "tracedctl")
     assert "CAP_SYS_ADMIN" in run(f"./{tool}", "doctor", status=None, **nobody).stdout
+    assert "cannot be sampled" in run(f"./{tool}", "attach", target().pid, "-o", "/dev/null", status=1, **nobody).stderr
 
 
 def test_redis_under_load(probes, spawn, attach):
