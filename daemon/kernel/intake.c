@@ -28,9 +28,11 @@ static bool check_session(const Call *call, GError **error) {
     const Session *session = call->session;
     if (session->status.owner != call->peer.uid && call->peer.uid != 0)
         return fail(error, "permission denied: kernel events go only to a session of your own");
-    if (!session->tables || session->status.stop_reason || session->is_stopping)
-        return fail(error, "session '%s' has stopped", session->status.name);
     return !session->kernel || fail(error, "session '%s' has kernel events already", session->status.name);
+}
+
+static bool has_stopped(const Session *session) {
+    return !session->tables || session->status.stop_reason || session->is_stopping;
 }
 
 static void reply(void *call) {
@@ -49,7 +51,11 @@ static void finish(void *context) {
         call_fail(call, error);
         return;
     }
-    kernel_start(kernel, call->session);
+    /* A session may reach its --max-events or --duration first, and what it recorded is still wanted. */
+    if (has_stopped(call->session))
+        kernel_discard(kernel);
+    else
+        kernel_start(kernel, call->session);
     /* By then the state folder knows, so that a restart is sure to tell of the loss. */
     worker_submit(call->daemon->disk_worker, NULL, reply, call);
 }

@@ -309,6 +309,11 @@ def test_max_events_and_the_quota(probes, start_daemon, target):
     assert info("s")["events"] == 10
 
 
+def test_a_session_that_ends_before_its_kernel_events_arrive_is_saved(perf, daemon, target):
+    ctl("attach", target().pid, "--sched", "--duration", "1us")
+    assert info(CAPTURE)["lost_events"] == 0
+
+
 def test_what_the_kernel_loses_is_counted(probes, daemon, target, attach):
     app = target()
     with attach(app.pid, "--probe", "target:probed_add"):
