@@ -68,7 +68,6 @@ static void bad_pointers(void) {
     demo_ignore(pages, NULL);
 }
 
-
 static void heap_pointers(void) {
     size_t page = getpagesize();
     char *guard = aligned_alloc(page, page), *text = strdup("on the heap");
