@@ -38,6 +38,7 @@ __attribute__((always_inline)) static inline void emit_number(struct traced_site
         bool is_plain =
             entry && !is_off(writer, entry) && at + 1 < writer->limit && now >> 32 == writer->time_high;
         if (LIKELY(is_plain)) {
+            prefetch_ring(at);
             at[0] = record_word(kind, entry->id, now);
             at[1] = payload;
             writer_commit(writer, at + 2);

@@ -95,6 +95,7 @@ static inline bool begin_quickly(Writer *writer, const NameEntry *entry, traced_
     uint64_t scope = writer->scope, *at = writer->cursor;
     bool done = false;
     if (LIKELY(entry && (uint32_t)scope < RING_MAX_FRAMES && at < writer->limit && !is_off(writer, entry))) {
+        prefetch_ring(at);
         RingFrame *frame = &writer->ring->frames[(uint32_t)scope];
         uint32_t id = entry->id, high, low = counter_read_halves(&high);
         done = high == writer->time_high;

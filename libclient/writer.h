@@ -9,6 +9,7 @@
 
 /* No control word equals this, not even the zero that a forked child sees. */
 #define SEEN_NOTHING UINT64_MAX
+#define PREFETCH_DISTANCE 512
 
 typedef struct Held Held;
 
@@ -72,6 +73,16 @@ static inline void writer_commit(Writer *writer, uint64_t *end) {
     writer->cursor = end;
     /* release: the record, and any name that it uses, before the head that covers it */
     atomic_store_explicit(&writer->ring->head, (uintptr_t)end + writer->position_bias, memory_order_release);
+}
+
+/* The daemon's CPU had these lines last. Asking for them early hides the wait, and cannot fault. */
+static inline void prefetch_ring(const uint64_t *cursor) {
+#ifdef __x86_64__
+    /* The builtin would ask only to read, unless the compiler is told of the CPU. */
+    __asm__ volatile("prefetchw %c1(%0)" : : "r"(cursor), "i"(PREFETCH_DISTANCE));
+#else
+    __builtin_prefetch((const char *)cursor + PREFETCH_DISTANCE, 1);
+#endif
 }
 
 static inline void writer_request_sync(Writer *writer) {
