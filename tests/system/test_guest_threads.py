@@ -50,6 +50,7 @@ def test_events_at_the_edges_of_life(play, record):
     assert len(info(capture)["threads"]) == 21
 
 
+@unsanitized("leaves the red zones of a cancelled thread's frames on its stack")
 def test_cancelled_threads(play, record):
     capture = record(*play, "cancel")
     assert counts(capture).keys() >= {"pending", "after"} and paths(capture)["pending"] == 3
