@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "ctl/verbs.h"
+#include "ctl/verb/verbs.h"
 
 #define LIST_VERB(name) &verb_##name,
 static const Verb *const verbs[] = { FOR_EACH_VERB(LIST_VERB) };

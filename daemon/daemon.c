@@ -1,14 +1,14 @@
 #include "daemon/daemon.h"
 
-#include "daemon/capture/units.h"
-#include "daemon/closer.h"
-#include "daemon/config.h"
-#include "daemon/drain.h"
-#include "daemon/flight/album.h"
-#include "daemon/server.h"
-#include "daemon/service.h"
-#include "daemon/state_folder.h"
-#include "daemon/tick_overrides.h"
+#include "daemon/client/drain.h"
+#include "daemon/control/server.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/manager/config.h"
+#include "daemon/manager/state_folder.h"
+#include "daemon/runtime/closer.h"
+#include "daemon/runtime/service.h"
+#include "daemon/sink/flight/snapshot_set.h"
+#include "daemon/source/ring/tick_overrides.h"
 #include "ipc/clock.h"
 
 #define SHUTDOWN_PATIENCE_NS (30 * NS_PER_S)

@@ -1,10 +1,10 @@
 /* What the parts of the daemon share. All of it belongs to the drain thread. */
 #pragma once
 
-#include "daemon/quota.h"
-#include "daemon/sentinel.h"
-#include "daemon/timebase.h"
-#include "daemon/worker.h"
+#include "daemon/client/futex_waiter.h"
+#include "daemon/runtime/quota.h"
+#include "daemon/runtime/timebase.h"
+#include "daemon/runtime/worker.h"
 
 typedef struct Client Client;
 typedef struct Flight Flight;

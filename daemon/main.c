@@ -6,12 +6,12 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
-#include "daemon/capture/io.h"
-#include "daemon/capture/settings/limit.h"
-#include "daemon/capture/units.h"
-#include "daemon/config.h"
-#include "daemon/exporter.h"
-#include "daemon/log.h"
+#include "daemon/control/export_process.h"
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/base/limit.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/manager/config.h"
+#include "daemon/runtime/log.h"
 
 static Daemon the_daemon;
 static int signal_fd;

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "ctl/cli.h"
+#include "ctl/cli/cli.h"
 #include "ctl/view/view.h"
-#include "daemon/tree/call_text.h"
+#include "daemon/lib/analysis/call_text.h"
 
 /* Which call it was: the thread's nth, from 0, as an .atp file lists them. */
 typedef struct Extreme {

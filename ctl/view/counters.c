@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "ctl/cli.h"
+#include "ctl/cli/cli.h"
 #include "ctl/view/view.h"
-#include "daemon/tree/counter_summary.h"
+#include "daemon/lib/analysis/counter_summary.h"
 
 static bool is_integer(Amount amount) {
     return fabsl(amount) < 0x1p63L && amount == truncl(amount);

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "ctl/json.h"
-#include "ctl/view/table.h"
+#include "ctl/cli/json.h"
+#include "ctl/cli/table.h"
 
 static const struct {
     const char *word, *key;

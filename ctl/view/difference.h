@@ -1,8 +1,8 @@
 /* A diff as text or JSON. */
 #pragma once
 
-#include "ctl/view/terminal.h"
-#include "daemon/tree/diff.h"
+#include "ctl/cli/terminal.h"
+#include "daemon/lib/analysis/diff.h"
 
 typedef struct DiffView {
     const Diff *diff;

@@ -1,8 +1,8 @@
 /* An explanation as text or JSON, and the phrases that both share. Each phrase is the caller's to free. */
 #pragma once
 
-#include "ctl/view/terminal.h"
-#include "daemon/tree/explain.h"
+#include "ctl/cli/terminal.h"
+#include "daemon/lib/analysis/explain/explain.h"
 
 typedef struct ExplanationView {
     const Question *question;

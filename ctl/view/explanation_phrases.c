@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "ctl/source.h"
+#include "ctl/remote/input.h"
 #include "ctl/view/explanation.h"
-#include "daemon/capture/json_text.h"
+#include "daemon/lib/json/json_text.h"
 
 #define PATH_ENDS 4 /* the names that a long path keeps at each end */
 

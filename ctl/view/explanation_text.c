@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "ctl/cli.h"
+#include "ctl/cli/cli.h"
 #include "ctl/view/explanation.h"
 
 #define MINOR_SHARE 0.02 /* causes below it are left to the JSON, unless they come first */

@@ -1,5 +1,5 @@
 /* The flat view: time and percentiles by name. */
-#include "daemon/tree/flat.h"
+#include "daemon/lib/analysis/flat.h"
 
 #include <math.h>
 #include <stdio.h>

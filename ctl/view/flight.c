@@ -1,9 +1,9 @@
 #include "ctl/view/flight.h"
 
-#include "ctl/cli.h"
-#include "ctl/connection.h"
-#include "daemon/capture/settings/rule.h"
-#include "daemon/capture/units.h"
+#include "ctl/cli/cli.h"
+#include "ctl/remote/connection.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/config/rule.h"
 
 #define MAX_LISTED 10
 #define N_LOOKS 10

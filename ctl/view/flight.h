@@ -1,7 +1,7 @@
 /* Snapshots and triggers as tracedctl prints them. */
 #pragma once
 
-#include "ctl/json.h"
+#include "ctl/cli/json.h"
 #include "proto/control.pb-c.h"
 
 /* Local time, to the second. */

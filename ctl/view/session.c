@@ -4,11 +4,11 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include "ctl/cli.h"
-#include "ctl/connection.h"
+#include "ctl/cli/cli.h"
+#include "ctl/cli/table.h"
+#include "ctl/remote/connection.h"
 #include "ctl/view/flight.h"
-#include "ctl/view/table.h"
-#include "daemon/capture/units.h"
+#include "daemon/lib/base/units.h"
 
 char *user_name(uid_t uid) {
     const struct passwd *entry = getpwuid(uid);

@@ -1,8 +1,8 @@
 /* Sessions and their processes as tracedctl prints them. */
 #pragma once
 
-#include "ctl/json.h"
-#include "daemon/capture/settings/session_spec.h"
+#include "ctl/cli/json.h"
+#include "daemon/lib/config/session_spec.h"
 #include "proto/control.pb-c.h"
 
 char *user_name(uid_t uid);

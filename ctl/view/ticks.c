@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ctl/cli.h"
+#include "ctl/cli/cli.h"
 #include "ctl/view/view.h"
-#include "daemon/capture/settings/limit.h"
-#include "daemon/capture/wall_clock.h"
-#include "daemon/tree/tick_text.h"
+#include "daemon/lib/analysis/tick_text.h"
+#include "daemon/lib/base/limit.h"
+#include "daemon/lib/capture/wall_clock.h"
 
 static int compare_loops(const void *a, const void *b) {
     const Ticker *first = &(*(TickLoop *const *)a)->who, *second = &(*(TickLoop *const *)b)->who;

@@ -1,9 +1,9 @@
 /* Loops and their ticks, as `tracedctl ticks` and `report --view ticks` print them. */
 #pragma once
 
-#include "ctl/json.h"
-#include "ctl/view/terminal.h"
-#include "daemon/tree/ticks.h"
+#include "ctl/cli/json.h"
+#include "ctl/cli/terminal.h"
+#include "daemon/lib/analysis/ticks.h"
 
 /* The loops that have ticked, by pid, tid and name. A loop's index is its position here, from 1. */
 GPtrArray *loops_in_order(const Ticks *ticks);

@@ -1,10 +1,10 @@
 /* The rows of `tracedctl top`, for its screen, for --once and for --json. */
 #pragma once
 
-#include "ctl/monitor.h"
-#include "ctl/view/table.h"
-#include "daemon/capture/filter.h"
-#include "daemon/tree/activity.h"
+#include "ctl/cli/table.h"
+#include "ctl/remote/monitor.h"
+#include "daemon/lib/analysis/activity.h"
+#include "daemon/lib/capture/filter.h"
 
 #define N_TOP_COLUMNS 10
 #define TOP_GROUPINGS "name|unit|process|thread"

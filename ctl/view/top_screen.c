@@ -3,10 +3,10 @@
 #include <curses.h>
 #include <sys/ioctl.h>
 
-#include "ctl/cli.h"
+#include "ctl/cli/cli.h"
 #include "ctl/view/flight.h"
 #include "ctl/view/top.h"
-#include "daemon/capture/wall_clock.h"
+#include "daemon/lib/capture/wall_clock.h"
 #include "ipc/clock.h"
 
 #define TITLE_LINE 2

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "ctl/view/usd.h"
-#include "daemon/capture/near_names.h"
-#include "daemon/tree/reshape.h"
+#include "daemon/lib/analysis/reshape.h"
+#include "daemon/lib/base/near_names.h"
 
 typedef struct Tree {
     const Report *report;

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ctl/cli.h"
+#include "ctl/cli/cli.h"
 
 #define MARKER_MARGIN 43
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctl/view/view.h"
-#include "daemon/tree/aggregate.h"
+#include "daemon/lib/analysis/aggregate.h"
 
 /* Gives each thread's node the figures that OpenUSD shows: one sample, as long as the thread's extent. */
 void usd_measure_threads(Aggregate *aggregate);

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "ctl/cli.h"
+#include "ctl/cli/cli.h"
 
 #define HOT_SHARE 0.5
 #define WARM_SHARE 0.1

@@ -1,10 +1,10 @@
 /* A view of `tracedctl report`: it walks the capture and prints text or JSON. */
 #pragma once
 
-#include "ctl/json.h"
-#include "ctl/view/table.h"
-#include "daemon/tree/query.h"
-#include "daemon/tree/tally.h"
+#include "ctl/cli/json.h"
+#include "ctl/cli/table.h"
+#include "daemon/lib/analysis/tally.h"
+#include "daemon/lib/spans/query.h"
 
 typedef enum SortKey {
     SORT_TOTAL,

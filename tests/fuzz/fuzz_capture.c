@@ -4,11 +4,11 @@
  */
 #include <sys/mman.h>
 
-#include "daemon/capture/file_writer.h"
-#include "daemon/capture/frame.h"
-#include "daemon/capture/io.h"
-#include "daemon/capture/planes.h"
-#include "daemon/export/export.h"
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/capture/columns.h"
+#include "daemon/lib/capture/file_writer.h"
+#include "daemon/lib/capture/frame.h"
+#include "daemon/lib/export/export.h"
 
 #define N_SITES 8
 #define N_THREADS 3

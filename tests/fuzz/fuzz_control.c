@@ -1,5 +1,5 @@
 /* Conversations with the daemon: any bytes as requests on two connections, with a traced process present. */
-#include "daemon/capture/io.h"
+#include "daemon/lib/base/io.h"
 #include "ipc/control.h"
 #include "ipc/message.h"
 #include "tests/fuzz/support/rig.h"

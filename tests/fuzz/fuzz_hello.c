@@ -1,5 +1,5 @@
 /* One byte that chooses the descriptors, then any bytes as the first packet on a connection. */
-#include "daemon/capture/io.h"
+#include "daemon/lib/base/io.h"
 #include "ipc/control.h"
 #include "ipc/message.h"
 #include "tests/fuzz/support/rig.h"

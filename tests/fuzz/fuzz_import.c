@@ -2,9 +2,9 @@
  * export. */
 #include <sys/mman.h>
 
-#include "daemon/capture/import_json.h"
-#include "daemon/capture/io.h"
-#include "daemon/export/export.h"
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/export/export.h"
+#include "daemon/lib/import/chrome/chrome.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

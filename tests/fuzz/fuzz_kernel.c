@@ -3,9 +3,9 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "daemon/capture/io.h"
-#include "daemon/kernel/kernel.h"
-#include "daemon/kernel/sources.h"
+#include "daemon/lib/base/io.h"
+#include "daemon/source/kernel/kernel.h"
+#include "daemon/source/kernel/sources.h"
 #include "ipc/clock.h"
 #include "tests/fuzz/support/rig.h"
 

@@ -4,9 +4,9 @@
  */
 #include <sys/eventfd.h>
 
-#include "daemon/capture/io.h"
-#include "daemon/drain.h"
-#include "daemon/trim.h"
+#include "daemon/client/drain.h"
+#include "daemon/client/trim.h"
+#include "daemon/lib/base/io.h"
 #include "tests/fuzz/support/rig.h"
 #include "tests/system/programs/handmade_arena.h"
 

@@ -1,7 +1,7 @@
 /* Any text is either refused as a rule, or is a rule that means the same when it is read back. */
 #include <stdlib.h>
 
-#include "daemon/capture/settings/rule.h"
+#include "daemon/lib/config/rule.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "daemon/capture/io.h"
-#include "daemon/capture/settings/session_file.h"
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/config/session_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -4,7 +4,7 @@
  */
 #include <sys/socket.h>
 
-#include "daemon/ring_reader.h"
+#include "daemon/client/ring_reader.h"
 #include "ipc/message.h"
 #include "libclient/thread.h"
 #include "libclient/traced.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <sys/sendfile.h>
 
-#include "daemon/capture/io.h"
+#include "daemon/lib/base/io.h"
 #include "tests/unit/support/script.h"
 
 int main(int argc, char **argv) {

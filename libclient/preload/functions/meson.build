@@ -5,8 +5,8 @@ shared_module('traced-functions', 'frames.c', 'helper.c', 'hooks.c', 'objects.c'
               link_with: client_parts, link_args: ['-Wl,-z,nodelete,-z,now,--exclude-libs,ALL'],
               install: true, install_dir: functions_dir)
 executable('function-names',
-           meson.project_source_root() / 'ctl/libexec/function_names/main.c',
-           meson.project_source_root() / 'ctl/symbols.c',
-           meson.project_source_root() / 'daemon/capture/error.c',
+           meson.project_source_root() / 'ctl/record/function_names.c',
+           meson.project_source_root() / 'daemon/lib/symbols/symbols.c',
+           meson.project_source_root() / 'daemon/lib/base/error.c',
            include_directories: root_include, dependencies: [glib, libdw, libiberty],
            install: true, install_dir: functions_dir)

@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "daemon/export/export.h"
-#include "daemon/exporter.h"
-#include "daemon/flight/album.h"
-#include "daemon/log.h"
-#include "daemon/server.h"
+#include "daemon/control/export_process.h"
+#include "daemon/control/server.h"
+#include "daemon/lib/export/export.h"
+#include "daemon/runtime/log.h"
+#include "daemon/sink/flight/snapshot_set.h"
 
 static Daemon the_daemon;
 static char *folder;

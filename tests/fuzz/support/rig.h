@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/session.h"
+#include "daemon/session/session.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "daemon/capture/chunk_writer.h"
-#include "daemon/capture/file_writer.h"
+#include "daemon/lib/capture/chunk_writer.h"
+#include "daemon/lib/capture/file_writer.h"
 
 struct Script {
     Tables *tables;

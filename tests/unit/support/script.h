@@ -16,8 +16,8 @@
  */
 #pragma once
 
-#include "daemon/capture/capture.h"
-#include "daemon/tree/query.h"
+#include "daemon/lib/capture/capture.h"
+#include "daemon/lib/spans/query.h"
 
 typedef struct Script Script;
 

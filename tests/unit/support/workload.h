@@ -2,8 +2,8 @@
  * jitter. */
 #pragma once
 
-#include "daemon/capture/units.h"
-#include "daemon/tree/explain.h"
+#include "daemon/lib/analysis/explain/explain.h"
+#include "daemon/lib/base/units.h"
 #include "tests/unit/support/script.h"
 
 typedef struct Workload {

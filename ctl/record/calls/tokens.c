@@ -1,0 +1,224 @@
+#include "ctl/record/calls/tokens.h"
+
+#include <string.h>
+
+#ifdef __x86_64__
+#define THIS_MACHINE "__x86_64__"
+#define OTHER_MACHINE "__aarch64__"
+#else
+#define THIS_MACHINE "__aarch64__"
+#define OTHER_MACHINE "__x86_64__"
+#endif
+
+typedef struct Scanner {
+    const char *at;
+    unsigned line;
+    unsigned depth;      /* of #if */
+    unsigned skip_depth; /* of the branch that is being left out, or 0 */
+    uint64_t taken;      /* bit n: at depth n, the branch so far is known to be the one that counts */
+} Scanner;
+
+static void advance_to(Scanner *scanner, const char *end) {
+    for (; scanner->at < end; scanner->at++)
+        scanner->line += *scanner->at == '\n';
+}
+
+static bool skip_comment(Scanner *scanner) {
+    const char *at = scanner->at;
+    if (at[0] != '/' || (at[1] != '/' && at[1] != '*'))
+        return false;
+    const char *end = at[1] == '/' ? strchrnul(at, '\n') : strstr(at + 2, "*/");
+    advance_to(scanner, !end ? at + strlen(at) : at[1] == '/' ? end : end + 2);
+    return true;
+}
+
+static const char *token_end(const char *at) {
+    if (*at == '"' || *at == '\'') {
+        char quote = *at++;
+        while (*at && *at != quote && *at != '\n')
+            at += at[0] == '\\' && at[1] ? 2 : 1;
+        return at + (*at == quote);
+    }
+    const char *end = at;
+    while (g_ascii_isalnum(*end) || *end == '_' || (unsigned char)*end >= 0x80)
+        end++;
+    if (end > at)
+        return end;
+    if (strncmp(at, "...", 3) == 0)
+        return at + 3;
+    return at + (strchr("<>:", at[0]) && at[1] == at[0] ? 2 : 1);
+}
+
+/* The rest of a preprocessor line, with one space between its words and no parentheses. */
+static char *read_directive(Scanner *scanner) {
+    GString *words = g_string_new(NULL);
+    for (scanner->at++; *scanner->at && *scanner->at != '\n';) {
+        const char *at = scanner->at, *end = token_end(at);
+        if (skip_comment(scanner))
+            continue;
+        if (*at == '\\' && at[1 + strspn(at + 1, " \t\r")] == '\n')
+            end = strchr(at, '\n') + 1;
+        else if (!g_ascii_isspace(*at) && !strchr("()", *at))
+            g_string_append_len(words->len ? g_string_append_c(words, ' ') : words, at, end - at);
+        advance_to(scanner, end);
+    }
+    return g_string_free(words, false);
+}
+
+/* Macros are not followed, so of most conditions both branches are read. */
+static void apply_directive(Scanner *scanner, const char *directive) {
+    static const char *const true_ones[] = { "ifdef " THIS_MACHINE, "if defined " THIS_MACHINE, "if 1",
+                                             NULL };
+    static const char *const false_ones[] = {
+        "ifdef " OTHER_MACHINE, "if defined " OTHER_MACHINE, "if 0",
+        "ifdef __cplusplus",    "if defined __cplusplus",    NULL,
+    };
+    scanner->depth += g_str_has_prefix(directive, "if");
+    uint64_t bit = UINT64_C(1) << scanner->depth % 64;
+    if (g_str_has_prefix(directive, "if")) {
+        scanner->taken = g_strv_contains(true_ones, directive) ? scanner->taken | bit : scanner->taken & ~bit;
+        if (!scanner->skip_depth && g_strv_contains(false_ones, directive))
+            scanner->skip_depth = scanner->depth;
+    } else if (g_str_has_prefix(directive, "el")) {
+        if (!scanner->skip_depth || scanner->skip_depth == scanner->depth)
+            scanner->skip_depth = scanner->taken & bit ? scanner->depth : 0;
+    } else if (g_str_has_prefix(directive, "endif") && scanner->depth > 0) {
+        if (scanner->skip_depth == scanner->depth--)
+            scanner->skip_depth = 0;
+    }
+}
+
+/* Returns the place after the closing one. */
+static const Token *enter_brackets(Cursor *cursor) {
+    Cursor end = { cursor->at++ };
+    cursor_skip(&end);
+    return end.at;
+}
+
+static void drop_noise(GArray *tokens) {
+    static const char *const alone[] = {
+        "extern",        "static",    "inline",    "__inline",   "__inline__",
+        "register",      "volatile",  "restrict",  "__restrict", "__restrict__",
+        "__extension__", "_Noreturn", "_Nullable", "_Nonnull",   NULL,
+    };
+    static const char *const with_arguments[] = {
+        "__attribute__", "__attribute",    "__asm__",  "__asm", "asm",
+        "__declspec",    "_Static_assert", "_Alignas", NULL,
+    };
+    /* These wrap a list of parameters, for compilers older than prototypes: int f OF((int a)); */
+    static const char *const wrappers[] = { "OF", "__P", "Z_ARG", NULL };
+    const Token *wrapper_end = (Token *)tokens->data;
+    guint n_kept = 0;
+    for (Cursor cursor = { (Token *)tokens->data }; !cursor_at_end(&cursor);) {
+        Token token = *cursor.at++;
+        bool is_word = token_is_word(&token);
+        if (is_word && g_strv_contains(with_arguments, token.text) && token_is(cursor.at, "("))
+            cursor_skip(&cursor);
+        else if (is_word && cursor.at > wrapper_end && g_strv_contains(wrappers, token.text) &&
+                 token_is(cursor.at, "("))
+            wrapper_end = enter_brackets(&cursor);
+        else if (cursor.at != wrapper_end && !(is_word && g_strv_contains(alone, token.text)))
+            g_array_index(tokens, Token, n_kept++) = token;
+    }
+    g_array_remove_range(tokens, n_kept, tokens->len - 1 - n_kept);
+}
+
+GArray *tokens_read(Prototypes *set, const char *text, size_t size) {
+    g_autofree char *copy = g_strndup(text, size);
+    g_autoptr(GString) word = g_string_new(NULL);
+    GArray *tokens = g_array_new(false, false, sizeof(Token));
+    for (Scanner scanner = { copy, 1 }; *scanner.at;) {
+        const char *end = token_end(scanner.at);
+        if (*scanner.at == '#') {
+            g_autofree char *directive = read_directive(&scanner);
+            apply_directive(&scanner, directive);
+        } else if (!skip_comment(&scanner)) {
+            g_string_append_len(g_string_truncate(word, 0), scanner.at, end - scanner.at);
+            if (!g_ascii_isspace(*scanner.at) && !scanner.skip_depth)
+                g_array_append_vals(tokens, &(Token){ prototypes_text(set, word->str), scanner.line }, 1);
+            advance_to(&scanner, end);
+        }
+    }
+    unsigned last_line = tokens->len ? g_array_index(tokens, Token, tokens->len - 1).line : 1;
+    g_array_append_vals(tokens, &(Token){ "", last_line }, 1);
+    drop_noise(tokens);
+    return tokens;
+}
+
+bool cursor_take(Cursor *cursor, const char *text) {
+    bool found = token_is(cursor->at, text);
+    cursor->at += found;
+    return found;
+}
+
+void cursor_skip(Cursor *cursor) {
+    for (long depth = 0; !cursor_at_end(cursor);) {
+        char first = cursor->at++->text[0];
+        depth += (strchr("([{", first) != NULL) - (strchr(")]}", first) != NULL);
+        if (depth <= 0)
+            break;
+    }
+}
+
+static bool evaluate(Cursor *cursor, const Prototypes *set, int precedence, int nesting, uint64_t *ret);
+
+static bool evaluate_operand(Cursor *cursor, const Prototypes *set, int nesting, uint64_t *ret) {
+    if (nesting > TOKENS_MAX_NESTING || cursor_at_end(cursor))
+        return false;
+    const char *text = cursor->at++->text;
+    if (strchr("-~+", text[0])) {
+        if (!evaluate_operand(cursor, set, nesting + 1, ret))
+            return false;
+        *ret = text[0] == '-' ? -*ret : text[0] == '~' ? ~*ret : *ret;
+        return true;
+    }
+    if (text[0] == '(')
+        return evaluate(cursor, set, 0, nesting + 1, ret) && cursor_take(cursor, ")");
+
+    const uint64_t *known = g_hash_table_lookup(set->constants, text);
+    bool is_character = text[0] == '\'' && strlen(text) == 3;
+    char *suffix = NULL;
+    *ret = known ? *known : is_character ? (unsigned char)text[1] : g_ascii_strtoull(text, &suffix, 0);
+    return !suffix || (suffix > text && suffix[strspn(suffix, "uUlL")] == '\0');
+}
+
+static int precedence_of(const Token *token) {
+    static const char *const operators[] = { "|", "^", "&", "<<", ">>", "+", "-", "*" };
+    static const int precedences[] = { 1, 2, 3, 4, 4, 5, 5, 6 };
+    for (size_t i = 0; i < G_N_ELEMENTS(operators); i++)
+        if (token_is(token, operators[i]))
+            return precedences[i];
+    return 0;
+}
+
+static uint64_t apply(char operation, uint64_t left, uint64_t right) {
+    // clang-format off
+    switch (operation) {
+    case '|': return left | right;
+    case '^': return left ^ right;
+    case '&': return left & right;
+    case '<': return left << right % 64;
+    case '>': return (int64_t)left >> right % 64;
+    case '+': return left + right;
+    case '-': return left - right;
+    default: return left * right;
+    }
+    // clang-format on
+}
+
+static bool evaluate(Cursor *cursor, const Prototypes *set, int precedence, int nesting, uint64_t *ret) {
+    if (!evaluate_operand(cursor, set, nesting, ret))
+        return false;
+    while (precedence_of(cursor->at) > precedence) {
+        const Token *operation = cursor->at++;
+        uint64_t right;
+        if (!evaluate(cursor, set, precedence_of(operation), nesting, &right))
+            return false;
+        *ret = apply(operation->text[0], *ret, right);
+    }
+    return true;
+}
+
+bool cursor_evaluate(Cursor *cursor, const Prototypes *set, int64_t *ret) {
+    return evaluate(cursor, set, 0, 0, (uint64_t *)ret);
+}

@@ -1,0 +1,15 @@
+ctl_sources += files(
+  'automatic.c',
+  'kernel.c',
+  'launch.c',
+  'recording.c',
+  'snapshot_folder.c',
+  'calls/dwarf.c',
+  'calls/libraries.c',
+  'calls/log.c',
+  'calls/parser.c',
+  'calls/plan.c',
+  'calls/prototypes.c',
+  'calls/setup.c',
+  'calls/tokens.c',
+)

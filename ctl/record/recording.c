@@ -1,0 +1,128 @@
+#include "ctl/record/recording.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "ctl/remote/input.h"
+#include "ctl/remote/remote.h"
+#include "daemon/lib/base/io.h"
+
+const Option recording_options[] = {
+    { "output", 'o', OPTION_TEXT, offsetof(Recording, path), "FILE",
+      "where to write, in any format of 'export' (" DEFAULT_CAPTURE ")" },
+    { "format", 0, OPTION_TEXT, offsetof(Recording, options.format), "FORMAT",
+      "instead of FILE's extension" },
+    { NULL },
+};
+
+void recording_clear(Recording *recording) {
+    g_free(recording->path);
+    g_free(recording->file_path);
+    g_free(recording->capture_path);
+    export_options_clear(&recording->options);
+    destination_free(recording->destination);
+    if (recording->capture_fd >= 0)
+        close(recording->capture_fd);
+}
+
+bool recording_prepare(Recording *recording, GError **error) {
+    recording->path = recording->path ?: g_strdup(DEFAULT_CAPTURE);
+    g_autofree char *name = g_path_get_basename(recording->path);
+    if (!recording->options.format && !strchr(name, '.'))
+        recording->options.format = g_strdup("traced");
+    if (!export_options_resolve(&recording->options, recording->path, error))
+        return false;
+    g_autoptr(Destination) trial = destination_open_export(recording->path, &recording->options, error);
+    if (!trial)
+        return false;
+    /* A pipe stays open. A file's stand-in goes, so that a kill leaves nothing half-made behind. */
+    if (trial->temporary_path)
+        recording->file_path = g_strdup(trial->path);
+    else
+        recording->destination = g_steal_pointer(&trial);
+    return true;
+}
+
+const char *recording_label(const Recording *recording) {
+    return is_standard_output(recording->path) ? "standard output" : recording->path;
+}
+
+static bool is_plain_capture(const Recording *recording) {
+    return g_str_equal(recording->options.format, "traced") && !recording->options.gzip &&
+           recording->file_path;
+}
+
+static bool open_destination(Recording *recording, GError **error) {
+    recording->destination = recording->destination ?: destination_open(recording->path, error);
+    if (recording->destination)
+        destination_discard_on_signal(recording->destination);
+    return recording->destination;
+}
+
+static bool keep_previous(const char *path, GError **error) {
+    g_autofree char *old = g_strconcat(path, ".old", NULL);
+    return rename(path, old) == 0 || errno == ENOENT ||
+           fail_errno(error, errno, "cannot keep %s as %s", path, old);
+}
+
+bool recording_open_capture(Recording *recording, GError **error) {
+    if (is_plain_capture(recording)) {
+        recording->capture_path = g_strdup(recording->file_path);
+        if (!keep_previous(recording->capture_path, error))
+            return false;
+        recording->capture_fd = open(recording->capture_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } else {
+        recording->capture_path = recording->file_path
+                                      ? g_strconcat(recording->file_path, ".XXXXXX.traced", NULL)
+                                      : g_build_filename(g_get_tmp_dir(), "XXXXXX.traced", NULL);
+        recording->capture_fd = g_mkstemp_full(recording->capture_path, O_RDWR | O_CLOEXEC, 0600);
+    }
+    return recording->capture_fd >= 0 ||
+           fail_errno(error, errno, "cannot create %s", recording->capture_path);
+}
+
+static void say_all(const GPtrArray *remarks) {
+    for (guint i = 0; i < remarks->len; i++)
+        cli_say("%s", (const char *)remarks->pdata[i]);
+}
+
+static bool export_here(Recording *recording, const char *source, GPtrArray *remarks, GError **error) {
+    g_autoptr(Source) capture = source_open(source, error);
+    return capture && export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd,
+                                 recording_label(recording), remarks, error);
+}
+
+static bool export_capture(Recording *recording, GError **error) {
+    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
+    if (!open_destination(recording, error) ||
+        !export_here(recording, recording->capture_path, remarks, error))
+        return false;
+    say_all(remarks);
+    return destination_commit(recording->destination, error);
+}
+
+bool recording_finish_capture(Recording *recording, GError **error) {
+    if (is_plain_capture(recording))
+        return true;
+    if (export_capture(recording, error))
+        return unlink(recording->capture_path) == 0 || errno == ENOENT ||
+               fail_errno(error, errno, "cannot remove %s", recording->capture_path);
+    cli_say("the recording is kept in %s", recording->capture_path);
+    return false;
+}
+
+bool recording_save_session(Recording *recording, const char *session, GError **error) {
+    g_autoptr(GPtrArray) options = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(options, g_strconcat("format=", recording->options.format, NULL));
+    g_ptr_array_add(options, g_strdup(recording->options.gzip ? "gzip=yes" : "gzip=no"));
+    if (!open_destination(recording, error) ||
+        !(remote_has_samples(session)
+              ? export_here(recording, session, remarks, error)
+              : remote_export(session, NULL, options, recording->destination->fd, remarks, error)) ||
+        (is_plain_capture(recording) && !keep_previous(recording->file_path, error)))
+        return false;
+    say_all(remarks);
+    return destination_commit(recording->destination, error);
+}

@@ -1,0 +1,124 @@
+#include "ctl/remote/connection.h"
+
+#include <errno.h>
+#include <pwd.h>
+
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/base/units.h"
+#include "ipc/control.h"
+
+#define MAX_REPLY_SIZE (256 * MIB)
+
+void reply_free(Reply *reply) {
+    if (reply)
+        pb__reply__free_unpacked(reply, NULL);
+}
+
+Connection *connection_open(GError **error) {
+    const char *path = message_socket_path();
+    int fd = message_connect(path, 0);
+    if (fd >= 0)
+        return g_memdup2(&(Connection){ fd, -1 }, sizeof(Connection));
+
+    if (fd == -ENOENT || fd == -ECONNREFUSED)
+        g_set_error(
+            error, TRACED_ERROR, ERROR_NO_DAEMON,
+            "no daemon listens on %s; run 'systemctl start traced-collector.socket' or 'tracedctl daemon'",
+            path);
+    else
+        fail(error, "cannot reach the daemon at %s: %s; 'tracedctl doctor' may say why", path, strerror(-fd));
+    return NULL;
+}
+
+void connection_free(Connection *connection) {
+    if (!connection)
+        return;
+    close(connection->fd);
+    if (connection->received_fd >= 0)
+        close(connection->received_fd);
+    g_free(connection);
+}
+
+Pb__Request request_new(Pb__Request__Verb verb, const char *session) {
+    Pb__Request request = PB__REQUEST__INIT;
+    request.version = CONTROL_VERSION;
+    request.has_verb = true;
+    request.verb = verb;
+    request.session = (char *)session;
+    return request;
+}
+
+/* The daemon does not look users up: that could wait on the network. */
+static char *with_numeric_user(const char *session, GError **error) {
+    const char *colon = strchr(session, ':');
+    g_autofree char *user = colon ? g_strndup(session, colon - session) : NULL;
+    if (!user || g_ascii_string_to_unsigned(user, 10, 0, UINT32_MAX, NULL, NULL))
+        return g_strdup(session);
+    const struct passwd *entry = getpwnam(user);
+    if (entry)
+        return g_strdup_printf("%u%s", entry->pw_uid, colon);
+    fail(error, "there is no user '%s'", user);
+    return NULL;
+}
+
+bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds,
+                     GError **error) {
+    Pb__Request numeric = *request;
+    g_autofree char *session = numeric.session =
+        request->session ? with_numeric_user(request->session, error) : NULL;
+    if (request->session && !session)
+        return false;
+
+    size_t size = CONTROL_MAGIC_SIZE + pb__request__get_packed_size(&numeric);
+    if (size > CONTROL_MAX_PACKET)
+        return fail_usage(error, "the options are longer than %s together",
+                          format_size(CONTROL_MAX_PACKET).text);
+    g_autofree uint8_t *packet = g_malloc(size);
+    pb__request__pack(&numeric, mempcpy(packet, CONTROL_MAGIC, CONTROL_MAGIC_SIZE));
+    ssize_t r = message_send(connection->fd, packet, size, fds, n_fds, 0);
+    return r >= 0 ||
+           fail_errno(error, (int)-r, "the daemon has gone or has refused the connection (see its log)");
+}
+
+static Reply *read_long_reply(int fd, uint64_t size) {
+    g_autofree uint8_t *packed = g_malloc(MIN(size, MAX_REPLY_SIZE));
+    return size <= MAX_REPLY_SIZE && read_fully_at(fd, packed, size, 0)
+               ? pb__reply__unpack(NULL, size, packed)
+               : NULL;
+}
+
+Reply *connection_receive(Connection *connection, GError **error) {
+    uint8_t packet[CONTROL_MAX_PACKET];
+    Descriptors descriptors;
+    ssize_t size = message_receive(connection->fd, packet, sizeof(packet), &descriptors, 0);
+    if (size <= 0) {
+        descriptors_close(&descriptors);
+        fail(error, "the daemon has gone or has refused the connection; its log says why");
+        return NULL;
+    }
+    if (connection->received_fd >= 0)
+        close(connection->received_fd);
+    connection->received_fd = descriptors.n > 0 ? g_steal_fd(&descriptors.fds[0]) : -1;
+    descriptors_close(&descriptors);
+
+    g_autoptr(Reply) reply = pb__reply__unpack(NULL, size, packet);
+    if (reply && reply->in_file) {
+        g_autoptr(Reply) pointer = reply;
+        reply = read_long_reply(connection->received_fd, pointer->size);
+    }
+    if (reply && !reply->error)
+        return g_steal_pointer(&reply);
+    (reply && reply->error_is_usage ? fail_usage : fail)(
+        error, "%s", reply ? reply->error : "the daemon's reply is malformed");
+    return NULL;
+}
+
+Reply *connection_call(Connection *connection, const Pb__Request *request, int fd, GError **error) {
+    return connection_send(connection, request, &fd, fd >= 0, error) ? connection_receive(connection, error)
+                                                                     : NULL;
+}
+
+Reply *daemon_call(const Pb__Request *request, int fd, GError **error) {
+    g_autoptr(Connection) connection = connection_open(error);
+    return connection ? connection_call(connection, request, fd, error) : NULL;
+}

@@ -1,0 +1,31 @@
+/* tracedctl's end of the control protocol. */
+#pragma once
+
+#include "daemon/lib/base/error.h"
+#include "ipc/message.h"
+#include "proto/control.pb-c.h"
+
+typedef struct Connection {
+    int fd;
+    int received_fd; /* that came with the last reply, or -1; take it with g_steal_fd() */
+} Connection;
+
+typedef Pb__Reply Reply;
+void reply_free(Reply *reply);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reply, reply_free)
+
+/* To $TRACED_SOCKET or the default. If nothing listens, the error is ERROR_NO_DAEMON. */
+Connection *connection_open(GError **error);
+void connection_free(Connection *connection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
+
+/* `session` may be NULL; a USER in it is turned into a number as the request is sent. */
+Pb__Request request_new(Pb__Request__Verb verb, const char *session);
+bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds,
+                     GError **error);
+/* A reply that holds an error becomes that error. */
+Reply *connection_receive(Connection *connection, GError **error);
+/* Both; `fd` is -1 or goes with the request. */
+Reply *connection_call(Connection *connection, const Pb__Request *request, int fd, GError **error);
+/* The same on a connection of its own. */
+Reply *daemon_call(const Pb__Request *request, int fd, GError **error);

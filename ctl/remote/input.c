@@ -1,0 +1,135 @@
+#include "ctl/remote/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ctl/cli/cli.h"
+#include "ctl/remote/remote.h"
+#include "daemon/lib/symbols/callers.h"
+#include "daemon/lib/symbols/frames.h"
+
+#define PROGRESS_DELAY_US (500 * G_TIME_SPAN_MILLISECOND)
+#define PROGRESS_PERIOD_US (100 * G_TIME_SPAN_MILLISECOND)
+#define ERASE_LINE "\r\033[K"
+
+static int64_t progress_due_us;
+static bool progress_shown;
+
+static void erase_progress(void) {
+    if (progress_shown)
+        fputs(ERASE_LINE, stderr);
+    progress_shown = false;
+}
+
+static void show_progress(const char *activity, double done) {
+    if (done >= 1)
+        return erase_progress();
+
+    int64_t now_us = g_get_monotonic_time();
+    if (now_us < progress_due_us)
+        return;
+    progress_due_us = now_us + PROGRESS_PERIOD_US;
+    progress_shown = true;
+    fprintf(stderr, ERASE_LINE "%s: %d%%\r", activity, (int)(done * 100));
+}
+
+static void start_progress(void) {
+    if (progress_due_us || !isatty(STDERR_FILENO) || g_strcmp0(g_getenv("TERM"), "dumb") == 0)
+        return;
+    progress_due_us = g_get_monotonic_time() + PROGRESS_DELAY_US;
+    capture_set_progress_handler(show_progress);
+}
+
+bool source_is_remote(const char *source) {
+    return source && *source && !strpbrk(source, "./") && !g_str_equal(source, "-");
+}
+
+static Capture *open_file(const char *path, GError **error) {
+    bool is_stdin = g_str_equal(path, "-");
+    int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd >= 0)
+        return capture_open(fd, 0, is_stdin ? "standard input" : path, error);
+    fail_errno(error, errno, "cannot open '%s'", path);
+    return NULL;
+}
+
+void source_explain_failure(const char *source, GError **error) {
+    g_autofree char *completed = g_strconcat(source, ".traced", NULL);
+    const char *file = access(source, F_OK) == 0 ? source : completed;
+    if (!error || !*error || access(file, F_OK) < 0)
+        return;
+    g_autoptr(GError) cause = g_steal_pointer(error);
+    fail(error, "%s; for the file of that name, write ./%s", cause->message, file);
+}
+
+static Capture *open_remote(const char *source, GError **error) {
+    Capture *capture = remote_open(source, error);
+    if (!capture)
+        source_explain_failure(source, error);
+    return capture;
+}
+
+Capture *source_open(const char *source, GError **error) {
+    if (!source && access(DEFAULT_CAPTURE, F_OK) < 0) {
+        fail(error,
+             "there is no " DEFAULT_CAPTURE " here; name a source, or make one with 'tracedctl record'");
+        return NULL;
+    }
+
+    start_progress();
+    Capture *capture =
+        source_is_remote(source) ? open_remote(source, error) : open_file(source ?: DEFAULT_CAPTURE, error);
+    erase_progress();
+    if (!capture)
+        return NULL;
+    /* The daemon reads no program's files, so a session's callers and some frames come as offsets. */
+    g_autoptr(Callers) callers = callers_new();
+    callers_look_up(callers, (Tables *)capture_tables(capture));
+    frames_name_in_memory(capture);
+    return capture;
+}
+
+Capture *source_open_all(char *const *sources, GError **error) {
+    if (!sources[0])
+        return source_open(NULL, error);
+
+    g_autoptr(GPtrArray) captures = g_ptr_array_new_with_free_func((GDestroyNotify)capture_free);
+    for (; *sources; sources++) {
+        Capture *capture = source_open(*sources, error);
+        if (!capture)
+            return NULL;
+        g_ptr_array_add(captures, capture);
+    }
+    g_ptr_array_set_free_func(captures, NULL);
+    return capture_merge((Capture **)captures->pdata, captures->len, error);
+}
+
+void source_close(Capture *capture) {
+    if (!capture)
+        return;
+    erase_progress();
+    fflush(stdout);
+    const GPtrArray *warnings = capture_warnings(capture);
+    for (guint i = 0; i < warnings->len; i++)
+        cli_say("warning: %s", (const char *)warnings->pdata[i]);
+    capture_free(capture);
+}
+
+char **source_choose(char **operands, const GPtrArray *units, GError **error) {
+    if (operands[0] || !units)
+        return g_strdupv(operands);
+
+    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(0, g_free, true);
+    for (guint i = 0; i < units->len; i++) {
+        g_autoptr(GPtrArray) sessions = remote_sessions_of_unit(units->pdata[i], error);
+        if (!sessions)
+            return NULL;
+        for (guint n = 0; n < sessions->len; n++)
+            if (!g_ptr_array_find_with_equal_func(names, sessions->pdata[n], g_str_equal, NULL))
+                g_ptr_array_add(names, g_strdup(sessions->pdata[n]));
+    }
+    return (char **)g_ptr_array_free(g_steal_pointer(&names), false);
+}

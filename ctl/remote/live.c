@@ -1,0 +1,131 @@
+#include "ctl/remote/live.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "ctl/remote/connection.h"
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/frame.h"
+
+#define READ_SIZE MIB
+
+struct Live {
+    int fd, daemon_end;
+    GByteArray *unread;
+    Tables *tables;
+    Builder *builder;
+    GHashTable *threads; /* those that have had chunks, and are not known to have ended */
+    bool ended;
+};
+
+Live *live_new(SpanSink *sink, GError **error) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        fail_errno(error, errno, "cannot make a pipe");
+        return NULL;
+    }
+    fcntl(ends[0], F_SETPIPE_SZ, READ_SIZE);
+    Live *live = g_new(Live, 1);
+    *live =
+        (Live){ ends[0], ends[1], g_byte_array_new(), tables_new(), .threads = g_hash_table_new(NULL, NULL) };
+    live->builder = builder_new(live->tables, sink);
+    return live;
+}
+
+Live *live_follow(const char *session, SpanSink *sink, GError **error) {
+    g_autoptr(Live) live = live_new(sink, error);
+    if (!live)
+        return NULL;
+    Pb__Request request = request_new(PB__REQUEST__VERB__FOLLOW, session);
+    g_auto(Descriptor) daemon_end = live_take_daemon_end(live);
+    g_autoptr(Reply) reply = daemon_call(&request, daemon_end, error);
+    return reply ? g_steal_pointer(&live) : NULL;
+}
+
+void live_free(Live *live) {
+    if (!live)
+        return;
+    close(live->fd);
+    if (live->daemon_end >= 0)
+        close(live->daemon_end);
+    builder_free(live->builder);
+    tables_free(live->tables);
+    g_hash_table_unref(live->threads);
+    g_byte_array_unref(live->unread);
+    g_free(live);
+}
+
+int live_take_daemon_end(Live *live) {
+    return g_steal_fd(&live->daemon_end);
+}
+
+const Tables *live_tables(const Live *live) {
+    return live->tables;
+}
+
+int live_fd(const Live *live) {
+    return live->fd;
+}
+
+static void take_chunk(Live *live, const Pb__LiveItem *item) {
+    Pb__ChunkHead *head = pb__chunk_head__unpack(NULL, item->chunk_head.len, item->chunk_head.data);
+    if (!head)
+        return;
+    g_autofree Chunk *chunk = g_malloc(sizeof(Chunk) + item->chunk_data.len);
+    chunk->info = chunk_info_from_head(head);
+    chunk->size = item->chunk_data.len;
+    if (chunk->size > 0)
+        memcpy(chunk->data, item->chunk_data.data, chunk->size);
+    pb__chunk_head__free_unpacked(head, NULL);
+    g_hash_table_add(live->threads, GUINT_TO_POINTER(chunk->info.thread));
+    builder_add_chunk(live->builder, chunk);
+}
+
+static gboolean end_if_gone(void *key, G_GNUC_UNUSED void *value, void *context) {
+    Live *live = context;
+    const Thread *thread = tables_thread(live->tables, GPOINTER_TO_UINT(key));
+    bool is_gone = thread->exited ||
+                   tables_process(live->tables, thread->process)->ending != PB__PROCESS__ENDING__RUNNING;
+    if (is_gone)
+        builder_end_thread(live->builder, thread->id);
+    return is_gone;
+}
+
+static void take_item(Live *live, const uint8_t *data, size_t size) {
+    Pb__LiveItem *item = pb__live_item__unpack(NULL, size, data);
+    if (!item)
+        return;
+    if (item->has_tables)
+        tables_unpack(live->tables, item->tables.data, item->tables.len, NULL);
+    if (item->has_chunk_head)
+        take_chunk(live, item);
+    if (item->has_watermark_ns) {
+        g_hash_table_foreach_remove(live->threads, end_if_gone, live);
+        builder_advance(live->builder, item->watermark_ns);
+    }
+    pb__live_item__free_unpacked(item, NULL);
+}
+
+bool live_pump(Live *live) {
+    if (live->ended)
+        return false;
+    GByteArray *unread = live->unread;
+    guint n_before = unread->len;
+    g_byte_array_set_size(unread, n_before + READ_SIZE);
+    ssize_t n = read(live->fd, unread->data + n_before, READ_SIZE);
+    live->ended = n == 0 || (n < 0 && errno != EINTR);
+    g_byte_array_set_size(unread, n_before + MAX(n, 0));
+
+    guint n_taken = 0;
+    for (uint32_t size; unread->len - n_taken >= sizeof(size); n_taken += sizeof(size) + size) {
+        memcpy(&size, unread->data + n_taken, sizeof(size));
+        if (unread->len - n_taken - sizeof(size) < size)
+            break;
+        take_item(live, unread->data + n_taken + sizeof(size), size);
+    }
+    g_byte_array_remove_range(unread, 0, n_taken);
+    if (live->ended)
+        builder_finish(live->builder);
+    return !live->ended;
+}

@@ -1,0 +1,10 @@
+ctl_sources += files(
+  'connection.c',
+  'input.c',
+  'live.c',
+  'monitor.c',
+  'private_daemon.c',
+  'remote.c',
+  'session_verb.c',
+  'tick_settings.c',
+)

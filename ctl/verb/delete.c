@@ -1,0 +1,31 @@
+/* tracedctl delete */
+#include "ctl/remote/connection.h"
+#include "ctl/verb/verbs.h"
+#include "daemon/lib/capture/tables.h"
+
+static const Option snapshots_option[] = {
+    { "snapshots", 0, OPTION_FLAG, 0, NULL, "remove its snapshots too, even if the session is gone" },
+    { NULL },
+};
+
+static int run(int argc, char **argv, GError **error) {
+    bool with_snapshots = false;
+    const OptionGroup groups[] = { { snapshots_option, &with_snapshots }, { NULL } };
+    char **operands = cli_parse(&verb_delete, argc, argv, groups, error);
+    if (!operands || !cli_expect_operands(&verb_delete, operands, 1, 1, error))
+        return EXIT_USAGE;
+
+    Pb__Request request = request_new(PB__REQUEST__VERB__DELETE, operands[0]);
+    PB_SET(&request, with_snapshots, with_snapshots);
+    g_autoptr(Reply) reply = daemon_call(&request, -1, error);
+    return reply ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const Verb verb_delete = {
+    .name = "delete",
+    .arguments = "NAME [--snapshots]",
+    .summary = "End a session and remove what it holds",
+    .details = "Its snapshots stay, unless --snapshots is given.",
+    .examples = "tracedctl delete web\ntracedctl delete alice:web --snapshots",
+    .run = run,
+};

@@ -1,0 +1,90 @@
+/* tracedctl diff: what changed between two sources, and the gate for CI. */
+#include <stdio.h>
+
+#include "ctl/remote/input.h"
+#include "ctl/verb/verbs.h"
+#include "ctl/view/difference.h"
+
+static const Option options[] = {
+    { "fail-over", 0, OPTION_NUMBER, offsetof(DiffView, fail_over_percent), "PERCENT",
+      "exit with 1 if anything is more than this much slower, beyond noise" },
+    { "compare", 0, OPTION_CHOICE, offsetof(DiffView, basis), "mean|total",
+      "compare the mean time of a call (default), or the time of all calls" },
+    { "rows", 0, OPTION_COUNT, offsetof(DiffView, max_rows), "N", "show N rows of each table (default: 20)" },
+    { NULL },
+};
+
+static const DiffRow *first_failure(const DiffView *view, const GPtrArray *rows) {
+    for (unsigned i = 0; i < rows->len; i++)
+        if (diff_view_fails(view, rows->pdata[i]))
+            return rows->pdata[i];
+    return NULL;
+}
+
+static bool share_a_name(const Diff *diff) {
+    for (unsigned i = 0; i < diff->names->len; i++) {
+        const DiffRow *row = diff->names->pdata[i];
+        if (row->before.tally.count && row->after.tally.count)
+            return true;
+    }
+    return false;
+}
+
+static bool pass_gate(const DiffView *view, GError **error) {
+    if (view->fail_over_percent < 0)
+        return true;
+    if (!share_a_name(view->diff))
+        return fail(error, "the sources have no span name in common, so --fail-over has nothing to judge");
+
+    const DiffRow *row = first_failure(view, view->diff->names) ?: first_failure(view, view->diff->paths);
+    if (!row)
+        return true;
+    g_autofree char *path = diff_row_path(row);
+    return fail(error, "%s is %s slower, which is over the limit of %g%%", path,
+                format_percent(row->change).text, view->fail_over_percent);
+}
+
+static bool compare(char **sources, const Query *query, DiffView view, bool json, GError **error) {
+    g_autoptr(Source) a = source_open(sources[0], error);
+    g_autoptr(Source) b = a ? source_open(sources[1], error) : NULL;
+    g_autoptr(Profile) before = b ? profile_of(a, query, error) : NULL;
+    g_autoptr(Profile) after = before ? profile_of(b, query, error) : NULL;
+    if (!after)
+        return false;
+
+    g_autoptr(Diff) diff = diff_new(before, after, view.basis);
+    view.diff = diff;
+    (json ? print_diff_json : print_diff)(&view);
+    fflush(stdout); /* the gate's verdict comes last where both streams go to one log */
+    return pass_gate(&view, error);
+}
+
+static int run(int argc, char **argv, GError **error) {
+    DiffView view = { .max_rows = 20, .fail_over_percent = -1 };
+    g_auto(Query) query = { 0 };
+    bool json = false;
+    const OptionGroup groups[] = {
+        { options, &view },
+        { time_unit_option, &view.time_unit },
+        { query_options, &query },
+        { cli_json_option, &json },
+        { NULL },
+    };
+    char **sources = cli_parse(&verb_diff, argc, argv, groups, error);
+    if (!sources || !cli_expect_operands(&verb_diff, sources, 2, 2, error))
+        return EXIT_USAGE;
+    return compare(sources, &query, view, json, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const Verb verb_diff = {
+    .name = "diff",
+    .arguments = "A B [OPTION...]",
+    .summary = "Show what changed from one source to another",
+    .details = "Compares each span name and call path, and marks the changes that are within noise.\n"
+               "'self' is the time that B gained or lost in the span itself, over all its calls.",
+    .examples = "tracedctl diff capture.traced.old capture.traced\n"
+                "tracedctl diff main.traced branch.traced --fail-over 10%\n"
+                "tracedctl diff web@1 web@2 --filter 'db.*' --compare total",
+    .limits = TAKES_READING_LIMITS,
+    .run = run,
+};

@@ -1,0 +1,37 @@
+/* tracedctl ps */
+#include "ctl/remote/connection.h"
+#include "ctl/verb/verbs.h"
+#include "ctl/view/session.h"
+
+static int run(int argc, char **argv, GError **error) {
+    bool as_json = false;
+    char **operands =
+        cli_parse(&verb_ps, argc, argv, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
+    if (!operands || !cli_expect_operands(&verb_ps, operands, 0, 0, error))
+        return EXIT_USAGE;
+    Pb__Request request = request_new(PB__REQUEST__VERB__PROCESSES, NULL);
+    g_autoptr(Reply) reply = daemon_call(&request, -1, error);
+    if (!reply)
+        return EXIT_FAILURE;
+
+    if (as_json) {
+        Json *json = json_begin(false);
+        processes_put_json(json, reply->processes, reply->n_processes);
+        json_end(json);
+    } else if (reply->n_processes > 0) {
+        processes_print(reply->processes, reply->n_processes);
+    } else {
+        cli_say("no process of yours has reached a trace macro since the daemon started");
+    }
+    return EXIT_SUCCESS;
+}
+
+const Verb verb_ps = {
+    .name = "ps",
+    .arguments = "[--json]",
+    .summary = "List the processes that can be traced",
+    .details =
+        "A process is listed from its first trace macro on. Users see their own; administrators see all.",
+    .examples = "tracedctl ps\ntracedctl ps --json",
+    .run = run,
+};

@@ -1,0 +1,55 @@
+/* tracedctl snapshot */
+#include <stdio.h>
+
+#include "ctl/remote/connection.h"
+#include "ctl/verb/verbs.h"
+#include "ctl/view/flight.h"
+#include "daemon/lib/capture/tables.h"
+
+typedef struct Settings {
+    char *reason;
+    int64_t before_ns;
+} Settings;
+
+static const Option options[] = {
+    { "reason", 0, OPTION_TEXT, offsetof(Settings, reason), "TEXT",
+      "what 'snapshots' lists it with (manual)" },
+    { "before", 0, OPTION_DURATION, offsetof(Settings, before_ns), "TIME", "only this much of the past" },
+    { NULL },
+};
+
+static int run(int argc, char **argv, GError **error) {
+    bool as_json = false;
+    Settings settings = { .before_ns = INT64_MAX };
+    const OptionGroup groups[] = { { options, &settings }, { cli_json_option, &as_json }, { NULL } };
+    char **operands = cli_parse(&verb_snapshot, argc, argv, groups, error);
+    g_autofree char *reason = settings.reason;
+    if (!operands || !cli_expect_operands(&verb_snapshot, operands, 1, 1, error))
+        return EXIT_USAGE;
+
+    Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOT, operands[0]);
+    request.reason = reason;
+    PB_SET(&request, before_ns, settings.before_ns);
+    g_autoptr(Reply) reply = daemon_call(&request, -1, error);
+    if (!reply)
+        return EXIT_FAILURE;
+    if (as_json) {
+        Json *json = json_begin(false);
+        snapshot_put_json(json, reply->snapshots[0], operands[0]);
+        json_end(json);
+    } else {
+        g_autofree char *source = snapshot_source(reply->snapshots[0], operands[0]);
+        puts(source);
+    }
+    return EXIT_SUCCESS;
+}
+
+const Verb verb_snapshot = {
+    .name = "snapshot",
+    .arguments = "NAME [OPTION...]",
+    .summary = "Save what a flight recorder holds now",
+    .details = "It prints the snapshot's name, NAME@N, which every verb takes as a source.",
+    .examples = "tracedctl snapshot web\n"
+                "tracedctl report $(tracedctl snapshot web --before 5s --reason 'after the deploy')",
+    .run = run,
+};

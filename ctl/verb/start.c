@@ -1,0 +1,89 @@
+/* tracedctl start */
+#include "ctl/record/kernel.h"
+#include "ctl/remote/connection.h"
+#include "ctl/verb/verbs.h"
+#include "ctl/view/flight.h"
+#include "ctl/view/session.h"
+#include "daemon/lib/base/units.h"
+
+static char *describe_limit(const Pb__SessionStatus *status, const Keep *keep) {
+    ShortText size = format_size(status->max_bytes);
+    if (keep->ns)
+        return g_strdup_printf("it holds the last %s, in at most %s", format_duration(keep->ns).text,
+                               size.text);
+    if (keep->bytes)
+        return g_strdup_printf("it holds the last %s", size.text);
+    return status->max_bytes ? g_strdup_printf("it stops at %s (--stop-at-size)", size.text)
+                             : g_strdup("it has no size limit of its own");
+}
+
+static void say_started(const Pb__SessionStatus *status, size_t n_processes, const Keep *keep) {
+    g_autofree char *limit = describe_limit(status, keep);
+    cli_say("session %s is %s, with %zu process%s so far; %s", status->name, session_state_name(status),
+            n_processes, n_processes == 1 ? "" : "es", limit);
+    for (size_t i = 0; i < status->n_remarks; i++)
+        cli_say("warning: %s", status->remarks[i]);
+}
+
+static bool start(const char *name, const GPtrArray *options, const SessionSpec *spec, KernelSetup *kernel,
+                  GError **error) {
+    Pb__Request request = request_new(PB__REQUEST__VERB__START, name);
+    request.n_options = options->len;
+    request.options = (char **)options->pdata;
+    g_autoptr(Connection) connection = connection_open(error);
+    g_autoptr(Reply) reply = connection && kernel_setup_open(kernel, spec, error)
+                                 ? connection_call(connection, &request, -1, error)
+                                 : NULL;
+    if (!reply)
+        return false;
+    size_t n_processes = MAX(reply->sessions[0]->n_live_processes, kernel_setup_n_processes(kernel));
+    if (!kernel_setup_hand_over(kernel, connection, name, error)) {
+        Pb__Request undo = request_new(PB__REQUEST__VERB__DELETE, name);
+        reply_free(connection_call(connection, &undo, -1, NULL));
+        return false;
+    }
+    say_started(reply->sessions[0], n_processes, &spec->keep);
+    session_say_if_restricted(reply->sessions[0], spec);
+    if (!kernel->patterns)
+        flight_say_unseen_names(name, reply->sessions[0]);
+    return true;
+}
+
+static int run(int argc, char **argv, GError **error) {
+    g_auto(SessionSpec) typed = { 0 };
+    g_auto(SessionSpec) checked = { 0 };
+    g_auto(KernelSetup) kernel = { 0 };
+    g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
+    const OptionGroup groups[] = { { session_selection_options, &typed, given },
+                                   { session_options, &typed, given },
+                                   { session_storage_options, &typed, given },
+                                   { kernel_options, &kernel },
+                                   { probe_options, &kernel },
+                                   { NULL } };
+    char **operands = cli_parse(&verb_start, argc, argv, groups, error);
+    session_pairs_imply_keep(given);
+    if (!operands || !cli_expect_operands(&verb_start, operands, 1, 1, error) ||
+        !session_name_check(strchr(operands[0], ':') ? strchr(operands[0], ':') + 1 : operands[0], error) ||
+        !kernel_setup_check(&kernel, error) ||
+        !session_spec_parse(&checked, (char **)given->pdata, given->len, error))
+        return EXIT_USAGE;
+
+    if (kernel.lists_probes)
+        return kernel_setup_list_probes(&kernel, &checked, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return start(operands[0], given, &checked, &kernel, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const Verb verb_start = {
+    .name = "start",
+    .arguments = "NAME (--pid PID | --unit UNIT | --all) [OPTION...]",
+    .summary = "Start a session on running programs, and on those that start later",
+    .details =
+        "The session runs in the daemon until it is stopped. It stops by itself at 1 GiB, unless --stop-at-size says\n"
+        "otherwise. Sessions may overlap, each with its own filters. With --keep it is a flight recorder, which holds\n"
+        "the recent past in fixed memory; --trigger implies that. 'tracedctl triggers --help' lists the rules.",
+    .examples = "tracedctl start web --unit nginx\n"
+                "tracedctl start db --pid 4242 --category db --duration 30s\n"
+                "tracedctl start web --unit nginx --keep 30s --trigger 'slow:request>50ms' --trigger crash\n"
+                "tracedctl start workers --name 'worker-*' --paused",
+    .run = run,
+};

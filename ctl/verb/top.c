@@ -1,0 +1,140 @@
+/* tracedctl top: checks the options, and then runs the screen or prints intervals. */
+#include "ctl/view/top.h"
+
+#include <stdio.h>
+
+#include "ctl/verb/verbs.h"
+#include "ipc/clock.h"
+
+#define MIN_INTERVAL_NS (100 * NS_PER_MS) /* the daemon sends no more often */
+#define MAX_INTERVAL_NS (NS_PER_S * 24 * 3600)
+#define DEFAULT_MAX_ROWS 2000
+#define SNAPSHOT_OPTION "keep=30s"
+
+typedef struct Settings {
+    Top top;
+    Grouping grouping;
+    GPtrArray *filters;
+    int64_t duration_ns;
+    uint64_t max_rows;
+    bool once, json;
+} Settings;
+
+#define AT(field) offsetof(Settings, field)
+static const Option options[] = {
+    { "by", 0, OPTION_CHOICE, AT(grouping), TOP_GROUPINGS,
+      "a row for each name in each of these (default: name alone)" },
+    { "sort", 0, OPTION_CHOICE, AT(top.sort), TOP_SORTS, "the order of rows (default: self)" },
+    { "filter", 0, OPTION_LIST, AT(filters), "REGEX", "only names that match as a whole; may repeat" },
+    { "interval", 0, OPTION_DURATION, AT(top.interval_ns), "TIME",
+      "what each refresh or line of JSON covers (1s)" },
+    { "once", 0, OPTION_FLAG, AT(once), NULL, "watch, print one table and exit" },
+    { "duration", 'd', OPTION_DURATION, AT(duration_ns), "TIME",
+      "how long --once (one interval) or --json watches" },
+    { "max-rows", 0, OPTION_COUNT, AT(max_rows), "N",
+      "further names share one row (" G_STRINGIFY(DEFAULT_MAX_ROWS) ")" },
+    { NULL },
+};
+
+static void settings_clear(Settings *settings) {
+    monitor_clear(&settings->top.monitor);
+    activity_free(settings->top.activity);
+    filter_free(settings->top.filter);
+    g_free(settings->top.search);
+    options_clear(options, settings);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Settings, settings_clear)
+
+static bool check_options(Settings *settings, const char *session, GError **error) {
+    Top *top = &settings->top;
+    if (session && top->monitor.session)
+        return fail_usage(error, "name one session");
+    top->monitor.session = top->monitor.session ?: g_strdup(session);
+    if (top->interval_ns < MIN_INTERVAL_NS || top->interval_ns > MAX_INTERVAL_NS)
+        return fail_usage(error, "--interval must be from 100ms to 24h");
+    if (settings->max_rows == 0 || settings->max_rows > INT32_MAX)
+        return fail_usage(error, "--max-rows must be from 1 to %d", INT32_MAX);
+    if (!settings->once && !settings->json && settings->duration_ns)
+        return fail_usage(error, "--duration needs --once or --json");
+    if (!settings->once && !settings->json && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))
+        return fail_usage(error, "top needs a terminal; in a script use --once or --json");
+    top->filter = filter_new(NULL, settings->filters, error);
+    return top->filter;
+}
+
+static void print_table(Top *top) {
+    g_autoptr(GPtrArray) rows = top_rows(top);
+    g_autoptr(Table) table = top_table(top, rows);
+    g_autofree char *summary = top_summary(top);
+    if (rows->len > 0)
+        table_print(table);
+    fflush(stdout);
+    cli_say("%s in %s%s", summary, format_duration(top_length_ns(top)).text,
+            top->activity->rows->len > 0 ? "" : "; 'tracedctl ps' lists what can be traced");
+}
+
+static bool print_intervals(Settings *settings, GError **error) {
+    Top *top = &settings->top;
+    int64_t deadline_ns = top->monitor.started_ns, end_ns = deadline_ns;
+    add_saturating(&end_ns, settings->duration_ns ?: settings->once ? top->interval_ns : INT64_MAX);
+    for (bool goes_on = true; goes_on;) {
+        deadline_ns = settings->once ? end_ns : MIN(deadline_ns + top->interval_ns, end_ns);
+        MonitorEvent event = monitor_run(&top->monitor, deadline_ns, &top->activity->sink);
+        goes_on = event == MONITOR_DEADLINE && deadline_ns < end_ns;
+        if (!goes_on)
+            monitor_finish(&top->monitor);
+        if (!monitor_check_end(&top->monitor, error))
+            return false;
+        top_roll(top);
+        if (settings->json)
+            top_print_json(top, !settings->once);
+        else
+            print_table(top);
+        goes_on &= fflush(stdout) == 0;
+    }
+    return true;
+}
+
+static bool watch(Settings *settings, GError **error) {
+    Top *top = &settings->top;
+    bool has_screen = !settings->once && !settings->json;
+    top->activity = activity_new(settings->grouping, settings->max_rows);
+    if (!monitor_start(&top->monitor, "top", has_screen ? SNAPSHOT_OPTION : NULL, &top->activity->sink,
+                       error))
+        return false;
+    top->activity->tables = live_tables(top->monitor.live);
+    top->rolled_ns = top->monitor.started_ns;
+    return has_screen ? top_run_screen(top, error) : print_intervals(settings, error);
+}
+
+static int run(int argc, char **argv, GError **error) {
+    g_auto(Settings) settings = { { MONITOR_INIT, .interval_ns = NS_PER_S, .sort = TOP_SORT_SELF },
+                                  .max_rows = DEFAULT_MAX_ROWS };
+    const OptionGroup groups[] = {
+        MONITOR_OPTION_GROUPS(&settings.top.monitor),
+        { options, &settings },
+        { time_unit_option, &settings.top.time_unit },
+        { cli_json_option, &settings.json },
+        { NULL },
+    };
+    char **operands = cli_parse(&verb_top, argc, argv, groups, error);
+    return operands && cli_expect_operands(&verb_top, operands, 0, 1, error) &&
+                   check_options(&settings, operands[0], error) && watch(&settings, error)
+               ? EXIT_SUCCESS
+               : EXIT_FAILURE;
+}
+
+const Verb verb_top = {
+    .name = "top",
+    .arguments = "[SESSION] [OPTION...]",
+    .summary = "Show live which spans take the time",
+    .details =
+        "No session is needed; the default is every process that you may trace. On the screen, Enter opens the\n"
+        "call tree of a name's worst instance, < and > sort, g groups, / filters, c sums up all intervals, r\n"
+        "starts afresh, s saves a snapshot and q leaves. --json without --once prints a line for each interval.",
+    .examples = "tracedctl top\n"
+                "tracedctl top --unit nginx --by thread --sort p99\n"
+                "tracedctl top web --once --duration 5s --json",
+    .limits = TAKES_READING_LIMITS,
+    .run = run,
+};

@@ -1,0 +1,17 @@
+ctl_sources += files(
+  'calls.c',
+  'counters.c',
+  'difference.c',
+  'explanation_json.c',
+  'explanation_phrases.c',
+  'explanation_text.c',
+  'flat.c',
+  'flight.c',
+  'session.c',
+  'ticks.c',
+  'top.c',
+  'top_screen.c',
+  'tree.c',
+  'usd.c',
+  'view.c',
+)

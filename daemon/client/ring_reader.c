@@ -1,0 +1,308 @@
+#include "daemon/client/ring_reader.h"
+
+#include "daemon/source/ring/subscription.h"
+#include "daemon/source/ring/thread_recorder.h"
+#include "daemon/source/ring/tick_overrides.h"
+#include "ipc/clock.h"
+
+#define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
+
+/* What one drain of a ring keeps between records. */
+typedef struct Reading {
+    Ring *ring;
+    RecordCursor *cursor;
+    uint64_t next_block;
+    const uint64_t *first_word; /* of the copy that is being read */
+} Reading;
+
+static Reading start_reading(Ring *ring) {
+    ring->cursor.may_pair = true;
+    return (Reading){ ring, &ring->cursor };
+}
+
+static bool fault(Reading *reading, const char *what) {
+    reading->ring->client->fault = what;
+    return false;
+}
+
+#define FOR_EACH_TAP(tap, ring)                                                                              \
+    for (Tap **tap##_at = (Tap **)(ring)->taps->pdata, *(tap);                                               \
+         (ring)->taps->len > 0 && tap##_at < (Tap **)(ring)->taps->pdata + (ring)->taps->len &&              \
+         ((tap) = *tap##_at);                                                                                \
+         tap##_at++)
+
+/* Each tap reads the same records for itself, which is quicker than decoding them once into a list. */
+static bool read_events(Reading *reading) {
+    const RecordCursor start = *reading->cursor;
+    FOR_EACH_TAP(tap, reading->ring) {
+        *reading->cursor = start;
+        tap_take_records(tap, reading->cursor);
+    }
+    for (Event unwanted; cursor_next(reading->cursor, &unwanted);) {
+    }
+    return reading->cursor->at > start.at || fault(reading, "a ring holds a malformed record");
+}
+
+static bool read_event_at(Reading *reading, uint64_t ns) {
+    Event event;
+    if (!cursor_next(reading->cursor, &event))
+        return fault(reading, "a ring holds a time with no event");
+    event.explicit_time = true;
+    event.ns = (int64_t)MIN(ns, INT64_MAX / 2);
+    FOR_EACH_TAP(tap, reading->ring)
+    tap_take_event(tap, &event);
+    return true;
+}
+
+static const uint64_t *take_words(Reading *reading, size_t n) {
+    if (n > (size_t)(reading->cursor->end - reading->cursor->at))
+        return NULL;
+    reading->cursor->at += n;
+    return reading->cursor->at - n;
+}
+
+static void open_missing_taps(Ring *ring) {
+    const GPtrArray *members = ring->client->members;
+    for (guint i = 0; ring->taps->len < members->len && i < members->len; i++)
+        if (!tap_find(members->pdata[i], ring))
+            tap_new(members->pdata[i], ring);
+}
+
+static void report_loss(Ring *ring, uint64_t n_lost, int64_t from_ns, int64_t to_ns) {
+    open_missing_taps(ring);
+    FOR_EACH_TAP(tap, ring)
+    tap_take_gap(tap, n_lost, from_ns ?: to_ns, to_ns);
+}
+
+static void change_thread(Ring *ring, const RingSync *sync) {
+    ring->exited = true;
+    while (ring->taps->len > 0)
+        tap_free(ring->taps->pdata[0]);
+    ring->exited = false;
+    ring->serial = sync->serial;
+    ring->tid = sync->tid;
+    ring->host_tid = sync->tid == ring->client->hello.pid ? (uint32_t)ring->client->peer.pid : sync->tid;
+    memcpy(ring->header_name, sync->name, sizeof(sync->name));
+    memset(ring->name, 0, sizeof(ring->name));
+    ring_set_name(ring, sync->name);
+}
+
+/* Tells the taps which spans are open, leaving out those that the client filtered. */
+static void report_stack(Reading *reading, const RingFrame *frames, uint32_t low, uint32_t depth) {
+    Stack stack = { 0 };
+    for (uint32_t i = 0; i < MIN(depth, RING_MAX_FRAMES); i++) {
+        if (frames[i].site == 0)
+            continue;
+        int64_t begin_ns = cursor_to_ns(reading->cursor, frames[i].time);
+        stack.frames[stack.n_frames++] =
+            (OpenSpan){ MIN(begin_ns, reading->ring->cursor.ns), record_site(frames[i].site << 4) };
+        stack.low += i < low;
+    }
+    stack.low += low - MIN(low, RING_MAX_FRAMES);
+    stack.depth = stack.n_frames + depth - MIN(depth, RING_MAX_FRAMES);
+    FOR_EACH_TAP(tap, reading->ring)
+    tap_take_stack(tap, &stack);
+}
+
+static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words) {
+    const RingSync *sync = (const RingSync *)payload;
+    size_t size = n_words * sizeof(uint64_t);
+    if (size < sizeof(RingSync) || sync->depth > RING_MAX_DEPTH + 1 || sync->low > sync->depth ||
+        size < sizeof(RingSync) + MIN(sync->depth, RING_MAX_FRAMES) * sizeof(RingFrame))
+        return fault(reading, "a ring holds a malformed list of open spans");
+
+    Ring *ring = reading->ring;
+    int64_t before_ns = ring->cursor.ns;
+    if (sync->serial != ring->serial) {
+        change_thread(ring, sync);
+        before_ns = 0;
+    }
+    cursor_advance_to(reading->cursor, sync->time);
+    if (sync->n_lost > ring->n_lost)
+        report_loss(ring, sync->n_lost - ring->n_lost, before_ns, ring->cursor.ns);
+    ring->n_lost = MAX(ring->n_lost, sync->n_lost);
+    open_missing_taps(ring);
+    report_stack(reading, sync->frames, sync->low, sync->depth);
+    turn_check_cost(ring->client);
+    return !ring->client->fault;
+}
+
+static bool read_note(Reading *reading, uint64_t word) {
+    static const uint8_t least_words[] = {
+        [NOTE_NEXT_BLOCK] = 1, [NOTE_CLOCK] = 1, [NOTE_NAME] = 2, [NOTE_ABANDON] = 2,
+        [NOTE_TICK] = 2,       [NOTE_AT] = 1,    [NOTE_ASK] = 1,
+    };
+    Ring *ring = reading->ring;
+    uint32_t note = record_site(word);
+    const uint64_t *payload = take_words(reading, record_high(word));
+    if (!payload || (note < G_N_ELEMENTS(least_words) && record_high(word) < least_words[note]))
+        return fault(reading, "a ring holds a record that is cut short");
+
+    Event event;
+    switch (note) {
+    case NOTE_NEXT_BLOCK:
+        reading->next_block = payload[0];
+        reading->cursor->end = reading->cursor->at;
+        return true;
+    case NOTE_CLOCK:
+        ring->cursor.time = payload[0];
+        return true;
+    case NOTE_SYNC:
+        return read_sync(reading, payload, record_high(word));
+    case NOTE_NAME:
+        ring_set_name(ring, payload);
+        return true;
+    case NOTE_AT:
+        return read_event_at(reading, payload[0]);
+    case NOTE_ASK:
+        members_judge_site(ring->client, record_site(payload[0] << 4));
+        return true;
+    case NOTE_ABANDON:
+        event = (Event){ .kind = EVENT_ABANDON,
+                         .ns = cursor_advance_to(reading->cursor, payload[0]),
+                         .count = payload[1] };
+        break;
+    case NOTE_TICK:
+        event = (Event){ .kind = EVENT_TICK, .ns = ring->cursor.ns, .id = payload[0], .count = payload[1] };
+        /* The note comes straight after its tick's begin. */
+        if (payload - reading->first_word >= 2)
+            tick_overrides_apply(ring->client->daemon->tick_overrides, ring, record_site(payload[-2]),
+                                 &event);
+        break;
+    default:
+        return true;
+    }
+    FOR_EACH_TAP(tap, ring)
+    tap_take_event(tap, &event);
+    return true;
+}
+
+static bool read_records(Reading *reading) {
+    while (reading->cursor->at < reading->cursor->end)
+        if (!(record_kind(*reading->cursor->at) == RECORD_NOTE ? read_note(reading, *reading->cursor->at++)
+                                                               : read_events(reading)))
+            return false;
+    return !reading->ring->client->fault;
+}
+
+/* Reads from the tail to the head, or to the end of the tail's block. Returns the bytes read. */
+static size_t read_block(Reading *reading, uint64_t head) {
+    Ring *ring = reading->ring;
+    size_t room = RING_BLOCK_SIZE - ring->tail % RING_BLOCK_SIZE;
+    size_t size = MIN(head - ring->tail, room);
+    const void *shared =
+        (ring->tail | head) % sizeof(uint64_t) ? NULL : arena_view_at(&ring->client->arena, ring->tail, size);
+    if (!shared)
+        return fault(reading, "a ring's head or links lead outside it");
+
+    uint64_t copy[BLOCK_WORDS + RECORD_CURSOR_SLACK / sizeof(uint64_t)];
+    memcpy(copy, shared, size);
+    reading->first_word = reading->cursor->at = copy;
+    reading->cursor->end = copy + size / sizeof(uint64_t);
+    reading->next_block = 0;
+    bool is_valid = read_records(reading);
+    reading->first_word = reading->cursor->at = reading->cursor->end = NULL;
+    if (!is_valid)
+        return 0;
+    if (size == room ? !reading->next_block || reading->next_block % RING_BLOCK_SIZE
+                     : reading->next_block != 0)
+        return fault(reading, "a ring's blocks do not link up");
+    ring->tail = reading->next_block ?: head;
+    return size;
+}
+
+static void publish_tail(Ring *ring) {
+    RingHeader *header = ring_header(ring);
+    atomic_store_explicit(&header->serial_seen, ring->serial, memory_order_relaxed);
+    atomic_store_explicit(&header->tid_seen, ring->tid, memory_order_relaxed);
+    atomic_store_explicit(&header->time_seen, ring->cursor.time, memory_order_relaxed);
+    atomic_store_explicit(&header->n_lost_seen, ring->n_lost, memory_order_relaxed);
+    atomic_store_explicit(&header->n_interrupted_seen, ring->n_interrupted, memory_order_relaxed);
+    /* release: the block has been copied before the writer may take it back */
+    atomic_store_explicit(&header->tail, ring->tail, memory_order_release);
+    FOR_EACH_TAP(tap, ring)
+    tap_write_receipt(tap);
+}
+
+/* Or a session that stops during the gap would take them to be open still. */
+static void end_spans_lost_in_gap(Ring *ring) {
+    const RingHeader *header = ring_header(ring);
+    /* acquire: if the head has not moved after this, the depth is that of the gap which follows it */
+    uint32_t low = atomic_load_explicit(&header->gap_low, memory_order_acquire), n_open = low;
+    /* A frame that changes meanwhile is of a span that has ended, so no open one is missed. */
+    for (uint32_t i = 0; i < MIN(low, RING_MAX_FRAMES); i++)
+        n_open -= __atomic_load_n(&header->frames[i].site, __ATOMIC_RELAXED) == 0;
+    if (header->head != ring->tail)
+        return;
+    FOR_EACH_TAP(tap, ring)
+    if (tap->state == TAP_IN_STEP && tap->depth > n_open)
+        tap_take_event(
+            tap,
+            &(Event){ .kind = EVENT_ABANDON, .ns = tap->writer.cursor_ns, .count = tap->depth - n_open });
+}
+
+/* A thread that falls silent in a gap writes no SYNC, so its loss is taken from the header. */
+static bool read_trailing_loss(Reading *reading, uint64_t n_lost) {
+    Ring *ring = reading->ring;
+    const RingHeader *header = ring_header(ring);
+    uint64_t n_interrupted = atomic_load_explicit(&header->n_interrupted, memory_order_relaxed);
+    uint64_t n_unreported = n_lost - MIN(n_lost, ring->n_lost);
+    if (n_unreported == 0 && n_interrupted <= ring->n_interrupted)
+        return false;
+
+    int64_t from_ns = ring->cursor.ns;
+    int64_t until_ns = n_unreported ? cursor_to_ns(reading->cursor, header->gap_last_time) : from_ns ?: monotonic_ns();
+    report_loss(ring, n_unreported + n_interrupted - MIN(n_interrupted, ring->n_interrupted), from_ns,
+                MAX(from_ns, until_ns));
+    if (n_unreported > 0)
+        end_spans_lost_in_gap(ring);
+    ring->n_lost += n_unreported;
+    ring->n_interrupted = MAX(ring->n_interrupted, n_interrupted);
+    publish_tail(ring);
+    return true;
+}
+
+size_t ring_drain(Ring *ring, size_t max_blocks) {
+    /* acquire, in this order: losses up to this count lie before the head, or after it with nothing between
+     */
+    uint64_t n_lost = atomic_load_explicit(&ring_header(ring)->n_lost, memory_order_acquire);
+    uint64_t head = atomic_load_explicit(&ring_header(ring)->head, memory_order_acquire);
+
+    Reading reading = start_reading(ring);
+    size_t n_bytes = 0;
+    for (size_t n = 0; ring->tail != head && n < max_blocks; n++) {
+        size_t size = read_block(&reading, head);
+        n_bytes += size;
+        if (ring->client->fault)
+            return n_bytes;
+        publish_tail(ring);
+        if (!turn_count_block(ring->client, size))
+            break;
+    }
+    ring->was_busy |= n_bytes > RING_BLOCK_SIZE;
+    return n_bytes + (ring->tail == head && read_trailing_loss(&reading, n_lost));
+}
+
+size_t rings_read_ringless_loss(Client *client) {
+    uint64_t n_lost = client->control->n_lost, n_seen = client->control->n_lost_seen;
+    if (n_lost <= n_seen)
+        return 0;
+    client->control->n_lost_seen = n_lost;
+    for (guint i = 0; i < client->members->len; i++)
+        member_take_ringless_loss(client->members->pdata[i], n_lost - n_seen);
+    return 1;
+}
+
+void ring_read_last_words(Ring *ring) {
+    ring_check_thread(ring);
+    const RingHeader *header = ring_header(ring);
+    uint32_t low = header->gap_low, depth = header->gap_depth;
+    if (!header->in_gap || header->serial != ring->serial || depth > RING_MAX_DEPTH || low > depth)
+        return;
+
+    RingFrame frames[RING_MAX_FRAMES];
+    memcpy(frames, header->frames, MIN(depth, RING_MAX_FRAMES) * sizeof(RingFrame));
+    Reading reading = start_reading(ring);
+    cursor_advance_to(reading.cursor, header->gap_last_time);
+    report_stack(&reading, frames, low, depth);
+}

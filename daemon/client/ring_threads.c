@@ -1,0 +1,116 @@
+/* Finding a client's rings, and keeping up with the names of their threads. */
+#include "daemon/client/ring_reader.h"
+#include "daemon/source/ring/subscription.h"
+#include "daemon/source/ring/thread_recorder.h"
+
+void ring_free(Ring *ring) {
+    g_ptr_array_unref(ring->taps);
+    g_free(ring);
+}
+
+/* The reader's fields in the header are all zero for a new ring, and otherwise an earlier daemon's. */
+static Ring *ring_new(Client *client, uint64_t position) {
+    Ring *ring = g_new(Ring, 1);
+    *ring = (Ring){ .client = client, .position = position, .taps = g_ptr_array_new() };
+    RingHeader *header = ring_header(ring);
+    ring->tail = header->tail;
+    ring->serial = header->serial_seen;
+    ring->tid = ring->host_tid = header->tid_seen;
+    ring->cursor.time = header->time_seen;
+    ring->cursor.timebase = client->hello.uses_counter ? &client->daemon->timebase : NULL;
+    ring->n_lost = header->n_lost_seen;
+    ring->n_interrupted = header->n_interrupted_seen;
+    header->trimming = 0;
+    return ring;
+}
+
+void rings_discover(Client *client) {
+    /* acquire: pairs with the client's release of a new ring */
+    uint32_t newest = atomic_load_explicit(&client->control->last_ring, memory_order_acquire);
+    /* Units only rise, so a list that does not fall is no list. */
+    for (uint32_t unit = newest, above = UINT32_MAX; unit != client->last_ring;) {
+        const RingHeader *header = arena_view_at(&client->arena, unit * ARENA_UNIT, ARENA_UNIT);
+        if (unit >= above || unit < client->last_ring || !header || header->magic != RING_MAGIC) {
+            client->fault = "its list of rings is malformed";
+            return;
+        }
+        if (client->rings->len == ARENA_MAX_RINGS ||
+            !charge_set(&client->ring_charge, client->rings->len + 1, NULL)) {
+            client->fault = "its user has reached the daemon's limit --max-rings";
+            return;
+        }
+        above = unit;
+        unit = __atomic_load_n(&header->previous_ring, __ATOMIC_RELAXED);
+
+        Ring *ring = ring_new(client, above * ARENA_UNIT);
+        g_ptr_array_add(client->rings, ring);
+        for (guint i = 0; ring->serial && i < client->members->len; i++)
+            tap_resume(client->members->pdata[i], ring);
+    }
+    client->last_ring = newest;
+}
+
+static void pass_on(Ring *ring) {
+    for (guint i = 0; i < ring->taps->len; i++)
+        tap_note_thread(ring->taps->pdata[i]);
+}
+
+/* A process goes by the name of its first thread. */
+static void rename_process(Client *client, const char *name) {
+    if (!*name || g_str_equal(client->name, name))
+        return;
+    g_strlcpy(client->name, name, sizeof(client->name));
+    for (guint i = 0; i < client->members->len; i++)
+        member_note_process(client->members->pdata[i]);
+}
+
+void ring_set_name(Ring *ring, const void *name) {
+    if (strncmp(ring->name, name, sizeof(ring->name) - 1) == 0)
+        return;
+    memcpy(ring->name, name, sizeof(ring->name) - 1);
+    pass_on(ring);
+    if (ring->tid == ring->client->hello.pid)
+        rename_process(ring->client, ring->name);
+}
+
+void ring_check_thread(Ring *ring) {
+    const RingHeader *header = ring_header(ring);
+    uint64_t name[] = { header->name[0], header->name[1] };
+    bool exited = header->exited, is_handed_over = header->serial != ring->serial;
+    /* A thread that has taken the ring over may never write to it, so its SYNC cannot be waited for. */
+    if (is_handed_over)
+        exited = ring->serial != 0;
+
+    if (!is_handed_over && memcmp(name, ring->header_name, sizeof(name)) != 0) {
+        memcpy(ring->header_name, name, sizeof(name));
+        ring_set_name(ring, name);
+    }
+    /* Readers close the open spans of a thread that has exited, so its last events must come first. */
+    if (exited && !ring->exited && ring->tail == header->head) {
+        ring->exited = true;
+        pass_on(ring);
+    }
+}
+
+void rings_apply_task_names(Client *client, const GArray *tasks) {
+    g_autoptr(GHashTable) by_inner_tid = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < tasks->len; i++) {
+        TaskName *task = &g_array_index(tasks, TaskName, i);
+        g_hash_table_insert(by_inner_tid, GUINT_TO_POINTER(task->inner_tid), task);
+        if (task->tid == (uint32_t)client->peer.pid)
+            rename_process(client, task->name);
+    }
+
+    for (guint i = 0; i < client->rings->len; i++) {
+        Ring *ring = client->rings->pdata[i];
+        const TaskName *task = g_hash_table_lookup(by_inner_tid, GUINT_TO_POINTER(ring->tid));
+        ring_check_thread(ring);
+        if (!task || ring->exited)
+            continue;
+        ring_set_name(ring, task->name);
+        if (ring->host_tid != task->tid) {
+            ring->host_tid = task->tid;
+            pass_on(ring);
+        }
+    }
+}

@@ -1,0 +1,229 @@
+#include "daemon/lib/analysis/aggregate.h"
+
+#define CACHE_BITS 12
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+typedef struct ThreadEntry {
+    Node *top;
+    int64_t begin_ns, end_ns;
+} ThreadEntry;
+
+typedef struct CacheEntry {
+    uint64_t key;
+    Node *node;
+} CacheEntry;
+
+typedef struct Tree {
+    Aggregate public;
+    GHashTable *by_path; /* a set of nodes, by parent, kind and name */
+    GArray *threads;     /* ThreadEntry, by id */
+    Node *discarded;     /* holds the synthetic threads */
+    /* By parent and site. It spares nearly every span the name's look-up and the hash table's calls. */
+    CacheEntry cache[1 << CACHE_BITS];
+} Tree;
+
+static uint64_t path_key(const Node *parent, NodeKind kind, uint32_t name) {
+    return (uint64_t)parent->id << 35 | (uint64_t)kind << 32 | name;
+}
+
+static guint hash_node(const void *pointer) {
+    const Node *node = pointer;
+    return path_key(node->parent, node->kind, node->name) * GOLDEN_RATIO >> 32;
+}
+
+static gboolean same_path(const void *first, const void *second) {
+    const Node *a = first, *b = second;
+    return a->parent == b->parent && a->kind == b->kind && a->name == b->name;
+}
+
+static Node *add_node(Aggregate *aggregate, NodeKind kind, uint32_t name) {
+    Node *node = g_new(Node, 1);
+    *node = (Node){ .kind = kind, .name = name, .id = aggregate->nodes->len };
+    g_ptr_array_add(aggregate->nodes, node);
+    return node;
+}
+
+static void append_child(Node *parent, Node *child) {
+    child->previous = parent->last_child;
+    child->next = NULL;
+    *(parent->last_child ? &parent->last_child->next : &parent->first_child) = child;
+    parent->last_child = child;
+}
+
+Node *aggregate_find(const Aggregate *aggregate, const Node *parent, NodeKind kind, uint32_t name) {
+    Node wanted = { .parent = (Node *)parent, .kind = kind, .name = name };
+    return g_hash_table_lookup(((const Tree *)aggregate)->by_path, &wanted);
+}
+
+Node *aggregate_child(Aggregate *aggregate, Node *parent, NodeKind kind, uint32_t name) {
+    Node *node = aggregate_find(aggregate, parent, kind, name);
+    if (node)
+        return node;
+
+    node = add_node(aggregate, kind, name);
+    node->parent = parent;
+    node->depth = parent->depth + 1;
+    append_child(parent, node);
+    g_hash_table_add(((Tree *)aggregate)->by_path, node);
+    return node;
+}
+
+G_GNUC_NO_INLINE static Node *fill_cache(Tree *tree, CacheEntry *entry, Node *parent, NodeKind kind,
+                                         uint32_t site) {
+    entry->key = path_key(parent, kind, site);
+    entry->node = aggregate_child(&tree->public, parent, kind, tables_name_id(tree->public.tables, site));
+    return entry->node;
+}
+
+static inline Node *child_for_site(Tree *tree, Node *parent, NodeKind kind, uint32_t site) {
+    uint64_t key = path_key(parent, kind, site);
+    CacheEntry *entry = &tree->cache[key * GOLDEN_RATIO >> (64 - CACHE_BITS)];
+    return G_LIKELY(entry->key == key) ? entry->node : fill_cache(tree, entry, parent, kind, site);
+}
+
+G_GNUC_NO_INLINE static ThreadEntry *add_thread(Tree *tree, uint32_t thread) {
+    Aggregate *aggregate = &tree->public;
+    if (thread >= tables_n_threads(aggregate->tables))
+        thread = 0;
+    g_array_set_size(tree->threads, MAX(tree->threads->len, thread + 1));
+
+    ThreadEntry *entry = &g_array_index(tree->threads, ThreadEntry, thread);
+    if (entry->top)
+        return entry;
+    *entry = (ThreadEntry){ aggregate->root, INT64_MAX, INT64_MIN };
+    if (tables_thread(aggregate->tables, thread)->synthetic)
+        entry->top = tree->discarded;
+    else if (aggregate->by_thread)
+        entry->top = aggregate_child(aggregate, aggregate->root, NODE_THREAD, thread);
+    return entry;
+}
+
+static inline ThreadEntry *thread_entry(Tree *tree, uint32_t thread) {
+    if (G_LIKELY(thread < tree->threads->len && g_array_index(tree->threads, ThreadEntry, thread).top))
+        return &g_array_index(tree->threads, ThreadEntry, thread);
+    return add_thread(tree, thread);
+}
+
+Node *aggregate_top(Aggregate *aggregate, uint32_t thread) {
+    return thread_entry((Tree *)aggregate, thread)->top;
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    Tree *tree = (Tree *)sink;
+    Node *parent = span->parent ? span->parent->user.pointer : thread_entry(tree, span->thread)->top;
+    span->user.pointer =
+        child_for_site(tree, parent, span->flags & SPAN_ASYNC ? NODE_ASYNC : NODE_SPAN, span->site);
+}
+
+static void on_end(SpanSink *sink, Span *span) {
+    Node *node = span->user.pointer;
+    tally_add_self(&node->tally, span);
+    tally_add_total(&node->tally, span);
+    if (span->parent)
+        return;
+
+    ThreadEntry *thread = thread_entry((Tree *)sink, span->thread);
+    thread->begin_ns = MIN(thread->begin_ns, span->begin_ns);
+    thread->end_ns = MAX(thread->end_ns, span->end_ns);
+}
+
+static void on_sample(SpanSink *sink, const Moment *at, const uint32_t *sites, uint32_t n_sites,
+                      int64_t weight_ns) {
+    Tree *tree = (Tree *)sink;
+    Node *node = thread_entry(tree, at->thread)->top;
+    for (uint32_t i = 0; i < MAX(n_sites, 1); i++) {
+        node = child_for_site(tree, node, NODE_FRAME, i < n_sites ? sites[i] : 0);
+        node->tally.count++;
+        add_saturating(&node->tally.total_ns, MAX(weight_ns, 0));
+    }
+    add_saturating(&node->tally.self_ns, MAX(weight_ns, 0));
+}
+
+static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED int64_t end_ns,
+                   uint64_t n_lost) {
+    ((Aggregate *)sink)->totals.n_lost += n_lost;
+}
+
+Aggregate *aggregate_new(const Tables *tables, bool by_thread) {
+    Tree *tree = g_new0(Tree, 1);
+    tree->public = (Aggregate){
+        .sink = { .begin = on_begin, .end = on_end, .sample = on_sample, .gap = on_gap },
+        .tables = tables,
+        .by_thread = by_thread,
+        .nodes = g_ptr_array_new_with_free_func(g_free),
+    };
+    tree->public.root = add_node(&tree->public, NODE_ROOT, 0);
+    tree->discarded = add_node(&tree->public, NODE_ROOT, 0);
+    tree->by_path = g_hash_table_new(hash_node, same_path);
+    tree->threads = g_array_new(false, true, sizeof(ThreadEntry));
+    return &tree->public;
+}
+
+void aggregate_free(Aggregate *aggregate) {
+    if (!aggregate)
+        return;
+    Tree *tree = (Tree *)aggregate;
+    g_hash_table_unref(tree->by_path);
+    g_array_unref(tree->threads);
+    g_ptr_array_unref(aggregate->nodes);
+    g_free(tree);
+}
+
+static void add_outermost(Aggregate *aggregate, Node *node) {
+    Totals *totals = &aggregate->totals;
+    tally_merge_total(&aggregate->root->tally, &node->tally);
+    if (node->parent->kind == NODE_THREAD)
+        tally_merge_total(&node->parent->tally, &node->tally);
+    add_saturating(node->kind == NODE_FRAME ? &totals->sampled_ns : &totals->span_ns, node->tally.total_ns);
+    if (node->kind == NODE_FRAME)
+        totals->n_samples += node->tally.count;
+}
+
+void aggregate_finish(Aggregate *aggregate) {
+    Totals *totals = &aggregate->totals;
+    *totals = (Totals){ .n_lost = totals->n_lost };
+    for (Node *node = aggregate->root; node; node = node_next(node, aggregate->root)) {
+        if (node->kind <= NODE_THREAD) {
+            node->tally = (Tally){ 0 };
+            continue;
+        }
+        if (node->parent->kind <= NODE_THREAD)
+            add_outermost(aggregate, node);
+        if (node->kind != NODE_FRAME)
+            totals->n_spans += node->tally.count;
+        totals->n_incomplete += node->tally.n_incomplete;
+        totals->has_states |= node->tally.watched_ns > 0;
+    }
+}
+
+const char *aggregate_name(const Aggregate *aggregate, const Node *node) {
+    if (node->kind == NODE_ROOT)
+        return "all";
+    if (node->kind == NODE_THREAD)
+        return tables_thread(aggregate->tables, node->name)->name;
+    return tables_site(aggregate->tables, node->name)->name;
+}
+
+int64_t aggregate_thread_extent(const Aggregate *aggregate, uint32_t thread) {
+    const GArray *threads = ((const Tree *)aggregate)->threads;
+    if (thread >= threads->len)
+        return 0;
+    const ThreadEntry *entry = &g_array_index(threads, ThreadEntry, thread);
+    return entry->end_ns > entry->begin_ns ? entry->end_ns - entry->begin_ns : 0;
+}
+
+void aggregate_sort(Aggregate *aggregate, GCompareDataFunc compare, void *context) {
+    for (Node *node = aggregate->root; node; node = node_next(node, aggregate->root)) {
+        if (node->first_child == node->last_child)
+            continue;
+
+        GSList *children = NULL;
+        for (Node *child = node->last_child; child; child = child->previous)
+            children = g_slist_prepend(children, child);
+        children = g_slist_sort_with_data(children, compare, context);
+        node->first_child = node->last_child = NULL;
+        for (GSList *link = children; link; link = link->next)
+            append_child(node, link->data);
+        g_slist_free(children);
+    }
+}

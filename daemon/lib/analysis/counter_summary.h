@@ -1,0 +1,38 @@
+/* A sink that sums up each counter, and charges its adds to the call paths that they happened in. */
+#pragma once
+
+#include "daemon/lib/analysis/aggregate.h"
+
+/* On both of our architectures it holds every 64-bit integer exactly, as well as every double. */
+typedef long double Amount;
+
+typedef struct Charge Charge;
+struct Charge {
+    const Node *node;
+    Charge *parent;
+    Amount self, total;
+    uint64_t n_adds; /* in the node itself */
+};
+
+typedef struct Counter {
+    uint32_t process, name;
+    uint64_t n_values;
+    Amount final, min, max;
+    /* Parents first. If there are adds, the first is the root's, whose `self` was added outside any span. */
+    GPtrArray *charges;
+    GHashTable *charge_by_node;
+} Counter;
+
+typedef struct CounterSummary {
+    SpanSink sink;
+    Aggregate *aggregate;
+    GPtrArray *counters; /* in first-seen order */
+    GHashTable *by_name;
+} CounterSummary;
+
+CounterSummary *counter_summary_new(const Tables *tables, bool by_thread);
+void counter_summary_free(CounterSummary *summary);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CounterSummary, counter_summary_free)
+
+/* Once, after the walk: sums the totals, and puts each counter's charges in the order of the tree. */
+void counter_summary_finish(CounterSummary *summary);

@@ -1,0 +1,14 @@
+/* Whether something is commoner among the slow instances than chance would make it. */
+#pragma once
+
+#include "daemon/lib/analysis/explain/explain.h"
+
+typedef struct Evidence {
+    double n[N_GROUPS], hits[N_GROUPS]; /* instances: all, and those that have it */
+    double exposure;                    /* how many times more chances a slow one had, as with more calls */
+} Evidence;
+
+/* The difference between the groups' rates, or 0 where that is too small to be worth telling. */
+double evidence_contrast(const Evidence *evidence);
+/* Fisher's exact test, one-sided, allowing for the number of things that were tried. */
+bool evidence_is_significant(const Evidence *evidence, double n_tried);

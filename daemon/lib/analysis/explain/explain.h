@@ -1,0 +1,113 @@
+/*
+ * Why the slow instances of a span are slow. docs/explain.md gives the method; the steps are in explain/:
+ *
+ *     first walk:   survey                 picks slow and typical instances
+ *     second walk:  replay -> follower     collects what happened during each pick, across flows
+ *                   trail  -> ledger       charges each of its nanoseconds to one call path and activity
+ *                          -> features     counts its arguments, marks and threads
+ *     then:         traits                 finds the features that set the slow ones apart
+ */
+#pragma once
+
+#include "daemon/lib/spans/query.h"
+
+typedef enum Measure {
+    MEASURE_AUTO,   /* the length, unless the span is a tick whose trouble is that it starts late */
+    MEASURE_LENGTH, /* from an instance's begin to its end */
+    MEASURE_PERIOD, /* from its begin to the next one's on the same thread */
+} Measure;
+
+typedef struct Question {
+    const char *name;
+    Query query;
+    Measure measure;
+    double slowest_percent;
+    uint64_t max_causes, max_worst;
+} Question;
+
+typedef enum Group {
+    GROUP_TYPICAL,
+    GROUP_SLOW,
+    N_GROUPS,
+} Group;
+
+typedef enum Activity {
+    ACTIVITY_SELF, /* running, or anything if the scheduler was not watched */
+    ACTIVITY_BLOCKED,
+    ACTIVITY_PREEMPTED,
+    ACTIVITY_QUEUED, /* handed over, and not yet taken up by the path's last span */
+    ACTIVITY_LOST,   /* the events that would tell were lost */
+    N_ACTIVITIES,
+} Activity;
+
+typedef enum Change {
+    CHANGE_SLOWER_CALLS,
+    CHANGE_MORE_CALLS,
+    CHANGE_MORE_AND_SLOWER_CALLS,
+    CHANGE_ONLY_IN_SLOW,
+} Change;
+
+typedef struct PathPart {
+    const char *name;
+    uint32_t thread; /* where a flow led to this span, a thread that ran it; else 0 */
+} PathPart;
+
+/* Times and calls are means per instance. */
+typedef struct Cause {
+    GArray *path; /* PathPart, from the span down */
+    bool between; /* after the end of the path's first span, and before the next one's begin */
+    Activity activity;
+    Change change;
+    double extra_ns, share;
+    double ns[N_GROUPS], calls[N_GROUPS];
+    double reach; /* the part of the slow instances in which it matters */
+} Cause;
+
+typedef enum TraitKind {
+    TRAIT_EQUAL,
+    TRAIT_AT_LEAST,
+    TRAIT_AT_MOST,
+    TRAIT_MARK,
+    TRAIT_THREAD,
+    TRAIT_PROCESS,
+} TraitKind;
+
+typedef struct Trait {
+    TraitKind kind;
+    const char *span, *key; /* the span that has the argument or mark, and its key or the mark's name */
+    Value value;            /* owns its bytes; for a thread or a process, the id */
+    double typical_median;  /* of a range's argument */
+    double rate[N_GROUPS];  /* the part of each group that has the trait */
+    uint32_t n_peak;        /* if not 0, the slow rate is that of only so many of the slowest */
+} Trait;
+
+typedef struct WorstInstance {
+    int64_t begin_ns, end_ns;
+    uint32_t thread;
+    bool triggered, unfinished;
+    int cause; /* the listed cause that adds most to it, or -1 */
+} WorstInstance;
+
+typedef struct Overview {
+    Measure measure;     /* never MEASURE_AUTO */
+    bool other_has_tail; /* a tick's other measure has a tail too */
+    bool async, has_states;
+    uint64_t n_instances; /* that were measured */
+    uint64_t n_incomplete;
+    uint64_t n_slow; /* 0 when there is no tail */
+    bool estimated;  /* n_slow is, as some of them were only sampled */
+    int64_t median_ns, max_ns;
+    double mean_ns[N_GROUPS];
+} Overview;
+
+/* Its names belong to the capture's tables. */
+typedef struct Explanation {
+    Overview overview;
+    GArray *causes; /* Cause, largest first */
+    GArray *traits; /* Trait, sharpest first */
+    GArray *worst;  /* WorstInstance: those that fired a trigger, then the longest */
+} Explanation;
+
+Explanation *explain(Capture *capture, const Question *question, GError **error);
+void explanation_free(Explanation *explanation);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Explanation, explanation_free)

@@ -1,0 +1,194 @@
+#include "daemon/lib/analysis/explain/features.h"
+
+#include <math.h>
+
+#define MAX_FEATURES 256
+#define MAX_LEVELS 8192 /* of one feature: more than there are picks */
+#define MAX_ALL_LEVELS 131072
+#define PEAK_RATIO 3 /* between the excess of the peak's shortest and that of the next slow pick */
+
+static const Pick *pick_at(const Features *features, uint32_t index) {
+    return &g_array_index(features->picks, Pick, index);
+}
+
+static bool has_bytes(const Value *value) {
+    return value->type >= VALUE_STRING;
+}
+
+Value value_copy(Value value) {
+    if (has_bytes(&value))
+        value.bytes = value.size ? g_memdup2(value.bytes, value.size) : g_strdup("");
+    return value;
+}
+
+void value_clear(Value *value) {
+    if (has_bytes(value))
+        g_free((char *)value->bytes);
+}
+
+static guint hash_level(const void *level) {
+    const Value *value = level;
+    if (!has_bytes(value))
+        return value->natural * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    return g_string_hash(&(GString){ (char *)value->bytes, value->size });
+}
+
+static gboolean same_level(const void *left, const void *right) {
+    const Value *a = left, *b = right;
+    if (a->type != b->type || !has_bytes(a))
+        return a->type == b->type && a->natural == b->natural;
+    return a->size == b->size && (a->size == 0 || memcmp(a->bytes, b->bytes, a->size) == 0);
+}
+
+static void level_free(void *level) {
+    value_clear(level);
+    g_free(level);
+}
+
+static Feature *add_feature(Features *features, TraitKind kind, uint64_t key) {
+    Feature *feature = g_new(Feature, 1);
+    *feature = (Feature){ key, kind, g_hash_table_new(hash_level, same_level),
+                          g_ptr_array_new_with_free_func(level_free), .last_pick = UINT32_MAX };
+    g_ptr_array_add(features->all, feature);
+    return feature;
+}
+
+static void feature_free(void *pointer) {
+    Feature *feature = pointer;
+    g_hash_table_unref(feature->by_value);
+    g_ptr_array_unref(feature->levels);
+    g_free(feature->ranges);
+    g_free(feature);
+}
+
+static int descending(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a < b) - (a > b);
+}
+
+/* Where a rare trouble shares the slowest percent with mere jitter, a wide step in length parts the two. */
+static int64_t find_peak(const Selection *selection) {
+    g_autoptr(GArray) lengths = g_array_new(false, false, sizeof(int64_t));
+    for (unsigned i = 0; i < selection->picks->len; i++) {
+        const Pick *pick = &g_array_index(selection->picks, Pick, i);
+        if (pick->slow)
+            g_array_append_vals(lengths, &(int64_t){ pick_length(pick) }, 1);
+    }
+    g_array_sort(lengths, descending);
+
+    const int64_t *ns = (int64_t *)lengths->data;
+    double typical_ns = selection->overview.mean_ns[GROUP_TYPICAL], widest = PEAK_RATIO;
+    int64_t from_ns = INT64_MAX;
+    for (unsigned i = 1; i < lengths->len; i++) {
+        double ratio = ((double)ns[i - 1] - typical_ns) / ((double)ns[i] - typical_ns);
+        if (ratio >= widest) {
+            widest = ratio;
+            from_ns = ns[i - 1];
+        }
+    }
+    return from_ns;
+}
+
+bool features_in_tier(const Features *features, uint32_t pick, Tier tier) {
+    const Pick *instance = pick_at(features, pick);
+    return tier == TIER_PEAK ? pick_length(instance) >= features->peak_from_ns
+                             : tier == (Tier)pick_group(instance);
+}
+
+Features *features_new(const Tables *tables, const Selection *selection) {
+    Features *features = g_new(Features, 1);
+    *features = (Features){
+        .tables = tables,
+        .picks = selection->picks,
+        .peak_from_ns = find_peak(selection),
+        .all = g_ptr_array_new_with_free_func(feature_free),
+        .arguments = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .marks = g_hash_table_new(g_int64_hash, g_int64_equal),
+    };
+    features->process = add_feature(features, TRAIT_PROCESS, 0);
+    features->thread = add_feature(features, TRAIT_THREAD, 0);
+    for (unsigned i = 0; i < selection->picks->len; i++)
+        for (Tier tier = 0; tier < N_TIERS; tier++)
+            features->n_picks[tier] += features_in_tier(features, i, tier);
+    return features;
+}
+
+void features_free(Features *features) {
+    g_hash_table_unref(features->arguments);
+    g_hash_table_unref(features->marks);
+    g_ptr_array_unref(features->all);
+    g_free(features);
+}
+
+static Level *level_of(Features *features, Feature *feature, Value value) {
+    value.size = has_bytes(&value) ? MIN(value.size, FEATURE_MAX_BYTES) : 0;
+    Level *level = g_hash_table_lookup(feature->by_value, &value);
+    /* Ids use up the common allowance; that must not blind a feature with a handful of values. */
+    size_t limit = features->n_levels < MAX_ALL_LEVELS ? MAX_LEVELS : MAX_ALL_LEVELS / MAX_FEATURES;
+    if (level || feature->levels->len >= limit)
+        return level;
+
+    level = g_new(Level, 1);
+    *level = (Level){ value_copy(value), .last_pick = UINT32_MAX };
+    g_hash_table_add(feature->by_value, level);
+    g_ptr_array_add(feature->levels, level);
+    features->n_levels++;
+    return level;
+}
+
+static double number_of(const Value *value) {
+    if (value->type == VALUE_INT || value->type == VALUE_UINT)
+        return value->type == VALUE_INT ? (double)value->integer : (double)value->natural;
+    return value->type == VALUE_DOUBLE && isfinite(value->real) ? value->real : NAN;
+}
+
+bool features_read(Features *features, uint32_t span, uint32_t site, const Value *value, Clue *ret) {
+    GHashTable *known = value ? features->arguments : features->marks;
+    uint64_t key = (uint64_t)span << 32 | tables_name_id(features->tables, site);
+    Feature *feature = g_hash_table_lookup(known, &key);
+    if (!feature && features->all->len == MAX_FEATURES)
+        return false;
+    if (!feature)
+        g_hash_table_add(known, feature = add_feature(features, value ? TRAIT_EQUAL : TRAIT_MARK, key));
+
+    Value seen = value ? *value : (Value){ VALUE_BOOL, .natural = true };
+    *ret = (Clue){ feature, level_of(features, feature, seen), number_of(&seen) };
+    return true;
+}
+
+static void add_number(Features *features, Feature *feature, uint32_t pick, double number) {
+    if (!feature->ranges) {
+        feature->ranges = g_new0(Range, features->picks->len);
+        for (unsigned i = 0; i < features->picks->len; i++)
+            feature->ranges[i] = (Range){ NAN, NAN };
+    }
+    Range *range = &feature->ranges[pick];
+    *range = (Range){ fmin(range->min, number), fmax(range->max, number) };
+}
+
+void features_add(Features *features, uint32_t pick, const Clue *clue) {
+    Feature *feature = clue->feature;
+    for (Tier tier = 0; tier < N_TIERS; tier++) {
+        if (!features_in_tier(features, pick, tier))
+            continue;
+        feature->n_picks[tier] += feature->last_pick != pick;
+        feature->n_sightings[tier]++;
+        if (clue->level)
+            clue->level->hits[tier] += clue->level->last_pick != pick;
+    }
+    feature->last_pick = pick;
+    if (clue->level)
+        clue->level->last_pick = pick;
+    if (!isnan(clue->number))
+        add_number(features, feature, pick, clue->number);
+}
+
+static void add_id(Features *features, Feature *feature, uint32_t pick, uint32_t id) {
+    features_add(features, pick,
+                 &(Clue){ feature, level_of(features, feature, (Value){ VALUE_UINT, .natural = id }), NAN });
+}
+
+void features_add_thread(Features *features, uint32_t pick, uint32_t thread) {
+    add_id(features, features->thread, pick, thread);
+    add_id(features, features->process, pick, tables_thread(features->tables, thread)->process);
+}

@@ -1,0 +1,58 @@
+/* One instance of the span in question, and how both walks recognise instances. */
+#pragma once
+
+#include "daemon/lib/analysis/explain/explain.h"
+
+typedef struct Pick {
+    int64_t begin_ns, end_ns;
+    uint64_t ordinal; /* from 1, in the order in which a walk delivers the instances' begins */
+    uint64_t async_id;
+    uint32_t thread, end_thread;
+    float weight; /* the number of instances that it stands for */
+    bool slow, async, triggered, unfinished;
+} Pick;
+
+static inline int64_t pick_length(const Pick *pick) {
+    return pick->end_ns - pick->begin_ns;
+}
+
+static inline Group pick_group(const Pick *pick) {
+    return pick->slow ? GROUP_SLOW : GROUP_TYPICAL;
+}
+
+/* A worker often ends its span a little after it has woken the thread that waits. This is how much after. */
+static inline int64_t grace_after(int64_t begin_ns, int64_t end_ns) {
+    int64_t limit_ns;
+    return __builtin_add_overflow(end_ns, end_ns / 2 - begin_ns / 2, &limit_ns) ? INT64_MAX : limit_ns;
+}
+
+/* Nothing after this bears on the instance. */
+static inline int64_t pick_horizon(const Pick *pick) {
+    return grace_after(pick->begin_ns, pick->end_ns);
+}
+
+typedef struct Matcher {
+    const Tables *tables;
+    uint32_t name;
+    uint32_t n_sites;
+    const bool *named; /* by site */
+    uint64_t n_begun;
+} Matcher;
+
+/* In span->user, for what lies inside an instance. An instance has its ordinal there, and other spans 0. */
+#define INSIDE_INSTANCE UINT64_MAX
+
+/* Call it at every begin. A span inside another of the same name is part of that one, and no instance. */
+static inline bool matcher_begins_instance(Matcher *matcher, Span *span) {
+    if (span->parent && span->parent->user.number) {
+        span->user.number = INSIDE_INSTANCE;
+        return false;
+    }
+    bool named = span->site < matcher->n_sites && matcher->named[span->site];
+    span->user.number = named ? ++matcher->n_begun : 0;
+    return named;
+}
+
+static inline bool span_is_instance(const Span *span) {
+    return span->user.number != 0 && span->user.number != INSIDE_INSTANCE;
+}

@@ -1,0 +1,229 @@
+#include "daemon/lib/analysis/flat.h"
+
+typedef struct State {
+    Flat public;
+    FlatRow **by_site; /* the sites of one name share a row */
+    uint32_t n_sites;
+    double scope_cost_ns;
+
+    /*
+     * FlatRow.n_open counts the open spans of one thread only, which keeps memory at names, not names times
+     * threads. Threads come a chunk at a time, so recounting at each change of thread is cheap.
+     */
+    uint32_t thread;
+    bool is_synthetic;
+    const Span *innermost;
+} State;
+
+/* What a span holds, in span->user, while overhead is adjusted for. */
+typedef struct Inside {
+    uint64_t n_children;
+    int64_t child_ns; /* adjusted */
+} Inside;
+
+G_GNUC_NO_INLINE static FlatRow *add_row(State *state, uint32_t site) {
+    uint32_t n_sites = tables_n_sites(state->public.tables);
+    if (n_sites > state->n_sites) {
+        uint32_t capacity = MAX(n_sites, 2 * state->n_sites);
+        state->by_site = g_renew(FlatRow *, state->by_site, capacity);
+        memset(state->by_site + state->n_sites, 0, (capacity - state->n_sites) * sizeof(FlatRow *));
+        state->n_sites = capacity;
+    }
+
+    uint32_t name = tables_name_id(state->public.tables, site);
+    if (!state->by_site[name]) {
+        state->by_site[name] = g_new0(FlatRow, 1);
+        state->by_site[name]->name = name;
+        g_ptr_array_add(state->public.rows, state->by_site[name]);
+    }
+    if (site < n_sites)
+        state->by_site[site] = state->by_site[name];
+    return state->by_site[name];
+}
+
+static inline FlatRow *row_of(State *state, uint32_t site) {
+    return G_LIKELY(site < state->n_sites && state->by_site[site]) ? state->by_site[site]
+                                                                   : add_row(state, site);
+}
+
+G_GNUC_NO_INLINE static void change_thread(State *state, uint32_t thread, const Span *innermost) {
+    for (const Span *span = state->innermost; span; span = span->parent)
+        row_of(state, span->site)->n_open = 0;
+
+    state->thread = thread;
+    state->is_synthetic = tables_thread(state->public.tables, thread)->synthetic;
+    state->innermost = state->is_synthetic ? NULL : innermost;
+    for (const Span *span = state->innermost; span; span = span->parent)
+        row_of(state, span->site)->n_open++;
+}
+
+/* Whether the span belongs to the stack that n_open describes, after making it so if it can. */
+static bool follow(State *state, const Span *span, const Span *innermost) {
+    if (span->flags & SPAN_ASYNC)
+        return false;
+    if (span->thread != state->thread)
+        change_thread(state, span->thread, innermost);
+    return !state->is_synthetic;
+}
+
+/* The row of a span that needs no call to follow() or add_row(), as nearly all do; else NULL. */
+static inline FlatRow *plain_row(const State *state, const Span *span) {
+    bool plain = span->flags == 0 && span->thread == state->thread && !state->is_synthetic &&
+                 span->site < state->n_sites;
+    return G_LIKELY(plain) ? state->by_site[span->site] : NULL;
+}
+
+static inline void enter(State *state, FlatRow *row, const Span *span) {
+    row->n_open++;
+    state->innermost = span;
+}
+
+/* Returns whether it was the outermost of its name. */
+static inline bool leave(State *state, FlatRow *row, const Span *span) {
+    state->innermost = span->parent;
+    return --row->n_open == 0;
+}
+
+G_GNUC_NO_INLINE static void begin_any(State *state, const Span *span) {
+    if (follow(state, span, span->parent))
+        enter(state, row_of(state, span->site), span);
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    State *state = (State *)sink;
+    FlatRow *row = plain_row(state, span);
+    if (G_LIKELY(row))
+        enter(state, row, span);
+    else
+        begin_any(state, span);
+}
+
+G_ALWAYS_INLINE static inline void count_span(State *state, FlatRow *row, const Span *restrict span,
+                                              bool is_outermost) {
+    tally_add_self(&row->tally, span);
+    if (G_LIKELY(is_outermost))
+        tally_add_total(&row->tally, span);
+    if (!span->parent)
+        add_saturating(&state->public.totals.span_ns, span_length(span));
+    if (span->flags & SPAN_INCOMPLETE)
+        return;
+
+    if (G_UNLIKELY(span_length(span) > row->lengths.max || row->lengths.count == 0)) {
+        row->slowest_thread = span->thread;
+        row->slowest_begin_ns = span->begin_ns;
+    }
+    histogram_add(&row->lengths, span_length(span));
+}
+
+G_GNUC_NO_INLINE static void end_any(State *state, const Span *span) {
+    bool is_stacked = follow(state, span, span);
+    if (!is_stacked && tables_thread(state->public.tables, span->thread)->synthetic)
+        return;
+    FlatRow *row = row_of(state, span->site);
+    count_span(state, row, span, !is_stacked || leave(state, row, span));
+}
+
+static void on_end(SpanSink *sink, Span *restrict span) {
+    State *state = (State *)sink;
+    FlatRow *row = plain_row(state, span);
+    if (G_LIKELY(row))
+        count_span(state, row, span, leave(state, row, span));
+    else
+        end_any(state, span);
+}
+
+static void on_begin_adjusting(SpanSink *sink, Span *span) {
+    span->user.pointer = g_new0(Inside, 1);
+    on_begin(sink, span);
+}
+
+static void on_end_adjusting(SpanSink *sink, Span *span) {
+    g_autofree Inside *inside = span->user.pointer;
+    int64_t self_ns = less_overhead(span_self_time(span), inside->n_children, ((State *)sink)->scope_cost_ns);
+    int64_t length_ns = self_ns + MIN(inside->child_ns, span_length(span) - self_ns);
+    if (span->parent) {
+        Inside *outer = span->parent->user.pointer;
+        outer->n_children++;
+        add_saturating(&outer->child_ns, length_ns);
+    }
+
+    Span adjusted = *span;
+    adjusted.end_ns = span->begin_ns + length_ns;
+    adjusted.child_ns = length_ns - self_ns;
+    on_end(sink, &adjusted);
+}
+
+static void on_sample(SpanSink *sink, G_GNUC_UNUSED const Moment *at, const uint32_t *sites, uint32_t n_sites,
+                      int64_t weight_ns) {
+    State *state = (State *)sink;
+    Totals *totals = &state->public.totals;
+    weight_ns = MAX(weight_ns, 0);
+    totals->n_samples++;
+    add_saturating(&totals->sampled_ns, weight_ns);
+
+    for (uint32_t i = 0; i < MAX(n_sites, 1); i++) {
+        FlatRow *row = row_of(state, i < n_sites ? sites[i] : 0);
+        if (i + 1 >= n_sites)
+            add_saturating(&row->sampled.self_ns, weight_ns);
+        if (row->last_sample == totals->n_samples)
+            continue;
+        row->last_sample = totals->n_samples;
+        row->sampled.count++;
+        add_saturating(&row->sampled.total_ns, weight_ns);
+    }
+}
+
+static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED int64_t end_ns,
+                   uint64_t n_lost) {
+    ((Flat *)sink)->totals.n_lost += n_lost;
+}
+
+static void free_row(void *pointer) {
+    FlatRow *row = pointer;
+    histogram_clear(&row->lengths);
+    g_free(row);
+}
+
+Flat *flat_new(const Tables *tables) {
+    State *state = g_new0(State, 1);
+    state->public = (Flat){
+        .sink = { .begin = on_begin, .end = on_end, .sample = on_sample, .gap = on_gap },
+        .tables = tables,
+        .rows = g_ptr_array_new_with_free_func(free_row),
+    };
+    return &state->public;
+}
+
+void flat_free(Flat *flat) {
+    if (!flat)
+        return;
+    g_ptr_array_unref(flat->rows);
+    g_free(((State *)flat)->by_site);
+    g_free(flat);
+}
+
+void flat_adjust_overhead(Flat *flat, double scope_cost_ns) {
+    ((State *)flat)->scope_cost_ns = scope_cost_ns;
+    flat->sink.begin = on_begin_adjusting;
+    flat->sink.end = on_end_adjusting;
+}
+
+void flat_finish(Flat *flat) {
+    Totals *totals = &flat->totals;
+    totals->n_spans = totals->n_incomplete = 0;
+    for (guint i = 0; i < flat->rows->len; i++) {
+        const FlatRow *row = flat->rows->pdata[i];
+        totals->n_spans += row->tally.count;
+        totals->n_incomplete += row->tally.n_incomplete;
+        totals->has_states |= row->tally.watched_ns > 0;
+    }
+}
+
+FlatRow *flat_find(const Flat *flat, uint32_t name) {
+    const State *state = (const State *)flat;
+    return name < state->n_sites ? state->by_site[name] : NULL;
+}
+
+const char *flat_name(const Flat *flat, const FlatRow *row) {
+    return tables_site(flat->tables, row->name)->name;
+}

@@ -1,0 +1,27 @@
+sources = files(
+  'activity.c',
+  'aggregate.c',
+  'call_text.c',
+  'counter_summary.c',
+  'diff.c',
+  'flat.c',
+  'histogram.c',
+  'profile.c',
+  'reshape.c',
+  'span_log.c',
+  'tick_override.c',
+  'tick_text.c',
+  'ticks.c',
+  'explain/attribution.c',
+  'explain/correlations.c',
+  'explain/critical_path.c',
+  'explain/evidence.c',
+  'explain/explain.c',
+  'explain/features.c',
+  'explain/first_pass.c',
+  'explain/follower.c',
+  'explain/population.c',
+  'explain/replay.c',
+)
+needs = [lib_spans]
+lib_analysis = declare_dependency(link_with: static_library('analysis', sources, dependencies: needs), dependencies: needs)

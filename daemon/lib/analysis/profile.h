@@ -1,0 +1,30 @@
+/* One side of a diff: the time of each name and call path, with how far chance could have moved it. */
+#pragma once
+
+#include "daemon/lib/analysis/aggregate.h"
+#include "daemon/lib/spans/query.h"
+
+/* A mean, and the variance of that mean. */
+typedef struct Estimate {
+    double value, variance;
+} Estimate;
+
+typedef struct Figures {
+    Tally tally;
+    uint64_t n_complete;
+    Estimate mean_ns; /* of the complete spans, or of all where none is */
+    Estimate log_ns;  /* of the logarithms of their lengths, which a few outliers hardly move */
+} Figures;
+
+typedef struct Profile Profile;
+
+Profile *profile_of(Capture *capture, const Query *query, GError **error);
+void profile_free(Profile *profile);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
+
+const Aggregate *profile_paths(const Profile *profile);
+/* The tables_name_id() of a name that some span has, or 0. */
+uint32_t profile_find_name(const Profile *profile, const char *name);
+/* All zeroes for a NULL node, and for a name that no span has. */
+Figures profile_path_figures(const Profile *profile, const Node *node);
+Figures profile_name_figures(const Profile *profile, uint32_t name);

@@ -1,0 +1,72 @@
+/* The sums that are kept for a call path or a name. */
+#pragma once
+
+#include "daemon/lib/analysis/histogram.h"
+#include "daemon/lib/spans/span.h"
+
+typedef struct Tally {
+    uint64_t count; /* of spans, or of sampled stacks */
+    int64_t total_ns, self_ns;
+    uint64_t n_incomplete; /* those among `count` of which only a part is known */
+    /* The part of total_ns and self_ns for which the scheduler was watched, and what it did meanwhile. */
+    int64_t watched_ns, self_watched_ns;
+    OffCpu off_cpu, self_off_cpu;
+} Tally;
+
+static inline void off_cpu_add(OffCpu *sum, OffCpu amount) {
+    add_saturating(&sum->preempted_ns, amount.preempted_ns);
+    add_saturating(&sum->blocked_ns, amount.blocked_ns);
+}
+
+static inline int64_t running_time(int64_t watched_ns, OffCpu off_cpu) {
+    return MAX(MAX(watched_ns - off_cpu.preempted_ns, 0) - off_cpu.blocked_ns, 0);
+}
+
+static inline int64_t less_overhead(int64_t ns, uint64_t n_scopes, double scope_cost_ns) {
+    double overhead_ns = (double)n_scopes * scope_cost_ns;
+    return overhead_ns < (double)ns ? MAX(ns - (int64_t)overhead_ns, 0) : 0;
+}
+
+/* Adds what is the span's alone. */
+static inline void tally_add_self(Tally *tally, const Span *span) {
+    tally->count++;
+    add_saturating(&tally->self_ns, span_self_time(span));
+    if (G_LIKELY(!(span->flags & (SPAN_INCOMPLETE | SPAN_HAS_STATES))))
+        return;
+    tally->n_incomplete += (span->flags & SPAN_INCOMPLETE) != 0;
+    if (span->flags & SPAN_HAS_STATES) {
+        add_saturating(&tally->self_watched_ns, span_self_time(span));
+        off_cpu_add(&tally->self_off_cpu, span->self_off_cpu);
+    }
+}
+
+/* Adds what includes its children. */
+static inline void tally_add_total(Tally *tally, const Span *span) {
+    add_saturating(&tally->total_ns, span_length(span));
+    if (G_UNLIKELY(span->flags & SPAN_HAS_STATES)) {
+        add_saturating(&tally->watched_ns, span_length(span));
+        off_cpu_add(&tally->off_cpu, span->off_cpu);
+    }
+}
+
+static inline void tally_merge_self(Tally *into, const Tally *from) {
+    into->count += from->count;
+    into->n_incomplete += from->n_incomplete;
+    add_saturating(&into->self_ns, from->self_ns);
+    add_saturating(&into->self_watched_ns, from->self_watched_ns);
+    off_cpu_add(&into->self_off_cpu, from->self_off_cpu);
+}
+
+static inline void tally_merge_total(Tally *into, const Tally *from) {
+    add_saturating(&into->total_ns, from->total_ns);
+    add_saturating(&into->watched_ns, from->watched_ns);
+    off_cpu_add(&into->off_cpu, from->off_cpu);
+}
+
+/* What a sink has seen as a whole. */
+typedef struct Totals {
+    int64_t span_ns;    /* in spans that have no parent */
+    int64_t sampled_ns; /* that the sampled stacks stand for */
+    uint64_t n_spans, n_incomplete, n_samples, n_lost;
+    bool has_states;
+} Totals;

@@ -1,0 +1,205 @@
+#include "daemon/lib/base/sorter.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/lib/base/io.h"
+
+#define READ_SIZE (16 * 1024)
+
+typedef struct Slot {
+    RecordKey key;
+    size_t offset;
+} Slot;
+
+typedef struct Run {
+    uint64_t offset, end; /* of what is still in the file */
+    GByteArray *buffer;
+    size_t position; /* of the current record */
+} Run;
+
+struct Sorter {
+    size_t memory;
+    GString *records; /* those not yet in a run */
+    GArray *slots;
+    FILE *file;
+    uint64_t file_size;
+    GArray *runs; /* while reading: a heap of those that have records left */
+    bool reading;
+    size_t n_read;
+    GError *error;
+};
+
+static size_t record_size(size_t data_size) {
+    return sizeof(Record) + ((data_size + 7) & ~(size_t)7);
+}
+
+static int compare_keys(const RecordKey *a, const RecordKey *b) {
+    if (a->group != b->group)
+        return a->group < b->group ? -1 : 1;
+    if (a->major != b->major)
+        return a->major < b->major ? -1 : 1;
+    return (a->minor > b->minor) - (a->minor < b->minor);
+}
+
+/* GLib's sort is stable. */
+static int compare_slots(const void *a, const void *b) {
+    return compare_keys(&((const Slot *)a)->key, &((const Slot *)b)->key);
+}
+
+static void run_clear(void *run) {
+    g_byte_array_unref(((Run *)run)->buffer);
+}
+
+Sorter *sorter_new(size_t memory) {
+    Sorter *sorter = g_new0(Sorter, 1);
+    sorter->memory = memory;
+    sorter->records = g_string_new(NULL);
+    sorter->slots = g_array_new(false, false, sizeof(Slot));
+    sorter->runs = g_array_new(false, false, sizeof(Run));
+    g_array_set_clear_func(sorter->runs, run_clear);
+    return sorter;
+}
+
+void sorter_free(Sorter *sorter) {
+    if (!sorter)
+        return;
+    if (sorter->file)
+        fclose(sorter->file);
+    g_string_free(sorter->records, true);
+    g_array_unref(sorter->slots);
+    g_array_unref(sorter->runs);
+    g_clear_error(&sorter->error);
+    g_free(sorter);
+}
+
+static bool file_failed(Sorter *sorter, int number) {
+    return fail_errno(sorter->error ? NULL : &sorter->error, number,
+                      "cannot sort through a temporary file (TMPDIR sets the folder)");
+}
+
+static const Record *held_record(const Sorter *sorter, size_t index) {
+    return (const Record *)(sorter->records->str + g_array_index(sorter->slots, Slot, index).offset);
+}
+
+static bool open_file(Sorter *sorter) {
+    int fd = open_temporary_file(&sorter->error);
+    if (fd < 0)
+        return false;
+    sorter->file = fdopen(fd, "w");
+    return sorter->file || file_failed(sorter, errno);
+}
+
+static void write_run(Sorter *sorter) {
+    if (!sorter->error && (sorter->file || open_file(sorter))) {
+        Run run = { .offset = sorter->file_size, .buffer = g_byte_array_new() };
+        g_array_sort(sorter->slots, compare_slots);
+        for (guint i = 0; i < sorter->slots->len; i++) {
+            const Record *record = held_record(sorter, i);
+            fwrite_unlocked(record, 1, record_size(record->size), sorter->file);
+        }
+        if (fflush(sorter->file) != 0 || ferror(sorter->file))
+            file_failed(sorter, errno);
+        run.end = sorter->file_size += sorter->records->len;
+        g_array_append_val(sorter->runs, run);
+    }
+    g_string_truncate(sorter->records, 0);
+    g_array_set_size(sorter->slots, 0);
+}
+
+void *sorter_add(Sorter *sorter, RecordKey key, size_t size) {
+    if (sorter->records->len + sorter->slots->len * sizeof(Slot) >= sorter->memory)
+        write_run(sorter);
+
+    Slot slot = { key, sorter->records->len };
+    g_array_append_val(sorter->slots, slot);
+    g_string_set_size(sorter->records, slot.offset + record_size(size));
+    Record *record = (Record *)(sorter->records->str + slot.offset);
+    *record = (Record){ key, size };
+    return record->data;
+}
+
+static const Record *run_record(const Run *run) {
+    return (const Record *)(run->buffer->data + run->position);
+}
+
+static bool run_need(Sorter *sorter, Run *run, size_t size) {
+    size_t held = run->buffer->len - run->position;
+    if (held >= size)
+        return true;
+    size_t more = MIN(MAX(size, READ_SIZE) - held, run->end - run->offset);
+    if (held + more < size)
+        return false;
+
+    g_byte_array_remove_range(run->buffer, 0, run->position);
+    g_byte_array_set_size(run->buffer, held + more);
+    run->position = 0;
+    ssize_t got = pread(fileno(sorter->file), run->buffer->data + held, more, (off_t)run->offset);
+    run->offset += more;
+    return got == (ssize_t)more || file_failed(sorter, got < 0 ? errno : EIO);
+}
+
+static bool run_load(Sorter *sorter, Run *run) {
+    return run_need(sorter, run, sizeof(Record)) && run_need(sorter, run, record_size(run_record(run)->size));
+}
+
+/* Of equal keys the earlier run's comes first, which keeps the sort stable. */
+static bool run_precedes(const Run *a, const Run *b) {
+    int order = compare_keys(&run_record(a)->key, &run_record(b)->key);
+    return order ? order < 0 : a->end < b->end;
+}
+
+static void sift_down(GArray *heap, size_t index) {
+    Run *runs = (Run *)heap->data;
+    for (size_t child; (child = 2 * index + 1) < heap->len; index = child) {
+        child += child + 1 < heap->len && run_precedes(&runs[child + 1], &runs[child]);
+        if (!run_precedes(&runs[child], &runs[index]))
+            break;
+        Run parent = runs[index];
+        runs[index] = runs[child];
+        runs[child] = parent;
+    }
+}
+
+static void start_merging(Sorter *sorter) {
+    write_run(sorter);
+    g_string_free(sorter->records, true);
+    sorter->records = g_string_new(NULL);
+    g_free(g_array_steal(sorter->slots, NULL));
+
+    for (guint i = 0; i < sorter->runs->len && !sorter->error; i++)
+        run_load(sorter, &g_array_index(sorter->runs, Run, i));
+    for (guint i = sorter->runs->len / 2; i-- > 0 && !sorter->error;)
+        sift_down(sorter->runs, i);
+}
+
+static void advance_merge(Sorter *sorter) {
+    Run *top = &g_array_index(sorter->runs, Run, 0);
+    top->position += record_size(run_record(top)->size);
+    if (!run_load(sorter, top))
+        g_array_remove_index_fast(sorter->runs, 0);
+    sift_down(sorter->runs, 0);
+}
+
+const Record *sorter_next(Sorter *sorter) {
+    if (!sorter->reading && sorter->file)
+        start_merging(sorter);
+    else if (!sorter->reading)
+        g_array_sort(sorter->slots, compare_slots);
+    else if (sorter->runs->len > 0 && !sorter->error)
+        advance_merge(sorter);
+    sorter->reading = true;
+
+    if (sorter->error)
+        return NULL;
+    if (sorter->runs->len > 0)
+        return run_record(&g_array_index(sorter->runs, Run, 0));
+    return sorter->n_read < sorter->slots->len ? held_record(sorter, sorter->n_read++) : NULL;
+}
+
+bool sorter_check(const Sorter *sorter, GError **error) {
+    if (sorter->error)
+        g_propagate_error(error, g_error_copy(sorter->error));
+    return !sorter->error;
+}

@@ -1,0 +1,34 @@
+/*
+ * A stable external sort: any number of records go in, and come out by key, in fixed memory. What does not
+ * fit goes to a temporary file in sorted runs. The first failure sticks, and sorter_check() tells of it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "daemon/lib/base/error.h"
+
+/* Compared field by field. */
+typedef struct RecordKey {
+    uint64_t group;
+    int64_t major, minor;
+} RecordKey;
+
+typedef struct Record {
+    RecordKey key;
+    uint64_t size;
+    uint8_t data[]; /* aligned to 8 bytes */
+} Record;
+
+typedef struct Sorter Sorter;
+
+/* `memory` is the size of a run. */
+Sorter *sorter_new(size_t memory);
+void sorter_free(Sorter *sorter);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sorter, sorter_free)
+
+/* Returns room for the record's data, which the caller fills before the next call. */
+void *sorter_add(Sorter *sorter, RecordKey key, size_t size);
+/* The first call ends the adding. A record lasts until the next call; NULL follows the last. */
+const Record *sorter_next(Sorter *sorter);
+bool sorter_check(const Sorter *sorter, GError **error);

@@ -1,0 +1,27 @@
+/* Durations and sizes as people type and read them. */
+#pragma once
+
+#include <stdint.h>
+
+#include "daemon/lib/base/error.h"
+
+#define NS_PER_US INT64_C(1000)
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_S INT64_C(1000000000)
+#define KIB UINT64_C(1024)
+#define MIB (KIB * KIB)
+#define GIB (KIB * MIB)
+
+/* "16.6ms", "30 s", "2h". A unit is required, except for zero. */
+bool parse_duration(const char *text, int64_t *ret_ns, GError **error);
+/* "4096", "64K", "1.5 GiB": powers of 1024, in any letter case. */
+bool parse_size(const char *text, uint64_t *ret_bytes, GError **error);
+
+/* Returned by value, so that `format_size(n).text` needs no buffer and can stand in an argument list. */
+typedef struct ShortText {
+    char text[32];
+} ShortText;
+
+ShortText format_duration(int64_t ns); /* "1.23 ms" */
+ShortText format_size(uint64_t bytes); /* "4.50 MiB" */
+ShortText format_count(uint64_t n);    /* "1,234,567" */

@@ -1,0 +1,204 @@
+#include "daemon/lib/capture/capture.h"
+
+#include <inttypes.h>
+
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/base/limit.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/file_index.h"
+#include "daemon/lib/import/input.h"
+
+/* How far beyond the known threads a chunk's may lie, where rows were lost. */
+#define MAX_UNLISTED_THREADS 65536
+
+struct Capture {
+    int fd;
+    char *label;
+    FrameReader reader;
+    FileIndex index;
+    Tables *tables;
+    GPtrArray *warnings;
+};
+
+static _Thread_local ProgressHandler *progress_handler;
+
+void capture_set_progress_handler(ProgressHandler *handler) {
+    progress_handler = handler;
+}
+
+void capture_progress(const char *activity, double done) {
+    if (progress_handler)
+        progress_handler(activity, done);
+}
+
+void capture_warn(Capture *capture, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+
+    GPtrArray *warnings = capture->warnings;
+    if (warnings->len > limits.warnings ||
+        g_ptr_array_find_with_equal_func(warnings, text, g_str_equal, NULL))
+        return;
+    g_ptr_array_add(warnings, g_strdup(warnings->len < limits.warnings
+                                           ? text
+                                           : "further warnings are not shown; --max-warnings shows more"));
+}
+
+static void warn_of_state(Capture *capture, bool growing) {
+    const FileIndex *index = &capture->index;
+    if (index->n_damaged == 1)
+        capture_warn(capture, "%s is damaged in the part from byte %" PRIu64 ", which was skipped",
+                     capture->label, index->first_damage);
+    else if (index->n_damaged > 1)
+        capture_warn(capture,
+                     "%s is damaged in %" PRIu64 " parts from byte %" PRIu64 " on, which were skipped",
+                     capture->label, index->n_damaged, index->first_damage);
+    if (!index->finished && !growing && (index->n_damaged != 1 || index->first_damage != index->end))
+        capture_warn(capture, "%s is cut off, or still being written; it was read up to byte %" PRIu64,
+                     capture->label, index->end);
+
+    const GPtrArray *notices = tables_notices(capture->tables);
+    for (guint i = 0; i < notices->len; i++) {
+        const Notice *notice = notices->pdata[i];
+        if (notice->kind == PB__NOTICE__KIND__WARNING)
+            capture_warn(capture, "%s", notice->text);
+    }
+}
+
+/* Gives a row to each thread that lost its own, and leaves out the chunks that nothing can be made of. */
+static void admit_chunks(Capture *capture) {
+    GArray *chunks = capture->index.chunks;
+    uint32_t n_admitted = 0, thread_limit = tables_n_threads(capture->tables) + MAX_UNLISTED_THREADS;
+    for (guint i = 0; i < chunks->len; i++) {
+        const ChunkEntry *entry = &g_array_index(chunks, ChunkEntry, i);
+        if (entry->info.stream >= N_STREAMS || entry->info.thread == 0 ||
+            entry->info.thread >= thread_limit) {
+            capture_warn(capture, "%s has chunks of an unknown source, which were skipped", capture->label);
+            continue;
+        }
+
+        Thread row = *tables_thread(capture->tables, entry->info.thread);
+        uint32_t streams = row.has_streams ? row.streams : 1U << STREAM_CLIENT;
+        if (row.id == 0 || !(streams & 1U << entry->info.stream)) {
+            row.tid = row.id ? row.tid : entry->info.thread;
+            row.id = entry->info.thread;
+            PB_SET(&row, streams, streams | 1U << entry->info.stream);
+            tables_put_thread(capture->tables, &row);
+        }
+        g_array_index(chunks, ChunkEntry, n_admitted++) = *entry;
+    }
+    g_array_set_size(chunks, n_admitted);
+}
+
+static int compare_bases(const void *left, const void *right) {
+    const ChunkEntry *a = left, *b = right;
+    return (a->info.base_ns > b->info.base_ns) - (a->info.base_ns < b->info.base_ns);
+}
+
+static bool read_index(Capture *capture, uint64_t size_limit, GError **error) {
+    uint64_t size;
+    if (!input_prepare(&capture->fd, capture->label, &size, error))
+        return false;
+
+    frame_reader_init(&capture->reader, capture->fd, size_limit ? MIN(size, size_limit) : size);
+    if (!file_index_read(&capture->index, &capture->reader, capture->tables, error)) {
+        g_prefix_error(error, "cannot read %s: ", capture->label);
+        return false;
+    }
+    if (!size_limit && capture->index.chunks->len + capture->index.table_offsets->len == 0)
+        return fail(error, "%s is %s, and nothing in it can be read", capture->label,
+                    capture->index.n_damaged ? "damaged" : "cut off");
+
+    warn_of_state(capture, size_limit != 0);
+    admit_chunks(capture);
+    g_array_sort(capture->index.chunks, compare_bases); /* stable, so ties keep the file's order */
+    return true;
+}
+
+Capture *capture_open(int fd, uint64_t size, const char *label, GError **error) {
+    g_autoptr(Capture) capture = g_new0(Capture, 1);
+    capture->fd = fd;
+    capture->label = g_strdup(label);
+    capture->tables = tables_new();
+    capture->warnings = g_ptr_array_new_with_free_func(g_free);
+    return read_index(capture, size, error) ? g_steal_pointer(&capture) : NULL;
+}
+
+void capture_free(Capture *capture) {
+    if (!capture)
+        return;
+    close(capture->fd);
+    frame_reader_clear(&capture->reader);
+    file_index_clear(&capture->index);
+    tables_free(capture->tables);
+    g_ptr_array_unref(capture->warnings);
+    g_free(capture->label);
+    g_free(capture);
+}
+
+const Tables *capture_tables(const Capture *capture) {
+    return capture->tables;
+}
+
+const char *capture_label(const Capture *capture) {
+    return capture->label;
+}
+
+const GPtrArray *capture_warnings(const Capture *capture) {
+    return capture->warnings;
+}
+
+const GArray *capture_chunks(const Capture *capture) {
+    return capture->index.chunks;
+}
+
+CaptureSummary capture_summary(const Capture *capture) {
+    const GArray *chunks = capture->index.chunks;
+    const Pb__About *about = tables_about(capture->tables);
+    CaptureSummary summary = { .n_chunks = chunks->len, .n_bytes = capture->reader.size };
+    summary.begin_ns = chunks->len ? TIME_LIMIT_NS : time_clamp(about->begin_ns);
+    summary.end_ns = about->has_end_ns ? time_clamp(about->end_ns) : -TIME_LIMIT_NS;
+
+    for (guint i = 0; i < chunks->len; i++) {
+        const ChunkEntry *entry = &g_array_index(chunks, ChunkEntry, i);
+        summary.begin_ns = MIN(summary.begin_ns, entry->info.min_ns);
+        summary.end_ns = MAX(summary.end_ns, entry->info.max_ns);
+        summary.kinds |= entry->info.kinds;
+        summary.n_lost += entry->info.n_lost;
+        *(entry->damaged ? &summary.n_lost : &summary.n_events) += entry->info.n_events;
+    }
+    summary.end_ns = MAX(summary.end_ns, summary.begin_ns);
+    return summary;
+}
+
+static Chunk *make_chunk(const ChunkInfo *info, const uint8_t *data, size_t size) {
+    Chunk *chunk = g_malloc(sizeof(Chunk) + size);
+    chunk->info = *info;
+    chunk->size = size;
+    memcpy(chunk->data, data, size);
+    return chunk;
+}
+
+Chunk *capture_read_chunk(Capture *capture, size_t position) {
+    ChunkEntry *entry = &g_array_index(capture->index.chunks, ChunkEntry, position);
+    Frame frame;
+    if (frame_read(&capture->reader, entry->offset, &frame) != FRAME_WHOLE || frame.type != FRAME_CHUNK) {
+        entry->damaged = true;
+        capture_warn(capture, "%s is damaged in the chunk at byte %" PRIu64 "; its %s events count as lost",
+                     capture->label, entry->offset, format_count(entry->info.n_events).text);
+        return NULL;
+    }
+    return make_chunk(&entry->info, frame.body, frame.body_size);
+}
+
+Chunk *capture_chunk_digest(const Capture *capture, size_t position) {
+    const ChunkEntry *entry = &g_array_index(capture->index.chunks, ChunkEntry, position);
+    if (!entry->has_digest)
+        return NULL;
+    Chunk *chunk =
+        make_chunk(&entry->info, capture->index.digests->data + entry->digest_offset, entry->digest_size);
+    chunk->info.depth = 0;
+    return chunk;
+}

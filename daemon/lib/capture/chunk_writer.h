@@ -1,0 +1,60 @@
+/* Turns one stream of one thread's events into chunks. */
+#pragma once
+
+#include "daemon/lib/base/varint.h"
+#include "daemon/lib/capture/chunk.h"
+
+/* Takes ownership of the chunk. */
+typedef void ChunkHandler(void *context, Chunk *chunk);
+/* For a writer that makes one chunk: stores it in the `Chunk *` that the context points to. */
+ChunkHandler chunk_keep;
+
+typedef struct ChunkWriter {
+    uint8_t *at, *limit; /* equal while no chunk is open; an event may start anywhere below the limit */
+    int64_t cursor_ns;   /* never decreases */
+    uint32_t depth;
+    ChunkInfo info;
+    uint8_t *buffer;
+    ChunkHandler *handler;
+    void *context;
+    OpenSpan open[CHUNK_MAX_FRAMES];
+} ChunkWriter;
+
+void chunk_writer_init(ChunkWriter *writer, uint32_t thread, Stream stream, ChunkHandler *handler,
+                       void *context);
+/* Drops what was not flushed. */
+void chunk_writer_clear(ChunkWriter *writer);
+
+/* A time that lies before the cursor is stored as an explicit one. The caller keeps to CHUNK_MAX_DEPTH. */
+void chunk_writer_add(ChunkWriter *writer, const Event *event);
+/* Starts a chunk at the cursor unless one is open, so that the next flush makes one even with no events. */
+void chunk_writer_open(ChunkWriter *writer);
+/* Hands over the open chunk, if there is one. */
+void chunk_writer_flush(ChunkWriter *writer);
+/* Leaves a hole in the sequence, and goes on at `ns` with these spans open (the first CHUNK_MAX_FRAMES). */
+void chunk_writer_restart(ChunkWriter *writer, int64_t ns, const OpenSpan *open, uint32_t depth);
+
+static inline bool chunk_writer_is_empty(const ChunkWriter *writer) {
+    return !writer->at;
+}
+
+/* The bytes of an event, for loops that keep the writer's fields in registers. */
+static inline uint8_t *chunk_put_begin(uint8_t *at, uint32_t site, uint64_t delta_ns) {
+    return varint_put(varint_put_small(at, (uint64_t)site << 2 | 1), delta_ns);
+}
+
+static inline uint8_t *chunk_put_end(uint8_t *at, uint64_t delta_ns) {
+    return varint_put(at, delta_ns << 1);
+}
+
+static inline uint8_t *chunk_put_number(uint8_t *at, ValueType type, uint64_t bits) {
+    *at++ = type;
+    if (type == VALUE_DOUBLE)
+        return mempcpy(at, &bits, sizeof(bits));
+    return varint_put_wide(at, type == VALUE_INT ? zigzag_encode((int64_t)bits) : bits);
+}
+
+static inline uint8_t *chunk_put_kind(uint8_t *at, EventKind kind) {
+    *at = kind << 2 | 3;
+    return at + 1;
+}

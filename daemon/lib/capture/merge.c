@@ -1,0 +1,142 @@
+/* Several captures as one: they are copied, oldest first and on one clock, into a temporary file. */
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/copy.h"
+#include "daemon/lib/capture/wall_clock.h"
+
+/* Two captures of one host whose boot times agree this closely share a monotonic clock. */
+#define SAME_BOOT_NS (10 * NS_PER_S)
+
+typedef struct Part {
+    Capture *capture;
+    const Tables *tables;
+    CaptureSummary summary;
+    bool has_clock;
+    int64_t lead_ns, boot_ns; /* of the wall clock over its own; when its host booted */
+    int64_t shift_ns;
+} Part;
+
+static Part describe(Capture *capture) {
+    Part part = { capture, capture_tables(capture), capture_summary(capture) };
+    int64_t wall_ns;
+    part.has_clock = wall_clock_from_capture(part.tables, part.summary.begin_ns, &wall_ns);
+    if (part.has_clock) {
+        const Pb__ClockPairing *pairing = tables_clocks(part.tables)->pdata[0];
+        part.lead_ns = time_clamp(wall_ns - part.summary.begin_ns);
+        part.boot_ns = time_clamp(time_clamp(pairing->wall_ns) - time_clamp(pairing->boot_ns));
+    }
+    return part;
+}
+
+/* Another tool's trace names no host, and its clock starts with the trace rather than with a boot. */
+static bool share_clock(const Part *a, const Part *b) {
+    const char *host = tables_about(a->tables)->host;
+    return a->has_clock && b->has_clock && ABS(a->boot_ns - b->boot_ns) < SAME_BOOT_NS && host &&
+           g_strcmp0(host, tables_about(b->tables)->host) == 0;
+}
+
+/* The clock that started first is kept, so that no time becomes negative. */
+static void align(Part *parts, size_t n_parts) {
+    int64_t least_lead_ns = INT64_MAX;
+    for (size_t i = 0; i < n_parts; i++) {
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (share_clock(&parts[earlier], &parts[i]))
+                parts[i].lead_ns = parts[earlier].lead_ns;
+        if (parts[i].has_clock)
+            least_lead_ns = MIN(least_lead_ns, parts[i].lead_ns);
+    }
+
+    for (size_t i = 0; i < n_parts; i++) {
+        if (parts[i].has_clock)
+            parts[i].shift_ns = time_clamp(parts[i].lead_ns - least_lead_ns);
+        else if (least_lead_ns != INT64_MAX)
+            capture_warn(parts[i].capture, "%s holds no times of day, so its times are used as they are",
+                         capture_label(parts[i].capture));
+        parts[i].summary.begin_ns = time_clamp(parts[i].summary.begin_ns + parts[i].shift_ns);
+        parts[i].summary.end_ns = time_clamp(parts[i].summary.end_ns + parts[i].shift_ns);
+    }
+}
+
+static int compare_begins(const void *left, const void *right, G_GNUC_UNUSED void *context) {
+    const Part *a = left, *b = right;
+    return (a->summary.begin_ns > b->summary.begin_ns) - (a->summary.begin_ns < b->summary.begin_ns);
+}
+
+static void put_about(Tables *tables, const Part *parts, size_t n_parts) {
+    Pb__About about = *tables_about(parts[0].tables);
+    PB_SET(&about, begin_ns, parts[0].summary.begin_ns);
+    PB_SET(&about, end_ns, parts[0].summary.end_ns);
+    about.n_command = 0;
+    for (size_t i = 1; i < n_parts; i++) {
+        const Pb__About *other = tables_about(parts[i].tables);
+        about.end_ns = MAX(about.end_ns, parts[i].summary.end_ns);
+        about.host = g_strcmp0(about.host, other->host) == 0 ? about.host : NULL;
+        about.session = g_strcmp0(about.session, other->session) == 0 ? about.session : NULL;
+    }
+    tables_put_about(tables, &about);
+}
+
+/* What a source left open is known to be so only until that source's end, unless a later one says more. */
+static void bound_running_processes(Tables *tables, int64_t end_ns) {
+    for (uint32_t id = 1; id < tables_n_processes(tables); id++) {
+        Process process = *tables_process(tables, id);
+        if (!process.has_end_ns) {
+            PB_SET(&process, end_ns, end_ns);
+            tables_put_process(tables, &process);
+        }
+    }
+}
+
+static bool write_parts(const Part *parts, size_t n_parts, int fd, GError **error) {
+    g_autoptr(Rewriter) rewriter = rewriter_new(file_writer_new(fd, false));
+    put_about(rewriter_tables(rewriter), parts, n_parts);
+
+    int64_t covered_ns = INT64_MIN;
+    for (const Part *part = parts; part < parts + n_parts; part++) {
+        uint64_t n_repeated = copy_capture(rewriter, part->capture, part->tables, part->shift_ns, covered_ns);
+        if (n_repeated > 0 && !tables_about(rewriter_tables(rewriter))->session)
+            capture_warn(
+                part->capture,
+                "%s events of %s were left out, since an earlier source covers their threads at that time",
+                format_count(n_repeated).text, capture_label(part->capture));
+        covered_ns = MAX(covered_ns, part->summary.end_ns);
+        bound_running_processes(rewriter_tables(rewriter), covered_ns);
+    }
+
+    if (rewriter_finish(rewriter, error))
+        return true;
+    g_prefix_error(error, "while merging in %s (TMPDIR sets the folder): ", g_get_tmp_dir());
+    return false;
+}
+
+static Capture *merge_parts(Part *parts, size_t n_parts, GError **error) {
+    g_autofree char *label = g_strdup_printf("%s and %zu more", capture_label(parts[0].capture), n_parts - 1);
+    align(parts, n_parts);
+    g_qsort_with_data(parts, (int)n_parts, sizeof(Part), compare_begins, NULL);
+
+    g_auto(Descriptor) fd = open_temporary_file(error);
+    if (fd < 0 || !write_parts(parts, n_parts, fd, error))
+        return NULL;
+
+    Capture *merged = capture_open(g_steal_fd(&fd), 0, label, error);
+    for (size_t i = 0; merged && i < n_parts; i++) {
+        const GPtrArray *warnings = capture_warnings(parts[i].capture);
+        for (guint n = 0; n < warnings->len; n++)
+            capture_warn(merged, "%s", (const char *)warnings->pdata[n]);
+    }
+    return merged;
+}
+
+Capture *capture_merge(Capture **captures, size_t n_captures, GError **error) {
+    g_assert(n_captures > 0);
+    if (n_captures == 1)
+        return captures[0];
+
+    g_autofree Part *parts = g_new(Part, n_captures);
+    for (size_t i = 0; i < n_captures; i++)
+        parts[i] = describe(captures[i]);
+    Capture *merged = merge_parts(parts, n_captures, error);
+    for (size_t i = 0; i < n_captures; i++)
+        capture_free(captures[i]);
+    return merged;
+}

@@ -1,0 +1,259 @@
+#include "daemon/lib/capture/rewriter.h"
+
+/* With more writers than this, all are flushed and the ones with no open span are freed. */
+#define MIN_WRITER_LIMIT 256
+
+typedef struct Lane {
+    ChunkWriter *writer; /* NULL while parked */
+    uint64_t sequence;
+    int64_t cursor_ns;
+} Lane;
+
+typedef struct NewThread {
+    int64_t tid;
+    uint32_t process, id;
+    unsigned source; /* the latest that holds it */
+    Lane lanes[N_STREAMS];
+} NewThread;
+
+struct Rewriter {
+    FileWriter *file;
+    Tables *tables;
+    GError *error;
+    GHashTable *identities;     /* uint64_t * -> new process id */
+    GHashTable *threads_by_tid; /* NewThread, as a set */
+    GPtrArray *threads;         /* NewThread by new id - 1 */
+    GPtrArray *active;          /* Lane with a writer */
+    guint writer_limit;
+
+    const Tables *source;
+    unsigned n_sources;
+    int64_t shift_ns;
+    uint32_t *site_ids, *process_ids, *thread_ids; /* by the source's; 0 until copied */
+};
+
+static gboolean same_thread(const void *left, const void *right) {
+    const NewThread *a = left, *b = right;
+    return a->tid == b->tid && a->process == b->process;
+}
+
+static guint hash_thread(const void *key) {
+    const NewThread *thread = key;
+    return (guint)thread->tid * 31 + thread->process;
+}
+
+Rewriter *rewriter_new(FileWriter *file) {
+    Rewriter *rewriter = g_new0(Rewriter, 1);
+    rewriter->file = file;
+    rewriter->tables = tables_new();
+    rewriter->identities = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    rewriter->threads_by_tid = g_hash_table_new(hash_thread, same_thread);
+    rewriter->threads = g_ptr_array_new_with_free_func(g_free);
+    rewriter->active = g_ptr_array_new();
+    rewriter->writer_limit = MIN_WRITER_LIMIT;
+    return rewriter;
+}
+
+static void park(Lane *lane) {
+    lane->sequence = lane->writer->info.sequence;
+    lane->cursor_ns = lane->writer->cursor_ns;
+    chunk_writer_clear(lane->writer);
+    g_clear_pointer(&lane->writer, g_free);
+}
+
+static void forget_source(Rewriter *rewriter) {
+    g_clear_pointer(&rewriter->site_ids, g_free);
+    g_clear_pointer(&rewriter->process_ids, g_free);
+    g_clear_pointer(&rewriter->thread_ids, g_free);
+}
+
+void rewriter_free(Rewriter *rewriter) {
+    if (!rewriter)
+        return;
+    for (guint i = 0; i < rewriter->active->len; i++)
+        park(rewriter->active->pdata[i]);
+    forget_source(rewriter);
+    g_ptr_array_unref(rewriter->active);
+    g_hash_table_unref(rewriter->threads_by_tid);
+    g_ptr_array_unref(rewriter->threads);
+    g_hash_table_unref(rewriter->identities);
+    g_clear_error(&rewriter->error);
+    tables_free(rewriter->tables);
+    file_writer_free(rewriter->file);
+    g_free(rewriter);
+}
+
+Tables *rewriter_tables(Rewriter *rewriter) {
+    return rewriter->tables;
+}
+
+int64_t rewriter_time(const Rewriter *rewriter, int64_t ns) {
+    return time_clamp(time_clamp(ns) + rewriter->shift_ns);
+}
+
+void rewriter_begin_source(Rewriter *rewriter, const Tables *source, int64_t shift_ns) {
+    rewriter->source = source;
+    rewriter->shift_ns = shift_ns;
+    rewriter->n_sources++;
+    rewriter->site_ids = g_new0(uint32_t, tables_n_sites(source));
+    rewriter->process_ids = g_new0(uint32_t, tables_n_processes(source));
+    rewriter->thread_ids = g_new0(uint32_t, tables_n_threads(source));
+
+    for (uint32_t id = 1; id < tables_n_sites(source); id++)
+        if (tables_site(source, id)->id)
+            rewriter->site_ids[id] = tables_intern_site(rewriter->tables, tables_site(source, id));
+
+    const GPtrArray *meta = tables_meta(source), *clocks = tables_clocks(source);
+    for (guint i = 0; i < meta->len; i++)
+        tables_put_meta(rewriter->tables, ((Pb__Meta *)meta->pdata[i])->key,
+                        ((Pb__Meta *)meta->pdata[i])->value);
+    for (guint i = 0; i < clocks->len; i++) {
+        Pb__ClockPairing pairing = *(Pb__ClockPairing *)clocks->pdata[i];
+        pairing.monotonic_ns = rewriter_time(rewriter, pairing.monotonic_ns);
+        pairing.boot_ns = rewriter_time(rewriter, pairing.boot_ns);
+        tables_add_clock(rewriter->tables, &pairing);
+    }
+}
+
+void rewriter_end_source(Rewriter *rewriter) {
+    const GPtrArray *notices = tables_notices(rewriter->source);
+    for (guint i = 0; i < notices->len; i++) {
+        Notice notice = *(Notice *)notices->pdata[i];
+        notice.begin_ns = rewriter_time(rewriter, notice.begin_ns);
+        notice.end_ns = rewriter_time(rewriter, notice.end_ns);
+        notice.thread = rewriter->thread_ids[tables_thread(rewriter->source, notice.thread)->id];
+        notice.site = rewriter_site(rewriter, notice.site);
+        tables_add_notice(rewriter->tables, &notice);
+    }
+    forget_source(rewriter);
+}
+
+uint32_t rewriter_site(const Rewriter *rewriter, uint32_t site) {
+    return site < tables_n_sites(rewriter->source) ? rewriter->site_ids[site] : 0;
+}
+
+uint32_t rewriter_process(Rewriter *rewriter, uint32_t process) {
+    Process row = *tables_process(rewriter->source, process);
+    uint32_t *new_id = &rewriter->process_ids[row.id];
+    if (*new_id)
+        return *new_id;
+
+    row.id =
+        row.has_identity ? GPOINTER_TO_UINT(g_hash_table_lookup(rewriter->identities, &row.identity)) : 0;
+    row.end_ns = rewriter_time(rewriter, row.end_ns);
+    if (!*row.host && tables_about(rewriter->source)->host)
+        row.host = tables_about(rewriter->source)->host;
+    bool known_to_have_ended =
+        tables_process(rewriter->tables, row.id)->ending != PB__PROCESS__ENDING__RUNNING;
+    *new_id = known_to_have_ended ? row.id : tables_put_process(rewriter->tables, &row);
+    if (row.has_identity)
+        g_hash_table_insert(rewriter->identities, g_memdup2(&row.identity, sizeof(row.identity)),
+                            GUINT_TO_POINTER(*new_id));
+    return *new_id;
+}
+
+/* A tid that comes back after its thread has exited is another thread's. */
+static bool goes_on(const Rewriter *rewriter, const NewThread *known, int64_t first_ns) {
+    const Lane *lane = &known->lanes[STREAM_CLIENT];
+    int64_t last_ns = lane->writer ? lane->writer->cursor_ns : lane->cursor_ns;
+    return known->source != rewriter->n_sources && (!tables_thread(rewriter->tables, known->id)->exited ||
+                                                    rewriter_time(rewriter, first_ns) <= last_ns);
+}
+
+static NewThread *add_thread(Rewriter *rewriter, const NewThread *key) {
+    NewThread *thread = g_memdup2(key, sizeof(*key));
+    for (int stream = 0; stream < N_STREAMS; stream++)
+        thread->lanes[stream].cursor_ns = INT64_MIN;
+    g_ptr_array_add(rewriter->threads, thread);
+    g_hash_table_add(rewriter->threads_by_tid, thread);
+    thread->id = rewriter->threads->len;
+    return thread;
+}
+
+uint32_t rewriter_thread(Rewriter *rewriter, uint32_t thread, int64_t first_ns) {
+    Thread row = *tables_thread(rewriter->source, thread);
+    uint32_t *new_id = &rewriter->thread_ids[row.id];
+    if (*new_id)
+        return *new_id;
+
+    NewThread key = { row.tid, rewriter_process(rewriter, row.process) };
+    NewThread *known = g_hash_table_lookup(rewriter->threads_by_tid, &key);
+    if (!known || !goes_on(rewriter, known, first_ns))
+        known = add_thread(rewriter, &key);
+    known->source = rewriter->n_sources;
+
+    row.id = known->id;
+    row.process = key.process;
+    row.streams |= tables_thread(rewriter->tables, row.id)->streams;
+    return *new_id = tables_put_thread(rewriter->tables, &row);
+}
+
+static void store_chunk(void *context, Chunk *chunk) {
+    Rewriter *rewriter = context;
+    g_autoptr(GBytes) rows = tables_pack_changes(rewriter->tables);
+    if (rows && !rewriter->error)
+        file_writer_add_tables(rewriter->file, rows, &rewriter->error);
+    if (!rewriter->error)
+        file_writer_add_chunk(rewriter->file, chunk, &rewriter->error);
+    g_free(chunk);
+}
+
+static void flush_lanes(Rewriter *rewriter) {
+    guint n_left = 0;
+    for (guint i = 0; i < rewriter->active->len; i++) {
+        Lane *lane = rewriter->active->pdata[i];
+        chunk_writer_flush(lane->writer);
+        if (lane->writer->depth == 0)
+            park(lane);
+        else
+            rewriter->active->pdata[n_left++] = lane;
+    }
+    g_ptr_array_set_size(rewriter->active, (int)n_left);
+    rewriter->writer_limit = MAX(MIN_WRITER_LIMIT, 2 * n_left);
+}
+
+ChunkWriter *rewriter_lane(Rewriter *rewriter, uint32_t new_thread, Stream stream) {
+    Lane *lane = &((NewThread *)rewriter->threads->pdata[new_thread - 1])->lanes[stream];
+    if (lane->writer)
+        return lane->writer;
+    if (rewriter->active->len >= rewriter->writer_limit)
+        flush_lanes(rewriter);
+
+    lane->writer = g_new(ChunkWriter, 1);
+    chunk_writer_init(lane->writer, new_thread, stream, store_chunk, rewriter);
+    lane->writer->info.sequence = lane->sequence;
+    lane->writer->cursor_ns = lane->cursor_ns;
+    g_ptr_array_add(rewriter->active, lane);
+    return lane->writer;
+}
+
+/* The sites of a sample are in its bytes. */
+static void add_sample(Rewriter *rewriter, ChunkWriter *lane, Event event) {
+    g_autofree uint8_t *sites = g_malloc(CHUNK_MAX_BYTES);
+    uint8_t *to = sites;
+    const uint8_t *at = (const uint8_t *)event.value.bytes, *end = at + event.value.size;
+    for (uint64_t site; to < sites + CHUNK_MAX_BYTES - VARINT_MAX_SIZE && varint_get(&at, end, &site);)
+        to = varint_put(to, rewriter_site(rewriter, MIN(site, UINT32_MAX)));
+    event.value = (Value){ VALUE_BYTES, to - sites, .bytes = (const char *)sites };
+    chunk_writer_add(lane, &event);
+}
+
+void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event) {
+    event->site = rewriter_site(rewriter, event->site);
+    event->ns = rewriter_time(rewriter, event->ns);
+    if (event->kind == EVENT_SAMPLE && event->value.type >= VALUE_STRING)
+        add_sample(rewriter, lane, *event);
+    else
+        chunk_writer_add(lane, event);
+}
+
+bool rewriter_finish(Rewriter *rewriter, GError **error) {
+    flush_lanes(rewriter);
+    g_autoptr(GBytes) changes = tables_pack_changes(rewriter->tables), all = tables_pack(rewriter->tables);
+    if (rewriter->error) {
+        g_propagate_error(error, g_steal_pointer(&rewriter->error));
+        return false;
+    }
+    return (!changes || file_writer_add_tables(rewriter->file, changes, error)) &&
+           file_writer_finish(rewriter->file, all, error);
+}

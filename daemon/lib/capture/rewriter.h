@@ -1,0 +1,39 @@
+/*
+ * Makes a new .traced file out of the rows and events of other captures. It gives their rows new ids, and
+ * writes only the processes and threads that are asked for.
+ */
+#pragma once
+
+#include "daemon/lib/capture/chunk_writer.h"
+#include "daemon/lib/capture/file_writer.h"
+
+typedef struct Rewriter Rewriter;
+
+/* Takes ownership of the file writer. */
+Rewriter *rewriter_new(FileWriter *file);
+void rewriter_free(Rewriter *rewriter);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rewriter, rewriter_free)
+
+/* The new file's rows. */
+Tables *rewriter_tables(Rewriter *rewriter);
+/* Copies a source's sites, meta data and clock pairings. The calls below take ids and times of that source.
+ */
+void rewriter_begin_source(Rewriter *rewriter, const Tables *source, int64_t shift_ns);
+/* Copies its notices. */
+void rewriter_end_source(Rewriter *rewriter);
+
+/*
+ * Each returns the new id, copying the row at its first use. A process that an earlier source holds too, and
+ * its threads, keep the ids that they got then.
+ */
+uint32_t rewriter_site(const Rewriter *rewriter, uint32_t site);
+uint32_t rewriter_process(Rewriter *rewriter, uint32_t process);
+uint32_t rewriter_thread(Rewriter *rewriter, uint32_t thread, int64_t first_ns);
+int64_t rewriter_time(const Rewriter *rewriter, int64_t ns);
+
+/* The writer of a new thread id's stream, valid until the next call. */
+ChunkWriter *rewriter_lane(Rewriter *rewriter, uint32_t new_thread, Stream stream);
+/* Adds an event of the source, translating its sites and time in place. */
+void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event);
+
+bool rewriter_finish(Rewriter *rewriter, GError **error);

@@ -1,0 +1,48 @@
+/*
+ * Names for recorded numbers. They travel in the detail of the argument's key, so that a capture needs no
+ * prototypes to be read: a word (enum, error, flags or octal), then VALUE=NAME or VALUE/MASK=NAME for each.
+ * A caller's key has "frame FUNCTION" there, beside its file and line.
+ */
+#pragma once
+
+#include "ctl/record/calls/prototypes.h"
+#include "daemon/lib/capture/chunk.h"
+#include "daemon/lib/capture/tables.h"
+
+#define CALL_DETAIL_FRAME "frame "
+#define CALL_SUFFIX_ON_ENTRY " on entry"
+/* The detail of a function with a prototype: whether all its arguments are recorded, and if it has no result.
+ */
+#define CALL_DETAIL_ALL "()"
+#define CALL_DETAIL_SOME "(...)"
+#define CALL_DETAIL_VOID " void"
+/* What a recording of calls notes about itself, among the capture's meta rows. */
+#define CALL_META_DIRECTORY "working directory"
+#define CALL_META_SYSTEM "system"
+#define CALL_META_EXCLUDED "excluded calls"
+
+/* The detail for the values from `lowest` up to the next page's. */
+typedef struct NamePage {
+    int64_t lowest;
+    char *detail;
+} NamePage;
+
+/* At least one page, even for NULL. Among error codes, a page holds either failures or none. */
+GArray *name_pages_new(const Enumeration *enumeration);
+
+typedef struct ValueName {
+    char text[2048];
+} ValueName;
+
+/* Makes the value a string in `name`, if its key has one for it. */
+void value_give_name(Value *value, const Site *key, ValueName *name);
+/* Whether a string under this key is such a name, and so needs no quotes. */
+bool key_names_values(const Site *key);
+bool key_tells_of_failure(const Site *key);
+
+/* Where a caller is that has not been looked up. */
+typedef struct CodePlace {
+    uint64_t offset, file_size, file_time;
+} CodePlace;
+
+bool key_code_place(const Site *key, CodePlace *ret);

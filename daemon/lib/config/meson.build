@@ -1,0 +1,8 @@
+sources = files(
+  'daemon_settings.c',
+  'rule.c',
+  'session_file.c',
+  'session_spec.c',
+)
+needs = [lib_capture, dependency('inih')]
+lib_config = declare_dependency(link_with: static_library('config', sources, dependencies: needs), dependencies: needs)

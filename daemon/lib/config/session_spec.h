@@ -1,0 +1,63 @@
+/* What a session records: the options of `start`, `attach`, `record` and the configuration files. */
+#pragma once
+
+#include "daemon/lib/base/option.h"
+
+#define SESSION_NAME_MAX 64
+#define SESSION_DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
+
+#define KEEP_DEFAULT_BYTES (UINT64_C(64) << 20)
+#define KEEP_MIN_BYTES (UINT64_C(256) << 10)
+
+/* Both are 0 without --keep. */
+typedef struct Keep {
+    int64_t ns;
+    uint64_t bytes;
+} Keep;
+
+static inline bool keep_is_given(const Keep *keep) {
+    return keep->ns || keep->bytes;
+}
+
+static inline uint64_t keep_bytes(const Keep *keep) {
+    return keep->bytes ?: KEEP_DEFAULT_BYTES;
+}
+
+typedef struct SessionSpec {
+    GPtrArray *pids, *units, *user_units, *names;
+    bool all;
+
+    GPtrArray *categories, *filters, *meta;
+    int64_t delay_ns, duration_ns;
+    uint64_t max_events, max_bytes, ring_bytes; /* 0 means no limit, or the default ring */
+    bool paused, lossless;
+    int64_t max_wait_ns;
+
+    Keep keep;
+    GPtrArray *triggers;
+    int64_t before_ns; /* negative unless it was given */
+    int64_t after_ns, cooldown_ns;
+    uint64_t max_snapshots, max_snapshot_bytes;
+
+    bool log_ticks;
+    int64_t log_min_duration_ns;
+} SessionSpec;
+
+/* Which processes; which of their events; and what becomes of those. A verb takes the tables that it needs.
+ */
+extern const Option session_selection_options[];
+extern const Option session_options[];
+extern const Option session_storage_options[];
+
+const Option *session_option_find(const char *name);
+/* Applies "name=value" pairs of all three tables, and checks the result. */
+bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error);
+/* All but the choice of processes. */
+bool session_spec_check(const SessionSpec *spec, GError **error);
+void session_spec_clear(SessionSpec *spec);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SessionSpec, session_spec_clear)
+
+/* A session that runs unattended with triggers is a flight recorder: adds --keep to its pairs if need be. */
+void session_pairs_imply_keep(GPtrArray *pairs);
+
+bool session_name_check(const char *name, GError **error);

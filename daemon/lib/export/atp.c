@@ -1,0 +1,231 @@
+/*
+ * The .atp files of AMD's Radeon Compute Profiler and CodeXL. Library calls go in the "hsa" sections, the
+ * only ones whose reader takes any name, and all other spans become performance markers. Each thread's block
+ * starts with its length, so one walk counts and then one more writes each section.
+ */
+#include <inttypes.h>
+
+#include "daemon/lib/analysis/call_text.h"
+#include "daemon/lib/capture/value_names.h"
+#include "daemon/lib/export/export.h"
+#include "ipc/call_plan.h"
+
+/* Above the ids of HSA's own functions, for some of which a reader expects more fields. */
+#define FIRST_API_ID 1000
+
+typedef struct Counts {
+    uint64_t n_calls, n_marker_lines;
+} Counts;
+
+typedef struct Atp {
+    SpanSink sink;
+    const Tables *tables;
+    Output *output;
+    Counts *threads, all;
+    bool has_callers;
+    uint32_t thread; /* whose block is being written */
+    GString *line;
+} Atp;
+
+/* Fields are split at white space. Readers do not decode numbered escapes, so `reserved` is kept short. */
+static void append_escaped(GString *line, const char *text, const char *reserved, size_t width) {
+    size_t start = line->len;
+    for (; *text; text++)
+        if (*text == ' ')
+            g_string_append(line, "&nbsp;");
+        else if (*text == '&')
+            g_string_append(line, "&amp;");
+        else if (g_ascii_iscntrl(*text) || strchr(reserved, *text))
+            g_string_append_printf(line, "&#%d;", *text);
+        else
+            g_string_append_c(line, *text);
+    if (line->len == start)
+        g_string_append(line, "&nbsp;");
+    if (width > 0)
+        g_string_append_printf(line, "%*s", (int)(width - MIN(line->len - start, width - 1)), "");
+}
+
+static void append_field(GString *line, const char *text, size_t width) {
+    append_escaped(line, text, "", width);
+}
+
+static const Site *site_of(const Atp *atp, const Span *span) {
+    return tables_site(atp->tables, span->site);
+}
+
+/* The API section finds a name by the signs around it, and the other sections must spell it alike. */
+static void append_call_name(Atp *atp, const Span *span, size_t width) {
+    append_escaped(atp->line, site_of(atp, span)->name, "=()", width);
+}
+
+static void write_line(Atp *atp, const Span *span) {
+    const Counts *counts = &atp->threads[span->thread];
+    if (span->thread != atp->thread)
+        output_printf(atp->output, "%" PRId64 "\n%" PRIu64 "\n",
+                      tables_thread(atp->tables, span->thread)->tid,
+                      span_is_call(atp->tables, span) ? counts->n_calls : counts->n_marker_lines);
+    atp->thread = span->thread;
+    g_string_append_c(atp->line, '\n');
+    output_write(atp->output, atp->line->str, atp->line->len);
+    g_string_truncate(atp->line, 0);
+    atp->sink.stop = atp->output->failed;
+}
+
+static void count(SpanSink *sink, Span *span) {
+    Atp *atp = (Atp *)sink;
+    if (span_is_call(atp->tables, span)) {
+        atp->threads[span->thread].n_calls++;
+        atp->all.n_calls++;
+        atp->has_callers = atp->has_callers || call_find(atp->tables, span, CALL_KEY_CALLER);
+    } else {
+        atp->threads[span->thread].n_marker_lines += 2;
+        atp->all.n_marker_lines += 2;
+    }
+}
+
+static void write_call(SpanSink *sink, Span *span) {
+    Atp *atp = (Atp *)sink;
+    if (!span_is_call(atp->tables, span))
+        return;
+    if (!call_is_void(atp->tables, span)) {
+        call_append_result(atp->line, atp->tables, span, CALL_STYLE_ATP);
+        g_string_append(atp->line, " = ");
+    }
+    append_call_name(atp, span, 0);
+    call_append_arguments(g_string_append(atp->line, " ( "), atp->tables, span, CALL_STYLE_ATP);
+    g_string_append(atp->line, " )");
+    write_line(atp, span);
+}
+
+static int64_t unsigned_time(int64_t ns) {
+    return MAX(ns, 0);
+}
+
+static void write_times(SpanSink *sink, Span *span) {
+    Atp *atp = (Atp *)sink;
+    if (!span_is_call(atp->tables, span))
+        return;
+    g_string_append_printf(atp->line, "%-4u ", FIRST_API_ID + tables_name_id(atp->tables, span->site));
+    append_call_name(atp, span, 45);
+    g_string_append_printf(atp->line, "%-21" PRId64 "%-21" PRId64, unsigned_time(span->begin_ns),
+                           unsigned_time(span->end_ns));
+    write_line(atp, span);
+}
+
+static void write_caller(SpanSink *sink, Span *span) {
+    Atp *atp = (Atp *)sink;
+    if (!span_is_call(atp->tables, span))
+        return;
+    const Arg *caller = call_find(atp->tables, span, CALL_KEY_CALLER);
+    const Site *key = tables_site(atp->tables, caller ? caller->key : 0);
+    CodePlace place;
+    append_call_name(atp, span, 0);
+    if (key_code_place(key, &place)) {
+        g_string_append_printf(atp->line, "\t0x0+0x%" PRIX64, place.offset);
+    } else if (g_str_has_prefix(key->detail, CALL_DETAIL_FRAME)) {
+        /* With a '+' it would be read as an address. */
+        append_escaped(g_string_append_c(atp->line, '\t'), key->detail + strlen(CALL_DETAIL_FRAME), "+", 0);
+        g_string_append_printf(atp->line, "\t%u\t", key->line);
+        append_field(atp->line, key->file, 0);
+    }
+    write_line(atp, span);
+}
+
+static void write_marker_begin(SpanSink *sink, Span *span) {
+    Atp *atp = (Atp *)sink;
+    if (span_is_call(atp->tables, span))
+        return;
+    const Site *site = site_of(atp, span);
+    append_field(atp->line, "clBeginPerfMarker", 20);
+    append_field(atp->line, site->name, 50);
+    g_string_append_printf(atp->line, "%-20" PRId64 "   ", unsigned_time(span->begin_ns));
+    append_field(atp->line,
+                 site->category[0] && !g_str_equal(site->category, "default") ? site->category : "Default",
+                 0);
+    write_line(atp, span);
+}
+
+static void write_marker_end(SpanSink *sink, Span *span) {
+    Atp *atp = (Atp *)sink;
+    if (span_is_call(atp->tables, span))
+        return;
+    g_string_append_printf(atp->line, "%-20s%-20" PRId64, "clEndPerfMarker", unsigned_time(span->end_ns));
+    write_line(atp, span);
+}
+
+static void write_setting(Atp *atp, const char *key, const char *value) {
+    g_autofree char *one_line = g_strdup(value ?: "");
+    output_printf(atp->output, "%s=%s\n", key, g_strdelimit(one_line, "\r\n", ' '));
+}
+
+static const char *meta(const Tables *tables, const char *key) {
+    const GPtrArray *rows = tables_meta(tables);
+    for (guint i = 0; i < rows->len; i++)
+        if (g_str_equal(((const Pb__Meta *)rows->pdata[i])->key, key))
+            return ((const Pb__Meta *)rows->pdata[i])->value;
+    return NULL;
+}
+
+static void write_header(Atp *atp) {
+    const Pb__About *about = tables_about(atp->tables);
+    const Process *first = tables_process(atp->tables, 1);
+    char **command = about->n_command > 0 ? about->command : first->command;
+    size_t n_words = about->n_command > 0 ? about->n_command : first->n_command;
+    g_autoptr(GString) arguments = g_string_new(NULL);
+    for (size_t i = 1; i < n_words; i++)
+        g_string_append_printf(arguments, "%s%s", i > 1 ? " " : "", command[i]);
+
+    write_setting(atp, "TraceFileVersion", "3.2");
+    write_setting(atp, "ProfilerVersion", TRACED_VERSION);
+    write_setting(atp, "Application", n_words > 0 ? command[0] : first->name);
+    write_setting(atp, "ApplicationArgs", arguments->str);
+    write_setting(atp, "WorkingDirectory", meta(atp->tables, CALL_META_DIRECTORY));
+    write_setting(atp, "UserTimer", "False");
+    write_setting(atp, "OS Version", meta(atp->tables, CALL_META_SYSTEM) ?: "Linux");
+    write_setting(atp, "DisplayName", about->session);
+    write_setting(atp, "HSAExcludedAPIs", meta(atp->tables, CALL_META_EXCLUDED));
+    /* RCP writes the key above, and reads this one. */
+    write_setting(atp, "ExcludedAPIs", meta(atp->tables, CALL_META_EXCLUDED));
+}
+
+static void write_omissions(Atp *atp, uint64_t n_lost) {
+    if (n_lost > 0)
+        output_printf(atp->output, "LostEvents=%" PRIu64 "\n", n_lost);
+    if (meta(atp->tables, META_STOPPED_EARLY))
+        write_setting(atp, "StoppedEarly", meta(atp->tables, META_STOPPED_EARLY));
+}
+
+static bool write_section(Atp *atp, Export *export, const char *title, SpanSink sink, GError **error) {
+    output_printf(atp->output, "=====%s Output=====\n", title);
+    atp->sink = sink;
+    atp->sink.by_thread = true;
+    atp->thread = UINT32_MAX;
+    return export_walk(export, &atp->sink, error);
+}
+
+bool export_atp(Export *export, GError **error) {
+    g_autofree Counts *threads = g_new0(Counts, tables_n_threads(export->tables));
+    g_autoptr(GString) line = g_string_new(NULL);
+    Atp atp = { { .end = count, .by_thread = true }, export->tables, export->output, threads, .line = line };
+    if (!export_walk(export, &atp.sink, error))
+        return false;
+    if (atp.all.n_calls == 0 && atp.all.n_marker_lines == 0)
+        return fail(error, "there is no call or span to put in an .atp file; record with --calls LIB");
+    uint64_t n_lost = capture_summary(export->capture).n_lost;
+    if (n_lost > 0)
+        g_ptr_array_add(export->remarks,
+                        g_strdup("the capture lost events, and an .atp file cannot show where"));
+
+    write_header(&atp);
+    write_omissions(&atp, n_lost);
+    if (atp.all.n_calls > 0 &&
+        !(write_section(&atp, export, "hsa API Trace", (SpanSink){ .end = write_call }, error) &&
+          write_section(&atp, export, "hsa Timestamp", (SpanSink){ .end = write_times }, error)))
+        return false;
+    if (atp.has_callers &&
+        !write_section(&atp, export, "hsa Stack Trace", (SpanSink){ .end = write_caller }, error))
+        return false;
+    return atp.all.n_marker_lines == 0 ||
+           write_section(&atp, export, "Perfmarker",
+                         (SpanSink){ .begin = write_marker_begin, .end = write_marker_end }, error);
+}

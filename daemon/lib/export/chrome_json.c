@@ -1,0 +1,327 @@
+/*
+ * Chrome's trace event format. Spans are B and E events: viewers sort X events by length, which loses the
+ * nesting of spans whose times are equal.
+ */
+#include <inttypes.h>
+
+#include "daemon/lib/export/timeline/timeline.h"
+#include "daemon/lib/json/json_text.h"
+#include "daemon/lib/json/own_json.h"
+
+/* Viewers hold microseconds in doubles, which tell nanoseconds apart up to here: about 50 days. */
+#define MAX_EXACT_NS ((INT64_C(1) << 42) * 1000)
+/* Pieces are copied in blocks of a fixed size, which is faster, and the excess is written over. */
+#define HEAD_BLOCK 64
+#define TIME_BLOCK 32
+#define EVENT_ROOM 256
+#define HEAD_START ",\n{\"ph\":\"B\""
+#define PHASE_OFFSET (sizeof(HEAD_START) - 3)
+
+/* How a site's events start, up to the track. */
+typedef struct Head {
+    size_t size;
+    char text[];
+} Head;
+
+typedef struct ChromeJson {
+    Timeline timeline;
+    Output *output;
+    int64_t origin_ns;
+    Head **heads;          /* by site */
+    GHashTable *described; /* the sites that have had their metadata event, by name and category */
+    GString *text;
+    const char *async_category;
+    int32_t first_pid;
+    bool started;
+
+    uint64_t milliseconds; /* of the last time, whose digits are kept */
+    char leading_digits[16];
+    size_t n_leading_digits;
+    char triples[1000][4]; /* "000." to "999." */
+} ChromeJson;
+
+static void append_text(GString *text, const char *string) {
+    json_append_string(text, string, strlen(string));
+}
+
+static void flush_text(ChromeJson *json) {
+    output_write(json->output, json->text->str, json->text->len);
+    g_string_truncate(json->text, 0);
+}
+
+/* Leaves the arguments open. */
+static GString *begin_metadata(ChromeJson *json, const char *name, const Track *track) {
+    g_string_append_printf(json->text, "%s\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%d,",
+                           json->started ? "," : "", name, track ? track->pid : json->first_pid);
+    if (track && track->tid)
+        g_string_append_printf(json->text, "\"tid\":%d,", track->tid);
+    json->started = true;
+    return g_string_append(json->text, "\"args\":{");
+}
+
+static void end_metadata(ChromeJson *json, const void *row) {
+    if (row) {
+        g_string_append(json->text, json->text->str[json->text->len - 1] == '{' ? "\"" OWN_ROW "\":"
+                                                                                : ",\"" OWN_ROW "\":");
+        json_append_row(json->text, row);
+    }
+    g_string_append(json->text, "}}");
+    flush_text(json);
+}
+
+static void write_rows(ChromeJson *json, const char *name, const GPtrArray *rows) {
+    for (guint i = 0; i < rows->len; i++) {
+        begin_metadata(json, name, NULL);
+        end_metadata(json, rows->pdata[i]);
+    }
+}
+
+/* Waits for the first process, since an event with a pid of its own would add one to the viewer's list. */
+static void write_header(ChromeJson *json) {
+    const Tables *tables = json->timeline.export->tables;
+    if (json->started)
+        return;
+    g_string_append_printf(begin_metadata(json, OWN_CAPTURE, NULL),
+                           "\"" OWN_VERSION "\":%d,\"" OWN_ORIGIN "\":\"%" PRId64 "\"", OWN_JSON_VERSION,
+                           json->origin_ns);
+    end_metadata(json, tables_about(tables));
+    write_rows(json, OWN_META, tables_meta(tables));
+    write_rows(json, OWN_CLOCK, tables_clocks(tables));
+}
+
+static void declare_process(ChromeJson *json, const Track *track) {
+    json->first_pid = json->first_pid ?: track->pid;
+    write_header(json);
+    append_text(g_string_append(begin_metadata(json, "process_name", track), "\"name\":"), track->name);
+    end_metadata(json, track->process);
+
+    g_autoptr(GPtrArray) labels = timeline_process_labels(track);
+    if (labels->len == 0)
+        return;
+    g_ptr_array_add(labels, NULL);
+    g_autofree char *joined = g_strjoinv(", ", (char **)labels->pdata);
+    append_text(g_string_append(begin_metadata(json, "process_labels", track), "\"labels\":"), joined);
+    end_metadata(json, NULL);
+}
+
+/* The format has no tracks but threads, so a lane is a thread with an invented id. */
+static void declare_thread(ChromeJson *json, const Track *track) {
+    GString *text = g_string_append(begin_metadata(json, "thread_name", track), "\"name\":");
+    g_autofree char *title = timeline_track_title(track);
+    append_text(text, title);
+    if (track->kind == TRACK_LANE)
+        g_string_append_printf(text, ",\"" OWN_LANE "\":\"%s\",\"" OWN_OWNER "\":%d", track->name,
+                               track->parent->tid);
+
+    Thread row = track->thread ? *track->thread : (Thread)PB__THREAD__INIT;
+    row.has_streams = false; /* how the events were stored is no part of them */
+    end_metadata(json, track->thread ? &row : NULL);
+}
+
+static void declare(Timeline *timeline, Track *track) {
+    ChromeJson *json = (ChromeJson *)timeline;
+    if (track->kind == TRACK_PROCESS)
+        declare_process(json, track);
+    else if (track->tid)
+        declare_thread(json, track);
+    track->text_size = g_snprintf(
+        track->text, sizeof(track->text),
+        track->tid ? ",\"pid\":%d,\"tid\":%d,\"ts\":" : ",\"pid\":%d,\"ts\":", track->pid, track->tid);
+}
+
+static void write_notice(Timeline *timeline, const Notice *notice, const Track *thread) {
+    ChromeJson *json = (ChromeJson *)timeline;
+    write_header(json);
+    begin_metadata(json, OWN_NOTICE, thread);
+    end_metadata(json, notice);
+}
+
+/* The kind and the source location are given once for a name and category, as each event would double in
+ * size. */
+static void describe_site(ChromeJson *json, const Site *site, const Head *head) {
+    bool telling = *site->file || *site->detail || site->kind == PB__SITE__KIND__TICK ||
+                   site->kind >= PB__SITE__KIND__TRIGGER;
+    if (g_hash_table_add(json->described, (void *)head->text) && telling) {
+        begin_metadata(json, OWN_SITE, NULL);
+        end_metadata(json, site);
+    }
+}
+
+static G_GNUC_NO_INLINE Head *make_head(ChromeJson *json, uint32_t id) {
+    const Site *site = timeline_site(&json->timeline, id);
+    g_autoptr(GString) text = g_string_new(HEAD_START ",\"name\":");
+    append_text(text, site->name);
+    if (*site->category)
+        append_text(g_string_append(text, ",\"cat\":"), site->category);
+
+    Head *head = json->heads[id] = g_malloc0(sizeof(Head) + MAX(text->len + 1, HEAD_BLOCK));
+    head->size = text->len;
+    memcpy(head->text, text->str, text->len);
+    describe_site(json, site, head);
+    return head;
+}
+
+static G_GNUC_NO_INLINE char *put_time_slowly(ChromeJson *json, char *at, uint64_t ns) {
+    if (ns < 1000000)
+        return at + g_snprintf(at, TIME_BLOCK, "%u.%03u", (unsigned)ns / 1000, (unsigned)ns % 1000);
+    char digits[sizeof(json->leading_digits)], *end = digits + sizeof(digits), *first = end;
+    for (uint64_t left = json->milliseconds = ns / 1000000; left; left /= 10)
+        *--first = (char)('0' + left % 10);
+    memcpy(json->leading_digits, first, json->n_leading_digits = end - first);
+    at = mempcpy(at, first, end - first);
+    return mempcpy(mempcpy(at, json->triples[ns / 1000 % 1000], 4), json->triples[ns % 1000], 3);
+}
+
+/* Microseconds with three decimals, never through a double. */
+static inline char *put_track_and_time(ChromeJson *json, char *at, const Track *track, int64_t time_ns) {
+    memcpy(at, track->text, sizeof(track->text));
+    at += track->text_size;
+
+    uint64_t ns = (uint64_t)time_ns - json->origin_ns;
+    if (G_UNLIKELY(ns / 1000000 != json->milliseconds))
+        return put_time_slowly(json, at, ns);
+    uint32_t rest = ns % 1000000;
+    memcpy(at, json->leading_digits, sizeof(json->leading_digits));
+    at += json->n_leading_digits;
+    memcpy(at, json->triples[rest / 1000], 4);
+    memcpy(at + 4, json->triples[rest % 1000], 4);
+    return at + 7;
+}
+
+/* Returns the place after the head, with room for the rest of an event's fixed members. */
+static inline char *put_head(ChromeJson *json, uint32_t site, char phase) {
+    Head *head = G_LIKELY(json->heads[site]) ? json->heads[site] : make_head(json, site);
+    if (G_UNLIKELY(head->size > HEAD_BLOCK)) {
+        head->text[PHASE_OFFSET] = phase;
+        output_write(json->output, head->text, head->size);
+        head->text[PHASE_OFFSET] = 'B';
+        return output_reserve(json->output, EVENT_ROOM);
+    }
+    char *at = output_reserve(json->output, HEAD_BLOCK + EVENT_ROOM);
+    memcpy(at, head->text, HEAD_BLOCK);
+    at[PHASE_OFFSET] = phase;
+    return at + head->size;
+}
+
+static inline char *put_end_head(ChromeJson *json) {
+    static const char head[] = ",\n{\"ph\":\"E\"";
+    return mempcpy(output_reserve(json->output, EVENT_ROOM), head, sizeof(head) - 1);
+}
+
+static void write_begin(Timeline *timeline, Track *track, int64_t ns, uint32_t site) {
+    ChromeJson *json = (ChromeJson *)timeline;
+    char *at = put_track_and_time(json, put_head(json, site, 'B'), track, ns);
+    *at++ = '}';
+    json->output->at = at;
+}
+
+static void write_end(Timeline *timeline, Track *track, int64_t ns) {
+    ChromeJson *json = (ChromeJson *)timeline;
+    char *at = put_track_and_time(json, put_end_head(json), track, ns);
+    *at++ = '}';
+    json->output->at = at;
+}
+
+/* A repeated key becomes an array. */
+static void append_args(ChromeJson *json, const Arg *args, uint32_t n_args) {
+    GString *text = g_string_append(json->text, ",\"args\":{");
+    for (uint32_t first = 0, end = 0; first < n_args; first = end) {
+        while (end < n_args && args[end].key == args[first].key)
+            end++;
+        append_text(text, timeline_site(&json->timeline, args[first].key)->name);
+        g_string_append_c(text, ':');
+        for (uint32_t i = first; i < end; i++) {
+            if (end - first > 1)
+                g_string_append_c(text, i == first ? '[' : ',');
+            json_append_value(text, &args[i].value);
+        }
+        if (end - first > 1)
+            g_string_append_c(text, ']');
+        g_string_append_c(text, end < n_args ? ',' : '}');
+    }
+}
+
+/* The category is part of the id, so it must be present, and a marker inside the span must share it. */
+static void append_async_id(ChromeJson *json, const Entry *entry) {
+    const char *category = timeline_site(&json->timeline, entry->site)->category;
+    if (entry->kind == ENTRY_BEGIN)
+        json->async_category = category;
+    if (!*category)
+        append_text(g_string_append(json->text, ",\"cat\":"), json->async_category);
+    json_append_id(g_string_append(json->text, ",\"id2\":{\"local\":"), entry->track->uuid);
+    g_string_append_c(json->text, '}');
+}
+
+static void append_members(ChromeJson *json, const Entry *entry) {
+    GString *text = json->text;
+    if (entry->track->kind == TRACK_ASYNC)
+        append_async_id(json, entry);
+    else if (entry->kind == ENTRY_INSTANT)
+        g_string_append(text, ",\"s\":\"t\"");
+    else if (entry->kind == ENTRY_FLOW_OUT || entry->kind == ENTRY_FLOW_IN)
+        json_append_id(
+            g_string_append(text, entry->kind == ENTRY_FLOW_IN ? ",\"bp\":\"e\",\"id\":" : ",\"id\":"),
+            entry->value.natural);
+    if (entry->kind == ENTRY_COUNTER) {
+        json_append_value(g_string_append(text, ",\"args\":{\"value\":"), &entry->value);
+        g_string_append_c(text, '}');
+    }
+
+    if (entry->explicit_time)
+        g_string_append(text, ",\"" OWN_EXPLICIT "\":true");
+    if (entry->unknown_time)
+        g_string_append(text, ",\"" OWN_UNKNOWN "\":true");
+    if (entry->derived)
+        g_string_append(text, ",\"" OWN_DERIVED "\":true");
+    if (entry->n_args > 0)
+        append_args(json, entry->args, entry->n_args);
+    g_string_append_c(text, '}');
+}
+
+static void write_entry(Timeline *timeline, const Entry *entry) {
+    ChromeJson *json = (ChromeJson *)timeline;
+    char phase = (entry->track->kind == TRACK_ASYNC ? "ben" : "BEiCsf")[entry->kind];
+    char *at = phase == 'E' ? put_end_head(json) : put_head(json, entry->site, phase);
+    json->output->at = put_track_and_time(json, at, entry->thread ?: entry->track, entry->ns);
+    append_members(json, entry);
+    flush_text(json);
+}
+
+static void write_footer(ChromeJson *json) {
+    g_autoptr(GPtrArray) facts = timeline_facts(json->timeline.export->tables);
+    write_header(json);
+    g_string_append(json->text, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{");
+    for (guint i = 0; i < facts->len; i++) {
+        if (i > 0)
+            g_string_append_c(json->text, i % 2 ? ':' : ',');
+        append_text(json->text, facts->pdata[i]);
+    }
+    g_string_append(json->text, "}}\n");
+    flush_text(json);
+}
+
+bool export_chrome_json(Export *export, GError **error) {
+    ChromeJson json = { { declare, write_entry, write_begin, write_end, .notice = write_notice },
+                        export->output,
+                        .milliseconds = UINT64_MAX };
+    if (!timeline_find_origin(export, MAX_EXACT_NS, &json.origin_ns, error))
+        return false;
+    for (unsigned i = 0; i < G_N_ELEMENTS(json.triples); i++)
+        memcpy(json.triples[i], (char[]){ '0' + i / 100, '0' + i / 10 % 10, '0' + i % 10, '.' }, 4);
+
+    timeline_init(&json.timeline, export);
+    g_autoptr(GPtrArray) heads = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GHashTable) described = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_ptr_array_set_size(heads, (int)json.timeline.n_sites);
+    json.heads = (Head **)heads->pdata;
+    json.described = described;
+    json.text = text;
+
+    output_text(json.output, "{\"traceEvents\":[");
+    bool ok = timeline_write(&json.timeline, error);
+    if (ok)
+        write_footer(&json);
+    timeline_clear(&json.timeline);
+    return ok;
+}

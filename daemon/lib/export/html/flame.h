@@ -1,0 +1,25 @@
+/*
+ * A flame graph as SVG elements, outermost spans at the top and siblings in the order of their names. It
+ * reads well as it is; web/flame.js adds zooming and searching.
+ */
+#pragma once
+
+#include "daemon/lib/export/html/markup.h"
+
+typedef struct Flame {
+    const Aggregate *aggregate;
+    double *widths;   /* by node id, as a share of the whole */
+    double min_width; /* narrower frames are left out */
+    unsigned height;  /* in pixels */
+    unsigned n_left_out;
+} Flame;
+
+/* Sorts the tree, which must be finished and outlive the result. */
+Flame *flame_new(Aggregate *aggregate);
+void flame_free(Flame *flame);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Flame, flame_free)
+
+/* Writes an <svg> element as wide as its parent, `y` pixels from the top. */
+void flame_write(const Flame *flame, Output *output, unsigned y);
+/* A sentence on what is shown and what is missing. */
+void flame_write_caption(const Flame *flame, Output *output);

@@ -1,0 +1,221 @@
+/* One page that needs nothing else: a flame graph, and a summary by name with a histogram for each. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "daemon/lib/analysis/flat.h"
+#include "daemon/lib/base/limit.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/export/export.h"
+#include "daemon/lib/export/html/flame.h"
+
+#define MAX_BARS 48
+#define BARS_PER_DOUBLING 16 /* finer bars would show the histogram's own buckets as a comb */
+
+/* Feeds both in one walk. */
+typedef struct Page {
+    SpanSink sink;
+    Aggregate *aggregate;
+    Flat *flat;
+} Page;
+
+#define FORWARD(sink, function, ...)                                                                         \
+    do {                                                                                                     \
+        SpanSink *tree = &((Page *)(sink))->aggregate->sink, *flat = &((Page *)(sink))->flat->sink;          \
+        tree->function(tree, __VA_ARGS__);                                                                   \
+        flat->function(flat, __VA_ARGS__);                                                                   \
+    } while (0)
+
+static void on_begin(SpanSink *sink, Span *span) {
+    FORWARD(sink, begin, span);
+}
+
+static void on_end(SpanSink *sink, Span *span) {
+    FORWARD(sink, end, span);
+}
+
+static void on_sample(SpanSink *sink, const Moment *at, const uint32_t *sites, uint32_t n_sites,
+                      int64_t weight_ns) {
+    FORWARD(sink, sample, at, sites, n_sites, weight_ns);
+}
+
+static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
+    FORWARD(sink, gap, at, end_ns, n_lost);
+}
+
+static void write_fact(Output *output, const char *name, const char *value) {
+    output_text(output, "<div><dt>");
+    markup_text(output, name);
+    output_text(output, "</dt><dd>");
+    markup_text(output, value);
+    output_text(output, "</dd></div>\n");
+}
+
+static void write_facts(const Export *export, const Totals *totals) {
+    Output *output = export->output;
+    CaptureSummary summary = capture_summary(export->capture);
+    const char *host = tables_about(export->tables)->host;
+    const GPtrArray *meta = tables_meta(export->tables);
+
+    output_text(output, "<dl>\n");
+    write_fact(output, "Capture length", format_duration(summary.end_ns - summary.begin_ns).text);
+    write_fact(output, "Spans", format_count(totals->n_spans).text);
+    if (totals->n_samples > 0)
+        write_fact(output, "Samples", format_count(totals->n_samples).text);
+    write_fact(output, "Incomplete spans", format_count(totals->n_incomplete).text);
+    write_fact(output, "Lost events", format_count(totals->n_lost).text);
+    if (host && *host)
+        write_fact(output, "Host", host);
+    for (guint i = 0; i < meta->len; i++)
+        write_fact(output, ((Pb__Meta *)meta->pdata[i])->key, ((Pb__Meta *)meta->pdata[i])->value);
+    output_text(output, "</dl>\n");
+}
+
+/* Counts in equal steps of the logarithm, from the minimum to the maximum. */
+static void write_bars(Output *output, const Histogram *lengths) {
+    double low = log2((double)MAX(lengths->min, 1)), range = log2((double)MAX(lengths->max, 1)) - low;
+    int n_bars = CLAMP((int)ceil(range * BARS_PER_DOUBLING), 1, MAX_BARS);
+    uint64_t counts[MAX_BARS] = { 0 };
+    HistogramBin bin;
+    for (uint32_t position = 0; histogram_next_bin(lengths, &position, &bin);) {
+        int bar = range > 0 ? (int)((log2((double)MAX(bin.value, 1)) - low) / range * n_bars) : 0;
+        counts[CLAMP(bar, 0, n_bars - 1)] += bin.count;
+    }
+
+    output_text(output, "<td class=\"bars\" data-bars=\"");
+    for (int i = 0; i < n_bars; i++)
+        output_printf(output, "%s%" PRIu64, i > 0 ? " " : "", counts[i]);
+    output_text(output, "\"></td>");
+}
+
+static void write_time(Output *output, int64_t ns) {
+    output_printf(output, "<td data-value=\"%" PRId64 "\">%s</td>", ns, format_duration(ns).text);
+}
+
+static void write_lengths(Output *output, const Histogram *lengths) {
+    static const double percents[] = { 0, 50, 90, 99, 99.9, 100 };
+    if (lengths->count == 0) {
+        for (size_t i = 0; i < G_N_ELEMENTS(percents) + 2; i++)
+            output_text(output, "<td data-value=\"-1\"></td>");
+        return;
+    }
+    write_time(output, llround(histogram_mean(lengths)));
+    for (size_t i = 0; i < G_N_ELEMENTS(percents); i++)
+        write_time(output, histogram_percentile(lengths, percents[i]));
+    write_bars(output, lengths);
+}
+
+static const Tally *tally_of(const FlatRow *row, bool sampled) {
+    return sampled ? &row->sampled : &row->tally;
+}
+
+static void write_row(Output *output, const Flat *flat, const FlatRow *row, bool sampled) {
+    const Tally *tally = tally_of(row, sampled);
+    double percent = 100 * (double)tally->total_ns /
+                     (double)MAX(sampled ? flat->totals.sampled_ns : flat->totals.span_ns, 1);
+    output_text(output, "<tr><th scope=\"row\">");
+    markup_text(output, flat_name(flat, row));
+    output_printf(output, "</th><td data-value=\"%" PRIu64 "\">%s</td>", tally->count,
+                  format_count(tally->count).text);
+    write_time(output, tally->total_ns);
+    output_printf(output,
+                  "<td class=\"share\" data-value=\"%" PRId64 "\" style=\"--share:%.1f%%\">%.1f%%</td>",
+                  tally->total_ns, percent, percent);
+    write_time(output, tally->self_ns);
+    if (!sampled && flat->totals.has_states) {
+        write_time(output, running_time(tally->watched_ns, tally->off_cpu));
+        write_time(output, tally->off_cpu.preempted_ns);
+        write_time(output, tally->off_cpu.blocked_ns);
+    }
+    if (!sampled)
+        write_lengths(output, &row->lengths);
+    output_text(output, "</tr>\n");
+}
+
+static void write_titles(Output *output, const char *titles) {
+    g_auto(GStrv) list = g_strsplit(titles, " ", -1);
+    for (char **title = list; *title; title++)
+        output_printf(output, "<th%s><button>%s</button></th>",
+                      g_str_equal(*title, "Total") ? " aria-sort=\"descending\"" : "", *title);
+}
+
+static int compare_totals(const void *first, const void *second, void *sampled) {
+    int64_t a = tally_of(*(FlatRow *const *)first, sampled)->total_ns;
+    int64_t b = tally_of(*(FlatRow *const *)second, sampled)->total_ns;
+    return (a < b) - (a > b);
+}
+
+static void write_table(Output *output, Flat *flat, bool sampled) {
+    output_printf(output, "<section><h2>%s</h2>\n<div class=\"scroll\"><table><thead><tr>",
+                  sampled ? "Sampled functions" : "Spans by name");
+    write_titles(output, sampled ? "Name Samples Total Share Self" : "Name Count Total Share Self");
+    if (!sampled && flat->totals.has_states)
+        write_titles(output, "Running Preempted Blocked");
+    if (!sampled) {
+        write_titles(output, "Mean Min p50 p90 p99 p99.9 Max");
+        output_text(output, "<th>Latency</th>");
+    }
+    output_text(output, "</tr></thead><tbody>\n");
+
+    unsigned n_rows = 0;
+    g_ptr_array_sort_with_data(flat->rows, compare_totals, GINT_TO_POINTER(sampled));
+    for (guint i = 0; i < flat->rows->len; i++)
+        if (tally_of(flat->rows->pdata[i], sampled)->count > 0 && ++n_rows <= limits.html_rows)
+            write_row(output, flat, flat->rows->pdata[i], sampled);
+    output_text(output, "</tbody></table></div>\n");
+    if (n_rows > limits.html_rows)
+        output_printf(
+            output, "<p>These are the largest %s of %s names. <code>--max-html-rows</code> shows more.</p>\n",
+            format_count(limits.html_rows).text, format_count(n_rows).text);
+    output_text(output, "</section>\n");
+}
+
+static void write_head(Output *output, const char *title) {
+    output_text(output, "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+                        "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                        "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n<title>");
+    markup_text(output, title);
+    output_text(output, "</title>\n<style>\n");
+    output_text(output, web_flame_css);
+    output_text(output, web_page_css);
+    output_text(output, "</style></head><body>\n<header><h1>");
+    markup_text(output, title);
+    output_text(output, "</h1><input id=\"search\" type=\"search\" placeholder=\"Find a name\" "
+                        "aria-label=\"Find a name\"></header>\n");
+}
+
+static void write_page(const Export *export, const Page *page) {
+    Output *output = export->output;
+    g_autofree char *title = markup_title(export->tables, capture_label(export->capture));
+    write_head(output, title);
+    write_facts(export, &page->flat->totals);
+
+    g_autoptr(Flame) flame = flame_new(page->aggregate);
+    output_text(output, "<section><h2>Flame graph</h2><p>");
+    flame_write_caption(flame, output);
+    output_text(output, "</p>\n<div class=\"scroll\" id=\"graph\">");
+    flame_write(flame, output, 0);
+    output_text(output, "</div></section>\n");
+
+    if (page->flat->totals.n_spans > 0)
+        write_table(output, page->flat, false);
+    if (page->flat->totals.n_samples > 0)
+        write_table(output, page->flat, true);
+    output_text(output, "<script>\n");
+    output_text(output, web_flame_js);
+    output_text(output, web_page_js);
+    output_text(output, "</script>\n</body></html>\n");
+}
+
+bool export_html(Export *export, GError **error) {
+    g_autoptr(Aggregate) aggregate = aggregate_new(export->tables, false);
+    g_autoptr(Flat) flat = flat_new(export->tables);
+    Page page = { { .begin = on_begin, .end = on_end, .sample = on_sample, .gap = on_gap }, aggregate, flat };
+    if (!export_walk(export, &page.sink, error))
+        return false;
+
+    aggregate_finish(aggregate);
+    flat_finish(flat);
+    write_page(export, &page);
+    return true;
+}

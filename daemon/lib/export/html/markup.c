@@ -1,0 +1,51 @@
+#include "daemon/lib/export/html/markup.h"
+
+#include "ipc/arena.h"
+
+#define MAX_CHARACTERS 2000
+
+const char *const web_flame_css = (const char *)(const unsigned char[]){
+#include "daemon/lib/export/flame.css.h"
+    0
+};
+const char *const web_flame_js = (const char *)(const unsigned char[]){
+#include "daemon/lib/export/flame.js.h"
+    0
+};
+const char *const web_page_css = (const char *)(const unsigned char[]){
+#include "daemon/lib/export/page.css.h"
+    0
+};
+const char *const web_page_js = (const char *)(const unsigned char[]){
+#include "daemon/lib/export/page.js.h"
+    0
+};
+
+/* XML forbids these even as character references. */
+static bool is_forbidden(gunichar c) {
+    return g_unichar_iscntrl(c) || c == 0xfffe || c == 0xffff;
+}
+
+void markup_text(Output *output, const char *text) {
+    g_autoptr(GString) allowed = g_string_new(NULL);
+    for (unsigned n = 0; *text && n < MAX_CHARACTERS; n++, text = g_utf8_next_char(text))
+        g_string_append_unichar(allowed,
+                                is_forbidden(g_utf8_get_char(text)) ? 0xfffd : g_utf8_get_char(text));
+    if (*text)
+        g_string_append(allowed, CUT_MARK);
+
+    g_autofree char *escaped = g_markup_escape_text(allowed->str, -1);
+    output_text(output, escaped);
+}
+
+char *markup_title(const Tables *tables, const char *label) {
+    const Pb__About *about = tables_about(tables);
+    if (about->n_command == 0)
+        return about->session && *about->session ? g_strdup(about->session)
+                                                 : g_filename_display_basename(label);
+
+    GString *title = g_string_new(about->command[0]);
+    for (size_t i = 1; i < about->n_command; i++)
+        g_string_append_printf(title, " %s", about->command[i]);
+    return g_string_free(title, false);
+}

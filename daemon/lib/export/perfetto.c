@@ -1,0 +1,415 @@
+/*
+ * Perfetto's protobuf format. One packet sequence serves all threads, since they come one after another: each
+ * starts the sequence's delta clock over and becomes its default track, and interned names carry on.
+ *
+ * A small export has whole timestamps and no clocks instead. The UI lists clock snapshots as a group of their
+ * own, and opens with a process expanded only if that is the only group.
+ */
+#include "daemon/lib/base/varint.h"
+#include "daemon/lib/export/perfetto_wire.h"
+#include "daemon/lib/export/timeline/timeline.h"
+#include "daemon/lib/json/json_text.h"
+#include "proto/perfetto.pb-c.h"
+
+#define SEQUENCE_ID 1
+#define SEQUENCE_CLEARED 1
+#define PACKET_ROOM 128
+#define MAX_EVENTS_WITHOUT_DELTAS 50000
+
+enum {
+    CLOCK_ID_REALTIME = 1,
+    CLOCK_ID_MONOTONIC = 3,
+    CLOCK_ID_BOOTTIME = 6,
+    CLOCK_ID_DELTA = 64, /* private to the sequence */
+};
+
+/* A site's interned ids; 0 until its first use. */
+typedef struct SiteIds {
+    uint8_t fields[15]; /* its name and category, as fields of a track event */
+    uint8_t fields_size;
+    uint32_t key;
+} SiteIds;
+
+typedef struct Perfetto {
+    Timeline timeline;
+    Output *output;
+    int64_t origin_ns;
+    bool has_deltas;
+    int64_t clock_ns; /* where the delta clock stands; without deltas it stays at the origin */
+    const Track *default_track;
+    SiteIds *sites;
+    GHashTable *names, *categories; /* text -> iid */
+    uint32_t n_keys;
+    GString *buffer;
+} Perfetto;
+
+static void write_packet(Perfetto *perfetto, Pf__Packet *packet) {
+    PB_SET(packet, sequence_id, SEQUENCE_ID);
+    Pf__Trace trace = PF__TRACE__INIT;
+    trace.n_packet = 1;
+    trace.packet = &packet;
+    g_autofree uint8_t *data = g_malloc(pf__trace__get_packed_size(&trace));
+    output_write(perfetto->output, data, pf__trace__pack(&trace, data));
+}
+
+static Pf__Clock clock_reading(uint32_t id, uint64_t ns) {
+    Pf__Clock clock = PF__CLOCK__INIT;
+    clock.id = id;
+    clock.timestamp = ns;
+    if (id == CLOCK_ID_DELTA)
+        PB_SET(&clock, is_incremental, true);
+    return clock;
+}
+
+/* Every snapshot is of the origin, because the trace's clock must not go back between them. */
+static void write_clocks(Perfetto *perfetto, const Pb__ClockPairing *pairing) {
+    perfetto->clock_ns = perfetto->origin_ns;
+    if (!perfetto->has_deltas)
+        return;
+
+    Pf__Clock clocks[4] = { clock_reading(CLOCK_ID_MONOTONIC, 0), clock_reading(CLOCK_ID_DELTA, 0) };
+    Pf__ClockSnapshot snapshot = PF__CLOCK_SNAPSHOT__INIT;
+    snapshot.primary_clock = CLOCK_ID_MONOTONIC;
+    snapshot.clocks = (Pf__Clock *[]){ &clocks[0], &clocks[1], &clocks[2], &clocks[3] };
+    snapshot.n_clocks = 2;
+    if (pairing) {
+        uint64_t shift = (uint64_t)perfetto->origin_ns - pairing->monotonic_ns;
+        if ((int64_t)(pairing->wall_ns + shift) >= 0)
+            clocks[snapshot.n_clocks++] = clock_reading(CLOCK_ID_REALTIME, pairing->wall_ns + shift);
+        clocks[snapshot.n_clocks++] =
+            clock_reading(CLOCK_ID_BOOTTIME, MAX((int64_t)(pairing->boot_ns + shift), 0));
+    }
+
+    Pf__Packet packet = PF__PACKET__INIT;
+    packet.clock_snapshot = &snapshot;
+    write_packet(perfetto, &packet);
+}
+
+static void focus(Timeline *timeline, const Track *track) {
+    Perfetto *perfetto = (Perfetto *)timeline;
+    write_clocks(perfetto, NULL);
+
+    Pf__TrackEventDefaults event_defaults = PF__TRACK_EVENT_DEFAULTS__INIT;
+    Pf__PacketDefaults defaults = PF__PACKET_DEFAULTS__INIT;
+    Pf__Packet packet = PF__PACKET__INIT;
+    if (perfetto->has_deltas)
+        PB_SET(&defaults, timestamp_clock_id, CLOCK_ID_DELTA);
+    event_defaults.track_uuid = track ? track->uuid : 0;
+    defaults.track_event = track ? &event_defaults : NULL;
+    packet.defaults = &defaults;
+    write_packet(perfetto, &packet);
+    perfetto->default_track = track;
+}
+
+static void declare(Timeline *timeline, Track *track) {
+    Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
+    Pf__ProcessDescriptor process = PF__PROCESS_DESCRIPTOR__INIT;
+    Pf__ThreadDescriptor thread = PF__THREAD_DESCRIPTOR__INIT;
+    Pf__CounterDescriptor counter = PF__COUNTER_DESCRIPTOR__INIT;
+    g_autoptr(GPtrArray) labels = timeline_process_labels(track);
+    g_autofree char *title = timeline_track_title(track);
+
+    descriptor.uuid = track->uuid;
+    if (track->parent)
+        PB_SET(&descriptor, parent_uuid, track->parent->uuid);
+    if (track->kind == TRACK_PROCESS) {
+        descriptor.process = &process;
+        process.pid = track->pid;
+        process.name = *track->name ? (char *)track->name : NULL;
+        process.labels = (char **)labels->pdata;
+        process.n_labels = labels->len;
+    } else if (track->kind == TRACK_THREAD) {
+        descriptor.thread = &thread;
+        thread.pid = track->pid;
+        thread.tid = track->tid;
+        thread.name = *track->name ? (char *)track->name : NULL;
+    } else {
+        descriptor.name = title;
+        descriptor.counter = track->kind == TRACK_COUNTER ? &counter : NULL;
+    }
+
+    Pf__Packet packet = PF__PACKET__INIT;
+    packet.track_descriptor = &descriptor;
+    write_packet((Perfetto *)timeline, &packet);
+}
+
+typedef enum TextTable {
+    TEXT_NAMES,
+    TEXT_CATEGORIES,
+    TEXT_KEYS,
+} TextTable;
+
+static void write_interned(Perfetto *perfetto, Pf__InternedData *data) {
+    Pf__Packet packet = PF__PACKET__INIT;
+    packet.interned_data = data;
+    write_packet(perfetto, &packet);
+}
+
+static uint32_t define_text(Perfetto *perfetto, TextTable table, uint32_t iid, char *text) {
+    Pf__InternedText row = PF__INTERNED_TEXT__INIT, *rows[] = { &row };
+    row.iid = iid;
+    row.text = text;
+    Pf__InternedData data = PF__INTERNED_DATA__INIT;
+    data.event_names = data.categories = data.annotation_names = rows;
+    data.n_event_names = table == TEXT_NAMES;
+    data.n_categories = table == TEXT_CATEGORIES;
+    data.n_annotation_names = table == TEXT_KEYS;
+    write_interned(perfetto, &data);
+    return iid;
+}
+
+static uint32_t intern(Perfetto *perfetto, TextTable table, char *text) {
+    GHashTable *iids = table == TEXT_NAMES ? perfetto->names : perfetto->categories;
+    uint32_t iid = GPOINTER_TO_UINT(g_hash_table_lookup(iids, text));
+    if (!iid) {
+        iid = define_text(perfetto, table, g_hash_table_size(iids) + 1, text);
+        g_hash_table_insert(iids, text, GUINT_TO_POINTER(iid));
+    }
+    return iid;
+}
+
+static uint32_t key_iid(Perfetto *perfetto, uint32_t site) {
+    SiteIds *ids = &perfetto->sites[site];
+    if (!ids->key)
+        ids->key = define_text(perfetto, TEXT_KEYS, ++perfetto->n_keys,
+                               timeline_site(&perfetto->timeline, site)->name);
+    return ids->key;
+}
+
+/* Returns the iid of the site's source location, or 0. Only its first event has that, to keep the rest small.
+ */
+static uint32_t define_site(Perfetto *perfetto, uint32_t id) {
+    const Site *site = timeline_site(&perfetto->timeline, id);
+    SiteIds *ids = &perfetto->sites[id];
+    uint8_t *at = wire_put_number(ids->fields, WIRE_NAME_IID, intern(perfetto, TEXT_NAMES, site->name));
+    if (*site->category)
+        at = wire_put_number(at, WIRE_CATEGORY_IID, intern(perfetto, TEXT_CATEGORIES, site->category));
+    ids->fields_size = at - ids->fields;
+    if (!*site->file)
+        return 0;
+
+    Pf__SourceLocation location = PF__SOURCE_LOCATION__INIT;
+    location.iid = id;
+    location.file_name = site->file;
+    PB_SET(&location, line_number, site->line);
+    Pf__InternedData data = PF__INTERNED_DATA__INIT;
+    data.source_locations = (Pf__SourceLocation *[]){ &location };
+    data.n_source_locations = 1;
+    write_interned(perfetto, &data);
+    return id;
+}
+
+/* Valid UTF-8, as protobuf's strings must be. */
+static void append_valid_text(GString *buffer, const Value *value) {
+    if (g_utf8_validate_len(value->bytes, value->size, NULL)) {
+        g_string_append_len(buffer, value->bytes, value->size);
+    } else {
+        g_autofree char *valid = g_utf8_make_valid(value->bytes, value->size);
+        g_string_append(buffer, valid);
+    }
+}
+
+static void append_value(GString *buffer, const Value *value) {
+    static const uint8_t number_fields[] = { [VALUE_BOOL] = WIRE_BOOL,
+                                             [VALUE_INT] = WIRE_INT,
+                                             [VALUE_UINT] = WIRE_UINT,
+                                             [VALUE_POINTER] = WIRE_POINTER };
+    if (value->type == VALUE_DOUBLE) {
+        wire_append_double(buffer, WIRE_DOUBLE, value->real);
+    } else if (value->type < VALUE_STRING) {
+        wire_append_number(buffer, number_fields[value->type], value->natural);
+    } else {
+        bool json = value->type == VALUE_JSON && json_is_valid(value->bytes, value->size);
+        size_t text = wire_open(buffer, json ? WIRE_JSON : WIRE_STRING);
+        if (value->type == VALUE_BYTES)
+            append_hex(buffer, value->bytes, value->size);
+        else if (value->size > 0)
+            append_valid_text(buffer, value);
+        wire_close(buffer, text);
+    }
+}
+
+/* A repeated key becomes an array. */
+static void append_args(Perfetto *perfetto, const Arg *args, uint32_t n_args) {
+    GString *buffer = perfetto->buffer;
+    for (uint32_t first = 0, end = 0; first < n_args; first = end) {
+        while (end < n_args && args[end].key == args[first].key)
+            end++;
+        size_t annotation = wire_open(buffer, WIRE_ANNOTATION);
+        wire_append_number(buffer, WIRE_KEY_IID, key_iid(perfetto, args[first].key));
+        if (end - first == 1)
+            append_value(buffer, &args[first].value);
+        for (uint32_t i = first; i < end && end - first > 1; i++) {
+            size_t element = wire_open(buffer, WIRE_ELEMENT);
+            append_value(buffer, &args[i].value);
+            wire_close(buffer, element);
+        }
+        wire_close(buffer, annotation);
+    }
+}
+
+static void append_site(Perfetto *perfetto, uint32_t site) {
+    const SiteIds *ids = &perfetto->sites[site];
+    uint32_t location = ids->fields_size ? 0 : define_site(perfetto, site);
+    g_string_append_len(perfetto->buffer, (const char *)ids->fields, ids->fields_size);
+    if (location)
+        wire_append_number(perfetto->buffer, WIRE_LOCATION_IID, location);
+}
+
+static void append_flow(GString *buffer, const Entry *entry) {
+    size_t legacy = wire_open(buffer, WIRE_LEGACY_EVENT);
+    wire_append_number(buffer, WIRE_PHASE, entry->kind == ENTRY_FLOW_OUT ? 's' : 'f');
+    wire_append_number(buffer, WIRE_FLOW_ID, entry->value.natural);
+    wire_append_number(buffer, WIRE_BIND_TO_ENCLOSING, true);
+    wire_close(buffer, legacy);
+}
+
+static void append_event(Perfetto *perfetto, const Entry *entry) {
+    GString *buffer = perfetto->buffer;
+    if (entry->kind <= ENTRY_COUNTER)
+        wire_append_number(buffer, WIRE_TYPE, PF__TRACK_EVENT__TYPE__SLICE_BEGIN + entry->kind);
+    else
+        append_flow(buffer, entry);
+    if (entry->track != perfetto->default_track)
+        wire_append_number(buffer, WIRE_TRACK_UUID, entry->track->uuid);
+
+    if (entry->kind == ENTRY_COUNTER && entry->value.type == VALUE_DOUBLE)
+        wire_append_double(buffer, WIRE_DOUBLE_COUNTER, entry->value.real);
+    else if (entry->kind == ENTRY_COUNTER)
+        wire_append_number(buffer, WIRE_COUNTER, entry->value.natural);
+    else if (entry->kind != ENTRY_END)
+        append_site(perfetto, entry->site);
+    append_args(perfetto, entry->args, entry->n_args);
+}
+
+/* The delta clock cannot go back, and should not follow a time that the program chose. */
+static void append_time(Perfetto *perfetto, const Entry *entry) {
+    if (!perfetto->has_deltas || entry->ns < perfetto->clock_ns || entry->explicit_time) {
+        wire_append_number(perfetto->buffer, WIRE_TIMESTAMP, (uint64_t)entry->ns - perfetto->origin_ns);
+        if (perfetto->has_deltas)
+            wire_append_number(perfetto->buffer, WIRE_CLOCK_ID, CLOCK_ID_MONOTONIC);
+    } else {
+        wire_append_number(perfetto->buffer, WIRE_TIMESTAMP, (uint64_t)entry->ns - perfetto->clock_ns);
+        perfetto->clock_ns = entry->ns;
+    }
+}
+
+static void write_entry(Timeline *timeline, const Entry *entry) {
+    Perfetto *perfetto = (Perfetto *)timeline;
+    GString *buffer = g_string_truncate(perfetto->buffer, 0);
+    size_t packet = wire_open(buffer, WIRE_PACKET);
+    append_time(perfetto, entry);
+    wire_append_number(buffer, WIRE_SEQUENCE_ID, SEQUENCE_ID);
+    size_t event = wire_open(buffer, WIRE_TRACK_EVENT);
+    append_event(perfetto, entry);
+    wire_close(buffer, event);
+    wire_close(buffer, packet);
+    output_write(perfetto->output, buffer->str, buffer->len);
+}
+
+/* A packet this short has lengths of one byte, which are known before it is written. */
+static inline void write_slice_packet(Perfetto *perfetto, int64_t ns, uint8_t type, const SiteIds *ids) {
+    uint8_t *start = (uint8_t *)output_reserve(perfetto->output, PACKET_ROOM);
+    uint8_t *at = varint_put(start + 3, (uint64_t)ns - perfetto->clock_ns);
+    const uint8_t fixed[] = { WIRE_NUMBER(WIRE_SEQUENCE_ID), SEQUENCE_ID, WIRE_SIZED(WIRE_TRACK_EVENT), 2,
+                              WIRE_NUMBER(WIRE_TYPE),        type };
+    at = mempcpy(at, fixed, sizeof(fixed));
+    if (ids) {
+        at[-3] = 2 + ids->fields_size;
+        memcpy(at, ids, sizeof(ids->fields) + 1);
+        at += ids->fields_size;
+    }
+    start[0] = WIRE_SIZED(WIRE_PACKET);
+    start[1] = at - start - 2;
+    start[2] = WIRE_NUMBER(WIRE_TIMESTAMP);
+    perfetto->output->at = (char *)at;
+    if (perfetto->has_deltas)
+        perfetto->clock_ns = ns;
+}
+
+static void write_begin(Timeline *timeline, Track *track, int64_t ns, uint32_t site) {
+    Perfetto *perfetto = (Perfetto *)timeline;
+    if (G_UNLIKELY(ns < perfetto->clock_ns || !perfetto->sites[site].fields_size))
+        write_entry(timeline, &(Entry){ ENTRY_BEGIN, track, ns, site });
+    else
+        write_slice_packet(perfetto, ns, PF__TRACK_EVENT__TYPE__SLICE_BEGIN, &perfetto->sites[site]);
+}
+
+static void write_end(Timeline *timeline, Track *track, int64_t ns) {
+    Perfetto *perfetto = (Perfetto *)timeline;
+    if (G_UNLIKELY(ns < perfetto->clock_ns))
+        write_entry(timeline, &(Entry){ ENTRY_END, track, ns });
+    else
+        write_slice_packet(perfetto, ns, PF__TRACK_EVENT__TYPE__SLICE_END, NULL);
+}
+
+/* Readers guess the format from the first 128 bytes, so our own keys come before any text of the user's. */
+static void write_header(Perfetto *perfetto) {
+    Pf__Packet packet = PF__PACKET__INIT;
+    PB_SET(&packet, sequence_flags, SEQUENCE_CLEARED);
+    write_packet(perfetto, &packet);
+
+    const GPtrArray *clocks = tables_clocks(perfetto->timeline.export->tables);
+    write_clocks(perfetto, clocks->len > 0 ? clocks->pdata[0] : NULL);
+    for (Label key = LABEL_ASYNC_ID; key < N_LABELS; key++)
+        key_iid(perfetto, perfetto->timeline.first_label + key);
+}
+
+static void write_facts(Perfetto *perfetto) {
+    g_autoptr(GPtrArray) facts = timeline_facts(perfetto->timeline.export->tables);
+    for (guint i = 0; i < facts->len; i += 2) {
+        Pf__Metadata fact = PF__METADATA__INIT;
+        fact.name = facts->pdata[i];
+        fact.value = facts->pdata[i + 1];
+        Pf__ChromeEvents events = PF__CHROME_EVENTS__INIT;
+        events.metadata = (Pf__Metadata *[]){ &fact };
+        events.n_metadata = 1;
+        Pf__Packet packet = PF__PACKET__INIT;
+        packet.chrome_events = &events;
+        write_packet(perfetto, &packet);
+    }
+}
+
+static void perfetto_clear(Perfetto *perfetto) {
+    g_free(perfetto->sites);
+    g_hash_table_unref(perfetto->names);
+    g_hash_table_unref(perfetto->categories);
+    g_string_free(perfetto->buffer, true);
+    timeline_clear(&perfetto->timeline);
+}
+
+/* From the index, taking a chunk's events to be spread evenly over its time. */
+static double estimate_events(const Capture *capture, int64_t from_ns, int64_t to_ns) {
+    const GArray *chunks = capture_chunks(capture);
+    double n_events = 0;
+    for (guint i = 0; i < chunks->len; i++) {
+        const ChunkInfo *info = &g_array_index(chunks, ChunkEntry, i).info;
+        int64_t first_ns = MAX(info->min_ns, from_ns), last_ns = MIN(info->max_ns, to_ns);
+        if (first_ns <= last_ns)
+            n_events += (double)info->n_events * ((double)last_ns - (double)first_ns + 1) /
+                        ((double)info->max_ns - (double)info->min_ns + 1);
+    }
+    return n_events;
+}
+
+bool export_perfetto(Export *export, GError **error) {
+    Perfetto perfetto = { { declare, write_entry, write_begin, write_end, focus }, export->output };
+    int64_t from_ns, to_ns;
+    if (!query_time_range(export->query, export->capture, &from_ns, &to_ns, error) ||
+        !timeline_find_origin(export, INT64_MAX, &perfetto.origin_ns, error))
+        return false;
+    perfetto.has_deltas = estimate_events(export->capture, from_ns, to_ns) > MAX_EVENTS_WITHOUT_DELTAS;
+
+    timeline_init(&perfetto.timeline, export);
+    perfetto.sites = g_new0(SiteIds, perfetto.timeline.n_sites);
+    perfetto.names = g_hash_table_new(g_str_hash, g_str_equal);
+    perfetto.categories = g_hash_table_new(g_str_hash, g_str_equal);
+    perfetto.buffer = g_string_new(NULL);
+
+    write_header(&perfetto);
+    bool ok = timeline_write(&perfetto.timeline, error);
+    if (ok)
+        write_facts(&perfetto);
+    perfetto_clear(&perfetto);
+    return ok;
+}

@@ -1,0 +1,215 @@
+/*
+ * pprof: a sample for each thread and call path. Protobuf messages merge when they are concatenated, so the
+ * profile is written as many small ones and never held whole.
+ */
+
+#include "daemon/lib/capture/wall_clock.h"
+#include "daemon/lib/export/stacks.h"
+#include "proto/pprof.pb-c.h"
+
+#define MAPPING_ID 1
+
+typedef enum Measure {
+    MEASURE_CALLS,
+    MEASURE_WALL,
+    MEASURE_RUNNING,
+    MEASURE_PREEMPTED,
+    MEASURE_BLOCKED,
+    MEASURE_SAMPLES,
+    MEASURE_CPU,
+    N_MEASURES,
+} Measure;
+
+static const struct {
+    const char *type, *unit;
+} measures[N_MEASURES] = {
+    [MEASURE_CALLS] = { "calls", "count" },           [MEASURE_WALL] = { "wall", "nanoseconds" },
+    [MEASURE_RUNNING] = { "running", "nanoseconds" }, [MEASURE_PREEMPTED] = { "preempted", "nanoseconds" },
+    [MEASURE_BLOCKED] = { "blocked", "nanoseconds" }, [MEASURE_SAMPLES] = { "samples", "count" },
+    [MEASURE_CPU] = { "cpu", "nanoseconds" },
+};
+
+typedef struct Writer {
+    Export *export;
+    const Aggregate *aggregate;
+    GHashTable *string_indexes;
+    GPtrArray *strings; /* borrowed */
+    bool *has_location; /* by name */
+    GByteArray *buffer;
+} Writer;
+
+static void put(Writer *writer, const Pprof__Profile *part) {
+    g_byte_array_set_size(writer->buffer, pprof__profile__get_packed_size(part));
+    output_write(writer->export->output, writer->buffer->data,
+                 pprof__profile__pack(part, writer->buffer->data));
+}
+
+static int64_t intern(Writer *writer, const char *text) {
+    void *index;
+    if (g_hash_table_lookup_extended(writer->string_indexes, text, NULL, &index))
+        return GPOINTER_TO_UINT(index);
+    g_hash_table_insert(writer->string_indexes, (char *)text, GUINT_TO_POINTER(writer->strings->len));
+    g_ptr_array_add(writer->strings, (char *)text);
+    return writer->strings->len - 1;
+}
+
+static bool is_measured(const Totals *totals, Measure measure) {
+    if (measure >= MEASURE_SAMPLES)
+        return totals->n_samples > 0;
+    if (measure >= MEASURE_RUNNING)
+        return totals->has_states;
+    return totals->n_spans > 0 || totals->n_samples == 0;
+}
+
+static void put_sample_types(Writer *writer) {
+    for (Measure measure = 0; measure < N_MEASURES; measure++) {
+        if (!is_measured(&writer->aggregate->totals, measure))
+            continue;
+        Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
+        PB_SET(&type, type, intern(writer, measures[measure].type));
+        PB_SET(&type, unit, intern(writer, measures[measure].unit));
+        Pprof__Profile part = PPROF__PROFILE__INIT;
+        part.n_sample_type = 1;
+        part.sample_type = &(Pprof__ValueType *){ &type };
+        put(writer, &part);
+    }
+}
+
+static void put_location(Writer *writer, uint64_t id, const Site *site) {
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+    PB_SET(&function, id, id);
+    PB_SET(&function, name, intern(writer, site->name));
+    PB_SET(&function, filename, intern(writer, site->file));
+    PB_SET(&function, start_line, site->line);
+
+    Pprof__Line line = PPROF__LINE__INIT;
+    PB_SET(&line, function_id, id);
+    PB_SET(&line, line, site->line);
+
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    PB_SET(&location, id, id);
+    PB_SET(&location, mapping_id, MAPPING_ID);
+    location.n_line = 1;
+    location.line = &(Pprof__Line *){ &line };
+
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.n_function = part.n_location = 1;
+    part.function = &(Pprof__Function *){ &function };
+    part.location = &(Pprof__Location *){ &location };
+    put(writer, &part);
+}
+
+static uint64_t location_of(Writer *writer, uint32_t name) {
+    uint64_t id = (uint64_t)name + 1;
+    if (!writer->has_location[name])
+        put_location(writer, id, tables_site(writer->export->tables, name));
+    writer->has_location[name] = true;
+    return id;
+}
+
+/* pprof adds up the totals itself, so these are the node's own. */
+static void measure_node(const Node *node, int64_t values[static N_MEASURES]) {
+    const Tally *tally = &node->tally;
+    if (node->kind == NODE_FRAME) {
+        values[MEASURE_CPU] = tally->self_ns;
+        values[MEASURE_SAMPLES] = (int64_t)tally->count;
+        for (const Node *child = node->first_child; child; child = child->next)
+            values[MEASURE_SAMPLES] -= (int64_t)child->tally.count;
+        return;
+    }
+    values[MEASURE_CALLS] = (int64_t)tally->count;
+    values[MEASURE_WALL] = tally->self_ns;
+    values[MEASURE_RUNNING] = running_time(tally->self_watched_ns, tally->self_off_cpu);
+    values[MEASURE_PREEMPTED] = tally->self_off_cpu.preempted_ns;
+    values[MEASURE_BLOCKED] = tally->self_off_cpu.blocked_ns;
+}
+
+#define N_LABELS 4
+
+static void label_thread(Writer *writer, uint32_t id, Pprof__Label labels[static N_LABELS]) {
+    static const char *const keys[N_LABELS] = { "process", "thread", "pid", "tid" };
+    for (size_t i = 0; i < N_LABELS; i++) {
+        pprof__label__init(&labels[i]);
+        PB_SET(&labels[i], key, intern(writer, keys[i]));
+    }
+    const Thread *thread = tables_thread(writer->export->tables, id);
+    const Process *process = tables_process(writer->export->tables, thread->process);
+    PB_SET(&labels[0], str, intern(writer, process->name));
+    PB_SET(&labels[1], str, intern(writer, thread->name));
+    PB_SET(&labels[2], num, process->pid);
+    PB_SET(&labels[3], num, thread->tid);
+}
+
+static void put_sample(Writer *writer, const Node *node, Pprof__Label labels[static N_LABELS]) {
+    int64_t values[N_MEASURES] = { 0 };
+    measure_node(node, values);
+    if (values[MEASURE_CALLS] == 0 && values[MEASURE_SAMPLES] == 0)
+        return;
+
+    g_autofree uint64_t *locations = g_new(uint64_t, node->depth);
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    sample.location_id = locations;
+    for (; node->kind != NODE_THREAD; node = node->parent)
+        locations[sample.n_location_id++] = location_of(writer, node->name);
+    sample.value = values;
+    for (Measure measure = 0; measure < N_MEASURES; measure++)
+        if (is_measured(&writer->aggregate->totals, measure))
+            values[sample.n_value++] = values[measure];
+    sample.n_label = N_LABELS;
+    sample.label = (Pprof__Label *[N_LABELS]){ &labels[0], &labels[1], &labels[2], &labels[3] };
+
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.n_sample = 1;
+    part.sample = &(Pprof__Sample *){ &sample };
+    put(writer, &part);
+}
+
+static void put_samples(Writer *writer) {
+    for (const Node *thread = writer->aggregate->root->first_child; thread; thread = thread->next) {
+        Pprof__Label labels[N_LABELS];
+        label_thread(writer, thread->name, labels);
+        for (const Node *node = thread->first_child; node && !writer->export->output->failed;
+             node = node_next(node, thread))
+            put_sample(writer, node, labels);
+    }
+}
+
+static void put_ending(Writer *writer) {
+    const Tables *tables = writer->export->tables;
+    const Pb__About *about = tables_about(tables);
+    CaptureSummary summary = capture_summary(writer->export->capture);
+
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    PB_SET(&mapping, id, MAPPING_ID);
+    PB_SET(&mapping, filename, intern(writer, about->n_command > 0 ? about->command[0] : ""));
+    PB_SET(&mapping, has_functions, true);
+
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.n_mapping = 1;
+    part.mapping = &(Pprof__Mapping *){ &mapping };
+    Measure preferred = is_measured(&writer->aggregate->totals, MEASURE_WALL) ? MEASURE_WALL : MEASURE_CPU;
+    PB_SET(&part, default_sample_type, intern(writer, measures[preferred].type));
+    PB_SET(&part, duration_nanos, summary.end_ns - summary.begin_ns);
+    part.has_time_nanos = wall_clock_from_capture(tables, summary.begin_ns, &part.time_nanos);
+    part.n_string_table = writer->strings->len;
+    part.string_table = (char **)writer->strings->pdata;
+    put(writer, &part);
+}
+
+bool export_pprof(Export *export, GError **error) {
+    g_autoptr(Aggregate) aggregate = stacks_collect(export, true, error);
+    if (!aggregate)
+        return false;
+
+    g_autoptr(GHashTable) string_indexes = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GPtrArray) strings = g_ptr_array_new();
+    g_autofree bool *has_location = g_new0(bool, tables_n_sites(export->tables));
+    g_autoptr(GByteArray) buffer = g_byte_array_new();
+    Writer writer = { export, aggregate, string_indexes, strings, has_location, buffer };
+
+    intern(&writer, "");
+    put_sample_types(&writer);
+    put_samples(&writer);
+    put_ending(&writer);
+    return true;
+}

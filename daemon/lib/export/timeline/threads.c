@@ -1,0 +1,223 @@
+/* The pass that writes each thread's spans, marks, flows and gaps. */
+#include "daemon/lib/export/timeline/arrows.h"
+#include "daemon/lib/export/timeline/layout.h"
+#include "daemon/lib/export/timeline/placement.h"
+#include "daemon/lib/json/own_json.h"
+
+/* Perfetto drops slices from a depth of 255 on. */
+#define MAX_TRACK_DEPTH 250
+#define PLAIN_FLAGS (SPAN_HAS_GAP | SPAN_HAS_STATES)
+/* The low bits of span->user, whose rest is the span's track. */
+#define STRAY_FLOWS 1
+#define WENT_BACK 2
+
+typedef struct ThreadPass {
+    SpanSink sink;
+    Layout *layout;
+    Timeline *timeline;
+    Placement *placement;
+    Arrows *arrows;
+    bool explicit_times, has_triggers;
+    uint32_t clock_thread;
+    int64_t clock_ns; /* its latest time that was not explicit */
+    uint32_t thread;
+    Track *track; /* the thread's */
+    bool marked;  /* the last entry was a mark */
+    uint64_t n_spans;
+} ThreadPass;
+
+/*
+ * The span, flagged as explicit if its time goes back for any other reason, as when a probed function returns
+ * before a manual span inside it. An import can store it no other way, and must lay it out alike.
+ */
+static Span follow_clock(ThreadPass *pass, Span *span, int64_t ns) {
+    if (span->thread != pass->clock_thread)
+        pass->clock_ns = INT64_MIN;
+    pass->clock_thread = span->thread;
+    if (ns < pass->clock_ns)
+        span->user.number |= WENT_BACK;
+
+    Span copy = *span;
+    copy.flags |= span->user.number & WENT_BACK ? SPAN_EXPLICIT_TIME : 0;
+    if (!(copy.flags & SPAN_EXPLICIT_TIME))
+        pass->clock_ns = ns;
+    return copy;
+}
+
+static void survey_begin(SpanSink *sink, Span *span) {
+    follow_clock((ThreadPass *)sink, span, span->begin_ns);
+    placement_begin(((ThreadPass *)sink)->placement);
+}
+
+static void survey_end(SpanSink *sink, Span *span) {
+    Span copy = follow_clock((ThreadPass *)sink, span, span->end_ns);
+    placement_end(((ThreadPass *)sink)->placement, &copy);
+}
+
+static void survey_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
+    placement_flow(((ThreadPass *)sink)->placement, at->ns);
+    arrows_add(((ThreadPass *)sink)->arrows, id, at->ns, outgoing);
+}
+
+static bool survey(ThreadPass *pass, GError **error) {
+    bool flows = layout_has(pass->layout, EVENT_FLOW_OUT) || layout_has(pass->layout, EVENT_FLOW_IN);
+    if (!flows && !pass->explicit_times)
+        return true;
+    pass->sink = (SpanSink){ .by_thread = true, .flow = survey_flow };
+    if (pass->explicit_times) {
+        pass->sink.begin = survey_begin;
+        pass->sink.end = survey_end;
+    }
+    return export_walk(pass->timeline->export, &pass->sink, error) && arrows_pair(pass->arrows, error);
+}
+
+static Track *thread_track(ThreadPass *pass, uint32_t thread) {
+    if (G_UNLIKELY(thread != pass->thread || !pass->track)) {
+        pass->thread = thread;
+        pass->track = tracks_thread(pass->layout->tracks, thread);
+        layout_focus(pass->layout, pass->track);
+    }
+    return pass->track;
+}
+
+static Track *span_track(const Span *span) {
+    return (Track *)(uintptr_t)(span->user.number & ~(uint64_t)(STRAY_FLOWS | WENT_BACK));
+}
+
+static Track *track_within(ThreadPass *pass, const Span *span, uint32_t thread) {
+    return span ? span_track(span) : thread_track(pass, thread);
+}
+
+static inline void begin_span(ThreadPass *pass, Span *span, bool needs_lane) {
+    Track *track = track_within(pass, span->parent, span->thread);
+    if (G_UNLIKELY(needs_lane || track->depth >= MAX_TRACK_DEPTH))
+        track = tracks_take_lane(pass->layout->tracks, pass->track, OWN_LANE_SPANS, span->begin_ns);
+    span->user.number = (uintptr_t)track;
+    track->depth++;
+    pass->marked = false;
+
+    if (G_UNLIKELY(span->flags & ~PLAIN_FLAGS || track != pass->track)) {
+        layout_begin_span(pass->layout, span, track);
+        return;
+    }
+    layout_cover(pass->timeline, span->begin_ns);
+    pass->timeline->begin(pass->timeline, track, span->begin_ns, layout_site(pass->layout, span->site));
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    begin_span((ThreadPass *)sink, span, false);
+}
+
+static void on_surveyed_begin(SpanSink *sink, Span *span) {
+    ThreadPass *pass = (ThreadPass *)sink;
+    uint64_t number = pass->n_spans++;
+    Span copy = follow_clock(pass, span, span->begin_ns);
+    begin_span(pass, &copy, placement_needs_lane(pass->placement, number));
+    span->user.number |=
+        copy.user.number | (placement_has_stray_flows(pass->placement, number) ? STRAY_FLOWS : 0);
+}
+
+static void on_end(SpanSink *sink, Span *span) {
+    ThreadPass *pass = (ThreadPass *)sink;
+    Track *track = span_track(span);
+    track->depth--;
+    pass->marked = false;
+    sink->stop = pass->timeline->export->output->failed;
+
+    if (span->n_args || span->flags & ~PLAIN_FLAGS || track != pass->track || pass->has_triggers) {
+        layout_end_span(pass->layout, span, track);
+        if (track != pass->track && track->depth == 0)
+            tracks_return_lane(track, span->end_ns);
+        return;
+    }
+    layout_cover(pass->timeline, span->end_ns);
+    pass->timeline->end(pass->timeline, track, span->end_ns);
+}
+
+static void on_surveyed_end(SpanSink *sink, Span *span) {
+    Span copy = follow_clock((ThreadPass *)sink, span, span->end_ns);
+    on_end(sink, &copy);
+}
+
+static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
+    ThreadPass *pass = (ThreadPass *)sink;
+    Track *track = track_within(pass, at->span, at->thread);
+    pass->marked = true;
+    layout_add_args(pass->layout, args, n_args);
+    layout_write(pass->layout, (Entry){ ENTRY_INSTANT, track, at->ns, layout_site(pass->layout, site) });
+}
+
+/* An arrow binds to a slice, so one that has none gets a slice of no length. */
+static void write_anchored(ThreadPass *pass, Entry flow) {
+    Track *lane = flow.track = tracks_take_lane(pass->layout->tracks, pass->track, OWN_LANE_FLOWS, flow.ns);
+    layout_write(pass->layout, (Entry){ ENTRY_BEGIN, lane, flow.ns, flow.site, .derived = true });
+    layout_write(pass->layout, flow);
+    layout_write(pass->layout, (Entry){ ENTRY_END, lane, flow.ns, flow.site, .derived = true });
+    tracks_return_lane(lane, flow.ns);
+}
+
+/* Perfetto would bind an arrow to the mark before it, which stays on its stack until another slice comes. */
+static void displace_mark(ThreadPass *pass, Entry flow) {
+    layout_write(pass->layout, (Entry){ ENTRY_BEGIN, flow.track, flow.ns, flow.site, .derived = true });
+    layout_write(pass->layout, (Entry){ ENTRY_END, flow.track, flow.ns, flow.site, .derived = true });
+    pass->marked = false;
+}
+
+static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
+    ThreadPass *pass = (ThreadPass *)sink;
+    Entry flow = { outgoing ? ENTRY_FLOW_OUT : ENTRY_FLOW_IN, track_within(pass, at->span, at->thread),
+                   at->ns, layout_label(pass->layout, LABEL_FLOW) };
+    ArrowRange arrows = arrows_next(pass->arrows);
+    bool is_bound = at->span && !(at->span->user.number & STRAY_FLOWS);
+    if (is_bound && arrows.count > 0 && pass->marked)
+        displace_mark(pass, flow);
+    for (uint64_t i = 0; i < arrows.count; i++) {
+        flow.value = (Value){ VALUE_UINT, .natural = arrow_id(id, arrows.first + i) };
+        if (is_bound)
+            layout_write(pass->layout, flow);
+        else
+            write_anchored(pass, flow);
+    }
+}
+
+static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
+    ThreadPass *pass = (ThreadPass *)sink;
+    Track *thread = thread_track(pass, at->thread);
+    layout_add_label(pass->layout, LABEL_LOST, (Value){ VALUE_UINT, .natural = n_lost });
+    layout_add_label(pass->layout, LABEL_LENGTH, (Value){ VALUE_UINT, .natural = (uint64_t)end_ns - at->ns });
+    layout_write_slice(pass->layout, thread, OWN_LANE_GAPS,
+                       (Entry){ ENTRY_BEGIN, .ns = at->ns, .site = layout_label(pass->layout, LABEL_GAP) },
+                       end_ns);
+}
+
+/* A probed function and a manual span may overlap as explicit times do. */
+static bool may_overlap(const Layout *layout) {
+    for (uint32_t id = 0; id < tables_n_threads(layout->tables); id++)
+        if (tables_thread(layout->tables, id)->streams & 1U << STREAM_PROBES)
+            return true;
+    return layout_has(layout, CHUNK_OP_OFFSET);
+}
+
+bool layout_threads(Layout *layout, GError **error) {
+    ThreadPass pass = {
+        .layout = layout,
+        .timeline = layout->timeline,
+        .placement = placement_new(),
+        .arrows = arrows_new(),
+        .clock_ns = INT64_MIN,
+        .explicit_times = may_overlap(layout),
+        .has_triggers = layout->triggers->len > 0,
+    };
+    bool ok = survey(&pass, error);
+    pass.clock_ns = INT64_MIN;
+    pass.sink = (SpanSink){ .by_thread = true,
+                            .begin = pass.explicit_times ? on_surveyed_begin : on_begin,
+                            .end = pass.explicit_times ? on_surveyed_end : on_end,
+                            .mark = on_mark,
+                            .flow = on_flow,
+                            .gap = on_gap };
+    ok = ok && export_walk(layout->timeline->export, &pass.sink, error) && arrows_check(pass.arrows, error);
+    placement_free(pass.placement);
+    arrows_free(pass.arrows);
+    return ok;
+}

@@ -1,0 +1,168 @@
+/* Exports to our own format, compressed. With a query, the span stream is turned back into events. */
+#include "daemon/lib/capture/copy.h"
+#include "daemon/lib/export/export.h"
+
+typedef struct Recorder {
+    SpanSink sink;
+    Rewriter *rewriter;
+    const Output *output;
+    int64_t begin_ns;
+    int64_t last_set_ns;
+} Recorder;
+
+static void record_in(SpanSink *sink, uint32_t thread, Stream stream, Event event) {
+    Recorder *recorder = (Recorder *)sink;
+    ChunkWriter *lane =
+        rewriter_lane(recorder->rewriter, rewriter_thread(recorder->rewriter, thread, event.ns), stream);
+    /* Counters and async spans arrive out of their thread's order, and must not set where its time starts. */
+    if (lane->cursor_ns == INT64_MIN && event.explicit_time)
+        lane->cursor_ns = recorder->begin_ns;
+    rewriter_add(recorder->rewriter, lane, &event);
+    sink->stop = recorder->output->failed;
+}
+
+static void record(SpanSink *sink, uint32_t thread, Event event) {
+    record_in(sink, thread, STREAM_CLIENT, event);
+}
+
+static void record_args(SpanSink *sink, uint32_t thread, Event event, const Arg *args, uint32_t n_args) {
+    for (uint32_t i = 0; i < n_args; i++) {
+        event.site = args[i].key;
+        event.value = args[i].value;
+        record(sink, thread, event);
+    }
+}
+
+static void record_async(SpanSink *sink, uint32_t thread, const Span *span, EventKind kind, int64_t ns,
+                         bool unknown) {
+    record_args(sink, thread, (Event){ EVENT_NEXT_ARG, true, .ns = ns }, span->args, span->n_args);
+    if (unknown)
+        record(sink, thread, (Event){ EVENT_NEXT_UNKNOWN, true, .ns = ns });
+    record(sink, thread, (Event){ kind, true, span->site, ns, span->async_id });
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    bool unknown = span->flags & (SPAN_BEGIN_UNKNOWN | SPAN_CLIPPED);
+    span->user.number = span->flags;
+    if (span->flags & SPAN_ASYNC)
+        return record_async(sink, span->thread, span, EVENT_ASYNC_BEGIN, span->begin_ns, unknown);
+
+    EventKind kind = unknown ? EVENT_BEGIN_UNKNOWN : span->flags & SPAN_HAS_GAP ? EVENT_INHERIT : EVENT_BEGIN;
+    record(sink, span->thread, (Event){ kind, span->flags & SPAN_EXPLICIT_TIME, span->site, span->begin_ns });
+}
+
+static void on_end(SpanSink *sink, Span *span) {
+    uint64_t flags_at_begin = span->user.number;
+    bool unknown = span->flags & SPAN_END_UNKNOWN || span->flags & ~flags_at_begin & SPAN_CLIPPED;
+    if (span->flags & SPAN_ASYNC)
+        return record_async(sink, span->end_thread ?: span->thread, span, EVENT_ASYNC_END, span->end_ns,
+                            unknown);
+
+    record_args(sink, span->thread, (Event){ EVENT_ARG, .ns = span->begin_ns }, span->args, span->n_args);
+    if (span->flags & SPAN_TICK)
+        record(sink, span->thread,
+               (Event){ EVENT_TICK, .ns = span->begin_ns, .id = span->tick_budget_ns,
+                        .count = span->tick_every });
+    record(sink, span->thread,
+           (Event){ unknown ? EVENT_ABANDON : EVENT_END, span->flags & SPAN_EXPLICIT_TIME, .ns = span->end_ns,
+                    .count = 1 });
+}
+
+static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
+    record_args(sink, at->thread, (Event){ EVENT_NEXT_ARG, .ns = at->ns }, args, n_args);
+    record(sink, at->thread, (Event){ EVENT_MARK, false, site, at->ns });
+}
+
+static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
+    record(sink, at->thread, (Event){ outgoing ? EVENT_FLOW_OUT : EVENT_FLOW_IN, .ns = at->ns, .id = id });
+}
+
+static void on_counter_add(SpanSink *sink, const Moment *at, uint32_t site, const Value *amount) {
+    record(sink, at->thread, (Event){ EVENT_COUNTER_ADD, false, site, at->ns, .value = *amount });
+}
+
+static void record_base(Rewriter *rewriter, const CounterSample *sample) {
+    Pb__CounterBase base = PB__COUNTER_BASE__INIT;
+    base.process = rewriter_process(rewriter, sample->process);
+    base.site = rewriter_site(rewriter, sample->site);
+    base.time_ns = sample->ns;
+    if (sample->value.type == VALUE_DOUBLE)
+        PB_SET(&base, real, sample->value.real);
+    else
+        PB_SET(&base, integer, sample->value.integer);
+    tables_put_counter_base(rewriter_tables(rewriter), &base);
+}
+
+/* Sets are written after the adds, so an add at the very time of a set is written as its result too. */
+static void on_counter(SpanSink *sink, const CounterSample *sample) {
+    Recorder *recorder = (Recorder *)sink;
+    if (!sample->thread)
+        return record_base(recorder->rewriter, sample);
+    if (sample->added && sink->counter_add && sample->ns != recorder->last_set_ns)
+        return;
+    recorder->last_set_ns = sample->ns;
+    record(sink, sample->thread,
+           (Event){ EVENT_COUNTER_SET, true, sample->site, sample->ns, .value = sample->value });
+}
+
+static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
+    record(sink, at->thread, (Event){ EVENT_GAP, .ns = at->ns, .id = end_ns - at->ns, .count = n_lost });
+}
+
+static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state) {
+    record_in(sink, at->thread, STREAM_SCHED, (Event){ EVENT_STATE, .ns = at->ns, .id = state });
+    record_in(sink, at->thread, STREAM_SCHED,
+              (Event){ EVENT_STATE, .ns = end_ns, .id = THREAD_STATE_UNKNOWN });
+}
+
+static void on_sample(SpanSink *sink, const Moment *at, const uint32_t *sites, uint32_t n_sites,
+                      int64_t weight_ns) {
+    g_autofree uint8_t *bytes = g_malloc((n_sites + 1) * VARINT_MAX_SIZE);
+    uint8_t *end = bytes;
+    for (uint32_t i = 0; i < n_sites; i++)
+        end = varint_put(end, sites[i]);
+    Value value = { VALUE_BYTES, end - bytes, .bytes = (const char *)bytes };
+    record_in(sink, at->thread, STREAM_SAMPLES,
+              (Event){ EVENT_SAMPLE, .ns = at->ns, .id = weight_ns, .value = value });
+}
+
+static bool record_selection(Export *export, Rewriter *rewriter, GError **error) {
+    int64_t from_ns, to_ns;
+    if (!query_time_range(export->query, export->capture, &from_ns, &to_ns, error))
+        return false;
+
+    Pb__About about = *tables_about(export->tables);
+    about.begin_ns = MAX(about.begin_ns, from_ns);
+    about.end_ns = MIN(about.end_ns, to_ns);
+    tables_put_about(rewriter_tables(rewriter), &about);
+
+    /* Without all of a process's threads, the adds that are kept would not make up a counter's value. */
+    bool keeps_adds = !export->query->threads;
+    Recorder recorder = {
+        { on_begin, on_end, on_mark, on_flow, on_counter, keeps_adds ? on_counter_add : NULL, on_gap,
+          on_state, on_sample },
+        rewriter,
+        export->output,
+        MAX(from_ns, capture_summary(export->capture).begin_ns),
+        INT64_MIN,
+    };
+    rewriter_begin_source(rewriter, export->tables, 0);
+    bool walked = export_walk(export, &recorder.sink, error);
+    rewriter_end_source(rewriter);
+    return walked;
+}
+
+static void write_bytes(void *output, const void *data, size_t size) {
+    output_write(output, data, size);
+}
+
+bool export_traced(Export *export, GError **error) {
+    g_autoptr(Rewriter) rewriter =
+        rewriter_new(file_writer_new_with_handler(write_bytes, export->output, true));
+    if (!query_selects_all(export->query))
+        return record_selection(export, rewriter, error) && rewriter_finish(rewriter, error);
+
+    tables_put_about(rewriter_tables(rewriter), tables_about(export->tables));
+    copy_capture(rewriter, export->capture, export->tables, 0, INT64_MIN);
+    return rewriter_finish(rewriter, error);
+}

@@ -1,0 +1,12 @@
+# Each library comes after those that it needs.
+subdir('base')
+subdir('capture')
+subdir('config')
+subdir('json')
+subdir('perf')
+subdir('import')
+subdir('spans')
+subdir('analysis')
+subdir('export')
+subdir('symbols')
+subdir('probes')

@@ -1,0 +1,5 @@
+sources = files(
+  'perf_buffer.c',
+)
+needs = [lib_capture]
+lib_perf = declare_dependency(link_with: static_library('perf', sources, dependencies: needs), dependencies: needs)

@@ -1,0 +1,12 @@
+sources = files(
+  'exits.c',
+  'links.c',
+  'matches.c',
+  'perf.c',
+  'probe_scope.c',
+  'probes.c',
+  'signature.c',
+  'targets.c',
+)
+needs = [lib_symbols, lib_config, libsystemd]
+lib_probes = declare_dependency(link_with: static_library('probes', sources, dependencies: needs), dependencies: needs)

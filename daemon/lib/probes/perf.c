@@ -1,0 +1,419 @@
+#include "daemon/lib/probes/perf.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/tables.h"
+#include "daemon/lib/probes/links.h"
+#include "daemon/lib/probes/targets.h"
+
+#define UPROBE_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
+#define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
+#define KERNEL_ENOTSUPP 524
+
+/* For one CPU. With many CPUs, or little right to lock memory, they are smaller. */
+#define PROBE_BUFFER_SIZE (8 * MIB)
+#define THREAD_BUFFER_SIZE (2 * MIB)
+#define MIN_BUFFER_SIZE (64 * KIB)
+#define FULL_SIZE_CPUS 16
+
+typedef struct perf_event_attr Attributes;
+
+typedef struct Buffer {
+    int cpu;
+    void *mapping;
+} Buffer;
+
+struct Perf {
+    Plan *plan;
+    GArray *fds;     /* one for each event of the plan */
+    GArray *buffers; /* Buffer, likewise */
+    int cgroup_fd;
+    struct rlimit file_limit;
+
+    uint64_t registers;
+    Links *links;     /* without them, each probe is an event on each CPU */
+    GArray *link_fds; /* as many as the plan counts */
+    GArray *pids;     /* that links are bound to; 0 stands for all */
+};
+
+Perf *perf_new(Plan *plan) {
+    Perf *perf = g_new(Perf, 1);
+    *perf =
+        (Perf){ plan, g_array_new(false, false, sizeof(int)), g_array_new(false, false, sizeof(Buffer)), -1 };
+    perf->link_fds = g_array_new(false, false, sizeof(int));
+    perf->pids = g_array_append_vals(g_array_new(false, false, sizeof(pid_t)), &(pid_t){ 0 }, 1);
+    getrlimit(RLIMIT_NOFILE, &perf->file_limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ perf->file_limit.rlim_max, perf->file_limit.rlim_max });
+    return perf;
+}
+
+static void drop_buffers_from(Perf *perf, size_t first) {
+    Plan *plan = perf->plan;
+    while (plan->n_buffers > first) {
+        plan->n_buffers--;
+        munmap(g_array_index(perf->buffers, Buffer, plan->n_buffers).mapping,
+               getpagesize() + plan->buffers[plan->n_buffers]->size);
+        message_free(plan->buffers[plan->n_buffers]);
+    }
+    g_array_set_size(perf->buffers, first);
+}
+
+static void drop_events_from(Perf *perf, size_t first) {
+    while (perf->plan->n_events > first) {
+        close(g_array_index(perf->fds, int, --perf->plan->n_events));
+        message_free(perf->plan->events[perf->plan->n_events]);
+    }
+    g_array_set_size(perf->fds, first);
+}
+
+void perf_free(Perf *perf) {
+    if (!perf)
+        return;
+    drop_buffers_from(perf, 0);
+    drop_events_from(perf, 0);
+    for (guint i = 0; i < perf->link_fds->len; i++)
+        close(g_array_index(perf->link_fds, int, i));
+    links_free(perf->links);
+    g_array_unref(perf->link_fds);
+    g_array_unref(perf->pids);
+    g_array_unref(perf->fds);
+    g_array_unref(perf->buffers);
+    setrlimit(RLIMIT_NOFILE, &perf->file_limit);
+    g_free(perf);
+}
+
+static long read_number(const char *path, long otherwise) {
+    g_autofree char *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) ? strtol(text, NULL, 10) : otherwise;
+}
+
+static Attributes base_attributes(void) {
+    return (Attributes){
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .size = sizeof(Attributes),
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID,
+        .read_format = PERF_FORMAT_LOST,
+        .sample_id_all = true,
+        .use_clockid = true,
+        .clockid = CLOCK_MONOTONIC,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+}
+
+static int open_event(Attributes attributes, pid_t pid, int cpu, unsigned long flags) {
+    int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+    if (fd >= 0 || errno != EINVAL)
+        return fd;
+    attributes.read_format = 0; /* before Linux 6.0 */
+    return (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+static bool is_denial(int number) {
+    return number == EACCES || number == EPERM;
+}
+
+static bool fail_to_open(GError **error, int number) {
+    if (number == EMFILE)
+        return fail(
+            error,
+            "the kernel events need more descriptors than 'ulimit -Hn' allows; raise it, or trace less");
+    if (number == ENOSYS)
+        return fail(error, "this kernel has no perf events (CONFIG_PERF_EVENTS)");
+    if (!is_denial(number))
+        return fail_errno(error, number, "cannot open a perf event");
+    long level = read_number(PARANOID_PATH, 2);
+    if (level > 2)
+        return fail(
+            error,
+            "the sysctl kernel.perf_event_paranoid is %ld, which keeps perf events for CAP_SYS_ADMIN; run as root, or set it to 2",
+            level);
+    return fail(
+        error,
+        "perf_event_open is forbidden here, though kernel.perf_event_paranoid is %ld; a container needs CAP_PERFMON and a seccomp filter that allows it",
+        level);
+}
+
+bool perf_check_threads(GError **error) {
+    g_auto(Descriptor) fd = open_event(base_attributes(), 0, -1, 0);
+    return fd >= 0 || fail_to_open(error, errno);
+}
+
+bool perf_check_process(pid_t pid, GError **error) {
+    g_auto(Descriptor) fd = open_event(base_attributes(), pid, -1, 0);
+    return fd >= 0 || !is_denial(errno) ||
+           fail(error, "the kernel will not let you watch process %d; that takes root or CAP_PERFMON", pid);
+}
+
+static Attributes probe_attributes(const char *path, uint64_t offset) {
+    Attributes attributes = base_attributes();
+    attributes.type = read_number(UPROBE_TYPE_PATH, 0);
+    attributes.config = 0;
+    attributes.uprobe_path = (uintptr_t)path;
+    attributes.probe_offset = offset;
+    attributes.sample_period = 1;
+    attributes.disabled = true;
+    return attributes;
+}
+
+bool perf_check_probes(GError **error) {
+    if (access(UPROBE_TYPE_PATH, F_OK) < 0)
+        return fail(
+            error,
+            "this kernel has no uprobe events (CONFIG_UPROBE_EVENTS, Linux 4.17), or /sys is not mounted");
+    /* The kernel checks the right before it finds that a folder cannot be probed. */
+    g_auto(Descriptor) fd = open_event(probe_attributes("/", 0), 0, -1, 0);
+    return fd >= 0 || !is_denial(errno) ||
+           fail(
+               error,
+               "probes take CAP_SYS_ADMIN, or on some kernels CAP_PERFMON, whatever kernel.perf_event_paranoid is; run as root");
+}
+
+static Pb__PerfEvent *list_event(Perf *perf, int fd, uint32_t buffer) {
+    Pb__PerfEvent *event = PB_APPEND(perf->plan, events, message_new(&pb__perf_event__descriptor));
+    g_array_append_val(perf->fds, fd);
+    event->buffer = buffer;
+    ioctl(fd, PERF_EVENT_IOC_ID, &event->id);
+    return event;
+}
+
+/* It is mapped here first, so that it counts against the caller's locked memory rather than the daemon's. */
+static bool add_buffer(Perf *perf, int cpu, bool for_probes, uint64_t size) {
+    Attributes attributes = base_attributes();
+    attributes.disabled = true;
+    int fd = open_event(attributes, 0, cpu, 0);
+    if (fd < 0)
+        return errno == ENODEV; /* the CPU is offline */
+    list_event(perf, fd, perf->plan->n_buffers);
+    Buffer buffer = { cpu, mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) };
+    if (buffer.mapping == MAP_FAILED)
+        return false;
+    g_array_append_val(perf->buffers, buffer);
+    Pb__PerfBuffer *listed = PB_APPEND(perf->plan, buffers, message_new(&pb__perf_buffer__descriptor));
+    listed->size = size;
+    listed->holds_probes = for_probes;
+    return true;
+}
+
+bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error) {
+    perf->cgroup_fd = cgroup_fd;
+    perf->links = for_probes ? links_new() : NULL;
+    int n_cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
+    for (unsigned shift = g_bit_storage((n_cpus - 1) / FULL_SIZE_CPUS) - (n_cpus <= FULL_SIZE_CPUS);;
+         shift++) {
+        bool added = true;
+        for (int cpu = 0; added && cpu < n_cpus; cpu++)
+            added = add_buffer(perf, cpu, false, MAX(THREAD_BUFFER_SIZE >> shift, MIN_BUFFER_SIZE)) &&
+                    (!for_probes ||
+                     add_buffer(perf, cpu, true, MAX(PROBE_BUFFER_SIZE >> shift, MIN_BUFFER_SIZE)));
+        if (added)
+            return true;
+        if (perf->plan->n_events == perf->plan->n_buffers)
+            return fail_to_open(error, errno);
+        drop_buffers_from(perf, 0);
+        drop_events_from(perf, 0);
+        if (PROBE_BUFFER_SIZE >> shift <= MIN_BUFFER_SIZE)
+            return fail(
+                error,
+                "there is no room for perf buffers; raise 'ulimit -l' or the sysctl kernel.perf_event_mlock_kb");
+    }
+}
+
+/* Opens an event like `model` for each buffer of its kind. On a failure it leaves none, and sets errno. */
+static bool add_on_each_cpu(Perf *perf, Attributes attributes, pid_t pid, unsigned long flags,
+                            const Pb__PerfEvent *model) {
+    size_t first = perf->plan->n_events;
+    for (uint32_t i = 0; i < perf->buffers->len; i++) {
+        if (perf->plan->buffers[i]->holds_probes != (model->has_point || model->carries_point))
+            continue;
+        int fd = open_event(attributes, pid, g_array_index(perf->buffers, Buffer, i).cpu, flags);
+        if (fd < 0 && errno == ENODEV)
+            continue;
+        Pb__PerfEvent *event = fd >= 0 ? list_event(perf, fd, i) : NULL;
+        if (!event || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, g_array_index(perf->fds, int, i)) < 0) {
+            int number = errno;
+            drop_events_from(perf, first);
+            errno = number;
+            return false;
+        }
+        event->has_point = model->has_point;
+        event->point = model->point;
+        PB_SET(event, carries_point, model->carries_point);
+        PB_SET(event, origin, model->origin);
+    }
+    return true;
+}
+
+bool perf_can_confine(const Perf *perf) {
+    return perf->links;
+}
+
+void perf_confine(Perf *perf, const GArray *pids) {
+    g_array_append_vals(g_array_set_size(perf->pids, 0), pids->data, pids->len);
+    perf->cgroup_fd = -1;
+    PB_SET(perf->plan, is_confined, true);
+}
+
+bool perf_reaches(const Perf *perf, pid_t pid) {
+    return !perf->plan->is_confined || targets_include(perf->pids, pid);
+}
+
+static bool add_for_hits(Perf *perf, Attributes attributes, const Pb__PerfEvent *model) {
+    attributes.sample_type |= PERF_SAMPLE_REGS_USER;
+    attributes.sample_regs_user = perf->registers;
+    return (perf->cgroup_fd >= 0 &&
+            add_on_each_cpu(perf, attributes, perf->cgroup_fd, PERF_FLAG_PID_CGROUP, model)) ||
+           add_on_each_cpu(perf, attributes, -1, 0, model);
+}
+
+bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error) {
+    perf->registers = registers;
+    if (!perf->links)
+        return true;
+    Attributes attributes = base_attributes();
+    attributes.config = PERF_COUNT_SW_BPF_OUTPUT;
+    attributes.sample_type |= PERF_SAMPLE_RAW;
+    attributes.sample_period = 1;
+    attributes.disabled = true;
+
+    size_t first = perf->plan->n_events;
+    bool added = add_for_hits(perf, attributes, &(Pb__PerfEvent){ .carries_point = true });
+    for (size_t i = first; added && i < perf->plan->n_events; i++)
+        added = links_set_output(perf->links,
+                                 g_array_index(perf->buffers, Buffer, perf->plan->events[i]->buffer).cpu,
+                                 g_array_index(perf->fds, int, i));
+    return added || fail_to_open(error, errno);
+}
+
+static bool blames_instruction(int number) {
+    return number == KERNEL_ENOTSUPP || number == EOPNOTSUPP || number == ENOEXEC || number == EINVAL;
+}
+
+static bool add_probe_events(Perf *perf, const char *path, Probe *probe) {
+    /* Never `inherit`: the kernel would look for that path in the target's memory, and fail its forks. */
+    return add_for_hits(perf, probe_attributes(path, probe->offset),
+                        &(Pb__PerfEvent){ .has_point = true, .point = probe->point }) ||
+           (probe->is_unfit = blames_instruction(errno));
+}
+
+/* The kernel refuses a whole link for one instruction, and does not say which. Halving finds it. */
+static bool add_link(Perf *perf, const char *path, Probe *probes, size_t n, pid_t pid) {
+    g_autofree uint64_t *offsets = g_new(uint64_t, n), *points = g_new(uint64_t, n);
+    uint32_t n_fit = 0;
+    for (size_t i = 0; i < n; i++) {
+        offsets[n_fit] = probes[i].offset;
+        points[n_fit] = probes[i].point;
+        n_fit += !probes[i].is_unfit;
+    }
+    int fd = n_fit > 0 ? links_open(perf->links, path, offsets, points, n_fit, pid) : -1;
+    if (fd >= 0) {
+        g_array_append_val(perf->link_fds, fd);
+        PB_SET(perf->plan, n_links, perf->link_fds->len);
+    }
+    if (fd >= 0 || n_fit == 0 || errno == ESRCH)
+        return true;
+    if (!blames_instruction(errno))
+        return false;
+    if (n == 1)
+        return probes->is_unfit = true;
+    return add_link(perf, path, probes, n / 2, pid) && add_link(perf, path, probes + n / 2, n - n / 2, pid);
+}
+
+bool perf_add_probes(Perf *perf, int file_fd, Probe *probes, size_t n, GError **error) {
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file_fd);
+    bool added = true;
+    for (guint i = 0; added && perf->links && i < perf->pids->len; i++)
+        added = add_link(perf, path, probes, n, g_array_index(perf->pids, pid_t, i));
+    for (size_t i = 0; added && !perf->links && i < n; i++)
+        added = add_probe_events(perf, path, &probes[i]);
+    return added || fail_to_open(error, errno);
+}
+
+static Attributes thread_attributes(const Plan *plan, pid_t tid, bool from_exec) {
+    Attributes attributes = base_attributes();
+    attributes.inherit = tid > 0;
+    attributes.task = attributes.comm = attributes.comm_exec = true;
+    attributes.disabled = attributes.enable_on_exec = from_exec;
+    attributes.context_switch = plan->sched;
+    if (plan->sample_period_ns) {
+        attributes.config = PERF_COUNT_SW_CPU_CLOCK;
+        attributes.sample_period = plan->sample_period_ns;
+        attributes.sample_type |= PERF_SAMPLE_CALLCHAIN;
+        attributes.mmap = attributes.mmap2 = attributes.exclude_callchain_kernel = true;
+        attributes.exclude_kernel = false;
+    }
+    return attributes;
+}
+
+bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error) {
+    Attributes attributes = thread_attributes(perf->plan, tid, from_exec);
+    const Pb__PerfEvent model = { .origin = tid };
+    if (add_on_each_cpu(perf, attributes, tid, 0, &model))
+        return true;
+    /* Time in system calls can be sampled only with CAP_PERFMON, or kernel.perf_event_paranoid below 2. */
+    attributes.exclude_kernel = true;
+    return add_on_each_cpu(perf, attributes, tid, 0, &model) || errno == ESRCH || fail_to_open(error, errno);
+}
+
+static int seal_plan(const Plan *plan, GError **error) {
+    size_t size = pb__kernel_plan__get_packed_size(plan);
+    g_autofree uint8_t *packed = g_malloc(size);
+    pb__kernel_plan__pack(plan, packed);
+    g_auto(Descriptor) fd = memfd_create("traced-plan", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd >= 0 && write_fully(fd, packed, size) == size &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) == 0)
+        return g_steal_fd(&fd);
+    fail_errno(error, errno, "cannot pass the kernel events to the daemon");
+    return -1;
+}
+
+/* A packet has room for few descriptors. They wait in a socket, so that one request passes all or none. */
+static int queue_descriptors(const GArray *fds, GError **error) {
+    int ends[2] = { -1, -1 };
+    ssize_t result = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
+    g_auto(Descriptor) sender = ends[0];
+    g_auto(Descriptor) receiver = ends[1];
+    for (guint i = 0; result >= 0 && i < fds->len; i += MESSAGE_MAX_FDS)
+        result = message_send(sender, "", 1, &g_array_index(fds, int, i), MIN(fds->len - i, MESSAGE_MAX_FDS),
+                              MSG_DONTWAIT);
+    if (result >= 0)
+        return g_steal_fd(&receiver);
+    fail_errno(error, (int)-result, "cannot pass %u perf descriptors to the daemon", fds->len);
+    return -1;
+}
+
+/* Exits first, so that no call is seen to begin whose end could go unseen. */
+static void enable_probes(const Perf *perf) {
+    const Plan *plan = perf->plan;
+    for (int entries = 0; entries <= 1; entries++)
+        for (size_t i = 0; i < plan->n_events; i++) {
+            const Pb__PerfEvent *event = plan->events[i];
+            if (event->has_point ? plan->points[event->point]->has_enters == entries
+                                 : event->carries_point && entries)
+                ioctl(g_array_index(perf->fds, int, i), PERF_EVENT_IOC_ENABLE, 0);
+        }
+}
+
+Reply *perf_hand_over(Perf *perf, Connection *connection, const char *session, GError **error) {
+    g_auto(Descriptor) plan = seal_plan(perf->plan, error);
+    g_autoptr(GArray) fds =
+        g_array_append_vals(g_array_copy(perf->fds), perf->link_fds->data, perf->link_fds->len);
+    g_auto(Descriptor) queue = plan >= 0 ? queue_descriptors(fds, error) : -1;
+    Pb__Request request = request_new(PB__REQUEST__VERB__KERNEL, session);
+    if (queue < 0 || !connection_send(connection, &request, (const int[]){ plan, queue }, 2, error))
+        return NULL;
+    Reply *reply = connection_receive(connection, error);
+    if (reply)
+        enable_probes(perf);
+    return reply;
+}

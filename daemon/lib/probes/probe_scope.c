@@ -1,0 +1,83 @@
+#include "daemon/lib/probes/probe_scope.h"
+
+#include "ctl/cli/cli.h"
+
+static bool names_a_way_to_fork(const Binary *binary) {
+    static const char *const ways[] = { "fork",        "_Fork",        "vfork", "forkpty",     "daemon",
+                                        "clone",       "system",       "popen", "posix_spawn", "posix_spawnp",
+                                        "pidfd_spawn", "pidfd_spawnp", NULL };
+    Dwfl_Module *module = symbols_module(binary->symbols);
+    for (int i = 1, n = dwfl_module_getsymtab(module); i < n; i++) {
+        const char *name =
+            dwfl_module_getsym_info(module, i, &(GElf_Sym){ 0 }, &(GElf_Addr){ 0 }, NULL, NULL, NULL);
+        g_autofree char *bare = name ? g_strndup(name, strcspn(name, "@")) : NULL;
+        if (bare && g_strv_contains(ways, bare))
+            return true;
+    }
+    return false;
+}
+
+/* Nothing shows what a static program or Go's runtime will do. The daemon tells of a fork that was not
+ * foreseen. */
+static bool may_fork(const GPtrArray *binaries) {
+    bool has_libc = false;
+    for (guint i = 0; i < binaries->len; i++) {
+        const Binary *binary = binaries->pdata[i];
+        if (g_str_has_prefix(binary->name, "libc.so"))
+            has_libc = true;
+        else if (binary->is_go || names_a_way_to_fork(binary))
+            return true;
+    }
+    return !has_libc;
+}
+
+static const Binary *probed_file_in(pid_t pid, const GPtrArray *matches) {
+    g_autoptr(GArray) mappings = target_mappings(pid);
+    for (guint i = 0; mappings && i < mappings->len; i++)
+        for (guint j = 0; j < matches->len; j++) {
+            const Binary *binary = ((Match *)matches->pdata[j])->binary;
+            const MappedCode *code = &g_array_index(mappings, MappedCode, i);
+            if (code->inode == binary->inode && code->device == binary->device)
+                return binary;
+        }
+    return NULL;
+}
+
+static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, const char *remedy) {
+    g_autoptr(GArray) everyone = targets_everyone();
+    const Binary *shared = NULL;
+    unsigned n = 0;
+    for (guint i = 0; i < everyone->len; i++) {
+        pid_t pid = g_array_index(everyone, pid_t, i);
+        const Binary *binary =
+            targets_own(pid) || targets_include(pids, pid) ? NULL : probed_file_in(pid, matches);
+        shared = shared ?: binary;
+        n += binary != NULL;
+    }
+    if (n > 0)
+        cli_say(
+            "warning: %u other process%s also run%s %s, and calls there are slowed too, though not recorded; %s",
+            n, n == 1 ? "" : "es", n == 1 ? "s" : "", shared->name, remedy);
+}
+
+/* NULL if there is none. The kernel finds a process's memory through its main thread. */
+static const char *obstacle_to_confining(const Perf *perf, const GArray *pids) {
+    for (guint i = 0; i < pids->len; i++)
+        if (target_living_thread(g_array_index(pids, pid_t, i)) != g_array_index(pids, pid_t, i))
+            return "probes cannot be confined to a process whose main thread has ended";
+    return perf_can_confine(perf) ? NULL : "confining probes takes Linux 6.10 and the bpf system call";
+}
+
+bool reach_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
+                  Confinement wish, GError **error) {
+    const char *obstacle = obstacle_to_confining(perf, pids);
+    if (obstacle && wish == CONFINE_ALWAYS)
+        return fail(error, "%s; leave out --probe-confine", obstacle);
+    if (!obstacle && (wish == CONFINE_ALWAYS || (wish == CONFINE_AUTO && !may_fork(binaries))))
+        perf_confine(perf, pids);
+    else
+        warn_of_bystanders(
+            matches, pids,
+            obstacle ?: "'--probe-confine always' spares them, but misses the target's later children");
+    return true;
+}

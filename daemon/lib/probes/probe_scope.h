@@ -1,0 +1,19 @@
+/*
+ * Which processes get the breakpoints. The kernel sets a probe either in every process that maps the file or
+ * in given ones, and can be told of a child only once that runs. So probes are confined when no child is to
+ * be expected, or on request; otherwise the user is told who else is slowed.
+ */
+#pragma once
+
+#include "daemon/lib/probes/matches.h"
+#include "daemon/lib/probes/perf.h"
+
+typedef enum Confinement {
+    CONFINE_AUTO,
+    CONFINE_ALWAYS,
+    CONFINE_NEVER,
+} Confinement;
+
+/* Call between perf_prepare() and probes_open(). `binaries` are all that the targets have loaded. */
+bool reach_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
+                  Confinement wish, GError **error);

@@ -1,0 +1,170 @@
+#include "daemon/lib/spans/builder.h"
+
+#include "daemon/lib/spans/stream_merge.h"
+
+typedef struct ThreadBuilder {
+    Track track;
+    StreamMerge *merge; /* NULL while the client's is its only stream */
+    GList waiting;      /* in Builder.waiting if `data` is set */
+} ThreadBuilder;
+
+struct Builder {
+    TrackContext context;
+    GTree *threads; /* id -> ThreadBuilder */
+    GQueue waiting; /* the threads whose merge holds chunks */
+    int64_t latest_ns;
+    bool malformed;
+};
+
+static int compare_ids(const void *a, const void *b, G_GNUC_UNUSED void *context) {
+    return (a > b) - (a < b);
+}
+
+static void thread_builder_free(void *pointer) {
+    ThreadBuilder *thread = pointer;
+    stream_merge_free(thread->merge);
+    track_clear(&thread->track);
+    g_free(thread);
+}
+
+Builder *builder_new(const Tables *tables, SpanSink *sink) {
+    Builder *builder = g_new0(Builder, 1);
+    builder->context =
+        (TrackContext){ tables, sink, process_events_new(tables, sink, &builder->context.pool) };
+    builder->threads = g_tree_new_full(compare_ids, NULL, NULL, thread_builder_free);
+    builder->context.wanted_from_ns = INT64_MIN;
+    builder->latest_ns = -TIME_LIMIT_NS;
+    return builder;
+}
+
+void builder_free(Builder *builder) {
+    if (!builder)
+        return;
+    g_tree_unref(builder->threads);
+    process_events_free(builder->context.process_events);
+    g_free(builder);
+}
+
+static ThreadBuilder *find_thread(Builder *builder, uint32_t id) {
+    ThreadBuilder *thread = g_tree_lookup(builder->threads, GUINT_TO_POINTER(id));
+    if (!thread) {
+        thread = g_new0(ThreadBuilder, 1);
+        track_init(&thread->track, &builder->context, id);
+        g_tree_insert(builder->threads, GUINT_TO_POINTER(id), thread);
+    }
+    return thread;
+}
+
+static bool note(Builder *builder, bool sound) {
+    builder->malformed |= !sound;
+    return sound;
+}
+
+bool builder_add_chunk(Builder *builder, const Chunk *chunk) {
+    if (chunk->info.stream >= N_STREAMS)
+        return note(builder, false);
+
+    ThreadBuilder *thread = find_thread(builder, chunk->info.thread);
+    uint32_t streams =
+        tables_thread(builder->context.tables, chunk->info.thread)->streams | 1U << chunk->info.stream;
+    builder->latest_ns = MAX(builder->latest_ns, time_clamp(chunk->info.max_ns));
+    if (streams == 1U << STREAM_CLIENT && !thread->merge)
+        return note(builder, track_add_chunk(&thread->track, chunk));
+
+    thread->track.watched |= (streams & 1U << STREAM_SCHED) != 0;
+    thread->merge = thread->merge ?: stream_merge_new(&thread->track);
+    if (!thread->waiting.data) {
+        thread->waiting.data = thread;
+        g_queue_push_tail_link(&builder->waiting, &thread->waiting);
+    }
+    return note(builder, stream_merge_add(thread->merge, chunk));
+}
+
+bool builder_skim_chunk(Builder *builder, const Chunk *chunk) {
+    return note(builder, track_skim_chunk(&find_thread(builder, chunk->info.thread)->track, chunk));
+}
+
+static void release_thread(Builder *builder, ThreadBuilder *thread, int64_t ns) {
+    if (!thread->waiting.data)
+        return;
+    note(builder, stream_merge_release(thread->merge, ns));
+    if (stream_merge_is_empty(thread->merge)) {
+        g_queue_unlink(&builder->waiting, &thread->waiting);
+        thread->waiting.data = NULL;
+    }
+}
+
+void builder_lose_chunk(Builder *builder, const ChunkInfo *info) {
+    ThreadBuilder *thread = find_thread(builder, info->thread);
+    release_thread(builder, thread, time_clamp(info->base_ns) + 1);
+    track_lose_chunk(&thread->track, info);
+}
+
+void builder_start_counters(Builder *builder, int64_t ns) {
+    process_events_start_counters(builder->context.process_events, ns);
+}
+
+void builder_start_counter(Builder *builder, const Pb__CounterBase *base, int64_t ns) {
+    process_events_start_counter(builder->context.process_events, base, ns);
+}
+
+void builder_forget_process(Builder *builder, uint32_t process) {
+    process_events_forget_process(builder->context.process_events, process);
+}
+
+void builder_ignore_before(Builder *builder, int64_t ns) {
+    builder->context.wanted_from_ns = ns;
+}
+
+void builder_advance(Builder *builder, int64_t ns) {
+    for (GList *link = builder->waiting.head, *next; link; link = next) {
+        next = link->next;
+        release_thread(builder, link->data, ns);
+    }
+    process_events_release(builder->context.process_events, ns);
+    if (ns < TIME_LIMIT_NS)
+        builder->latest_ns = MAX(builder->latest_ns, ns);
+
+    SpanSink *sink = builder->context.sink;
+    if (sink->watermark)
+        sink->watermark(sink, ns);
+}
+
+void builder_end_thread_at(Builder *builder, uint32_t id, int64_t ns) {
+    ThreadBuilder *thread = g_tree_lookup(builder->threads, GUINT_TO_POINTER(id));
+    if (!thread)
+        return;
+    release_thread(builder, thread, INT64_MAX);
+    track_end(&thread->track, ns);
+    g_tree_remove(builder->threads, GUINT_TO_POINTER(id));
+}
+
+void builder_end_thread(Builder *builder, uint32_t id) {
+    builder_end_thread_at(builder, id, INT64_MIN);
+}
+
+void builder_finish(Builder *builder) {
+    for (GTreeNode *first; (first = g_tree_node_first(builder->threads));)
+        builder_end_thread(builder, GPOINTER_TO_UINT(g_tree_node_key(first)));
+    process_events_finish(builder->context.process_events, builder->latest_ns);
+}
+
+size_t builder_size(const Builder *builder) {
+    const TrackContext *context = &builder->context;
+    return g_tree_nnodes(builder->threads) * sizeof(ThreadBuilder) + context->n_levels * sizeof(Level) +
+           context->pool.size + process_events_size(context->process_events);
+}
+
+bool builder_met_malformed(const Builder *builder) {
+    return builder->malformed;
+}
+
+void builder_visit_open(Builder *builder, void (*visit)(void *context, Span *span), void *context) {
+    for (GTreeNode *node = g_tree_node_first(builder->threads); node; node = g_tree_node_next(node)) {
+        Track *track = &((ThreadBuilder *)g_tree_node_value(node))->track;
+        for (Level *level = &track->root; level != track->top; level = level->inner)
+            if (!level->inner->ended)
+                visit(context, &level->inner->span);
+    }
+    process_events_visit_open(builder->context.process_events, visit, context);
+}

@@ -1,0 +1,23 @@
+/* A query resolved against one capture: its times, and a verdict on each process, thread and site. */
+#pragma once
+
+#include "daemon/lib/spans/query.h"
+
+typedef struct Selection {
+    int64_t from_ns, to_ns, min_duration_ns;
+    bool spans_only;
+    bool *processes, *threads, *sites; /* by id */
+    GHashTable *slow_ticks;            /* NULL unless only they are wanted */
+} Selection;
+
+/* Fails if a process, unit or thread that the query names is not in the capture. */
+Selection *selection_new(const Query *query, Capture *capture, GError **error);
+void selection_free(Selection *selection);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
+
+void selection_add_slow_tick(Selection *selection, const Span *span);
+bool selection_is_slow_tick(const Selection *selection, const Span *span);
+
+/* Whether a pattern such as "nginx" or "worker@*" names the unit. With no suffix it means a service. */
+bool unit_matches(const char *pattern, const char *unit);
+bool any_unit_matches(const GPtrArray *patterns, const char *unit); /* `patterns` may be NULL */

@@ -1,0 +1,97 @@
+#include "daemon/runtime/log.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <systemd/sd-journal.h>
+
+#include "daemon/lib/base/printable.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/runtime/worker.h"
+#include "ipc/clock.h"
+
+#define MAX_QUEUED_ENTRIES 1024
+#define PEER_INTERVAL_NS (10 * NS_PER_S)
+#define N_PEER_SLOTS 64
+
+typedef struct PeerSlot {
+    int64_t quiet_until_ns;
+    uint64_t n_suppressed;
+} PeerSlot;
+
+static Worker *writer;
+static int priority_limit = LOG_INFO;
+static _Atomic unsigned n_queued;
+static PeerSlot peer_slots[N_PEER_SLOTS];
+
+void log_open(int max_priority) {
+    priority_limit = max_priority;
+    writer = worker_new(NULL, "log");
+}
+
+void log_close(void) {
+    g_clear_pointer(&writer, worker_free);
+}
+
+static void write_entry(void *context) {
+    g_autoptr(GPtrArray) fields = context;
+    if (g_getenv("JOURNAL_STREAM") && g_getenv("NOTIFY_SOCKET")) {
+        g_autofree struct iovec *parts = g_new(struct iovec, fields->len);
+        for (guint i = 0; i < fields->len; i++)
+            parts[i] = (struct iovec){ fields->pdata[i], strlen(fields->pdata[i]) };
+        sd_journal_sendv(parts, (int)fields->len);
+    } else {
+        fprintf(stderr, "traced: %s\n", strchr(fields->pdata[0], '=') + 1);
+    }
+    n_queued--;
+}
+
+void log_report(int priority, const char *const *extra, const char *message) {
+    if (n_queued >= MAX_QUEUED_ENTRIES)
+        return;
+    GPtrArray *fields = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(fields, g_strconcat("MESSAGE=", message, NULL));
+    g_ptr_array_add(fields, g_strdup_printf("PRIORITY=%d", priority));
+    g_ptr_array_add(fields, g_strdup("SYSLOG_IDENTIFIER=traced-collector"));
+    for (; extra && *extra; extra++)
+        g_ptr_array_add(fields, g_strdup(*extra));
+
+    n_queued++;
+    if (writer)
+        worker_submit(writer, write_entry, NULL, fields);
+    else
+        write_entry(fields);
+}
+
+void log_entry(int priority, const char *const *extra, const char *format, ...) {
+    if (priority > priority_limit)
+        return;
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+
+    g_autofree char *message = text_printable(text);
+    log_report(priority, extra, message);
+}
+
+void log_peer(uid_t uid, pid_t pid, const char *format, ...) {
+    PeerSlot *slot = &peer_slots[uid % N_PEER_SLOTS];
+    int64_t now_ns = monotonic_ns();
+    if (now_ns < slot->quiet_until_ns) {
+        slot->n_suppressed++;
+        return;
+    }
+
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_autofree char *rest =
+        g_strdup_printf(" (and %s more, not shown)", format_count(slot->n_suppressed).text);
+    g_autofree char *pid_field = g_strdup_printf("TRACED_PID=%d", pid);
+    g_autofree char *uid_field = g_strdup_printf("TRACED_UID=%u", uid);
+    log_entry(LOG_WARNING, (const char *[]){ pid_field, uid_field, NULL }, "process %d of user %u: %s%s", pid,
+              uid, text, slot->n_suppressed ? rest : "");
+    *slot = (PeerSlot){ .quiet_until_ns = now_ns + PEER_INTERVAL_NS };
+}

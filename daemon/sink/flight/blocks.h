@@ -1,0 +1,47 @@
+/*
+ * Items of any size in one memfd, each a chain of small blocks, so that freeing them in any order leaves no
+ * holes. An item counts from the moment that its kind is set, which is last: whenever the daemon is killed,
+ * the next one finds whole items only.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "daemon/lib/base/error.h"
+
+#define BLOCK_SIZE 256
+#define ITEM_PEEK_SIZE 224 /* how much of an item lies in one piece at its start */
+
+typedef struct Blocks Blocks;
+typedef uint32_t ItemId; /* 0 for none */
+
+typedef enum ItemKind {
+    ITEM_NONE,
+    ITEM_CHUNK,
+    ITEM_TABLES,
+    ITEM_COUNTER,
+} ItemKind;
+
+/* Only the blocks that have been used take memory. */
+Blocks *blocks_new(uint64_t capacity, GError **error);
+/* Takes ownership of an earlier daemon's memfd. `items` receives the ItemIds in it, oldest first. */
+Blocks *blocks_adopt(int fd, GArray *items, GError **error);
+void blocks_free(Blocks *blocks);
+int blocks_fd(const Blocks *blocks);
+
+/* Through a file, for where no service manager keeps the memfd. Loading gives one to adopt, or -1. */
+bool blocks_save(const Blocks *blocks, const char *path, GError **error);
+int blocks_load(const char *path);
+
+/* Stores the two parts end to end. The first is at most ITEM_PEEK_SIZE. Returns 0 if there is no room. */
+ItemId blocks_put(Blocks *blocks, ItemKind kind, const void *head, size_t head_size, const void *body,
+                  size_t body_size);
+void blocks_release(Blocks *blocks, ItemId item);
+/* The memory that an item of this size takes. */
+size_t blocks_cost(size_t size);
+
+ItemKind blocks_kind(const Blocks *blocks, ItemId item);
+size_t blocks_size(const Blocks *blocks, ItemId item);
+void *blocks_peek(const Blocks *blocks, ItemId item);
+/* Copies all that follows the first `skipped` bytes, which are at most ITEM_PEEK_SIZE. */
+void blocks_read(const Blocks *blocks, ItemId item, size_t skipped, void *to);

@@ -1,0 +1,65 @@
+/* What triggers say to people. */
+#include <inttypes.h>
+
+#include "daemon/lib/base/near_names.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/sink/flight/triggers.h"
+
+static char *describe_ending(const Process *process) {
+    if (process->ending != PB__PROCESS__ENDING__KILLED)
+        return g_strdup("ended abruptly");
+    const char *name = sigabbrev_np(process->status);
+    return name ? g_strdup_printf("was killed by SIG%s (signal %d)", name, process->status)
+                : g_strdup_printf("was killed by signal %d", process->status);
+}
+
+static char *describe_event(const Firing *firing, const char *name) {
+    const Rule *rule = &firing->trigger->rule;
+    ShortText length = format_duration(firing->end_ns - firing->begin_ns),
+              limit = format_duration(firing->limit_ns);
+    switch (rule->kind) {
+    case RULE_SLOW:
+        return rule->percentile ? g_strdup_printf("%s took %s, over its p%.12g of %s", name, length.text,
+                                                  rule->percentile, limit.text)
+                                : g_strdup_printf("%s took %s", name, length.text);
+    case RULE_STUCK:
+        return g_strdup_printf("%s was open for %s", name, length.text);
+    case RULE_TICK:
+        return g_strdup_printf("%s took %s, over its budget of %s", name, length.text, limit.text);
+    case RULE_LATE:
+        return g_strdup_printf("%s began %s after the one before", name, length.text);
+    case RULE_COUNTER:
+        return g_strdup_printf("%s reached %.15g", name, firing->value);
+    default:
+        return g_strdup(name);
+    }
+}
+
+char *firing_reason(const Firing *firing, const Tables *tables) {
+    const Rule *rule = &firing->trigger->rule;
+    const Process *process = tables_process(tables, firing->process);
+    if (rule->kind == RULE_CRASH) {
+        g_autofree char *ending = describe_ending(process);
+        return g_strdup_printf("%s: %s[%" PRId64 "] %s", rule->text, process->name, process->pid, ending);
+    }
+    g_autofree char *event = describe_event(firing, tables_site(tables, firing->site)->name);
+    return g_strdup_printf("%s: %s, in %s[%" PRId64 "]", rule->text, event, process->name, process->pid);
+}
+
+char *rule_warning(const Rule *rule, const Tables *tables) {
+    bool is_span = rule->kind != RULE_MARK && rule->kind != RULE_COUNTER;
+    uint32_t kinds = rule_site_kinds(rule);
+    if (!rule->name || rule->kind == RULE_APP || tables_n_sites(tables) == 1)
+        return NULL;
+    for (uint32_t id = 1; id < tables_n_sites(tables); id++) {
+        const Site *site = tables_site(tables, id);
+        if (kinds & 1U << site->kind && g_str_equal(site->name, rule->name))
+            return NULL;
+    }
+    g_autofree char *near = near_site_names(rule->name, tables, kinds);
+    return g_strdup_printf("trigger %s: no %s '%s' has been seen%s%s%s", rule->text,
+                           is_span                   ? "span"
+                           : rule->kind == RULE_MARK ? "mark"
+                                                     : "counter",
+                           rule->name, near ? "; did you mean " : "", near ?: "", near ? "?" : "");
+}

@@ -1,0 +1,340 @@
+#include "daemon/sink/flight/triggers.h"
+
+#include <math.h>
+#include <signal.h>
+
+#include "daemon/session/session.h"
+#include "daemon/sink/flight/counter_state.h"
+
+#define MIN_SAMPLES 100
+#define MAX_SAMPLES_PER_REVIEW 8192
+
+/* Bit n stands for trigger n. A span's `user.number` holds the stuck rules that it has fired. */
+typedef uint64_t Mask;
+
+/* Declares `trigger` and its `bit`. */
+#define FOR_EACH_TRIGGER(triggers, mask)                                                                     \
+    for (Mask left = (mask), bit; (bit = left & -left); left ^= bit)                                         \
+        for (Trigger *trigger = (triggers)->list->pdata[__builtin_ctzll(bit)]; trigger; trigger = NULL)
+
+struct Triggers {
+    SpanSink sink;
+    Session *session;
+    Watcher *watcher; /* NULL unless a rule needs one */
+    GPtrArray *list;
+    Mask of_kind[N_RULE_KINDS];
+    GArray *sites;          /* SiteInterest */
+    GArray *learning_sites; /* the ids of those whose floor may move */
+    FiringHandler *handler;
+    void *context;
+};
+
+static Trigger *trigger_new(Rule rule) {
+    Trigger *trigger = g_new(Trigger, 1);
+    *trigger =
+        (Trigger){ rule, .fired_ns = INT64_MIN, .limit_ns = rule.percentile ? INT64_MAX : rule.limit_ns,
+                   .memory = g_hash_table_new(NULL, NULL) };
+    /* Before that, the percentile is no more than the longest so far. */
+    trigger->review_at_count = (uint64_t)CLAMP(round(100 / (100 - rule.percentile)), MIN_SAMPLES, 0x1p62);
+    return trigger;
+}
+
+static void trigger_free(void *pointer) {
+    Trigger *trigger = pointer;
+    rule_clear(&trigger->rule);
+    histogram_clear(&trigger->lengths);
+    g_hash_table_unref(trigger->memory);
+    g_free(trigger);
+}
+
+static Mask match_site(const Triggers *triggers, const Site *site) {
+    Mask mask = 0;
+    for (guint i = 0; i < triggers->list->len; i++) {
+        const Rule *rule = &((Trigger *)triggers->list->pdata[i])->rule;
+        if (rule_site_kinds(rule) & 1U << site->kind && (!rule->name || g_str_equal(rule->name, site->name)))
+            mask |= UINT64_C(1) << i;
+    }
+    return mask;
+}
+
+/* One percentile that has been learnt goes on learning from the spans that are left out; any other sees all.
+ */
+static SiteInterest work_out_interest(const Triggers *triggers, Mask mask) {
+    SiteInterest interest = { INT64_MAX, NULL, mask };
+    FOR_EACH_TRIGGER(triggers, mask) {
+        RuleKind kind = trigger->rule.kind;
+        if (kind == RULE_LATE ||
+            (trigger->rule.percentile && (interest.lengths || trigger->limit_ns == INT64_MAX)))
+            return (SiteInterest){ -1, NULL, mask };
+        if (kind == RULE_SLOW || kind == RULE_STUCK)
+            interest.floor_ns = MIN(interest.floor_ns, trigger->limit_ns);
+        if (trigger->rule.percentile)
+            interest.lengths = &trigger->lengths;
+    }
+    return interest;
+}
+
+static void match_new_sites(Triggers *triggers) {
+    const Tables *tables = triggers->session->tables;
+    while (triggers->sites->len < tables_n_sites(tables)) {
+        uint32_t site = triggers->sites->len;
+        SiteInterest interest = work_out_interest(triggers, match_site(triggers, tables_site(tables, site)));
+        g_array_append_val(triggers->sites, interest);
+        if (interest.lengths || interest.floor_ns < 0)
+            g_array_append_val(triggers->learning_sites, site);
+    }
+}
+
+static inline const SiteInterest *site_rules(Triggers *triggers, uint32_t site) {
+    if (G_UNLIKELY(site >= triggers->sites->len))
+        match_new_sites(triggers);
+    return &g_array_index(triggers->sites, SiteInterest, site);
+}
+
+static void fire(Triggers *triggers, Firing firing) {
+    firing.process = firing.process ?: tables_thread(triggers->session->tables, firing.thread)->process;
+    firing.has_explicit_time |= triggers->watcher && triggers->watcher->chunk_has_explicit_times;
+    triggers->handler(triggers->context, &firing);
+}
+
+static void fire_on_span(Triggers *triggers, Trigger *trigger, const Span *span, int64_t end_ns,
+                         int64_t limit_ns) {
+    fire(triggers, (Firing){ trigger, 0, span->thread, span->site, span->begin_ns, end_ns,
+                             span->flags & SPAN_EXPLICIT_TIME, limit_ns });
+}
+
+static void review(Trigger *trigger) {
+    uint64_t count = trigger->lengths.count;
+    if (!trigger->rule.percentile || count < trigger->review_at_count)
+        return;
+    trigger->review_at_count = count + MIN(count / 16, MAX_SAMPLES_PER_REVIEW);
+    /* With the width of a bucket on top, so that spans of one length never fire. */
+    trigger->limit_ns = histogram_percentile(&trigger->lengths, trigger->rule.percentile);
+    add_saturating(&trigger->limit_ns, trigger->limit_ns >> HISTOGRAM_STEP_BITS);
+}
+
+/* A span with an unknown begin or end lasted at least its length, which is enough to be over a limit. */
+static void judge_span(Triggers *triggers, const Span *span, Mask mask) {
+    int64_t length_ns = span_length(span);
+    FOR_EACH_TRIGGER(triggers, mask) {
+        RuleKind kind = trigger->rule.kind;
+        bool is_tick = kind == RULE_TICK && span->flags & SPAN_TICK && span->tick_budget_ns > 0;
+        if (!is_tick && kind != RULE_SLOW && (kind != RULE_STUCK || span->user.number & bit))
+            continue;
+        int64_t limit_ns = is_tick ? span->tick_budget_ns : trigger->limit_ns;
+        if (length_ns > limit_ns && !(span->flags & SPAN_END_UNKNOWN))
+            fire_on_span(triggers, trigger, span, span->end_ns, limit_ns);
+        if (trigger->rule.percentile && !(span->flags & SPAN_INCOMPLETE))
+            histogram_add(&trigger->lengths, length_ns);
+        review(trigger);
+    }
+}
+
+static void on_end(SpanSink *sink, Span *span) {
+    Triggers *triggers = (Triggers *)sink;
+    judge_span(triggers, span, site_rules(triggers, span->site)->rules);
+}
+
+static Interests get_interests(SpanSink *sink) {
+    Triggers *triggers = (Triggers *)sink;
+    match_new_sites(triggers);
+    SiteInterest *sites = (SiteInterest *)triggers->sites->data;
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_SLOW])
+    review(trigger);
+    for (guint i = 0; i < triggers->learning_sites->len; i++) {
+        SiteInterest *site = &sites[g_array_index(triggers->learning_sites, uint32_t, i)];
+        *site = work_out_interest(triggers, site->rules);
+    }
+    return (Interests){ sites, triggers->sites->len, triggers->of_kind[RULE_TICK] };
+}
+
+static void judge_period(Triggers *triggers, const Span *span, Mask mask) {
+    void *thread = GUINT_TO_POINTER(span->thread);
+    FOR_EACH_TRIGGER(triggers, mask) {
+        int64_t last_ns = (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(trigger->memory, thread));
+        bool is_known = !(span->flags & SPAN_BEGIN_UNKNOWN);
+        g_hash_table_insert(trigger->memory, thread, GSIZE_TO_POINTER(is_known ? span->begin_ns : 0));
+        if (last_ns && is_known && span->begin_ns - last_ns > trigger->limit_ns)
+            fire(triggers, (Firing){ trigger, 0, span->thread, span->site, last_ns, span->begin_ns,
+                                     span->flags & SPAN_EXPLICIT_TIME, trigger->limit_ns });
+    }
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    Triggers *triggers = (Triggers *)sink;
+    Mask mask = site_rules(triggers, span->site)->rules & triggers->of_kind[RULE_LATE];
+    if (G_UNLIKELY(mask))
+        judge_period(triggers, span, mask);
+}
+
+static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUSED const Arg *args,
+                    G_GNUC_UNUSED uint32_t n_args) {
+    Triggers *triggers = (Triggers *)sink;
+    Mask mask =
+        site_rules(triggers, site)->rules & (triggers->of_kind[RULE_MARK] | triggers->of_kind[RULE_APP]);
+    FOR_EACH_TRIGGER(triggers, mask)
+    fire(triggers, (Firing){ trigger, 0, at->thread, site, at->ns, at->ns });
+}
+
+static void on_counter(SpanSink *sink, const CounterSample *sample) {
+    Triggers *triggers = (Triggers *)sink;
+    double value = amount_as_real(&sample->value);
+    void *process = GUINT_TO_POINTER(sample->process);
+    FOR_EACH_TRIGGER(triggers, site_rules(triggers, sample->site)->rules & triggers->of_kind[RULE_COUNTER]) {
+        if (!(value > trigger->rule.level))
+            g_hash_table_remove(trigger->memory, process);
+        else if (g_hash_table_add(trigger->memory, process) && sample->thread)
+            fire(triggers, (Firing){ trigger, sample->process, sample->thread, sample->site, sample->ns,
+                                     sample->ns, .value = value });
+    }
+}
+
+static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_ns,
+                   G_GNUC_UNUSED uint64_t n_lost) {
+    triggers_forget_thread((Triggers *)sink, at->thread);
+}
+
+void triggers_forget_thread(Triggers *triggers, uint32_t thread) {
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE])
+    g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(thread));
+}
+
+void triggers_forget_process(Triggers *triggers, uint32_t process) {
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_COUNTER])
+    g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(process));
+}
+
+void triggers_forget_periods(Triggers *triggers) {
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE])
+    g_hash_table_remove_all(trigger->memory);
+}
+
+typedef struct StuckSearch {
+    Triggers *triggers;
+    int64_t now_ns, next_ns;
+} StuckSearch;
+
+static bool can_still_end(const Tables *tables, const Span *span) {
+    const Thread *thread = tables_thread(tables, span->thread);
+    return !tables_process(tables, thread->process)->has_ending &&
+           (span->flags & SPAN_ASYNC || !thread->exited);
+}
+
+static void check_open_span(void *context, Span *span) {
+    StuckSearch *search = context;
+    Triggers *triggers = search->triggers;
+    Mask mask = site_rules(triggers, span->site)->rules & triggers->of_kind[RULE_STUCK] & ~span->user.number;
+    if (!mask || !can_still_end(triggers->session->tables, span))
+        return;
+    FOR_EACH_TRIGGER(triggers, mask) {
+        int64_t due_ns = time_after(span->begin_ns, trigger->limit_ns);
+        if (due_ns >= search->now_ns) {
+            search->next_ns = MIN(search->next_ns, due_ns + 1);
+            continue;
+        }
+        span->user.number |= bit;
+        fire_on_span(triggers, trigger, span, search->now_ns, trigger->limit_ns);
+    }
+}
+
+int64_t triggers_find_stuck(Triggers *triggers, int64_t ns) {
+    StuckSearch search = { triggers, ns, INT64_MAX };
+    if (triggers->of_kind[RULE_STUCK]) {
+        watcher_meet_silent_threads(triggers->watcher);
+        builder_visit_open(triggers->watcher->builder, check_open_span, &search);
+    }
+    return search.next_ns;
+}
+
+/* SIGTERM and SIGINT are how a program is asked to stop. */
+static bool has_crashed(const Process *process) {
+    return process->ending == PB__PROCESS__ENDING__ABRUPT ||
+           (process->ending == PB__PROCESS__ENDING__KILLED && process->status != SIGTERM &&
+            process->status != SIGINT);
+}
+
+void triggers_note_ending(Triggers *triggers, uint32_t process) {
+    const Process *row = tables_process(triggers->session->tables, process);
+    FOR_EACH_TRIGGER(triggers, has_crashed(row) ? triggers->of_kind[RULE_CRASH] : 0)
+    fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
+}
+
+Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) {
+    Triggers *triggers = g_new(Triggers, 1);
+    *triggers = (Triggers){
+        .session = session,
+        .list = g_ptr_array_new_with_free_func(trigger_free),
+        .sites = g_array_new(false, false, sizeof(SiteInterest)),
+        .learning_sites = g_array_new(false, false, sizeof(uint32_t)),
+        .handler = handler,
+        .context = context,
+    };
+    return triggers;
+}
+
+void triggers_free(Triggers *triggers) {
+    watcher_free(triggers->watcher);
+    g_ptr_array_unref(triggers->list);
+    g_array_unref(triggers->sites);
+    g_array_unref(triggers->learning_sites);
+    g_free(triggers);
+}
+
+static gboolean has_rule(const void *trigger, const void *rule) {
+    return rule_equal(&((const Trigger *)trigger)->rule, rule);
+}
+
+static void subscribe(Triggers *triggers) {
+    const Mask *has = triggers->of_kind;
+    SpanSink *sink = &triggers->sink;
+    *sink = (SpanSink){
+        .begin = has[RULE_LATE] ? on_begin : NULL,
+        .end = has[RULE_SLOW] | has[RULE_STUCK] | has[RULE_TICK] ? on_end : NULL,
+        .mark = has[RULE_MARK] | has[RULE_APP] ? on_mark : NULL,
+        .counter = has[RULE_COUNTER] ? on_counter : NULL,
+        .gap = has[RULE_LATE] ? on_gap : NULL,
+    };
+    if (!sink->begin && !sink->end && !sink->mark && !sink->counter)
+        return;
+    triggers->watcher = watcher_new(triggers->session, sink);
+    triggers->watcher->get_interests = get_interests;
+}
+
+static void start_counters(Triggers *triggers, GHashTable *carries) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, carries);
+    for (Carry *carry; g_hash_table_iter_next(&iterator, (void **)&carry, NULL);) {
+        Pb__CounterBase base = carry_to_base(carry);
+        builder_start_counter(triggers->watcher->builder, &base, base.time_ns);
+    }
+}
+
+void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *carries) {
+    g_autoptr(GPtrArray) former = g_steal_pointer(&triggers->list);
+    triggers->list = g_ptr_array_new_with_free_func(trigger_free);
+    memset(triggers->of_kind, 0, sizeof(triggers->of_kind));
+    for (guint i = 0, position; texts && i < texts->len; i++) {
+        g_auto(Rule) rule = { 0 };
+        if (!rule_parse(&rule, texts->pdata[i], NULL) ||
+            g_ptr_array_find_with_equal_func(triggers->list, &rule, has_rule, NULL))
+            continue;
+        triggers->of_kind[rule.kind] |= UINT64_C(1) << triggers->list->len;
+        if (g_ptr_array_find_with_equal_func(former, &rule, has_rule, &position)) {
+            g_ptr_array_add(triggers->list, g_ptr_array_steal_index(former, position));
+        } else {
+            g_ptr_array_add(triggers->list, trigger_new(rule));
+            rule = (Rule){ 0 };
+        }
+    }
+
+    g_array_set_size(triggers->sites, 0);
+    g_array_set_size(triggers->learning_sites, 0);
+    g_clear_pointer(&triggers->watcher, watcher_free);
+    subscribe(triggers);
+    if (triggers->of_kind[RULE_COUNTER])
+        start_counters(triggers, carries);
+}
+
+const GPtrArray *triggers_list(const Triggers *triggers) {
+    return triggers->list;
+}

@@ -1,0 +1,16 @@
+daemon_sources += files(
+  'span_observer.c',
+  'spool.c',
+  'tick_log.c',
+  'flight/blocks.c',
+  'flight/counter_state.c',
+  'flight/firing_text.c',
+  'flight/flight.c',
+  'flight/pending_snapshot.c',
+  'flight/prefilter.c',
+  'flight/snapshot_set.c',
+  'flight/snapshot_window.c',
+  'flight/store.c',
+  'flight/sweep.c',
+  'flight/triggers.c',
+)

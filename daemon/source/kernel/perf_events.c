@@ -1,0 +1,174 @@
+#include "daemon/source/kernel/perf_events.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/runtime/closer.h"
+#include "daemon/runtime/worker.h"
+
+#define MAX_CLOSERS 16
+#define BUFFERS_PER_CPU 2
+#define MALLOC_OVERHEAD 16
+
+static bool function_is_sound(const Pb__KernelPlan *plan, const Pb__ProbedFunction *function) {
+    for (size_t i = 0; i < function->n_jumps_to; i++)
+        if (function->jumps_to[i] >= plan->n_functions)
+            return false;
+    return function->site->kind == PB__SITE__KIND__PROBE && function->n_arguments <= PERF_MAX_ARGUMENTS &&
+           function->n_jumps_to <= plan->n_functions;
+}
+
+static bool plan_is_sound(const Pb__KernelPlan *plan) {
+    bool sound =
+        plan->n_buffers <= MIN(plan->n_events, BUFFERS_PER_CPU * (size_t)sysconf(_SC_NPROCESSORS_CONF)) &&
+        plan->sample_period_ns <= NS_PER_S;
+    for (size_t i = 0; i < plan->n_events; i++)
+        sound &= plan->events[i]->buffer < plan->n_buffers &&
+                 (!plan->events[i]->has_point || plan->events[i]->point < plan->n_points);
+    for (size_t i = 0; i < plan->n_points; i++)
+        sound &= !plan->points[i]->has_enters || plan->points[i]->enters < plan->n_functions;
+    for (size_t i = 0; i < plan->n_functions; i++)
+        sound &= function_is_sound(plan, plan->functions[i]);
+    for (size_t i = 0; i < plan->n_files; i++)
+        sound &= plan->files[i]->n_offsets == plan->files[i]->n_names &&
+                 plan->files[i]->n_sizes == plan->files[i]->n_names;
+    return sound;
+}
+
+typedef struct Budget {
+    uint64_t used, limit;
+} Budget;
+
+static void *allocate_within(void *context, size_t size) {
+    Budget *budget = context;
+    budget->used += size + MALLOC_OVERHEAD;
+    return budget->used <= budget->limit ? malloc(size) : NULL;
+}
+
+static void release(G_GNUC_UNUSED void *context, void *pointer) {
+    free(pointer);
+}
+
+/* Two bytes of a packed message can become hundreds, so the memory is counted as it is taken. */
+static bool read_plan(Feed *feed, int fd, size_t size, uint64_t max_bytes, GError **error) {
+    Budget budget = { 0, max_bytes };
+    g_autofree uint8_t *packed = allocate_within(&budget, size);
+    if (packed && read_fully_at(fd, packed, size, 0))
+        feed->plan =
+            pb__kernel_plan__unpack(&(ProtobufCAllocator){ allocate_within, release, &budget }, size, packed);
+    if (budget.used > budget.limit)
+        return fail(error, "the target's function names would pass the daemon's limit --max-name-memory");
+    feed->plan_bytes = budget.used - size;
+    return (feed->plan && plan_is_sound(feed->plan)) || fail(error, "the plan of kernel events is malformed");
+}
+
+static size_t count_descriptors(const Pb__KernelPlan *plan) {
+    return plan->n_events + plan->n_links;
+}
+
+/* Any other file could be cut short under its mapping, or stall a read or a close. No path looks like these.
+ */
+static bool is_next_in_plan(const Feed *feed, int fd) {
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *kind = g_file_read_link(link, NULL);
+    if (feed->fds->len < feed->plan->n_events)
+        return g_strcmp0(kind, "anon_inode:[perf_event]") == 0;
+    return g_strcmp0(kind, "anon_inode:bpf_link") == 0;
+}
+
+static bool take_descriptors(Feed *feed, int socket, GError **error) {
+    size_t n_wanted = count_descriptors(feed->plan);
+    while (feed->fds->len < n_wanted) {
+        char byte;
+        Descriptors batch = { 0 };
+        if (message_receive(socket, &byte, 1, &batch, MSG_DONTWAIT) <= 0 || batch.n == 0) {
+            descriptors_close_passed(feed->sender, &batch);
+            return fail(error,
+                        "the daemon got %u of %zu perf descriptors; check its LimitNOFILE=", feed->fds->len,
+                        n_wanted);
+        }
+        size_t n_taken = 0;
+        while (n_taken < batch.n && feed->fds->len < n_wanted && is_next_in_plan(feed, batch.fds[n_taken]))
+            g_array_append_vals(feed->fds, &(int){ g_steal_fd(&batch.fds[n_taken++]) }, 1);
+        bool took_all = n_taken == batch.n;
+        descriptors_close_passed(feed->sender, &batch);
+        if (!took_all)
+            return fail(error, "a descriptor is not the perf event or BPF link that the plan names");
+    }
+    return true;
+}
+
+bool feed_open(Feed *feed, int plan_fd, size_t plan_size, int socket, Allowance allowance, GError **error) {
+    feed->fds = g_array_new(false, false, sizeof(int));
+    feed->events = g_hash_table_new(g_int64_hash, g_int64_equal);
+    if (!read_plan(feed, plan_fd, plan_size, allowance.n_bytes, error))
+        return false;
+    const Pb__KernelPlan *plan = feed->plan;
+    if (count_descriptors(plan) > allowance.n_fds)
+        return fail(error, "%zu perf events would pass the daemon's limit --max-perf-events",
+                    count_descriptors(plan));
+    if (!take_descriptors(feed, socket, error))
+        return false;
+
+    for (size_t i = 0; i < plan->n_events; i++)
+        g_hash_table_insert(feed->events, &plan->events[i]->id, plan->events[i]);
+    feed->buffers = g_new0(PerfBuffer, plan->n_buffers);
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        if (!perf_buffer_map(&feed->buffers[i], g_array_index(feed->fds, int, i), plan->buffers[i]->size,
+                             error))
+            return false;
+    return true;
+}
+
+typedef struct Closing {
+    const GArray *fds;
+    int n_left;
+} Closing;
+
+/* From the end, where the probes are. */
+static void *close_some(void *context) {
+    Closing *closing = context;
+    for (int n; (n = g_atomic_int_add(&closing->n_left, -1)) > 0;)
+        close(g_array_index(closing->fds, int, n - 1));
+    return NULL;
+}
+
+/* Closing a link waits for a grace period of RCU, which any number of threads can share. */
+static void close_descriptors(const Feed *feed) {
+    Closing closing = { feed->fds, (int)feed->fds->len };
+    pthread_t helpers[MAX_CLOSERS];
+    size_t n = 0, n_links = feed->plan && feed->fds->len > feed->plan->n_events ? feed->plan->n_links : 0;
+    while (n + 1 < MIN(n_links, MAX_CLOSERS) &&
+           thread_start(&helpers[n], "perf-close", close_some, &closing, NULL))
+        n++;
+    close_some(&closing);
+    while (n > 0)
+        pthread_join(helpers[--n], NULL);
+}
+
+void feed_close(Feed *feed) {
+    for (size_t i = 0; feed->buffers && i < feed->plan->n_buffers; i++)
+        perf_buffer_unmap(&feed->buffers[i]);
+    if (feed->fds)
+        close_descriptors(feed);
+    g_clear_pointer(&feed->buffers, g_free);
+    g_clear_pointer(&feed->fds, g_array_unref);
+    g_clear_pointer(&feed->events, g_hash_table_unref);
+    if (feed->plan)
+        pb__kernel_plan__free_unpacked(g_steal_pointer(&feed->plan), NULL);
+}
+
+uint64_t feed_count_lost(const Feed *feed, size_t buffer) {
+    uint64_t n_lost = 0;
+    for (size_t i = 0; i < feed->plan->n_events; i++) {
+        struct {
+            uint64_t count, n_lost;
+        } values;
+        if (feed->plan->events[i]->buffer == buffer &&
+            read(g_array_index(feed->fds, int, i), &values, sizeof(values)) == sizeof(values))
+            n_lost += values.n_lost;
+    }
+    return n_lost;
+}

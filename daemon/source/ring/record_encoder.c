@@ -1,0 +1,203 @@
+/*
+ * The daemon's hot loop: records to chunk bytes. It does what tap_take_event() would, in registers, for the
+ * plain case: a site that has been met, a time in the window, a depth within the frames and room in the
+ * chunk.
+ */
+#include "daemon/session/session.h"
+#include "daemon/source/ring/thread_recorder.h"
+
+/* No record grows to more than this in a chunk. */
+#define MAX_BYTES_PER_WORD 16
+
+/* Small enough to be returned in registers. */
+typedef struct Progress {
+    const uint64_t *at;
+    uint8_t *out;
+} Progress;
+
+static inline uint32_t site_of(const GArray *sites, uint64_t word) {
+    return G_LIKELY(record_site(word) < sites->len) ? g_array_index(sites, uint32_t, record_site(word))
+                                                    : SITE_UNSEEN;
+}
+
+static inline bool is_begin_or_end(uint64_t word) {
+    return record_kind(word) - RECORD_BEGIN <= RECORD_END - RECORD_BEGIN;
+}
+
+static inline bool is_wanted(uint32_t site) {
+    return site - 1 < SITE_FILTERED - 1;
+}
+
+/* A text's size and type are packed alike in a record and in a chunk. */
+static inline uint8_t *put_text(uint8_t *out, const uint64_t *record) {
+    size_t size = record_high(*record) >> 3;
+    out = varint_put_small(out, record_high(*record));
+    /* A copy of a fixed size is quicker than a call. */
+    if (G_LIKELY(size <= RECORD_CURSOR_SLACK))
+        memcpy(out, record + 1, RECORD_CURSOR_SLACK);
+    else
+        memcpy(out, record + 1, size);
+    return out + size;
+}
+
+/* Takes a run of arguments. Out of line, as is put_points(), so that the loop below keeps its registers. */
+__attribute__((noinline, flatten)) static Progress put_args(Tap *tap, const uint64_t *at, const uint64_t *end,
+                                                            uint8_t *out, const GArray *sites) {
+    do {
+        uint64_t word = *at;
+        uint32_t site = site_of(sites, word);
+        size_t n_words = record_arg_words(word);
+        if (G_UNLIKELY(n_words == 0 || n_words > (size_t)(tap->ring->cursor.end - at) || !is_wanted(site)))
+            break;
+        ValueType type = record_high(word) & 7;
+        out = varint_put_small(chunk_put_kind(out, EVENT_ARG), site);
+        out = type < VALUE_STRING ? chunk_put_number(out, type, at[1]) : put_text(out, at);
+        at += n_words;
+        tap->writer.info.n_events -= n_words - 1; /* the caller counts words */
+        tap->writer.info.kinds |= 1U << EVENT_ARG;
+    } while (at < end && record_kind(*at) == RECORD_ARG);
+    return (Progress){ at, out };
+}
+
+static inline uint8_t *put_payload(uint8_t *out, unsigned kind, uint64_t word) {
+    if (kind == RECORD_SET_INT || kind == RECORD_ADD_INT)
+        return chunk_put_number(out, VALUE_INT, word);
+    if (kind == RECORD_SET_DOUBLE || kind == RECORD_ADD_DOUBLE)
+        return chunk_put_number(out, VALUE_DOUBLE, word);
+    return varint_put_wide(out, word);
+}
+
+/* Takes a run of marks, counters and ends of async spans, from the writer's cursor on. */
+__attribute__((noinline, flatten)) static Progress
+put_points(Tap *tap, const uint64_t *at, const uint64_t *end, uint8_t *out, const Window *shared_window) {
+    const GArray sites = *tap->member->sites;
+    const Window window = *shared_window;
+    int64_t cursor_ns = tap->writer.cursor_ns;
+    uint32_t kinds = 0, n_payloads = 0;
+    /* A payload must lie in the block. */
+    for (end = MIN(end, tap->ring->cursor.end - 1); at < end; at++) {
+        uint64_t word = *at;
+        unsigned kind = record_kind(word);
+        uint32_t site = site_of(&sites, word);
+        int64_t ns = window_ns(&window, word);
+        if (kind < RECORD_MARK || kind > RECORD_ASYNC_END || !is_wanted(site) ||
+            word - window.start >= window.length || ns < cursor_ns)
+            break;
+        EventKind stored = record_event_kind(word);
+        out = varint_put(varint_put_small(chunk_put_kind(out, stored), site), ns - cursor_ns);
+        cursor_ns = ns;
+        kinds |= 1U << stored;
+        if (kind != RECORD_MARK) {
+            out = put_payload(out, kind, *++at);
+            n_payloads++;
+        }
+    }
+    tap->writer.cursor_ns = cursor_ns;
+    tap->writer.info.kinds |= kinds;
+    tap->writer.info.n_events -= n_payloads; /* the caller counts words */
+    return (Progress){ at, out };
+}
+
+/* Without `filters`, every open span is a kept one, and the loop ends at a site that is not. */
+__attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor *cursor, const uint64_t *end,
+                                                         const bool filters) {
+    ChunkWriter *writer = &tap->writer;
+    /* Only one of these has its address taken, so the other stays in registers. */
+    const Window stored_window = cursor_window(cursor), window = stored_window;
+    const GArray sites = *tap->member->sites;
+    const uint64_t *at = cursor->at;
+    uint8_t *out = writer->at, *kept = tap->kept->data;
+    size_t depth = writer->depth, ring_depth = tap->depth;
+    int64_t cursor_ns = writer->cursor_ns;
+
+    while (at < end) {
+        uint64_t word = *at;
+        if (G_UNLIKELY(!is_begin_or_end(word))) {
+            Progress progress = { at, out };
+            writer->cursor_ns = cursor_ns;
+            if (record_kind(word) != RECORD_ARG)
+                progress = put_points(tap, at, end, out, &stored_window);
+            else if (filters ? ring_depth > 0 && kept[ring_depth - 1] : depth > 0)
+                progress = put_args(tap, at, end, out, tap->member->sites);
+            if (progress.at == at)
+                break;
+            at = progress.at;
+            out = progress.out;
+            cursor_ns = writer->cursor_ns;
+            continue;
+        }
+
+        int64_t ns = window_ns(&window, word);
+        if (G_UNLIKELY(word - window.start >= window.length || ns < cursor_ns))
+            break;
+        bool is_kept;
+        if (record_kind(word) == RECORD_END) {
+            if (G_UNLIKELY((filters ? ring_depth : depth) == 0))
+                break;
+            is_kept = !filters || kept[--ring_depth];
+            if (is_kept) {
+                depth--;
+                out = chunk_put_end(out, ns - cursor_ns);
+            }
+        } else {
+            uint32_t site = site_of(&sites, word);
+            if (G_UNLIKELY(filters ? site == SITE_UNSEEN || ring_depth >= RING_MAX_FRAMES
+                                   : !is_wanted(site) || depth >= RING_MAX_FRAMES))
+                break;
+            is_kept = !filters || (kept[ring_depth++] = is_wanted(site));
+            if (is_kept) {
+                writer->open[depth++] = (OpenSpan){ ns, site };
+                out = chunk_put_begin(out, site, ns - cursor_ns);
+            }
+        }
+        if (is_kept)
+            cursor_ns = ns;
+        else
+            writer->info.n_events--;
+        at++;
+    }
+
+    if (!filters && depth > tap->depth)
+        memset(kept + tap->depth, true, depth - tap->depth);
+    tap->depth = filters ? ring_depth : depth;
+    writer->info.n_events += at - cursor->at;
+    writer->at = out;
+    writer->depth = depth;
+    writer->cursor_ns = cursor_ns;
+    cursor->at = at;
+    cursor->ns = MAX(cursor->ns, cursor_ns);
+}
+
+__attribute__((noinline)) static void encode_all(Tap *tap, RecordCursor *cursor, const uint64_t *end) {
+    encode(tap, cursor, end, false);
+}
+
+__attribute__((noinline)) static void encode_filtered(Tap *tap, RecordCursor *cursor, const uint64_t *end) {
+    encode(tap, cursor, end, true);
+}
+
+static void take_plain_records(Tap *tap, RecordCursor *cursor) {
+    ChunkWriter *writer = &tap->writer;
+    Session *session = tap->member->session;
+    if (writer->at >= writer->limit || tap->state == TAP_WAITING ||
+        !member_is_recording(tap->member, cursor->ns))
+        return;
+
+    /* The last record may be longer than its first word, which the chunk has room to spare for. */
+    size_t n_words =
+        MIN((size_t)(writer->limit - writer->at) / MAX_BYTES_PER_WORD + 1, session->n_events_left);
+    const uint64_t *end = cursor->at + MIN(n_words, (size_t)(cursor->end - cursor->at));
+    uint64_t n_before = writer->info.n_events;
+    bool keeps_all =
+        tap->depth == writer->depth && (tap->ring->taps->len == 1 || filter_keeps_all(session->filter));
+    (keeps_all ? encode_all : encode_filtered)(tap, cursor, end);
+    session_count_events(session, writer->info.n_events - n_before);
+}
+
+void tap_take_records(Tap *tap, RecordCursor *cursor) {
+    for (Event event;; tap_take_event(tap, &event)) {
+        take_plain_records(tap, cursor);
+        if (!cursor_next(cursor, &event))
+            return;
+    }
+}

@@ -1,7 +1,0 @@
-/* The first walk: measures every instance, and picks those to look into. */
-#pragma once
-
-#include "daemon/tree/explain/population.h"
-
-bool survey(Capture *capture, const Question *question, Matcher matcher, Selection *ret, bool *ret_has_flows,
-            GError **error);

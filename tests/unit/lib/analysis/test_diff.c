@@ -1,0 +1,132 @@
+#include "tests/unit/support/testing.h"
+
+#include "daemon/lib/analysis/diff.h"
+#include "tests/unit/support/workload.h"
+
+typedef struct Comparison {
+    Capture *captures[2];
+    Diff *diff;
+} Comparison;
+
+static Comparison compare(Script *before, Script *after, Basis basis) {
+    Comparison comparison = { { script_finish(before), script_finish(after) } };
+    g_autoptr(Profile) a = profile_of(comparison.captures[0], &(Query){ 0 }, NULL);
+    g_autoptr(Profile) b = profile_of(comparison.captures[1], &(Query){ 0 }, NULL);
+    comparison.diff = diff_new(a, b, basis);
+    return comparison;
+}
+
+static void comparison_clear(Comparison *comparison) {
+    diff_free(comparison->diff);
+    capture_free(comparison->captures[0]);
+    capture_free(comparison->captures[1]);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Comparison, comparison_clear)
+
+/* `slow` stands for the changed program. */
+#define COMPARE(round, n, basis)                                                                             \
+    g_auto(Comparison) result =                                                                              \
+        compare(workload_script(round, n, 0, 1), workload_script(round, n, 1, 2), basis)
+
+static const DiffRow *row_named(const GPtrArray *rows, const char *name) {
+    for (unsigned i = 0; i < rows->len; i++)
+        if (g_str_equal(((DiffRow *)rows->pdata[i])->name, name))
+            return rows->pdata[i];
+    fail_msg("no row for %s", name);
+    return NULL;
+}
+
+static void changed_program(Workload *w) {
+    begin(w, "frame");
+    if (w->slow)
+        work(w, "added", 10);
+    decoys(w);
+    work(w, "sort", w->slow ? 1300 : 1000);
+    work(w, "copy", w->slow ? 100 : 200);
+    if (!w->slow)
+        work(w, "removed", 10);
+    end(w);
+}
+
+TEST(each_kind_of_change_by_name_and_by_path) {
+    COMPARE(changed_program, 100, BASIS_CALL);
+    const GPtrArray *lists[] = { result.diff->names, result.diff->paths };
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++) {
+        const DiffRow *sort = row_named(lists[i], "sort");
+        assert_ptr_equal(sort, lists[i]->pdata[0]);
+        assert_float_equal(sort->change, 0.3, 0.01);
+        assert_true(diff_row_exceeds(sort, 25));
+        assert_false(diff_row_exceeds(sort, 35));
+        assert_int_equal(row_named(lists[i], "copy")->verdict, VERDICT_FASTER);
+        assert_int_equal(row_named(lists[i], "glyph")->verdict, VERDICT_NOISE);
+        assert_int_equal(row_named(lists[i], "added")->verdict, VERDICT_NEW);
+        assert_int_equal(row_named(lists[i], "removed")->verdict, VERDICT_GONE);
+        assert_int_equal(lists[i]->len, 7);
+    }
+    assert_ptr_equal(row_named(result.diff->paths, "added")->parent, row_named(result.diff->paths, "frame"));
+}
+
+static void erratic(Workload *w) {
+    w->jitter = 0.9;
+    if (w->index == 0)
+        begin(w, "main");
+    decoys(w);
+    if (w->index == 9)
+        end(w);
+}
+
+TEST(large_changes_by_chance_are_noise) {
+    unsigned n_large = 0;
+    for (uint32_t seed = 0; seed < 50; seed++) {
+        g_auto(Comparison) result = compare(workload_script(erratic, 10, 0, seed),
+                                            workload_script(erratic, 10, 0, seed + 100), BASIS_CALL);
+        for (unsigned i = 0; i < result.diff->paths->len; i++) {
+            const DiffRow *row = result.diff->paths->pdata[i];
+            assert_int_equal(row->verdict, VERDICT_NOISE);
+            n_large += row->change > 0.1;
+        }
+    }
+    assert_true(n_large > 10);
+}
+
+static void outliers(Workload *w) {
+    work(w, "masked", (w->slow ? 150 : 100) + (w->index % 100 == 3 ? 9000 : 0));
+    work(w, "unlucky", 100 + (w->slow && w->index == 3 ? 9000 : 0));
+}
+
+TEST(outliers_neither_hide_nor_make_a_change) {
+    COMPARE(outliers, 200, BASIS_CALL);
+    assert_true(diff_row_exceeds(row_named(result.diff->names, "masked"), 10));
+    assert_true(row_named(result.diff->names, "unlucky")->change > 0.4);
+    assert_int_equal(row_named(result.diff->names, "unlucky")->verdict, VERDICT_NOISE);
+}
+
+TEST(a_span_that_ran_once_needs_a_clear_change) {
+    COMPARE(changed_program, 1, BASIS_CALL);
+    assert_int_equal(row_named(result.diff->names, "sort")->verdict, VERDICT_SLOWER);
+    assert_int_equal(row_named(result.diff->names, "frame")->verdict, VERDICT_NOISE);
+}
+
+static void twice_the_calls(Workload *w) {
+    for (int i = 0; i <= w->slow; i++)
+        work(w, "poll", 100);
+}
+
+TEST(more_calls_count_by_total_only) {
+    COMPARE(twice_the_calls, 50, BASIS_CALL);
+    assert_int_equal(row_named(result.diff->names, "poll")->verdict, VERDICT_NOISE);
+    g_auto(Comparison) total = compare(workload_script(twice_the_calls, 50, 0, 1),
+                                       workload_script(twice_the_calls, 50, 1, 2), BASIS_TOTAL);
+    assert_true(diff_row_exceeds(row_named(total.diff->names, "poll"), 95));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_kind_of_change_by_name_and_by_path),
+        cmocka_unit_test(large_changes_by_chance_are_noise),
+        cmocka_unit_test(outliers_neither_hide_nor_make_a_change),
+        cmocka_unit_test(a_span_that_ran_once_needs_a_clear_change),
+        cmocka_unit_test(more_calls_count_by_total_only),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
