@@ -2,53 +2,50 @@
 #include <errno.h>
 #include <locale.h>
 #include <signal.h>
-#include <stdio.h>
 
-#include "ctl/verb/verbs.h"
+#include "ctl/cli/cli.h"
+#include "ctl/cli/help.h"
+#include "ctl/verbs.h"
 
-#define LIST_VERB(name) &verb_##name,
-static const Verb *const verbs[] = { FOR_EACH_VERB(LIST_VERB) };
+#define EXIT_USAGE 2
 
-static void print_help(FILE *to) {
-    fprintf(
-        to,
-        "Usage: tracedctl VERB [OPTION...]\n\nRecords what programs do, and says where the time went.\n\n");
-    for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
-        fprintf(to, "  %-10s %s\n", verbs[i]->name, verbs[i]->summary);
-    fprintf(
-        to,
-        "\nExamples:\n"
-        "  tracedctl record -- ./program && tracedctl report\n"
-        "  tracedctl attach nginx --duration 5s -o nginx.pftrace\n"
-        "\n'tracedctl VERB --help' has each verb's options and examples; --version prints the version.\n");
-}
+#define DECLARE_VERB(job, name) extern const Verb verb_##name;
+#define LIST_VERB(job, name) { job, &verb_##name },
+FOR_EACH_VERB(DECLARE_VERB)
+static const VerbRow verbs[] = { FOR_EACH_VERB(LIST_VERB){ NULL } };
 
-static int run(int argc, char **argv, GError **error) {
-    if (argc == 0) {
-        print_help(stderr);
-        return EXIT_USAGE;
+static bool run(Invocation *invocation, GError **error) {
+    char **argv = invocation->argv;
+    if (!argv[0]) {
+        help_print_verbs(stderr, verbs);
+        invocation->status = EXIT_USAGE;
+        return true;
     }
-    if (g_str_equal(argv[0], "help") && argc > 1) {
+    if (g_str_equal(argv[0], "help") && argv[1]) {
         argv[0] = argv[1];
         argv[1] = "--help";
     }
-    if (g_strv_contains((const char *[]){ "--help", "-h", "help", NULL }, argv[0])) {
-        print_help(stdout);
-        return EXIT_SUCCESS;
-    }
-    if (g_str_equal(argv[0], "--version")) {
-        puts("tracedctl " TRACED_VERSION);
-        return EXIT_SUCCESS;
-    }
+    for (const VerbRow *row = verbs; row->verb; row++)
+        if (g_str_equal(row->verb->name, argv[0])) {
+            invocation->verb = row->verb;
+            return row->verb->run(invocation, error);
+        }
 
-    for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
-        if (g_str_equal(verbs[i]->name, argv[0]))
-            return verbs[i]->run(argc, argv, error);
-    fail_usage(error, "unknown verb '%s'; 'tracedctl --help' lists them", argv[0]);
-    return EXIT_USAGE;
+    if (g_strv_contains((const char *[]){ "--help", "-h", "help", NULL }, argv[0]))
+        help_print_verbs(stdout, verbs);
+    else if (g_str_equal(argv[0], "--version"))
+        puts("tracedctl " TRACED_VERSION);
+    else
+        return fail_usage(error, "unknown verb '%s'; 'tracedctl --help' lists them", argv[0]);
+    return true;
 }
 
-/* A handler rather than SIG_IGN, which the programs that we start would inherit. */
+static bool flush_output(GError **error) {
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           fail_errno(error, errno, "cannot write to standard output");
+}
+
+/* This is a handler rather than SIG_IGN, because the programs that we start would inherit SIG_IGN. */
 static void let_the_write_fail(G_GNUC_UNUSED int number) {
 }
 
@@ -63,12 +60,9 @@ int main(int argc, char **argv) {
     survive(SIGXFSZ);
 
     g_autoptr(GError) error = NULL;
-    int status = run(argc - 1, argv + 1, &error);
-    if (!error && (fflush(stdout) != 0 || ferror(stdout)))
-        fail_errno(&error, errno, "cannot write to standard output");
-    if (!error)
-        return status;
-
+    Invocation invocation = { .argc = argc - 1, .argv = argv + 1 };
+    if (run(&invocation, &error) && flush_output(&error))
+        return invocation.status;
     cli_say("%s", error->message);
     return g_error_matches(error, TRACED_ERROR, ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;
 }

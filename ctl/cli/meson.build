@@ -1,6 +1,8 @@
 ctl_sources += files(
+  'arguments.c',
   'cli.c',
   'destination.c',
+  'help.c',
   'installation.c',
   'json.c',
   'table.c',

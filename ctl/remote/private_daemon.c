@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "ctl/cli/cli.h"
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/installation.h"
 #include "daemon/lib/base/io.h"
 

@@ -3,11 +3,11 @@
 #include <poll.h>
 #include <sys/pidfd.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/record/kernel.h"
 #include "ctl/record/recording.h"
 #include "ctl/remote/connection.h"
 #include "ctl/remote/input.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/session.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
@@ -158,7 +158,7 @@ static bool record(Attach *attach, GError **error) {
     return outcome && save(attach, outcome->sessions[0], error);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Attach) attach = { RECORDING_INIT, .given = g_ptr_array_new_with_free_func(g_free),
                               .name = g_strdup_printf("attach-%d", getpid()) };
     const OptionGroup groups[] = {
@@ -170,14 +170,12 @@ static int run(int argc, char **argv, GError **error) {
         { probe_options, &attach.kernel },
         { NULL },
     };
-    char **operands = cli_parse(&verb_attach, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_attach, operands, 0, 1, error) ||
-        !add_target(&attach, operands[0], error) || !kernel_setup_check(&attach.kernel, error))
-        return EXIT_FAILURE;
+    char **operands = cli_parse(invocation, groups, error);
+    if (!operands || !add_target(&attach, operands[0], error) || !kernel_setup_check(&attach.kernel, error))
+        return false;
     if (attach.kernel.lists_probes)
-        return kernel_setup_list_probes(&attach.kernel, &attach.spec, error) ? EXIT_SUCCESS : EXIT_FAILURE;
-    return recording_prepare(&attach.recording, error) && record(&attach, error) ? EXIT_SUCCESS
-                                                                                 : EXIT_FAILURE;
+        return kernel_setup_list_probes(&attach.kernel, &attach.spec, error);
+    return recording_prepare(&attach.recording, error) && record(&attach, error);
 }
 
 const Verb verb_attach = {
@@ -191,5 +189,6 @@ const Verb verb_attach = {
                 "tracedctl attach redis-server --probe processCommand --sched --duration 2s\n"
                 "tracedctl attach nginx --probe 'libssl:SSL_*' --list-probes\n"
                 "tracedctl attach 4242 --category db -o slow.pftrace",
+    .max_operands = 1,
     .run = run,
 };

@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <poll.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/record/calls/log.h"
 #include "ctl/record/calls/setup.h"
 #include "ctl/record/launch.h"
-#include "ctl/verb/verbs.h"
 #include "daemon/lib/base/io.h"
 
 typedef struct Calls {
@@ -104,9 +104,10 @@ static bool check_following(const Calls *calls, GError **error) {
     return true;
 }
 
-static bool follow_session(Calls *calls, char **operands, const OptionGroup *groups, GError **error) {
+static bool follow_session(Calls *calls, const Verb *verb, char **operands, const OptionGroup *groups,
+                           GError **error) {
     const char *session = operands[0];
-    char **rest = cli_parse(&verb_calls, (int)g_strv_length(operands), operands, groups, error);
+    char **rest = cli_parse(&(Invocation){ verb, (int)g_strv_length(operands), operands }, groups, error);
     if (!rest || !check_following(calls, error) || !call_setup_read_exclusions(&calls->setup, error))
         return false;
     if (rest[0] || calls->setup.libraries || calls->plan_path)
@@ -152,7 +153,7 @@ static bool prepare_service(Calls *calls, const char *program, GError **error) {
     return true;
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Calls) calls = { .given = g_ptr_array_new_with_free_func(g_free) };
     const OptionGroup groups[] = {
         { options, &calls },
@@ -162,25 +163,23 @@ static int run(int argc, char **argv, GError **error) {
         { session_options, &calls.spec, calls.given },
         { NULL },
     };
-    char **operands = cli_parse_command(&verb_calls, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_calls, operands, calls.plan_path ? 0 : 1, UINT_MAX, error) ||
+    char **operands = cli_parse_command(invocation, groups, error);
+    if (!operands || !cli_expect_operands(invocation->verb, operands, !calls.plan_path, ANY_NUMBER, error) ||
         !session_spec_check(&calls.spec, error))
-        return EXIT_FAILURE;
+        return false;
     if (calls.file && calls.to_stdout)
         return fail_usage(error, "choose either --file or --stdout");
     if (!calls.setup.libraries && !calls.plan_path && !g_str_equal(operands[-1], "--"))
-        return follow_session(&calls, operands, groups, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+        return follow_session(&calls, invocation->verb, operands, groups, error);
 
     if (!calls.setup.libraries)
         option_set(option_find(options, "library"), &calls, "*", NULL);
     calls.setup.entry_values = calls.log.print_begin && !calls.log.json;
     calls.log.no_arguments = calls.setup.no_arguments;
     if (calls.plan_path)
-        return prepare_service(&calls, operands[0], error) ? EXIT_SUCCESS : EXIT_FAILURE;
-    int status = launch_check_command(operands);
-    if (status == 0)
-        trace_command(&calls, operands, &status, error);
-    return status;
+        return prepare_service(&calls, operands[0], error);
+    invocation->status = launch_check_command(operands);
+    return invocation->status != 0 || trace_command(&calls, operands, &invocation->status, error);
 }
 
 const Verb verb_calls = {
@@ -197,6 +196,7 @@ const Verb verb_calls = {
         "tracedctl calls --library libOpenCL --profiling --file calls.log -- clinfo\n"
         "tracedctl calls --library libz --prepare /etc/traced/web.plan\n"
         "tracedctl calls web --print-begin",
+    .max_operands = ANY_NUMBER,
     .limits = TAKES_ALL_LIMITS,
     .run = run,
 };

@@ -1,9 +1,10 @@
 /* tracedctl clear */
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/session_verb.h"
-#include "ctl/verb/verbs.h"
 
-static int run(int argc, char **argv, GError **error) {
-    return session_verb_run(&verb_clear, PB__REQUEST__VERB__CLEAR, argc, argv, error);
+static bool run(Invocation *invocation, GError **error) {
+    g_autoptr(Reply) reply = session_verb_call(invocation, PB__REQUEST__VERB__CLEAR, NULL, error);
+    return reply;
 }
 
 const Verb verb_clear = {
@@ -11,5 +12,7 @@ const Verb verb_clear = {
     .arguments = "NAME",
     .summary = "Throw away what a session holds; a running one goes on",
     .examples = "tracedctl clear web",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

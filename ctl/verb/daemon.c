@@ -2,22 +2,22 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/installation.h"
-#include "ctl/verb/verbs.h"
 #include "daemon/lib/config/daemon_settings.h"
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(DaemonSettings) settings = daemon_settings_default();
     g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
     const OptionGroup groups[] = { { daemon_options, &settings, given },
                                    { quota_options, &settings, given },
                                    { NULL } };
-    char **operands = cli_parse(&verb_daemon, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_daemon, operands, 0, 0, error))
-        return EXIT_USAGE;
+    char **operands = cli_parse(invocation, groups, error);
+    if (!operands)
+        return false;
     char *program = installation_daemon(error);
     if (!program)
-        return EXIT_FAILURE;
+        return false;
 
     g_autoptr(GPtrArray) command = g_ptr_array_new_null_terminated(0, g_free, true);
     g_ptr_array_add(command, program);

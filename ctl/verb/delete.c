@@ -1,6 +1,6 @@
 /* tracedctl delete */
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/connection.h"
-#include "ctl/verb/verbs.h"
 #include "daemon/lib/capture/tables.h"
 
 static const Option snapshots_option[] = {
@@ -8,17 +8,17 @@ static const Option snapshots_option[] = {
     { NULL },
 };
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool with_snapshots = false;
     const OptionGroup groups[] = { { snapshots_option, &with_snapshots }, { NULL } };
-    char **operands = cli_parse(&verb_delete, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_delete, operands, 1, 1, error))
-        return EXIT_USAGE;
+    char **operands = cli_parse(invocation, groups, error);
+    if (!operands)
+        return false;
 
     Pb__Request request = request_new(PB__REQUEST__VERB__DELETE, operands[0]);
     PB_SET(&request, with_snapshots, with_snapshots);
     g_autoptr(Reply) reply = daemon_call(&request, -1, error);
-    return reply ? EXIT_SUCCESS : EXIT_FAILURE;
+    return reply;
 }
 
 const Verb verb_delete = {
@@ -27,5 +27,7 @@ const Verb verb_delete = {
     .summary = "End a session and remove what it holds",
     .details = "Its snapshots stay, unless --snapshots is given.",
     .examples = "tracedctl delete web\ntracedctl delete alice:web --snapshots",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

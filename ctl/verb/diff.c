@@ -1,8 +1,8 @@
 /* tracedctl diff: what changed between two sources, and the gate for CI. */
 #include <stdio.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/input.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/difference.h"
 
 static const Option options[] = {
@@ -59,7 +59,7 @@ static bool compare(char **sources, const Query *query, DiffView view, bool json
     return pass_gate(&view, error);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     DiffView view = { .max_rows = 20, .fail_over_percent = -1 };
     g_auto(Query) query = { 0 };
     bool json = false;
@@ -70,10 +70,10 @@ static int run(int argc, char **argv, GError **error) {
         { cli_json_option, &json },
         { NULL },
     };
-    char **sources = cli_parse(&verb_diff, argc, argv, groups, error);
-    if (!sources || !cli_expect_operands(&verb_diff, sources, 2, 2, error))
-        return EXIT_USAGE;
-    return compare(sources, &query, view, json, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+    char **sources = cli_parse(invocation, groups, error);
+    if (!sources)
+        return false;
+    return compare(sources, &query, view, json, error);
 }
 
 const Verb verb_diff = {
@@ -85,6 +85,8 @@ const Verb verb_diff = {
     .examples = "tracedctl diff capture.traced.old capture.traced\n"
                 "tracedctl diff main.traced branch.traced --fail-over 10%\n"
                 "tracedctl diff web@1 web@2 --filter 'db.*' --compare total",
+    .min_operands = 2,
+    .max_operands = 2,
     .limits = TAKES_READING_LIMITS,
     .run = run,
 };

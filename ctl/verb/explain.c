@@ -1,6 +1,6 @@
 /* tracedctl explain: why the slow instances of a span are slow. */
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/input.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/explanation.h"
 
 static const Option options[] = {
@@ -25,7 +25,7 @@ static bool check_question(const Question *question, GError **error) {
     return question->max_causes > 0 || fail_usage(error, "--causes must be at least 1");
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Question) question = { .slowest_percent = 1, .max_causes = 8, .max_worst = 3 };
     ExplanationView view = { .question = &question };
     bool json = false;
@@ -36,28 +36,27 @@ static int run(int argc, char **argv, GError **error) {
         { cli_json_option, &json },
         { NULL },
     };
-    char **operands = cli_parse(&verb_explain, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_explain, operands, 1, UINT_MAX, error) ||
-        !check_question(&question, error))
-        return EXIT_USAGE;
+    char **operands = cli_parse(invocation, groups, error);
+    if (!operands || !check_question(&question, error))
+        return false;
     question.name = g_steal_pointer(&operands[g_strv_length(operands) - 1]);
     if (!operands[0] && g_file_test(question.name, G_FILE_TEST_IS_REGULAR) &&
         !g_file_test(DEFAULT_CAPTURE, G_FILE_TEST_EXISTS)) {
         fail_usage(error, "name the span after '%s'; 'tracedctl report --view flat' lists them",
                    question.name);
-        return EXIT_USAGE;
+        return false;
     }
 
     g_auto(GStrv) sources = source_choose(operands, question.query.units, error);
     g_autoptr(Source) source = sources ? source_open_all(sources, error) : NULL;
     g_autoptr(Explanation) explanation = source ? explain(source, &question, error) : NULL;
     if (!explanation)
-        return EXIT_FAILURE;
+        return false;
     view.capture = source;
     view.sources = sources;
     view.explanation = explanation;
     (json ? print_explanation_json : print_explanation)(&view);
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_explain = {
@@ -72,6 +71,8 @@ const Verb verb_explain = {
                 "tracedctl explain web@last request\n"
                 "tracedctl explain run.traced query --slowest 5% --thread worker\n"
                 "tracedctl explain game.traced render --measure period",
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,
 };

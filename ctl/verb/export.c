@@ -3,10 +3,10 @@
 
 #include <unistd.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/destination.h"
 #include "ctl/remote/input.h"
 #include "ctl/remote/remote.h"
-#include "ctl/verb/verbs.h"
 
 typedef struct Request {
     char *path;
@@ -63,7 +63,7 @@ static bool write_output(Request *request, char **sources, GError **error) {
     return export_sources(request, sources, destination->fd, error) && destination_commit(destination, error);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Request) request = { .query_given = g_ptr_array_new_with_free_func(g_free),
                                 .options_given = g_ptr_array_new_with_free_func(g_free),
                                 .remarks = g_ptr_array_new_with_free_func(g_free) };
@@ -71,20 +71,20 @@ static int run(int argc, char **argv, GError **error) {
                                    { export_options, &request.options, request.options_given },
                                    { query_options, &request.query, request.query_given },
                                    { NULL } };
-    char **operands = cli_parse(&verb_export, argc, argv, groups, error);
+    char **operands = cli_parse(invocation, groups, error);
     if (!operands)
-        return EXIT_USAGE;
+        return false;
     if (!request.path)
         return fail_usage(error, "say where to write, as in -o trace.pftrace or -o trace.json");
     if (!export_options_resolve(&request.options, request.path, error))
-        return EXIT_USAGE;
+        return false;
 
     g_auto(GStrv) sources = source_choose(operands, request.query.units, error);
     if (!sources || !write_output(&request, sources, error))
-        return EXIT_FAILURE;
+        return false;
     for (guint i = 0; i < request.remarks->len; i++)
         cli_say("%s", (const char *)request.remarks->pdata[i]);
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_export = {
@@ -99,6 +99,7 @@ const Verb verb_export = {
                 "tracedctl export huge.traced --fit 100M -o overview.pftrace\n"
                 "tracedctl export client.traced server.traced -o both.pftrace\n"
                 "tracedctl export --filter 'db_.*' --format csv -o - | head",
+    .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,
 };

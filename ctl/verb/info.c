@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/json.h"
 #include "ctl/remote/input.h"
-#include "ctl/verb/verbs.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/wall_clock.h"
 #include "daemon/lib/spans/query.h"
@@ -269,24 +269,24 @@ static void print_text(const Info *info) {
         printf("\n%s more threads lost nothing; --json lists them.\n", format_count(n_hidden).text);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
     const OptionGroup groups[] = { { cli_json_option, &as_json }, { NULL } };
-    char **operands = cli_parse(&verb_info, argc, argv, groups, error);
+    char **operands = cli_parse(invocation, groups, error);
     g_autoptr(Source) capture = operands ? source_open_all(operands, error) : NULL;
     if (!capture)
-        return EXIT_FAILURE;
+        return false;
 
     Info info = { { .end = count_span }, capture, capture_tables(capture) };
     if (!query_walk(&(Query){ 0 }, capture, &info.sink, error))
-        return EXIT_FAILURE;
+        return false;
 
     /* After the walk, which finds the damaged chunks. */
     g_autofree ThreadTotals *threads = total_threads(capture);
     info.threads = threads;
     info.summary = capture_summary(capture);
     (as_json ? print_json : print_text)(&info);
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_info = {
@@ -298,6 +298,7 @@ const Verb verb_info = {
         "so this also checks a file for damage.",
     .examples = "tracedctl info\n"
                 "tracedctl info web@last --json",
+    .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,
 };

@@ -1,8 +1,8 @@
 /* tracedctl limits: lists the --max-NAME options that the verbs' own help leaves out. */
 #include <stdio.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/json.h"
-#include "ctl/verb/verbs.h"
 #include "daemon/lib/base/limit.h"
 
 typedef struct Section {
@@ -51,14 +51,14 @@ static void print_json(void) {
     json_end(json);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
     const OptionGroup groups[] = { { cli_json_option, &as_json }, { NULL } };
-    char **operands = cli_parse(&verb_limits, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_limits, operands, 0, 0, error))
-        return EXIT_USAGE;
+    char **operands = cli_parse(invocation, groups, error);
+    if (!operands)
+        return false;
     (as_json ? print_json : print_text)();
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_limits = {

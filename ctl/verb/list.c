@@ -1,7 +1,7 @@
 /* tracedctl list */
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/table.h"
 #include "ctl/remote/connection.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/session.h"
 #include "daemon/lib/base/units.h"
 
@@ -39,16 +39,16 @@ static void print_table(const Reply *reply) {
     table_print(table);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
     char **operands =
-        cli_parse(&verb_list, argc, argv, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
-    if (!operands || !cli_expect_operands(&verb_list, operands, 0, 0, error))
-        return EXIT_USAGE;
+        cli_parse(invocation, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
+    if (!operands)
+        return false;
     Pb__Request request = request_new(PB__REQUEST__VERB__LIST, NULL);
     g_autoptr(Reply) reply = daemon_call(&request, -1, error);
     if (!reply)
-        return EXIT_FAILURE;
+        return false;
 
     if (as_json)
         print_json(reply);
@@ -56,7 +56,7 @@ static int run(int argc, char **argv, GError **error) {
         print_table(reply);
     else
         cli_say("there are no sessions; 'tracedctl start' makes one");
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_list = {

@@ -1,9 +1,10 @@
 /* tracedctl pause */
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/session_verb.h"
-#include "ctl/verb/verbs.h"
 
-static int run(int argc, char **argv, GError **error) {
-    return session_verb_run(&verb_pause, PB__REQUEST__VERB__PAUSE, argc, argv, error);
+static bool run(Invocation *invocation, GError **error) {
+    g_autoptr(Reply) reply = session_verb_call(invocation, PB__REQUEST__VERB__PAUSE, NULL, error);
+    return reply;
 }
 
 const Verb verb_pause = {
@@ -11,5 +12,7 @@ const Verb verb_pause = {
     .arguments = "NAME",
     .summary = "Record no new spans until 'resume'; those that are open still get their ends",
     .examples = "tracedctl pause web",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

@@ -1,18 +1,18 @@
 /* tracedctl ps */
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/connection.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/session.h"
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
     char **operands =
-        cli_parse(&verb_ps, argc, argv, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
-    if (!operands || !cli_expect_operands(&verb_ps, operands, 0, 0, error))
-        return EXIT_USAGE;
+        cli_parse(invocation, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
+    if (!operands)
+        return false;
     Pb__Request request = request_new(PB__REQUEST__VERB__PROCESSES, NULL);
     g_autoptr(Reply) reply = daemon_call(&request, -1, error);
     if (!reply)
-        return EXIT_FAILURE;
+        return false;
 
     if (as_json) {
         Json *json = json_begin(false);
@@ -23,7 +23,7 @@ static int run(int argc, char **argv, GError **error) {
     } else {
         cli_say("no process of yours has reached a trace macro since the daemon started");
     }
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_ps = {

@@ -1,11 +1,11 @@
 /* tracedctl record: runs a command under a private daemon. */
+#include "ctl/cli/arguments.h"
 #include "ctl/record/automatic.h"
 #include "ctl/record/calls/setup.h"
 #include "ctl/record/kernel.h"
 #include "ctl/record/launch.h"
 #include "ctl/record/recording.h"
 #include "ctl/remote/input.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/session.h"
 
 typedef struct Record {
@@ -70,7 +70,7 @@ static bool record_command(Record *record, char **command, int *ret_status, GErr
     return true;
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Record) record = { RECORDING_INIT, .given = g_ptr_array_new_with_free_func(g_free) };
     const OptionGroup groups[] = {
         { recording_options, &record.recording },
@@ -83,16 +83,13 @@ static int run(int argc, char **argv, GError **error) {
         { record_options, &record },
         { NULL },
     };
-    char **command = cli_parse_command(&verb_record, argc, argv, groups, error);
-    if (!command || !cli_expect_operands(&verb_record, command, 1, UINT_MAX, error) ||
-        !kernel_setup_check(&record.kernel, error) || !session_spec_check(&record.spec, error) ||
+    char **command = cli_parse_command(invocation, groups, error);
+    if (!command || !kernel_setup_check(&record.kernel, error) || !session_spec_check(&record.spec, error) ||
         !recording_prepare(&record.recording, error))
-        return EXIT_FAILURE;
+        return false;
 
-    int status = launch_check_command(command);
-    if (status == 0)
-        record_command(&record, command, &status, error);
-    return status;
+    invocation->status = launch_check_command(command);
+    return invocation->status != 0 || record_command(&record, command, &invocation->status, error);
 }
 
 const Verb verb_record = {
@@ -109,6 +106,8 @@ const Verb verb_record = {
                 "tracedctl record --python -- python3 app.py\n"
                 "tracedctl record --calls libsqlite3 --call-sites -- ./app\n"
                 "tracedctl record --filter 'parse.*' --meta commit=$(git rev-parse HEAD) -- make check",
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .limits = TAKES_ALL_LIMITS,
     .run = run,
 };

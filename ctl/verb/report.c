@@ -1,6 +1,6 @@
 /* tracedctl report: checks the options, opens the sources and hands over to a view. */
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/input.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/view.h"
 
 #define SORT_NOT_GIVEN ((SortKey)-1)
@@ -97,7 +97,7 @@ static void fill_in_defaults(Settings *settings) {
         report->by_thread = true;
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Settings) settings = { .report = { .sort = SORT_NOT_GIVEN, .iterations = 1 } };
     Report *report = &settings.report;
     const OptionGroup groups[] = {
@@ -107,16 +107,16 @@ static int run(int argc, char **argv, GError **error) {
         { cli_json_option, &report->json },
         { NULL },
     };
-    char **operands = cli_parse(&verb_report, argc, argv, groups, error);
+    char **operands = cli_parse(invocation, groups, error);
     report->usd_style = settings.style == REPORT_STYLE_USD;
     if (!operands || !check_options(&settings, error))
-        return EXIT_USAGE;
+        return false;
     fill_in_defaults(&settings);
 
     View *const views[] = { view_tree, view_flat, view_counters, view_ticks, view_calls };
     g_auto(GStrv) sources = source_choose(operands, report->query.units, error);
     g_autoptr(Source) source = report->capture = sources ? source_open_all(sources, error) : NULL;
-    return source && views[settings.view](report, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return source && views[settings.view](report, error);
 }
 
 const Verb verb_report = {
@@ -130,6 +130,7 @@ const Verb verb_report = {
                 "tracedctl report run.traced --callers malloc\n"
                 "tracedctl report build.json --by-thread --from 2s --to 5s\n"
                 "tracedctl report --style usd --fold-recursion --adjust-overhead",
+    .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,
 };

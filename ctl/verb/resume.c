@@ -1,9 +1,10 @@
 /* tracedctl resume */
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/session_verb.h"
-#include "ctl/verb/verbs.h"
 
-static int run(int argc, char **argv, GError **error) {
-    return session_verb_run(&verb_resume, PB__REQUEST__VERB__RESUME, argc, argv, error);
+static bool run(Invocation *invocation, GError **error) {
+    g_autoptr(Reply) reply = session_verb_call(invocation, PB__REQUEST__VERB__RESUME, NULL, error);
+    return reply;
 }
 
 const Verb verb_resume = {
@@ -11,5 +12,7 @@ const Verb verb_resume = {
     .arguments = "NAME",
     .summary = "Go on with a paused session",
     .examples = "tracedctl start web --unit nginx --paused\ntracedctl resume web",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

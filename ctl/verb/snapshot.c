@@ -1,8 +1,8 @@
 /* tracedctl snapshot */
 #include <stdio.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/connection.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/flight.h"
 #include "daemon/lib/capture/tables.h"
 
@@ -18,21 +18,21 @@ static const Option options[] = {
     { NULL },
 };
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
     Settings settings = { .before_ns = INT64_MAX };
     const OptionGroup groups[] = { { options, &settings }, { cli_json_option, &as_json }, { NULL } };
-    char **operands = cli_parse(&verb_snapshot, argc, argv, groups, error);
+    char **operands = cli_parse(invocation, groups, error);
     g_autofree char *reason = settings.reason;
-    if (!operands || !cli_expect_operands(&verb_snapshot, operands, 1, 1, error))
-        return EXIT_USAGE;
+    if (!operands)
+        return false;
 
     Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOT, operands[0]);
     request.reason = reason;
     PB_SET(&request, before_ns, settings.before_ns);
     g_autoptr(Reply) reply = daemon_call(&request, -1, error);
     if (!reply)
-        return EXIT_FAILURE;
+        return false;
     if (as_json) {
         Json *json = json_begin(false);
         snapshot_put_json(json, reply->snapshots[0], operands[0]);
@@ -41,7 +41,7 @@ static int run(int argc, char **argv, GError **error) {
         g_autofree char *source = snapshot_source(reply->snapshots[0], operands[0]);
         puts(source);
     }
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_snapshot = {
@@ -51,5 +51,7 @@ const Verb verb_snapshot = {
     .details = "It prints the snapshot's name, NAME@N, which every verb takes as a source.",
     .examples = "tracedctl snapshot web\n"
                 "tracedctl report $(tracedctl snapshot web --before 5s --reason 'after the deploy')",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

@@ -1,7 +1,7 @@
 /* tracedctl snapshots */
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/table.h"
 #include "ctl/remote/connection.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/flight.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/tables.h"
@@ -44,25 +44,25 @@ static void print_text(const Reply *reply, const char *session) {
     table_print(table);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false, waits = false;
     const OptionGroup groups[] = { { wait_option, &waits }, { cli_json_option, &as_json }, { NULL } };
-    char **operands = cli_parse(&verb_snapshots, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_snapshots, operands, 1, 1, error))
-        return EXIT_USAGE;
+    char **operands = cli_parse(invocation, groups, error);
+    if (!operands)
+        return false;
 
     Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOTS, operands[0]);
     PB_SET(&request, wait, waits);
     g_autoptr(Reply) reply = daemon_call(&request, -1, error);
     if (!reply)
-        return EXIT_FAILURE;
+        return false;
     if (as_json)
         print_json(reply, operands[0]);
     else if (reply->n_snapshots > 0)
         print_text(reply, operands[0]);
     else
         cli_say("session '%s' has no snapshots; a trigger or 'tracedctl snapshot' takes one", operands[0]);
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_snapshots = {
@@ -72,5 +72,7 @@ const Verb verb_snapshots = {
     .details = "Snapshots outlast their session. Every verb takes one as a source: NAME@N, or NAME@last.",
     .examples = "tracedctl snapshots web\n"
                 "tracedctl snapshots web --wait && tracedctl explain web@last request",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

@@ -1,7 +1,7 @@
 /* tracedctl start */
+#include "ctl/cli/arguments.h"
 #include "ctl/record/kernel.h"
 #include "ctl/remote/connection.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/flight.h"
 #include "ctl/view/session.h"
 #include "daemon/lib/base/units.h"
@@ -49,7 +49,7 @@ static bool start(const char *name, const GPtrArray *options, const SessionSpec 
     return true;
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(SessionSpec) typed = { 0 };
     g_auto(SessionSpec) checked = { 0 };
     g_auto(KernelSetup) kernel = { 0 };
@@ -60,17 +60,17 @@ static int run(int argc, char **argv, GError **error) {
                                    { kernel_options, &kernel },
                                    { probe_options, &kernel },
                                    { NULL } };
-    char **operands = cli_parse(&verb_start, argc, argv, groups, error);
+    char **operands = cli_parse(invocation, groups, error);
     session_pairs_imply_keep(given);
-    if (!operands || !cli_expect_operands(&verb_start, operands, 1, 1, error) ||
+    if (!operands ||
         !session_name_check(strchr(operands[0], ':') ? strchr(operands[0], ':') + 1 : operands[0], error) ||
         !kernel_setup_check(&kernel, error) ||
         !session_spec_parse(&checked, (char **)given->pdata, given->len, error))
-        return EXIT_USAGE;
+        return false;
 
     if (kernel.lists_probes)
-        return kernel_setup_list_probes(&kernel, &checked, error) ? EXIT_SUCCESS : EXIT_FAILURE;
-    return start(operands[0], given, &checked, &kernel, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+        return kernel_setup_list_probes(&kernel, &checked, error);
+    return start(operands[0], given, &checked, &kernel, error);
 }
 
 const Verb verb_start = {
@@ -85,5 +85,7 @@ const Verb verb_start = {
                 "tracedctl start db --pid 4242 --category db --duration 30s\n"
                 "tracedctl start web --unit nginx --keep 30s --trigger 'slow:request>50ms' --trigger crash\n"
                 "tracedctl start workers --name 'worker-*' --paused",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

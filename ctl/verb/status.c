@@ -1,8 +1,8 @@
 /* tracedctl status */
 #include <stdio.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/session_verb.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/flight.h"
 #include "ctl/view/session.h"
 #include "daemon/lib/base/units.h"
@@ -63,24 +63,23 @@ static void print_text(const Pb__SessionStatus *status) {
     }
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
     const OptionGroup groups[] = { { cli_json_option, &as_json }, { NULL } };
-    g_autoptr(Reply) reply =
-        session_verb_call(&verb_status, PB__REQUEST__VERB__STATUS, groups, argc, argv, error);
+    g_autoptr(Reply) reply = session_verb_call(invocation, PB__REQUEST__VERB__STATUS, groups, error);
     if (!reply)
-        return EXIT_FAILURE;
+        return false;
 
     const Pb__SessionStatus *status = reply->sessions[0];
     if (!as_json) {
         print_text(status);
-        return EXIT_SUCCESS;
+        return true;
     }
     Json *json = json_begin(false);
     session_put_json(json, status);
     processes_put_json(json, status->live_processes, status->n_live_processes);
     json_end(json);
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_status = {
@@ -88,5 +87,7 @@ const Verb verb_status = {
     .arguments = "NAME [--json]",
     .summary = "Show one session's processes, fill, loss and last trigger",
     .examples = "tracedctl status web\ntracedctl status alice:web --json",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

@@ -1,17 +1,15 @@
 /* tracedctl stop */
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/session_verb.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/session.h"
 
-static int run(int argc, char **argv, GError **error) {
-    g_autoptr(Reply) reply = session_verb_call(&verb_stop, PB__REQUEST__VERB__STOP, NULL, argc, argv, error);
+static bool run(Invocation *invocation, GError **error) {
+    g_autoptr(Reply) reply = session_verb_call(invocation, PB__REQUEST__VERB__STOP, NULL, error);
     if (!reply)
-        return EXIT_FAILURE;
+        return false;
     const Pb__SessionStatus *status = reply->sessions[0];
     session_say_outcome(status, NULL);
-    if (status->failed)
-        fail(error, "the session had stopped early: %s", status->stop_reason);
-    return EXIT_SUCCESS;
+    return !status->failed || fail(error, "the session had stopped early: %s", status->stop_reason);
 }
 
 const Verb verb_stop = {
@@ -19,5 +17,7 @@ const Verb verb_stop = {
     .arguments = "NAME",
     .summary = "Stop a session; it stays readable until it is deleted",
     .examples = "tracedctl stop web && tracedctl report web",
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

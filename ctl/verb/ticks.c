@@ -1,9 +1,9 @@
 /* tracedctl ticks: lists loops, prints their ticks, and changes their budgets. */
 #include <stdio.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/remote/monitor.h"
 #include "ctl/remote/tick_settings.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/ticks.h"
 #include "daemon/lib/analysis/tick_text.h"
 #include "daemon/lib/base/units.h"
@@ -283,7 +283,7 @@ static const struct Action {
     { "set", set, 2, 2 },   { "reset", reset, 1, 2 },
 };
 
-static bool act(Command *command, char **operands, GError **error) {
+static bool act(Command *command, const Verb *verb, char **operands, GError **error) {
     const struct Action *action = actions;
     while (operands[0] && !g_str_equal(action->name, operands[0]))
         if (++action == actions + G_N_ELEMENTS(actions))
@@ -292,7 +292,7 @@ static bool act(Command *command, char **operands, GError **error) {
                 "'%s' is none of list, show, follow, set and reset; to watch a session use --session NAME",
                 operands[0]);
     if (operands[0] &&
-        !cli_expect_operands(&verb_ticks, operands, action->min_operands, action->max_operands, error))
+        !cli_expect_operands(verb, operands, action->min_operands, action->max_operands, error))
         return false;
     if (action->run != set && (command->budget_ns != NOT_GIVEN || command->every != (uint64_t)NOT_GIVEN))
         return fail_usage(error, "--budget and --every belong to 'tracedctl ticks set THREAD'");
@@ -303,7 +303,7 @@ static bool act(Command *command, char **operands, GError **error) {
     return action->run(command, error);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Command)
         command = { MONITOR_INIT, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, NOT_GIVEN, .chosen = g_ptr_array_new() };
     const OptionGroup groups[] = {
@@ -313,8 +313,8 @@ static int run(int argc, char **argv, GError **error) {
         { cli_json_option, &command.json },
         { NULL },
     };
-    char **operands = cli_parse(&verb_ticks, argc, argv, groups, error);
-    return operands && act(&command, operands, error) ? EXIT_SUCCESS : EXIT_FAILURE;
+    char **operands = cli_parse(invocation, groups, error);
+    return operands && act(&command, invocation->verb, operands, error);
 }
 
 const Verb verb_ticks = {
@@ -331,6 +331,7 @@ const Verb verb_ticks = {
                 "tracedctl ticks show render --min-duration 10us\n"
                 "tracedctl ticks follow --pid 4242 --json\n"
                 "tracedctl ticks reset render",
+    .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,
 };

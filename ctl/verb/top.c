@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "ctl/verb/verbs.h"
+#include "ctl/cli/arguments.h"
 #include "ipc/clock.h"
 
 #define MIN_INTERVAL_NS (100 * NS_PER_MS) /* the daemon sends no more often */
@@ -107,7 +107,7 @@ static bool watch(Settings *settings, GError **error) {
     return has_screen ? top_run_screen(top, error) : print_intervals(settings, error);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Settings) settings = { { MONITOR_INIT, .interval_ns = NS_PER_S, .sort = TOP_SORT_SELF },
                                   .max_rows = DEFAULT_MAX_ROWS };
     const OptionGroup groups[] = {
@@ -117,11 +117,8 @@ static int run(int argc, char **argv, GError **error) {
         { cli_json_option, &settings.json },
         { NULL },
     };
-    char **operands = cli_parse(&verb_top, argc, argv, groups, error);
-    return operands && cli_expect_operands(&verb_top, operands, 0, 1, error) &&
-                   check_options(&settings, operands[0], error) && watch(&settings, error)
-               ? EXIT_SUCCESS
-               : EXIT_FAILURE;
+    char **operands = cli_parse(invocation, groups, error);
+    return operands && check_options(&settings, operands[0], error) && watch(&settings, error);
 }
 
 const Verb verb_top = {
@@ -135,6 +132,7 @@ const Verb verb_top = {
     .examples = "tracedctl top\n"
                 "tracedctl top --unit nginx --by thread --sort p99\n"
                 "tracedctl top web --once --duration 5s --json",
+    .max_operands = 1,
     .limits = TAKES_READING_LIMITS,
     .run = run,
 };

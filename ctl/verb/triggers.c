@@ -1,7 +1,7 @@
 /* tracedctl triggers */
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/table.h"
 #include "ctl/remote/connection.h"
-#include "ctl/verb/verbs.h"
 #include "ctl/view/flight.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/tables.h"
@@ -52,20 +52,20 @@ static Reply *send_changes(const char *session, const Changes *changes, GError *
     return daemon_call(&request, -1, error);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
     g_auto(Changes)
         changes = { g_ptr_array_new_with_free_func(g_free), g_ptr_array_new_with_free_func(g_free) };
     const OptionGroup groups[] = { { options, &changes }, { cli_json_option, &as_json }, { NULL } };
-    char **operands = cli_parse(&verb_triggers, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_triggers, operands, 1, UINT_MAX, error))
-        return EXIT_USAGE;
+    char **operands = cli_parse(invocation, groups, error);
+    if (!operands)
+        return false;
     for (char **rule = operands + 1; *rule; rule++)
         g_ptr_array_add(changes.added, g_strdup(*rule));
 
     g_autoptr(Reply) reply = send_changes(operands[0], &changes, error);
     if (!reply)
-        return EXIT_FAILURE;
+        return false;
     if (as_json) {
         Json *json = json_begin(false);
         flight_put_json(json, reply->sessions[0]);
@@ -74,7 +74,7 @@ static int run(int argc, char **argv, GError **error) {
         print_text(reply->sessions[0]);
     }
     flight_say_unseen_names(operands[0], reply->sessions[0]);
-    return EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_triggers = {
@@ -95,5 +95,7 @@ const Verb verb_triggers = {
     .examples = "tracedctl triggers web\n"
                 "tracedctl triggers web 'stuck:request>2s' crash\n"
                 "tracedctl triggers web --remove slow:request=50ms --trigger slow:request=p99.9",
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = run,
 };

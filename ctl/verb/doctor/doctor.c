@@ -1,10 +1,10 @@
 /* tracedctl doctor: runs the checks of ctl/doctor/, and prints what they found and what to do about it. */
 #include <stdio.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/json.h"
 #include "ctl/cli/terminal.h"
 #include "ctl/verb/doctor/checks.h"
-#include "ctl/verb/verbs.h"
 #include "daemon/lib/base/printable.h"
 
 typedef struct Finding {
@@ -94,14 +94,14 @@ static const Option options[] = {
     { NULL },
 };
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
     g_autoptr(GPtrArray) findings = g_ptr_array_new_with_free_func(finding_free);
     Checkup checkup = { .findings = findings };
     const OptionGroup groups[] = { { options, &checkup }, { cli_json_option, &as_json }, { NULL } };
-    char **operands = cli_parse(&verb_doctor, argc, argv, groups, error);
-    if (!operands || !cli_expect_operands(&verb_doctor, operands, 0, 0, error))
-        return EXIT_USAGE;
+    char **operands = cli_parse(invocation, groups, error);
+    if (!operands)
+        return false;
 
     for (size_t i = 0; i < G_N_ELEMENTS(checks); i++)
         checks[i](&checkup);
@@ -112,7 +112,8 @@ static int run(int argc, char **argv, GError **error) {
         print_json(findings, !has_problem(findings));
     else
         print_findings(findings);
-    return has_problem(findings) ? EXIT_FAILURE : EXIT_SUCCESS;
+    invocation->status = has_problem(findings) ? EXIT_FAILURE : EXIT_SUCCESS;
+    return true;
 }
 
 const Verb verb_doctor = {

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <sys/random.h>
 
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/installation.h"
 #include "ctl/cli/json.h"
 #include "ctl/remote/input.h"
 #include "ctl/verb/open/web_server.h"
-#include "ctl/verb/verbs.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/export/export.h"
@@ -137,7 +137,7 @@ static bool serve(const Delivery *delivery, const Settings *settings, GError **e
     return number == 0 || fail_errno(error, number, "cannot serve the trace from 127.0.0.1:%u", port);
 }
 
-static int run(int argc, char **argv, GError **error) {
+static bool run(Invocation *invocation, GError **error) {
     g_auto(Settings) settings = { .ui = g_strdup(PERFETTO_UI "/"), .port = PERFETTO_PORT };
     const OptionGroup groups[] = {
         { options, &settings },
@@ -145,16 +145,15 @@ static int run(int argc, char **argv, GError **error) {
         { cli_json_option, &settings.json },
         { NULL },
     };
-    char **sources = cli_parse(&verb_open, argc, argv, groups, error);
+    char **sources = cli_parse(invocation, groups, error);
     if (!sources)
-        return EXIT_USAGE;
+        return false;
     if (settings.port > UINT16_MAX)
         return fail_usage(error, "--port: the highest port is %u", UINT16_MAX);
 
     g_auto(Delivery) delivery = { .origin = origin_of(settings.ui, error), .fd = -1 };
-    bool done = delivery.origin && prepare_trace(&delivery, &settings, sources, error) &&
-                serve(&delivery, &settings, error);
-    return done ? EXIT_SUCCESS : EXIT_FAILURE;
+    return delivery.origin && prepare_trace(&delivery, &settings, sources, error) &&
+           serve(&delivery, &settings, error);
 }
 
 const Verb verb_open = {
@@ -166,6 +165,7 @@ const Verb verb_open = {
     .examples = "tracedctl open\n"
                 "tracedctl open web@last\n"
                 "tracedctl open big.traced --from 10s --to 12s --fit 100M",
+    .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,
 };

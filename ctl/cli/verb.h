@@ -1,0 +1,50 @@
+/* The description of a verb, from which its parsing, its help, its manual section and its completion come. */
+#pragma once
+
+#include <limits.h>
+
+#include "daemon/lib/base/option.h"
+
+#define ANY_NUMBER UINT_MAX
+
+/* A verb takes these options of daemon/lib/base/limit.h. */
+typedef enum VerbLimits {
+    TAKES_NO_LIMITS,
+    TAKES_READING_LIMITS,
+    TAKES_DAEMON_LIMITS,
+    TAKES_ALL_LIMITS, /* The verb starts a private daemon, so it takes the daemon's quotas too. */
+} VerbLimits;
+
+typedef struct Invocation {
+    const struct Verb *verb;
+    int argc;
+    char **argv; /* The first word is the verb's name. */
+    /* The exit status if the verb succeeds. It is 0 unless the verb passes on a status, such as a command's.
+     */
+    int status;
+} Invocation;
+
+typedef struct Verb {
+    const char *name;
+    const char *arguments; /* as in "NAME [OPTION...]" */
+    const char *summary;   /* one line */
+    const char *details;   /* may be NULL */
+    const char *examples;  /* one command a line */
+    unsigned min_operands, max_operands;
+    VerbLimits limits;
+    /* A verb that fails sets `error`. main() prints the message, and takes the exit status from the code. */
+    bool (*run)(Invocation *invocation, GError **error);
+} Verb;
+
+/* A row of the table of verbs, which ends with a row that has no verb. */
+typedef struct VerbRow {
+    const char *job; /* the heading that --help lists the verb under */
+    const Verb *verb;
+} VerbRow;
+
+/* A list of groups ends with a group that has no table. */
+typedef struct OptionGroup {
+    const Option *table;
+    void *settings;
+    GPtrArray *given; /* If this is not NULL, it receives "name=value" for each option that was typed. */
+} OptionGroup;
