@@ -6,10 +6,11 @@
 #include "ctl/cli/cli.h"
 #include "ctl/record/calls/libraries.h"
 #include "daemon/lib/base/io.h"
-#include "daemon/lib/base/process.h"
+#include "daemon/lib/base/procfs_maps.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/tables.h"
 #include "daemon/lib/probes/probe_scope.h"
+#include "daemon/lib/probes/targets.h"
 #include "daemon/lib/symbols/frames.h"
 
 #define DEFAULT_MAX_PROBES 64
@@ -86,7 +87,7 @@ static bool find_targets(KernelSetup *setup, const SessionSpec *spec, GError **e
 static Library library_in_targets(const KernelSetup *setup) {
     Library verdict = LIBRARY_ABSENT;
     for (guint i = 0; i < setup->pids->len && verdict != LIBRARY_LOADED; i++) {
-        Library library = process_find_library(g_array_index(setup->pids, pid_t, i));
+        Library library = procfs_find_library(g_array_index(setup->pids, pid_t, i));
         verdict = library == LIBRARY_LOADED || library == LIBRARY_UNKNOWN ? library : verdict;
     }
     return verdict;
@@ -165,7 +166,7 @@ static bool open_probes(KernelSetup *setup, const GPtrArray *binaries, GError **
 
 static bool open_new_threads(KernelSetup *setup, GHashTable *opened, GError **error) {
     for (guint i = 0; i < setup->pids->len; i++) {
-        g_autoptr(GArray) tids = target_threads(g_array_index(setup->pids, pid_t, i));
+        g_autoptr(GArray) tids = procfs_tids(g_array_index(setup->pids, pid_t, i));
         for (guint j = 0; j < tids->len; j++) {
             pid_t tid = g_array_index(tids, pid_t, j);
             if (g_hash_table_add(opened, GINT_TO_POINTER(tid)) &&

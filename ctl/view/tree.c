@@ -3,7 +3,7 @@
 
 #include "ctl/view/usd.h"
 #include "daemon/lib/analysis/reshape.h"
-#include "daemon/lib/base/near_names.h"
+#include "daemon/lib/capture/site_kinds.h"
 
 typedef struct Tree {
     const Report *report;

@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "ctl/verb/doctor/checks.h"
-#include "daemon/lib/base/process.h"
+#include "daemon/lib/base/procfs_maps.h"
 
 static char *socket_of(pid_t pid) {
     static const char prefix[] = "TRACED_SOCKET=";
     size_t size = 0;
-    g_autofree char *environment = process_read(pid, "environ", &size);
+    g_autofree char *environment = procfs_read(pid, "environ", &size);
     for (size_t at = 0; at < size; at += strlen(environment + at) + 1)
         if (g_str_has_prefix(environment + at, prefix) && environment[at + strlen(prefix)])
             return g_strdup(environment + at + strlen(prefix));
@@ -23,7 +23,7 @@ static bool is_same_file(const char *one, const char *other) {
 
 static void explain_absence(Checkup *checkup) {
     g_autofree char *socket = socket_of(checkup->pid);
-    g_autofree char *resolved = process_path(checkup->pid, socket);
+    g_autofree char *resolved = procfs_path(checkup->pid, socket);
     g_autofree char *folder = g_path_get_dirname(socket);
     if (!checkup->info) {
         find(checkup, "process", HEALTH_PROBLEM, "it has no daemon to connect to");
@@ -45,7 +45,7 @@ static void explain_absence(Checkup *checkup) {
 }
 
 static void examine_stranger(Checkup *checkup) {
-    switch (process_find_library(checkup->pid)) {
+    switch (procfs_find_library(checkup->pid)) {
     case LIBRARY_UNKNOWN:
         find(checkup, "library", HEALTH_PROBLEM,
              "process %d is not among those you can trace, and you may not examine it", checkup->pid);
@@ -88,7 +88,7 @@ void check_process(Checkup *checkup) {
             return;
         }
 
-    g_autofree char *status = process_read(checkup->pid, "stat", NULL);
+    g_autofree char *status = procfs_read(checkup->pid, "stat", NULL);
     if (status) {
         examine_stranger(checkup);
         return;

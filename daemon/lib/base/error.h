@@ -11,9 +11,9 @@
 GQuark traced_error_quark(void);
 
 typedef enum ErrorCode {
-    ERROR_FAILED,    /* exit status 1 */
-    ERROR_USAGE,     /* exit status 2 */
-    ERROR_NO_DAEMON, /* nothing listens on the socket */
+    ERROR_FAILED,    /* tracedctl exits with status 1. */
+    ERROR_USAGE,     /* tracedctl exits with status 2. */
+    ERROR_NO_DAEMON, /* Nothing listens on the socket. */
 } ErrorCode;
 
 /* Each returns false, so that a caller can write `return fail(error, ...)`. */

@@ -6,13 +6,14 @@
 
 #include "daemon/lib/base/error.h"
 
-/* For `g_auto(Descriptor) fd = ...`. */
+/* `g_auto(Descriptor) fd = ...` closes the descriptor at the end of its scope. */
 typedef int Descriptor;
 G_DEFINE_AUTO_CLEANUP_FREE_FUNC(Descriptor, close, -1)
 
-/* Waits where the descriptor is non-blocking. Returns the bytes written; if too few, errno says why. */
+/* Waits even if the descriptor is non-blocking. Returns the bytes written; if they are too few, errno says
+ * why. */
 size_t write_fully(int fd, const void *data, size_t size);
 /* Leaves the descriptor's offset alone. Returns false on an error or at the end of the file. */
 bool read_fully_at(int fd, void *data, size_t size, uint64_t offset);
-/* A file with no name in $TMPDIR, or -1. */
+/* Returns a file with no name in $TMPDIR, or -1. */
 int open_temporary_file(GError **error);

@@ -1,5 +1,5 @@
 /*
- * The limits that have no more natural home than an option of their own, --max-NAME. Like a process's
+ * The limits that users can raise, each with an option --max-NAME. Like a process's
  * resource limits they hold for the whole process: its main() sets them before any work or thread starts, and
  * nothing changes them later. Each has a row in docs/limits.md, and whatever reports it names the option.
  */
@@ -11,7 +11,7 @@
 /* X(field, NAME, type, default, least, most, what it bounds). The range is what the code is safe with. */
 // clang-format off
 
-/* Of reading and exporting, which both tracedctl and the daemon do. */
+/* These limit reading and exporting, which both tracedctl and the daemon do. */
 #define SHARED_LIMITS(X) \
     X(open_spans, "open-spans", COUNT, 1 << 21, 1, 1 << 30, "open spans of all threads together") \
     X(open_async_spans, "open-async-spans", COUNT, 1 << 17, 1, 1 << 30, "open async spans") \

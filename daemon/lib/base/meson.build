@@ -1,14 +1,15 @@
 sources = files(
   'error.c',
+  'globs.c',
   'io.c',
   'limit.c',
   'near_names.c',
   'option.c',
   'printable.c',
-  'process.c',
   'procfs.c',
+  'procfs_maps.c',
   'sorter.c',
   'units.c',
 )
-needs = [ipc, glib, libm, threads]
+needs = [ipc, glib, libm, libsystemd, threads]
 lib_base = declare_dependency(link_with: static_library('base', sources, dependencies: needs), dependencies: needs)

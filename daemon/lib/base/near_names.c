@@ -1,7 +1,7 @@
 #include "daemon/lib/base/near_names.h"
 
 #define MAX_SUGGESTIONS 5
-#define MAX_COMPARED_BYTES 96 /* the distance takes quadratic time */
+#define MAX_COMPARED_BYTES 96 /* The distance takes quadratic time. */
 
 typedef struct Suggestion {
     const char *name;
@@ -9,7 +9,7 @@ typedef struct Suggestion {
     size_t distance;
 } Suggestion;
 
-/* Levenshtein's, a row at a time. */
+/* Computes Levenshtein's distance, a row at a time, ignoring letter case. */
 static size_t edit_distance(const char *a, const char *b) {
     size_t n_a = strnlen(a, MAX_COMPARED_BYTES), n_b = strnlen(b, MAX_COMPARED_BYTES);
     size_t row[MAX_COMPARED_BYTES + 1];
@@ -38,7 +38,7 @@ static int nearest_first(const void *left, const void *right) {
     const Suggestion *a = left, *b = right;
     if (a->far != b->far)
         return a->far - b->far;
-    return a->distance != b->distance ? (a->distance < b->distance ? -1 : 1) : strcmp(a->name, b->name);
+    return (int)a->distance - (int)b->distance ?: strcmp(a->name, b->name);
 }
 
 static char *join_nearest(const Suggestion *sorted, size_t n_sorted) {
@@ -49,8 +49,10 @@ static char *join_nearest(const Suggestion *sorted, size_t n_sorted) {
             chosen[n++] = sorted[i].name;
 
     GString *text = g_string_new(NULL);
-    for (size_t i = 0; i < n; i++)
-        g_string_append_printf(text, "%s'%s'", i == 0 ? "" : i + 1 == n ? " or " : ", ", chosen[i]);
+    for (size_t i = 0; i < n; i++) {
+        const char *separator = i + 1 == n ? " or " : ", ";
+        g_string_append_printf(text, "%s'%s'", i > 0 ? separator : "", chosen[i]);
+    }
     return g_string_free(text, false);
 }
 
@@ -62,14 +64,4 @@ char *near_names(const char *wanted, const GPtrArray *names) {
         suggestions[i] = judge(wanted, names->pdata[i]);
     qsort(suggestions, names->len, sizeof(*suggestions), nearest_first);
     return join_nearest(suggestions, names->len);
-}
-
-char *near_site_names(const char *wanted, const Tables *tables, uint32_t kinds) {
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
-    for (uint32_t id = 1; id < tables_n_sites(tables); id++) {
-        const Site *site = tables_site(tables, id);
-        if ((uint32_t)site->kind < 32 && (kinds >> site->kind & 1))
-            g_ptr_array_add(names, site->name);
-    }
-    return near_names(wanted, names);
 }

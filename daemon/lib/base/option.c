@@ -68,9 +68,9 @@ static bool parse_field(const Option *option, void *field, const char *value, GE
 }
 
 ShortText option_format(const Option *option, uint64_t value) {
-    return option->type == OPTION_DURATION ? format_duration((int64_t)value)
-           : option->type == OPTION_SIZE   ? format_size(value)
-                                           : format_count(value);
+    if (option->type == OPTION_DURATION)
+        return format_duration((int64_t)value);
+    return option->type == OPTION_SIZE ? format_size(value) : format_count(value);
 }
 
 static bool check_range(const Option *option, const uint64_t *value, GError **error) {

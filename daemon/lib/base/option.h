@@ -28,16 +28,16 @@ typedef struct Option {
     char letter;
     OptionType type;
     size_t offset;
-    const char *value_name; /* NULL for a flag */
+    const char *value_name; /* This is NULL for a flag. */
     const char *help;
     bool (*parse)(void *field, const char *value, GError **error);
-    uint64_t least, most; /* of a count, size or duration; any if `most` is 0 */
+    uint64_t least, most; /* These bound a count, size or duration, unless `most` is 0. */
 } Option;
 
 /* Ignores letter case, and takes '_' for '-'. */
 const Option *option_find(const Option *table, const char *name);
 bool option_set(const Option *option, void *settings, const char *value, GError **error);
-/* A count, size or duration, as people read it. */
+/* Formats a count, size or duration as people read it. */
 ShortText option_format(const Option *option, uint64_t value);
 /* Applies "name=value" strings, as kept by the command line parser. */
 bool options_apply(const Option *table, void *settings, char *const *pairs, size_t n_pairs, GError **error);

@@ -12,7 +12,7 @@ char *text_printable(const char *text) {
             g_string_append(result, "\\n");
         else if (g_unichar_iscntrl(c))
             g_string_append_printf(result, "\\x%02x", c);
-        else if ((c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069)) /* these reorder the line */
+        else if ((c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069)) /* These reorder the line. */
             g_string_append_printf(result, "\\u%04x", c);
         else
             g_string_append_unichar(result, c);

@@ -1,12 +1,11 @@
 #include "daemon/lib/base/procfs.h"
 
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <systemd/sd-login.h>
 #include <unistd.h>
 
 #define MAX_ANCESTORS 256
-/* Fields of /proc/PID/stat, counted from the one after the name. */
+/* These are fields of /proc/PID/stat, counted from the one after the name. */
 enum {
     STAT_STATE = 0,
     STAT_PARENT = 1,
@@ -14,7 +13,7 @@ enum {
     STAT_EXIT_CODE = 49,
 };
 
-/* From Linux 6.15's <linux/pidfd.h>. */
+/* Older headers lack these definitions, which came with Linux 6.15. */
 typedef struct PidfdInfo {
     uint64_t mask, cgroup;
     uint32_t ids[11];
@@ -23,17 +22,52 @@ typedef struct PidfdInfo {
 #define PIDFD_INFO_WITH_EXIT (1U << 3)
 #define PIDFD_GET_INFO_V0 _IOWR(0xff, 11, PidfdInfo)
 
-G_GNUC_PRINTF(1, 2) static char *read_proc(const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    g_autofree char *path = g_strdup_vprintf(format, args);
-    va_end(args);
-    char *contents = NULL;
-    g_file_get_contents(path, &contents, NULL, NULL);
-    return contents;
+char *procfs_read(pid_t pid, const char *name, size_t *ret_size) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
+    char *text = NULL;
+    g_file_get_contents(path, &text, ret_size, NULL);
+    return text;
 }
 
-/* The last number on a line of a status file, or the first. The name's line escapes its newlines. */
+char *procfs_path(pid_t pid, const char *path) {
+    return g_strdup_printf("/proc/%d/%s/%s", pid, g_path_is_absolute(path) ? "root" : "cwd", path);
+}
+
+char *procfs_boot_id(void) {
+    char *id = NULL;
+    g_file_get_contents("/proc/sys/kernel/random/boot_id", &id, NULL, NULL);
+    return g_strstrip(id ?: g_strdup(""));
+}
+
+static GArray *ids_in(const char *path) {
+    GArray *ids = g_array_new(false, false, sizeof(pid_t));
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        pid_t id = (pid_t)strtol(name, NULL, 10);
+        if (id > 0)
+            g_array_append_val(ids, id);
+    }
+    return ids;
+}
+
+GArray *procfs_pids(void) {
+    return ids_in("/proc");
+}
+
+GArray *procfs_tids(pid_t pid) {
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
+    return ids_in(path);
+}
+
+bool pids_contain(const GArray *pids, pid_t pid) {
+    for (guint i = 0; i < pids->len; i++)
+        if (g_array_index(pids, pid_t, i) == pid)
+            return true;
+    return false;
+}
+
+/* Returns the first or last number on a line of a status file. A name cannot forge a line: newlines are
+ * escaped. */
 static uint32_t status_number(const char *status, const char *label, bool last) {
     const char *at = status ? strstr(status, label) : NULL;
     if (!at)
@@ -45,7 +79,7 @@ static uint32_t status_number(const char *status, const char *label, bool last) 
 }
 
 bool procfs_stat(pid_t pid, ProcessStat *ret) {
-    g_autofree char *line = read_proc("/proc/%d/stat", pid);
+    g_autofree char *line = procfs_read(pid, "stat", NULL);
     const char *name_end = line ? strrchr(line, ')') : NULL;
     if (!name_end)
         return false;
@@ -53,15 +87,31 @@ bool procfs_stat(pid_t pid, ProcessStat *ret) {
     if (g_strv_length(fields) <= STAT_EXIT_CODE)
         return false;
 
-    g_autofree char *status = read_proc("/proc/%d/status", pid);
+    g_autofree char *status = procfs_read(pid, "status", NULL);
     *ret = (ProcessStat){
         .key = { pid, g_ascii_strtoull(fields[STAT_START_TIME], NULL, 10) },
         .parent = (pid_t)strtol(fields[STAT_PARENT], NULL, 10),
+        .inner_pid = (pid_t)status_number(status, "\nNSpid:\t", true),
         .uid = status_number(status, "\nUid:\t", false),
         .state = fields[STAT_STATE][0],
         .wait_status = (int)strtol(fields[STAT_EXIT_CODE], NULL, 10),
     };
+    const char *name = strchr(line, '(') + 1;
+    g_strlcpy(ret->name, name, MIN((size_t)(name_end - name) + 1, sizeof(ret->name)));
     return true;
+}
+
+static bool is_alive(pid_t tid) {
+    ProcessStat stat;
+    return procfs_stat(tid, &stat) && !process_has_ended(&stat);
+}
+
+pid_t procfs_living_thread(pid_t pid) {
+    g_autoptr(GArray) tids = is_alive(pid) ? NULL : procfs_tids(pid);
+    for (guint i = 0; tids && i < tids->len; i++)
+        if (is_alive(g_array_index(tids, pid_t, i)))
+            return g_array_index(tids, pid_t, i);
+    return pid;
 }
 
 static bool is_listed(const GArray *ancestors, pid_t pid) {
@@ -78,9 +128,12 @@ static void add_ancestors_from(GArray *ancestors, pid_t pid) {
         g_array_append_val(ancestors, stat.key);
 }
 
-/* The first unit on a cgroup's path is the system's; one below a user's manager is that user's. */
+/*
+ * Reads the units from the text of a cgroup file. The first unit on the path is the system's, and a unit
+ * below a user's manager is that user's. With cgroup v1, systemd keeps the path in a hierarchy of its own.
+ */
 static void units_from_hint(const char *cgroups, Lineage *lineage) {
-    const char *path = strstr(cgroups, "0::/");
+    const char *path = strstr(cgroups, ":name=systemd:/") ?: strstr(cgroups, "0::/");
     if (!path)
         return;
     g_autofree char *line = g_strndup(path, strcspn(path, "\n"));
@@ -107,10 +160,13 @@ void procfs_lineage(pid_t pid, uid_t uid, const Hello *hello, Lineage *ret) {
         ret->start_time = stat.key.start_time;
         add_ancestors_from(ret->ancestors, stat.parent);
     }
+    if (!hello)
+        return;
     if (!ret->unit && (!exists || stat.state == 'Z'))
         units_from_hint(hello->cgroup, ret);
 
-    /* An orphan has lost its ancestry too. Pids of another namespace mean nothing here. */
+    /* An orphan has lost its ancestors, so the hello's are added, unless they are pids of another namespace.
+     */
     for (int i = 0; hello->pid == (uint32_t)pid && i < HELLO_MAX_ANCESTORS && hello->ancestors[i]; i++) {
         pid_t ancestor = (pid_t)hello->ancestors[i];
         if (!is_listed(ret->ancestors, ancestor) && procfs_stat(ancestor, &stat) &&
@@ -127,14 +183,14 @@ void lineage_clear(Lineage *lineage) {
 
 GArray *procfs_tasks(pid_t pid, bool in_other_namespace) {
     GArray *tasks = g_array_new(false, false, sizeof(TaskName));
-    g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-    for (const char *tid; folder && (tid = g_dir_read_name(folder));) {
-        g_autofree char *name = read_proc("%s/%s/comm", path, tid);
-        g_autofree char *status = in_other_namespace ? read_proc("%s/%s/status", path, tid) : NULL;
+    g_autoptr(GArray) tids = procfs_tids(pid);
+    for (guint i = 0; i < tids->len; i++) {
+        pid_t tid = g_array_index(tids, pid_t, i);
+        g_autofree char *name = procfs_read(tid, "comm", NULL);
+        g_autofree char *status = in_other_namespace ? procfs_read(tid, "status", NULL) : NULL;
         if (!name || !*name)
             continue;
-        TaskName task = { .tid = strtoul(tid, NULL, 10) };
+        TaskName task = { .tid = tid };
         task.inner_tid = in_other_namespace ? status_number(status, "\nNSpid:\t", true) : task.tid;
         g_strlcpy(task.name, name, MIN(strlen(name), sizeof(task.name)));
         g_array_append_val(tasks, task);
@@ -155,8 +211,4 @@ bool procfs_wait_status(ProcessKey key, uid_t uid, int pidfd, int *ret) {
         return false;
     *ret = info.exit_code;
     return true;
-}
-
-char *procfs_boot_id(void) {
-    return g_strstrip(read_proc("/proc/sys/kernel/random/boot_id") ?: g_strdup(""));
 }

@@ -14,18 +14,18 @@ typedef struct Slot {
 } Slot;
 
 typedef struct Run {
-    uint64_t offset, end; /* of what is still in the file */
+    uint64_t offset, end; /* These bound the part that is still in the file. */
     GByteArray *buffer;
-    size_t position; /* of the current record */
+    size_t position; /* The current record starts here in the buffer. */
 } Run;
 
 struct Sorter {
     size_t memory;
-    GString *records; /* those not yet in a run */
+    GString *records; /* These records are not yet in a run. */
     GArray *slots;
     FILE *file;
     uint64_t file_size;
-    GArray *runs; /* while reading: a heap of those that have records left */
+    GArray *runs; /* While reading, this is a heap of the runs that have records left. */
     bool reading;
     size_t n_read;
     GError *error;
@@ -43,7 +43,7 @@ static int compare_keys(const RecordKey *a, const RecordKey *b) {
     return (a->minor > b->minor) - (a->minor < b->minor);
 }
 
-/* GLib's sort is stable. */
+/* Equal keys keep their order, since GLib's sort is stable. */
 static int compare_slots(const void *a, const void *b) {
     return compare_keys(&((const Slot *)a)->key, &((const Slot *)b)->key);
 }

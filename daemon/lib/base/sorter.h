@@ -1,6 +1,6 @@
 /*
  * A stable external sort: any number of records go in, and come out by key, in fixed memory. What does not
- * fit goes to a temporary file in sorted runs. The first failure sticks, and sorter_check() tells of it.
+ * fit goes to a temporary file in sorted runs. The sorter remembers its first failure for sorter_check().
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 #include "daemon/lib/base/error.h"
 
-/* Compared field by field. */
+/* Keys are compared field by field. */
 typedef struct RecordKey {
     uint64_t group;
     int64_t major, minor;

@@ -59,7 +59,8 @@ static ShortText format_scaled(double value, double step, const char *const unit
     for (; scale < 3 && fabs(value) >= step - 0.5; scale++)
         value /= step;
 
-    int decimals = scale == 0 || fabs(value) >= 99.95 ? 0 : fabs(value) >= 9.995 ? 1 : 2;
+    /* Scaled values get three significant digits. */
+    int decimals = scale == 0 ? 0 : (fabs(value) < 99.95) + (fabs(value) < 9.995);
     ShortText result;
     snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, value, units[scale]);
     return result;

@@ -21,7 +21,7 @@ static inline uint8_t *varint_put(uint8_t *at, uint64_t value) {
     return at;
 }
 
-/* For a number that is nearly always one byte. */
+/* This form suits a number that nearly always takes one byte. */
 static inline uint8_t *varint_put_small(uint8_t *at, uint64_t value) {
     if (G_UNLIKELY(value >= 0x80))
         return varint_put(at, value);
@@ -29,7 +29,8 @@ static inline uint8_t *varint_put_small(uint8_t *at, uint64_t value) {
     return at + 1;
 }
 
-/* For numbers of any length: has no loop, but may write up to eight bytes whatever the length. */
+/* This form suits numbers of any length. It has no loop, but may write up to eight bytes whatever the length.
+ */
 static inline uint8_t *varint_put_wide(uint8_t *at, uint64_t value) {
     if (G_UNLIKELY(value >> 56))
         return varint_put(at, value);
@@ -65,7 +66,7 @@ static inline bool varint_get(const uint8_t **at, const uint8_t *end, uint64_t *
 
 #define SHORT_VARINT_MAX_SIZE 4
 
-/* For a caller that knows that so many bytes are there. Returns false for a longer number. */
+/* The caller knows that SHORT_VARINT_MAX_SIZE bytes are there. Returns false for a longer number. */
 static inline bool varint_get_short(const uint8_t **at, uint32_t *ret) {
     uint32_t word;
     memcpy(&word, *at, sizeof(word));
@@ -83,7 +84,8 @@ static inline bool varint_get_short(const uint8_t **at, uint32_t *ret) {
     return ~word & 0x80800000;
 }
 
-/* The same for a number that is nearly always one byte, where a branch lets the CPU run ahead. */
+/* This does the same for a number that nearly always takes one byte, where a branch lets the CPU run ahead.
+ */
 static inline bool varint_get_small(const uint8_t **at, uint32_t *ret) {
     if (G_UNLIKELY(**at & 0x80))
         return varint_get_short(at, ret);
@@ -91,7 +93,7 @@ static inline bool varint_get_small(const uint8_t **at, uint32_t *ret) {
     return true;
 }
 
-/* For a caller that knows that eight bytes are there. Returns false for a longer number. */
+/* The caller knows that eight bytes are there. Returns false for a longer number. */
 static inline bool varint_get_wide(const uint8_t **at, uint64_t *ret) {
     uint64_t word;
     memcpy(&word, *at, sizeof(word));

@@ -29,11 +29,11 @@ typedef struct DaemonSettings {
     uint64_t limits[N_RESOURCES];
     char *socket_path, *state_dir, *config_dir, *admin_group;
     int loop;
-    uint64_t ready_fd; /* 0 for none */
+    uint64_t ready_fd; /* 0 means none. */
     bool is_private;
 } DaemonSettings;
 
-extern const Option quota_options[]; /* in the order of Resource */
+extern const Option quota_options[]; /* They are in the order of Resource. */
 extern const Option daemon_options[];
 
 DaemonSettings daemon_settings_default(void);

@@ -1,5 +1,6 @@
 sources = files(
   'daemon_settings.c',
+  'process_match.c',
   'rule.c',
   'session_file.c',
   'session_spec.c',

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "daemon/lib/base/near_names.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/site_kinds.h"
 
 #define FORMS                                                                                                \
     "the forms are slow:SPAN>16ms, slow:SPAN>p99.9, stuck:SPAN>2s, tick, late:TICK>1.2ms, mark:NAME, "       \
@@ -73,7 +73,7 @@ static const char *parse_parts(Rule *rule) {
 
     const char *fault = forms[rule->kind].has_limit ? take_limit(rule, parts[1]) : NULL;
     rule->name = g_strdup(g_strstrip(parts[1]));
-    return fault ?: *rule->name ? NULL : "it names nothing";
+    return fault || *rule->name ? fault : "it names nothing";
 }
 
 bool rule_parse(Rule *ret, const char *text, GError **error) {

@@ -5,7 +5,7 @@
 
 #include "daemon/lib/base/error.h"
 
-#define MAX_RULES 64 /* each is a bit of one word, which every span is tested against */
+#define MAX_RULES 64 /* Each rule is a bit of one word, which every span is tested against. */
 #define RULE_MAX_LENGTH 1024
 
 typedef enum RuleKind {
@@ -22,20 +22,20 @@ typedef enum RuleKind {
 
 typedef struct Rule {
     RuleKind kind;
-    char *text;        /* as it was given */
-    char *name;        /* of a span, mark or counter; NULL for any */
-    int64_t limit_ns;  /* slow, stuck and late */
-    double percentile; /* instead, for slow, unless it is 0 */
-    double level;      /* counter */
+    char *text;        /* This is the rule as the user gave it. */
+    char *name;        /* This names a span, mark or counter. NULL means any. */
+    int64_t limit_ns;  /* The rules slow, stuck and late have this. */
+    double percentile; /* Unless this is 0, it replaces the limit of a slow rule. */
+    double level;      /* A counter rule has this. */
 } Rule;
 
 bool rule_parse(Rule *ret, const char *text, GError **error);
 void rule_clear(Rule *rule);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rule, rule_clear)
 
-/* Whether two rules mean the same, however they are spelt. */
+/* Tells whether two rules mean the same, however they are spelt. */
 bool rule_equal(const Rule *a, const Rule *b);
-/* The kinds of site that it can be about, as a mask of near_names.h. */
+/* Returns the kinds of site that the rule can be about, as a mask of site_kinds.h. */
 uint32_t rule_site_kinds(const Rule *rule);
 /* `texts` (char *) may be NULL. */
 bool rules_check(const GPtrArray *texts, GError **error);

@@ -29,13 +29,13 @@ typedef struct SessionSpec {
 
     GPtrArray *categories, *filters, *meta;
     int64_t delay_ns, duration_ns;
-    uint64_t max_events, max_bytes, ring_bytes; /* 0 means no limit, or the default ring */
+    uint64_t max_events, max_bytes, ring_bytes; /* 0 means no limit, or the default ring. */
     bool paused, lossless;
     int64_t max_wait_ns;
 
     Keep keep;
     GPtrArray *triggers;
-    int64_t before_ns; /* negative unless it was given */
+    int64_t before_ns; /* This is negative unless it was given. */
     int64_t after_ns, cooldown_ns;
     uint64_t max_snapshots, max_snapshot_bytes;
 
@@ -43,8 +43,7 @@ typedef struct SessionSpec {
     int64_t log_min_duration_ns;
 } SessionSpec;
 
-/* Which processes; which of their events; and what becomes of those. A verb takes the tables that it needs.
- */
+/* These say which processes to record, which of their events, and what becomes of the events. */
 extern const Option session_selection_options[];
 extern const Option session_options[];
 extern const Option session_storage_options[];
@@ -52,12 +51,12 @@ extern const Option session_storage_options[];
 const Option *session_option_find(const char *name);
 /* Applies "name=value" pairs of all three tables, and checks the result. */
 bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error);
-/* All but the choice of processes. */
+/* Checks all but the choice of processes. */
 bool session_spec_check(const SessionSpec *spec, GError **error);
 void session_spec_clear(SessionSpec *spec);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SessionSpec, session_spec_clear)
 
-/* A session that runs unattended with triggers is a flight recorder: adds --keep to its pairs if need be. */
+/* A session that runs unattended with triggers is a flight recorder, so this adds --keep if it is missing. */
 void session_pairs_imply_keep(GPtrArray *pairs);
 
 bool session_name_check(const char *name, GError **error);

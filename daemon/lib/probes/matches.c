@@ -1,9 +1,8 @@
 #include "daemon/lib/probes/matches.h"
 
-#include <fnmatch.h>
-
 #include "ctl/cli/json.h"
 #include "ctl/cli/table.h"
+#include "daemon/lib/base/globs.h"
 #include "daemon/lib/base/near_names.h"
 
 #define GO_REFUSAL                                                                                           \
@@ -31,10 +30,6 @@ static void match_free(void *pointer) {
 static const char *find_file_end(const char *pattern) {
     const char *colon = strchr(pattern, ':');
     return colon && colon[1] != ':' && !memchr(pattern, '[', colon - pattern) ? colon : NULL;
-}
-
-static bool glob_matches(const char *glob, const char *text) {
-    return text && (g_str_equal(glob, text) || fnmatch(glob, text, 0) == 0);
 }
 
 /* libssl.so.3 answers to its path, its name and "libssl"; an executable to its process's name too. */

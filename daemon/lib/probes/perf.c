@@ -265,7 +265,7 @@ void perf_confine(Perf *perf, const GArray *pids) {
 }
 
 bool perf_reaches(const Perf *perf, pid_t pid) {
-    return !perf->plan->is_confined || targets_include(perf->pids, pid);
+    return !perf->plan->is_confined || pids_contain(perf->pids, pid);
 }
 
 static bool add_for_hits(Perf *perf, Attributes attributes, const Pb__PerfEvent *model) {

@@ -1,6 +1,7 @@
 #include "daemon/lib/probes/probe_scope.h"
 
 #include "ctl/cli/cli.h"
+#include "daemon/lib/probes/targets.h"
 
 static bool names_a_way_to_fork(const Binary *binary) {
     static const char *const ways[] = { "fork",        "_Fork",        "vfork", "forkpty",     "daemon",
@@ -32,7 +33,7 @@ static bool may_fork(const GPtrArray *binaries) {
 }
 
 static const Binary *probed_file_in(pid_t pid, const GPtrArray *matches) {
-    g_autoptr(GArray) mappings = target_mappings(pid);
+    g_autoptr(GArray) mappings = procfs_mappings(pid);
     for (guint i = 0; mappings && i < mappings->len; i++)
         for (guint j = 0; j < matches->len; j++) {
             const Binary *binary = ((Match *)matches->pdata[j])->binary;
@@ -44,13 +45,13 @@ static const Binary *probed_file_in(pid_t pid, const GPtrArray *matches) {
 }
 
 static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, const char *remedy) {
-    g_autoptr(GArray) everyone = targets_everyone();
+    g_autoptr(GArray) everyone = procfs_pids();
     const Binary *shared = NULL;
     unsigned n = 0;
     for (guint i = 0; i < everyone->len; i++) {
         pid_t pid = g_array_index(everyone, pid_t, i);
         const Binary *binary =
-            targets_own(pid) || targets_include(pids, pid) ? NULL : probed_file_in(pid, matches);
+            targets_own(pid) || pids_contain(pids, pid) ? NULL : probed_file_in(pid, matches);
         shared = shared ?: binary;
         n += binary != NULL;
     }
@@ -63,7 +64,7 @@ static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, con
 /* NULL if there is none. The kernel finds a process's memory through its main thread. */
 static const char *obstacle_to_confining(const Perf *perf, const GArray *pids) {
     for (guint i = 0; i < pids->len; i++)
-        if (target_living_thread(g_array_index(pids, pid_t, i)) != g_array_index(pids, pid_t, i))
+        if (procfs_living_thread(g_array_index(pids, pid_t, i)) != g_array_index(pids, pid_t, i))
             return "probes cannot be confined to a process whose main thread has ended";
     return perf_can_confine(perf) ? NULL : "confining probes takes Linux 6.10 and the bpf system call";
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/lib/probes/matches.h"
+#include "daemon/lib/probes/plan.h"
 
 #ifdef __x86_64__
 #define MAX_PROBE_ARGUMENTS 6

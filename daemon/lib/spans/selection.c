@@ -1,6 +1,5 @@
 #include "daemon/lib/spans/selection.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "daemon/lib/capture/filter.h"
@@ -20,22 +19,6 @@ typedef struct Criterion {
     char *(*describe)(const Tables *tables, uint32_t id);
 } Criterion;
 
-static bool name_matches(const char *pattern, const char *name) {
-    return *name && (g_str_equal(pattern, name) || fnmatch(pattern, name, 0) == 0);
-}
-
-bool unit_matches(const char *pattern, const char *unit) {
-    g_autofree char *service = g_strconcat(pattern, ".service", NULL);
-    return name_matches(pattern, unit) || name_matches(service, unit);
-}
-
-bool any_unit_matches(const GPtrArray *patterns, const char *unit) {
-    for (guint i = 0; patterns && i < patterns->len; i++)
-        if (unit_matches(patterns->pdata[i], unit))
-            return true;
-    return false;
-}
-
 static bool is_number(const char *text, int64_t number) {
     int64_t parsed;
     return g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, &parsed, NULL) && parsed == number;
@@ -52,7 +35,7 @@ static bool has_unit(const Tables *tables, uint32_t id, const char *pattern) {
 
 static bool is_thread(const Tables *tables, uint32_t id, const char *pattern) {
     const Thread *thread = tables_thread(tables, id);
-    return is_number(pattern, thread->tid) || name_matches(pattern, thread->name);
+    return is_number(pattern, thread->tid) || glob_matches(pattern, thread->name);
 }
 
 static char *describe_process(const Tables *tables, uint32_t id) {

@@ -1,6 +1,7 @@
 /* A query resolved against one capture: its times, and a verdict on each process, thread and site. */
 #pragma once
 
+#include "daemon/lib/base/globs.h"
 #include "daemon/lib/spans/query.h"
 
 typedef struct Selection {
@@ -17,7 +18,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 
 void selection_add_slow_tick(Selection *selection, const Span *span);
 bool selection_is_slow_tick(const Selection *selection, const Span *span);
-
-/* Whether a pattern such as "nginx" or "worker@*" names the unit. With no suffix it means a service. */
-bool unit_matches(const char *pattern, const char *unit);
-bool any_unit_matches(const GPtrArray *patterns, const char *unit); /* `patterns` may be NULL */

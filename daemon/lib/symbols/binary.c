@@ -4,8 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-
-#include "daemon/lib/base/process.h"
+#include <unistd.h>
 
 /* What a call leaves on the stack, and DWARF's number for the stack pointer. */
 #ifdef __x86_64__
@@ -75,7 +74,7 @@ static void read_unwind_ranges(Binary *binary) {
 }
 
 static Symbols *open_symbols(const Binary *binary, pid_t pid) {
-    g_autofree char *root = g_strdup_printf("/proc/%d/root", target_living_thread(pid));
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", procfs_living_thread(pid));
     struct stat status;
     bool is_visible = stat(binary->path, &status) == 0 && status.st_ino == binary->inode;
     g_autofree char *local_path = g_strconcat(is_visible ? "" : root, binary->path, NULL);
@@ -122,7 +121,7 @@ static bool is_listed(const GPtrArray *binaries, const MappedCode *code) {
 }
 
 static void add_binary(GPtrArray *binaries, pid_t pid, const MappedCode *code) {
-    Binary *binary = binary_new(target_open_mapped(pid, code), code->path, pid);
+    Binary *binary = binary_new(procfs_open_mapped(pid, code), code->path, pid);
     if (!binary)
         return;
     binary->device = code->device;
@@ -130,7 +129,7 @@ static void add_binary(GPtrArray *binaries, pid_t pid, const MappedCode *code) {
     g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
     struct stat status;
     if (stat(program, &status) == 0 && status.st_ino == code->inode)
-        binary->process_name = g_strchomp(process_read(pid, "comm", NULL) ?: g_strdup(""));
+        binary->process_name = g_strchomp(procfs_read(pid, "comm", NULL) ?: g_strdup(""));
     g_ptr_array_add(binaries, binary);
 }
 
@@ -138,7 +137,7 @@ GPtrArray *binaries_of(const GArray *pids, GError **error) {
     g_autoptr(GPtrArray) binaries = g_ptr_array_new_with_free_func((GDestroyNotify)binary_free);
     for (guint i = 0; i < pids->len; i++) {
         pid_t pid = g_array_index(pids, pid_t, i);
-        g_autoptr(GArray) mappings = target_mappings(pid);
+        g_autoptr(GArray) mappings = procfs_mappings(pid);
         if (!mappings && errno != ENOENT && errno != ESRCH) {
             fail(error, "cannot see what process %d has loaded: %s; that takes root or CAP_SYS_PTRACE", pid,
                  strerror(errno));

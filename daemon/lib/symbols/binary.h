@@ -1,7 +1,7 @@
 /* An executable or a library that the targets have mapped. Addresses are the linker's, as in symbols.h. */
 #pragma once
 
-#include "daemon/lib/probes/targets.h"
+#include "daemon/lib/base/procfs_maps.h"
 #include "daemon/lib/symbols/symbols.h"
 
 typedef struct CodeRange {

@@ -7,6 +7,7 @@
 #include "daemon/lib/capture/code_file.h"
 #include "daemon/lib/capture/file_writer.h"
 #include "daemon/lib/capture/wall_clock.h"
+#include "daemon/lib/probes/plan.h"
 
 #define MAX_VIEWERS 16
 
@@ -67,12 +68,12 @@ static Pb__CodeFile *describe_file(const Binary *binary) {
     return file;
 }
 
-void frames_add_file(Plan *plan, const Binary *binary) {
+void frames_add_file(Pb__KernelPlan *plan, const Binary *binary) {
     PB_APPEND(plan, files, describe_file(binary));
 }
 
 void frames_add_mappings(Pb__TargetProcess *target) {
-    g_autoptr(GArray) mappings = target_mappings((pid_t)target->row->pid);
+    g_autoptr(GArray) mappings = procfs_mappings((pid_t)target->row->pid);
     for (guint i = 0; mappings && i < mappings->len; i++) {
         MappedCode *code = &g_array_index(mappings, MappedCode, i);
         Pb__CodeMapping *mapping = PB_APPEND(target, mappings, message_new(&pb__code_mapping__descriptor));
@@ -94,7 +95,7 @@ typedef struct Naming {
 
 /* An inode's number is soon used again, so a file that has changed since the recording is not trusted. */
 static Pb__CodeFile *describe_seen_by(const Naming *naming, pid_t pid, const MappedCode *code) {
-    g_autoptr(Binary) binary = binary_new(target_open_mapped(pid, code), code->path, pid);
+    g_autoptr(Binary) binary = binary_new(procfs_open_mapped(pid, code), code->path, pid);
     struct stat status;
     return binary && fstat(binary->fd, &status) == 0 &&
                    status.st_ctim.tv_sec * NS_PER_S + status.st_ctim.tv_nsec <= naming->end_wall_ns

@@ -1,8 +1,8 @@
 /* What triggers say to people. */
 #include <inttypes.h>
 
-#include "daemon/lib/base/near_names.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/site_kinds.h"
 #include "daemon/sink/flight/triggers.h"
 
 static char *describe_ending(const Process *process) {

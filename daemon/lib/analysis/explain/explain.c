@@ -3,7 +3,7 @@
 #include "daemon/lib/analysis/explain/correlations.h"
 #include "daemon/lib/analysis/explain/first_pass.h"
 #include "daemon/lib/analysis/explain/replay.h"
-#include "daemon/lib/base/near_names.h"
+#include "daemon/lib/capture/site_kinds.h"
 
 static bool names_span(const Site *site, const char *name) {
     return (uint32_t)site->kind < 32 && (SITE_KINDS_OF_SPANS >> site->kind & 1) &&

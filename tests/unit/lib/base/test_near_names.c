@@ -1,6 +1,6 @@
 #include "tests/unit/support/testing.h"
 
-#include "daemon/lib/base/near_names.h"
+#include "daemon/lib/capture/site_kinds.h"
 
 static void assert_suggests(const char *wanted, const char *expected) {
     char *known[] = { "request", "render", "parse_request", "request", "db" };

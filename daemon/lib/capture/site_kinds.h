@@ -1,0 +1,21 @@
+/* Sets of site kinds, as bit masks, and suggestions among the names of such sites. */
+#pragma once
+
+#include "daemon/lib/base/near_names.h"
+#include "daemon/lib/capture/tables.h"
+
+#define SITE_KIND_BIT(kind) (1u << PB__SITE__KIND__##kind)
+#define SITE_KINDS_OF_SPANS                                                                                  \
+    (SITE_KIND_BIT(SPAN) | SITE_KIND_BIT(TICK) | SITE_KIND_BIT(ASYNC) | SITE_KIND_BIT(FUNCTION) |            \
+     SITE_KIND_BIT(CALL) | SITE_KIND_BIT(PROBE))
+
+/* Works as near_names() does, among the names of the sites whose kind is in the mask. */
+static inline char *near_site_names(const char *wanted, const Tables *tables, uint32_t kinds) {
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (uint32_t id = 1; id < tables_n_sites(tables); id++) {
+        const Site *site = tables_site(tables, id);
+        if ((uint32_t)site->kind < 32 && (kinds >> site->kind & 1))
+            g_ptr_array_add(names, site->name);
+    }
+    return near_names(wanted, names);
+}
