@@ -24,7 +24,7 @@ bool daemon_open(Daemon *daemon, GError **error) {
 
     daemon->boot_id = procfs_boot_id();
     daemon->quotas = quotas_new(daemon->settings.limits);
-    daemon->sentinels = sentinels_new(daemon->loop, drain_on_bell, daemon);
+    daemon->sentinels = sentinels_new(daemon->loop, drain_on_wakeup, daemon);
     daemon->proc_worker = worker_new(daemon->loop, "proc");
     daemon->disk_worker = worker_new(daemon->loop, "disk");
     daemon->chore_worker = worker_new(daemon->loop, "chores");

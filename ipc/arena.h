@@ -34,8 +34,8 @@ enum {
 };
 
 enum {
-    BELL_QUIET,
-    BELL_ARMED, /* the daemon sleeps on this futex; the next event must wake it */
+    WAKEUP_IDLE,
+    WAKEUP_ARMED, /* the daemon sleeps on this futex; the next event must wake it */
 };
 
 #define NAMES_MAX_SEGMENTS 256
@@ -51,9 +51,9 @@ typedef struct ControlPage {
     };
     _Atomic uint32_t stack_epoch;  /* changes when recording starts afresh: open spans are forgotten */
     _Atomic uint32_t sync_epoch;   /* changes to ask each thread for a SYNC record */
-    _Atomic uint32_t filter_epoch; /* changes to void every site's verdict */
+    _Atomic uint32_t filter_epoch; /* changes to void every site's filter result */
     _Atomic uint32_t hold;
-    _Atomic uint32_t bell;
+    _Atomic uint32_t wakeup;
     _Atomic uint32_t max_wait_ms; /* for room in a full ring; 0 unless a session is lossless */
     _Atomic uint32_t ring_limit;
     _Atomic uint32_t refusal; /* an error number, if the daemon turned the process away */
@@ -61,7 +61,7 @@ typedef struct ControlPage {
     /* Written by the client. */
     _Alignas(64) _Atomic uint32_t n_units; /* in use */
     _Atomic uint32_t last_ring;            /* the unit of the newest ring, which links to the one before */
-    _Atomic uint32_t n_prepared;           /* threads that will never ring the bell */
+    _Atomic uint32_t n_prepared;           /* threads that will never wake the daemon */
     _Atomic uint32_t exit_mark;
     _Atomic uint64_t resumed_at; /* CLOCK_MONOTONIC at the first traced_resume() since the daemon zeroed it */
     _Atomic uint64_t n_lost;     /* events of threads that could get no ring */
@@ -88,7 +88,7 @@ enum {
 #define NAME_KIND_CATEGORY 15
 
 typedef struct NameEntry {
-    _Atomic uint32_t verdict; /* the daemon's: filter_epoch << 1, plus 1 if the site is off */
+    _Atomic uint32_t filter_result; /* the daemon's: filter_epoch << 1, plus 1 if the site is off */
     uint32_t id;
     uint32_t next; /* the client's hash chain */
     uint32_t hash;
@@ -126,11 +126,11 @@ typedef struct RingFrame {
 } RingFrame;
 
 /* What one session has accounted for, so that a restarted daemon can count what died with its predecessor. */
-typedef struct RingReceipt {
+typedef struct ReaderPosition {
     _Atomic uint64_t session;
     _Atomic uint64_t thread;
     _Atomic uint64_t n_events;
-} RingReceipt;
+} ReaderPosition;
 
 /* Fills the first block of the ring's first extent. Positions are byte offsets in the arena. */
 typedef struct RingHeader {
@@ -157,7 +157,7 @@ typedef struct RingHeader {
     _Atomic uint32_t trimming; /* an extent whose pages are being freed, or 0 */
     _Atomic uint32_t serial_seen, tid_seen;
     _Atomic uint64_t time_seen, n_lost_seen, n_interrupted_seen;
-    RingReceipt receipts[RING_MAX_READERS];
+    ReaderPosition positions[RING_MAX_READERS];
 
     _Alignas(128) RingFrame frames[RING_MAX_FRAMES];
 } RingHeader;

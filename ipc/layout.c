@@ -16,8 +16,8 @@ VALUE(HELLO_MAGIC, 0x6f6c6568); VALUE(HELLO_VERSION, 1); VALUE(ARENA_UNIT, 65536
 VALUE(GATE_ON, 0x80000000); VALUE(GATE_ORPHAN, 0x40000000); VALUE(GATE_OWNER, 0x3fffffff);
 VALUE(NAME_ALIGN, 16); VALUE(NAME_MAX_LENGTH, 1024); VALUE(NAME_KIND_CATEGORY, 15);
 VALUE(RING_BLOCK_SIZE, 16384); VALUE(RING_MAX_DEPTH, 1048576); VALUE(RING_MAGIC, 0x676e6972);
-VALUE(HOLD_NONE, 0); VALUE(HOLD_UNTIL_RESUME, 1); VALUE(HOLD_ALWAYS, 2); VALUE(BELL_QUIET, 0);
-VALUE(BELL_ARMED, 1); VALUE(NAME_NAME, 0); VALUE(NAME_CATEGORY, 1); VALUE(NAME_FILE, 2);
+VALUE(HOLD_NONE, 0); VALUE(HOLD_UNTIL_RESUME, 1); VALUE(HOLD_ALWAYS, 2); VALUE(WAKEUP_IDLE, 0);
+VALUE(WAKEUP_ARMED, 1); VALUE(NAME_NAME, 0); VALUE(NAME_CATEGORY, 1); VALUE(NAME_FILE, 2);
 VALUE(NAME_DETAIL, 3); VALUE(NAME_N_TEXTS, 4); VALUE(RECORD_INVALID, 0); VALUE(RECORD_BEGIN, 1);
 VALUE(RECORD_END, 2); VALUE(RECORD_ARG, 3); VALUE(RECORD_MARK, 4); VALUE(RECORD_SET_INT, 5);
 VALUE(RECORD_SET_DOUBLE, 6); VALUE(RECORD_ADD_INT, 7); VALUE(RECORD_ADD_DOUBLE, 8);
@@ -35,14 +35,14 @@ FIELD(name, 92, 16); FIELD(cgroup, 108, 512); FIELD(command, 620, 1024);
 
 #define STRUCT ControlPage
 SIZE(1152); FIELD(word, 0, 8); FIELD(gate, 0, 4); FIELD(epoch, 4, 4); FIELD(stack_epoch, 8, 4);
-FIELD(sync_epoch, 12, 4); FIELD(filter_epoch, 16, 4); FIELD(hold, 20, 4); FIELD(bell, 24, 4);
+FIELD(sync_epoch, 12, 4); FIELD(filter_epoch, 16, 4); FIELD(hold, 20, 4); FIELD(wakeup, 24, 4);
 FIELD(max_wait_ms, 28, 4); FIELD(ring_limit, 32, 4); FIELD(refusal, 36, 4); FIELD(n_units, 64, 4);
 FIELD(last_ring, 68, 4); FIELD(n_prepared, 72, 4); FIELD(exit_mark, 76, 4); FIELD(resumed_at, 80, 8);
 FIELD(n_lost, 88, 8); FIELD(segments, 96, 1024); FIELD(n_lost_seen, 1120, 8);
 #undef STRUCT
 
 #define STRUCT NameEntry
-SIZE(32); FIELD(verdict, 0, 4); FIELD(id, 4, 4); FIELD(next, 8, 4); FIELD(hash, 12, 4); FIELD(line, 16, 4);
+SIZE(32); FIELD(filter_result, 0, 4); FIELD(id, 4, 4); FIELD(next, 8, 4); FIELD(hash, 12, 4); FIELD(line, 16, 4);
 FIELD(kind, 20, 1); FIELD(cut, 21, 1); FIELD(lengths, 22, 8); TAIL(texts, 30);
 #undef STRUCT
 
@@ -50,7 +50,7 @@ FIELD(kind, 20, 1); FIELD(cut, 21, 1); FIELD(lengths, 22, 8); TAIL(texts, 30);
 SIZE(16); FIELD(time, 0, 8); FIELD(site, 8, 8);
 #undef STRUCT
 
-#define STRUCT RingReceipt
+#define STRUCT ReaderPosition
 SIZE(24); FIELD(session, 0, 8); FIELD(thread, 8, 8); FIELD(n_events, 16, 8);
 #undef STRUCT
 
@@ -61,7 +61,7 @@ FIELD(in_gap, 156, 4); FIELD(gap_low, 160, 4); FIELD(gap_depth, 164, 4); FIELD(g
 FIELD(n_lost, 176, 8); FIELD(n_interrupted, 184, 8); FIELD(name, 192, 16); FIELD(extents, 208, 268);
 FIELD(tail, 512, 8); FIELD(trimming, 520, 4); FIELD(serial_seen, 524, 4); FIELD(tid_seen, 528, 4);
 FIELD(time_seen, 536, 8); FIELD(n_lost_seen, 544, 8); FIELD(n_interrupted_seen, 552, 8);
-FIELD(receipts, 560, 1536); FIELD(frames, 2176, 4096);
+FIELD(positions, 560, 1536); FIELD(frames, 2176, 4096);
 #undef STRUCT
 
 #define STRUCT RingSync

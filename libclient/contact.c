@@ -140,11 +140,11 @@ void contact_before_exit(void) {
     attempt();
 }
 
-void contact_ring_bell(void) {
-    if (LOAD(home->control.bell) != BELL_ARMED ||
-        atomic_exchange(&home->control.bell, BELL_QUIET) != BELL_ARMED)
+void contact_wake_daemon(void) {
+    if (LOAD(home->control.wakeup) != WAKEUP_ARMED ||
+        atomic_exchange(&home->control.wakeup, WAKEUP_IDLE) != WAKEUP_ARMED)
         return;
     int saved_errno = errno;
-    syscall(SYS_futex, &home->control.bell, FUTEX_WAKE, 1);
+    syscall(SYS_futex, &home->control.wakeup, FUTEX_WAKE, 1);
     errno = saved_errno;
 }

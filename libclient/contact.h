@@ -15,7 +15,7 @@ static inline bool gate_has_owner(uint32_t gate) {
 void contact_maintain(int64_t now_ns);
 /* A last attempt, for a process that has recorded while the daemon's queue was full. */
 void contact_before_exit(void);
-/* Wakes the daemon if it sleeps on this process's bell. */
-void contact_ring_bell(void);
+/* Wakes the daemon if it sleeps on this process's wake-up futex. */
+void contact_wake_daemon(void);
 
 #pragma GCC visibility pop

@@ -51,7 +51,7 @@ static inline uint32_t id_of(const NameEntry *entry) {
 }
 
 static inline bool is_off(const Writer *writer, const NameEntry *entry) {
-    return entry && LOAD(entry->verdict) == writer->off_verdict;
+    return entry && LOAD(entry->filter_result) == writer->filtered_out;
 }
 
 static inline uint64_t *reserve(Writer *writer, size_t n_words, uint64_t now) {

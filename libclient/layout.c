@@ -51,7 +51,7 @@ SIZE(4); FIELD(extent, 0, 2); FIELD(index, 2, 2);
 #define STRUCT Writer
 SIZE(1024); FIELD(cursor, 0, 8); FIELD(limit, 8, 8); FIELD(seen, 16, 8); FIELD(seen_fast, 24, 8);
 FIELD(ring, 32, 8); FIELD(position_bias, 40, 8); FIELD(scope, 48, 8); FIELD(depth, 48, 4);
-FIELD(stack_epoch, 52, 4); FIELD(time_high, 56, 4); FIELD(off_verdict, 60, 4); FIELD(busy, 64, 8);
+FIELD(stack_epoch, 52, 4); FIELD(time_high, 56, 4); FIELD(filtered_out, 60, 4); FIELD(busy, 64, 8);
 FIELD(muted, 72, 1); FIELD(prepared, 73, 1); FIELD(uses_counter, 74, 1); FIELD(in_gap, 75, 1);
 FIELD(needs_sync, 76, 1); FIELD(cannot_grow, 77, 1); FIELD(disowned, 78, 1); FIELD(introduced, 79, 1);
 FIELD(hidden_from, 80, 4); FIELD(low, 84, 4); FIELD(sync_epoch, 88, 4); FIELD(fork_generation, 92, 4);

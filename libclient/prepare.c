@@ -104,8 +104,8 @@ int traced_thread_prepare(void) {
     int r = prepare_ring();
     if (r == 0 && !names_prepare())
         r = ENOMEM;
-    /* The daemon must not sleep on a bell that this thread will never ring. */
-    contact_ring_bell();
+    /* The daemon must not sleep while it relies on this thread to wake it. */
+    contact_wake_daemon();
     dl_iterate_phdr(populate_object, __builtin_return_address(0));
     touch_stack();
     errno = saved_errno;

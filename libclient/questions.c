@@ -32,15 +32,15 @@ int traced_span_enabled(void) {
 }
 
 /* The daemon judges a site when it meets it in a ring, and a category's site is in no event. */
-static void ask_for_verdict(Writer *writer, NameEntry *entry) {
-    if ((LOAD(entry->verdict) | 1) == writer->off_verdict || writer->in_gap)
+static void ask_for_filter_result(Writer *writer, NameEntry *entry) {
+    if ((LOAD(entry->filter_result) | 1) == writer->filtered_out || writer->in_gap)
         return;
     uint64_t *at = reserve_untimed(writer, 2);
     if (at) {
         *at++ = note_word(NOTE_ASK, 1);
         *at++ = entry->id;
         /* On until the answer comes, so that the question is asked once. */
-        STORE(entry->verdict, writer->off_verdict - 1);
+        STORE(entry->filter_result, writer->filtered_out - 1);
         writer_commit(writer, at);
     }
 }
@@ -53,7 +53,7 @@ __attribute__((noinline)) static int site_enabled_slowly(struct traced_site *sit
 
     NameEntry *entry = writer->muted ? NULL : entry_of(writer, site);
     if (entry && site->kind == TRACED_SITE_CATEGORY)
-        ask_for_verdict(writer, entry);
+        ask_for_filter_result(writer, entry);
     bool enabled = !writer->muted && !is_off(writer, entry);
     writer_release(writer);
     return enabled;

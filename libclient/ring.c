@@ -205,7 +205,7 @@ static bool wait_for_block(Writer *writer) {
     bool found = false;
     while (!found && (LOAD(home->control.gate) & (GATE_ON | GATE_ORPHAN)) == GATE_ON &&
            monotonic_ns() < deadline_ns) {
-        contact_ring_bell();
+        contact_wake_daemon();
         /* Not nanosleep(), which is a cancellation point. */
         syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){ 0, LOSSLESS_NAP_NS }, NULL);
         found = next_block(writer);

@@ -294,10 +294,10 @@ static void catch_up(Writer *writer, uint64_t word) {
         writer->cannot_grow = false;
         writer_request_sync(writer);
     }
-    writer->off_verdict = LOAD(control->filter_epoch) << 1 | 1;
+    writer->filtered_out = LOAD(control->filter_epoch) << 1 | 1;
     writer->muted = LOAD(home->state.paused) || LOAD(control->hold) != HOLD_NONE;
     if (!writer->prepared)
-        contact_ring_bell();
+        contact_wake_daemon();
 
     bool prunes = prune_configure(writer);
     /* A busy thread that awaits the daemon's answer looks again only once a block: see ring_reserve(). */

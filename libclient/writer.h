@@ -33,7 +33,7 @@ struct Writer {
         };
     };
     uint32_t time_high; /* the half of the time that records leave out */
-    uint32_t off_verdict;
+    uint32_t filtered_out;
     uintptr_t busy; /* the stack pointer of the event being written; a signal handler's must be dropped */
     bool muted, prepared, uses_counter, in_gap, needs_sync, cannot_grow, disowned;
     bool introduced; /* the ring has a SYNC of this thread's */

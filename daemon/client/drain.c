@@ -55,7 +55,7 @@ void drain_poll(Client *client) {
     if (!client->is_polled) {
         client->is_polled = true;
         client->has_had_turn = true; /* or a stream of newcomers could keep the others waiting */
-        post_disarm_bell(client->post);
+        post_disarm_wakeup(client->post);
         g_ptr_array_add(daemon->polled, client);
     }
     if (!daemon->drain_timer.position || daemon->drain_timer.deadline_ns > now_ns)
@@ -68,24 +68,25 @@ void drain_forget(Client *client) {
     client->is_polled = false;
 }
 
-void drain_on_bell(void *context) {
+void drain_on_wakeup(void *context) {
     Daemon *daemon = context;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, daemon->clients);
     for (Client *client; g_hash_table_iter_next(&iterator, NULL, (void **)&client);)
-        if (post_bell_rang(client->post))
+        if (post_was_woken(client->post))
             drain_poll(client);
 }
 
 static void park(Client *client) {
     if (client->members->len > 0) {
-        post_arm_bell(client->post);
-        /* Every thread's next event now looks at the bell. One that was under way is read just below. */
+        post_arm_wakeup(client->post);
+        /* Every thread's next event now checks the wake-up futex. One that was under way is read just below.
+         */
         client->control->epoch++;
     }
     drain_forget(client);
     drain_fully(client);
-    /* A thread that was prepared just now found no bell to ring, and will not look again. */
+    /* A thread that was prepared just now found the daemon awake, and will not look again. */
     if (client->members->len > 0 && client->control->n_prepared > 0)
         drain_poll(client);
     for (guint i = 0; i < client->members->len; i++)
@@ -97,7 +98,7 @@ static bool may_park(const Client *client, int64_t now_ns) {
     if (client->members->len == 0)
         return true;
     return now_ns - client->active_at_ns > PARK_AFTER_NS && client->control->n_prepared == 0 &&
-           sentinels_hear_bells(client->daemon->sentinels);
+           sentinels_can_wake(client->daemon->sentinels);
 }
 
 /* Under --lossless a slow disk must slow the program down, rather than cost it events. */
@@ -132,7 +133,7 @@ static int64_t take_share(Shares *shares, Client *client, int64_t now_ns) {
 static void give_others_a_turn(Client *client) {
     Daemon *daemon = client->daemon;
     daemon->unshared_ns = 0;
-    drain_on_bell(daemon);
+    drain_on_wakeup(daemon);
     g_autoptr(Shares) shares = shares_new(daemon->polled, client);
     for (guint i = 0; i < daemon->polled->len; i++)
         if (daemon->polled->pdata[i] != client && shares_allow(shares, daemon->polled->pdata[i]))

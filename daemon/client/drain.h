@@ -1,6 +1,7 @@
 /*
  * When each client is read. One with recent events is polled, faster the more it writes. One that has been
- * quiet for a second is parked: its rings' spare pages are freed, and it rings a bell with its next event.
+ * quiet for a second is parked: its rings' spare pages are freed, and it wakes the daemon with its next
+ * event.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 
 void drain_init(Daemon *daemon);
 /* The sentinels' callback. */
-void drain_on_bell(void *daemon);
+void drain_on_wakeup(void *daemon);
 
 void drain_poll(Client *client);
 void drain_forget(Client *client);

@@ -25,9 +25,9 @@ typedef struct Sentinel {
 
 struct Sentinels {
     Loop *loop;
-    Callback *on_bell;
+    Callback *on_wakeup;
     void *context;
-    bool hear_bells;
+    bool can_wake;
     GPtrArray *threads;
 };
 
@@ -46,28 +46,29 @@ ControlPage *post_page(Post *post) {
     return (ControlPage *)(post + 1);
 }
 
-static bool ring_bell(Post *post) {
+static bool note_wakeup(Post *post) {
     post->armed = false;
     post->rang = true;
     return true;
 }
 
-/* Lists the bells to wait on. `woken` is the one whose wake ended the last wait, whatever it holds now. */
-static size_t gather_bells(Sentinel *sentinel, struct futex_waitv *bells, uint64_t woken) {
+/* Lists the wake-up futexes to wait on. `woken` is the one whose wake ended the last wait, whatever it holds
+ * now. */
+static size_t gather_wakeups(Sentinel *sentinel, struct futex_waitv *wakeups, uint64_t woken) {
     size_t n = 0;
-    bool any_rang = false;
+    bool any_woken = false;
     for (struct robust_list *link = sentinel->gates.list.next; link != &sentinel->gates.list;
          link = link->next) {
         Post *post = (Post *)link;
-        _Atomic uint32_t *bell = &post_page(post)->bell;
-        if (post->armed && (*bell != BELL_ARMED || (uintptr_t)bell == woken))
-            any_rang = ring_bell(post);
+        _Atomic uint32_t *wakeup = &post_page(post)->wakeup;
+        if (post->armed && (*wakeup != WAKEUP_ARMED || (uintptr_t)wakeup == woken))
+            any_woken = note_wakeup(post);
         else if (post->armed)
-            bells[n++] =
-                (struct futex_waitv){ .val = BELL_ARMED, .uaddr = (uintptr_t)bell, .flags = FUTEX_32 };
+            wakeups[n++] =
+                (struct futex_waitv){ .val = WAKEUP_ARMED, .uaddr = (uintptr_t)wakeup, .flags = FUTEX_32 };
     }
-    if (any_rang)
-        loop_post(sentinel->all->loop, sentinel->all->on_bell, sentinel->all->context);
+    if (any_woken)
+        loop_post(sentinel->all->loop, sentinel->all->on_wakeup, sentinel->all->context);
     return n;
 }
 
@@ -82,7 +83,7 @@ static void *keep_watch(void *context) {
         pthread_mutex_lock(&sentinel->lock);
         words[0] = (struct futex_waitv){ sentinel->changes, (uintptr_t)&sentinel->changes,
                                          FUTEX_32 | FUTEX_PRIVATE_FLAG, 0 };
-        size_t n = 1 + gather_bells(sentinel, words + 1, woken);
+        size_t n = 1 + gather_wakeups(sentinel, words + 1, woken);
         bool closing = sentinel->closing;
         pthread_mutex_unlock(&sentinel->lock);
         if (closing)
@@ -110,11 +111,11 @@ static void sentinel_free(void *context) {
     g_free(sentinel);
 }
 
-Sentinels *sentinels_new(Loop *loop, Callback *on_bell, void *context) {
+Sentinels *sentinels_new(Loop *loop, Callback *on_wakeup, void *context) {
     Sentinels *sentinels = g_new(Sentinels, 1);
-    bool hear_bells = syscall(SYS_futex_waitv, NULL, 0, 0, NULL, 0) < 0 && errno == EINVAL;
+    bool can_wake = syscall(SYS_futex_waitv, NULL, 0, 0, NULL, 0) < 0 && errno == EINVAL;
     *sentinels =
-        (Sentinels){ loop, on_bell, context, hear_bells, g_ptr_array_new_with_free_func(sentinel_free) };
+        (Sentinels){ loop, on_wakeup, context, can_wake, g_ptr_array_new_with_free_func(sentinel_free) };
     return sentinels;
 }
 
@@ -125,8 +126,8 @@ void sentinels_free(Sentinels *sentinels) {
     g_free(sentinels);
 }
 
-bool sentinels_hear_bells(const Sentinels *sentinels) {
-    return sentinels->hear_bells;
+bool sentinels_can_wake(const Sentinels *sentinels) {
+    return sentinels->can_wake;
 }
 
 static Sentinel *sentinel_with_room(Sentinels *sentinels, GError **error) {
@@ -197,22 +198,22 @@ uint32_t post_owner(const Post *post) {
     return post->sentinel->tid;
 }
 
-void post_arm_bell(Post *post) {
+void post_arm_wakeup(Post *post) {
     pthread_mutex_lock(&post->sentinel->lock);
     post->armed = true;
     post->rang = false;
-    post_page(post)->bell = BELL_ARMED;
+    post_page(post)->wakeup = WAKEUP_ARMED;
     unlock_and_wake(post->sentinel);
 }
 
-void post_disarm_bell(Post *post) {
+void post_disarm_wakeup(Post *post) {
     pthread_mutex_lock(&post->sentinel->lock);
     post->armed = false;
     post->rang = false;
-    post_page(post)->bell = BELL_QUIET;
+    post_page(post)->wakeup = WAKEUP_IDLE;
     pthread_mutex_unlock(&post->sentinel->lock);
 }
 
-bool post_bell_rang(Post *post) {
+bool post_was_woken(Post *post) {
     return post->rang;
 }

@@ -1,7 +1,7 @@
 /*
  * Sentinels are threads that only sleep, each on behalf of some clients. One owns its clients' gates as
- * robust futexes, so the kernel tells even an idle client when the daemon dies. It also waits on the bells of
- * parked clients, so an idle daemon has no reason to wake.
+ * robust futexes, so the kernel tells even an idle client when the daemon dies. It also waits on the futexes
+ * of parked clients, so an idle daemon has no reason to wake.
  */
 #pragma once
 
@@ -11,11 +11,11 @@
 typedef struct Sentinels Sentinels;
 typedef struct Post Post;
 
-/* `on_bell` runs on the loop when any bell has rung. */
-Sentinels *sentinels_new(Loop *loop, Callback *on_bell, void *context);
+/* `on_wakeup` runs on the loop when any client has asked for a wake-up. */
+Sentinels *sentinels_new(Loop *loop, Callback *on_wakeup, void *context);
 void sentinels_free(Sentinels *sentinels);
 /* False before Linux 5.16, where clients must be polled instead of parked. */
-bool sentinels_hear_bells(const Sentinels *sentinels);
+bool sentinels_can_wake(const Sentinels *sentinels);
 
 /* Maps an arena's control page and puts it in a sentinel's care. */
 Post *post_new(Sentinels *sentinels, int arena_fd, GError **error);
@@ -26,6 +26,6 @@ void post_unmap(Post *post);
 ControlPage *post_page(Post *post);
 /* What the gate must hold for the kernel to see it as the daemon's. */
 uint32_t post_owner(const Post *post);
-void post_arm_bell(Post *post);
-void post_disarm_bell(Post *post);
-bool post_bell_rang(Post *post);
+void post_arm_wakeup(Post *post);
+void post_disarm_wakeup(Post *post);
+bool post_was_woken(Post *post);

@@ -221,7 +221,7 @@ static void publish_tail(Ring *ring) {
     /* release: the block has been copied before the writer may take it back */
     atomic_store_explicit(&header->tail, ring->tail, memory_order_release);
     FOR_EACH_TAP(tap, ring)
-    tap_write_receipt(tap);
+    tap_write_position(tap);
 }
 
 /* Or a session that stops during the gap would take them to be open still. */

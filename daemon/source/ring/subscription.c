@@ -9,7 +9,7 @@
 
 /* Every site is on again, until the daemon next meets it and judges it by the sessions that there are then.
  */
-static void void_verdicts(Client *client) {
+static void expire_filter_results(Client *client) {
     client->control->filter_epoch++;
     for (guint i = 0; i < client->members->len; i++)
         g_array_set_size(((Member *)client->members->pdata[i])->sites, 0);
@@ -37,7 +37,7 @@ Member *member_new(Session *session, Client *client, bool is_new_client) {
     };
     g_ptr_array_add(client->members, member);
     g_hash_table_add(session->members, member);
-    void_verdicts(client);
+    expire_filter_results(client);
     client->control->sync_epoch++;
     member->process = kernel_share_process(member);
     member_note_process(member);
@@ -57,7 +57,7 @@ void member_free(Member *member) {
         tap_free(member->taps.head->data);
     g_ptr_array_remove(member->client->members, member);
     g_hash_table_remove(member->session->members, member);
-    void_verdicts(member->client);
+    expire_filter_results(member->client);
     session_note_departure(member->session, member);
     g_array_unref(member->sites);
     g_free(member);
@@ -115,7 +115,8 @@ void members_judge_site(Client *client, uint32_t id) {
     }
     NameEntry *entry = arena_view_at(&client->arena, copy.position, sizeof(NameEntry));
     if (is_off)
-        atomic_store_explicit(&entry->verdict, client->control->filter_epoch << 1 | 1, memory_order_relaxed);
+        atomic_store_explicit(&entry->filter_result, client->control->filter_epoch << 1 | 1,
+                              memory_order_relaxed);
 }
 
 static uint32_t known_site(const Member *member, uint32_t id) {

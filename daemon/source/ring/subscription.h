@@ -10,7 +10,7 @@ struct Member {
     Session *session;
     Client *client;
     uint32_t process;
-    unsigned slot; /* of its receipts in the client's rings */
+    unsigned slot; /* of its positions in the client's rings */
     GArray *sites; /* the session's id (uint32_t) by the client's, or one of the two above */
     GQueue taps;
     Tap *ringless_tap;

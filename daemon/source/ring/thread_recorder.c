@@ -70,14 +70,14 @@ void tap_free(Tap *tap) {
     g_free(tap);
 }
 
-void tap_write_receipt(Tap *tap) {
+void tap_write_position(Tap *tap) {
     const ChunkWriter *writer = &tap->writer;
     uint64_t n_open = chunk_writer_is_empty(writer) ? 0 : writer->info.n_events + writer->info.n_lost;
-    RingReceipt *receipt = &ring_header(tap->ring)->receipts[tap->member->slot];
-    atomic_store_explicit(&receipt->session, tap->member->session->id, memory_order_relaxed);
-    atomic_store_explicit(&receipt->thread, (uint64_t)tap->depth << 32 | writer->info.thread,
+    ReaderPosition *position = &ring_header(tap->ring)->positions[tap->member->slot];
+    atomic_store_explicit(&position->session, tap->member->session->id, memory_order_relaxed);
+    atomic_store_explicit(&position->thread, (uint64_t)tap->depth << 32 | writer->info.thread,
                           memory_order_relaxed);
-    atomic_store_explicit(&receipt->n_events, tap->n_flushed + n_open, memory_order_relaxed);
+    atomic_store_explicit(&position->n_events, tap->n_flushed + n_open, memory_order_relaxed);
 }
 
 static void carry_on(Tap *tap, const Bookmark *bookmark, uint32_t depth, uint64_t n_accounted) {
@@ -102,11 +102,11 @@ static void carry_on(Tap *tap, const Bookmark *bookmark, uint32_t depth, uint64_
 void tap_resume(Member *member, Ring *ring) {
     Session *session = member->session;
     for (int i = 0; session->bookmarks && i < RING_MAX_READERS; i++) {
-        RingReceipt *receipt = &ring_header(ring)->receipts[i];
-        if (receipt->session != session->id)
+        ReaderPosition *position = &ring_header(ring)->positions[i];
+        if (position->session != session->id)
             continue;
-        uint64_t thread_and_depth = receipt->thread;
-        receipt->session = 0;
+        uint64_t thread_and_depth = position->thread;
+        position->session = 0;
 
         /* A thread that reached the file has a row there; a younger one starts anew with all its events lost.
          */
@@ -117,7 +117,7 @@ void tap_resume(Member *member, Ring *ring) {
             g_strlcpy(ring->name, row->name, sizeof(ring->name));
         Tap *tap = is_known ? tap_attach(member, ring, row->id) : tap_new(member, ring);
         tap->state = TAP_BLIND;
-        carry_on(tap, bookmark, thread_and_depth >> 32, receipt->n_events);
+        carry_on(tap, bookmark, thread_and_depth >> 32, position->n_events);
         return;
     }
 }

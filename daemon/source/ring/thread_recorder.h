@@ -33,7 +33,7 @@ struct Tap {
 
 Tap *tap_new(Member *member, Ring *ring);
 Tap *tap_find(const Member *member, const Ring *ring);
-/* If the ring holds the session's receipt from an earlier daemon, carries on with that thread. */
+/* If the ring holds the session's position from an earlier daemon, carries on with that thread. */
 void tap_resume(Member *member, Ring *ring);
 /* Flushes it first. */
 void tap_free(Tap *tap);
@@ -47,4 +47,4 @@ void tap_take_stack(Tap *tap, const Stack *stack);
 
 /* Brings the thread's row up to date with its ring. */
 void tap_note_thread(Tap *tap);
-void tap_write_receipt(Tap *tap);
+void tap_write_position(Tap *tap);
