@@ -1,31 +1,35 @@
 /*
- * The .atp files of AMD's Radeon Compute Profiler and CodeXL. Library calls go in the "hsa" sections, the
- * only ones whose reader takes any name, and all other spans become performance markers. Each thread's block
- * starts with its length, so one walk counts and then one more writes each section.
+ * Writes the .atp files of AMD's Radeon Compute Profiler and CodeXL. Library calls go in the "hsa" sections,
+ * the only ones whose reader takes any name, and all other spans become performance markers. Each thread's
+ * block starts with its number of lines, so a first walk counts them, and each section takes a further walk.
  */
 #include <inttypes.h>
 
 #include "daemon/lib/analysis/call_text.h"
 #include "daemon/lib/capture/value_names.h"
-#include "daemon/lib/export/export.h"
+#include "daemon/lib/export/exporter.h"
 #include "ipc/call_plan.h"
 
-/* Above the ids of HSA's own functions, for some of which a reader expects more fields. */
+/* Our ids start above those of HSA's own functions, for some of which a reader expects more fields. */
 #define FIRST_API_ID 1000
 
 typedef struct Counts {
     uint64_t n_calls, n_marker_lines;
 } Counts;
 
-typedef struct Atp {
+typedef struct Atp Atp;
+typedef void LineWriter(Atp *atp, const Span *span);
+
+struct Atp {
     SpanSink sink;
+    LineWriter *write_call; /* NULL in the section of markers. */
     const Tables *tables;
     Output *output;
     Counts *threads, all;
     bool has_callers;
-    uint32_t thread; /* whose block is being written */
+    uint32_t thread; /* The thread whose block is being written. */
     GString *line;
-} Atp;
+};
 
 /* Fields are split at white space. Readers do not decode numbered escapes, so `reserved` is kept short. */
 static void append_escaped(GString *line, const char *text, const char *reserved, size_t width) {
@@ -83,10 +87,7 @@ static void count(SpanSink *sink, Span *span) {
     }
 }
 
-static void write_call(SpanSink *sink, Span *span) {
-    Atp *atp = (Atp *)sink;
-    if (!span_is_call(atp->tables, span))
-        return;
+static void write_call(Atp *atp, const Span *span) {
     if (!call_is_void(atp->tables, span)) {
         call_append_result(atp->line, atp->tables, span, CALL_STYLE_ATP);
         g_string_append(atp->line, " = ");
@@ -101,10 +102,7 @@ static int64_t unsigned_time(int64_t ns) {
     return MAX(ns, 0);
 }
 
-static void write_times(SpanSink *sink, Span *span) {
-    Atp *atp = (Atp *)sink;
-    if (!span_is_call(atp->tables, span))
-        return;
+static void write_times(Atp *atp, const Span *span) {
     g_string_append_printf(atp->line, "%-4u ", FIRST_API_ID + tables_name_id(atp->tables, span->site));
     append_call_name(atp, span, 45);
     g_string_append_printf(atp->line, "%-21" PRId64 "%-21" PRId64, unsigned_time(span->begin_ns),
@@ -112,10 +110,7 @@ static void write_times(SpanSink *sink, Span *span) {
     write_line(atp, span);
 }
 
-static void write_caller(SpanSink *sink, Span *span) {
-    Atp *atp = (Atp *)sink;
-    if (!span_is_call(atp->tables, span))
-        return;
+static void write_caller(Atp *atp, const Span *span) {
     const Arg *caller = call_find(atp->tables, span, CALL_KEY_CALLER);
     const Site *key = tables_site(atp->tables, caller ? caller->key : 0);
     CodePlace place;
@@ -123,7 +118,7 @@ static void write_caller(SpanSink *sink, Span *span) {
     if (key_code_place(key, &place)) {
         g_string_append_printf(atp->line, "\t0x0+0x%" PRIX64, place.offset);
     } else if (g_str_has_prefix(key->detail, CALL_DETAIL_FRAME)) {
-        /* With a '+' it would be read as an address. */
+        /* A reader would take a name with a '+' for an address. */
         append_escaped(g_string_append_c(atp->line, '\t'), key->detail + strlen(CALL_DETAIL_FRAME), "+", 0);
         g_string_append_printf(atp->line, "\t%u\t", key->line);
         append_field(atp->line, key->file, 0);
@@ -131,10 +126,7 @@ static void write_caller(SpanSink *sink, Span *span) {
     write_line(atp, span);
 }
 
-static void write_marker_begin(SpanSink *sink, Span *span) {
-    Atp *atp = (Atp *)sink;
-    if (span_is_call(atp->tables, span))
-        return;
+static void write_marker_begin(Atp *atp, const Span *span) {
     const Site *site = site_of(atp, span);
     append_field(atp->line, "clBeginPerfMarker", 20);
     append_field(atp->line, site->name, 50);
@@ -145,10 +137,7 @@ static void write_marker_begin(SpanSink *sink, Span *span) {
     write_line(atp, span);
 }
 
-static void write_marker_end(SpanSink *sink, Span *span) {
-    Atp *atp = (Atp *)sink;
-    if (span_is_call(atp->tables, span))
-        return;
+static void write_marker_end(Atp *atp, const Span *span) {
     g_string_append_printf(atp->line, "%-20s%-20" PRId64, "clEndPerfMarker", unsigned_time(span->end_ns));
     write_line(atp, span);
 }
@@ -171,20 +160,18 @@ static void write_header(Atp *atp) {
     const Process *first = tables_process(atp->tables, 1);
     char **command = about->n_command > 0 ? about->command : first->command;
     size_t n_words = about->n_command > 0 ? about->n_command : first->n_command;
-    g_autoptr(GString) arguments = g_string_new(NULL);
-    for (size_t i = 1; i < n_words; i++)
-        g_string_append_printf(arguments, "%s%s", i > 1 ? " " : "", command[i]);
+    g_autofree char *arguments = n_words > 0 ? export_join_words(command + 1, n_words - 1) : NULL;
 
     write_setting(atp, "TraceFileVersion", "3.2");
     write_setting(atp, "ProfilerVersion", TRACED_VERSION);
     write_setting(atp, "Application", n_words > 0 ? command[0] : first->name);
-    write_setting(atp, "ApplicationArgs", arguments->str);
+    write_setting(atp, "ApplicationArgs", arguments);
     write_setting(atp, "WorkingDirectory", meta(atp->tables, CALL_META_DIRECTORY));
     write_setting(atp, "UserTimer", "False");
     write_setting(atp, "OS Version", meta(atp->tables, CALL_META_SYSTEM) ?: "Linux");
     write_setting(atp, "DisplayName", about->session);
     write_setting(atp, "HSAExcludedAPIs", meta(atp->tables, CALL_META_EXCLUDED));
-    /* RCP writes the key above, and reads this one. */
+    /* RCP writes HSAExcludedAPIs but reads ExcludedAPIs, so the file has both. */
     write_setting(atp, "ExcludedAPIs", meta(atp->tables, CALL_META_EXCLUDED));
 }
 
@@ -195,37 +182,51 @@ static void write_omissions(Atp *atp, uint64_t n_lost) {
         write_setting(atp, "StoppedEarly", meta(atp->tables, META_STOPPED_EARLY));
 }
 
-static bool write_section(Atp *atp, Export *export, const char *title, SpanSink sink, GError **error) {
+static void on_begin(SpanSink *sink, Span *span) {
+    Atp *atp = (Atp *)sink;
+    if (!atp->write_call && !span_is_call(atp->tables, span))
+        write_marker_begin(atp, span);
+}
+
+static void on_end(SpanSink *sink, Span *span) {
+    Atp *atp = (Atp *)sink;
+    if (span_is_call(atp->tables, span) == (atp->write_call != NULL))
+        (atp->write_call ?: write_marker_end)(atp, span);
+}
+
+static bool write_section(Atp *atp, Export *export, const char *title, LineWriter *writer, GError **error) {
     output_printf(atp->output, "=====%s Output=====\n", title);
-    atp->sink = sink;
-    atp->sink.by_thread = true;
+    atp->sink = (SpanSink){ .begin = on_begin, .end = on_end, .by_thread = true };
+    atp->write_call = writer;
     atp->thread = UINT32_MAX;
     return export_walk(export, &atp->sink, error);
 }
 
-bool export_atp(Export *export, GError **error) {
+static bool write_atp(Export *export, GError **error) {
     g_autofree Counts *threads = g_new0(Counts, tables_n_threads(export->tables));
     g_autoptr(GString) line = g_string_new(NULL);
-    Atp atp = { { .end = count, .by_thread = true }, export->tables, export->output, threads, .line = line };
+    Atp atp = {
+        { .end = count, .by_thread = true }, NULL, export->tables, export->output, threads, .line = line
+    };
     if (!export_walk(export, &atp.sink, error))
         return false;
     if (atp.all.n_calls == 0 && atp.all.n_marker_lines == 0)
         return fail(error, "there is no call or span to put in an .atp file; record with --calls LIB");
     uint64_t n_lost = capture_summary(export->capture).n_lost;
     if (n_lost > 0)
-        g_ptr_array_add(export->remarks,
-                        g_strdup("the capture lost events, and an .atp file cannot show where"));
+        export_warn(export, "the capture lost events, and an .atp file cannot show where");
 
     write_header(&atp);
     write_omissions(&atp, n_lost);
-    if (atp.all.n_calls > 0 &&
-        !(write_section(&atp, export, "hsa API Trace", (SpanSink){ .end = write_call }, error) &&
-          write_section(&atp, export, "hsa Timestamp", (SpanSink){ .end = write_times }, error)))
+    if (atp.all.n_calls > 0 && !(write_section(&atp, export, "hsa API Trace", write_call, error) &&
+                                 write_section(&atp, export, "hsa Timestamp", write_times, error)))
         return false;
-    if (atp.has_callers &&
-        !write_section(&atp, export, "hsa Stack Trace", (SpanSink){ .end = write_caller }, error))
+    if (atp.has_callers && !write_section(&atp, export, "hsa Stack Trace", write_caller, error))
         return false;
-    return atp.all.n_marker_lines == 0 ||
-           write_section(&atp, export, "Perfmarker",
-                         (SpanSink){ .begin = write_marker_begin, .end = write_marker_end }, error);
+    return atp.all.n_marker_lines == 0 || write_section(&atp, export, "Perfmarker", NULL, error);
 }
+
+const Exporter exporter_atp = {
+    .name = "atp",
+    .write = write_atp,
+};

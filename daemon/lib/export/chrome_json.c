@@ -1,23 +1,28 @@
 /*
- * Chrome's trace event format. Spans are B and E events: viewers sort X events by length, which loses the
- * nesting of spans whose times are equal.
+ * Writes Chrome's trace event format. Spans are B and E events, because viewers sort X events by length,
+ * which loses the nesting of spans whose times are equal.
+ *
+ * Nearly all events are plain begins and ends. Each is put together from three prepared pieces: the site's
+ * head, the track's pid and tid, and the time, whose leading digits seldom change.
  */
 #include <inttypes.h>
 
-#include "daemon/lib/export/timeline/timeline.h"
+#include "daemon/lib/export/timeline/metadata.h"
+#include "daemon/lib/export/timeline/writer.h"
 #include "daemon/lib/json/json_text.h"
 #include "daemon/lib/json/own_json.h"
 
-/* Viewers hold microseconds in doubles, which tell nanoseconds apart up to here: about 50 days. */
+/* Viewers hold microseconds in doubles, which tell nanoseconds apart for about 50 days. */
 #define MAX_EXACT_NS ((INT64_C(1) << 42) * 1000)
-/* Pieces are copied in blocks of a fixed size, which is faster, and the excess is written over. */
+/* A copy of fixed size is faster, so pieces are copied in blocks, and the next piece overwrites the excess.
+ */
 #define HEAD_BLOCK 64
 #define TIME_BLOCK 32
 #define EVENT_ROOM 256
 #define HEAD_START ",\n{\"ph\":\"B\""
 #define PHASE_OFFSET (sizeof(HEAD_START) - 3)
 
-/* How a site's events start, up to the track. */
+/* The text with which each of a site's events starts, up to the pid. */
 typedef struct Head {
     size_t size;
     char text[];
@@ -27,14 +32,14 @@ typedef struct ChromeJson {
     Timeline timeline;
     Output *output;
     int64_t origin_ns;
-    Head **heads;          /* by site */
-    GHashTable *described; /* the sites that have had their metadata event, by name and category */
+    Head **heads;          /* By site id. */
+    GHashTable *described; /* The heads whose sites have had their metadata event. */
     GString *text;
     const char *async_category;
     int32_t first_pid;
     bool started;
 
-    uint64_t milliseconds; /* of the last time, whose digits are kept */
+    uint64_t milliseconds; /* The milliseconds of the last time, which leading_digits spells. */
     char leading_digits[16];
     size_t n_leading_digits;
     char triples[1000][4]; /* "000." to "999." */
@@ -49,8 +54,8 @@ static void flush_text(ChromeJson *json) {
     g_string_truncate(json->text, 0);
 }
 
-/* Leaves the arguments open. */
-static GString *begin_metadata(ChromeJson *json, const char *name, const Track *track) {
+/* Starts a metadata event, and leaves its "args" object open for the caller. */
+static GString *begin_metadata(ChromeJson *json, const char *name, const TimelineTrack *track) {
     g_string_append_printf(json->text, "%s\n{\"ph\":\"M\",\"name\":\"%s\",\"pid\":%d,",
                            json->started ? "," : "", name, track ? track->pid : json->first_pid);
     if (track && track->tid)
@@ -76,7 +81,7 @@ static void write_rows(ChromeJson *json, const char *name, const GPtrArray *rows
     }
 }
 
-/* Waits for the first process, since an event with a pid of its own would add one to the viewer's list. */
+/* The header waits for the first process, since an unknown pid would add a process to the viewer's list. */
 static void write_header(ChromeJson *json) {
     const Tables *tables = json->timeline.export->tables;
     if (json->started)
@@ -89,7 +94,7 @@ static void write_header(ChromeJson *json) {
     write_rows(json, OWN_CLOCK, tables_clocks(tables));
 }
 
-static void declare_process(ChromeJson *json, const Track *track) {
+static void declare_process(ChromeJson *json, const TimelineTrack *track) {
     json->first_pid = json->first_pid ?: track->pid;
     write_header(json);
     append_text(g_string_append(begin_metadata(json, "process_name", track), "\"name\":"), track->name);
@@ -105,22 +110,22 @@ static void declare_process(ChromeJson *json, const Track *track) {
 }
 
 /* The format has no tracks but threads, so a lane is a thread with an invented id. */
-static void declare_thread(ChromeJson *json, const Track *track) {
+static void declare_thread(ChromeJson *json, const TimelineTrack *track) {
     GString *text = g_string_append(begin_metadata(json, "thread_name", track), "\"name\":");
     g_autofree char *title = timeline_track_title(track);
     append_text(text, title);
-    if (track->kind == TRACK_LANE)
+    if (track->kind == TIMELINE_LANE)
         g_string_append_printf(text, ",\"" OWN_LANE "\":\"%s\",\"" OWN_OWNER "\":%d", track->name,
                                track->parent->tid);
 
     Thread row = track->thread ? *track->thread : (Thread)PB__THREAD__INIT;
-    row.has_streams = false; /* how the events were stored is no part of them */
+    row.has_streams = false; /* The export must not depend on how events were stored. */
     end_metadata(json, track->thread ? &row : NULL);
 }
 
-static void declare(Timeline *timeline, Track *track) {
+static void declare(Timeline *timeline, TimelineTrack *track) {
     ChromeJson *json = (ChromeJson *)timeline;
-    if (track->kind == TRACK_PROCESS)
+    if (track->kind == TIMELINE_PROCESS)
         declare_process(json, track);
     else if (track->tid)
         declare_thread(json, track);
@@ -129,19 +134,18 @@ static void declare(Timeline *timeline, Track *track) {
         track->tid ? ",\"pid\":%d,\"tid\":%d,\"ts\":" : ",\"pid\":%d,\"ts\":", track->pid, track->tid);
 }
 
-static void write_notice(Timeline *timeline, const Notice *notice, const Track *thread) {
+static void write_notice(Timeline *timeline, const Notice *notice, const TimelineTrack *thread) {
     ChromeJson *json = (ChromeJson *)timeline;
     write_header(json);
     begin_metadata(json, OWN_NOTICE, thread);
     end_metadata(json, notice);
 }
 
-/* The kind and the source location are given once for a name and category, as each event would double in
- * size. */
+/* The kind and source location are written once for a name and category, as they would double each event. */
 static void describe_site(ChromeJson *json, const Site *site, const Head *head) {
-    bool telling = *site->file || *site->detail || site->kind == PB__SITE__KIND__TICK ||
-                   site->kind >= PB__SITE__KIND__TRIGGER;
-    if (g_hash_table_add(json->described, (void *)head->text) && telling) {
+    bool has_details = *site->file || *site->detail || site->kind == PB__SITE__KIND__TICK ||
+                       site->kind >= PB__SITE__KIND__TRIGGER;
+    if (g_hash_table_add(json->described, (void *)head->text) && has_details) {
         begin_metadata(json, OWN_SITE, NULL);
         end_metadata(json, site);
     }
@@ -172,8 +176,9 @@ static G_GNUC_NO_INLINE char *put_time_slowly(ChromeJson *json, char *at, uint64
     return mempcpy(mempcpy(at, json->triples[ns / 1000 % 1000], 4), json->triples[ns % 1000], 3);
 }
 
-/* Microseconds with three decimals, never through a double. */
-static inline char *put_track_and_time(ChromeJson *json, char *at, const Track *track, int64_t time_ns) {
+/* Writes the time as microseconds with three decimals. A double would round them. */
+static inline char *put_track_and_time(ChromeJson *json, char *at, const TimelineTrack *track,
+                                       int64_t time_ns) {
     memcpy(at, track->text, sizeof(track->text));
     at += track->text_size;
 
@@ -188,7 +193,7 @@ static inline char *put_track_and_time(ChromeJson *json, char *at, const Track *
     return at + 7;
 }
 
-/* Returns the place after the head, with room for the rest of an event's fixed members. */
+/* Writes the head, and returns the place after it, with room for the rest of an event's fixed members. */
 static inline char *put_head(ChromeJson *json, uint32_t site, char phase) {
     Head *head = G_LIKELY(json->heads[site]) ? json->heads[site] : make_head(json, site);
     if (G_UNLIKELY(head->size > HEAD_BLOCK)) {
@@ -208,14 +213,14 @@ static inline char *put_end_head(ChromeJson *json) {
     return mempcpy(output_reserve(json->output, EVENT_ROOM), head, sizeof(head) - 1);
 }
 
-static void write_begin(Timeline *timeline, Track *track, int64_t ns, uint32_t site) {
+static void write_begin(Timeline *timeline, TimelineTrack *track, int64_t ns, uint32_t site) {
     ChromeJson *json = (ChromeJson *)timeline;
     char *at = put_track_and_time(json, put_head(json, site, 'B'), track, ns);
     *at++ = '}';
     json->output->at = at;
 }
 
-static void write_end(Timeline *timeline, Track *track, int64_t ns) {
+static void write_end(Timeline *timeline, TimelineTrack *track, int64_t ns) {
     ChromeJson *json = (ChromeJson *)timeline;
     char *at = put_track_and_time(json, put_end_head(json), track, ns);
     *at++ = '}';
@@ -241,7 +246,7 @@ static void append_args(ChromeJson *json, const Arg *args, uint32_t n_args) {
     }
 }
 
-/* The category is part of the id, so it must be present, and a marker inside the span must share it. */
+/* Viewers match async events by category and id, so a marker inside a span takes the span's category. */
 static void append_async_id(ChromeJson *json, const Entry *entry) {
     const char *category = timeline_site(&json->timeline, entry->site)->category;
     if (entry->kind == ENTRY_BEGIN)
@@ -254,7 +259,7 @@ static void append_async_id(ChromeJson *json, const Entry *entry) {
 
 static void append_members(ChromeJson *json, const Entry *entry) {
     GString *text = json->text;
-    if (entry->track->kind == TRACK_ASYNC)
+    if (entry->track->kind == TIMELINE_ASYNC)
         append_async_id(json, entry);
     else if (entry->kind == ENTRY_INSTANT)
         g_string_append(text, ",\"s\":\"t\"");
@@ -280,7 +285,7 @@ static void append_members(ChromeJson *json, const Entry *entry) {
 
 static void write_entry(Timeline *timeline, const Entry *entry) {
     ChromeJson *json = (ChromeJson *)timeline;
-    char phase = (entry->track->kind == TRACK_ASYNC ? "ben" : "BEiCsf")[entry->kind];
+    char phase = (entry->track->kind == TIMELINE_ASYNC ? "ben" : "BEiCsf")[entry->kind];
     char *at = phase == 'E' ? put_end_head(json) : put_head(json, entry->site, phase);
     json->output->at = put_track_and_time(json, at, entry->thread ?: entry->track, entry->ns);
     append_members(json, entry);
@@ -288,19 +293,19 @@ static void write_entry(Timeline *timeline, const Entry *entry) {
 }
 
 static void write_footer(ChromeJson *json) {
-    g_autoptr(GPtrArray) facts = timeline_facts(json->timeline.export->tables);
+    g_autoptr(GPtrArray) metadata = timeline_metadata(json->timeline.export->tables);
     write_header(json);
     g_string_append(json->text, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{");
-    for (guint i = 0; i < facts->len; i++) {
+    for (guint i = 0; i < metadata->len; i++) {
         if (i > 0)
             g_string_append_c(json->text, i % 2 ? ':' : ',');
-        append_text(json->text, facts->pdata[i]);
+        append_text(json->text, metadata->pdata[i]);
     }
     g_string_append(json->text, "}}\n");
     flush_text(json);
 }
 
-bool export_chrome_json(Export *export, GError **error) {
+static bool write_chrome_json(Export *export, GError **error) {
     ChromeJson json = { { declare, write_entry, write_begin, write_end, .notice = write_notice },
                         export->output,
                         .milliseconds = UINT64_MAX };
@@ -325,3 +330,9 @@ bool export_chrome_json(Export *export, GError **error) {
     timeline_clear(&json.timeline);
     return ok;
 }
+
+const Exporter exporter_chrome_json = {
+    .name = "json",
+    .extensions = { "chrome" },
+    .write = write_chrome_json,
+};

@@ -1,4 +1,6 @@
-/* CSV as in RFC 4180: a row for each span, written as it ends. Text is always quoted, and unknowns are empty.
+/*
+ * Writes CSV as in RFC 4180, with a row for each span in the order of their ends. Text is always quoted, and
+ * an unknown value is an empty field.
  */
 #include "daemon/lib/capture/wall_clock.h"
 #include "daemon/lib/export/stacks.h"
@@ -12,14 +14,14 @@ typedef struct Csv {
     SpanSink sink;
     Export *export;
     GString *row, *args;
-    char **thread_fields, **site_fields; /* by id, made when first needed */
+    char **thread_fields, **site_fields; /* The formatted fields by id, made at first use. */
     int64_t n_begun;
     Totals totals;
 } Csv;
 
 /*
  * A spreadsheet runs a field that starts like a formula, quoted or not, unless an apostrophe comes first.
- * Text that starts with an apostrophe gets one too, so that dropping the first is always right.
+ * Text that starts with an apostrophe gets another, so that a reader can always drop a leading apostrophe.
  */
 static void append_text(GString *row, const char *text) {
     g_string_append(row, *text && strchr("=+-@\t\r'", *text) ? "\"'" : "\"");
@@ -71,7 +73,7 @@ static int compare_keys(const void *first, const void *second, void *tables) {
                   tables_site(tables, ((const Arg *)second)->key)->name);
 }
 
-/* A JSON object, in which a repeated key has an array. */
+/* Returns the arguments as a JSON object, in which a repeated key has an array. */
 static const char *args_text(Csv *csv, const Span *span) {
     void *tables = (void *)csv->export->tables;
     g_autofree Arg *args = g_memdup2(span->args, span->n_args * sizeof(Arg));
@@ -142,7 +144,7 @@ static GPtrArray *new_cache(uint32_t size) {
     return cache;
 }
 
-bool export_csv(Export *export, GError **error) {
+static bool write_csv(Export *export, GError **error) {
     g_autoptr(GString) row = g_string_new(NULL);
     g_autoptr(GString) args = g_string_new(NULL);
     g_autoptr(GPtrArray) threads = new_cache(tables_n_threads(export->tables));
@@ -157,6 +159,11 @@ bool export_csv(Export *export, GError **error) {
     output_text(export->output, HEADER);
     if (!export_walk(export, &csv.sink, error))
         return false;
-    stacks_remark_on_totals(export, &csv.totals);
+    stacks_warn_of_loss(export, &csv.totals);
     return true;
 }
+
+const Exporter exporter_csv = {
+    .name = "csv",
+    .write = write_csv,
+};

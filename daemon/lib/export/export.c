@@ -3,49 +3,57 @@
 #include "daemon/lib/export/fit.h"
 #include "daemon/lib/export/stable_ids.h"
 
-typedef struct Format {
-    const char *name; /* also its extension */
-    ExportFunction *write;
-    const char *aliases[5];
-} Format;
+/* X(name) stands for the Exporter exporter_NAME. Help lists the formats in this order. */
+#define FOR_EACH_EXPORTER(X)                                                                                 \
+    X(traced) X(chrome_json) X(perfetto) X(pprof) X(folded) X(csv) X(atp) X(svg) X(html)
 
-static const Format formats[] = {
-    { "traced", export_traced },
-    { "json", export_chrome_json, { "chrome" } },
-    { "pftrace", export_perfetto, { "perfetto", "protobuf", "pb", "perfetto-trace" } },
-    { "pprof", export_pprof },
-    { "folded", export_folded },
-    { "csv", export_csv },
-    { "atp", export_atp },
-    { "svg", export_svg },
-    { "html", export_html, { "htm" } },
-};
+#define DECLARE_EXPORTER(name) extern const Exporter exporter_##name;
+#define LIST_EXPORTER(name) &exporter_##name,
+FOR_EACH_EXPORTER(DECLARE_EXPORTER)
+static const Exporter *const exporters[MAX_EXPORTERS + 1] = { FOR_EACH_EXPORTER(LIST_EXPORTER) };
 
-#define FORMAT_NAMES "traced, json, pftrace, pprof, folded, csv, atp, svg, html"
+char export_format_names[16 * MAX_EXPORTERS];
 
-const Option export_options[] = {
-    { "format", 0, OPTION_TEXT, offsetof(ExportOptions, format), "FORMAT", FORMAT_NAMES },
+Option export_options[2 * MAX_EXPORTERS] = {
+    { "format", 0, OPTION_TEXT, offsetof(ExportOptions, format), export_format_names,
+      "instead of FILE's extension" },
     { "gzip", 0, OPTION_FLAG, offsetof(ExportOptions, gzip), NULL, "compress, as a name ending in .gz does" },
     { "fit", 0, OPTION_SIZE, offsetof(ExportOptions, fit_bytes), "SIZE",
       "keep the longest spans that fit, such as in 100M" },
     { "stable-ids", 0, OPTION_FLAG, offsetof(ExportOptions, stable_ids), NULL,
       "number processes and threads from 1" },
-    { NULL },
 };
+
+/* Lists the exporters' names, and appends their options, each pointed at its exporter's settings. */
+__attribute__((constructor)) static void describe_exporters(void) {
+    Option *next = export_options;
+    while (next->name)
+        next++;
+    for (size_t i = 0; exporters[i]; i++) {
+        g_strlcat(export_format_names, i > 0 ? "|" : "", sizeof(export_format_names));
+        g_strlcat(export_format_names, exporters[i]->name, sizeof(export_format_names));
+        for (const Option *own = exporters[i]->options; own && own->name; own++, next++) {
+            g_assert(next + 1 < export_options + G_N_ELEMENTS(export_options));
+            *next = *own;
+            next->offset += offsetof(ExportOptions, settings) + i * EXPORTER_SETTINGS_SIZE;
+        }
+    }
+}
 
 void export_options_clear(ExportOptions *options) {
     options_clear(export_options, options);
 }
 
-static const Format *find_format(const char *name) {
-    for (size_t i = 0; name && i < G_N_ELEMENTS(formats); i++)
-        if (formats[i].write &&
-            (g_str_equal(formats[i].name, name) || g_strv_contains(formats[i].aliases, name)))
-            return &formats[i];
-    return NULL;
+/* Returns the exporter's position in the table, or -1. */
+static int find_exporter(const char *name, GError **error) {
+    for (int i = 0; exporters[i]; i++)
+        if (g_str_equal(exporters[i]->name, name) || g_strv_contains(exporters[i]->extensions, name))
+            return i;
+    fail_usage(error, "unknown format '%s'; the formats are %s", name, export_format_names);
+    return -1;
 }
 
-/* Returns the last extension of a file's name or a format's, in lower case, after noting a ".gz". */
+/* Returns the last extension of a name in lower case. A ".gz" sets `gzip`, and the one before it counts. */
 static char *read_extension(const char *text, bool *gzip) {
     g_autofree char *name = g_ascii_strdown(text, -1);
     if (g_str_has_suffix(name, ".gz")) {
@@ -59,36 +67,44 @@ static char *read_extension(const char *text, bool *gzip) {
 bool export_options_resolve(ExportOptions *options, const char *path, GError **error) {
     g_autofree char *of_path = read_extension(path ?: "", &options->gzip);
     g_autofree char *chosen = options->format ? read_extension(options->format, &options->gzip) : NULL;
-    const Format *format = find_format(chosen ?: of_path);
-    if (!format && chosen)
-        return fail_usage(error, "unknown format '%s'; the formats are " FORMAT_NAMES, options->format);
-    if (!format)
-        return fail_usage(error,
-                          "cannot tell a format from '%s'; give --format, or an extension: " FORMAT_NAMES,
-                          path ?: "");
+    int position = find_exporter(chosen ?: of_path, chosen ? error : NULL);
+    if (position < 0 && !chosen)
+        fail_usage(error, "cannot tell a format from '%s'; give --format, or an extension: %s", path ?: "",
+                   export_format_names);
+    if (position < 0)
+        return false;
 
-    options->gzip |= format->write == export_pprof; /* pprof's own definition asks for it */
+    for (int i = 0; exporters[i]; i++)
+        if (i != position &&
+            memcmp(options->settings[i], (char[EXPORTER_SETTINGS_SIZE]){ 0 }, EXPORTER_SETTINGS_SIZE) != 0)
+            return fail_usage(error, "--%s is for the format %s only", exporters[i]->options->name,
+                              exporters[i]->name);
+    options->gzip |= exporters[position]->always_gzip;
     g_free(options->format);
-    options->format = g_strdup(format->name);
+    options->format = g_strdup(exporters[position]->name);
     return true;
 }
 
-bool export_walk(Export *export, SpanSink *sink, GError **error) {
-    return query_walk(export->query, export->capture, sink, error);
+bool export_is_binary(const ExportOptions *options) {
+    int position = find_exporter(options->format, NULL);
+    return options->gzip || (position >= 0 && exporters[position]->is_binary);
 }
 
 bool export_run(Capture *capture, const Query *query, const ExportOptions *options, int fd, const char *label,
-                GPtrArray *remarks, GError **error) {
-    const Format *format = find_format(options->format);
-    if (!format)
-        return fail_usage(error, "unknown format '%s'; the formats are " FORMAT_NAMES, options->format ?: "");
+                GPtrArray *warnings, GError **error) {
+    int position = find_exporter(options->format ?: "", error);
+    if (position < 0)
+        return false;
 
     g_autoptr(Output) output = output_new(fd, options->gzip, label);
     g_autoptr(Tables) renumbered =
         options->stable_ids ? tables_with_stable_ids(capture_tables(capture)) : NULL;
     Query narrowed = *query;
-    Export export = { capture, renumbered ?: capture_tables(capture), &narrowed, output, remarks };
-    if (options->fit_bytes && !fit_query(&export, format->write, options, &narrowed, error))
+    Export export = { capture,   renumbered ?: capture_tables(capture),
+                      &narrowed, options->settings[position],
+                      output,    warnings };
+    if (options->fit_bytes &&
+        !fit_query(&export, exporters[position], options->fit_bytes, options->gzip, &narrowed, error))
         return false;
-    return format->write(&export, error) && output_finish(output, error);
+    return exporters[position]->write(&export, error) && output_finish(output, error);
 }

@@ -11,29 +11,30 @@
 
 typedef struct Search {
     const Export *export;
-    ExportFunction *write;
-    const ExportOptions *options;
+    const Exporter *exporter;
+    uint64_t max_bytes;
+    bool gzip;
     Query *query;
     GError *error;
 } Search;
 
-typedef struct Census {
+typedef struct SpanCount {
     SpanSink sink;
     uint64_t n_spans;
     int64_t longest_ns;
-} Census;
+} SpanCount;
 
 static void count_span(SpanSink *sink, Span *span) {
-    Census *census = (Census *)sink;
-    census->n_spans++;
-    census->longest_ns = MAX(census->longest_ns, span_length(span));
+    SpanCount *count = (SpanCount *)sink;
+    count->n_spans++;
+    count->longest_ns = MAX(count->longest_ns, span_length(span));
 }
 
-static Census take_census(Search *search) {
-    Census census = { { .end = count_span } };
+static SpanCount count_spans(Search *search) {
+    SpanCount count = { { .end = count_span } };
     if (!search->error)
-        query_walk(search->query, search->export->capture, &census.sink, &search->error);
-    return census;
+        query_walk(search->query, search->export->capture, &count.sink, &search->error);
+    return count;
 }
 
 static uint64_t size_at(Search *search, int64_t min_duration_ns) {
@@ -41,13 +42,13 @@ static uint64_t size_at(Search *search, int64_t min_duration_ns) {
     if (search->error)
         return TOO_LARGE;
 
-    g_autoptr(Output) output = output_new(-1, search->options->gzip, "");
-    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
-    output_set_limit(output, search->options->fit_bytes);
-    Export trial = { search->export->capture, search->export->tables, search->query, output, remarks };
+    g_autoptr(Output) output = output_new(-1, search->gzip, "");
+    output_set_limit(output, search->max_bytes);
+    Export trial = { search->export->capture, search->export->tables, search->query, search->export->settings,
+                     output };
 
     g_autoptr(GError) error = NULL;
-    if (!search->write(&trial, &error) && !output->failed)
+    if (!search->exporter->write(&trial, &error) && !output->failed)
         search->error = g_steal_pointer(&error);
     return output_finish(output, NULL) && !search->error ? output_size(output) : TOO_LARGE;
 }
@@ -59,7 +60,7 @@ static int64_t bisect(Search *search, int64_t low_ns, int64_t high_ns) {
         middle_ns = CLAMP(middle_ns, low_ns + 1, high_ns - 1);
         uint64_t size = size_at(search, middle_ns);
         *(size == TOO_LARGE ? &low_ns : &high_ns) = middle_ns;
-        if (size != TOO_LARGE && (double)size >= FULL_ENOUGH * (double)search->options->fit_bytes)
+        if (size != TOO_LARGE && (double)size >= FULL_ENOUGH * (double)search->max_bytes)
             break;
     }
     return high_ns;
@@ -68,7 +69,7 @@ static int64_t bisect(Search *search, int64_t low_ns, int64_t high_ns) {
 /* Returns the minimum length to use, or -1. */
 static int64_t choose_minimum(Search *search, int64_t given_ns, int64_t longest_ns) {
     /* Counters, and the marks of the longest span, stay at any minimum. They may take half of the room. */
-    if (size_at(search, longest_ns) <= search->options->fit_bytes / 2)
+    if (size_at(search, longest_ns) <= search->max_bytes / 2)
         return bisect(search, given_ns, longest_ns);
 
     search->query->spans_only = true;
@@ -79,7 +80,7 @@ static int64_t choose_minimum(Search *search, int64_t given_ns, int64_t longest_
 
 static char *describe_loss(const Search *search, uint64_t n_spans, uint64_t n_kept) {
     GString *text = g_string_new(NULL);
-    g_string_printf(text, "to fit %s, left out ", format_size(search->options->fit_bytes).text);
+    g_string_printf(text, "to fit %s, left out ", format_size(search->max_bytes).text);
     if (n_kept < n_spans)
         g_string_append_printf(text, "%s of %s spans, those shorter than %s, %s ",
                                format_count(n_spans - n_kept).text, format_count(n_spans).text,
@@ -90,25 +91,25 @@ static char *describe_loss(const Search *search, uint64_t n_spans, uint64_t n_ke
     return g_string_free(text, false);
 }
 
-bool fit_query(const Export *export, ExportFunction *write, const ExportOptions *options, Query *query,
+bool fit_query(Export *export, const Exporter *exporter, uint64_t max_bytes, bool gzip, Query *query,
                GError **error) {
-    Search search = { export, write, options, query };
+    Search search = { export, exporter, max_bytes, gzip, query };
     int64_t given_ns = query->min_duration_ns;
     if (size_at(&search, given_ns) != TOO_LARGE)
         return true;
 
-    Census all = take_census(&search);
+    SpanCount all = count_spans(&search);
     query->min_duration_ns =
         choose_minimum(&search, given_ns, MAX(MIN(all.longest_ns, TIME_LIMIT_NS), given_ns));
     if (query->min_duration_ns < 0 && !search.error)
         return fail(error, "even with no spans, the export is larger than %s; give --fit a larger size",
-                    format_size(options->fit_bytes).text);
+                    format_size(max_bytes).text);
 
-    Census kept = take_census(&search);
+    SpanCount kept = count_spans(&search);
     if (search.error) {
         g_propagate_error(error, search.error);
         return false;
     }
-    g_ptr_array_add(export->remarks, describe_loss(&search, all.n_spans, kept.n_spans));
+    g_ptr_array_add(export->warnings, describe_loss(&search, all.n_spans, kept.n_spans));
     return true;
 }

@@ -1,9 +1,8 @@
-/* --fit: finds the least --min-duration at which an export is small enough, by writing it to nowhere. */
+/* --fit finds the least --min-duration at which an export is small enough. */
 #pragma once
 
-#include "daemon/lib/export/export.h"
+#include "daemon/lib/export/exporter.h"
 
-/* Narrows `query`, and adds to the export's remarks what that leaves out. The export's own query is not used.
- */
-bool fit_query(const Export *export, ExportFunction *write, const ExportOptions *options, Query *query,
+/* Narrows `query`, which must be the export's own, and warns of what that leaves out. */
+bool fit_query(Export *export, const Exporter *exporter, uint64_t max_bytes, bool gzip, Query *query,
                GError **error);

@@ -4,7 +4,7 @@
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/export/stacks.h"
 
-/* Where there are spans too, samples measure the same time again, so they get a root of their own. */
+/* Samples measure the same time as spans do, so in a capture with both they get a root of their own. */
 #define SAMPLES_ROOT "[sampled];"
 
 /* The format has no escapes: ';' divides frames, a line break ends the stack, and '#' starts a comment. */
@@ -15,7 +15,7 @@ static void append_frame(GString *path, const char *name) {
         g_string_append_c(path, *name == ';' ? ':' : g_ascii_iscntrl(*name) ? ' ' : *name);
 }
 
-bool export_folded(Export *export, GError **error) {
+static bool write_folded(Export *export, GError **error) {
     g_autoptr(Aggregate) aggregate = stacks_collect(export, false, error);
     if (!aggregate)
         return false;
@@ -40,3 +40,8 @@ bool export_folded(Export *export, GError **error) {
     }
     return true;
 }
+
+const Exporter exporter_folded = {
+    .name = "folded",
+    .write = write_folded,
+};

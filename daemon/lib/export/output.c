@@ -7,14 +7,14 @@
 #include "daemon/lib/base/io.h"
 
 #define BUFFER_SIZE (2 * OUTPUT_MAX_RESERVE)
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* the 16 asks zlib for gzip's header */
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* The 16 asks zlib for gzip's header. */
 #define GZIP_MEMORY_LEVEL 8
-#define GZIP_LEVEL 3 /* the last of zlib's fast levels */
+#define GZIP_LEVEL 3 /* This is the highest of zlib's fast levels. */
 
 typedef struct OutputState {
     int fd;
     char *label;
-    int failure; /* an error number */
+    int failure; /* The errno of the first failure, or 0. */
     uint64_t size, limit;
     bool gzip;
     z_stream deflater;

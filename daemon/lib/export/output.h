@@ -1,7 +1,7 @@
 /*
- * A buffered byte stream to a descriptor, gzipped if asked. The first failure sticks and later bytes are
- * dropped, so writers need not check each call: they look at `failed` now and then, and output_finish()
- * tells.
+ * An Output is a buffered byte stream to a descriptor, gzipped if asked. After the first failure it drops all
+ * bytes, so writers need not check each call. They look at `failed` now and then to stop early, and
+ * output_finish() reports the failure.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ typedef struct Output {
     struct OutputState *state;
 } Output;
 
-/* The caller keeps the descriptor. With -1 the bytes are only counted. `label` names it in messages. */
+/* The caller keeps the descriptor. With -1 the bytes are only counted. Messages call the output `label`. */
 Output *output_new(int fd, bool gzip, const char *label);
 void output_free(Output *output);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Output, output_free)
@@ -26,10 +26,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Output, output_free)
 void output_set_limit(Output *output, uint64_t size);
 void output_drain(Output *output);
 bool output_finish(Output *output, GError **error);
-/* Bytes written so far, after compression. */
+/* Returns the number of bytes written so far, after compression. */
 uint64_t output_size(const Output *output);
 
-/* Room for `size` bytes, up to OUTPUT_MAX_RESERVE. The caller fills some and moves output->at past them. */
+/* Returns room for `size` bytes, up to OUTPUT_MAX_RESERVE. The caller moves output->at past those it fills.
+ */
 static inline char *output_reserve(Output *output, size_t size) {
     if (G_UNLIKELY((size_t)(output->end - output->at) < size))
         output_drain(output);

@@ -1,13 +1,15 @@
 /*
- * Perfetto's protobuf format. One packet sequence serves all threads, since they come one after another: each
- * starts the sequence's delta clock over and becomes its default track, and interned names carry on.
+ * Writes Perfetto's protobuf format. Threads come one after another, so one packet sequence serves them all.
+ * Each thread restarts the sequence's delta clock and becomes its default track, while interned names carry
+ * on.
  *
- * A small export has whole timestamps and no clocks instead. The UI lists clock snapshots as a group of their
+ * A small export has whole timestamps and no clocks, because the UI lists clock snapshots as a group of their
  * own, and opens with a process expanded only if that is the only group.
  */
 #include "daemon/lib/base/varint.h"
 #include "daemon/lib/export/perfetto_wire.h"
-#include "daemon/lib/export/timeline/timeline.h"
+#include "daemon/lib/export/timeline/metadata.h"
+#include "daemon/lib/export/timeline/writer.h"
 #include "daemon/lib/json/json_text.h"
 #include "proto/perfetto.pb-c.h"
 
@@ -20,12 +22,12 @@ enum {
     CLOCK_ID_REALTIME = 1,
     CLOCK_ID_MONOTONIC = 3,
     CLOCK_ID_BOOTTIME = 6,
-    CLOCK_ID_DELTA = 64, /* private to the sequence */
+    CLOCK_ID_DELTA = 64, /* Ids from 64 on are private to a sequence. */
 };
 
-/* A site's interned ids; 0 until its first use. */
+/* The interned ids of a site, which are 0 until its first use. */
 typedef struct SiteIds {
-    uint8_t fields[15]; /* its name and category, as fields of a track event */
+    uint8_t fields[15]; /* The name and category, encoded as fields of a track event. */
     uint8_t fields_size;
     uint32_t key;
 } SiteIds;
@@ -35,10 +37,10 @@ typedef struct Perfetto {
     Output *output;
     int64_t origin_ns;
     bool has_deltas;
-    int64_t clock_ns; /* where the delta clock stands; without deltas it stays at the origin */
-    const Track *default_track;
+    int64_t clock_ns; /* The reading of the delta clock. Without deltas it stays at the origin. */
+    const TimelineTrack *default_track;
     SiteIds *sites;
-    GHashTable *names, *categories; /* text -> iid */
+    GHashTable *names, *categories; /* These map text to its interned id. */
     uint32_t n_keys;
     GString *buffer;
 } Perfetto;
@@ -85,7 +87,7 @@ static void write_clocks(Perfetto *perfetto, const Pb__ClockPairing *pairing) {
     write_packet(perfetto, &packet);
 }
 
-static void focus(Timeline *timeline, const Track *track) {
+static void focus(Timeline *timeline, const TimelineTrack *track) {
     Perfetto *perfetto = (Perfetto *)timeline;
     write_clocks(perfetto, NULL);
 
@@ -101,7 +103,7 @@ static void focus(Timeline *timeline, const Track *track) {
     perfetto->default_track = track;
 }
 
-static void declare(Timeline *timeline, Track *track) {
+static void declare(Timeline *timeline, TimelineTrack *track) {
     Pf__TrackDescriptor descriptor = PF__TRACK_DESCRIPTOR__INIT;
     Pf__ProcessDescriptor process = PF__PROCESS_DESCRIPTOR__INIT;
     Pf__ThreadDescriptor thread = PF__THREAD_DESCRIPTOR__INIT;
@@ -112,20 +114,20 @@ static void declare(Timeline *timeline, Track *track) {
     descriptor.uuid = track->uuid;
     if (track->parent)
         PB_SET(&descriptor, parent_uuid, track->parent->uuid);
-    if (track->kind == TRACK_PROCESS) {
+    if (track->kind == TIMELINE_PROCESS) {
         descriptor.process = &process;
         process.pid = track->pid;
         process.name = *track->name ? (char *)track->name : NULL;
         process.labels = (char **)labels->pdata;
         process.n_labels = labels->len;
-    } else if (track->kind == TRACK_THREAD) {
+    } else if (track->kind == TIMELINE_THREAD) {
         descriptor.thread = &thread;
         thread.pid = track->pid;
         thread.tid = track->tid;
         thread.name = *track->name ? (char *)track->name : NULL;
     } else {
         descriptor.name = title;
-        descriptor.counter = track->kind == TRACK_COUNTER ? &counter : NULL;
+        descriptor.counter = track->kind == TIMELINE_COUNTER ? &counter : NULL;
     }
 
     Pf__Packet packet = PF__PACKET__INIT;
@@ -176,8 +178,8 @@ static uint32_t key_iid(Perfetto *perfetto, uint32_t site) {
     return ids->key;
 }
 
-/* Returns the iid of the site's source location, or 0. Only its first event has that, to keep the rest small.
- */
+/* Interns a site, and returns the id of its source location, or 0. Only the site's first event refers to the
+ * location, which keeps the others small. */
 static uint32_t define_site(Perfetto *perfetto, uint32_t id) {
     const Site *site = timeline_site(&perfetto->timeline, id);
     SiteIds *ids = &perfetto->sites[id];
@@ -199,7 +201,7 @@ static uint32_t define_site(Perfetto *perfetto, uint32_t id) {
     return id;
 }
 
-/* Valid UTF-8, as protobuf's strings must be. */
+/* Protobuf requires that strings are valid UTF-8. */
 static void append_valid_text(GString *buffer, const Value *value) {
     if (g_utf8_validate_len(value->bytes, value->size, NULL)) {
         g_string_append_len(buffer, value->bytes, value->size);
@@ -327,7 +329,7 @@ static inline void write_slice_packet(Perfetto *perfetto, int64_t ns, uint8_t ty
         perfetto->clock_ns = ns;
 }
 
-static void write_begin(Timeline *timeline, Track *track, int64_t ns, uint32_t site) {
+static void write_begin(Timeline *timeline, TimelineTrack *track, int64_t ns, uint32_t site) {
     Perfetto *perfetto = (Perfetto *)timeline;
     if (G_UNLIKELY(ns < perfetto->clock_ns || !perfetto->sites[site].fields_size))
         write_entry(timeline, &(Entry){ ENTRY_BEGIN, track, ns, site });
@@ -335,7 +337,7 @@ static void write_begin(Timeline *timeline, Track *track, int64_t ns, uint32_t s
         write_slice_packet(perfetto, ns, PF__TRACK_EVENT__TYPE__SLICE_BEGIN, &perfetto->sites[site]);
 }
 
-static void write_end(Timeline *timeline, Track *track, int64_t ns) {
+static void write_end(Timeline *timeline, TimelineTrack *track, int64_t ns) {
     Perfetto *perfetto = (Perfetto *)timeline;
     if (G_UNLIKELY(ns < perfetto->clock_ns))
         write_entry(timeline, &(Entry){ ENTRY_END, track, ns });
@@ -355,14 +357,14 @@ static void write_header(Perfetto *perfetto) {
         key_iid(perfetto, perfetto->timeline.first_label + key);
 }
 
-static void write_facts(Perfetto *perfetto) {
-    g_autoptr(GPtrArray) facts = timeline_facts(perfetto->timeline.export->tables);
-    for (guint i = 0; i < facts->len; i += 2) {
-        Pf__Metadata fact = PF__METADATA__INIT;
-        fact.name = facts->pdata[i];
-        fact.value = facts->pdata[i + 1];
+static void write_metadata(Perfetto *perfetto) {
+    g_autoptr(GPtrArray) metadata = timeline_metadata(perfetto->timeline.export->tables);
+    for (guint i = 0; i < metadata->len; i += 2) {
+        Pf__Metadata pair = PF__METADATA__INIT;
+        pair.name = metadata->pdata[i];
+        pair.value = metadata->pdata[i + 1];
         Pf__ChromeEvents events = PF__CHROME_EVENTS__INIT;
-        events.metadata = (Pf__Metadata *[]){ &fact };
+        events.metadata = (Pf__Metadata *[]){ &pair };
         events.n_metadata = 1;
         Pf__Packet packet = PF__PACKET__INIT;
         packet.chrome_events = &events;
@@ -378,7 +380,7 @@ static void perfetto_clear(Perfetto *perfetto) {
     timeline_clear(&perfetto->timeline);
 }
 
-/* From the index, taking a chunk's events to be spread evenly over its time. */
+/* Estimates from the index, assuming that each chunk's events are spread evenly over its time. */
 static double estimate_events(const Capture *capture, int64_t from_ns, int64_t to_ns) {
     const GArray *chunks = capture_chunks(capture);
     double n_events = 0;
@@ -392,7 +394,7 @@ static double estimate_events(const Capture *capture, int64_t from_ns, int64_t t
     return n_events;
 }
 
-bool export_perfetto(Export *export, GError **error) {
+static bool write_perfetto(Export *export, GError **error) {
     Perfetto perfetto = { { declare, write_entry, write_begin, write_end, focus }, export->output };
     int64_t from_ns, to_ns;
     if (!query_time_range(export->query, export->capture, &from_ns, &to_ns, error) ||
@@ -409,7 +411,14 @@ bool export_perfetto(Export *export, GError **error) {
     write_header(&perfetto);
     bool ok = timeline_write(&perfetto.timeline, error);
     if (ok)
-        write_facts(&perfetto);
+        write_metadata(&perfetto);
     perfetto_clear(&perfetto);
     return ok;
 }
+
+const Exporter exporter_perfetto = {
+    .name = "pftrace",
+    .extensions = { "perfetto", "protobuf", "pb", "perfetto-trace" },
+    .is_binary = true,
+    .write = write_perfetto,
+};

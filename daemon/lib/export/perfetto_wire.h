@@ -1,19 +1,18 @@
-/* Protobuf's wire format for the per-event packets of proto/perfetto.proto, which protobuf-c packs too
- * slowly. */
+/* Encodes the per-event packets of proto/perfetto.proto by hand, because protobuf-c packs them too slowly. */
 #pragma once
 
 #include "daemon/lib/base/varint.h"
 
-/* Field numbers. */
+/* These are field numbers, grouped by the message that the comment names. */
 enum {
-    WIRE_PACKET = 1, /* of Trace */
+    WIRE_PACKET = 1, /* Trace */
 
-    WIRE_TIMESTAMP = 8, /* of Packet */
+    WIRE_TIMESTAMP = 8, /* Packet */
     WIRE_SEQUENCE_ID = 10,
     WIRE_TRACK_EVENT = 11,
     WIRE_CLOCK_ID = 58,
 
-    WIRE_CATEGORY_IID = 3, /* of TrackEvent */
+    WIRE_CATEGORY_IID = 3, /* TrackEvent */
     WIRE_ANNOTATION = 4,
     WIRE_LEGACY_EVENT = 6,
     WIRE_TYPE = 9,
@@ -23,11 +22,11 @@ enum {
     WIRE_LOCATION_IID = 34,
     WIRE_DOUBLE_COUNTER = 44,
 
-    WIRE_PHASE = 2, /* of LegacyEvent */
+    WIRE_PHASE = 2, /* LegacyEvent */
     WIRE_FLOW_ID = 6,
     WIRE_BIND_TO_ENCLOSING = 12,
 
-    WIRE_KEY_IID = 1, /* of Annotation */
+    WIRE_KEY_IID = 1, /* Annotation */
     WIRE_BOOL = 2,
     WIRE_UINT = 3,
     WIRE_INT = 4,
@@ -38,7 +37,7 @@ enum {
     WIRE_ELEMENT = 12,
 };
 
-/* Tags. */
+/* A tag joins a field number and a wire type. */
 #define WIRE_NUMBER(field) ((field) << 3)
 #define WIRE_FIXED64(field) ((field) << 3 | 1)
 #define WIRE_SIZED(field) ((field) << 3 | 2)
@@ -73,7 +72,7 @@ static inline size_t wire_open(GString *buffer, unsigned field) {
     return buffer->len;
 }
 
-/* One byte was left for the length, so longer contents move up. */
+/* wire_open() left one byte for the length, so contents that need more are moved up. */
 static inline void wire_close(GString *buffer, size_t start) {
     uint8_t length[VARINT_MAX_SIZE];
     size_t size = varint_put(length, buffer->len - start) - length;

@@ -1,6 +1,6 @@
 /*
- * pprof: a sample for each thread and call path. Protobuf messages merge when they are concatenated, so the
- * profile is written as many small ones and never held whole.
+ * Writes a pprof profile, with a sample for each thread and call path. Protobuf messages merge when they are
+ * concatenated, so the profile is written as many small messages and never held whole.
  */
 
 #include "daemon/lib/capture/wall_clock.h"
@@ -33,8 +33,8 @@ typedef struct Writer {
     Export *export;
     const Aggregate *aggregate;
     GHashTable *string_indexes;
-    GPtrArray *strings; /* borrowed */
-    bool *has_location; /* by name */
+    GPtrArray *strings; /* The texts belong to the tables. */
+    bool *has_location; /* By name id. */
     GByteArray *buffer;
 } Writer;
 
@@ -107,7 +107,7 @@ static uint64_t location_of(Writer *writer, uint32_t name) {
     return id;
 }
 
-/* pprof adds up the totals itself, so these are the node's own. */
+/* pprof adds up the totals itself, so a sample holds only the node's self values. */
 static void measure_node(const Node *node, int64_t values[static N_MEASURES]) {
     const Tally *tally = &node->tally;
     if (node->kind == NODE_FRAME) {
@@ -196,7 +196,7 @@ static void put_ending(Writer *writer) {
     put(writer, &part);
 }
 
-bool export_pprof(Export *export, GError **error) {
+static bool write_pprof(Export *export, GError **error) {
     g_autoptr(Aggregate) aggregate = stacks_collect(export, true, error);
     if (!aggregate)
         return false;
@@ -213,3 +213,10 @@ bool export_pprof(Export *export, GError **error) {
     put_ending(&writer);
     return true;
 }
+
+const Exporter exporter_pprof = {
+    .name = "pprof",
+    .is_binary = true,
+    .always_gzip = true, /* The format's definition asks for gzip. */
+    .write = write_pprof,
+};

@@ -17,15 +17,13 @@ static bool cut_deep_paths(Aggregate *aggregate) {
     return any;
 }
 
-void stacks_remark_on_totals(Export *export, const Totals *totals) {
+void stacks_warn_of_loss(Export *export, const Totals *totals) {
     if (totals->n_lost > 0)
-        g_ptr_array_add(export->remarks,
-                        g_strdup_printf("lost events, whose time went to the spans around them: %s",
-                                        format_count(totals->n_lost).text));
+        export_warn(export, "lost events, whose time went to the spans around them: %s",
+                    format_count(totals->n_lost).text);
     if (totals->n_incomplete > 0)
-        g_ptr_array_add(export->remarks,
-                        g_strdup_printf("incomplete spans, of which the known part counts: %s",
-                                        format_count(totals->n_incomplete).text));
+        export_warn(export, "incomplete spans, of which the known part counts: %s",
+                    format_count(totals->n_incomplete).text);
 }
 
 Aggregate *stacks_collect(Export *export, bool by_thread, GError **error) {
@@ -34,12 +32,10 @@ Aggregate *stacks_collect(Export *export, bool by_thread, GError **error) {
         return NULL;
 
     aggregate_finish(aggregate);
-    stacks_remark_on_totals(export, &aggregate->totals);
+    stacks_warn_of_loss(export, &aggregate->totals);
     if (cut_deep_paths(aggregate))
-        g_ptr_array_add(
-            export->remarks,
-            g_strdup_printf(
-                "stacks stop at %u levels (--max-stack-depth); the time below went to the last level",
-                (unsigned)limits.stack_depth));
+        export_warn(export,
+                    "stacks stop at %u levels (--max-stack-depth); the time below went to the last level",
+                    (unsigned)limits.stack_depth);
     return g_steal_pointer(&aggregate);
 }

@@ -1,24 +1,24 @@
-/* Exports to our own format, compressed. With a query, the span stream is turned back into events. */
+/* Writes a compressed .traced file. With a query, it turns the span stream back into events. */
 #include "daemon/lib/capture/copy.h"
-#include "daemon/lib/export/export.h"
+#include "daemon/lib/export/exporter.h"
 
-typedef struct Recorder {
+typedef struct EventWriter {
     SpanSink sink;
     Rewriter *rewriter;
     const Output *output;
     int64_t begin_ns;
     int64_t last_set_ns;
-} Recorder;
+} EventWriter;
 
 static void record_in(SpanSink *sink, uint32_t thread, Stream stream, Event event) {
-    Recorder *recorder = (Recorder *)sink;
-    ChunkWriter *lane =
-        rewriter_lane(recorder->rewriter, rewriter_thread(recorder->rewriter, thread, event.ns), stream);
+    EventWriter *writer = (EventWriter *)sink;
+    ChunkWriter *chunks =
+        rewriter_lane(writer->rewriter, rewriter_thread(writer->rewriter, thread, event.ns), stream);
     /* Counters and async spans arrive out of their thread's order, and must not set where its time starts. */
-    if (lane->cursor_ns == INT64_MIN && event.explicit_time)
-        lane->cursor_ns = recorder->begin_ns;
-    rewriter_add(recorder->rewriter, lane, &event);
-    sink->stop = recorder->output->failed;
+    if (chunks->cursor_ns == INT64_MIN && event.explicit_time)
+        chunks->cursor_ns = writer->begin_ns;
+    rewriter_add(writer->rewriter, chunks, &event);
+    sink->stop = writer->output->failed;
 }
 
 static void record(SpanSink *sink, uint32_t thread, Event event) {
@@ -47,7 +47,9 @@ static void on_begin(SpanSink *sink, Span *span) {
     if (span->flags & SPAN_ASYNC)
         return record_async(sink, span->thread, span, EVENT_ASYNC_BEGIN, span->begin_ns, unknown);
 
-    EventKind kind = unknown ? EVENT_BEGIN_UNKNOWN : span->flags & SPAN_HAS_GAP ? EVENT_INHERIT : EVENT_BEGIN;
+    EventKind kind = span->flags & SPAN_HAS_GAP ? EVENT_INHERIT : EVENT_BEGIN;
+    if (unknown)
+        kind = EVENT_BEGIN_UNKNOWN;
     record(sink, span->thread, (Event){ kind, span->flags & SPAN_EXPLICIT_TIME, span->site, span->begin_ns });
 }
 
@@ -95,12 +97,12 @@ static void record_base(Rewriter *rewriter, const CounterSample *sample) {
 
 /* Sets are written after the adds, so an add at the very time of a set is written as its result too. */
 static void on_counter(SpanSink *sink, const CounterSample *sample) {
-    Recorder *recorder = (Recorder *)sink;
+    EventWriter *writer = (EventWriter *)sink;
     if (!sample->thread)
-        return record_base(recorder->rewriter, sample);
-    if (sample->added && sink->counter_add && sample->ns != recorder->last_set_ns)
+        return record_base(writer->rewriter, sample);
+    if (sample->added && sink->counter_add && sample->ns != writer->last_set_ns)
         return;
-    recorder->last_set_ns = sample->ns;
+    writer->last_set_ns = sample->ns;
     record(sink, sample->thread,
            (Event){ EVENT_COUNTER_SET, true, sample->site, sample->ns, .value = sample->value });
 }
@@ -138,7 +140,7 @@ static bool record_selection(Export *export, Rewriter *rewriter, GError **error)
 
     /* Without all of a process's threads, the adds that are kept would not make up a counter's value. */
     bool keeps_adds = !export->query->threads;
-    Recorder recorder = {
+    EventWriter writer = {
         { on_begin, on_end, on_mark, on_flow, on_counter, keeps_adds ? on_counter_add : NULL, on_gap,
           on_state, on_sample },
         rewriter,
@@ -147,7 +149,7 @@ static bool record_selection(Export *export, Rewriter *rewriter, GError **error)
         INT64_MIN,
     };
     rewriter_begin_source(rewriter, export->tables, 0);
-    bool walked = export_walk(export, &recorder.sink, error);
+    bool walked = export_walk(export, &writer.sink, error);
     rewriter_end_source(rewriter);
     return walked;
 }
@@ -156,7 +158,7 @@ static void write_bytes(void *output, const void *data, size_t size) {
     output_write(output, data, size);
 }
 
-bool export_traced(Export *export, GError **error) {
+static bool write_traced(Export *export, GError **error) {
     g_autoptr(Rewriter) rewriter =
         rewriter_new(file_writer_new_with_handler(write_bytes, export->output, true));
     if (!query_selects_all(export->query))
@@ -166,3 +168,9 @@ bool export_traced(Export *export, GError **error) {
     copy_capture(rewriter, export->capture, export->tables, 0, INT64_MIN);
     return rewriter_finish(rewriter, error);
 }
+
+const Exporter exporter_traced = {
+    .name = "traced",
+    .is_binary = true,
+    .write = write_traced,
+};

@@ -11,7 +11,8 @@ static int compare_names(const void *first, const void *second, void *aggregate)
     return (int)a->kind - (int)b->kind ?: strcmp(aggregate_name(aggregate, a), aggregate_name(aggregate, b));
 }
 
-/* From self times rather than totals, since spans with explicit times may outlast their parents. */
+/* Widths come from self times rather than totals, since spans with explicit times may outlast their parents.
+ */
 static double *measure_widths(const Aggregate *aggregate) {
     double *widths = g_new0(double, aggregate->nodes->len);
     for (guint id = aggregate->nodes->len; id-- > 0;) {
@@ -59,6 +60,12 @@ void flame_free(Flame *flame) {
     g_free(flame);
 }
 
+static const char *counted_noun(NodeKind kind) {
+    if (kind == NODE_FRAME)
+        return "sample";
+    return kind == NODE_ASYNC ? "async span" : "call";
+}
+
 static void write_tooltip(const Flame *flame, Output *output, const Node *node) {
     const Tally *tally = &node->tally;
     markup_text(output, aggregate_name(flame->aggregate, node));
@@ -66,10 +73,7 @@ static void write_tooltip(const Flame *flame, Output *output, const Node *node) 
                   100 * flame->widths[node->id]);
     if (node->kind != NODE_ROOT)
         output_printf(output, ", self %s, %s %s%s", format_duration(tally->self_ns).text,
-                      format_count(tally->count).text,
-                      node->kind == NODE_FRAME   ? "sample"
-                      : node->kind == NODE_ASYNC ? "async span"
-                                                 : "call",
+                      format_count(tally->count).text, counted_noun(node->kind),
                       tally->count == 1 ? "" : "s");
     if (tally->watched_ns > 0)
         output_printf(output, "\nrunning %s, preempted %s, blocked %s",
@@ -91,7 +95,7 @@ static void write_colour(Output *output, NodeKind kind, const char *name) {
         output_printf(output, "#%02x%02x%02x", 250, 140 + a + a / 4, 85 + b);
 }
 
-/* An <svg> of its own clips the name, whatever the font and the window's width. */
+/* Each frame is an <svg> of its own, which clips the name, whatever the font and the window's width. */
 static void write_frame(const Flame *flame, Output *output, const Node *node, double x) {
     const char *name = aggregate_name(flame->aggregate, node);
     output_printf(output, "<svg class=\"frame\" x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%u\"><title>",

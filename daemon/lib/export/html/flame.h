@@ -1,6 +1,6 @@
 /*
- * A flame graph as SVG elements, outermost spans at the top and siblings in the order of their names. It
- * reads well as it is; web/flame.js adds zooming and searching.
+ * Draws a flame graph as SVG elements, with the outermost spans at the top and siblings in the order of their
+ * names. The graph needs no script; flame.js adds zooming and searching.
  */
 #pragma once
 
@@ -8,9 +8,9 @@
 
 typedef struct Flame {
     const Aggregate *aggregate;
-    double *widths;   /* by node id, as a share of the whole */
-    double min_width; /* narrower frames are left out */
-    unsigned height;  /* in pixels */
+    double *widths;   /* Shares of the whole, by node id. */
+    double min_width; /* Narrower frames are left out. */
+    unsigned height;  /* In pixels. */
     unsigned n_left_out;
 } Flame;
 
@@ -21,5 +21,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Flame, flame_free)
 
 /* Writes an <svg> element as wide as its parent, `y` pixels from the top. */
 void flame_write(const Flame *flame, Output *output, unsigned y);
-/* A sentence on what is shown and what is missing. */
+/* Writes a few sentences on what is shown and what is missing. */
 void flame_write_caption(const Flame *flame, Output *output);

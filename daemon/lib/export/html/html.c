@@ -1,17 +1,17 @@
-/* One page that needs nothing else: a flame graph, and a summary by name with a histogram for each. */
+/* Writes a page that needs no other file, with a flame graph and a table of names and their histograms. */
 #include <inttypes.h>
 #include <math.h>
 
 #include "daemon/lib/analysis/flat.h"
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/units.h"
-#include "daemon/lib/export/export.h"
+#include "daemon/lib/export/exporter.h"
 #include "daemon/lib/export/html/flame.h"
 
 #define MAX_BARS 48
-#define BARS_PER_DOUBLING 16 /* finer bars would show the histogram's own buckets as a comb */
+#define BARS_PER_DOUBLING 16 /* Finer bars would show the histogram's own buckets as a comb. */
 
-/* Feeds both in one walk. */
+/* This sink feeds the call tree and the flat table in one walk. */
 typedef struct Page {
     SpanSink sink;
     Aggregate *aggregate;
@@ -42,7 +42,7 @@ static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_
     FORWARD(sink, gap, at, end_ns, n_lost);
 }
 
-static void write_fact(Output *output, const char *name, const char *value) {
+static void write_pair(Output *output, const char *name, const char *value) {
     output_text(output, "<div><dt>");
     markup_text(output, name);
     output_text(output, "</dt><dd>");
@@ -50,27 +50,27 @@ static void write_fact(Output *output, const char *name, const char *value) {
     output_text(output, "</dd></div>\n");
 }
 
-static void write_facts(const Export *export, const Totals *totals) {
+static void write_metadata(const Export *export, const Totals *totals) {
     Output *output = export->output;
     CaptureSummary summary = capture_summary(export->capture);
     const char *host = tables_about(export->tables)->host;
     const GPtrArray *meta = tables_meta(export->tables);
 
     output_text(output, "<dl>\n");
-    write_fact(output, "Capture length", format_duration(summary.end_ns - summary.begin_ns).text);
-    write_fact(output, "Spans", format_count(totals->n_spans).text);
+    write_pair(output, "Capture length", format_duration(summary.end_ns - summary.begin_ns).text);
+    write_pair(output, "Spans", format_count(totals->n_spans).text);
     if (totals->n_samples > 0)
-        write_fact(output, "Samples", format_count(totals->n_samples).text);
-    write_fact(output, "Incomplete spans", format_count(totals->n_incomplete).text);
-    write_fact(output, "Lost events", format_count(totals->n_lost).text);
+        write_pair(output, "Samples", format_count(totals->n_samples).text);
+    write_pair(output, "Incomplete spans", format_count(totals->n_incomplete).text);
+    write_pair(output, "Lost events", format_count(totals->n_lost).text);
     if (host && *host)
-        write_fact(output, "Host", host);
+        write_pair(output, "Host", host);
     for (guint i = 0; i < meta->len; i++)
-        write_fact(output, ((Pb__Meta *)meta->pdata[i])->key, ((Pb__Meta *)meta->pdata[i])->value);
+        write_pair(output, ((Pb__Meta *)meta->pdata[i])->key, ((Pb__Meta *)meta->pdata[i])->value);
     output_text(output, "</dl>\n");
 }
 
-/* Counts in equal steps of the logarithm, from the minimum to the maximum. */
+/* Writes the counts in equal steps of the logarithm, from the minimum to the maximum. */
 static void write_bars(Output *output, const Histogram *lengths) {
     double low = log2((double)MAX(lengths->min, 1)), range = log2((double)MAX(lengths->max, 1)) - low;
     int n_bars = CLAMP((int)ceil(range * BARS_PER_DOUBLING), 1, MAX_BARS);
@@ -188,7 +188,7 @@ static void write_page(const Export *export, const Page *page) {
     Output *output = export->output;
     g_autofree char *title = markup_title(export->tables, capture_label(export->capture));
     write_head(output, title);
-    write_facts(export, &page->flat->totals);
+    write_metadata(export, &page->flat->totals);
 
     g_autoptr(Flame) flame = flame_new(page->aggregate);
     output_text(output, "<section><h2>Flame graph</h2><p>");
@@ -207,7 +207,7 @@ static void write_page(const Export *export, const Page *page) {
     output_text(output, "</script>\n</body></html>\n");
 }
 
-bool export_html(Export *export, GError **error) {
+static bool write_html(Export *export, GError **error) {
     g_autoptr(Aggregate) aggregate = aggregate_new(export->tables, false);
     g_autoptr(Flat) flat = flat_new(export->tables);
     Page page = { { .begin = on_begin, .end = on_end, .sample = on_sample, .gap = on_gap }, aggregate, flat };
@@ -219,3 +219,9 @@ bool export_html(Export *export, GError **error) {
     write_page(export, &page);
     return true;
 }
+
+const Exporter exporter_html = {
+    .name = "html",
+    .extensions = { "htm" },
+    .write = write_html,
+};

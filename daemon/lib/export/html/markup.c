@@ -21,7 +21,7 @@ const char *const web_page_js = (const char *)(const unsigned char[]){
     0
 };
 
-/* XML forbids these even as character references. */
+/* XML forbids these characters even as character references. */
 static bool is_forbidden(gunichar c) {
     return g_unichar_iscntrl(c) || c == 0xfffe || c == 0xffff;
 }
@@ -40,12 +40,7 @@ void markup_text(Output *output, const char *text) {
 
 char *markup_title(const Tables *tables, const char *label) {
     const Pb__About *about = tables_about(tables);
-    if (about->n_command == 0)
-        return about->session && *about->session ? g_strdup(about->session)
-                                                 : g_filename_display_basename(label);
-
-    GString *title = g_string_new(about->command[0]);
-    for (size_t i = 1; i < about->n_command; i++)
-        g_string_append_printf(title, " %s", about->command[i]);
-    return g_string_free(title, false);
+    if (about->n_command > 0)
+        return export_join_words(about->command, about->n_command);
+    return about->session && *about->session ? g_strdup(about->session) : g_filename_display_basename(label);
 }

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "daemon/lib/analysis/aggregate.h"
-#include "daemon/lib/export/output.h"
+#include "daemon/lib/export/exporter.h"
 
-/* The files of daemon/export/web. */
+/* These hold the style sheets and scripts of this folder. */
 extern const char *const web_flame_css, *const web_flame_js, *const web_page_css, *const web_page_js;
 
-/* Users' text, as the content of an element or of a quoted attribute. */
+/* Writes users' text as the content of an element or of a quoted attribute. */
 void markup_text(Output *output, const char *text);
-/* What to call a capture: its command, else its session, else the label's last part. */
+/* Returns a capture's title: its command, else its session, else the last part of the label. */
 char *markup_title(const Tables *tables, const char *label);

@@ -1,9 +1,9 @@
-/* A flame graph as an SVG file. */
-#include "daemon/lib/export/export.h"
+/* Writes a flame graph as an SVG file. */
+#include "daemon/lib/export/exporter.h"
 #include "daemon/lib/export/html/flame.h"
 
 #define HEADER_HEIGHT 56
-#define DRAWING_WIDTH 1200 /* for viewers that have no window to fill */
+#define DRAWING_WIDTH 1200 /* Viewers that run no script draw the graph this wide. */
 
 static void write_document(Output *output, const Flame *flame, const char *title) {
     output_printf(output,
@@ -23,7 +23,7 @@ static void write_document(Output *output, const Flame *flame, const char *title
     output_text(output, "]]></script>\n</svg>\n");
 }
 
-bool export_svg(Export *export, GError **error) {
+static bool write_svg(Export *export, GError **error) {
     g_autoptr(Aggregate) aggregate = aggregate_new(export->tables, false);
     if (!export_walk(export, &aggregate->sink, error))
         return false;
@@ -34,3 +34,8 @@ bool export_svg(Export *export, GError **error) {
     write_document(export->output, flame, title);
     return true;
 }
+
+const Exporter exporter_svg = {
+    .name = "svg",
+    .write = write_svg,
+};

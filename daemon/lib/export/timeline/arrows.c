@@ -6,8 +6,12 @@
 #define SORT_MEMORY (8 * MIB)
 
 struct Arrows {
-    Sorter *events; /* by flow and time; the minor key is the event's number, then whether it is outgoing */
-    Sorter *exceptions; /* by the event's number: the ranges other than the first arrow alone */
+    /* Events are sorted by flow and time. The minor key holds the event's number and whether it is outgoing.
+     */
+    Sorter *events;
+    /* Most events have just the first arrow of their flow. The other ranges are kept, by the event's number.
+     */
+    Sorter *exceptions;
     const Record *next_exception;
     uint64_t n_added, n_asked;
 };
@@ -36,7 +40,7 @@ static bool is_outgoing(const RecordKey *event) {
     return event->minor & 1;
 }
 
-/* Takes an event and the FLOW_INs that follow it. Returns the record after them. */
+/* Pairs an event with the FLOW_INs that follow it, and returns the record after those. */
 static const Record *pair_run(Arrows *arrows, RecordKey head, uint64_t *n_arrows) {
     uint64_t first = *n_arrows;
     *n_arrows += !is_outgoing(&head);

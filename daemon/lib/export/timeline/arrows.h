@@ -1,7 +1,7 @@
 /*
- * Flows as arrows. A program may reuse a flow's id, and receive one flow in many places, while a viewer wants
- * each id started once and ended once. So every FLOW_IN is paired with the latest FLOW_OUT of its id, and
- * each pair gets an id of its own; the first keeps the program's.
+ * Turns flows into arrows. A program may reuse a flow's id, and receive one flow in many places, while a
+ * viewer wants each id started once and ended once. So every FLOW_IN is paired with the latest FLOW_OUT of
+ * its id, and each pair gets an id of its own; the first pair keeps the program's id.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ typedef struct ArrowRange {
 Arrows *arrows_new(void);
 void arrows_free(Arrows *arrows);
 
-/* Every flow event is added, and after the pairing asked for again in the same order. */
+/* The caller adds every flow event, pairs them, and then asks for each event's range in the same order. */
 void arrows_add(Arrows *arrows, uint64_t flow, int64_t ns, bool outgoing);
 bool arrows_pair(Arrows *arrows, GError **error);
 ArrowRange arrows_next(Arrows *arrows);

@@ -1,12 +1,12 @@
 /* The passes that write what the kernel saw of each thread: its states and its sampled stacks. */
-#include "daemon/lib/export/timeline/layout.h"
+#include "daemon/lib/export/timeline/passes.h"
 #include "daemon/lib/json/own_json.h"
 
 typedef struct KernelPass {
     SpanSink sink;
     Layout *layout;
-    Track *track;
-    /* Held back, since the stream may give one state in several pieces. */
+    TimelineTrack *track;
+    /* The last state is held back, since the stream may give one state in several pieces. */
     ThreadState state;
     int64_t begin_ns, end_ns;
 } KernelPass;
@@ -54,7 +54,7 @@ static void on_sample(SpanSink *sink, const Moment *at, const uint32_t *sites_fr
     KernelPass *pass = (KernelPass *)sink;
     Layout *layout = pass->layout;
     enter_thread(pass, at->thread);
-    Track *lane = tracks_take_lane(layout->tracks, pass->track, OWN_LANE_SAMPLES, INT64_MIN);
+    TimelineTrack *lane = tracks_take_lane(layout->tracks, pass->track, OWN_LANE_SAMPLES, INT64_MIN);
 
     layout_add_label(layout, LABEL_LENGTH, (Value){ VALUE_INT, .integer = weight_ns });
     for (uint32_t i = 0; i < n_sites; i++) {

@@ -1,6 +1,6 @@
 #include "daemon/lib/export/timeline/layout.h"
 
-void layout_focus(Layout *layout, const Track *track) {
+void layout_focus(Layout *layout, const TimelineTrack *track) {
     if (layout->timeline->focus)
         layout->timeline->focus(layout->timeline, track);
 }
@@ -10,7 +10,7 @@ static int compare_ranks(const void *a, const void *b, void *context) {
     return (int)(ranks[((const Arg *)a)->key] - ranks[((const Arg *)b)->key]);
 }
 
-/* Brings the values of each key together, at the place of its first. */
+/* Brings the values of each key together, at the place of the key's first value. */
 static void group_args(Layout *layout) {
     Arg *args = (Arg *)layout->args->data;
     bool scattered = false;
@@ -46,14 +46,15 @@ void layout_write(Layout *layout, Entry entry) {
     g_array_set_size(layout->args, 0);
 }
 
-void layout_write_slice(Layout *layout, Track *thread, const char *lane, Entry begin, int64_t end_ns) {
+void layout_write_slice(Layout *layout, TimelineTrack *thread, const char *lane, Entry begin,
+                        int64_t end_ns) {
     begin.track = tracks_take_lane(layout->tracks, thread, lane, begin.ns);
     layout_write(layout, begin);
     layout_write(layout, (Entry){ ENTRY_END, begin.track, end_ns, begin.site, .derived = begin.derived });
     tracks_return_lane(begin.track, end_ns);
 }
 
-/* A span that was imported from our own JSON has the argument already. */
+/* Adds an argument, unless the span has it already because it was imported from our own JSON. */
 static void annotate(Layout *layout, const Span *span, Label key, Value value) {
     const char *name = timeline_site(layout->timeline, layout_label(layout, key))->name;
     for (uint32_t i = 0; i < span->n_args; i++)
@@ -82,11 +83,10 @@ static void annotate_span(Layout *layout, const Span *span) {
     bool no_begin = span->flags & SPAN_BEGIN_UNKNOWN, no_end = span->flags & SPAN_END_UNKNOWN;
     if (span->flags & SPAN_ASYNC)
         annotate(layout, span, LABEL_ASYNC_ID, (Value){ VALUE_UINT, .natural = span->async_id });
-    if (no_begin || no_end)
-        annotate(layout, span, LABEL_INCOMPLETE,
-                 text_value(!no_end     ? "begin unknown"
-                            : !no_begin ? "end unknown"
-                                        : "begin and end unknown"));
+    if (no_begin && no_end)
+        annotate(layout, span, LABEL_INCOMPLETE, text_value("begin and end unknown"));
+    else if (no_begin || no_end)
+        annotate(layout, span, LABEL_INCOMPLETE, text_value(no_begin ? "begin unknown" : "end unknown"));
     if (span->flags & SPAN_CLIPPED)
         annotate(layout, span, LABEL_CLIPPED, yes);
     if (span->flags & SPAN_TICK) {
@@ -99,7 +99,7 @@ static void annotate_span(Layout *layout, const Span *span) {
     annotate_trigger(layout, span);
 }
 
-static Entry span_entry(Layout *layout, EntryKind kind, const Span *span, Track *track) {
+static Entry span_entry(Layout *layout, EntryKind kind, const Span *span, TimelineTrack *track) {
     return (Entry){
         .kind = kind,
         .track = track,
@@ -118,13 +118,13 @@ static void mark_unknown_time(Layout *layout, const Entry *entry, Label label) {
                                       .derived = true, .thread = entry->thread });
 }
 
-void layout_begin_span(Layout *layout, const Span *span, Track *track) {
+void layout_begin_span(Layout *layout, const Span *span, TimelineTrack *track) {
     Entry entry = span_entry(layout, ENTRY_BEGIN, span, track);
     layout_write(layout, entry);
     mark_unknown_time(layout, &entry, LABEL_BEGIN_UNKNOWN);
 }
 
-void layout_end_span(Layout *layout, const Span *span, Track *track) {
+void layout_end_span(Layout *layout, const Span *span, TimelineTrack *track) {
     Entry entry = span_entry(layout, ENTRY_END, span, track);
     mark_unknown_time(layout, &entry, LABEL_END_UNKNOWN);
     layout_add_args(layout, span->args, span->n_args);

@@ -12,11 +12,11 @@ typedef struct Placement Placement;
 Placement *placement_new(void);
 void placement_free(Placement *placement);
 
-/* The walk, which must take one thread after another. */
+/* These take the events of the walk, which must give one thread after another. */
 void placement_begin(Placement *placement);
 void placement_end(Placement *placement, const Span *span);
 void placement_flow(Placement *placement, int64_t ns);
 
 bool placement_needs_lane(const Placement *placement, uint64_t span);
-/* Whether a flow that the span sends or receives lies outside its times, so that no arrow can bind to it. */
+/* Returns whether one of the span's flows lies outside its times, so that no arrow can bind to the span. */
 bool placement_has_stray_flows(const Placement *placement, uint64_t span);

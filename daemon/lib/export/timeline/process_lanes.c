@@ -4,7 +4,7 @@
 #include "daemon/lib/base/sorter.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/packed_args.h"
-#include "daemon/lib/export/timeline/layout.h"
+#include "daemon/lib/export/timeline/passes.h"
 
 #define SORT_MEMORY (8 * MIB)
 
@@ -14,13 +14,14 @@ typedef struct AsyncPass {
     GString *packed;
 } AsyncPass;
 
-/* Its packed arguments follow it, and its key holds its begin and its id. */
+/* An async span in the sorter. The packed arguments follow, and the record's key holds the begin and the id.
+ */
 typedef struct HeldSpan {
     int64_t end_ns;
     uint32_t site, thread, flags;
 } HeldSpan;
 
-/* Spans that are taken by their begins need the fewest lanes. */
+/* Async spans are sorted by their begins, because that order needs the fewest lanes. */
 static void hold_span(SpanSink *sink, Span *span) {
     AsyncPass *pass = (AsyncPass *)sink;
     g_string_truncate(pass->packed, 0);
@@ -49,8 +50,8 @@ static void write_async_span(Layout *layout, const Record *record, GArray *args)
                   .args = (Arg *)args->data,
                   .n_args = args->len };
     const char *name = tables_site(layout->tables, tables_name_id(layout->tables, span.site))->name;
-    Track *lane = tracks_take_lane(layout->tracks, tracks_thread(layout->tracks, span.thread)->parent, name,
-                                   span.begin_ns);
+    TimelineTrack *lane = tracks_take_lane(layout->tracks, tracks_thread(layout->tracks, span.thread)->parent,
+                                           name, span.begin_ns);
     layout_begin_span(layout, &span, lane);
     layout_end_span(layout, &span, lane);
     tracks_return_lane(lane, span.end_ns);
@@ -75,7 +76,8 @@ bool layout_async_spans(Layout *layout, GError **error) {
 typedef struct CounterPass {
     SpanSink sink;
     Layout *layout;
-    GArray *samples; /* those of the latest time, whose order across processes is a matter of chunks */
+    GArray
+        *samples; /* The samples of the latest time. They are sorted, as their order depends on the chunks. */
 } CounterPass;
 
 static int compare_pids(const void *left, const void *right, void *tables) {

@@ -1,13 +1,19 @@
-/* The pass that writes each thread's spans, marks, flows and gaps. */
+/*
+ * The pass that writes each thread's spans, marks, flows and gaps.
+ *
+ * A begin is written before its end is known. So where the capture has flows or explicit times, a first pass
+ * pairs the flows and finds the spans that need a lane, and the second pass gets those results in the same
+ * order.
+ */
 #include "daemon/lib/export/timeline/arrows.h"
-#include "daemon/lib/export/timeline/layout.h"
+#include "daemon/lib/export/timeline/passes.h"
 #include "daemon/lib/export/timeline/placement.h"
 #include "daemon/lib/json/own_json.h"
 
 /* Perfetto drops slices from a depth of 255 on. */
 #define MAX_TRACK_DEPTH 250
 #define PLAIN_FLAGS (SPAN_HAS_GAP | SPAN_HAS_STATES)
-/* The low bits of span->user, whose rest is the span's track. */
+/* span->user holds the address of the span's track, with these flags in its low bits. */
 #define STRAY_FLOWS 1
 #define WENT_BACK 2
 
@@ -19,16 +25,17 @@ typedef struct ThreadPass {
     Arrows *arrows;
     bool explicit_times, has_triggers;
     uint32_t clock_thread;
-    int64_t clock_ns; /* its latest time that was not explicit */
+    int64_t clock_ns; /* The latest time of clock_thread that was not explicit. */
     uint32_t thread;
-    Track *track; /* the thread's */
-    bool marked;  /* the last entry was a mark */
+    TimelineTrack *track; /* The track of `thread`. */
+    bool marked;          /* The last entry was a mark. */
     uint64_t n_spans;
 } ThreadPass;
 
 /*
- * The span, flagged as explicit if its time goes back for any other reason, as when a probed function returns
- * before a manual span inside it. An import can store it no other way, and must lay it out alike.
+ * Returns a copy of the span, flagged as explicit if its time goes back for any other reason, as when a
+ * probed function returns before a manual span inside it. An import of the export can store such a span in no
+ * other way, and must give the same layout.
  */
 static Span follow_clock(ThreadPass *pass, Span *span, int64_t ns) {
     if (span->thread != pass->clock_thread)
@@ -44,34 +51,34 @@ static Span follow_clock(ThreadPass *pass, Span *span, int64_t ns) {
     return copy;
 }
 
-static void survey_begin(SpanSink *sink, Span *span) {
+static void first_pass_begin(SpanSink *sink, Span *span) {
     follow_clock((ThreadPass *)sink, span, span->begin_ns);
     placement_begin(((ThreadPass *)sink)->placement);
 }
 
-static void survey_end(SpanSink *sink, Span *span) {
+static void first_pass_end(SpanSink *sink, Span *span) {
     Span copy = follow_clock((ThreadPass *)sink, span, span->end_ns);
     placement_end(((ThreadPass *)sink)->placement, &copy);
 }
 
-static void survey_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
+static void first_pass_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
     placement_flow(((ThreadPass *)sink)->placement, at->ns);
     arrows_add(((ThreadPass *)sink)->arrows, id, at->ns, outgoing);
 }
 
-static bool survey(ThreadPass *pass, GError **error) {
+static bool run_first_pass(ThreadPass *pass, GError **error) {
     bool flows = layout_has(pass->layout, EVENT_FLOW_OUT) || layout_has(pass->layout, EVENT_FLOW_IN);
     if (!flows && !pass->explicit_times)
         return true;
-    pass->sink = (SpanSink){ .by_thread = true, .flow = survey_flow };
+    pass->sink = (SpanSink){ .by_thread = true, .flow = first_pass_flow };
     if (pass->explicit_times) {
-        pass->sink.begin = survey_begin;
-        pass->sink.end = survey_end;
+        pass->sink.begin = first_pass_begin;
+        pass->sink.end = first_pass_end;
     }
     return export_walk(pass->timeline->export, &pass->sink, error) && arrows_pair(pass->arrows, error);
 }
 
-static Track *thread_track(ThreadPass *pass, uint32_t thread) {
+static TimelineTrack *thread_track(ThreadPass *pass, uint32_t thread) {
     if (G_UNLIKELY(thread != pass->thread || !pass->track)) {
         pass->thread = thread;
         pass->track = tracks_thread(pass->layout->tracks, thread);
@@ -80,16 +87,16 @@ static Track *thread_track(ThreadPass *pass, uint32_t thread) {
     return pass->track;
 }
 
-static Track *span_track(const Span *span) {
-    return (Track *)(uintptr_t)(span->user.number & ~(uint64_t)(STRAY_FLOWS | WENT_BACK));
+static TimelineTrack *span_track(const Span *span) {
+    return (TimelineTrack *)(uintptr_t)(span->user.number & ~(uint64_t)(STRAY_FLOWS | WENT_BACK));
 }
 
-static Track *track_within(ThreadPass *pass, const Span *span, uint32_t thread) {
+static TimelineTrack *track_within(ThreadPass *pass, const Span *span, uint32_t thread) {
     return span ? span_track(span) : thread_track(pass, thread);
 }
 
 static inline void begin_span(ThreadPass *pass, Span *span, bool needs_lane) {
-    Track *track = track_within(pass, span->parent, span->thread);
+    TimelineTrack *track = track_within(pass, span->parent, span->thread);
     if (G_UNLIKELY(needs_lane || track->depth >= MAX_TRACK_DEPTH))
         track = tracks_take_lane(pass->layout->tracks, pass->track, OWN_LANE_SPANS, span->begin_ns);
     span->user.number = (uintptr_t)track;
@@ -108,7 +115,7 @@ static void on_begin(SpanSink *sink, Span *span) {
     begin_span((ThreadPass *)sink, span, false);
 }
 
-static void on_surveyed_begin(SpanSink *sink, Span *span) {
+static void on_placed_begin(SpanSink *sink, Span *span) {
     ThreadPass *pass = (ThreadPass *)sink;
     uint64_t number = pass->n_spans++;
     Span copy = follow_clock(pass, span, span->begin_ns);
@@ -119,7 +126,7 @@ static void on_surveyed_begin(SpanSink *sink, Span *span) {
 
 static void on_end(SpanSink *sink, Span *span) {
     ThreadPass *pass = (ThreadPass *)sink;
-    Track *track = span_track(span);
+    TimelineTrack *track = span_track(span);
     track->depth--;
     pass->marked = false;
     sink->stop = pass->timeline->export->output->failed;
@@ -134,22 +141,23 @@ static void on_end(SpanSink *sink, Span *span) {
     pass->timeline->end(pass->timeline, track, span->end_ns);
 }
 
-static void on_surveyed_end(SpanSink *sink, Span *span) {
+static void on_placed_end(SpanSink *sink, Span *span) {
     Span copy = follow_clock((ThreadPass *)sink, span, span->end_ns);
     on_end(sink, &copy);
 }
 
 static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
     ThreadPass *pass = (ThreadPass *)sink;
-    Track *track = track_within(pass, at->span, at->thread);
+    TimelineTrack *track = track_within(pass, at->span, at->thread);
     pass->marked = true;
     layout_add_args(pass->layout, args, n_args);
     layout_write(pass->layout, (Entry){ ENTRY_INSTANT, track, at->ns, layout_site(pass->layout, site) });
 }
 
-/* An arrow binds to a slice, so one that has none gets a slice of no length. */
+/* An arrow binds to a slice, so a flow outside any span gets a slice of no length. */
 static void write_anchored(ThreadPass *pass, Entry flow) {
-    Track *lane = flow.track = tracks_take_lane(pass->layout->tracks, pass->track, OWN_LANE_FLOWS, flow.ns);
+    TimelineTrack *lane = flow.track =
+        tracks_take_lane(pass->layout->tracks, pass->track, OWN_LANE_FLOWS, flow.ns);
     layout_write(pass->layout, (Entry){ ENTRY_BEGIN, lane, flow.ns, flow.site, .derived = true });
     layout_write(pass->layout, flow);
     layout_write(pass->layout, (Entry){ ENTRY_END, lane, flow.ns, flow.site, .derived = true });
@@ -182,7 +190,7 @@ static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing
 
 static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
     ThreadPass *pass = (ThreadPass *)sink;
-    Track *thread = thread_track(pass, at->thread);
+    TimelineTrack *thread = thread_track(pass, at->thread);
     layout_add_label(pass->layout, LABEL_LOST, (Value){ VALUE_UINT, .natural = n_lost });
     layout_add_label(pass->layout, LABEL_LENGTH, (Value){ VALUE_UINT, .natural = (uint64_t)end_ns - at->ns });
     layout_write_slice(pass->layout, thread, OWN_LANE_GAPS,
@@ -208,11 +216,11 @@ bool layout_threads(Layout *layout, GError **error) {
         .explicit_times = may_overlap(layout),
         .has_triggers = layout->triggers->len > 0,
     };
-    bool ok = survey(&pass, error);
+    bool ok = run_first_pass(&pass, error);
     pass.clock_ns = INT64_MIN;
     pass.sink = (SpanSink){ .by_thread = true,
-                            .begin = pass.explicit_times ? on_surveyed_begin : on_begin,
-                            .end = pass.explicit_times ? on_surveyed_end : on_end,
+                            .begin = pass.explicit_times ? on_placed_begin : on_begin,
+                            .end = pass.explicit_times ? on_placed_end : on_end,
                             .mark = on_mark,
                             .flow = on_flow,
                             .gap = on_gap };

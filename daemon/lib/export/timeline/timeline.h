@@ -1,6 +1,7 @@
 /*
- * What the Chrome JSON and Perfetto exports share: a capture laid out on tracks. A viewer treats a track as a
- * stack, so whatever would not nest on its thread's track goes to a lane beside it.
+ * A timeline is a capture laid out as entries on a viewer's tracks. The Chrome JSON and Perfetto exports
+ * share the layout, and each supplies the functions that encode it. A viewer treats a track as a stack, so
+ * whatever would not nest on its thread's track goes to a lane, which is a further track beside it.
  *
  * The order of the entries follows from the events alone, never from how they were cut into chunks: each
  * thread in turn, then thread states, samples, async spans, counters and notices. Equal captures therefore
@@ -8,32 +9,32 @@
  */
 #pragma once
 
-#include "daemon/lib/export/export.h"
+#include "daemon/lib/export/exporter.h"
 
-typedef enum TrackKind {
-    TRACK_PROCESS,
-    TRACK_THREAD,
-    TRACK_LANE,    /* of a thread */
-    TRACK_ASYNC,   /* of a process */
-    TRACK_COUNTER, /* of a process */
-} TrackKind;
+typedef enum TimelineTrackKind {
+    TIMELINE_PROCESS,
+    TIMELINE_THREAD,
+    TIMELINE_LANE,    /* Its parent is a thread. */
+    TIMELINE_ASYNC,   /* A lane for async spans, whose parent is a process. */
+    TIMELINE_COUNTER, /* Its parent is a process. */
+} TimelineTrackKind;
 
-typedef struct Track Track;
-struct Track {
-    TrackKind kind;
-    uint64_t uuid; /* from 1 */
-    Track *parent;
+typedef struct TimelineTrack TimelineTrack;
+struct TimelineTrack {
+    TimelineTrackKind kind;
+    uint64_t uuid; /* Tracks are numbered from 1. */
+    TimelineTrack *parent;
     const char *name;
-    /* As the viewer sees them: the real ones, unless they are reused or out of its range. */
+    /* The viewer sees the real ids, unless they are reused or out of its range. */
     int32_t pid, tid;
-    const Process *process; /* of a process's track; NULL for the one that holds notices */
-    const Thread *thread;   /* of a thread's track, likewise */
+    const Process *process; /* Set on a process's track, except the invented one for notices. */
+    const Thread *thread;   /* Set on a thread's track, with the same exception. */
 
     uint32_t depth;
-    GSequence *pool; /* where a lane waits between spans */
-    int64_t free_ns; /* the end of its last one */
+    GSequence *pool; /* The list in which a lane waits between spans. */
+    int64_t free_ns; /* The end of the lane's last span. */
 
-    char text[48]; /* the format's own */
+    char text[48]; /* The exporter may keep the track's encoded form here. */
     uint32_t text_size;
 };
 
@@ -48,26 +49,26 @@ typedef enum EntryKind {
 
 typedef struct Entry {
     EntryKind kind;
-    Track *track;
+    TimelineTrack *track;
     int64_t ns;
-    uint32_t site; /* for timeline_site() */
+    uint32_t site; /* An id for timeline_site(). */
     bool explicit_time, unknown_time, derived;
-    const Arg *args; /* those of one name are adjacent, and have the same key */
+    const Arg *args; /* Arguments of one name are adjacent, and have the same key. */
     uint32_t n_args;
-    const Track *thread; /* that began an async span */
-    Value value;         /* a counter's, or a flow's id */
+    const TimelineTrack *thread; /* The thread that began an async span. */
+    Value value;                 /* A counter's value, or a flow's id. */
 } Entry;
 
-/* Sites that the export adds. They have the ids that follow the capture's. */
+/* Labels are sites that the export adds. They have the ids that follow the capture's. */
 typedef enum Label {
-    LABEL_RUNNING, /* in the order of ThreadState */
+    LABEL_RUNNING, /* The first three follow the order of ThreadState. */
     LABEL_PREEMPTED,
     LABEL_BLOCKED,
     LABEL_GAP,
     LABEL_FLOW,
     LABEL_BEGIN_UNKNOWN,
     LABEL_END_UNKNOWN,
-    LABEL_ASYNC_ID, /* keys of arguments from here on */
+    LABEL_ASYNC_ID, /* The labels from here on are keys of arguments. */
     LABEL_INCOMPLETE,
     LABEL_CLIPPED,
     LABEL_TRIGGER,
@@ -80,37 +81,27 @@ typedef enum Label {
     N_LABELS,
 } Label;
 
-/* A format embeds this as its first member. */
+/* An exporter embeds this as its first member. */
 typedef struct Timeline Timeline;
 struct Timeline {
-    /* Before the track's first entry, and after its parent's. */
-    void (*declare)(Timeline *timeline, Track *track);
+    /* Called before the track's first entry, and after its parent was declared. */
+    void (*declare)(Timeline *timeline, TimelineTrack *track);
     void (*write)(Timeline *timeline, const Entry *entry);
-    /* Short cuts for entries with nothing more to say, on the track that has the focus. */
-    void (*begin)(Timeline *timeline, Track *track, int64_t ns, uint32_t site);
-    void (*end)(Timeline *timeline, Track *track, int64_t ns);
-    /* Optional. Time starts over, and most of what follows is on this track, unless it is NULL. */
-    void (*focus)(Timeline *timeline, const Track *track);
+    /* These are fast paths for entries with no arguments or flags, on the track that has the focus. */
+    void (*begin)(Timeline *timeline, TimelineTrack *track, int64_t ns, uint32_t site);
+    void (*end)(Timeline *timeline, TimelineTrack *track, int64_t ns);
+    /* Optional. Says that time starts over, and that most of what follows is on `track`, which may be NULL.
+     */
+    void (*focus)(Timeline *timeline, const TimelineTrack *track);
     /* Optional. `thread` may be NULL. */
-    void (*notice)(Timeline *timeline, const Notice *notice, const Track *thread);
+    void (*notice)(Timeline *timeline, const Notice *notice, const TimelineTrack *thread);
 
     Export *export;
     uint32_t first_label, n_sites;
     Site *labels;
-    int64_t min_ns, max_ns; /* of the entries so far */
+    int64_t min_ns, max_ns; /* The times that the entries so far cover. */
 };
 
 void timeline_init(Timeline *timeline, Export *export);
 void timeline_clear(Timeline *timeline);
 const Site *timeline_site(const Timeline *timeline, uint32_t id);
-
-/* The time to count from, so that no entry's is negative or above `limit_ns`: 0 where that will do. */
-bool timeline_find_origin(Export *export, int64_t limit_ns, int64_t *ret_ns, GError **error);
-bool timeline_write(Timeline *timeline, GError **error);
-
-/* What a viewer should show about the capture: keys, each followed by its value. No key repeats. */
-GPtrArray *timeline_facts(const Tables *tables);
-/* The same about a process, as phrases. */
-GPtrArray *timeline_process_labels(const Track *track);
-/* A lane's includes its thread's, since viewers list them side by side. */
-char *timeline_track_title(const Track *track);

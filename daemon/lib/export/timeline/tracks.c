@@ -1,23 +1,23 @@
 #include "daemon/lib/export/timeline/tracks.h"
 
-/* Above the kernel's largest pid, so that it cannot be mistaken for a real one. */
+/* Invented ids lie above the kernel's largest pid, so that nobody takes them for real ones. */
 #define FIRST_INVENTED_ID 5000000
 
 typedef struct Pool {
-    const Track *parent;
+    const TimelineTrack *parent;
     const char *name;
-    GSequence *free_lanes; /* by free_ns */
+    GSequence *free_lanes; /* Sorted by free_ns. */
 } Pool;
 
 struct Tracks {
     Timeline *timeline;
     const Tables *tables;
     GPtrArray *all;
-    Track **processes, **threads; /* by id */
-    Track *capture;
-    GHashTable *counters; /* process << 32 | name id -> Track */
+    TimelineTrack **processes, **threads; /* By id. */
+    TimelineTrack *capture;
+    GHashTable *counters; /* Maps pair(process, name id) to a track. */
     GHashTable *pools;
-    GHashTable *taken_ids; /* pid << 32 | tid, and pids alone */
+    GHashTable *taken_ids; /* Holds pair(pid, tid) for threads, and pair(0, pid) for processes. */
     int32_t next_invented_id;
 };
 
@@ -52,8 +52,8 @@ Tracks *tracks_new(Timeline *timeline) {
         .timeline = timeline,
         .tables = tables,
         .all = g_ptr_array_new_with_free_func(g_free),
-        .processes = g_new0(Track *, tables_n_processes(tables)),
-        .threads = g_new0(Track *, tables_n_threads(tables)),
+        .processes = g_new0(TimelineTrack *, tables_n_processes(tables)),
+        .threads = g_new0(TimelineTrack *, tables_n_threads(tables)),
         .counters = g_hash_table_new(pair_hash, NULL),
         .pools = g_hash_table_new_full(pool_hash, pool_equal, pool_free, NULL),
         .taken_ids = g_hash_table_new(pair_hash, NULL),
@@ -72,92 +72,99 @@ void tracks_free(Tracks *tracks) {
     g_free(tracks);
 }
 
-/* A tid within `pid`, or a pid where that is 0. Viewers take 0 for the idle task, and cannot show reuse. */
+/* Returns an unused tid within `pid`, or an unused pid if `pid` is 0. Viewers take 0 for the idle task, and
+ * cannot show that an id was reused. */
 static int32_t take_id(Tracks *tracks, int32_t pid, int64_t wanted) {
     while (wanted <= 0 || wanted > INT32_MAX || !g_hash_table_add(tracks->taken_ids, pair(pid, wanted)))
         wanted = tracks->next_invented_id++;
     return (int32_t)wanted;
 }
 
-static Track *add_track(Tracks *tracks, Track description) {
-    Track *track = g_memdup2(&description, sizeof(description));
+static TimelineTrack *add_track(Tracks *tracks, TimelineTrack description) {
+    TimelineTrack *track = g_memdup2(&description, sizeof(description));
     g_ptr_array_add(tracks->all, track);
     track->uuid = tracks->all->len;
-    track->pid =
-        track->parent ? track->parent->pid : take_id(tracks, 0, track->process ? track->process->pid : 0);
-    if (track->kind == TRACK_THREAD || track->kind == TRACK_LANE)
+    if (track->parent)
+        track->pid = track->parent->pid;
+    else
+        track->pid = take_id(tracks, 0, track->process ? track->process->pid : 0);
+    if (track->kind == TIMELINE_THREAD || track->kind == TIMELINE_LANE)
         track->tid = take_id(tracks, track->pid, track->thread ? track->thread->tid : 0);
     tracks->timeline->declare(tracks->timeline, track);
     return track;
 }
 
-static Track *process_track(Tracks *tracks, uint32_t id) {
+static TimelineTrack *process_track(Tracks *tracks, uint32_t id) {
     const Process *process = tables_process(tracks->tables, id);
-    Track **track = &tracks->processes[process->id];
+    TimelineTrack **track = &tracks->processes[process->id];
     if (!*track)
-        *track = add_track(tracks, (Track){ TRACK_PROCESS, .name = process->name, .process = process });
+        *track =
+            add_track(tracks, (TimelineTrack){ TIMELINE_PROCESS, .name = process->name, .process = process });
     return *track;
 }
 
-Track *tracks_find_thread(const Tracks *tracks, uint32_t thread) {
+TimelineTrack *tracks_find_thread(const Tracks *tracks, uint32_t thread) {
     return tracks->threads[tables_thread(tracks->tables, thread)->id];
 }
 
-Track *tracks_thread(Tracks *tracks, uint32_t id) {
+TimelineTrack *tracks_thread(Tracks *tracks, uint32_t id) {
     const Thread *thread = tables_thread(tracks->tables, id);
-    Track **track = &tracks->threads[thread->id];
+    TimelineTrack **track = &tracks->threads[thread->id];
     if (!*track)
-        *track = add_track(tracks, (Track){ TRACK_THREAD, .parent = process_track(tracks, thread->process),
+        *track = add_track(tracks,
+                           (TimelineTrack){ TIMELINE_THREAD, .parent = process_track(tracks, thread->process),
                                             .name = thread->name, .thread = thread });
     return *track;
 }
 
-Track *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site) {
+TimelineTrack *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site) {
     void *key = pair(process, tables_name_id(tracks->tables, site));
-    Track *track = g_hash_table_lookup(tracks->counters, key);
+    TimelineTrack *track = g_hash_table_lookup(tracks->counters, key);
     if (!track) {
-        track = add_track(tracks, (Track){ TRACK_COUNTER, .parent = process_track(tracks, process),
-                                           .name = tables_site(tracks->tables, site)->name });
+        track = add_track(tracks, (TimelineTrack){ TIMELINE_COUNTER, .parent = process_track(tracks, process),
+                                                   .name = tables_site(tracks->tables, site)->name });
         g_hash_table_insert(tracks->counters, key, track);
     }
     return track;
 }
 
-Track *tracks_capture(Tracks *tracks) {
+TimelineTrack *tracks_capture(Tracks *tracks) {
     if (!tracks->capture) {
-        Track *process = add_track(tracks, (Track){ TRACK_PROCESS, .name = "traced" });
-        tracks->capture = add_track(tracks, (Track){ TRACK_THREAD, .parent = process, .name = "capture" });
+        TimelineTrack *process = add_track(tracks, (TimelineTrack){ TIMELINE_PROCESS, .name = "traced" });
+        tracks->capture =
+            add_track(tracks, (TimelineTrack){ TIMELINE_THREAD, .parent = process, .name = "capture" });
     }
     return tracks->capture;
 }
 
 static int compare_lanes(const void *left, const void *right, G_GNUC_UNUSED void *context) {
-    const Track *a = left, *b = right;
+    const TimelineTrack *a = left, *b = right;
     if (a->free_ns != b->free_ns)
         return a->free_ns < b->free_ns ? -1 : 1;
     return (a->uuid < b->uuid) - (a->uuid > b->uuid);
 }
 
-Track *tracks_take_lane(Tracks *tracks, Track *parent, const char *name, int64_t ns) {
+TimelineTrack *tracks_take_lane(Tracks *tracks, TimelineTrack *parent, const char *name, int64_t ns) {
     Pool *pool = g_hash_table_lookup(tracks->pools, &(Pool){ parent, name });
     if (!pool) {
         pool = g_memdup2(&(Pool){ parent, name, g_sequence_new(NULL) }, sizeof(Pool));
         g_hash_table_add(tracks->pools, pool);
     }
 
-    /* The one that became free last, which leaves the others to spans that begin earlier. */
+    /* Take the lane that became free last, which leaves the others to spans that begin earlier. */
     GSequenceIter *after =
-        g_sequence_search(pool->free_lanes, &(Track){ .free_ns = ns }, compare_lanes, NULL);
+        g_sequence_search(pool->free_lanes, &(TimelineTrack){ .free_ns = ns }, compare_lanes, NULL);
     if (g_sequence_iter_is_begin(after))
-        return add_track(tracks, (Track){ parent->kind == TRACK_PROCESS ? TRACK_ASYNC : TRACK_LANE,
+        return add_track(tracks,
+                         (TimelineTrack){ parent->kind == TIMELINE_PROCESS ? TIMELINE_ASYNC : TIMELINE_LANE,
                                           .parent = parent, .name = name, .pool = pool->free_lanes });
     GSequenceIter *found = g_sequence_iter_prev(after);
-    Track *lane = g_sequence_get(found);
+    TimelineTrack *lane = g_sequence_get(found);
     g_sequence_remove(found);
     return lane;
 }
 
-void tracks_return_lane(Track *lane, int64_t free_ns) {
+void tracks_return_lane(TimelineTrack *lane, int64_t free_ns) {
     lane->free_ns = free_ns;
     g_sequence_insert_sorted(lane->pool, lane, compare_lanes, NULL);
 }

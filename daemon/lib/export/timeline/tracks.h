@@ -8,16 +8,16 @@ typedef struct Tracks Tracks;
 Tracks *tracks_new(Timeline *timeline);
 void tracks_free(Tracks *tracks);
 
-Track *tracks_thread(Tracks *tracks, uint32_t thread);
-/* NULL if it has not been used. */
-Track *tracks_find_thread(const Tracks *tracks, uint32_t thread);
-Track *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site);
-/* A thread of an invented process, for what concerns the whole capture. */
-Track *tracks_capture(Tracks *tracks);
+TimelineTrack *tracks_thread(Tracks *tracks, uint32_t thread);
+/* Returns NULL if the thread's track has not been used. */
+TimelineTrack *tracks_find_thread(const Tracks *tracks, uint32_t thread);
+TimelineTrack *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site);
+/* Returns a thread of an invented process, for what concerns the whole capture. */
+TimelineTrack *tracks_capture(Tracks *tracks);
 
 /*
- * A lane of this name that is free from `ns` on, of a thread or (for async spans) of a process. The name must
- * outlive the tracks, and its address tells the lanes apart.
+ * Returns a lane of this name that is free from `ns` on, of a thread or (for async spans) of a process. The
+ * name must outlive the tracks, and the name's address tells the lanes apart.
  */
-Track *tracks_take_lane(Tracks *tracks, Track *parent, const char *name, int64_t ns);
-void tracks_return_lane(Track *lane, int64_t free_ns);
+TimelineTrack *tracks_take_lane(Tracks *tracks, TimelineTrack *parent, const char *name, int64_t ns);
+void tracks_return_lane(TimelineTrack *lane, int64_t free_ns);

@@ -1,0 +1,10 @@
+/* The passes over a timeline, in the order in which they run. Each walks the capture if it has work. */
+#pragma once
+
+#include "daemon/lib/export/timeline/layout.h"
+
+bool layout_threads(Layout *layout, GError **error);
+bool layout_states(Layout *layout, GError **error);
+bool layout_samples(Layout *layout, GError **error);
+bool layout_async_spans(Layout *layout, GError **error);
+bool layout_counters(Layout *layout, GError **error);

@@ -1,0 +1,90 @@
+#include "daemon/lib/export/timeline/writer.h"
+
+#include "daemon/lib/export/timeline/passes.h"
+#include "daemon/lib/json/own_json.h"
+
+static void write_notices(Layout *layout) {
+    Timeline *timeline = layout->timeline;
+    const GPtrArray *notices = tables_notices(layout->tables);
+    const Query *query = timeline->export->query;
+    int64_t from_ns = query->from ? timeline->min_ns : INT64_MIN,
+            to_ns = query->to ? timeline->max_ns : INT64_MAX;
+    layout_focus(layout, NULL);
+
+    for (guint i = 0; i < notices->len; i++) {
+        const Notice *notice = notices->pdata[i];
+        int64_t end_ns = notice->has_end_ns ? MAX(notice->end_ns, notice->begin_ns) : notice->begin_ns;
+        if (notice->has_begin_ns && (end_ns < from_ns || notice->begin_ns > to_ns))
+            continue;
+        TimelineTrack *thread = notice->thread ? tracks_find_thread(layout->tracks, notice->thread) : NULL;
+        if (timeline->notice)
+            timeline->notice(timeline, notice, thread);
+        if (notice->has_begin_ns)
+            layout_write_slice(layout, thread ?: tracks_capture(layout->tracks), OWN_LANE_NOTICES,
+                               (Entry){ ENTRY_BEGIN, .ns = notice->begin_ns,
+                                        .site = layout_label(layout, N_LABELS) + i, .derived = true },
+                               end_ns);
+    }
+}
+
+static GPtrArray *find_triggers(const Tables *tables) {
+    const GPtrArray *notices = tables_notices(tables);
+    GPtrArray *triggers = g_ptr_array_new();
+    for (guint i = 0; i < notices->len; i++) {
+        Notice *notice = notices->pdata[i];
+        if (notice->kind == PB__NOTICE__KIND__TRIGGER && notice->site && notice->has_begin_ns)
+            g_ptr_array_add(triggers, notice);
+    }
+    return triggers;
+}
+
+bool timeline_write(Timeline *timeline, GError **error) {
+    g_autoptr(GPtrArray) triggers = find_triggers(timeline->export->tables);
+    g_autoptr(GArray) args = g_array_new(false, false, sizeof(Arg));
+    g_autofree uint32_t *ranks = g_new0(uint32_t, timeline->n_sites);
+    Layout layout = { timeline,
+                      timeline->export->tables,
+                      capture_summary(timeline->export->capture).kinds,
+                      tracks_new(timeline),
+                      triggers,
+                      args,
+                      ranks };
+
+    bool ok = layout_threads(&layout, error) && layout_states(&layout, error) &&
+              layout_samples(&layout, error) && layout_async_spans(&layout, error) &&
+              layout_counters(&layout, error);
+    if (ok)
+        write_notices(&layout);
+    tracks_free(layout.tracks);
+    return ok;
+}
+
+static void skip_track(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED TimelineTrack *track) {
+}
+
+static void skip_entry(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED const Entry *entry) {
+}
+
+static void skip_begin(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED TimelineTrack *track,
+                       G_GNUC_UNUSED int64_t ns, G_GNUC_UNUSED uint32_t site) {
+}
+
+static void skip_end(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED TimelineTrack *track,
+                     G_GNUC_UNUSED int64_t ns) {
+}
+
+bool timeline_find_origin(Export *export, int64_t limit_ns, int64_t *ret_ns, GError **error) {
+    CaptureSummary summary = capture_summary(export->capture);
+    *ret_ns = 0;
+    if (summary.begin_ns >= 0 && summary.end_ns <= limit_ns)
+        return true;
+
+    /* The index knows neither what the query keeps nor when the spans began that were open at its start. */
+    Timeline dry_run = { skip_track, skip_entry, skip_begin, skip_end };
+    timeline_init(&dry_run, export);
+    bool ok = timeline_write(&dry_run, error);
+    if (dry_run.min_ns < 0 || dry_run.max_ns > limit_ns)
+        *ret_ns = dry_run.min_ns;
+    timeline_clear(&dry_run);
+    return ok;
+}
