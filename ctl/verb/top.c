@@ -38,7 +38,7 @@ static const Option options[] = {
 
 static void settings_clear(Settings *settings) {
     monitor_clear(&settings->top.monitor);
-    activity_free(settings->top.activity);
+    live_stats_free(settings->top.stats);
     filter_free(settings->top.filter);
     g_free(settings->top.search);
     options_clear(options, settings);
@@ -70,7 +70,7 @@ static void print_table(Top *top) {
         table_print(table);
     fflush(stdout);
     cli_say("%s in %s%s", summary, format_duration(top_length_ns(top)).text,
-            top->activity->rows->len > 0 ? "" : "; 'tracedctl ps' lists what can be traced");
+            top->stats->rows->len > 0 ? "" : "; 'tracedctl ps' lists what can be traced");
 }
 
 static bool print_intervals(Settings *settings, GError **error) {
@@ -79,7 +79,7 @@ static bool print_intervals(Settings *settings, GError **error) {
     add_saturating(&end_ns, settings->duration_ns ?: settings->once ? top->interval_ns : INT64_MAX);
     for (bool goes_on = true; goes_on;) {
         deadline_ns = settings->once ? end_ns : MIN(deadline_ns + top->interval_ns, end_ns);
-        MonitorEvent event = monitor_run(&top->monitor, deadline_ns, &top->activity->sink);
+        MonitorEvent event = monitor_run(&top->monitor, deadline_ns, &top->stats->sink);
         goes_on = event == MONITOR_DEADLINE && deadline_ns < end_ns;
         if (!goes_on)
             monitor_finish(&top->monitor);
@@ -98,11 +98,10 @@ static bool print_intervals(Settings *settings, GError **error) {
 static bool watch(Settings *settings, GError **error) {
     Top *top = &settings->top;
     bool has_screen = !settings->once && !settings->json;
-    top->activity = activity_new(settings->grouping, settings->max_rows);
-    if (!monitor_start(&top->monitor, "top", has_screen ? SNAPSHOT_OPTION : NULL, &top->activity->sink,
-                       error))
+    top->stats = live_stats_new(settings->grouping, settings->max_rows);
+    if (!monitor_start(&top->monitor, "top", has_screen ? SNAPSHOT_OPTION : NULL, &top->stats->sink, error))
         return false;
-    top->activity->tables = live_tables(top->monitor.live);
+    top->stats->tables = live_tables(top->monitor.live);
     top->rolled_ns = top->monitor.started_ns;
     return has_screen ? top_run_screen(top, error) : print_intervals(settings, error);
 }

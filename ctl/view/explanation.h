@@ -19,7 +19,7 @@ char *phrase_summary(const ExplanationView *view);
 char *phrase_cause(const Cause *cause);                               /* "blocked in query" */
 char *phrase_change(const ExplanationView *view, const Cause *cause); /* "called more often: ..." */
 char *phrase_path(const ExplanationView *view, const Cause *cause);
-char *phrase_trait(const ExplanationView *view, const Trait *trait);
+char *phrase_correlation(const ExplanationView *view, const Correlation *correlation);
 char *phrase_thread(const ExplanationView *view, uint32_t thread);
 /* The command that exports the worst instance at this position. */
 char *phrase_export(const ExplanationView *view, unsigned position);

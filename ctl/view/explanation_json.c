@@ -49,25 +49,25 @@ static void put_value(Json *json, const Value *value) {
         put_phrase(json, "value", g_utf8_make_valid(value->bytes, value->size));
 }
 
-static void put_trait(Json *json, const ExplanationView *view, const Trait *trait) {
+static void put_correlation(Json *json, const ExplanationView *view, const Correlation *correlation) {
     static const char *const kinds[] = { "equal", "at_least", "at_most", "mark", "thread", "process" };
     const Tables *tables = capture_tables(view->capture);
     json_open_object(json, NULL);
-    json_text(json, "kind", kinds[trait->kind]);
-    if (trait->kind == TRAIT_THREAD) {
-        view_json_thread(json, tables, trait->value.natural);
-    } else if (trait->kind == TRAIT_PROCESS) {
-        json_int(json, "pid", tables_process(tables, trait->value.natural)->pid);
-        json_text(json, "process", tables_process(tables, trait->value.natural)->name);
+    json_text(json, "kind", kinds[correlation->kind]);
+    if (correlation->kind == CORRELATION_THREAD) {
+        view_json_thread(json, tables, correlation->value.natural);
+    } else if (correlation->kind == CORRELATION_PROCESS) {
+        json_int(json, "pid", tables_process(tables, correlation->value.natural)->pid);
+        json_text(json, "process", tables_process(tables, correlation->value.natural)->name);
     } else {
-        json_text(json, "span", trait->span);
-        json_text(json, "key", trait->key);
-        put_value(json, &trait->value);
+        json_text(json, "span", correlation->span);
+        json_text(json, "key", correlation->key);
+        put_value(json, &correlation->value);
     }
-    json_uint(json, "slow_count", trait->n_peak ?: view->explanation->overview.n_slow);
-    json_double(json, "slow_rate", trait->rate[GROUP_SLOW]);
-    json_double(json, "typical_rate", trait->rate[GROUP_TYPICAL]);
-    put_phrase(json, "text", phrase_trait(view, trait));
+    json_uint(json, "slow_count", correlation->n_peak ?: view->explanation->overview.n_slow);
+    json_double(json, "slow_rate", correlation->rate[GROUP_SLOW]);
+    json_double(json, "typical_rate", correlation->rate[GROUP_TYPICAL]);
+    put_phrase(json, "text", phrase_correlation(view, correlation));
     json_close_object(json);
 }
 
@@ -111,8 +111,8 @@ void print_explanation_json(const ExplanationView *view) {
         put_cause(json, view, &g_array_index(explanation->causes, Cause, i));
     json_close_array(json);
     json_open_array(json, "traits");
-    for (unsigned i = 0; i < explanation->traits->len; i++)
-        put_trait(json, view, &g_array_index(explanation->traits, Trait, i));
+    for (unsigned i = 0; i < explanation->correlations->len; i++)
+        put_correlation(json, view, &g_array_index(explanation->correlations, Correlation, i));
     json_close_array(json);
     json_open_array(json, "worst");
     for (unsigned i = 0; i < explanation->worst->len; i++)

@@ -151,22 +151,23 @@ static char *phrase_value(const Value *value) {
     return g_string_free(text, false);
 }
 
-char *phrase_trait(const ExplanationView *view, const Trait *trait) {
-    if (trait->kind == TRAIT_MARK)
-        return g_strdup_printf("the mark '%s' in %s", trait->key, trait->span);
-    if (trait->kind == TRAIT_THREAD)
-        return phrase_thread(view, trait->value.natural);
-    if (trait->kind == TRAIT_PROCESS) {
-        g_autofree char *process = phrase_process(view, trait->value.natural);
+char *phrase_correlation(const ExplanationView *view, const Correlation *correlation) {
+    if (correlation->kind == CORRELATION_MARK)
+        return g_strdup_printf("the mark '%s' in %s", correlation->key, correlation->span);
+    if (correlation->kind == CORRELATION_THREAD)
+        return phrase_thread(view, correlation->value.natural);
+    if (correlation->kind == CORRELATION_PROCESS) {
+        g_autofree char *process = phrase_process(view, correlation->value.natural);
         return g_strconcat("running in ", process, NULL);
     }
 
-    g_autofree char *value = phrase_value(&trait->value);
-    if (trait->kind == TRAIT_EQUAL)
-        return g_strdup_printf("%s = %s on %s", trait->key, value, trait->span);
-    g_autofree char *usual = phrase_value(&(Value){ VALUE_DOUBLE, .real = trait->typical_median });
-    return g_strdup_printf("%s %s %s on %s (typically %s)", trait->key,
-                           trait->kind == TRAIT_AT_LEAST ? ">=" : "<=", value, trait->span, usual);
+    g_autofree char *value = phrase_value(&correlation->value);
+    if (correlation->kind == CORRELATION_EQUAL)
+        return g_strdup_printf("%s = %s on %s", correlation->key, value, correlation->span);
+    g_autofree char *usual = phrase_value(&(Value){ VALUE_DOUBLE, .real = correlation->typical_median });
+    return g_strdup_printf("%s %s %s on %s (typically %s)", correlation->key,
+                           correlation->kind == CORRELATION_AT_LEAST ? ">=" : "<=", value, correlation->span,
+                           usual);
 }
 
 static void append_word(GString *command, const char *word) {

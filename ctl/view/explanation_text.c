@@ -73,22 +73,22 @@ static void print_causes(const ExplanationView *view) {
         print_line(2, STYLE_DIM, "%3.0f%%  in smaller causes", 100 * rest);
 }
 
-static void print_traits(const ExplanationView *view) {
-    const GArray *traits = view->explanation->traits;
+static void print_correlations(const ExplanationView *view) {
+    const GArray *correlations = view->explanation->correlations;
     bool one = view->explanation->overview.n_slow == 1;
-    if (traits->len == 0)
+    if (correlations->len == 0)
         return;
     putchar('\n');
     print_line(0, STYLE_BOLD, "What sets the slow %s apart", one ? "one" : "ones");
-    for (unsigned i = 0; i < traits->len; i++) {
-        const Trait *trait = &g_array_index(traits, Trait, i);
-        g_autofree char *what = phrase_trait(view, trait);
-        double slow = 100 * trait->rate[GROUP_SLOW], typical = 100 * trait->rate[GROUP_TYPICAL];
-        if (one || trait->n_peak == 1)
+    for (unsigned i = 0; i < correlations->len; i++) {
+        const Correlation *correlation = &g_array_index(correlations, Correlation, i);
+        g_autofree char *what = phrase_correlation(view, correlation);
+        double slow = 100 * correlation->rate[GROUP_SLOW], typical = 100 * correlation->rate[GROUP_TYPICAL];
+        if (one || correlation->n_peak == 1)
             print_line(2, STYLE_PLAIN, "%s: in the slowest and in %.0f%% of typical ones", what, typical);
-        else if (trait->n_peak)
+        else if (correlation->n_peak)
             print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slowest %s and %.0f%% of typical ones", what,
-                       slow, format_count(trait->n_peak).text, typical);
+                       slow, format_count(correlation->n_peak).text, typical);
         else
             print_line(2, STYLE_PLAIN, "%s: in %.0f%% of the slow ones and %.0f%% of typical ones", what,
                        slow, typical);
@@ -152,7 +152,7 @@ void print_explanation(const ExplanationView *view) {
     print_line(0, STYLE_PLAIN, "%s", summary);
     if (view->explanation->overview.n_slow > 0) {
         print_causes(view);
-        print_traits(view);
+        print_correlations(view);
         print_worst(view);
     }
     print_notes(view);

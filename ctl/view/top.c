@@ -15,28 +15,28 @@ static const char *const group_names[N_GROUPINGS] = { "", "unit", "process", "th
 
 /* Events come in batches, so rates are steady only if intervals are measured between the batches' times. */
 void top_roll(Top *top) {
-    int64_t now_ns = monotonic_ns(), watermark_ns = top->activity->watermark_ns;
+    int64_t now_ns = monotonic_ns(), watermark_ns = top->stats->watermark_ns;
     bool is_fresh =
         watermark_ns > top->rolled_ns && watermark_ns > now_ns - FRESH_WATERMARK_NS && watermark_ns < now_ns;
     int64_t end_ns = is_fresh ? watermark_ns : now_ns;
-    activity_roll(top->activity, MAX(end_ns - top->rolled_ns, 1));
+    live_stats_roll(top->stats, MAX(end_ns - top->rolled_ns, 1));
     top->rolled_ns = end_ns;
 }
 
-static const Figures *top_figures(const Top *top, const ActivityRow *row) {
+static const IntervalStats *top_figures(const Top *top, const LiveRow *row) {
     return top->is_cumulative ? &row->all : &row->last;
 }
 
 int64_t top_length_ns(const Top *top) {
-    return top->is_cumulative ? top->activity->all_ns : top->activity->last_ns;
+    return top->is_cumulative ? top->stats->all_ns : top->stats->last_ns;
 }
 
 static double per_second(const Top *top, uint64_t count) {
     return (double)count * NS_PER_S / (double)MAX(top_length_ns(top), 1);
 }
 
-static int64_t sort_value(const Top *top, const ActivityRow *row) {
-    const Figures *figures = top_figures(top, row);
+static int64_t sort_value(const Top *top, const LiveRow *row) {
+    const IntervalStats *figures = top_figures(top, row);
     switch (top->sort) {
     case TOP_SORT_RATE:
         return (int64_t)figures->count;
@@ -58,19 +58,19 @@ static int64_t sort_value(const Top *top, const ActivityRow *row) {
 }
 
 static int compare_rows(const void *a, const void *b, void *top) {
-    const ActivityRow *first = *(ActivityRow *const *)a, *second = *(ActivityRow *const *)b;
+    const LiveRow *first = *(LiveRow *const *)a, *second = *(LiveRow *const *)b;
     int64_t first_value = sort_value(top, first), second_value = sort_value(top, second);
     if (first_value != second_value)
         return first_value < second_value ? 1 : -1;
     return strcmp(first->name, second->name) ?: strcmp(first->group, second->group) ?: (int)(first->pid - second->pid) ?: (int)(first->tid - second->tid);
 }
 
-static char *group_label(const ActivityRow *row) {
+static char *group_label(const LiveRow *row) {
     return row->pid ? g_strdup_printf("%s (%" PRId64 ")", row->group, row->tid ?: row->pid)
                     : g_strdup(row->group);
 }
 
-static bool is_shown(const Top *top, const ActivityRow *row) {
+static bool is_shown(const Top *top, const LiveRow *row) {
     Site site = PB__SITE__INIT;
     site.name = (char *)row->name;
     if (row->all.count + row->all.n_lost == 0 || !filter_keeps(top->filter, &site))
@@ -84,9 +84,9 @@ static bool is_shown(const Top *top, const ActivityRow *row) {
 
 GPtrArray *top_rows(const Top *top) {
     GPtrArray *rows = g_ptr_array_new();
-    for (guint i = 0; i < top->activity->rows->len; i++)
-        if (is_shown(top, top->activity->rows->pdata[i]))
-            g_ptr_array_add(rows, top->activity->rows->pdata[i]);
+    for (guint i = 0; i < top->stats->rows->len; i++)
+        if (is_shown(top, top->stats->rows->pdata[i]))
+            g_ptr_array_add(rows, top->stats->rows->pdata[i]);
     g_ptr_array_sort_with_data(rows, compare_rows, (void *)top);
     return rows;
 }
@@ -103,14 +103,14 @@ static void add_time(Table *table, const Top *top, bool is_known, int64_t ns) {
               is_known ? format_time(ns, top->time_unit).text : "-");
 }
 
-static void add_row(Table *table, const Top *top, const ActivityRow *row) {
-    const Figures *figures = top_figures(top, row);
+static void add_row(Table *table, const Top *top, const LiveRow *row) {
+    const IntervalStats *figures = top_figures(top, row);
     const Histogram *lengths = &figures->lengths;
     Style style = figures->count > 0 ? STYLE_PLAIN : STYLE_DIM;
     double load = view_share(figures->self_ns, top_length_ns(top));
     g_autofree char *group = group_label(row);
     table_add(table, style, row->name);
-    table_add(table, STYLE_CYAN, !*group && top->activity->grouping == GROUP_BY_UNIT ? "-" : group);
+    table_add(table, STYLE_CYAN, !*group && top->stats->grouping == GROUP_BY_UNIT ? "-" : group);
     table_add(table, style, format_rate(per_second(top, figures->count)).text);
     add_time(table, top, lengths->count > 0, histogram_percentile(lengths, 50));
     add_time(table, top, lengths->count > 0, histogram_percentile(lengths, 99));
@@ -125,7 +125,7 @@ static void add_row(Table *table, const Top *top, const ActivityRow *row) {
 Table *top_table(Top *top, const GPtrArray *rows) {
     const Column columns[N_TOP_COLUMNS + 1] = {
         { "name", COLUMN_TEXT },
-        { group_names[top->activity->grouping], COLUMN_TEXT },
+        { group_names[top->stats->grouping], COLUMN_TEXT },
         { "rate/s" },
         { "p50", .optional = top->sort == TOP_SORT_P50 ? 0 : 2 },
         { "p99" },
@@ -141,10 +141,10 @@ Table *top_table(Top *top, const GPtrArray *rows) {
     return table;
 }
 
-static Figures sum_rows(const Top *top) {
-    Figures sum = { 0 };
-    for (guint i = 0; i < top->activity->rows->len; i++) {
-        const Figures *figures = top_figures(top, top->activity->rows->pdata[i]);
+static IntervalStats sum_rows(const Top *top) {
+    IntervalStats sum = { 0 };
+    for (guint i = 0; i < top->stats->rows->len; i++) {
+        const IntervalStats *figures = top_figures(top, top->stats->rows->pdata[i]);
         sum.count += figures->count;
         sum.n_lost += figures->n_lost;
     }
@@ -152,17 +152,17 @@ static Figures sum_rows(const Top *top) {
 }
 
 char *top_summary(const Top *top) {
-    const Tables *tables = top->activity->tables;
+    const Tables *tables = top->stats->tables;
     unsigned n_processes = 0;
     for (uint32_t id = 1; id < tables_n_processes(tables); id++)
         n_processes += tables_process(tables, id)->id == id &&
                        tables_process(tables, id)->ending == PB__PROCESS__ENDING__RUNNING;
-    Figures sum = sum_rows(top);
+    IntervalStats sum = sum_rows(top);
     return g_strdup_printf("%u process%s, %s spans/s, %s lost", n_processes, n_processes == 1 ? "" : "es",
                            format_rate(per_second(top, sum.count)).text, format_count(sum.n_lost).text);
 }
 
-static void put_worst(Json *json, const Top *top, const ActivityRow *row) {
+static void put_worst(Json *json, const Top *top, const LiveRow *row) {
     SpanTree *tree = row->worst;
     span_tree_sort(tree);
     json_open_object(json, "worst");
@@ -171,7 +171,7 @@ static void put_worst(Json *json, const Top *top, const ActivityRow *row) {
     json_open_array(json, "spans");
     for (const LoggedSpan *span = tree->spans; span < tree->spans + tree->n_spans; span++) {
         json_open_object(json, NULL);
-        logged_span_put_json(json, top->activity->tables, tree, span);
+        logged_span_put_json(json, top->stats->tables, tree, span);
         json_close_object(json);
     }
     json_close_array(json);
@@ -179,11 +179,11 @@ static void put_worst(Json *json, const Top *top, const ActivityRow *row) {
     json_close_object(json);
 }
 
-static void put_row(Json *json, const Top *top, const ActivityRow *row) {
-    const Figures *figures = top_figures(top, row);
+static void put_row(Json *json, const Top *top, const LiveRow *row) {
+    const IntervalStats *figures = top_figures(top, row);
     json_text(json, "name", row->name);
-    if (top->activity->grouping != GROUP_BY_NAME)
-        json_text(json, group_names[top->activity->grouping], row->group);
+    if (top->stats->grouping != GROUP_BY_NAME)
+        json_text(json, group_names[top->stats->grouping], row->group);
     if (row->pid)
         json_int(json, "pid", row->pid);
     if (row->tid)
@@ -205,7 +205,7 @@ void top_print_json(const Top *top, bool one_line) {
     json_uint(json, "lost_events", sum_rows(top).n_lost);
     json_open_array(json, "spans");
     for (guint i = 0; i < rows->len; i++) {
-        const ActivityRow *row = rows->pdata[i];
+        const LiveRow *row = rows->pdata[i];
         json_open_object(json, NULL);
         put_row(json, top, row);
         if (row->worst && !one_line)
@@ -238,7 +238,7 @@ Table *top_tree_table(const Top *top, SpanTree *tree) {
     for (const LoggedSpan *span = root; span < root + tree->n_spans; span++) {
         double share = view_share(span->self_ns, root->length_ns);
         g_autofree char *name =
-            g_strconcat(tables_site(top->activity->tables, span->site)->name, logged_span_remark(span), NULL);
+            g_strconcat(tables_site(top->stats->tables, span->site)->name, logged_span_suffix(span), NULL);
         table_add_nested(table, view_heat(share), span->depth - root->depth, name);
         add_time(table, top, true, span->begin_ns - root->begin_ns);
         add_time(table, top, true, span->length_ns);

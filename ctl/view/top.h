@@ -3,7 +3,7 @@
 
 #include "ctl/cli/table.h"
 #include "ctl/remote/monitor.h"
-#include "daemon/lib/analysis/activity.h"
+#include "daemon/lib/analysis/live_stats.h"
 #include "daemon/lib/capture/filter.h"
 
 #define N_TOP_COLUMNS 10
@@ -24,7 +24,7 @@ typedef enum TopSort {
 
 typedef struct Top {
     Monitor monitor;
-    Activity *activity;
+    LiveStats *stats;
     int64_t interval_ns, rolled_ns;
     TopSort sort;
     bool is_cumulative;

@@ -25,8 +25,8 @@ typedef struct Screen {
     int64_t roll_at_ns;
     GPtrArray *rows; /* as shown */
     Cursor list, branch;
-    const ActivityRow *chosen; /* the cursor stays with it as the order changes; only ever compared */
-    SpanTree *tree;            /* a copy, while one is open */
+    const LiveRow *chosen; /* the cursor stays with it as the order changes; only ever compared */
+    SpanTree *tree;        /* a copy, while one is open */
     char *tree_title, *message;
     GPtrArray *snapshots;
     bool is_searching, is_done;
@@ -110,7 +110,7 @@ static void draw_list(Screen *screen) {
     if (g_ptr_array_find(screen->rows, screen->chosen, &position))
         screen->list.row = (int)position;
 
-    g_autofree char *grouping = word_at(TOP_GROUPINGS, top->activity->grouping),
+    g_autofree char *grouping = word_at(TOP_GROUPINGS, top->stats->grouping),
                     *sort = word_at(TOP_SORTS, top->sort);
     g_autofree char *state = g_strdup_printf(
         "by %s, sorted by %s, %s %.1f s%s%s", grouping, sort, top->is_cumulative ? "all" : "last",
@@ -121,8 +121,8 @@ static void draw_list(Screen *screen) {
         draw_table(screen, table, &screen->list, (int)screen->rows->len);
     else
         put_line(TITLE_LINE + 1, A_NORMAL,
-                 top->activity->all_ns > 0 && top->activity->rows->len > 0 ? "No name matches."
-                                                                           : "Waiting for a span to end...");
+                 top->stats->all_ns > 0 && top->stats->rows->len > 0 ? "No name matches."
+                                                                     : "Waiting for a span to end...");
 }
 
 static void draw_keys(const Screen *screen) {
@@ -165,14 +165,14 @@ static void draw(Screen *screen) {
 }
 
 static void open_tree(Screen *screen) {
-    const ActivityRow *row = screen->rows->len > 0 ? screen->rows->pdata[screen->list.row] : NULL;
+    const LiveRow *row = screen->rows->len > 0 ? screen->rows->pdata[screen->list.row] : NULL;
     if (!row || !row->worst) {
         screen->message = g_strdup("No complete span of that name has ended yet");
         return;
     }
     screen->tree = g_memdup2(row->worst, sizeof(SpanTree) + row->worst->n_spans * sizeof(LoggedSpan));
     screen->branch = (Cursor){ 0 };
-    g_autoptr(GDateTime) date = wall_clock_date(screen->top->activity->tables, row->worst->spans[0].begin_ns);
+    g_autoptr(GDateTime) date = wall_clock_date(screen->top->stats->tables, row->worst->spans[0].begin_ns);
     g_autofree char *time = date ? g_date_time_format(date, " at %T.%f") : NULL;
     g_autofree char *rest =
         g_strdup_printf("; %s short spans not shown", format_count(row->worst->n_left_out).text);
@@ -199,7 +199,7 @@ static void restart(Screen *screen, Grouping grouping) {
     if (top->monitor.has_ended)
         return;
     top_roll(top);
-    activity_restart(top->activity, grouping);
+    live_stats_restart(top->stats, grouping);
     screen->list = (Cursor){ 0 };
     screen->chosen = NULL;
     screen->roll_at_ns = monotonic_ns() + MIN(FIRST_INTERVAL_NS, top->interval_ns);
@@ -231,9 +231,9 @@ static void take_list_key(Screen *screen, int key) {
     else if (key == '<' || key == KEY_LEFT)
         top->sort = (top->sort + N_TOP_SORTS - 1) % N_TOP_SORTS;
     else if (key == 'g')
-        restart(screen, (top->activity->grouping + 1) % N_GROUPINGS);
+        restart(screen, (top->stats->grouping + 1) % N_GROUPINGS);
     else if (key == 'r')
-        restart(screen, top->activity->grouping);
+        restart(screen, top->stats->grouping);
     else if (key == 'c')
         top->is_cumulative = !top->is_cumulative;
     else if (key == ESCAPE || key == '/')

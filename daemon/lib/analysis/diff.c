@@ -101,20 +101,20 @@ static void list_paths(GPtrArray *rows, const Profile *before, const Profile *af
     const Aggregate *old = profile_paths(before), *new = profile_paths(after);
     g_autofree DiffRow **new_rows = g_new0(DiffRow *, new->nodes->len);
     /* By depth, along the path that is being visited. */
-    g_autofree const Node **twins = g_new0(const Node *, limits.diff_depth + 1);
+    g_autofree const Node **counterparts = g_new0(const Node *, limits.diff_depth + 1);
     g_autofree const DiffRow **above = g_new0(const DiffRow *, limits.diff_depth + 1);
-    twins[0] = new->root;
+    counterparts[0] = new->root;
 
     for (const Node *node = old->root->first_child; node; node = next_listed(node, old->root)) {
         const char *name = aggregate_name(old, node);
-        const Node *twin = twins[node->depth - 1];
-        twin = twins[node->depth] =
-            twin ? aggregate_find(new, twin, node->kind, profile_find_name(after, name)) : NULL;
+        const Node *counterpart = counterparts[node->depth - 1];
+        counterpart = counterparts[node->depth] =
+            counterpart ? aggregate_find(new, counterpart, node->kind, profile_find_name(after, name)) : NULL;
         DiffRow *row = add_row(rows, name, above[node->depth - 1], profile_path_figures(before, node),
-                               profile_path_figures(after, twin));
+                               profile_path_figures(after, counterpart));
         above[node->depth] = row;
-        if (twin)
-            new_rows[twin->id] = row;
+        if (counterpart)
+            new_rows[counterpart->id] = row;
     }
     for (const Node *node = new->root->first_child; node; node = next_listed(node, new->root))
         if (!new_rows[node->id])

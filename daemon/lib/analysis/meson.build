@@ -1,5 +1,5 @@
 sources = files(
-  'activity.c',
+  'live_stats.c',
   'aggregate.c',
   'call_text.c',
   'counter_summary.c',
@@ -19,9 +19,9 @@ sources = files(
   'explain/explain.c',
   'explain/features.c',
   'explain/first_pass.c',
-  'explain/follower.c',
+  'explain/path_builder.c',
   'explain/population.c',
-  'explain/replay.c',
+  'explain/second_pass.c',
 )
 needs = [lib_spans]
 lib_analysis = declare_dependency(link_with: static_library('analysis', sources, dependencies: needs), dependencies: needs)

@@ -51,7 +51,7 @@ SpanTree *span_log_cut(const SpanLog *log, const Span *span);
 void span_tree_sort(SpanTree *tree);
 
 /* What to print after its name. */
-static inline const char *logged_span_remark(const LoggedSpan *span) {
+static inline const char *logged_span_suffix(const LoggedSpan *span) {
     return span->flags & SPAN_INCOMPLETE ? " (incomplete)"
            : span->flags & SPAN_HAS_GAP  ? " (events lost)"
                                          : "";

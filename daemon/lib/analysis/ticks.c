@@ -166,7 +166,7 @@ static bool ended_before(const Ticks *ticks, const TickLoop *loop, int64_t ns) {
            (ticks->thread_ends_ns ? ticks->thread_ends_ns[loop->thread] : loop->last_end_ns) <= ns;
 }
 
-static TickLoop *find_forerunner(const Ticks *ticks, const Span *span, uint32_t name) {
+static TickLoop *find_predecessor(const Ticks *ticks, const Span *span, uint32_t name) {
     const Thread *thread = tables_thread(ticks->tables, span->thread);
     const Process *process = tables_process(ticks->tables, thread->process);
     for (guint i = 0; i < ticks->loops->len; i++) {
@@ -219,7 +219,7 @@ static TickLoop *loop_for(State *state, const Span *span) {
             return loop;
     }
 
-    TickLoop *loop = find_forerunner(&state->public, span, name);
+    TickLoop *loop = find_predecessor(&state->public, span, name);
     if (loop) {
         loop->n_restarts++;
         leave_thread(state, loop);

@@ -3,13 +3,13 @@
 #include "daemon/lib/spans/stream_merge.h"
 
 typedef struct ThreadBuilder {
-    Track track;
+    SpanStack stack;
     StreamMerge *merge; /* NULL while the client's is its only stream */
     GList waiting;      /* in Builder.waiting if `data` is set */
 } ThreadBuilder;
 
 struct Builder {
-    TrackContext context;
+    StackContext context;
     GTree *threads; /* id -> ThreadBuilder */
     GQueue waiting; /* the threads whose merge holds chunks */
     int64_t latest_ns;
@@ -23,14 +23,14 @@ static int compare_ids(const void *a, const void *b, G_GNUC_UNUSED void *context
 static void thread_builder_free(void *pointer) {
     ThreadBuilder *thread = pointer;
     stream_merge_free(thread->merge);
-    track_clear(&thread->track);
+    span_stack_clear(&thread->stack);
     g_free(thread);
 }
 
 Builder *builder_new(const Tables *tables, SpanSink *sink) {
     Builder *builder = g_new0(Builder, 1);
     builder->context =
-        (TrackContext){ tables, sink, process_events_new(tables, sink, &builder->context.pool) };
+        (StackContext){ tables, sink, process_events_new(tables, sink, &builder->context.pool) };
     builder->threads = g_tree_new_full(compare_ids, NULL, NULL, thread_builder_free);
     builder->context.wanted_from_ns = INT64_MIN;
     builder->latest_ns = -TIME_LIMIT_NS;
@@ -49,7 +49,7 @@ static ThreadBuilder *find_thread(Builder *builder, uint32_t id) {
     ThreadBuilder *thread = g_tree_lookup(builder->threads, GUINT_TO_POINTER(id));
     if (!thread) {
         thread = g_new0(ThreadBuilder, 1);
-        track_init(&thread->track, &builder->context, id);
+        span_stack_init(&thread->stack, &builder->context, id);
         g_tree_insert(builder->threads, GUINT_TO_POINTER(id), thread);
     }
     return thread;
@@ -69,10 +69,10 @@ bool builder_add_chunk(Builder *builder, const Chunk *chunk) {
         tables_thread(builder->context.tables, chunk->info.thread)->streams | 1U << chunk->info.stream;
     builder->latest_ns = MAX(builder->latest_ns, time_clamp(chunk->info.max_ns));
     if (streams == 1U << STREAM_CLIENT && !thread->merge)
-        return note(builder, track_add_chunk(&thread->track, chunk));
+        return note(builder, span_stack_add_chunk(&thread->stack, chunk));
 
-    thread->track.watched |= (streams & 1U << STREAM_SCHED) != 0;
-    thread->merge = thread->merge ?: stream_merge_new(&thread->track);
+    thread->stack.watched |= (streams & 1U << STREAM_SCHED) != 0;
+    thread->merge = thread->merge ?: stream_merge_new(&thread->stack);
     if (!thread->waiting.data) {
         thread->waiting.data = thread;
         g_queue_push_tail_link(&builder->waiting, &thread->waiting);
@@ -81,7 +81,7 @@ bool builder_add_chunk(Builder *builder, const Chunk *chunk) {
 }
 
 bool builder_skim_chunk(Builder *builder, const Chunk *chunk) {
-    return note(builder, track_skim_chunk(&find_thread(builder, chunk->info.thread)->track, chunk));
+    return note(builder, span_stack_skim_chunk(&find_thread(builder, chunk->info.thread)->stack, chunk));
 }
 
 static void release_thread(Builder *builder, ThreadBuilder *thread, int64_t ns) {
@@ -97,7 +97,7 @@ static void release_thread(Builder *builder, ThreadBuilder *thread, int64_t ns) 
 void builder_lose_chunk(Builder *builder, const ChunkInfo *info) {
     ThreadBuilder *thread = find_thread(builder, info->thread);
     release_thread(builder, thread, time_clamp(info->base_ns) + 1);
-    track_lose_chunk(&thread->track, info);
+    span_stack_lose_chunk(&thread->stack, info);
 }
 
 void builder_start_counters(Builder *builder, int64_t ns) {
@@ -135,7 +135,7 @@ void builder_end_thread_at(Builder *builder, uint32_t id, int64_t ns) {
     if (!thread)
         return;
     release_thread(builder, thread, INT64_MAX);
-    track_end(&thread->track, ns);
+    span_stack_end(&thread->stack, ns);
     g_tree_remove(builder->threads, GUINT_TO_POINTER(id));
 }
 
@@ -150,7 +150,7 @@ void builder_finish(Builder *builder) {
 }
 
 size_t builder_size(const Builder *builder) {
-    const TrackContext *context = &builder->context;
+    const StackContext *context = &builder->context;
     return g_tree_nnodes(builder->threads) * sizeof(ThreadBuilder) + context->n_levels * sizeof(Level) +
            context->pool.size + process_events_size(context->process_events);
 }
@@ -161,8 +161,8 @@ bool builder_met_malformed(const Builder *builder) {
 
 void builder_visit_open(Builder *builder, void (*visit)(void *context, Span *span), void *context) {
     for (GTreeNode *node = g_tree_node_first(builder->threads); node; node = g_tree_node_next(node)) {
-        Track *track = &((ThreadBuilder *)g_tree_node_value(node))->track;
-        for (Level *level = &track->root; level != track->top; level = level->inner)
+        SpanStack *stack = &((ThreadBuilder *)g_tree_node_value(node))->stack;
+        for (Level *level = &stack->root; level != stack->top; level = level->inner)
             if (!level->inner->ended)
                 visit(context, &level->inner->span);
     }

@@ -10,7 +10,7 @@ sources = files(
   'span_filter.c',
   'stream_merge.c',
   'time_range.c',
-  'track.c',
+  'span_stack.c',
   'walk.c',
 )
 needs = [lib_capture]

@@ -55,8 +55,8 @@ bool query_walk(const Query *query, Capture *capture, SpanSink *sink, GError **e
         walk_chunks(capture, selection, sink);
         return true;
     }
-    g_autoptr(Sieve) sieve = sieve_new(selection, capture_tables(capture), sink);
-    walk_chunks(capture, selection, sieve_input(sieve));
-    sieve_finish(sieve);
+    g_autoptr(SpanFilter) filter = span_filter_new(selection, capture_tables(capture), sink);
+    walk_chunks(capture, selection, span_filter_input(filter));
+    span_filter_finish(filter);
     return true;
 }

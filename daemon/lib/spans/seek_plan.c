@@ -3,7 +3,7 @@
 #include "daemon/lib/capture/chunk_reader.h"
 #include "daemon/lib/spans/process_events.h"
 
-/* Stands for every counter of a process, for the sets in chunks that have no digest. */
+/* Stands for every counter of a process, for the sets in chunks that have no summary. */
 #define ANY_NAME UINT32_MAX
 
 typedef struct Sets {
@@ -17,7 +17,7 @@ typedef struct KeyedNumber {
     int64_t number;
 } KeyedNumber;
 
-struct Prelude {
+struct SeekPlan {
     const Capture *capture;
     const Tables *tables;
     int64_t from_ns;
@@ -27,18 +27,18 @@ struct Prelude {
     bool *tangled;            /* by process: its async events have to be read */
 };
 
-typedef void EventHandler(Prelude *prelude, const ChunkInfo *info, const Event *event);
+typedef void EventHandler(SeekPlan *plan, const ChunkInfo *info, const Event *event);
 
-static const ChunkInfo *info_at(const Prelude *prelude, size_t position) {
-    return &g_array_index(capture_chunks(prelude->capture), ChunkEntry, position).info;
+static const ChunkInfo *info_at(const SeekPlan *plan, size_t position) {
+    return &g_array_index(capture_chunks(plan->capture), ChunkEntry, position).info;
 }
 
-static uint32_t process_of(const Prelude *prelude, const ChunkInfo *info) {
-    return tables_process(prelude->tables, tables_thread(prelude->tables, info->thread)->process)->id;
+static uint32_t process_of(const SeekPlan *plan, const ChunkInfo *info) {
+    return tables_process(plan->tables, tables_thread(plan->tables, info->thread)->process)->id;
 }
 
-static NameKey key_of(const Prelude *prelude, uint32_t owner, const Event *event) {
-    return (NameKey){ owner, tables_name_id(prelude->tables, event->site), event->id };
+static NameKey key_of(const SeekPlan *plan, uint32_t owner, const Event *event) {
+    return (NameKey){ owner, tables_name_id(plan->tables, event->site), event->id };
 }
 
 static void *find_or_add(GHashTable *table, const void *initial, size_t size) {
@@ -48,109 +48,108 @@ static void *find_or_add(GHashTable *table, const void *initial, size_t size) {
     return entry;
 }
 
-static Sets *sets_of(Prelude *prelude, NameKey key) {
-    return find_or_add(prelude->sets, &(Sets){ key, INT64_MIN, INT64_MIN }, sizeof(Sets));
+static Sets *sets_of(SeekPlan *plan, NameKey key) {
+    return find_or_add(plan->sets, &(Sets){ key, INT64_MIN, INT64_MIN }, sizeof(Sets));
 }
 
-static void note_set(Prelude *prelude, const ChunkInfo *info, const Event *event) {
-    Sets *sets = sets_of(prelude, key_of(prelude, process_of(prelude, info), event));
+static void note_set(SeekPlan *plan, const ChunkInfo *info, const Event *event) {
+    Sets *sets = sets_of(plan, key_of(plan, process_of(plan, info), event));
     sets->last_ns = MAX(sets->last_ns, event->ns);
-    if (event->ns < prelude->from_ns)
+    if (event->ns < plan->from_ns)
         sets->last_before_range_ns = MAX(sets->last_before_range_ns, event->ns);
 }
 
-static void note_async(Prelude *prelude, const ChunkInfo *info, const Event *event) {
-    KeyedNumber none = { key_of(prelude, info->thread, event) };
-    KeyedNumber *open = find_or_add(prelude->n_open, &none, sizeof(none));
+static void note_async(SeekPlan *plan, const ChunkInfo *info, const Event *event) {
+    KeyedNumber none = { key_of(plan, info->thread, event) };
+    KeyedNumber *open = find_or_add(plan->n_open, &none, sizeof(none));
     open->number += event->kind == EVENT_ASYNC_BEGIN ? 1 : -1;
     if (open->number < 0) {
-        KeyedNumber end = { key_of(prelude, process_of(prelude, info), event), event->ns };
-        KeyedNumber *first = find_or_add(prelude->foreign_ends, &end, sizeof(end));
+        KeyedNumber end = { key_of(plan, process_of(plan, info), event), event->ns };
+        KeyedNumber *first = find_or_add(plan->foreign_ends, &end, sizeof(end));
         first->number = MIN(first->number, event->ns);
     }
     if (open->number <= 0)
-        g_hash_table_remove(prelude->n_open, open);
+        g_hash_table_remove(plan->n_open, open);
 }
 
-static void note_event(Prelude *prelude, const ChunkInfo *info, const Event *event) {
+static void note_event(SeekPlan *plan, const ChunkInfo *info, const Event *event) {
     if (event->kind == EVENT_COUNTER_SET)
-        note_set(prelude, info, event);
+        note_set(plan, info, event);
     else if (event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END)
-        note_async(prelude, info, event);
+        note_async(plan, info, event);
 }
 
-static void note_reuse(Prelude *prelude, const ChunkInfo *info, const Event *event) {
-    NameKey key = key_of(prelude, process_of(prelude, info), event);
-    const KeyedNumber *end = g_hash_table_lookup(prelude->foreign_ends, &key);
-    prelude->tangled[key.owner] |= event->kind == EVENT_ASYNC_BEGIN && end && end->number <= event->ns;
+static void note_reuse(SeekPlan *plan, const ChunkInfo *info, const Event *event) {
+    NameKey key = key_of(plan, process_of(plan, info), event);
+    const KeyedNumber *end = g_hash_table_lookup(plan->foreign_ends, &key);
+    plan->tangled[key.owner] |= event->kind == EVENT_ASYNC_BEGIN && end && end->number <= event->ns;
 }
 
-static void assume_the_worst(Prelude *prelude, const ChunkInfo *info) {
-    Sets *any = sets_of(prelude, (NameKey){ process_of(prelude, info), ANY_NAME });
+static void assume_the_worst(SeekPlan *plan, const ChunkInfo *info) {
+    Sets *any = sets_of(plan, (NameKey){ process_of(plan, info), ANY_NAME });
     if (info->kinds & 1U << EVENT_COUNTER_SET)
         any->last_ns = MAX(any->last_ns, info->max_ns);
-    prelude->tangled[any->key.owner] |= (info->kinds & ASYNC_KINDS) != 0;
+    plan->tangled[any->key.owner] |= (info->kinds & ASYNC_KINDS) != 0;
 }
 
-static void visit_digests(Prelude *prelude, EventHandler *handler) {
-    for (guint i = 0; i < capture_chunks(prelude->capture)->len; i++) {
-        const ChunkInfo *info = info_at(prelude, i);
-        if (info->min_ns >= prelude->from_ns)
+static void visit_summaries(SeekPlan *plan, EventHandler *handler) {
+    for (guint i = 0; i < capture_chunks(plan->capture)->len; i++) {
+        const ChunkInfo *info = info_at(plan, i);
+        if (info->min_ns >= plan->from_ns)
             continue;
-        g_autofree Chunk *digest = capture_chunk_digest(prelude->capture, i);
-        if (!digest) {
-            assume_the_worst(prelude, info);
+        g_autofree Chunk *summary = capture_chunk_digest(plan->capture, i);
+        if (!summary) {
+            assume_the_worst(plan, info);
             continue;
         }
 
         ChunkReader reader;
-        chunk_reader_init(&reader, digest, tables_n_sites(prelude->tables), NULL);
+        chunk_reader_init(&reader, summary, tables_n_sites(plan->tables), NULL);
         for (Event event; chunk_reader_next(&reader, &event);)
-            handler(prelude, info, &event);
+            handler(plan, info, &event);
     }
 }
 
-Prelude *prelude_new(const Capture *capture, int64_t from_ns) {
-    Prelude *prelude = g_new(Prelude, 1);
-    *prelude = (Prelude){ capture, capture_tables(capture), from_ns };
-    prelude->sets = g_hash_table_new_full(name_key_hash, name_key_equal, g_free, NULL);
-    prelude->n_open = g_hash_table_new_similar(prelude->sets);
-    prelude->foreign_ends = g_hash_table_new_similar(prelude->sets);
-    prelude->tangled = g_new0(bool, tables_n_processes(prelude->tables));
-    visit_digests(prelude, note_event);
-    visit_digests(prelude, note_reuse);
-    return prelude;
+SeekPlan *seek_plan_new(const Capture *capture, int64_t from_ns) {
+    SeekPlan *plan = g_new(SeekPlan, 1);
+    *plan = (SeekPlan){ capture, capture_tables(capture), from_ns };
+    plan->sets = g_hash_table_new_full(name_key_hash, name_key_equal, g_free, NULL);
+    plan->n_open = g_hash_table_new_similar(plan->sets);
+    plan->foreign_ends = g_hash_table_new_similar(plan->sets);
+    plan->tangled = g_new0(bool, tables_n_processes(plan->tables));
+    visit_summaries(plan, note_event);
+    visit_summaries(plan, note_reuse);
+    return plan;
 }
 
-void prelude_free(Prelude *prelude) {
-    if (!prelude)
+void seek_plan_free(SeekPlan *plan) {
+    if (!plan)
         return;
-    g_hash_table_unref(prelude->sets);
-    g_hash_table_unref(prelude->n_open);
-    g_hash_table_unref(prelude->foreign_ends);
-    g_free(prelude->tangled);
-    g_free(prelude);
+    g_hash_table_unref(plan->sets);
+    g_hash_table_unref(plan->n_open);
+    g_hash_table_unref(plan->foreign_ends);
+    g_free(plan->tangled);
+    g_free(plan);
 }
 
-static bool sum_will_do(Prelude *prelude, const ChunkInfo *info, const Event *sum) {
-    const Sets *own = sets_of(prelude, key_of(prelude, process_of(prelude, info), sum));
-    const Sets *any = sets_of(prelude, (NameKey){ own->key.owner, ANY_NAME });
+static bool sum_will_do(SeekPlan *plan, const ChunkInfo *info, const Event *sum) {
+    const Sets *own = sets_of(plan, key_of(plan, process_of(plan, info), sum));
+    const Sets *any = sets_of(plan, (NameKey){ own->key.owner, ANY_NAME });
     return info->max_ns < own->last_before_range_ns || info->min_ns > MAX(own->last_ns, any->last_ns);
 }
 
-Chunk *prelude_digest(Prelude *prelude, size_t position) {
-    const ChunkInfo *info = info_at(prelude, position);
-    if (info->max_ns >= prelude->from_ns ||
-        (info->kinds & ASYNC_KINDS && prelude->tangled[process_of(prelude, info)]))
+Chunk *seek_plan_summary(SeekPlan *plan, size_t position) {
+    const ChunkInfo *info = info_at(plan, position);
+    if (info->max_ns >= plan->from_ns || (info->kinds & ASYNC_KINDS && plan->tangled[process_of(plan, info)]))
         return NULL;
-    g_autofree Chunk *digest = capture_chunk_digest(prelude->capture, position);
-    if (!digest)
+    g_autofree Chunk *summary = capture_chunk_digest(plan->capture, position);
+    if (!summary)
         return NULL;
 
     ChunkReader reader;
-    chunk_reader_init(&reader, digest, tables_n_sites(prelude->tables), NULL);
+    chunk_reader_init(&reader, summary, tables_n_sites(plan->tables), NULL);
     for (Event event; chunk_reader_next(&reader, &event);)
-        if (event.kind == EVENT_COUNTER_ADD && !sum_will_do(prelude, info, &event))
+        if (event.kind == EVENT_COUNTER_ADD && !sum_will_do(plan, info, &event))
             return NULL;
-    return g_steal_pointer(&digest);
+    return g_steal_pointer(&summary);
 }

@@ -1,7 +1,7 @@
 /*
- * Decides which of the chunks before a time range can be replaced by their digests.
+ * Decides which of the chunks before a time range can be replaced by their summaries.
  *
- * A digest sums a chunk's adds to a counter, which is right unless the counter's last set falls among them.
+ * A summary sums a chunk's adds to a counter, which is right unless the counter's last set falls among them.
  * It drops the async spans that begin and end in the chunk, which is right unless threads end each other's
  * spans and then use their ids again.
  */
@@ -9,11 +9,11 @@
 
 #include "daemon/lib/capture/capture.h"
 
-typedef struct Prelude Prelude;
+typedef struct SeekPlan SeekPlan;
 
-Prelude *prelude_new(const Capture *capture, int64_t from_ns);
-void prelude_free(Prelude *prelude);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Prelude, prelude_free)
+SeekPlan *seek_plan_new(const Capture *capture, int64_t from_ns);
+void seek_plan_free(SeekPlan *plan);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SeekPlan, seek_plan_free)
 
-/* Returns the digest of the chunk at this position if it will do, or else NULL. The caller frees it. */
-Chunk *prelude_digest(Prelude *prelude, size_t position);
+/* Returns the summary of the chunk at this position if it will do, or else NULL. The caller frees it. */
+Chunk *seek_plan_summary(SeekPlan *plan, size_t position);

@@ -9,12 +9,12 @@
 
 #include "daemon/lib/spans/selection.h"
 
-typedef struct Sieve Sieve;
+typedef struct SpanFilter SpanFilter;
 
-Sieve *sieve_new(const Selection *selection, const Tables *tables, SpanSink *output);
-void sieve_free(Sieve *sieve);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sieve, sieve_free)
+SpanFilter *span_filter_new(const Selection *selection, const Tables *tables, SpanSink *output);
+void span_filter_free(SpanFilter *filter);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(SpanFilter, span_filter_free)
 
-SpanSink *sieve_input(Sieve *sieve);
+SpanSink *span_filter_input(SpanFilter *filter);
 /* Call it after the input's last span has ended. */
-void sieve_finish(Sieve *sieve);
+void span_filter_finish(SpanFilter *filter);

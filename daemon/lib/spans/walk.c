@@ -31,7 +31,7 @@ typedef struct Walk {
     SpanSink *sink;
     ThreadPlan *threads; /* by id */
     GArray *steps;
-    Prelude *prelude;
+    SeekPlan *plan;
 } Walk;
 
 static const ChunkInfo *info_at(const Walk *walk, uint32_t position) {
@@ -146,7 +146,7 @@ static void end_thread(const Walk *walk, Builder *builder, uint32_t id) {
 
 static void take_step(Walk *walk, Builder *builder, const Step *step) {
     builder_advance(builder, step->watermark_ns);
-    g_autofree Chunk *chunk = step->skim ? prelude_digest(walk->prelude, step->position) : NULL;
+    g_autofree Chunk *chunk = step->skim ? seek_plan_summary(walk->plan, step->position) : NULL;
     chunk = chunk ?: capture_read_chunk(walk->capture, step->position);
     if (chunk)
         (step->skim ? builder_skim_chunk : builder_add_chunk)(builder, chunk);
@@ -184,9 +184,9 @@ static void take_steps(Walk *walk) {
 void walk_chunks(Capture *capture, const Selection *selection, SpanSink *sink) {
     g_autofree ThreadPlan *threads = g_new0(ThreadPlan, tables_n_threads(capture_tables(capture)));
     g_autoptr(GArray) steps = g_array_new(false, false, sizeof(Step));
-    g_autoptr(Prelude) prelude = prelude_new(capture, selection->from_ns);
+    g_autoptr(SeekPlan) plan = seek_plan_new(capture, selection->from_ns);
     Walk walk = { capture, capture_tables(capture), capture_chunks(capture), selection, sink, threads, steps,
-                  prelude };
+                  plan };
     choose_runs(&walk);
     choose_steps(&walk);
     take_steps(&walk);

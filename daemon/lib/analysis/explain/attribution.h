@@ -1,22 +1,23 @@
-/* The time and calls of each call path and activity in the slow and the typical picks, and their ranking. */
+/* The time and calls of each call path and activity in the slow and the typical instances, and their ranking.
+ */
 #pragma once
 
 #include "daemon/lib/analysis/aggregate.h"
 #include "daemon/lib/analysis/explain/population.h"
 
-typedef struct Ledger Ledger;
+typedef struct Attribution Attribution;
 
-Ledger *ledger_new(const Tables *tables, uint32_t name, const Selection *selection);
-void ledger_free(Ledger *ledger);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ledger, ledger_free)
+Attribution *attribution_new(const Tables *tables, uint32_t name, const Cohorts *cohorts);
+void attribution_free(Attribution *attribution);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Attribution, attribution_free)
 
 /* The two paths from which all others start: the span itself, and the time from its end to the next one. */
-Node *ledger_top(const Ledger *ledger);
-Node *ledger_between(const Ledger *ledger);
+Node *attribution_top(const Attribution *attribution);
+Node *attribution_between(const Attribution *attribution);
 /* It is `parent` itself for a span that calls itself, and once there are too many paths. */
-Node *ledger_child(Ledger *ledger, Node *parent, uint32_t name);
+Node *attribution_child(Attribution *attribution, Node *parent, uint32_t name);
 /* A flow led to this path. */
-void ledger_note_hop(Ledger *ledger, const Node *node, uint32_t thread, bool slow);
+void attribution_note_hop(Attribution *attribution, const Node *node, uint32_t thread, bool slow);
 
 /* How the hand-overs of typical instances went. */
 typedef struct Handovers {
@@ -25,13 +26,13 @@ typedef struct Handovers {
 } Handovers;
 
 /* Valid until the next path is added. */
-Handovers *ledger_handovers(const Ledger *ledger, const Node *node);
+Handovers *attribution_handovers(const Attribution *attribution, const Node *node);
 
-/* Charges add up until they are posted to a pick. */
-void ledger_charge(Ledger *ledger, uint32_t path, Activity activity, int64_t ns, bool is_call);
-void ledger_post(Ledger *ledger, uint32_t pick);
+/* Charges add up until they are posted to a instance. */
+void attribution_charge(Attribution *attribution, uint32_t path, Activity activity, int64_t ns, bool is_call);
+void attribution_commit(Attribution *attribution, uint32_t instance);
 
 /* Appends the largest causes, as Cause. */
-void ledger_rank(Ledger *ledger, size_t max_causes, GArray *causes);
-/* After the ranking: the position of the cause that adds most to a slow pick, or -1. */
-int ledger_main_cause(const Ledger *ledger, uint32_t pick);
+void attribution_rank(Attribution *attribution, size_t max_causes, GArray *causes);
+/* After the ranking: the position of the cause that adds most to a slow instance, or -1. */
+int attribution_main_cause(const Attribution *attribution, uint32_t instance);

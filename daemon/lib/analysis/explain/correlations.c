@@ -4,8 +4,8 @@
 
 #include "daemon/lib/analysis/explain/evidence.h"
 
-#define MAX_TRAITS_PER_FEATURE 3
-#define MAX_TRAITS 8
+#define MAX_CORRELATIONS_PER_FEATURE 3
+#define MAX_CORRELATIONS 8
 #define SEQUENCE_RISES 0.9 /* the part of its steps that go up, from which a number is taken to count up */
 
 /* Too few slow instances for a test need a value that the typical ones make very unlikely. */
@@ -13,20 +13,20 @@
 #define LEAST_TYPICAL 20
 #define MAX_NOVELTY 0.01 /* the chance that one more typical instance would bring a new value */
 
-/* One feature, in one tier against the typical picks. */
-typedef struct Inquiry {
+/* One feature, in one tier against the typical instances. */
+typedef struct Comparison {
     const Features *features;
     const Feature *feature;
     Tier tier;
     bool on_the_span; /* rather than on a descendant */
-} Inquiry;
+} Comparison;
 
-static double exposure_of(const Inquiry *inquiry) {
-    const Feature *feature = inquiry->feature;
-    if (!feature->n_picks[TIER_TYPICAL] || !feature->n_picks[inquiry->tier])
+static double exposure_of(const Comparison *comparison) {
+    const Feature *feature = comparison->feature;
+    if (!feature->n_instances[TIER_TYPICAL] || !feature->n_instances[comparison->tier])
         return 1;
-    return ((double)feature->n_sightings[inquiry->tier] / feature->n_picks[inquiry->tier]) /
-           ((double)feature->n_sightings[TIER_TYPICAL] / feature->n_picks[TIER_TYPICAL]);
+    return ((double)feature->n_observations[comparison->tier] / feature->n_instances[comparison->tier]) /
+           ((double)feature->n_observations[TIER_TYPICAL] / feature->n_instances[TIER_TYPICAL]);
 }
 
 static bool only_few_slow_have(const Evidence *evidence) {
@@ -35,31 +35,34 @@ static bool only_few_slow_have(const Evidence *evidence) {
 }
 
 /* Good and Turing's estimate: new values are as likely as those that were seen once. */
-static bool new_values_are_rare(const Inquiry *inquiry, const Level *level) {
-    const Feature *feature = inquiry->feature;
-    if (!feature->n_picks[TIER_TYPICAL])
-        return level->value.type == VALUE_BOOL || inquiry->on_the_span;
+static bool new_values_are_rare(const Comparison *comparison, const FeatureValue *level) {
+    const Feature *feature = comparison->feature;
+    if (!feature->n_instances[TIER_TYPICAL])
+        return level->value.type == VALUE_BOOL || comparison->on_the_span;
     double n_seen_once = 0;
     for (unsigned i = 0; i < feature->levels->len; i++)
-        n_seen_once += ((Level *)feature->levels->pdata[i])->hits[TIER_TYPICAL] == 1;
-    return feature->n_picks[TIER_TYPICAL] >= LEAST_TYPICAL &&
-           n_seen_once * exposure_of(inquiry) <= MAX_NOVELTY * feature->n_picks[TIER_TYPICAL];
+        n_seen_once += ((FeatureValue *)feature->levels->pdata[i])->hits[TIER_TYPICAL] == 1;
+    return feature->n_instances[TIER_TYPICAL] >= LEAST_TYPICAL &&
+           n_seen_once * exposure_of(comparison) <= MAX_NOVELTY * feature->n_instances[TIER_TYPICAL];
 }
 
-static Trait trait_of(const Inquiry *inquiry, TraitKind kind, const Evidence *evidence) {
-    const Features *features = inquiry->features;
-    Trait trait = { kind, .n_peak = inquiry->tier == TIER_PEAK ? features->n_picks[TIER_PEAK] : 0 };
-    if (kind != TRAIT_THREAD && kind != TRAIT_PROCESS) {
-        trait.span = tables_site(features->tables, inquiry->feature->key >> 32)->name;
-        trait.key = tables_site(features->tables, (uint32_t)inquiry->feature->key)->name;
+static Correlation correlation_of(const Comparison *comparison, CorrelationKind kind,
+                                  const Evidence *evidence) {
+    const Features *features = comparison->features;
+    Correlation correlation = { kind, .n_peak = comparison->tier == TIER_PEAK
+                                                    ? features->n_instances[TIER_PEAK]
+                                                    : 0 };
+    if (kind != CORRELATION_THREAD && kind != CORRELATION_PROCESS) {
+        correlation.span = tables_site(features->tables, comparison->feature->key >> 32)->name;
+        correlation.key = tables_site(features->tables, (uint32_t)comparison->feature->key)->name;
     }
-    trait.rate[GROUP_TYPICAL] = evidence->hits[GROUP_TYPICAL] / features->n_picks[TIER_TYPICAL];
-    trait.rate[GROUP_SLOW] = evidence->hits[GROUP_SLOW] / features->n_picks[inquiry->tier];
-    return trait;
+    correlation.rate[GROUP_TYPICAL] = evidence->hits[GROUP_TYPICAL] / features->n_instances[TIER_TYPICAL];
+    correlation.rate[GROUP_SLOW] = evidence->hits[GROUP_SLOW] / features->n_instances[comparison->tier];
+    return correlation;
 }
 
-static double sharpness(const Trait *trait) {
-    return trait->rate[GROUP_SLOW] - trait->rate[GROUP_TYPICAL];
+static double sharpness(const Correlation *correlation) {
+    return correlation->rate[GROUP_SLOW] - correlation->rate[GROUP_TYPICAL];
 }
 
 static int sharpest_first(const void *left, const void *right) {
@@ -71,33 +74,33 @@ static void keep_sharpest(GArray *found, unsigned limit) {
     g_array_set_size(found, MIN(found->len, limit));
 }
 
-/* The traits borrow their values. */
-static void find_values(const Inquiry *inquiry, GArray *found) {
-    const GPtrArray *levels = inquiry->feature->levels;
-    const uint32_t *n_picks = inquiry->features->n_picks;
-    Evidence evidence = { { n_picks[TIER_TYPICAL], n_picks[inquiry->tier] },
-                          .exposure = exposure_of(inquiry) };
+/* The correlations borrow their values. */
+static void find_values(const Comparison *comparison, GArray *found) {
+    const GPtrArray *levels = comparison->feature->levels;
+    const uint32_t *n_instances = comparison->features->n_instances;
+    Evidence evidence = { { n_instances[TIER_TYPICAL], n_instances[comparison->tier] },
+                          .exposure = exposure_of(comparison) };
     for (unsigned i = 0; i < levels->len; i++) {
-        const Level *level = levels->pdata[i];
+        const FeatureValue *level = levels->pdata[i];
         evidence.hits[GROUP_TYPICAL] = level->hits[TIER_TYPICAL];
-        evidence.hits[GROUP_SLOW] = level->hits[inquiry->tier];
+        evidence.hits[GROUP_SLOW] = level->hits[comparison->tier];
         if (evidence_contrast(&evidence) == 0 ||
-            !(evidence_is_significant(&evidence, (double)levels->len * inquiry->features->all->len) ||
-              (only_few_slow_have(&evidence) && new_values_are_rare(inquiry, level))))
+            !(evidence_is_significant(&evidence, (double)levels->len * comparison->features->all->len) ||
+              (only_few_slow_have(&evidence) && new_values_are_rare(comparison, level))))
             continue;
-        Trait trait = trait_of(inquiry, inquiry->feature->kind, &evidence);
-        trait.value = level->value;
-        g_array_append_val(found, trait);
+        Correlation correlation = correlation_of(comparison, comparison->feature->kind, &evidence);
+        correlation.value = level->value;
+        g_array_append_val(found, correlation);
     }
-    keep_sharpest(found, MAX_TRAITS_PER_FEATURE);
+    keep_sharpest(found, MAX_CORRELATIONS_PER_FEATURE);
 }
 
 /* Sequence numbers and timestamps only say when an instance ran. */
 static bool counts_up(const Features *features, const Feature *feature) {
     g_autofree const Range **last = g_new0(const Range *, tables_n_threads(features->tables));
     double n_steps = 0, n_rises = 0;
-    for (unsigned i = 0; i < features->picks->len; i++) {
-        uint32_t thread = g_array_index(features->picks, Pick, i).thread;
+    for (unsigned i = 0; i < features->instances->len; i++) {
+        uint32_t thread = g_array_index(features->instances, Instance, i).thread;
         if (isnan(feature->ranges[i].max))
             continue;
         n_steps += last[thread] != NULL;
@@ -112,13 +115,13 @@ static int ascending(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Each pick's extreme, negated for TRAIT_AT_MOST so that one search serves both directions. */
-static GArray *sorted_extremes(const Inquiry *inquiry, Tier tier, TraitKind kind) {
-    const Range *ranges = inquiry->feature->ranges;
+/* Each instance's extreme, negated for CORRELATION_AT_MOST so that one search serves both directions. */
+static GArray *sorted_extremes(const Comparison *comparison, Tier tier, CorrelationKind kind) {
+    const Range *ranges = comparison->feature->ranges;
     GArray *numbers = g_array_new(false, false, sizeof(double));
-    for (unsigned i = 0; i < inquiry->features->picks->len; i++) {
-        double number = kind == TRAIT_AT_LEAST ? ranges[i].max : -ranges[i].min;
-        if (features_in_tier(inquiry->features, i, tier) && !isnan(number))
+    for (unsigned i = 0; i < comparison->features->instances->len; i++) {
+        double number = kind == CORRELATION_AT_LEAST ? ranges[i].max : -ranges[i].min;
+        if (features_in_tier(comparison->features, i, tier) && !isnan(number))
             g_array_append_val(numbers, number);
     }
     g_array_sort(numbers, ascending);
@@ -143,61 +146,61 @@ static double best_threshold(const double *slow, const double *typical, Evidence
     return threshold;
 }
 
-static bool find_range(const Inquiry *inquiry, TraitKind kind, Trait *ret) {
-    g_autoptr(GArray) slow = sorted_extremes(inquiry, inquiry->tier, kind);
-    g_autoptr(GArray) typical = sorted_extremes(inquiry, TIER_TYPICAL, kind);
-    if (typical->len == 0 || slow->len < inquiry->features->n_picks[inquiry->tier] / 4)
+static bool find_range(const Comparison *comparison, CorrelationKind kind, Correlation *ret) {
+    g_autoptr(GArray) slow = sorted_extremes(comparison, comparison->tier, kind);
+    g_autoptr(GArray) typical = sorted_extremes(comparison, TIER_TYPICAL, kind);
+    if (typical->len == 0 || slow->len < comparison->features->n_instances[comparison->tier] / 4)
         return false;
 
     const double *usual = (double *)typical->data;
-    Evidence evidence = { { typical->len, slow->len }, .exposure = exposure_of(inquiry) };
+    Evidence evidence = { { typical->len, slow->len }, .exposure = exposure_of(comparison) };
     double threshold = best_threshold((double *)slow->data, usual, &evidence);
     if (isnan(threshold))
         return false;
     double largest = usual[typical->len - 1];
     bool far_out = only_few_slow_have(&evidence) && threshold - largest > largest - usual[0];
-    if (!far_out && !evidence_is_significant(&evidence, 2.0 * slow->len * inquiry->features->all->len))
+    if (!far_out && !evidence_is_significant(&evidence, 2.0 * slow->len * comparison->features->all->len))
         return false;
 
-    double sign = kind == TRAIT_AT_LEAST ? 1 : -1;
-    *ret = trait_of(inquiry, kind, &evidence);
+    double sign = kind == CORRELATION_AT_LEAST ? 1 : -1;
+    *ret = correlation_of(comparison, kind, &evidence);
     ret->value = (Value){ VALUE_DOUBLE, .real = sign * threshold };
     ret->typical_median = sign * usual[typical->len / 2];
     return true;
 }
 
 /* A range replaces a feature's single values where it tells the groups apart better than the best of them. */
-static bool inquire(const Inquiry *inquiry, GArray *found) {
-    g_autoptr(GArray) own = g_array_new(false, false, sizeof(Trait));
-    find_values(inquiry, own);
+static bool compare_feature(const Comparison *comparison, GArray *found) {
+    g_autoptr(GArray) own = g_array_new(false, false, sizeof(Correlation));
+    find_values(comparison, own);
 
-    bool measures = inquiry->feature->ranges && !counts_up(inquiry->features, inquiry->feature);
-    for (TraitKind kind = TRAIT_AT_LEAST; measures && kind <= TRAIT_AT_MOST; kind++) {
-        Trait range;
-        if (find_range(inquiry, kind, &range) &&
-            (own->len == 0 || sharpness(&range) > sharpness((Trait *)own->data)))
+    bool measures = comparison->feature->ranges && !counts_up(comparison->features, comparison->feature);
+    for (CorrelationKind kind = CORRELATION_AT_LEAST; measures && kind <= CORRELATION_AT_MOST; kind++) {
+        Correlation range;
+        if (find_range(comparison, kind, &range) &&
+            (own->len == 0 || sharpness(&range) > sharpness((Correlation *)own->data)))
             g_array_append_val(g_array_set_size(own, 0), range);
     }
     for (unsigned i = 0; i < own->len; i++) {
-        Trait trait = g_array_index(own, Trait, i);
-        trait.value = value_copy(trait.value);
-        g_array_append_val(found, trait);
+        Correlation correlation = g_array_index(own, Correlation, i);
+        correlation.value = value_copy(correlation.value);
+        g_array_append_val(found, correlation);
     }
     return own->len > 0;
 }
 
-void traits_find(const Features *features, uint32_t name, GArray *found) {
+void correlations_find(const Features *features, uint32_t name, GArray *found) {
     for (unsigned i = 0; i < features->all->len; i++) {
         const Feature *feature = features->all->pdata[i];
-        Inquiry inquiry = { features, feature, TIER_SLOW, feature->key >> 32 == name };
-        if (inquire(&inquiry, found) || features->n_picks[TIER_PEAK] == 0)
+        Comparison comparison = { features, feature, TIER_SLOW, feature->key >> 32 == name };
+        if (compare_feature(&comparison, found) || features->n_instances[TIER_PEAK] == 0)
             continue;
-        inquiry.tier = TIER_PEAK;
-        inquire(&inquiry, found);
+        comparison.tier = TIER_PEAK;
+        compare_feature(&comparison, found);
     }
-    keep_sharpest(found, MAX_TRAITS);
+    keep_sharpest(found, MAX_CORRELATIONS);
 }
 
-void trait_clear(void *trait) {
-    value_clear(&((Trait *)trait)->value);
+void correlation_clear(void *correlation) {
+    value_clear(&((Correlation *)correlation)->value);
 }

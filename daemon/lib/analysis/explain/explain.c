@@ -2,7 +2,7 @@
 
 #include "daemon/lib/analysis/explain/correlations.h"
 #include "daemon/lib/analysis/explain/first_pass.h"
-#include "daemon/lib/analysis/explain/replay.h"
+#include "daemon/lib/analysis/explain/second_pass.h"
 #include "daemon/lib/capture/site_kinds.h"
 
 static bool names_span(const Site *site, const char *name) {
@@ -34,34 +34,35 @@ static int worst_first(const void *left, const void *right) {
     return a->triggered != b->triggered ? b->triggered - a->triggered : (a_ns < b_ns) - (a_ns > b_ns);
 }
 
-static void list_worst(GArray *worst, const GArray *picks, const Ledger *ledger, size_t limit) {
-    for (unsigned i = 0; i < picks->len; i++) {
-        const Pick *pick = &g_array_index(picks, Pick, i);
-        if (!pick->slow)
+static void list_worst(GArray *worst, const GArray *instances, const Attribution *attribution, size_t limit) {
+    for (unsigned i = 0; i < instances->len; i++) {
+        const Instance *instance = &g_array_index(instances, Instance, i);
+        if (!instance->slow)
             continue;
-        WorstInstance instance = { pick->begin_ns,  pick->end_ns,     pick->thread,
-                                   pick->triggered, pick->unfinished, ledger_main_cause(ledger, i) };
-        g_array_append_val(worst, instance);
+        WorstInstance entry = { instance->begin_ns,   instance->end_ns,
+                                instance->thread,     instance->triggered,
+                                instance->unfinished, attribution_main_cause(attribution, i) };
+        g_array_append_val(worst, entry);
     }
     g_array_sort(worst, worst_first);
     g_array_set_size(worst, MIN(worst->len, limit));
 }
 
-static bool compare(Capture *capture, const Question *question, Matcher matcher, const Selection *selection,
+static bool compare(Capture *capture, const Question *question, Matcher matcher, const Cohorts *cohorts,
                     bool has_flows, Explanation *explanation, GError **error) {
-    const GArray *picks = selection->picks;
-    g_autoptr(Ledger) ledger = ledger_new(matcher.tables, matcher.name, selection);
-    g_autoptr(Features) features = features_new(matcher.tables, selection);
-    g_autoptr(Follower) follower =
-        follower_new(matcher.tables, picks, selection->overview.measure, ledger, features);
-    bool across_threads = has_flows || selection->overview.async;
-    if (!replay(capture, &question->query, matcher, picks, across_threads, follower, error))
+    const GArray *instances = cohorts->instances;
+    g_autoptr(Attribution) attribution = attribution_new(matcher.tables, matcher.name, cohorts);
+    g_autoptr(Features) features = features_new(matcher.tables, cohorts);
+    g_autoptr(PathBuilder) builder =
+        path_builder_new(matcher.tables, instances, cohorts->overview.measure, attribution, features);
+    bool across_threads = has_flows || cohorts->overview.async;
+    if (!second_pass(capture, &question->query, matcher, instances, across_threads, builder, error))
         return false;
 
-    follower_finish(follower);
-    ledger_rank(ledger, question->max_causes, explanation->causes);
-    traits_find(features, matcher.name, explanation->traits);
-    list_worst(explanation->worst, picks, ledger, question->max_worst);
+    path_builder_finish(builder);
+    attribution_rank(attribution, question->max_causes, explanation->causes);
+    correlations_find(features, matcher.name, explanation->correlations);
+    list_worst(explanation->worst, instances, attribution, question->max_worst);
     return true;
 }
 
@@ -74,11 +75,11 @@ static Explanation *explanation_new(Overview overview) {
     *explanation = (Explanation){
         .overview = overview,
         .causes = g_array_new(false, false, sizeof(Cause)),
-        .traits = g_array_new(false, false, sizeof(Trait)),
+        .correlations = g_array_new(false, false, sizeof(Correlation)),
         .worst = g_array_new(false, false, sizeof(WorstInstance)),
     };
     g_array_set_clear_func(explanation->causes, cause_clear);
-    g_array_set_clear_func(explanation->traits, trait_clear);
+    g_array_set_clear_func(explanation->correlations, correlation_clear);
     return explanation;
 }
 
@@ -94,25 +95,25 @@ Explanation *explain(Capture *capture, const Question *question, GError **error)
         return NULL;
     }
 
-    g_auto(Selection) selection = { 0 };
+    g_auto(Cohorts) cohorts = { 0 };
     bool has_flows;
-    if (!survey(capture, question, matcher, &selection, &has_flows, error))
+    if (!first_pass(capture, question, matcher, &cohorts, &has_flows, error))
         return NULL;
-    if (selection.overview.n_instances == 0) {
-        fail_unmeasured(capture, question->name, &selection.overview, error);
+    if (cohorts.overview.n_instances == 0) {
+        fail_unmeasured(capture, question->name, &cohorts.overview, error);
         return NULL;
     }
 
-    g_autoptr(Explanation) explanation = explanation_new(selection.overview);
-    if (selection.picks->len > 0 &&
-        !compare(capture, question, matcher, &selection, has_flows, explanation, error))
+    g_autoptr(Explanation) explanation = explanation_new(cohorts.overview);
+    if (cohorts.instances->len > 0 &&
+        !compare(capture, question, matcher, &cohorts, has_flows, explanation, error))
         return NULL;
     return g_steal_pointer(&explanation);
 }
 
 void explanation_free(Explanation *explanation) {
     g_array_unref(explanation->causes);
-    g_array_unref(explanation->traits);
+    g_array_unref(explanation->correlations);
     g_array_unref(explanation->worst);
     g_free(explanation);
 }

@@ -1,11 +1,12 @@
 /*
  * Why the slow instances of a span are slow. docs/explain.md gives the method; the steps are in explain/:
  *
- *     first walk:   survey                 picks slow and typical instances
- *     second walk:  replay -> follower     collects what happened during each pick, across flows
- *                   trail  -> ledger       charges each of its nanoseconds to one call path and activity
+ *     first walk:   pass                 chooses slow and typical instances
+ *     second walk:  pass -> builder     collects what happened during each instance, across flows
+ *                   critical  -> attribution       charges each of its nanoseconds to one call path and
+ * activity
  *                          -> features     counts its arguments, marks and threads
- *     then:         traits                 finds the features that set the slow ones apart
+ *     then:         correlations                 finds the features that set the slow ones apart
  */
 #pragma once
 
@@ -63,23 +64,23 @@ typedef struct Cause {
     double reach; /* the part of the slow instances in which it matters */
 } Cause;
 
-typedef enum TraitKind {
-    TRAIT_EQUAL,
-    TRAIT_AT_LEAST,
-    TRAIT_AT_MOST,
-    TRAIT_MARK,
-    TRAIT_THREAD,
-    TRAIT_PROCESS,
-} TraitKind;
+typedef enum CorrelationKind {
+    CORRELATION_EQUAL,
+    CORRELATION_AT_LEAST,
+    CORRELATION_AT_MOST,
+    CORRELATION_MARK,
+    CORRELATION_THREAD,
+    CORRELATION_PROCESS,
+} CorrelationKind;
 
-typedef struct Trait {
-    TraitKind kind;
+typedef struct Correlation {
+    CorrelationKind kind;
     const char *span, *key; /* the span that has the argument or mark, and its key or the mark's name */
     Value value;            /* owns its bytes; for a thread or a process, the id */
     double typical_median;  /* of a range's argument */
-    double rate[N_GROUPS];  /* the part of each group that has the trait */
+    double rate[N_GROUPS];  /* the part of each group that has the correlation */
     uint32_t n_peak;        /* if not 0, the slow rate is that of only so many of the slowest */
-} Trait;
+} Correlation;
 
 typedef struct WorstInstance {
     int64_t begin_ns, end_ns;
@@ -103,9 +104,9 @@ typedef struct Overview {
 /* Its names belong to the capture's tables. */
 typedef struct Explanation {
     Overview overview;
-    GArray *causes; /* Cause, largest first */
-    GArray *traits; /* Trait, sharpest first */
-    GArray *worst;  /* WorstInstance: those that fired a trigger, then the longest */
+    GArray *causes;       /* Cause, largest first */
+    GArray *correlations; /* Correlation, sharpest first */
+    GArray *worst;        /* WorstInstance: those that fired a trigger, then the longest */
 } Explanation;
 
 Explanation *explain(Capture *capture, const Question *question, GError **error);

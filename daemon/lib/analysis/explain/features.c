@@ -3,12 +3,12 @@
 #include <math.h>
 
 #define MAX_FEATURES 256
-#define MAX_LEVELS 8192 /* of one feature: more than there are picks */
+#define MAX_LEVELS 8192 /* of one feature: more than there are instances */
 #define MAX_ALL_LEVELS 131072
-#define PEAK_RATIO 3 /* between the excess of the peak's shortest and that of the next slow pick */
+#define PEAK_RATIO 3 /* between the excess of the peak's shortest and that of the next slow instance */
 
-static const Pick *pick_at(const Features *features, uint32_t index) {
-    return &g_array_index(features->picks, Pick, index);
+static const Instance *instance_at(const Features *features, uint32_t index) {
+    return &g_array_index(features->instances, Instance, index);
 }
 
 static bool has_bytes(const Value *value) {
@@ -45,10 +45,10 @@ static void level_free(void *level) {
     g_free(level);
 }
 
-static Feature *add_feature(Features *features, TraitKind kind, uint64_t key) {
+static Feature *add_feature(Features *features, CorrelationKind kind, uint64_t key) {
     Feature *feature = g_new(Feature, 1);
     *feature = (Feature){ key, kind, g_hash_table_new(hash_level, same_level),
-                          g_ptr_array_new_with_free_func(level_free), .last_pick = UINT32_MAX };
+                          g_ptr_array_new_with_free_func(level_free), .last_instance = UINT32_MAX };
     g_ptr_array_add(features->all, feature);
     return feature;
 }
@@ -67,17 +67,17 @@ static int descending(const void *left, const void *right) {
 }
 
 /* Where a rare trouble shares the slowest percent with mere jitter, a wide step in length parts the two. */
-static int64_t find_peak(const Selection *selection) {
+static int64_t find_peak(const Cohorts *cohorts) {
     g_autoptr(GArray) lengths = g_array_new(false, false, sizeof(int64_t));
-    for (unsigned i = 0; i < selection->picks->len; i++) {
-        const Pick *pick = &g_array_index(selection->picks, Pick, i);
-        if (pick->slow)
-            g_array_append_vals(lengths, &(int64_t){ pick_length(pick) }, 1);
+    for (unsigned i = 0; i < cohorts->instances->len; i++) {
+        const Instance *instance = &g_array_index(cohorts->instances, Instance, i);
+        if (instance->slow)
+            g_array_append_vals(lengths, &(int64_t){ instance_length(instance) }, 1);
     }
     g_array_sort(lengths, descending);
 
     const int64_t *ns = (int64_t *)lengths->data;
-    double typical_ns = selection->overview.mean_ns[GROUP_TYPICAL], widest = PEAK_RATIO;
+    double typical_ns = cohorts->overview.mean_ns[GROUP_TYPICAL], widest = PEAK_RATIO;
     int64_t from_ns = INT64_MAX;
     for (unsigned i = 1; i < lengths->len; i++) {
         double ratio = ((double)ns[i - 1] - typical_ns) / ((double)ns[i] - typical_ns);
@@ -89,27 +89,27 @@ static int64_t find_peak(const Selection *selection) {
     return from_ns;
 }
 
-bool features_in_tier(const Features *features, uint32_t pick, Tier tier) {
-    const Pick *instance = pick_at(features, pick);
-    return tier == TIER_PEAK ? pick_length(instance) >= features->peak_from_ns
-                             : tier == (Tier)pick_group(instance);
+bool features_in_tier(const Features *features, uint32_t index, Tier tier) {
+    const Instance *instance = instance_at(features, index);
+    return tier == TIER_PEAK ? instance_length(instance) >= features->peak_from_ns
+                             : tier == (Tier)instance_group(instance);
 }
 
-Features *features_new(const Tables *tables, const Selection *selection) {
+Features *features_new(const Tables *tables, const Cohorts *cohorts) {
     Features *features = g_new(Features, 1);
     *features = (Features){
         .tables = tables,
-        .picks = selection->picks,
-        .peak_from_ns = find_peak(selection),
+        .instances = cohorts->instances,
+        .peak_from_ns = find_peak(cohorts),
         .all = g_ptr_array_new_with_free_func(feature_free),
         .arguments = g_hash_table_new(g_int64_hash, g_int64_equal),
         .marks = g_hash_table_new(g_int64_hash, g_int64_equal),
     };
-    features->process = add_feature(features, TRAIT_PROCESS, 0);
-    features->thread = add_feature(features, TRAIT_THREAD, 0);
-    for (unsigned i = 0; i < selection->picks->len; i++)
+    features->process = add_feature(features, CORRELATION_PROCESS, 0);
+    features->thread = add_feature(features, CORRELATION_THREAD, 0);
+    for (unsigned i = 0; i < cohorts->instances->len; i++)
         for (Tier tier = 0; tier < N_TIERS; tier++)
-            features->n_picks[tier] += features_in_tier(features, i, tier);
+            features->n_instances[tier] += features_in_tier(features, i, tier);
     return features;
 }
 
@@ -120,16 +120,16 @@ void features_free(Features *features) {
     g_free(features);
 }
 
-static Level *level_of(Features *features, Feature *feature, Value value) {
+static FeatureValue *level_of(Features *features, Feature *feature, Value value) {
     value.size = has_bytes(&value) ? MIN(value.size, FEATURE_MAX_BYTES) : 0;
-    Level *level = g_hash_table_lookup(feature->by_value, &value);
+    FeatureValue *level = g_hash_table_lookup(feature->by_value, &value);
     /* Ids use up the common allowance; that must not blind a feature with a handful of values. */
     size_t limit = features->n_levels < MAX_ALL_LEVELS ? MAX_LEVELS : MAX_ALL_LEVELS / MAX_FEATURES;
     if (level || feature->levels->len >= limit)
         return level;
 
-    level = g_new(Level, 1);
-    *level = (Level){ value_copy(value), .last_pick = UINT32_MAX };
+    level = g_new(FeatureValue, 1);
+    *level = (FeatureValue){ value_copy(value), .last_instance = UINT32_MAX };
     g_hash_table_add(feature->by_value, level);
     g_ptr_array_add(feature->levels, level);
     features->n_levels++;
@@ -142,53 +142,55 @@ static double number_of(const Value *value) {
     return value->type == VALUE_DOUBLE && isfinite(value->real) ? value->real : NAN;
 }
 
-bool features_read(Features *features, uint32_t span, uint32_t site, const Value *value, Clue *ret) {
+bool features_read(Features *features, uint32_t span, uint32_t site, const Value *value, Observation *ret) {
     GHashTable *known = value ? features->arguments : features->marks;
     uint64_t key = (uint64_t)span << 32 | tables_name_id(features->tables, site);
     Feature *feature = g_hash_table_lookup(known, &key);
     if (!feature && features->all->len == MAX_FEATURES)
         return false;
     if (!feature)
-        g_hash_table_add(known, feature = add_feature(features, value ? TRAIT_EQUAL : TRAIT_MARK, key));
+        g_hash_table_add(known,
+                         feature = add_feature(features, value ? CORRELATION_EQUAL : CORRELATION_MARK, key));
 
     Value seen = value ? *value : (Value){ VALUE_BOOL, .natural = true };
-    *ret = (Clue){ feature, level_of(features, feature, seen), number_of(&seen) };
+    *ret = (Observation){ feature, level_of(features, feature, seen), number_of(&seen) };
     return true;
 }
 
-static void add_number(Features *features, Feature *feature, uint32_t pick, double number) {
+static void add_number(Features *features, Feature *feature, uint32_t instance, double number) {
     if (!feature->ranges) {
-        feature->ranges = g_new0(Range, features->picks->len);
-        for (unsigned i = 0; i < features->picks->len; i++)
+        feature->ranges = g_new0(Range, features->instances->len);
+        for (unsigned i = 0; i < features->instances->len; i++)
             feature->ranges[i] = (Range){ NAN, NAN };
     }
-    Range *range = &feature->ranges[pick];
+    Range *range = &feature->ranges[instance];
     *range = (Range){ fmin(range->min, number), fmax(range->max, number) };
 }
 
-void features_add(Features *features, uint32_t pick, const Clue *clue) {
-    Feature *feature = clue->feature;
+void features_add(Features *features, uint32_t instance, const Observation *observation) {
+    Feature *feature = observation->feature;
     for (Tier tier = 0; tier < N_TIERS; tier++) {
-        if (!features_in_tier(features, pick, tier))
+        if (!features_in_tier(features, instance, tier))
             continue;
-        feature->n_picks[tier] += feature->last_pick != pick;
-        feature->n_sightings[tier]++;
-        if (clue->level)
-            clue->level->hits[tier] += clue->level->last_pick != pick;
+        feature->n_instances[tier] += feature->last_instance != instance;
+        feature->n_observations[tier]++;
+        if (observation->level)
+            observation->level->hits[tier] += observation->level->last_instance != instance;
     }
-    feature->last_pick = pick;
-    if (clue->level)
-        clue->level->last_pick = pick;
-    if (!isnan(clue->number))
-        add_number(features, feature, pick, clue->number);
+    feature->last_instance = instance;
+    if (observation->level)
+        observation->level->last_instance = instance;
+    if (!isnan(observation->number))
+        add_number(features, feature, instance, observation->number);
 }
 
-static void add_id(Features *features, Feature *feature, uint32_t pick, uint32_t id) {
-    features_add(features, pick,
-                 &(Clue){ feature, level_of(features, feature, (Value){ VALUE_UINT, .natural = id }), NAN });
+static void add_id(Features *features, Feature *feature, uint32_t instance, uint32_t id) {
+    features_add(
+        features, instance,
+        &(Observation){ feature, level_of(features, feature, (Value){ VALUE_UINT, .natural = id }), NAN });
 }
 
-void features_add_thread(Features *features, uint32_t pick, uint32_t thread) {
-    add_id(features, features->thread, pick, thread);
-    add_id(features, features->process, pick, tables_thread(features->tables, thread)->process);
+void features_add_thread(Features *features, uint32_t instance, uint32_t thread) {
+    add_id(features, features->thread, instance, thread);
+    add_id(features, features->process, instance, tables_thread(features->tables, thread)->process);
 }

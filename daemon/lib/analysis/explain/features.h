@@ -1,6 +1,6 @@
 /*
- * What the picks have that might set the slow ones apart. Each argument and mark of each span is a feature,
- * and so are the thread and the process; each value of a feature is a level.
+ * What the instances have that might set the slow ones apart. Each argument and mark of each span is a
+ * feature, and so are the thread and the process; each value of a feature is a level.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 #define FEATURE_MAX_BYTES 200 /* longer text is compared by its start */
 
-/* The groups, and the slow picks that stand far above the other slow ones, if some do. */
+/* The groups, and the slow instances that stand far above the other slow ones, if some do. */
 typedef enum Tier {
     TIER_TYPICAL = GROUP_TYPICAL,
     TIER_SLOW = GROUP_SLOW,
@@ -16,55 +16,55 @@ typedef enum Tier {
     N_TIERS,
 } Tier;
 
-typedef struct Level {
+typedef struct FeatureValue {
     Value value; /* owns its bytes */
     uint32_t hits[N_TIERS];
-    uint32_t last_pick;
-} Level;
+    uint32_t last_instance;
+} FeatureValue;
 
 typedef struct Range {
-    double min, max; /* NAN where the pick has no number */
+    double min, max; /* NAN where the instance has no number */
 } Range;
 
 typedef struct Feature {
     uint64_t key; /* the span's name, then the argument's or the mark's */
-    TraitKind kind;
+    CorrelationKind kind;
     GHashTable *by_value; /* a set of levels */
     GPtrArray *levels;
-    Range *ranges; /* by pick; NULL until a number is seen */
-    uint32_t n_picks[N_TIERS];
-    uint64_t n_sightings[N_TIERS];
-    uint32_t last_pick;
+    Range *ranges; /* by instance; NULL until a number is seen */
+    uint32_t n_instances[N_TIERS];
+    uint64_t n_observations[N_TIERS];
+    uint32_t last_instance;
 } Feature;
 
 typedef struct Features {
     const Tables *tables;
-    const GArray *picks;
+    const GArray *instances;
     int64_t peak_from_ns;
-    uint32_t n_picks[N_TIERS];
+    uint32_t n_instances[N_TIERS];
     GPtrArray *all;
     GHashTable *arguments, *marks; /* sets of features, by key */
     Feature *thread, *process;
     size_t n_levels;
 } Features;
 
-/* One sighting of a feature, which is not yet known to belong to a pick. */
-typedef struct Clue {
+/* One sighting of a feature, which is not yet known to belong to a instance. */
+typedef struct Observation {
     Feature *feature;
-    Level *level;  /* NULL where the feature has too many */
-    double number; /* NAN if it is none */
-} Clue;
+    FeatureValue *level; /* NULL where the feature has too many */
+    double number;       /* NAN if it is none */
+} Observation;
 
-Features *features_new(const Tables *tables, const Selection *selection);
+Features *features_new(const Tables *tables, const Cohorts *cohorts);
 void features_free(Features *features);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Features, features_free)
 
 /* An argument, or with no value a mark, in the span named `span`. Fails where there are too many features. */
-bool features_read(Features *features, uint32_t span, uint32_t site, const Value *value, Clue *ret);
-/* All that one pick has must be added before anything of the next. */
-void features_add(Features *features, uint32_t pick, const Clue *clue);
-void features_add_thread(Features *features, uint32_t pick, uint32_t thread);
-bool features_in_tier(const Features *features, uint32_t pick, Tier tier);
+bool features_read(Features *features, uint32_t span, uint32_t site, const Value *value, Observation *ret);
+/* All that one instance has must be added before anything of the next. */
+void features_add(Features *features, uint32_t instance, const Observation *observation);
+void features_add_thread(Features *features, uint32_t instance, uint32_t thread);
+bool features_in_tier(const Features *features, uint32_t instance, Tier tier);
 
 /* A value with bytes of its own, and its end. */
 Value value_copy(Value value);

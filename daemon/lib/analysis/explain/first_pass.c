@@ -6,7 +6,7 @@ typedef struct Previous {
     uint64_t ordinal; /* 0 if there is none, or its period cannot be known */
 } Previous;
 
-typedef struct Survey {
+typedef struct FirstPass {
     SpanSink sink;
     Matcher matcher;
     Measure measure;
@@ -19,95 +19,95 @@ typedef struct Survey {
     uint32_t flags; /* of any instance */
     bool has_flows;
     bool lengths_only; /* most instances then need no more than counting */
-} Survey;
+} FirstPass;
 
-static bool trigger_marks(const Survey *survey, const Notice *notice, const Pick *pick) {
-    if (notice->thread && notice->thread != pick->thread && notice->thread != pick->end_thread)
+static bool trigger_marks(const FirstPass *pass, const Notice *notice, const Instance *instance) {
+    if (notice->thread && notice->thread != instance->thread && notice->thread != instance->end_thread)
         return false;
-    bool same_name = tables_name_id(survey->matcher.tables, notice->site) == survey->matcher.name;
-    if (pick->async && (!same_name || notice->begin_ns != pick->begin_ns))
+    bool same_name = tables_name_id(pass->matcher.tables, notice->site) == pass->matcher.name;
+    if (instance->async && (!same_name || notice->begin_ns != instance->begin_ns))
         return false;
-    return (notice->thread || same_name) && (notice->end_ns <= pick->end_ns || pick->unfinished);
+    return (notice->thread || same_name) && (notice->end_ns <= instance->end_ns || instance->unfinished);
 }
 
 /* The trigger that the instance fired, or a span or moment inside it. */
-static const Notice *trigger_in(const Survey *survey, const Pick *pick) {
-    Notice **triggers = (Notice **)survey->triggers->pdata;
-    unsigned first = 0, end = survey->triggers->len;
+static const Notice *trigger_in(const FirstPass *pass, const Instance *instance) {
+    Notice **triggers = (Notice **)pass->triggers->pdata;
+    unsigned first = 0, end = pass->triggers->len;
     while (first < end) {
         unsigned middle = (first + end) / 2;
-        if (triggers[middle]->begin_ns < pick->begin_ns)
+        if (triggers[middle]->begin_ns < instance->begin_ns)
             first = middle + 1;
         else
             end = middle;
     }
-    int64_t end_ns = pick->unfinished ? INT64_MAX : pick->end_ns;
-    for (; first < survey->triggers->len && triggers[first]->begin_ns < end_ns; first++)
-        if (trigger_marks(survey, triggers[first], pick))
+    int64_t end_ns = instance->unfinished ? INT64_MAX : instance->end_ns;
+    for (; first < pass->triggers->len && triggers[first]->begin_ns < end_ns; first++)
+        if (trigger_marks(pass, triggers[first], instance))
             return triggers[first];
     return NULL;
 }
 
-static void measure(Survey *survey, Population *population, Pick pick) {
-    const Notice *trigger = trigger_in(survey, &pick);
-    pick.triggered = trigger;
+static void measure(FirstPass *pass, Population *population, Instance instance) {
+    const Notice *trigger = trigger_in(pass, &instance);
+    instance.triggered = trigger;
     /* A stuck thread writes nothing, so only the trigger knows for how long the span stayed open. */
-    if (trigger && pick.unfinished)
-        pick.end_ns = MAX(pick.end_ns, time_clamp(trigger->end_ns));
-    population_add(population, &pick);
+    if (trigger && instance.unfinished)
+        instance.end_ns = MAX(instance.end_ns, time_clamp(trigger->end_ns));
+    population_add(population, &instance);
 }
 
-static void measure_period(Survey *survey, const Span *span) {
-    Previous *previous = &survey->previous[span->thread];
+static void measure_period(FirstPass *pass, const Span *span) {
+    Previous *previous = &pass->previous[span->thread];
     bool known = !(span->flags & SPAN_BEGIN_UNKNOWN);
     if (known && previous->ordinal && span->begin_ns >= previous->begin_ns)
-        measure(survey, &survey->periods,
-                (Pick){ previous->begin_ns, span->begin_ns, previous->ordinal, .thread = span->thread });
+        measure(pass, &pass->periods,
+                (Instance){ previous->begin_ns, span->begin_ns, previous->ordinal, .thread = span->thread });
     *previous = (Previous){ span->begin_ns, span->flags & SPAN_INCOMPLETE ? 0 : span->user.number };
 }
 
-G_GNUC_NO_INLINE static void measure_instance(Survey *survey, const Span *span) {
+G_GNUC_NO_INLINE static void measure_instance(FirstPass *pass, const Span *span) {
     bool async = span->flags & SPAN_ASYNC;
-    if (!async && (survey->measure == MEASURE_PERIOD || (span->flags & SPAN_TICK)))
-        measure_period(survey, span);
-    survey->n_incomplete += (span->flags & SPAN_INCOMPLETE) != 0;
+    if (!async && (pass->measure == MEASURE_PERIOD || (span->flags & SPAN_TICK)))
+        measure_period(pass, span);
+    pass->n_incomplete += (span->flags & SPAN_INCOMPLETE) != 0;
     if (span->flags & (SPAN_BEGIN_UNKNOWN | SPAN_CLIPPED))
         return;
-    measure(survey, &survey->lengths,
-            (Pick){ span->begin_ns, span->end_ns, span->user.number, async ? span->async_id : 0, span->thread,
-                    async ? span->end_thread : span->thread, .async = async,
-                    .unfinished = span->flags & SPAN_END_UNKNOWN });
+    measure(pass, &pass->lengths,
+            (Instance){ span->begin_ns, span->end_ns, span->user.number, async ? span->async_id : 0,
+                        span->thread, async ? span->end_thread : span->thread, .async = async,
+                        .unfinished = span->flags & SPAN_END_UNKNOWN });
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
-    matcher_begins_instance(&((Survey *)sink)->matcher, span);
+    matcher_begins_instance(&((FirstPass *)sink)->matcher, span);
 }
 
 static void on_end(SpanSink *sink, Span *span) {
-    Survey *survey = (Survey *)sink;
-    survey->lengths.n_spans += span->user.number != 0;
-    if (!span_is_instance(span) || span->thread >= survey->n_threads || survey->synthetic[span->thread])
+    FirstPass *pass = (FirstPass *)sink;
+    pass->lengths.n_spans += span->user.number != 0;
+    if (!span_is_instance(span) || span->thread >= pass->n_threads || pass->synthetic[span->thread])
         return;
 
-    survey->flags |= span->flags;
-    if (G_LIKELY(survey->lengths_only && !(span->flags & (SPAN_TICK | SPAN_INCOMPLETE)) &&
-                 !population_wants(&survey->lengths, span_length(span), span->user.number)))
-        survey->lengths.count++;
+    pass->flags |= span->flags;
+    if (G_LIKELY(pass->lengths_only && !(span->flags & (SPAN_TICK | SPAN_INCOMPLETE)) &&
+                 !population_wants(&pass->lengths, span_length(span), span->user.number)))
+        pass->lengths.count++;
     else
-        measure_instance(survey, span);
+        measure_instance(pass, span);
 }
 
 static void on_flow(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED uint64_t id,
                     G_GNUC_UNUSED bool outgoing) {
-    ((Survey *)sink)->has_flows = true;
+    ((FirstPass *)sink)->has_flows = true;
 }
 
 /* Whole instances may be missing, so the time to the next one that was kept is no period. */
 static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_ns,
                    G_GNUC_UNUSED uint64_t n_lost) {
-    Survey *survey = (Survey *)sink;
-    if (at->thread < survey->n_threads)
-        survey->previous[at->thread].ordinal = 0;
+    FirstPass *pass = (FirstPass *)sink;
+    if (at->thread < pass->n_threads)
+        pass->previous[at->thread].ordinal = 0;
 }
 
 static int earliest_first(const void *left, const void *right) {
@@ -115,9 +115,9 @@ static int earliest_first(const void *left, const void *right) {
     return (a->begin_ns > b->begin_ns) - (a->begin_ns < b->begin_ns);
 }
 
-static void survey_init(Survey *survey, Matcher matcher, Measure wanted) {
+static void first_pass_init(FirstPass *pass, Matcher matcher, Measure wanted) {
     uint32_t n_threads = tables_n_threads(matcher.tables);
-    *survey = (Survey){
+    *pass = (FirstPass){
         .sink = { .begin = on_begin, .end = on_end, .flow = on_flow, .gap = on_gap },
         .matcher = matcher,
         .measure = wanted,
@@ -126,54 +126,54 @@ static void survey_init(Survey *survey, Matcher matcher, Measure wanted) {
         .synthetic = g_new(bool, n_threads),
         .triggers = g_ptr_array_new(),
     };
-    population_init(&survey->lengths);
-    population_init(&survey->periods);
+    population_init(&pass->lengths);
+    population_init(&pass->periods);
     for (uint32_t i = 0; i < n_threads; i++)
-        survey->synthetic[i] = tables_thread(matcher.tables, i)->synthetic;
+        pass->synthetic[i] = tables_thread(matcher.tables, i)->synthetic;
 
     const GPtrArray *notices = tables_notices(matcher.tables);
     for (unsigned i = 0; i < notices->len; i++) {
         Notice *notice = notices->pdata[i];
         if (notice->kind == PB__NOTICE__KIND__TRIGGER && notice->has_begin_ns)
-            g_ptr_array_add(survey->triggers, notice);
+            g_ptr_array_add(pass->triggers, notice);
     }
-    g_ptr_array_sort(survey->triggers, earliest_first);
-    survey->lengths_only = wanted != MEASURE_PERIOD && survey->triggers->len == 0;
+    g_ptr_array_sort(pass->triggers, earliest_first);
+    pass->lengths_only = wanted != MEASURE_PERIOD && pass->triggers->len == 0;
 }
 
-static void survey_clear(Survey *survey) {
-    population_clear(&survey->lengths);
-    population_clear(&survey->periods);
-    g_free(survey->previous);
-    g_free(survey->synthetic);
-    g_ptr_array_unref(survey->triggers);
+static void first_pass_clear(FirstPass *pass) {
+    population_clear(&pass->lengths);
+    population_clear(&pass->periods);
+    g_free(pass->previous);
+    g_free(pass->synthetic);
+    g_ptr_array_unref(pass->triggers);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Survey, survey_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(FirstPass, first_pass_clear)
 
-static double excess_of(const Selection *selection) {
-    return selection->overview.mean_ns[GROUP_SLOW] - selection->overview.mean_ns[GROUP_TYPICAL];
+static double excess_of(const Cohorts *cohorts) {
+    return cohorts->overview.mean_ns[GROUP_SLOW] - cohorts->overview.mean_ns[GROUP_TYPICAL];
 }
 
 /* A loop that runs whenever there is work has no period to keep, so its pauses are no trouble. */
-static bool trouble_is_lateness(const Selection *lengths, const Selection *periods) {
+static bool trouble_is_lateness(const Cohorts *lengths, const Cohorts *periods) {
     if (lengths->triggered || periods->triggered)
         return !lengths->triggered;
     return periods->regular && excess_of(periods) > 2 * excess_of(lengths);
 }
 
-bool survey(Capture *capture, const Question *question, Matcher matcher, Selection *ret, bool *ret_has_flows,
-            GError **error) {
-    g_auto(Survey) state;
-    survey_init(&state, matcher, question->measure);
+bool first_pass(Capture *capture, const Question *question, Matcher matcher, Cohorts *ret,
+                bool *ret_has_flows, GError **error) {
+    g_auto(FirstPass) state;
+    first_pass_init(&state, matcher, question->measure);
     if (!query_walk(&question->query, capture, &state.sink, error))
         return false;
 
     state.periods.n_spans = state.lengths.n_spans;
-    Selection lengths = population_select(&state.lengths, question->slowest_percent);
-    Selection periods = population_select(&state.periods, question->slowest_percent);
+    Cohorts lengths = population_select(&state.lengths, question->slowest_percent);
+    Cohorts periods = population_select(&state.periods, question->slowest_percent);
     bool by_period = question->measure == MEASURE_PERIOD ||
                      (question->measure == MEASURE_AUTO && trouble_is_lateness(&lengths, &periods));
-    g_auto(Selection) other = by_period ? lengths : periods;
+    g_auto(Cohorts) other = by_period ? lengths : periods;
 
     *ret = by_period ? periods : lengths;
     ret->overview.measure = by_period ? MEASURE_PERIOD : MEASURE_LENGTH;

@@ -3,21 +3,21 @@
 
 #include "daemon/lib/analysis/explain/explain.h"
 
-typedef struct Pick {
+typedef struct Instance {
     int64_t begin_ns, end_ns;
     uint64_t ordinal; /* from 1, in the order in which a walk delivers the instances' begins */
     uint64_t async_id;
     uint32_t thread, end_thread;
     float weight; /* the number of instances that it stands for */
     bool slow, async, triggered, unfinished;
-} Pick;
+} Instance;
 
-static inline int64_t pick_length(const Pick *pick) {
-    return pick->end_ns - pick->begin_ns;
+static inline int64_t instance_length(const Instance *instance) {
+    return instance->end_ns - instance->begin_ns;
 }
 
-static inline Group pick_group(const Pick *pick) {
-    return pick->slow ? GROUP_SLOW : GROUP_TYPICAL;
+static inline Group instance_group(const Instance *instance) {
+    return instance->slow ? GROUP_SLOW : GROUP_TYPICAL;
 }
 
 /* A worker often ends its span a little after it has woken the thread that waits. This is how much after. */
@@ -27,8 +27,8 @@ static inline int64_t grace_after(int64_t begin_ns, int64_t end_ns) {
 }
 
 /* Nothing after this bears on the instance. */
-static inline int64_t pick_horizon(const Pick *pick) {
-    return grace_after(pick->begin_ns, pick->end_ns);
+static inline int64_t instance_horizon(const Instance *instance) {
+    return grace_after(instance->begin_ns, instance->end_ns);
 }
 
 typedef struct Matcher {

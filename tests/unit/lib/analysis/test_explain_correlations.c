@@ -16,12 +16,12 @@ static void begin_request(Workload *w) {
     pass(w, w->slow ? 3000 : 1000);
 }
 
-static const Trait *only_trait(const Answer *answer, TraitKind kind) {
-    assert_int_equal(answer->explanation->traits->len, 1);
-    const Trait *trait = (Trait *)answer->explanation->traits->data;
-    assert_int_equal(trait->kind, kind);
-    assert_in_range(100 * trait->rate[GROUP_SLOW], 100, 100);
-    return trait;
+static const Correlation *only_correlation(const Answer *answer, CorrelationKind kind) {
+    assert_int_equal(answer->explanation->correlations->len, 1);
+    const Correlation *correlation = (Correlation *)answer->explanation->correlations->data;
+    assert_int_equal(correlation->kind, kind);
+    assert_in_range(100 * correlation->rate[GROUP_SLOW], 100, 100);
+    return correlation;
 }
 
 static void one_table(Workload *w) {
@@ -33,11 +33,11 @@ static void one_table(Workload *w) {
 }
 
 static void assert_names_table(const Answer *answer) {
-    const Trait *trait = only_trait(answer, TRAIT_EQUAL);
-    assert_string_equal(trait->span, "query");
-    assert_string_equal(trait->key, "table");
-    assert_int_equal(trait->value.size, 6);
-    assert_memory_equal(trait->value.bytes, "orders", 6);
+    const Correlation *correlation = only_correlation(answer, CORRELATION_EQUAL);
+    assert_string_equal(correlation->span, "query");
+    assert_string_equal(correlation->key, "table");
+    assert_int_equal(correlation->value.size, 6);
+    assert_memory_equal(correlation->value.bytes, "orders", 6);
 }
 
 TEST(a_value_on_a_descendant) {
@@ -60,7 +60,7 @@ static void one_table_among_jitter(Workload *w) {
 TEST(a_value_of_the_few_that_are_far_slower_than_the_other_slow_ones) {
     ASK(one_table_among_jitter, 2000, 1000);
     assert_int_equal(answer.explanation->overview.n_slow, 20);
-    assert_int_equal(only_trait(&answer, TRAIT_EQUAL)->n_peak, 2);
+    assert_int_equal(only_correlation(&answer, CORRELATION_EQUAL)->n_peak, 2);
 }
 
 static void many_rows(Workload *w) {
@@ -71,15 +71,15 @@ static void many_rows(Workload *w) {
 
 TEST(a_range_of_large_numbers) {
     ASK(many_rows, 1000, 100);
-    const Trait *trait = only_trait(&answer, TRAIT_AT_LEAST);
-    assert_string_equal(trait->key, "rows");
-    assert_in_range(trait->value.real, 5001, 5099);
-    assert_in_range(trait->typical_median, 30, 70);
+    const Correlation *correlation = only_correlation(&answer, CORRELATION_AT_LEAST);
+    assert_string_equal(correlation->key, "rows");
+    assert_in_range(correlation->value.real, 5001, 5099);
+    assert_in_range(correlation->typical_median, 30, 70);
 }
 
 TEST(a_far_out_number_of_the_only_slow_instance) {
     ASK(many_rows, 300, 300);
-    assert_string_equal(only_trait(&answer, TRAIT_AT_LEAST)->key, "rows");
+    assert_string_equal(only_correlation(&answer, CORRELATION_AT_LEAST)->key, "rows");
 }
 
 static void little_memory(Workload *w) {
@@ -90,7 +90,7 @@ static void little_memory(Workload *w) {
 
 TEST(a_range_of_small_numbers) {
     ASK(little_memory, 1000, 100);
-    assert_true(only_trait(&answer, TRAIT_AT_MOST)->value.real < 1);
+    assert_true(only_correlation(&answer, CORRELATION_AT_MOST)->value.real < 1);
 }
 
 static void retried(Workload *w) {
@@ -101,7 +101,7 @@ static void retried(Workload *w) {
 
 TEST(a_mark) {
     ASK(retried, 1000, 100);
-    assert_string_equal(only_trait(&answer, TRAIT_MARK)->key, "retry");
+    assert_string_equal(only_correlation(&answer, CORRELATION_MARK)->key, "retry");
 }
 
 static void one_thread(Workload *w) {
@@ -112,9 +112,10 @@ static void one_thread(Workload *w) {
 
 TEST(a_thread) {
     ASK(one_thread, 2000, 100);
-    assert_int_equal(
-        tables_thread(capture_tables(answer.capture), only_trait(&answer, TRAIT_THREAD)->value.natural)->tid,
-        3);
+    assert_int_equal(tables_thread(capture_tables(answer.capture),
+                                   only_correlation(&answer, CORRELATION_THREAD)->value.natural)
+                         ->tid,
+                     3);
 }
 
 static void one_process(Workload *w) {
@@ -126,10 +127,10 @@ static void one_process(Workload *w) {
 
 TEST(a_process) {
     ASK(one_process, 2000, 100);
-    assert_int_equal(
-        tables_process(capture_tables(answer.capture), only_trait(&answer, TRAIT_PROCESS)->value.natural)
-            ->pid,
-        300);
+    assert_int_equal(tables_process(capture_tables(answer.capture),
+                                    only_correlation(&answer, CORRELATION_PROCESS)->value.natural)
+                         ->pid,
+                     300);
 }
 
 /* The slow ones come last, so they have the highest sequence numbers, and make many calls with random keys.
@@ -152,9 +153,9 @@ TEST(ids_noise_and_more_calls_raise_no_alarm) {
         g_auto(Answer) answer =
             ask(workload_script(coincidences, seed % 2 ? 400 : 391, 0, seed), "request", MEASURE_AUTO);
         assert_true(answer.explanation->overview.n_slow > 0);
-        if (answer.explanation->traits->len > 0)
+        if (answer.explanation->correlations->len > 0)
             fail_msg("seed %u blames %s", seed,
-                     ((Trait *)answer.explanation->traits->data)->key ?: "a thread");
+                     ((Correlation *)answer.explanation->correlations->data)->key ?: "a thread");
     }
 }
 

@@ -252,8 +252,8 @@ static void async_queued(Workload *w) {
 TEST(an_async_span_follows_its_flow) {
     ASK(async_with_flow);
     assert_first_cause(&answer, "request/handle/lookup", ACTIVITY_SELF, 3000);
-    assert_int_equal(answer.explanation->traits->len, 1);
-    assert_string_equal(((Trait *)answer.explanation->traits->data)->key, "tenant");
+    assert_int_equal(answer.explanation->correlations->len, 1);
+    assert_string_equal(((Correlation *)answer.explanation->correlations->data)->key, "tenant");
 }
 
 TEST(an_async_span_without_flows_is_tied_to_where_it_ends) {

@@ -10,15 +10,15 @@
 #include "daemon/lib/capture/chunk_reader.h"
 #include "daemon/lib/spans/process_events.h"
 
-/* What all the tracks of a builder share. */
-typedef struct TrackContext {
+/* What all the stacks of a builder share. */
+typedef struct StackContext {
     const Tables *tables;
     SpanSink *sink;
     ProcessEvents *process_events;
     ArgPool pool;
     size_t n_levels;
     int64_t wanted_from_ns;
-} TrackContext;
+} StackContext;
 
 typedef struct Level {
     struct Level *outer, *inner;
@@ -36,8 +36,8 @@ typedef struct StreamState {
     int64_t last_ns;
 } StreamState;
 
-typedef struct Track {
-    TrackContext *context;
+typedef struct SpanStack {
+    StackContext *context;
     uint32_t thread;
     Level *top; /* the root when no span is open */
     int64_t last_ns;
@@ -51,21 +51,21 @@ typedef struct Track {
     int64_t state_since_ns, charged_until_ns;
 
     Level root;
-} Track;
+} SpanStack;
 
-void track_init(Track *track, TrackContext *context, uint32_t thread);
-void track_clear(Track *track);
+void span_stack_init(SpanStack *stack, StackContext *context, uint32_t thread);
+void span_stack_clear(SpanStack *stack);
 
 /* Each returns false if the input is malformed or nests too deeply. */
 
 /* Readies the reader. After a hole, makes the stack agree with the spans that the chunk lists as open. */
-bool track_enter_chunk(Track *track, const Chunk *chunk, ChunkReader *reader);
-bool track_apply(Track *track, Stream stream, const Event *event);
+bool span_stack_enter_chunk(SpanStack *stack, const Chunk *chunk, ChunkReader *reader);
+bool span_stack_apply(SpanStack *stack, Stream stream, const Event *event);
 /* The same for a whole chunk of a thread that has no other stream. */
-bool track_add_chunk(Track *track, const Chunk *chunk);
+bool span_stack_add_chunk(SpanStack *stack, const Chunk *chunk);
 /* Only counters and async events. */
-bool track_skim_chunk(Track *track, const Chunk *chunk);
+bool span_stack_skim_chunk(SpanStack *stack, const Chunk *chunk);
 
-void track_lose_chunk(Track *track, const ChunkInfo *info);
+void span_stack_lose_chunk(SpanStack *stack, const ChunkInfo *info);
 /* Ends the open spans, flagged, at `ns` or the last event, whichever is later. */
-void track_end(Track *track, int64_t ns);
+void span_stack_end(SpanStack *stack, int64_t ns);

@@ -15,41 +15,41 @@ typedef enum Grouping {
     N_GROUPINGS,
 } Grouping;
 
-typedef struct Figures {
+typedef struct IntervalStats {
     uint64_t count;
     uint64_t n_lost; /* lost events have no names, so these are the ones lost directly inside such a span */
     int64_t self_ns;
     Histogram lengths; /* of the complete spans */
-} Figures;
+} IntervalStats;
 
-typedef struct ActivityRow {
+typedef struct LiveRow {
     const char *name;
-    char *group;      /* the unit's, process's or thread's name, or "" */
-    int64_t pid, tid; /* where the grouping has them, else 0 */
-    Figures last;     /* of the last interval */
-    Figures all;      /* of all finished intervals */
-    SpanTree *worst;  /* unsorted; NULL until a complete span has ended */
+    char *group;        /* the unit's, process's or thread's name, or "" */
+    int64_t pid, tid;   /* where the grouping has them, else 0 */
+    IntervalStats last; /* of the last interval */
+    IntervalStats all;  /* of all finished intervals */
+    SpanTree *worst;    /* unsorted; NULL until a complete span has ended */
     char *worst_thread;
 
-    Figures current; /* the sink's own */
+    IntervalStats current; /* the sink's own */
     int64_t worst_ns;
-} ActivityRow;
+} LiveRow;
 
-typedef struct Activity {
+typedef struct LiveStats {
     SpanSink sink;
     const Tables *tables; /* for the caller to set before the first span */
     Grouping grouping;
-    GPtrArray *rows;         /* ActivityRow; valid until the next roll or restart */
+    GPtrArray *rows;         /* LiveRow; valid until the next roll or restart */
     int64_t last_ns, all_ns; /* the lengths of what the rows' `last` and `all` cover */
     int64_t watermark_ns;
-} Activity;
+} LiveStats;
 
 /* Names beyond `max_rows` share one row, until rows that have gone quiet make room. */
-Activity *activity_new(Grouping grouping, uint32_t max_rows);
-void activity_free(Activity *activity);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Activity, activity_free)
+LiveStats *live_stats_new(Grouping grouping, uint32_t max_rows);
+void live_stats_free(LiveStats *stats);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LiveStats, live_stats_free)
 
 /* Finishes an interval of this length. */
-void activity_roll(Activity *activity, int64_t length_ns);
+void live_stats_roll(LiveStats *stats, int64_t length_ns);
 /* Forgets all rows. */
-void activity_restart(Activity *activity, Grouping grouping);
+void live_stats_restart(LiveStats *stats, Grouping grouping);

@@ -1,0 +1,355 @@
+#include "daemon/lib/analysis/explain/second_pass.h"
+
+#define MIN_BATCH 32768 /* held events that make a release worth its look at every thread */
+
+typedef struct Window {
+    int64_t begin_ns, end_ns; /* both included */
+    int64_t horizon_ns;       /* until when the work that was taken up in it matters */
+} Window;
+
+typedef struct PassThread {
+    bool in_instance, in_unfinished_instance;
+    bool watched; /* whether `cached` is a window, or the stretch between two */
+    Window cached;
+    bool has_async_instances; /* those involve the threads that begin and end them with no flow */
+    /* Otherwise a thread works for another's instance only while a span that took a flow is open. */
+    int64_t involved_until_ns;
+    uint32_t involved_depth;
+    GArray *held;        /* PathEvent, each owning its bytes; NULL until needed */
+    size_t next;         /* the first of `held` that is still to be released */
+    uint64_t n_released; /* ever */
+} PassThread;
+
+/* A point at which one thread's events matter to another's. */
+typedef struct SyncPoint {
+    int64_t ns;
+    PathEventKind kind;
+    uint32_t thread;
+    uint64_t number; /* a flow's position among its thread's held events; else the PathEvent's number */
+} SyncPoint;
+
+typedef struct SecondPass {
+    SpanSink sink;
+    Matcher matcher;
+    PathBuilder *builder;
+    const GArray *instances;
+    unsigned next_instance;
+    uint64_t next_ordinal; /* that instance's, or else the last one's */
+    bool across_threads;
+    GArray *windows; /* Window, sorted and apart: the times during which every thread matters */
+    uint32_t n_threads;
+    PassThread *threads; /* by thread */
+    GArray *sync_points; /* SyncPoint */
+    size_t n_held, release_at;
+} SecondPass;
+
+static int window_order(const void *left, const void *right) {
+    const Window *a = left, *b = right;
+    return (a->begin_ns > b->begin_ns) - (a->begin_ns < b->begin_ns);
+}
+
+static GArray *windows_around(const GArray *instances) {
+    GArray *windows = g_array_new(false, false, sizeof(Window));
+    for (unsigned i = 0; i < instances->len; i++) {
+        const Instance *instance = &g_array_index(instances, Instance, i);
+        g_array_append_vals(windows,
+                            &(Window){ instance->begin_ns, instance->end_ns, instance_horizon(instance) }, 1);
+    }
+    g_array_sort(windows, window_order);
+
+    Window *all = (Window *)windows->data;
+    unsigned n = 0;
+    for (unsigned i = 0; i < windows->len; i++)
+        if (n > 0 && all[i].begin_ns <= all[n - 1].end_ns) {
+            all[n - 1].end_ns = MAX(all[n - 1].end_ns, all[i].end_ns);
+            all[n - 1].horizon_ns = MAX(all[n - 1].horizon_ns, all[i].horizon_ns);
+        } else {
+            all[n++] = all[i];
+        }
+    return g_array_set_size(windows, n);
+}
+
+G_GNUC_NO_INLINE static void locate(const SecondPass *pass, PassThread *own, int64_t ns) {
+    const Window *windows = (Window *)pass->windows->data;
+    unsigned first = 0, n = pass->windows->len;
+    for (unsigned end = n; first < end;) {
+        unsigned middle = (first + end) / 2;
+        if (windows[middle].end_ns < ns)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    own->watched = first < n && windows[first].begin_ns <= ns;
+    own->cached = own->watched ? windows[first]
+                               : (Window){ first > 0 ? windows[first - 1].end_ns + 1 : INT64_MIN,
+                                           first < n ? windows[first].begin_ns - 1 : INT64_MAX };
+}
+
+static inline PassThread *thread_of(const SecondPass *pass, uint32_t thread) {
+    return &pass->threads[thread < pass->n_threads ? thread : 0];
+}
+
+static bool in_window(const SecondPass *pass, PassThread *own, int64_t ns) {
+    if (ns < own->cached.begin_ns || ns > own->cached.end_ns)
+        locate(pass, own, ns);
+    return own->watched;
+}
+
+static bool matters(const SecondPass *pass, PassThread *own, int64_t ns) {
+    return own->in_instance || ns <= own->involved_until_ns ||
+           (own->has_async_instances && in_window(pass, own, ns));
+}
+
+static bool has_bytes(const PathEvent *event) {
+    return event->kind == PATH_ARG && event->value.type >= VALUE_STRING;
+}
+
+static void pass_on(SecondPass *pass, PassThread *own, PathEvent *event) {
+    if (!pass->across_threads) {
+        path_builder_take(pass->builder, own - pass->threads, event);
+        return;
+    }
+    if (has_bytes(event)) {
+        event->value.size = MIN(event->value.size, FEATURE_MAX_BYTES);
+        event->value.bytes = g_memdup2(event->value.bytes, event->value.size);
+    }
+    if (!own->held)
+        own->held = g_array_new(false, false, sizeof(PathEvent));
+    g_array_append_vals(own->held, event, 1);
+    pass->n_held++;
+}
+
+static const PathEvent *next_held(const PassThread *own) {
+    return own->held && own->next < own->held->len ? &g_array_index(own->held, PathEvent, own->next) : NULL;
+}
+
+static void release_one(SecondPass *pass, PassThread *own, const PathEvent *event) {
+    path_builder_take(pass->builder, own - pass->threads, event);
+    if (has_bytes(event))
+        g_free((char *)event->value.bytes);
+    own->next++;
+    own->n_released++;
+    pass->n_held--;
+}
+
+/* What ends at `ns` comes before it, and all else at `ns` after. */
+static void release_before(SecondPass *pass, PassThread *own, int64_t ns) {
+    for (const PathEvent *next; (next = next_held(own));) {
+        bool ends = next->kind == PATH_END || next->kind == PATH_ARG;
+        if (next->ns >= ns && !(next->ns == ns && ends) && ns != INT64_MAX)
+            return;
+        release_one(pass, own, next);
+    }
+}
+
+static void release_to_sync_point(SecondPass *pass, const SyncPoint *sync_point) {
+    PassThread *own = thread_of(pass, sync_point->thread);
+    if (sync_point->kind != PATH_ASYNC_BEGIN) {
+        while (own->n_released <= sync_point->number)
+            release_one(pass, own, next_held(own));
+        return;
+    }
+    release_before(pass, own, sync_point->ns);
+    path_builder_take(pass->builder, own - pass->threads,
+                      &(PathEvent){ sync_point->ns, PATH_ASYNC_BEGIN, .number = sync_point->number });
+}
+
+static int sync_point_order(const void *left, const void *right) {
+    const SyncPoint *a = left, *b = right;
+    return a->ns != b->ns ? (a->ns < b->ns ? -1 : 1) : (int)a->kind - (int)b->kind;
+}
+
+static void release(SecondPass *pass, int64_t ns) {
+    g_array_sort(pass->sync_points, sync_point_order);
+    const SyncPoint *sync_points = (SyncPoint *)pass->sync_points->data;
+    unsigned n = 0;
+    for (; n < pass->sync_points->len && sync_points[n].ns < ns; n++)
+        release_to_sync_point(pass, &sync_points[n]);
+    g_array_remove_range(pass->sync_points, 0, n);
+
+    for (PassThread *own = pass->threads; own < pass->threads + pass->n_threads; own++) {
+        release_before(pass, own, ns);
+        if (!next_held(own))
+            g_clear_pointer(&own->held, g_array_unref);
+        else
+            g_array_remove_range(own->held, 0, own->next);
+        own->next = 0;
+    }
+    path_builder_advance(pass->builder, ns);
+    pass->release_at = (pass->n_held + pass->sync_points->len) * 5 / 4 + MIN_BATCH + pass->n_threads;
+}
+
+static void on_watermark(SpanSink *sink, int64_t ns) {
+    SecondPass *pass = (SecondPass *)sink;
+    if (pass->n_held + pass->sync_points->len >= pass->release_at)
+        release(pass, ns);
+}
+
+/* Instances begin in the order of their ordinals, which is that of the instances. */
+static uint64_t instance_for(SecondPass *pass, const Span *span) {
+    if (span->user.number != pass->next_ordinal)
+        return NO_INSTANCE;
+    unsigned index = pass->next_instance++;
+    if (pass->next_instance < pass->instances->len)
+        pass->next_ordinal = g_array_index(pass->instances, Instance, pass->next_instance).ordinal;
+    return index;
+}
+
+static void begin_async(SecondPass *pass, Span *span) {
+    uint64_t instance = instance_for(pass, span);
+    span->user.number = instance == NO_INSTANCE ? 0 : instance + 1;
+    if (in_window(pass, thread_of(pass, span->thread), span->begin_ns))
+        g_array_append_vals(pass->sync_points,
+                            &(SyncPoint){ span->begin_ns, PATH_ASYNC_BEGIN, span->thread, instance }, 1);
+}
+
+G_GNUC_NO_INLINE static void take_begin(SecondPass *pass, Span *span, bool is_instance) {
+    if (span->flags & SPAN_ASYNC) {
+        if (is_instance)
+            begin_async(pass, span);
+        return;
+    }
+
+    PassThread *own = thread_of(pass, span->thread);
+    uint64_t instance = is_instance ? instance_for(pass, span) : NO_INSTANCE;
+    if (instance != NO_INSTANCE || matters(pass, own, span->begin_ns))
+        pass_on(pass, own,
+                &(PathEvent){ span->begin_ns, is_instance ? PATH_INSTANCE : PATH_BEGIN, span->site,
+                              .number = instance });
+    if (is_instance) {
+        own->in_instance = instance != NO_INSTANCE;
+        own->in_unfinished_instance =
+            own->in_instance && g_array_index(pass->instances, Instance, instance).unfinished;
+    }
+}
+
+G_GNUC_NO_INLINE static void take_end(SecondPass *pass, const Span *span) {
+    if (span->flags & SPAN_ASYNC) {
+        if (span->user.number)
+            path_builder_take_async_args(pass->builder, span->user.number - 1, span->args, span->n_args);
+        return;
+    }
+
+    PassThread *own = thread_of(pass, span->thread);
+    if (!matters(pass, own, span->end_ns))
+        return;
+    for (uint32_t i = 0; i < span->n_args; i++)
+        pass_on(pass, own,
+                &(PathEvent){ span->end_ns, PATH_ARG, span->args[i].key, .value = span->args[i].value });
+    /* What was open when a stuck thread fell silent has the rest of the time. */
+    if (!own->in_unfinished_instance || !(span->flags & SPAN_END_UNKNOWN))
+        pass_on(pass, own, &(PathEvent){ span->end_ns, PATH_END });
+    if (span_is_instance(span) && path_builder_measure(pass->builder) == MEASURE_LENGTH)
+        own->in_instance = false;
+    if (span->depth <= own->involved_depth)
+        own->involved_until_ns = INT64_MIN;
+}
+
+/* True of nearly every span, so it calls nothing. */
+static inline bool is_plainly_irrelevant(const SecondPass *pass, const Span *span, int64_t ns) {
+    const PassThread *own = thread_of(pass, span->thread);
+    bool between_windows = !own->watched && ns >= own->cached.begin_ns && ns <= own->cached.end_ns;
+    return !(span->flags & SPAN_ASYNC) && !own->in_instance && ns > own->involved_until_ns &&
+           (!own->has_async_instances || between_windows);
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    SecondPass *pass = (SecondPass *)sink;
+    bool is_instance = matcher_begins_instance(&pass->matcher, span);
+    if (span->user.number == pass->next_ordinal || !is_plainly_irrelevant(pass, span, span->begin_ns))
+        take_begin(pass, span, is_instance);
+}
+
+static void on_end(SpanSink *sink, Span *span) {
+    if (!is_plainly_irrelevant((SecondPass *)sink, span, span->end_ns))
+        take_end((SecondPass *)sink, span);
+}
+
+static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUSED const Arg *args,
+                    G_GNUC_UNUSED uint32_t n_args) {
+    SecondPass *pass = (SecondPass *)sink;
+    PassThread *own = thread_of(pass, at->thread);
+    if (matters(pass, own, at->ns))
+        pass_on(pass, own, &(PathEvent){ at->ns, PATH_MARK, site });
+}
+
+static void involve(PassThread *own, const Moment *at) {
+    uint32_t depth = at->span ? at->span->depth : 0;
+    own->involved_depth = at->ns <= own->involved_until_ns ? MIN(own->involved_depth, depth) : depth;
+    own->involved_until_ns = MAX(own->involved_until_ns, own->cached.horizon_ns);
+}
+
+static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
+    SecondPass *pass = (SecondPass *)sink;
+    PassThread *own = thread_of(pass, at->thread);
+    bool watched = in_window(pass, own, at->ns);
+    if (!watched && !matters(pass, own, at->ns))
+        return;
+    if (watched && !outgoing)
+        involve(own, at);
+
+    PathEventKind kind = outgoing ? PATH_FLOW_OUT : PATH_FLOW_IN;
+    pass_on(pass, own, &(PathEvent){ at->ns, kind, at->span ? at->span->site : NO_SITE, .number = id });
+    uint64_t position = own->n_released + (own->held->len - 1 - own->next);
+    g_array_append_vals(pass->sync_points, &(SyncPoint){ at->ns, kind, at->thread, position }, 1);
+}
+
+static void pass_on_stretch(SecondPass *pass, const Moment *at, int64_t end_ns, Activity activity) {
+    PassThread *own = thread_of(pass, at->thread);
+    /* Times that the program chose say nothing about when the stretch fell within the span. */
+    if (!matters(pass, own, at->ns) || (at->span && (at->span->flags & SPAN_EXPLICIT_TIME)))
+        return;
+    pass_on(pass, own, &(PathEvent){ at->ns, PATH_ACTIVITY, .number = activity });
+    pass_on(pass, own, &(PathEvent){ end_ns, PATH_ACTIVITY, .number = ACTIVITY_SELF });
+}
+
+static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state) {
+    if (state == THREAD_BLOCKED || state == THREAD_PREEMPTED)
+        pass_on_stretch((SecondPass *)sink, at, end_ns,
+                        state == THREAD_BLOCKED ? ACTIVITY_BLOCKED : ACTIVITY_PREEMPTED);
+}
+
+static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, G_GNUC_UNUSED uint64_t n_lost) {
+    pass_on_stretch((SecondPass *)sink, at, end_ns, ACTIVITY_LOST);
+}
+
+static PassThread *threads_new(uint32_t n_threads, const GArray *instances) {
+    PassThread *threads = g_new(PassThread, n_threads);
+    for (uint32_t i = 0; i < n_threads; i++)
+        threads[i] = (PassThread){ .cached = { INT64_MAX, INT64_MIN }, .involved_until_ns = INT64_MIN };
+    for (unsigned i = 0; i < instances->len; i++) {
+        const Instance *instance = &g_array_index(instances, Instance, i);
+        if (instance->async && instance->end_thread < n_threads)
+            threads[instance->thread].has_async_instances =
+                threads[instance->end_thread].has_async_instances = true;
+    }
+    return threads;
+}
+
+bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GArray *instances,
+                 bool across_threads, PathBuilder *builder, GError **error) {
+    g_autoptr(GArray) windows = windows_around(instances);
+    g_autoptr(GArray) sync_points = g_array_new(false, false, sizeof(SyncPoint));
+    uint32_t n_threads = tables_n_threads(matcher.tables);
+    g_autofree PassThread *threads = threads_new(n_threads, instances);
+    SecondPass state = {
+        .sink = { .begin = on_begin, .end = on_end, .mark = on_mark, .gap = on_gap, .state = on_state },
+        .matcher = matcher,
+        .builder = builder,
+        .instances = instances,
+        .next_ordinal = g_array_index(instances, Instance, 0).ordinal,
+        .across_threads = across_threads,
+        .windows = windows,
+        .n_threads = n_threads,
+        .threads = threads,
+        .sync_points = sync_points,
+    };
+    if (across_threads) {
+        state.sink.flow = on_flow;
+        state.sink.watermark = on_watermark;
+        path_builder_advance(builder, INT64_MIN);
+    }
+    bool walked = query_walk(query, capture, &state.sink, error);
+    release(&state, INT64_MAX);
+    return walked;
+}
