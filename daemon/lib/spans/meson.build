@@ -3,6 +3,7 @@ sources = files(
   'backlog.c',
   'builder.c',
   'held_queue.c',
+  'pipeline.c',
   'process_events.c',
   'query.c',
   'seek_plan.c',
@@ -13,5 +14,5 @@ sources = files(
   'span_stack.c',
   'walk.c',
 )
-needs = [lib_capture]
+needs = [lib_capture, dependency('threads')]
 lib_spans = declare_dependency(link_with: static_library('spans', sources, dependencies: needs), dependencies: needs)
