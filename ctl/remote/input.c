@@ -8,6 +8,7 @@
 
 #include "ctl/cli/cli.h"
 #include "ctl/remote/remote.h"
+#include "daemon/lib/import/import.h"
 #include "daemon/lib/symbols/callers.h"
 #include "daemon/lib/symbols/frames.h"
 
@@ -51,7 +52,7 @@ static Capture *open_file(const char *path, GError **error) {
     bool is_stdin = g_str_equal(path, "-");
     int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd >= 0)
-        return capture_open(fd, 0, is_stdin ? "standard input" : path, error);
+        return import_open(fd, is_stdin ? "standard input" : path, error);
     fail_errno(error, errno, "cannot open '%s'", path);
     return NULL;
 }

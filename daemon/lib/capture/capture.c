@@ -1,12 +1,13 @@
 #include "daemon/lib/capture/capture.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/file_index.h"
-#include "daemon/lib/import/input.h"
 
 /* How far beyond the known threads a chunk's may lie, where rows were lost. */
 #define MAX_UNLISTED_THREADS 65536
@@ -14,11 +15,18 @@
 struct Capture {
     int fd;
     char *label;
-    FrameReader reader;
+    uint64_t size;
     FileIndex index;
     Tables *tables;
-    GPtrArray *warnings;
+    GPtrArray *warnings; /* guarded by warnings_lock */
 };
+
+struct CaptureReader {
+    const Capture *capture;
+    FrameReader frames;
+};
+
+static GMutex warnings_lock;
 
 static _Thread_local ProgressHandler *progress_handler;
 
@@ -31,12 +39,13 @@ void capture_progress(const char *activity, double done) {
         progress_handler(activity, done);
 }
 
-void capture_warn(Capture *capture, const char *format, ...) {
+void capture_warn(const Capture *capture, const char *format, ...) {
     va_list args;
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
 
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&warnings_lock);
     GPtrArray *warnings = capture->warnings;
     if (warnings->len > limits.warnings ||
         g_ptr_array_find_with_equal_func(warnings, text, g_str_equal, NULL))
@@ -98,12 +107,18 @@ static int compare_bases(const void *left, const void *right) {
 }
 
 static bool read_index(Capture *capture, uint64_t size_limit, GError **error) {
-    uint64_t size;
-    if (!input_prepare(&capture->fd, capture->label, &size, error))
-        return false;
+    struct stat status;
+    if (fstat(capture->fd, &status) < 0)
+        return fail_errno(error, errno, "cannot read %s", capture->label);
+    capture->size = MIN((uint64_t)status.st_size, size_limit ?: UINT64_MAX);
 
-    frame_reader_init(&capture->reader, capture->fd, size_limit ? MIN(size, size_limit) : size);
-    if (!file_index_read(&capture->index, &capture->reader, capture->tables, error)) {
+    g_auto(FrameReader) reader;
+    frame_reader_init(&reader, capture->fd, capture->size);
+    if (capture->size == 0)
+        return fail(error, "%s is empty: nothing was written to it", capture->label);
+    if (!file_is_capture(&reader))
+        return fail(error, "%s is not a .traced file", capture->label);
+    if (!file_index_read(&capture->index, &reader, capture->tables, error)) {
         g_prefix_error(error, "cannot read %s: ", capture->label);
         return false;
     }
@@ -130,7 +145,6 @@ void capture_free(Capture *capture) {
     if (!capture)
         return;
     close(capture->fd);
-    frame_reader_clear(&capture->reader);
     file_index_clear(&capture->index);
     tables_free(capture->tables);
     g_ptr_array_unref(capture->warnings);
@@ -147,6 +161,15 @@ const char *capture_label(const Capture *capture) {
 }
 
 const GPtrArray *capture_warnings(const Capture *capture) {
+    /* Damaged chunks are named here, in the order of the list, so that the order of reading does not show. */
+    const GArray *chunks = capture->index.chunks;
+    for (guint i = 0; i < chunks->len; i++) {
+        const ChunkEntry *entry = &g_array_index(chunks, ChunkEntry, i);
+        if (entry->damaged)
+            capture_warn(capture,
+                         "%s is damaged in the chunk at byte %" PRIu64 "; its %s events count as lost",
+                         capture->label, entry->offset, format_count(entry->info.n_events).text);
+    }
     return capture->warnings;
 }
 
@@ -157,7 +180,7 @@ const GArray *capture_chunks(const Capture *capture) {
 CaptureSummary capture_summary(const Capture *capture) {
     const GArray *chunks = capture->index.chunks;
     const Pb__About *about = tables_about(capture->tables);
-    CaptureSummary summary = { .n_chunks = chunks->len, .n_bytes = capture->reader.size };
+    CaptureSummary summary = { .n_chunks = chunks->len, .n_bytes = capture->size };
     summary.begin_ns = chunks->len ? TIME_LIMIT_NS : time_clamp(about->begin_ns);
     summary.end_ns = about->has_end_ns ? time_clamp(about->end_ns) : -TIME_LIMIT_NS;
 
@@ -173,24 +196,31 @@ CaptureSummary capture_summary(const Capture *capture) {
     return summary;
 }
 
-static Chunk *make_chunk(const ChunkInfo *info, const uint8_t *data, size_t size) {
-    Chunk *chunk = g_malloc(sizeof(Chunk) + size);
-    chunk->info = *info;
-    chunk->size = size;
-    memcpy(chunk->data, data, size);
-    return chunk;
+CaptureReader *capture_reader_new(const Capture *capture) {
+    CaptureReader *reader = g_new(CaptureReader, 1);
+    reader->capture = capture;
+    frame_reader_init(&reader->frames, capture->fd, capture->size);
+    return reader;
 }
 
-Chunk *capture_read_chunk(Capture *capture, size_t position) {
-    ChunkEntry *entry = &g_array_index(capture->index.chunks, ChunkEntry, position);
+void capture_reader_free(CaptureReader *reader) {
+    if (reader)
+        frame_reader_clear(&reader->frames);
+    g_free(reader);
+}
+
+Chunk *capture_reader_read(CaptureReader *reader, size_t position) {
+    ChunkEntry *entry = &g_array_index(reader->capture->index.chunks, ChunkEntry, position);
     Frame frame;
-    if (frame_read(&capture->reader, entry->offset, &frame) != FRAME_WHOLE || frame.type != FRAME_CHUNK) {
-        entry->damaged = true;
-        capture_warn(capture, "%s is damaged in the chunk at byte %" PRIu64 "; its %s events count as lost",
-                     capture->label, entry->offset, format_count(entry->info.n_events).text);
-        return NULL;
-    }
-    return make_chunk(&entry->info, frame.body, frame.body_size);
+    if (frame_read(&reader->frames, entry->offset, &frame) == FRAME_WHOLE && frame.type == FRAME_CHUNK)
+        return chunk_new(&entry->info, frame.body, frame.body_size);
+    entry->damaged = true;
+    return NULL;
+}
+
+Chunk *capture_read_chunk(const Capture *capture, size_t position) {
+    g_autoptr(CaptureReader) reader = capture_reader_new(capture);
+    return capture_reader_read(reader, position);
 }
 
 Chunk *capture_chunk_digest(const Capture *capture, size_t position) {
@@ -198,7 +228,7 @@ Chunk *capture_chunk_digest(const Capture *capture, size_t position) {
     if (!entry->has_digest)
         return NULL;
     Chunk *chunk =
-        make_chunk(&entry->info, capture->index.digests->data + entry->digest_offset, entry->digest_size);
+        chunk_new(&entry->info, capture->index.digests->data + entry->digest_offset, entry->digest_size);
     chunk->info.depth = 0;
     return chunk;
 }

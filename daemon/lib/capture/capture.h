@@ -1,4 +1,8 @@
-/* A capture opened for reading: tables, and chunks on demand. It is a file of ours or an imported one. */
+/*
+ * A .traced file that is open for reading. Its tables and its list of chunks do not change after it is
+ * opened, so any number of threads may share it, each reading chunks through a CaptureReader of its own.
+ * Readers add only warnings and flags of damage, and both are safe to add from any thread.
+ */
 #pragma once
 
 #include "daemon/lib/capture/chunk.h"
@@ -8,8 +12,7 @@ typedef struct Capture Capture;
 
 /*
  * Takes ownership of the descriptor. Reads no further than `size` unless that is 0, so a file may still be
- * growing. Tells the format by its content, and reads a pipe or gzip through a temporary file.
- * `label` is how messages name the source.
+ * growing. `label` is how messages name the source. For pipes, gzip and other formats, use import_open().
  */
 Capture *capture_open(int fd, uint64_t size, const char *label, GError **error);
 void capture_free(Capture *capture);
@@ -29,7 +32,7 @@ typedef struct CaptureSummary {
 
 /* From the index, without reading chunks. */
 CaptureSummary capture_summary(const Capture *capture);
-/* One line each (char *) on what was damaged, repaired or skipped. Reading chunks may add more. */
+/* One line each (char *) on what was damaged, repaired or skipped. Call it when no other thread reads. */
 const GPtrArray *capture_warnings(const Capture *capture);
 
 typedef struct ChunkEntry {
@@ -38,17 +41,27 @@ typedef struct ChunkEntry {
     uint32_t digest_offset;
     uint16_t digest_size;
     bool has_digest;
-    bool damaged; /* found to be so when it was read */
+    _Atomic bool damaged; /* set when a reader finds it so */
 } ChunkEntry;
 
 /* Every chunk (ChunkEntry), by base time; each stream's are in their own order. */
 const GArray *capture_chunks(const Capture *capture);
-/* Returns NULL for a damaged chunk, which is flagged and added to the warnings. */
-Chunk *capture_read_chunk(Capture *capture, size_t position);
-/* From the index, as a chunk with no open spans (see digest.h), or NULL. The caller frees it. */
+
+typedef struct CaptureReader CaptureReader;
+
+/* The capture must outlive the reader. */
+CaptureReader *capture_reader_new(const Capture *capture);
+void capture_reader_free(CaptureReader *reader);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CaptureReader, capture_reader_free)
+/* The caller frees the chunk. Returns NULL for a damaged one, which is flagged and shows in the warnings. */
+Chunk *capture_reader_read(CaptureReader *reader, size_t position);
+/* The same with a reader that lasts for this call, which is slower if there are many. */
+Chunk *capture_read_chunk(const Capture *capture, size_t position);
+
+/* From the index, as a chunk with no open spans (see chunk_summary.h), or NULL. The caller frees it. */
 Chunk *capture_chunk_digest(const Capture *capture, size_t position);
 /* Adds a warning, unless it is a repeat or there are already many. */
-void capture_warn(Capture *capture, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void capture_warn(const Capture *capture, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* Called now and then during long work of this thread, with the share that is done. */
 typedef void ProgressHandler(const char *activity, double done);

@@ -1,14 +1,14 @@
 /* Turns a chunk, which may hold any bytes, back into events. */
 #pragma once
 
-#include "daemon/lib/base/varint.h"
-#include "daemon/lib/capture/chunk.h"
+#include "daemon/lib/capture/chunk_args.h"
 
 typedef struct ChunkReader {
     const uint8_t *at, *end;
     int64_t cursor_ns;
     uint32_t n_sites; /* a site from here on is read as 0, "unknown" */
     bool malformed;
+    ArgHistory args;
 } ChunkReader;
 
 /* Moves past the spans open at the chunk's start. `open`, unless NULL, receives up to CHUNK_MAX_FRAMES. */
@@ -36,8 +36,7 @@ static inline uint32_t chunk_reader_site(const ChunkReader *reader, uint64_t sit
     return site < reader->n_sites ? site : 0;
 }
 
-/* Reads the next event if it is a counter's, of a plain integer; it fills only the fields that such a one
- * uses. */
+/* Reads the next event if it sets or adds to a counter by an integer. It fills only the fields in use. */
 static inline bool chunk_reader_next_count(ChunkReader *reader, Event *ret) {
     const uint8_t *at = reader->at;
     if ((size_t)(reader->end - at) < 2 + PLAIN_EVENT_MAX_SIZE + sizeof(uint64_t) ||
@@ -57,11 +56,33 @@ static inline bool chunk_reader_next_count(ChunkReader *reader, Event *ret) {
     return true;
 }
 
-static inline bool event_has_time(EventKind kind) {
-    return kind >= EVENT_BEGIN || chunk_fields[kind] & CHUNK_FIELD_TIME;
+/* Applies a compact argument to the expected key, whose slot it returns. */
+static inline const ArgSlot *arg_history_step(ArgHistory *history, uint64_t step) {
+    history->previous = history->slots[history->previous].next;
+    ArgSlot *slot = &history->slots[history->previous];
+    /* Only a malformed chunk steps a text, and that must not move the text's pointer. */
+    slot->bits += slot->type < VALUE_STRING ? step : 0;
+    return slot;
 }
 
-/* Whether two descriptions are of the same span. */
-static inline bool open_span_equal(const OpenSpan *a, const OpenSpan *b) {
-    return a->site == b->site && a->begin_ns == b->begin_ns;
+static inline Value arg_slot_value(const ArgSlot *slot) {
+    return (Value){ slot->type, slot->size, .natural = slot->bits };
+}
+
+/* Reads the next event if it is an argument in the compact form, as most are in a busy thread's chunks. */
+static inline bool chunk_reader_next_arg(ChunkReader *reader, uint32_t *ret_key, Value *ret_value) {
+    const uint8_t *at = reader->at;
+    uint64_t step = 0;
+    if (at == reader->end)
+        return false;
+    uint8_t tag = *at++;
+    if (tag != (CHUNK_OP_SAME_ARG << 2 | 3) &&
+        (tag != (CHUNK_OP_STEP_ARG << 2 | 3) || !varint_get(&at, reader->end, &step)))
+        return false;
+
+    const ArgSlot *slot = arg_history_step(&reader->args, zigzag_decode(step));
+    reader->at = at;
+    *ret_key = chunk_reader_site(reader, slot->site);
+    *ret_value = arg_slot_value(slot);
+    return true;
 }

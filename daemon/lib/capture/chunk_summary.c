@@ -98,7 +98,9 @@ static void take_plain_events(Digest *digest, ChunkReader *shared) {
     for (const uint8_t *before = NULL; shared->at != before;) {
         chunk_reader_skip_scopes(shared);
         before = shared->at;
-        ChunkReader reader = *shared;
+        /* A counter's event reads no history of arguments, so none is copied. */
+        ChunkReader reader;
+        memcpy(&reader, shared, offsetof(ChunkReader, args));
         for (Event event; chunk_reader_next_count(&reader, &event) && update_in_place(digest, &event);) {
             shared->at = reader.at;
             shared->cursor_ns = reader.cursor_ns;

@@ -2,31 +2,10 @@
 
 #include "ipc/arena.h"
 
-#define EVENT_MAX_SIZE (CHUNK_MAX_BYTES + 10 * VARINT_MAX_SIZE)
-
-const uint8_t chunk_fields[N_STORED_EVENT_KINDS] = {
-    [EVENT_ARG] = CHUNK_FIELD_SITE | CHUNK_FIELD_VALUE,
-    [EVENT_MARK] = CHUNK_FIELD_SITE | CHUNK_FIELD_TIME,
-    [EVENT_COUNTER_SET] = CHUNK_FIELD_SITE | CHUNK_FIELD_TIME | CHUNK_FIELD_VALUE,
-    [EVENT_COUNTER_ADD] = CHUNK_FIELD_SITE | CHUNK_FIELD_TIME | CHUNK_FIELD_VALUE,
-    [EVENT_ASYNC_BEGIN] = CHUNK_FIELD_SITE | CHUNK_FIELD_TIME | CHUNK_FIELD_ID,
-    [EVENT_ASYNC_END] = CHUNK_FIELD_SITE | CHUNK_FIELD_TIME | CHUNK_FIELD_ID,
-    [EVENT_FLOW_OUT] = CHUNK_FIELD_TIME | CHUNK_FIELD_ID,
-    [EVENT_FLOW_IN] = CHUNK_FIELD_TIME | CHUNK_FIELD_ID,
-    [EVENT_STATE] = CHUNK_FIELD_TIME | CHUNK_FIELD_ID,
-    [EVENT_SAMPLE] = CHUNK_FIELD_TIME | CHUNK_FIELD_ID | CHUNK_FIELD_VALUE,
-    [EVENT_NEXT_ARG] = CHUNK_FIELD_SITE | CHUNK_FIELD_VALUE,
-    [EVENT_TICK] = CHUNK_FIELD_ID | CHUNK_FIELD_COUNT,
-    [EVENT_GAP] = CHUNK_FIELD_TIME | CHUNK_FIELD_ID | CHUNK_FIELD_COUNT,
-    [EVENT_ABANDON] = CHUNK_FIELD_TIME | CHUNK_FIELD_COUNT,
-    [EVENT_BEGIN_UNKNOWN] = CHUNK_FIELD_SITE | CHUNK_FIELD_TIME,
-    [EVENT_INHERIT] = CHUNK_FIELD_SITE | CHUNK_FIELD_TIME,
-};
-
 void chunk_writer_init(ChunkWriter *writer, uint32_t thread, Stream stream, ChunkHandler *handler,
                        void *context) {
     /* The list of open spans is left untouched, so that a shallow thread does not pay for its pages. */
-    memset(writer, 0, offsetof(ChunkWriter, open));
+    memset(writer, 0, offsetof(ChunkWriter, args));
     writer->cursor_ns = INT64_MIN;
     writer->info = (ChunkInfo){ .thread = thread, .stream = stream };
     writer->handler = handler;
@@ -34,7 +13,7 @@ void chunk_writer_init(ChunkWriter *writer, uint32_t thread, Stream stream, Chun
 }
 
 void chunk_writer_clear(ChunkWriter *writer) {
-    g_clear_pointer(&writer->buffer, g_free);
+    g_clear_pointer(&writer->buffer, chunk_free);
     writer->at = writer->limit = NULL;
 }
 
@@ -42,12 +21,13 @@ void chunk_writer_flush(ChunkWriter *writer) {
     if (chunk_writer_is_empty(writer))
         return;
 
-    size_t size = writer->at - writer->buffer;
-    Chunk *chunk = g_malloc(sizeof(Chunk) + size);
+    /* A full buffer is handed over as it is. A short chunk is copied, so that it holds no idle memory. */
+    size_t size = writer->at - writer->buffer->data;
+    Chunk *chunk = size >= CHUNK_TARGET_SIZE ? g_steal_pointer(&writer->buffer)
+                                             : chunk_new(&writer->info, writer->buffer->data, size);
     chunk->info = writer->info;
     chunk->info.max_ns = MAX(writer->info.max_ns, writer->cursor_ns);
     chunk->size = size;
-    memcpy(chunk->data, writer->buffer, size);
 
     writer->info.sequence++;
     chunk_writer_clear(writer);
@@ -67,8 +47,9 @@ static int64_t wrapping_difference(int64_t a, int64_t b) {
 }
 
 static void open_chunk(ChunkWriter *writer, int64_t base_ns) {
-    writer->buffer = g_malloc(CHUNK_TARGET_SIZE + EVENT_MAX_SIZE);
-    writer->limit = writer->buffer + CHUNK_TARGET_SIZE;
+    writer->buffer = chunk_new_buffer();
+    writer->limit = writer->buffer->data + CHUNK_TARGET_SIZE;
+    writer->args = (ArgHistory){ 0 };
     writer->cursor_ns = base_ns;
 
     ChunkInfo *info = &writer->info;
@@ -76,32 +57,42 @@ static void open_chunk(ChunkWriter *writer, int64_t base_ns) {
     info->base_ns = info->min_ns = info->max_ns = base_ns;
     info->kinds = info->n_events = info->n_lost = 0;
 
-    uint8_t *at = writer->buffer;
+    uint8_t *at = writer->buffer->data;
     for (uint32_t i = 0; i < MIN(writer->depth, CHUNK_MAX_FRAMES); i++) {
         const OpenSpan *span = &writer->open[i];
-        at = varint_put(at, (uint64_t)span->site << 1 | span->begin_unknown);
+        at = varint_put(at, (span->is_task ? CHUNK_OPEN_TASK : 0) | (uint64_t)span->site << 1 |
+                                span->begin_unknown);
         at = varint_put(at, zigzag_encode(wrapping_difference(base_ns, span->begin_ns)));
+        if (span->is_task) {
+            at = varint_put(at, span->task);
+            info->kinds |= 1U << EVENT_TASK_ENTER;
+        }
     }
     writer->at = at;
-}
-
-static uint8_t *put_cut_bytes(uint8_t *at, const Value *value) {
-    /* Cut JSON is no longer JSON. */
-    at = varint_put(at, CHUNK_MAX_BYTES << 3 | (value->type == VALUE_JSON ? VALUE_STRING : value->type));
-    at = mempcpy(at, value->bytes, CHUNK_MAX_BYTES - strlen(CUT_MARK));
-    return mempcpy(at, CUT_MARK, strlen(CUT_MARK));
 }
 
 static uint8_t *put_value(uint8_t *at, const Value *value) {
     if (value->type < VALUE_STRING)
         return chunk_put_number(at, value->type, value->natural);
-    if (G_UNLIKELY(value->size > CHUNK_MAX_BYTES))
-        return put_cut_bytes(at, value);
-    size_t size = value->size;
-    at = varint_put(at, size << 3 | value->type);
-    /* Keeps the compiler from choosing `rep movs` for a bounded size, which is slow to start. */
-    __asm__("" : "+r"(size));
-    return size ? mempcpy(at, value->bytes, size) : at;
+    if (value->type >= VALUE_FIRST_EXTENDED)
+        at = varint_put(varint_put(at, (uint64_t)value->type << 3), value->size);
+    else
+        at = varint_put(at, value->size << 3 | value->type);
+    return arg_bytes_copy(at, (const uint8_t *)value->bytes, value->size);
+}
+
+static uint8_t *put_arg(ArgHistory *history, uint8_t *at, uint32_t site, const Value *value) {
+    if (value->type < VALUE_STRING)
+        return chunk_put_number_arg(history, at, site, value->type, value->natural);
+    if (value->type < VALUE_FIRST_EXTENDED)
+        return chunk_put_text_arg(history, at, site, value->type, value->bytes, value->size);
+
+    /* The history holds what a reader of this version sees. */
+    at = put_value(chunk_put_arg_key(at, site), value);
+    arg_history_advance(history, site);
+    ArgSlot *slot = &history->slots[site % ARG_SLOTS];
+    *slot = (ArgSlot){ site, value->size, VALUE_BYTES, slot->next, .bytes = at - value->size };
+    return at;
 }
 
 static uint8_t *put_stored(uint8_t *at, const Event *event, uint64_t delta_ns) {
@@ -115,6 +106,10 @@ static uint8_t *put_stored(uint8_t *at, const Event *event, uint64_t delta_ns) {
         at = varint_put(at, event->id);
     if (fields & CHUNK_FIELD_COUNT)
         at = varint_put(at, event->count);
+    if (fields & CHUNK_FIELD_TRACK)
+        at = varint_put(at, event->track);
+    if (fields & CHUNK_FIELD_STACK)
+        at = varint_put(at, event->stack);
     return fields & CHUNK_FIELD_VALUE ? put_value(at, &event->value) : at;
 }
 
@@ -134,29 +129,41 @@ static uint64_t move_cursor(ChunkWriter *writer, const Event *event) {
     return 0;
 }
 
+/*
+ * A task's open spans are listed at every run, with begins that lie in the past. They have an operation of
+ * their own, as an offset would widen the chunk's range of times and keep it off the readers' fast paths.
+ */
+static bool is_task_span(const ChunkWriter *writer, const Event *event) {
+    return event->kind == EVENT_INHERIT && event->ns <= writer->cursor_ns &&
+           open_spans_task_depth(writer->open, writer->depth) > 0;
+}
+
+static void put_event(ChunkWriter *writer, const Event *event) {
+    if (is_task_span(writer, event)) {
+        writer->at = varint_put(chunk_put_kind(writer->at, CHUNK_OP_TASK_SPAN), event->site);
+        writer->at = varint_put(writer->at, wrapping_difference(writer->cursor_ns, event->ns));
+        return;
+    }
+
+    uint64_t delta = event_has_time(event->kind) ? move_cursor(writer, event) : 0;
+    if (event->kind == EVENT_BEGIN)
+        writer->at = chunk_put_begin(writer->at, event->site, delta);
+    else if (event->kind == EVENT_END)
+        writer->at = chunk_put_end(writer->at, delta);
+    else if (event->kind == EVENT_ARG)
+        writer->at = put_arg(&writer->args, writer->at, event->site, &event->value);
+    else
+        writer->at = put_stored(writer->at, event, delta);
+}
+
 static void account(ChunkWriter *writer, const Event *event) {
     writer->info.n_events += event_is_counted(event->kind);
-    switch (event->kind) {
-    case EVENT_BEGIN:
-    case EVENT_BEGIN_UNKNOWN:
-    case EVENT_INHERIT:
-        if (writer->depth < CHUNK_MAX_FRAMES)
-            writer->open[writer->depth] =
-                (OpenSpan){ event->ns, event->site, event->kind == EVENT_BEGIN_UNKNOWN };
-        writer->depth++;
-        break;
-    case EVENT_END:
-        writer->depth -= writer->depth > 0;
-        break;
-    case EVENT_ABANDON:
-        writer->depth -= MIN(writer->depth, event->count);
-        break;
-    case EVENT_GAP:
+    writer->depth = open_spans_follow(writer->open, writer->depth, event);
+    if (event->kind < N_STORED_EVENT_KINDS)
+        writer->info.kinds |= 1U << event->kind;
+    if (event->kind == EVENT_GAP) {
         writer->info.n_lost += event->count;
         writer->info.max_ns = MAX(writer->info.max_ns, (int64_t)(event->ns + event->id));
-        break;
-    default:
-        break;
     }
 }
 
@@ -165,26 +172,37 @@ void chunk_writer_open(ChunkWriter *writer) {
         open_chunk(writer, writer->cursor_ns);
 }
 
-void chunk_writer_add(ChunkWriter *writer, const Event *event) {
-    bool timed = event->kind >= EVENT_BEGIN || chunk_fields[event->kind] & CHUNK_FIELD_TIME;
+/* Returns a copy of the value's start that ends in the mark of a cut. */
+static char *cut_value(Value *value) {
+    char *bytes = g_memdup2(value->bytes, CHUNK_MAX_BYTES);
+    memcpy(bytes + CHUNK_MAX_BYTES - strlen(CUT_MARK), CUT_MARK, sizeof(CUT_MARK) - 1);
+    /* Cut JSON is no longer JSON. */
+    *value =
+        (Value){ value->type == VALUE_JSON ? VALUE_STRING : value->type, CHUNK_MAX_BYTES, .bytes = bytes };
+    return bytes;
+}
+
+static void add_event(ChunkWriter *writer, const Event *event) {
     if (writer->at >= writer->limit) {
         chunk_writer_flush(writer);
         /* The first chunk has no cursor to start from, so even an event with no time supplies its `ns`. */
-        bool first = writer->cursor_ns == INT64_MIN;
-        open_chunk(writer, first || (timed && !event->explicit_time) ? MAX(event->ns, writer->cursor_ns)
-                                                                     : writer->cursor_ns);
+        bool moves_cursor =
+            writer->cursor_ns == INT64_MIN || (event_has_time(event->kind) && !event->explicit_time);
+        open_chunk(writer, moves_cursor ? MAX(event->ns, writer->cursor_ns) : writer->cursor_ns);
     }
-
-    uint64_t delta = timed ? move_cursor(writer, event) : 0;
-    if (event->kind == EVENT_BEGIN) {
-        writer->at = chunk_put_begin(writer->at, event->site, delta);
-    } else if (event->kind == EVENT_END) {
-        writer->at = chunk_put_end(writer->at, delta);
-    } else {
-        writer->at = put_stored(writer->at, event, delta);
-        writer->info.kinds |= 1U << event->kind;
-    }
+    put_event(writer, event);
     account(writer, event);
+}
+
+void chunk_writer_add(ChunkWriter *writer, const Event *event) {
+    if (G_LIKELY(!(chunk_fields[event->kind] & CHUNK_FIELD_VALUE) || event->value.type < VALUE_STRING ||
+                 event->value.size <= CHUNK_MAX_BYTES))
+        return add_event(writer, event);
+
+    Event cut = *event;
+    char *bytes = cut_value(&cut.value);
+    add_event(writer, &cut);
+    g_free(bytes);
 }
 
 void chunk_keep(void *context, Chunk *chunk) {

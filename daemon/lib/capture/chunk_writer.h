@@ -1,12 +1,12 @@
 /* Turns one stream of one thread's events into chunks. */
 #pragma once
 
-#include "daemon/lib/base/varint.h"
-#include "daemon/lib/capture/chunk.h"
+#include "daemon/lib/capture/chunk_args.h"
 
 /* Takes ownership of the chunk. */
 typedef void ChunkHandler(void *context, Chunk *chunk);
-/* For a writer that makes one chunk: stores it in the `Chunk *` that the context points to. */
+/* This handler suits a writer that makes one chunk. It stores the chunk in the `Chunk *` that the context
+ * points to. */
 ChunkHandler chunk_keep;
 
 typedef struct ChunkWriter {
@@ -14,9 +14,10 @@ typedef struct ChunkWriter {
     int64_t cursor_ns;   /* never decreases */
     uint32_t depth;
     ChunkInfo info;
-    uint8_t *buffer;
+    Chunk *buffer; /* the open chunk */
     ChunkHandler *handler;
     void *context;
+    ArgHistory args;
     OpenSpan open[CHUNK_MAX_FRAMES];
 } ChunkWriter;
 
@@ -25,7 +26,10 @@ void chunk_writer_init(ChunkWriter *writer, uint32_t thread, Stream stream, Chun
 /* Drops what was not flushed. */
 void chunk_writer_clear(ChunkWriter *writer);
 
-/* A time that lies before the cursor is stored as an explicit one. The caller keeps to CHUNK_MAX_DEPTH. */
+/*
+ * A time that lies before the cursor is stored as an explicit one. The caller keeps to CHUNK_MAX_DEPTH. It
+ * also leaves out the enter and leave of a run that starts CHUNK_MAX_FRAMES deep, which no chunk could list.
+ */
 void chunk_writer_add(ChunkWriter *writer, const Event *event);
 /* Starts a chunk at the cursor unless one is open, so that the next flush makes one even with no events. */
 void chunk_writer_open(ChunkWriter *writer);
@@ -38,23 +42,12 @@ static inline bool chunk_writer_is_empty(const ChunkWriter *writer) {
     return !writer->at;
 }
 
-/* The bytes of an event, for loops that keep the writer's fields in registers. */
+/* These and the functions of chunk_args.h write an event's bytes, for loops that keep the writer's fields in
+ * registers. */
 static inline uint8_t *chunk_put_begin(uint8_t *at, uint32_t site, uint64_t delta_ns) {
     return varint_put(varint_put_small(at, (uint64_t)site << 2 | 1), delta_ns);
 }
 
 static inline uint8_t *chunk_put_end(uint8_t *at, uint64_t delta_ns) {
     return varint_put(at, delta_ns << 1);
-}
-
-static inline uint8_t *chunk_put_number(uint8_t *at, ValueType type, uint64_t bits) {
-    *at++ = type;
-    if (type == VALUE_DOUBLE)
-        return mempcpy(at, &bits, sizeof(bits));
-    return varint_put_wide(at, type == VALUE_INT ? zigzag_encode((int64_t)bits) : bits);
-}
-
-static inline uint8_t *chunk_put_kind(uint8_t *at, EventKind kind) {
-    *at = kind << 2 | 3;
-    return at + 1;
 }

@@ -14,6 +14,7 @@ typedef struct Copy {
     Rewriter *rewriter;
     Capture *capture;
     const Tables *tables;
+    CaptureReader *reader;
     SourceLane (*lanes)[N_STREAMS]; /* by thread */
     uint64_t n_repeated;
 } Copy;
@@ -32,17 +33,6 @@ static bool same_stack(const ChunkWriter *writer, const OpenSpan *open, uint32_t
     return writer->depth == depth;
 }
 
-/* Follows a stack through events that are not copied. */
-static void follow(OpenSpan *open, uint32_t *depth, const Event *event) {
-    if (event->kind == EVENT_BEGIN || event->kind == EVENT_BEGIN_UNKNOWN || event->kind == EVENT_INHERIT) {
-        if (*depth < CHUNK_MAX_FRAMES)
-            open[*depth] = (OpenSpan){ event->ns, event->site, event->kind == EVENT_BEGIN_UNKNOWN };
-        ++*depth;
-    } else if (event->kind == EVENT_END || event->kind == EVENT_ABANDON) {
-        *depth -= MIN(*depth, event->kind == EVENT_END ? 1 : event->count);
-    }
-}
-
 /* Moves the reader to the first event that the writer has not had. Returns false if there is none. */
 static bool catch_up(Copy *copy, SourceLane *lane, const ChunkWriter *writer, ChunkReader *reader,
                      OpenSpan *open, uint32_t *depth) {
@@ -50,7 +40,7 @@ static bool catch_up(Copy *copy, SourceLane *lane, const ChunkWriter *writer, Ch
     for (ChunkReader ahead = *reader; chunk_reader_next(&ahead, &event); *reader = ahead) {
         if (rewriter_time(copy->rewriter, ahead.cursor_ns) > writer->cursor_ns)
             return true;
-        follow(open, depth, &event);
+        *depth = open_spans_follow(open, *depth, &event);
         copy->n_repeated += event_is_counted(event.kind);
         lane->overlapped = true;
     }
@@ -85,7 +75,7 @@ static void copy_chunk(Copy *copy, size_t position) {
     SourceLane *lane = &copy->lanes[info->thread][info->stream];
     ChunkWriter *writer = rewriter_lane(
         copy->rewriter, rewriter_thread(copy->rewriter, info->thread, info->base_ns), info->stream);
-    g_autofree Chunk *chunk = capture_read_chunk(copy->capture, position);
+    g_autofree Chunk *chunk = capture_reader_read(copy->reader, position);
     if (!chunk) {
         if (rewriter_time(copy->rewriter, info->base_ns) >= writer->cursor_ns)
             rewriter_add(copy->rewriter, writer,
@@ -134,7 +124,8 @@ static void copy_base(Copy *copy, Pb__CounterBase base, uint32_t n_earlier_proce
 uint64_t copy_capture(Rewriter *rewriter, Capture *capture, const Tables *tables, int64_t shift_ns,
                       int64_t covered_ns) {
     g_autofree void *lanes = g_new0(SourceLane, (size_t)tables_n_threads(tables) * N_STREAMS);
-    Copy copy = { rewriter, capture, tables, lanes };
+    g_autoptr(CaptureReader) reader = capture_reader_new(capture);
+    Copy copy = { rewriter, capture, tables, reader, lanes };
     uint32_t n_earlier_processes = tables_n_processes(rewriter_tables(rewriter));
     rewriter_begin_source(rewriter, tables, shift_ns);
     for (uint32_t id = 1; id < tables_n_processes(tables); id++)

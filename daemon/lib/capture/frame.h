@@ -12,7 +12,7 @@
 
 #define FILE_MAGIC "\x89TRACED\n"
 #define FILE_MAGIC_SIZE 8
-#define FILE_MAJOR 1
+#define FILE_MAJOR 2
 #define FILE_MINOR 0
 #define FRAME_HEADER_SIZE 16
 

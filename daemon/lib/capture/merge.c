@@ -67,11 +67,14 @@ static void put_about(Tables *tables, const Part *parts, size_t n_parts) {
     PB_SET(&about, begin_ns, parts[0].summary.begin_ns);
     PB_SET(&about, end_ns, parts[0].summary.end_ns);
     about.n_command = 0;
+    about.overhead = NULL; /* Sources may overlap in time, so their figures cannot be added up. */
     for (size_t i = 1; i < n_parts; i++) {
         const Pb__About *other = tables_about(parts[i].tables);
         about.end_ns = MAX(about.end_ns, parts[i].summary.end_ns);
         about.host = g_strcmp0(about.host, other->host) == 0 ? about.host : NULL;
         about.session = g_strcmp0(about.session, other->session) == 0 ? about.session : NULL;
+        if (other->frames_need_names)
+            PB_SET(&about, frames_need_names, true);
     }
     tables_put_about(tables, &about);
 }

@@ -1,5 +1,6 @@
 sources = files(
   'capture.c',
+  'chunk.c',
   'chunk_reader.c',
   'chunk_replay.c',
   'chunk_summary.c',
@@ -12,7 +13,10 @@ sources = files(
   'frame.c',
   'merge.c',
   'rewriter.c',
-  'tables.c',
+  'stacks.c',
+  'tables/pack.c',
+  'tables/rows.c',
+  'tables/tables.c',
   'value_names.c',
   'wall_clock.c',
 )

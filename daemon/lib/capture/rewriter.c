@@ -1,5 +1,7 @@
 #include "daemon/lib/capture/rewriter.h"
 
+#include "daemon/lib/capture/stacks.h"
+
 /* With more writers than this, all are flushed and the ones with no open span are freed. */
 #define MIN_WRITER_LIMIT 256
 
@@ -29,7 +31,8 @@ struct Rewriter {
     const Tables *source;
     unsigned n_sources;
     int64_t shift_ns;
-    uint32_t *site_ids, *process_ids, *thread_ids; /* by the source's; 0 until copied */
+    /* These hold the new ids by the source's, and 0 for a row that is not yet copied. */
+    uint32_t *site_ids, *process_ids, *thread_ids, *frame_ids, *stack_ids;
 };
 
 static gboolean same_thread(const void *left, const void *right) {
@@ -65,6 +68,8 @@ static void forget_source(Rewriter *rewriter) {
     g_clear_pointer(&rewriter->site_ids, g_free);
     g_clear_pointer(&rewriter->process_ids, g_free);
     g_clear_pointer(&rewriter->thread_ids, g_free);
+    g_clear_pointer(&rewriter->frame_ids, g_free);
+    g_clear_pointer(&rewriter->stack_ids, g_free);
 }
 
 void rewriter_free(Rewriter *rewriter) {
@@ -98,6 +103,8 @@ void rewriter_begin_source(Rewriter *rewriter, const Tables *source, int64_t shi
     rewriter->site_ids = g_new0(uint32_t, tables_n_sites(source));
     rewriter->process_ids = g_new0(uint32_t, tables_n_processes(source));
     rewriter->thread_ids = g_new0(uint32_t, tables_n_threads(source));
+    rewriter->frame_ids = g_new0(uint32_t, tables_n_frames(source));
+    rewriter->stack_ids = g_new0(uint32_t, tables_n_stacks(source));
 
     for (uint32_t id = 1; id < tables_n_sites(source); id++)
         if (tables_site(source, id)->id)
@@ -130,6 +137,30 @@ void rewriter_end_source(Rewriter *rewriter) {
 
 uint32_t rewriter_site(const Rewriter *rewriter, uint32_t site) {
     return site < tables_n_sites(rewriter->source) ? rewriter->site_ids[site] : 0;
+}
+
+static uint32_t copy_frame(Rewriter *rewriter, uint32_t frame) {
+    StackFrame row = *tables_frame(rewriter->source, frame);
+    uint32_t *new_id = &rewriter->frame_ids[row.id];
+    if (*new_id || !row.id)
+        return *new_id;
+
+    const MappedFile *mapping = tables_mapping(rewriter->source, row.mapping);
+    row.mapping = mapping->id ? tables_intern_mapping(rewriter->tables, mapping) : 0;
+    row.function = rewriter_site(rewriter, row.function);
+    return *new_id = tables_intern_frame(rewriter->tables, &row);
+}
+
+uint32_t rewriter_stack(Rewriter *rewriter, uint32_t stack) {
+    stack = tables_stack(rewriter->source, stack)->id;
+    if (rewriter->stack_ids[stack] || !stack)
+        return rewriter->stack_ids[stack];
+
+    Backtrace frames;
+    stack_frames(rewriter->source, stack, &frames);
+    for (uint32_t i = 0; i < frames.depth; i++)
+        frames.ids[i] = copy_frame(rewriter, frames.ids[i]);
+    return rewriter->stack_ids[stack] = stack_intern(rewriter->tables, &frames);
 }
 
 uint32_t rewriter_process(Rewriter *rewriter, uint32_t process) {
@@ -195,7 +226,7 @@ static void store_chunk(void *context, Chunk *chunk) {
         file_writer_add_tables(rewriter->file, rows, &rewriter->error);
     if (!rewriter->error)
         file_writer_add_chunk(rewriter->file, chunk, &rewriter->error);
-    g_free(chunk);
+    chunk_free(chunk);
 }
 
 static void flush_lanes(Rewriter *rewriter) {
@@ -227,7 +258,7 @@ ChunkWriter *rewriter_lane(Rewriter *rewriter, uint32_t new_thread, Stream strea
     return lane->writer;
 }
 
-/* The sites of a sample are in its bytes. */
+/* A sample of format 1.0 has its sites in its bytes. */
 static void add_sample(Rewriter *rewriter, ChunkWriter *lane, Event event) {
     g_autofree uint8_t *sites = g_malloc(CHUNK_MAX_BYTES);
     uint8_t *to = sites;
@@ -241,6 +272,13 @@ static void add_sample(Rewriter *rewriter, ChunkWriter *lane, Event event) {
 void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event) {
     event->site = rewriter_site(rewriter, event->site);
     event->ns = rewriter_time(rewriter, event->ns);
+    if (event->track)
+        event->track = rewriter_site(rewriter, event->track);
+    if (event->stack)
+        event->stack = rewriter_stack(rewriter, event->stack);
+    if (sample_stack(event))
+        event->value.natural = rewriter_stack(rewriter, sample_stack(event));
+
     if (event->kind == EVENT_SAMPLE && event->value.type >= VALUE_STRING)
         add_sample(rewriter, lane, *event);
     else

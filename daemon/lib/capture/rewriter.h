@@ -29,11 +29,12 @@ void rewriter_end_source(Rewriter *rewriter);
 uint32_t rewriter_site(const Rewriter *rewriter, uint32_t site);
 uint32_t rewriter_process(Rewriter *rewriter, uint32_t process);
 uint32_t rewriter_thread(Rewriter *rewriter, uint32_t thread, int64_t first_ns);
+uint32_t rewriter_stack(Rewriter *rewriter, uint32_t stack);
 int64_t rewriter_time(const Rewriter *rewriter, int64_t ns);
 
 /* The writer of a new thread id's stream, valid until the next call. */
 ChunkWriter *rewriter_lane(Rewriter *rewriter, uint32_t new_thread, Stream stream);
-/* Adds an event of the source, translating its sites and time in place. */
+/* Adds an event of the source, translating its sites, stack and time in place. */
 void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event);
 
 bool rewriter_finish(Rewriter *rewriter, GError **error);

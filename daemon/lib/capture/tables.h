@@ -1,8 +1,8 @@
 /*
- * What chunks refer to by id: sites, processes and threads, with the facts about a capture as a whole.
- * Rows are the messages of proto/capture.proto. Every row is copied in, and its text made valid UTF-8.
- * A pointer to a row lasts until that row is replaced. Ids are dense, and row 0 of each table is a stand-in
- * that also answers for an id that is out of range or whose row was lost.
+ * The rows that chunks refer to by id (sites, processes, threads, mappings, frames and stacks), and the facts
+ * about a capture as a whole. Rows are the messages of proto/capture.proto. Every row is copied in, and its
+ * text made valid UTF-8. A pointer to a row lasts until that row is replaced or forgotten. Ids are dense. Row
+ * 0 of each table is a stand-in, which also answers for an id that is out of range or whose row was lost.
  */
 #pragma once
 
@@ -15,6 +15,9 @@ typedef Pb__Site Site;
 typedef Pb__Process Process;
 typedef Pb__Thread Thread;
 typedef Pb__Notice Notice;
+typedef Pb__MappedFile MappedFile;
+typedef Pb__StackFrame StackFrame;
+typedef Pb__CallStack CallStack;
 typedef struct Tables Tables;
 
 /* Sets an optional scalar of a protobuf-c message. */
@@ -26,9 +29,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tables, tables_free)
 
 /* Returns the id of the site with these contents, adding it if it is new. site->id is ignored. */
 uint32_t tables_intern_site(Tables *tables, const Site *site);
+/* These do the same. The caller need not set the `has_` flags. stacks.h interns a whole stack at once. */
+uint32_t tables_intern_mapping(Tables *tables, const MappedFile *mapping);
+uint32_t tables_intern_frame(Tables *tables, const StackFrame *frame);
+uint32_t tables_intern_stack(Tables *tables, const CallStack *stack);
+/* Each replaces the row with this id, as when a frame is named after it was recorded. */
+void tables_put_frame(Tables *tables, const StackFrame *frame);
+void tables_put_stack(Tables *tables, const CallStack *stack);
 /* Gives the site with this id another file, line and detail. Its name, category and kind stay. */
 void tables_relocate_site(Tables *tables, const Site *site);
-/* Adds a site under its id. If that is taken, only an argument key is relocated, or a frame named. */
+/* Adds a site under its id. It relocates a site of the same name that has the id, and replaces any other. */
 void tables_put_site(Tables *tables, const Site *site);
 /* A row whose id is 0 is added and gets the next id; any other replaces its row. Returns the id. */
 uint32_t tables_put_process(Tables *tables, const Process *process);
@@ -40,21 +50,27 @@ void tables_put_counter_base(Tables *tables, const Pb__CounterBase *base);
 void tables_add_clock(Tables *tables, const Pb__ClockPairing *pairing);
 void tables_add_notice(Tables *tables, const Notice *notice);
 
-/* For tables that must not grow for ever. A forgotten row's id goes to a later one. */
+/* These keep tables from growing for ever. A forgotten row's id goes to a later row. */
 void tables_forget_process(Tables *tables, uint32_t id);
 void tables_forget_thread(Tables *tables, uint32_t id);
-/* The same for the ids that unpacked tables skip. */
+/* Lets later rows have the ids that unpacked tables skip. */
 void tables_reuse_missing_ids(Tables *tables);
 void tables_forget_outages_before(Tables *tables, int64_t ns);
 
 const Site *tables_site(const Tables *tables, uint32_t id);
 const Process *tables_process(const Tables *tables, uint32_t id);
 const Thread *tables_thread(const Tables *tables, uint32_t id);
-/* One more than the largest id. */
+const MappedFile *tables_mapping(const Tables *tables, uint32_t id);
+const StackFrame *tables_frame(const Tables *tables, uint32_t id);
+const CallStack *tables_stack(const Tables *tables, uint32_t id);
+/* Each returns one more than the largest id. */
 uint32_t tables_n_sites(const Tables *tables);
 uint32_t tables_n_processes(const Tables *tables);
 uint32_t tables_n_threads(const Tables *tables);
-/* The lowest id among the sites with this site's name: what reports group by. */
+uint32_t tables_n_mappings(const Tables *tables);
+uint32_t tables_n_frames(const Tables *tables);
+uint32_t tables_n_stacks(const Tables *tables);
+/* The id of the first site that had this site's name. Reports group by it. */
 uint32_t tables_name_id(const Tables *tables, uint32_t site);
 
 const Pb__About *tables_about(const Tables *tables);

@@ -1,5 +1,5 @@
 sources = files(
-  'input.c',
+  'import.c',
   'chrome/chrome.c',
   'chrome/events.c',
   'chrome/items.c',

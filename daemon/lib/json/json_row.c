@@ -1,5 +1,5 @@
-/* Rows of the tables to and from JSON, driven by protobuf-c's descriptors so that a new field needs no code.
- */
+/* Turns rows of the tables to and from JSON. It follows protobuf-c's descriptors, so a new field needs no
+ * code. */
 #include "daemon/lib/json/json_text.h"
 
 #include <inttypes.h>
@@ -16,6 +16,8 @@ static bool is_present(const ProtobufCMessage *row, const ProtobufCFieldDescript
         return G_STRUCT_MEMBER(size_t, row, field->quantifier_offset) > 0;
     if (field->label == PROTOBUF_C_LABEL_REQUIRED)
         return true;
+    if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+        return G_STRUCT_MEMBER(const void *, row, field->offset);
     if (field->type != PROTOBUF_C_TYPE_STRING)
         return G_STRUCT_MEMBER(protobuf_c_boolean, row, field->quantifier_offset);
     const char *text = G_STRUCT_MEMBER(const char *, row, field->offset);
@@ -25,6 +27,8 @@ static bool is_present(const ProtobufCMessage *row, const ProtobufCFieldDescript
 static void append_member(GString *text, const ProtobufCFieldDescriptor *field, const void *member) {
     if (field->type == PROTOBUF_C_TYPE_STRING)
         json_append_string(text, *(char *const *)member, strlen(*(char *const *)member));
+    else if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+        json_append_row(text, *(const ProtobufCMessage *const *)member);
     else if (field->type == PROTOBUF_C_TYPE_DOUBLE)
         json_append_value(text, &(Value){ VALUE_DOUBLE, .real = *(const double *)member });
     else if (field->type == PROTOBUF_C_TYPE_INT64)
@@ -64,7 +68,9 @@ void json_append_row(GString *text, const ProtobufCMessage *row) {
 }
 
 static const char *scalar_text(yajl_val value) {
-    return YAJL_IS_STRING(value) ? value->u.string : YAJL_IS_NUMBER(value) ? value->u.number.r : NULL;
+    if (YAJL_IS_STRING(value))
+        return value->u.string;
+    return YAJL_IS_NUMBER(value) ? value->u.number.r : NULL;
 }
 
 static void parse_list(ProtobufCMessage *row, const ProtobufCFieldDescriptor *field, yajl_val value) {
@@ -98,9 +104,7 @@ static void parse_member(ProtobufCMessage *row, const ProtobufCFieldDescriptor *
         G_STRUCT_MEMBER(protobuf_c_boolean, row, field->quantifier_offset) = true;
 }
 
-void *json_parse_row(const ProtobufCMessageDescriptor *type, const char *text, size_t size) {
-    g_autofree char *terminated = g_strndup(text, size);
-    yajl_val object = yajl_tree_parse(terminated, NULL, 0);
+static void *parse_object(const ProtobufCMessageDescriptor *type, yajl_val object) {
     ProtobufCMessage *row = g_malloc(type->sizeof_message);
     protobuf_c_message_init(type, row);
 
@@ -111,11 +115,21 @@ void *json_parse_row(const ProtobufCMessageDescriptor *type, const char *text, s
                              : yajl_tree_get(object, (const char *[]){ field->name, NULL }, yajl_t_any);
         if (field->label == PROTOBUF_C_LABEL_REPEATED)
             parse_list(row, field, value);
+        else if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+            G_STRUCT_MEMBER(void *, row, field->offset) =
+                YAJL_IS_OBJECT(value) ? parse_object(field->descriptor, value) : NULL;
         else if (scalar_text(value))
             parse_member(row, field, scalar_text(value));
         else if (field->label == PROTOBUF_C_LABEL_REQUIRED && field->type == PROTOBUF_C_TYPE_STRING)
             parse_member(row, field, "");
     }
+    return row;
+}
+
+void *json_parse_row(const ProtobufCMessageDescriptor *type, const char *text, size_t size) {
+    g_autofree char *terminated = g_strndup(text, size);
+    yajl_val object = yajl_tree_parse(terminated, NULL, 0);
+    void *row = parse_object(type, object);
     yajl_tree_free(object);
     return row;
 }

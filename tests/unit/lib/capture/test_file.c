@@ -85,7 +85,7 @@ TEST(a_newer_format_is_refused_by_its_number) {
     g_autoptr(GError) error = NULL;
     assert_null(capture_open(file_of(bytes, bytes->len), 0, "f", &error));
     assert_non_null(strstr(error->message, "format version 7"));
-    assert_non_null(strstr(error->message, "up to version 1"));
+    assert_non_null(strstr(error->message, "up to version 2"));
 }
 
 static void add_numbered_chunks(FileWriter *writer, uint32_t first, uint32_t end) {

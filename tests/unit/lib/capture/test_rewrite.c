@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "daemon/lib/export/export.h"
+#include "daemon/lib/import/import.h"
 #include "tests/unit/support/script.h"
 
 #define EVERYTHING                                                                                           \
@@ -26,7 +27,7 @@ static Capture *export_again(Capture *capture, const Query *query, ExportOptions
     int fd = memfd_create("export", MFD_CLOEXEC);
     options.format = "traced";
     assert_true(export_run(capture, query, &options, fd, "copy", remarks, NULL));
-    return capture_open(fd, 0, "copy", NULL);
+    return import_open(fd, "copy", NULL);
 }
 
 TEST(overlapping_snapshots_are_not_doubled) {

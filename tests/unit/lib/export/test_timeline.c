@@ -5,6 +5,7 @@
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/export/export.h"
+#include "daemon/lib/import/import.h"
 #include "daemon/lib/json/json_text.h"
 #include "proto/perfetto.pb-c.h"
 #include "tests/unit/support/script.h"
@@ -110,7 +111,7 @@ TEST(protobuf_c_decodes_the_long_packets) {
 static GString *export_json_twice(Capture *capture) {
     int fd = export_to_file(capture, "json");
     GString *first = contents(fd);
-    g_auto(Descriptor) again = export_to_file(capture_open(fd, 0, "json", NULL), "json");
+    g_auto(Descriptor) again = export_to_file(import_open(fd, "json", NULL), "json");
     g_autoptr(GString) second = contents(again);
     assert_string_equal(first->str, second->str);
     return first;

@@ -142,7 +142,7 @@ TEST(unknown_operations_are_skipped_and_a_fault_costs_only_the_rest_of_its_chunk
     g_autoptr(Builder) builder = builder_new(tables, &probe.sink);
     assert_true(add_bytes(builder, 0,
                           "\x05\x01"
-                          "\x63\x02\xff\xff"
+                          "\x83\x01\x01\xff"
                           "\x14",
                           7));
     assert_int_equal(probe.self_ns, 10);

@@ -6,7 +6,6 @@
 
 #include "daemon/lib/capture/chunk_reader.h"
 #include "daemon/lib/capture/chunk_writer.h"
-#include "daemon/lib/capture/columns.h"
 #include "daemon/lib/export/export.h"
 #include "tests/unit/support/script.h"
 
@@ -19,75 +18,6 @@
 static uint64_t random_number(GRand *random, int max_bits) {
     uint64_t bits = (uint64_t)g_rand_int(random) << 32 | g_rand_int(random);
     return bits >> (64 - g_rand_int_range(random, 1, max_bits + 1));
-}
-
-static Event random_event(GRand *random, int64_t *ns) {
-    static const char text[300] = "any\0bytes\xff";
-    int choice = g_rand_int_range(random, 0, 2 * N_STORED_EVENT_KINDS);
-    Event event = { choice < N_STORED_EVENT_KINDS ? choice : EVENT_BEGIN + choice % 2 };
-    unsigned fields = event.kind < EVENT_BEGIN    ? chunk_fields[event.kind]
-                      : event.kind == EVENT_BEGIN ? CHUNK_FIELD_SITE
-                                                  : 0;
-    event.explicit_time = event_has_time(event.kind) && g_rand_int_range(random, 0, 8) == 0;
-    *ns += event_has_time(event.kind) && !event.explicit_time ? (int64_t)random_number(random, 40) : 0;
-    event.ns = event.explicit_time ? *ns - (int64_t)random_number(random, 50) + 1000 : *ns;
-    event.site = fields & CHUNK_FIELD_SITE ? random_number(random, 31) : 0;
-    event.id = fields & CHUNK_FIELD_ID ? random_number(random, 64) : 0;
-    event.count = fields & CHUNK_FIELD_COUNT ? random_number(random, 64) : 0;
-    if (fields & CHUNK_FIELD_VALUE) {
-        event.value =
-            (Value){ g_rand_int_range(random, 0, VALUE_JSON + 1), .natural = random_number(random, 64) };
-        if (event.value.type >= VALUE_STRING)
-            event.value = (Value){ event.value.type, random_number(random, 8), .bytes = text };
-    }
-    return event;
-}
-
-static void check_planes(const Chunk *chunk) {
-    g_autofree PlaneSizes *sizes = planes_split(chunk);
-    size_t size = sizeof(*sizes);
-    for (int plane = 0; plane < N_PLANES; plane++)
-        size += sizes->of[plane];
-    g_autofree uint8_t *joined = g_malloc(size);
-    assert_int_equal(planes_join((uint8_t *)sizes, size, joined), chunk->size);
-    assert_memory_equal(joined, chunk->data, chunk->size);
-}
-
-static void check_chunk(void *expected_events, Chunk *chunk) {
-    ChunkReader reader;
-    assert_true(chunk_reader_init(&reader, chunk, UINT32_MAX, NULL));
-    for (Event event; chunk_reader_next(&reader, &event);) {
-        g_autofree Event *expected = g_queue_pop_head(expected_events);
-        assert_true(event.kind == expected->kind && event.site == expected->site &&
-                    event.ns == expected->ns && event.explicit_time == expected->explicit_time &&
-                    event.id == expected->id && event.count == expected->count &&
-                    event.value.type == expected->value.type && event.value.size == expected->value.size);
-        assert_true(chunk->info.min_ns <= event.ns && event.ns <= chunk->info.max_ns);
-        if (event.value.type >= VALUE_STRING)
-            assert_memory_equal(event.value.bytes, expected->value.bytes, event.value.size);
-        else
-            assert_int_equal(event.value.natural, expected->value.natural);
-    }
-    assert_false(reader.malformed);
-    check_planes(chunk);
-    chunk->data[chunk->size / 2] = 0x4f; /* likely to make the rest malformed, which must not matter */
-    check_planes(chunk);
-    g_free(chunk);
-}
-
-TEST(every_event_survives_the_codec) {
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    GQueue expected = G_QUEUE_INIT;
-    g_autofree ChunkWriter *writer = g_new(ChunkWriter, 1);
-    chunk_writer_init(writer, 1, STREAM_CLIENT, check_chunk, &expected);
-    int64_t ns = writer->cursor_ns = -1000000;
-    for (int i = 0; i < 100000; i++) {
-        Event event = random_event(random, &ns);
-        g_queue_push_tail(&expected, g_memdup2(&event, sizeof(event)));
-        chunk_writer_add(writer, &event);
-    }
-    chunk_writer_flush(writer);
-    assert_int_equal(expected.length, 0);
 }
 
 typedef struct Timetable {
@@ -336,7 +266,6 @@ TEST(of_two_sets_at_one_time_a_range_starts_with_the_second) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_event_survives_the_codec),
         cmocka_unit_test(the_builder_reads_deltas_of_every_width),
         cmocka_unit_test(lost_chunks_change_no_kept_span),
         cmocka_unit_test(a_query_keeps_exactly_the_spans_that_it_describes),

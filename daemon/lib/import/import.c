@@ -1,4 +1,4 @@
-#include "daemon/lib/import/input.h"
+#include "daemon/lib/import/import.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,7 +72,7 @@ static bool convert(Converter *converter, int *fd, struct stat *status, const ch
     return fstat(*fd, status) == 0 || fail_errno(error, errno, "cannot read %s", label);
 }
 
-bool input_prepare(int *fd, const char *label, uint64_t *ret_size, GError **error) {
+static bool prepare(int *fd, const char *label, GError **error) {
     struct stat status;
     if (fstat(*fd, &status) < 0)
         return fail_errno(error, errno, "cannot read %s", label);
@@ -82,12 +82,13 @@ bool input_prepare(int *fd, const char *label, uint64_t *ret_size, GError **erro
         return fail(error, "%s is a terminal or device; name a .traced or Chrome JSON file", label);
     if (!S_ISREG(status.st_mode) && !convert(copy_stream, fd, &status, label, error))
         return false;
-    if (status.st_size == 0)
-        return fail(error, "%s is empty: nothing was written to it", label);
+    return status.st_size == 0 || is_capture(*fd, status.st_size) ||
+           convert(is_gzipped_capture(*fd) ? expand_gzip : import_json, fd, &status, label, error);
+}
 
-    if (!is_capture(*fd, status.st_size) &&
-        !convert(is_gzipped_capture(*fd) ? expand_gzip : import_json, fd, &status, label, error))
-        return false;
-    *ret_size = status.st_size;
-    return true;
+Capture *import_open(int fd, const char *label, GError **error) {
+    if (prepare(&fd, label, error))
+        return capture_open(fd, 0, label, error);
+    close(fd);
+    return NULL;
 }
