@@ -28,18 +28,6 @@ static inline bool is_wanted(uint32_t site) {
     return site - 1 < SITE_FILTERED - 1;
 }
 
-/* A text's size and type are packed alike in a record and in a chunk. */
-static inline uint8_t *put_text(uint8_t *out, const uint64_t *record) {
-    size_t size = record_high(*record) >> 3;
-    out = varint_put_small(out, record_high(*record));
-    /* A copy of a fixed size is quicker than a call. */
-    if (G_LIKELY(size <= RECORD_CURSOR_SLACK))
-        memcpy(out, record + 1, RECORD_CURSOR_SLACK);
-    else
-        memcpy(out, record + 1, size);
-    return out + size;
-}
-
 /* Takes a run of arguments. Out of line, as is put_points(), so that the loop below keeps its registers. */
 __attribute__((noinline, flatten)) static Progress put_args(Tap *tap, const uint64_t *at, const uint64_t *end,
                                                             uint8_t *out, const GArray *sites) {
@@ -50,8 +38,10 @@ __attribute__((noinline, flatten)) static Progress put_args(Tap *tap, const uint
         if (G_UNLIKELY(n_words == 0 || n_words > (size_t)(tap->ring->cursor.end - at) || !is_wanted(site)))
             break;
         ValueType type = record_high(word) & 7;
-        out = varint_put_small(chunk_put_kind(out, EVENT_ARG), site);
-        out = type < VALUE_STRING ? chunk_put_number(out, type, at[1]) : put_text(out, at);
+        if (type < VALUE_STRING)
+            out = chunk_put_number_arg(&tap->writer.args, out, site, type, at[1]);
+        else
+            out = chunk_put_text_arg(&tap->writer.args, out, site, type, at + 1, record_high(word) >> 3);
         at += n_words;
         tap->writer.info.n_events -= n_words - 1; /* the caller counts words */
         tap->writer.info.kinds |= 1U << EVENT_ARG;
