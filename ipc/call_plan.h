@@ -23,8 +23,9 @@
 #define CALL_INDEX_MORE "[...]" /* ends the key of FORM_MORE */
 /* The category of the keys whose values are taken when the function returns. */
 #define CALL_CATEGORY_RETURN "return"
-/* The detail of a caller's key, before it is looked up: its offset in the file, and that file's size and
- * time. */
+/*
+ * Until a caller is looked up, its key's detail holds its offset in the file, and the file's size and time.
+ */
 #define CALL_DETAIL_CODE "code "
 
 /* Where a word is when a function is entered. */
@@ -40,7 +41,7 @@ enum {
     N_VECTOR_PLACES = 8,
 };
 
-/* Where a word is when it returns. */
+/* Where a word is when the function returns. */
 enum {
     PLACE_RESULT,
     PLACE_VECTOR_RESULT,
@@ -85,11 +86,11 @@ typedef struct PlanItem {
     uint32_t max_size; /* of a string or a buffer: a longer one is cut */
 } PlanItem;
 
-/* The site of an item's values from `lowest` on. A long list of names is spread over several. */
+/* A key serves an item's values from `lowest` on. A long list of value names is spread over several keys. */
 typedef struct PlanKey {
     int64_t lowest;
     uint32_t name, detail;
-    uint64_t on_return; /* a truth value, as wide as leaves no padding */
+    uint64_t on_return; /* a bool, widened so that the struct has no padding */
 } PlanKey;
 
 typedef struct PlanFunction {
@@ -113,7 +114,7 @@ typedef struct PlanHeader {
     PlanList keys;      /* PlanKey */
 } PlanHeader;
 
-/* The start must end where a word does, or "libc" would mean libcurl too. A final '*' lifts that. */
+/* The prefix must end where a word ends, or "libc" would match libcurl too. A final '*' lifts that rule. */
 static inline bool soname_starts_with(const char *soname, const char *start) {
     size_t length = strlen(start);
     if (length > 0 && start[length - 1] == '*')

@@ -16,7 +16,7 @@ typedef struct FunctionRow {
 
 typedef struct FunctionTable {
     uint64_t magic;
-    uint64_t size; /* of the whole, so that a table cut short is not used */
+    uint64_t size; /* of the whole table, so that a truncated table is refused */
     uint64_t n_rows;
     FunctionRow rows[];
 } FunctionTable;

@@ -4,18 +4,18 @@
 
 #include "libclient/python/values.h"
 
-#define WATCH_PERIOD_NS 100000000
+#define POLL_PERIOD_NS 100000000
 
-typedef struct Watcher {
+typedef struct Poller {
     pthread_t thread;
     sem_t stop;
-} Watcher;
+} Poller;
 
 static bool is_wanted;
 static _Atomic bool is_hooked;
-static Watcher *watcher;
+static Poller *poller;
 
-/* A pause keeps the hook, so that a resume misses nothing. */
+/* A paused session counts, so that the hook stays installed and a resume misses nothing. */
 static bool has_session(void) {
     return traced_enabled() || __atomic_load_n(traced_gate, __ATOMIC_RELAXED) & GATE_ON;
 }
@@ -23,13 +23,13 @@ static bool has_session(void) {
 static bool sleep_unless_stopped(sem_t *stop) {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += WATCH_PERIOD_NS;
+    until.tv_nsec += POLL_PERIOD_NS;
     until.tv_sec += until.tv_nsec / 1000000000;
     until.tv_nsec %= 1000000000;
     return sem_clockwait(stop, CLOCK_MONOTONIC, &until) != 0;
 }
 
-static void *watch(void *stop) {
+static void *poll_for_session(void *stop) {
     pthread_setname_np(pthread_self(), "traced-watch");
     while (sleep_unless_stopped(stop)) {
         if (is_hooked || !has_session())
@@ -41,33 +41,36 @@ static void *watch(void *stop) {
     return NULL;
 }
 
-static void start_watcher(void) {
-    Watcher *started = malloc(sizeof(*started));
+static void start_poller(void) {
+    Poller *started = malloc(sizeof(*started));
     if (!started)
         return;
     sem_init(&started->stop, 0, 0);
     sigset_t all, saved;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &saved);
-    if (pthread_create(&started->thread, NULL, watch, &started->stop) == 0)
-        watcher = started;
+    if (pthread_create(&started->thread, NULL, poll_for_session, &started->stop) == 0)
+        poller = started;
     else
         free(started);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 
-/* It may be waiting for the GIL, and meanwhile counts as running, so that no other is started. */
-static void stop_watcher(void) {
+/*
+ * The poller may be waiting for the GIL, so the GIL is released for the join. `poller` stays set until then,
+ * so that no other thread starts a second poller.
+ */
+static void stop_poller(void) {
     static bool is_stopping;
-    if (!watcher || is_stopping)
+    if (!poller || is_stopping)
         return;
     is_stopping = true;
-    sem_post(&watcher->stop);
+    sem_post(&poller->stop);
     PyThreadState *thread = PyEval_SaveThread();
-    pthread_join(watcher->thread, NULL);
+    pthread_join(poller->thread, NULL);
     PyEval_RestoreThread(thread);
-    free(watcher);
-    watcher = NULL;
+    free(poller);
+    poller = NULL;
     is_stopping = false;
 }
 
@@ -106,8 +109,8 @@ static bool follow_session(void) {
         hook_remove();
         stack_end_calls();
     }
-    if (is_wanted && !is_hooked && !watcher)
-        start_watcher();
+    if (is_wanted && !is_hooked && !poller)
+        start_poller();
     return true;
 }
 
@@ -116,9 +119,9 @@ void calls_follow_session(void) {
         PyErr_Clear();
 }
 
-/* The process forks with only the program's own threads, as it would without us. */
+/* The poller is stopped around a fork, so that the process forks with only the program's own threads. */
 static PyObject *before_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(none)) {
-    stop_watcher();
+    stop_poller();
     Py_RETURN_NONE;
 }
 
@@ -132,7 +135,7 @@ static PyObject *at_exit(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(none)) {
     return calls_trace(false) ? Py_NewRef(Py_None) : NULL;
 }
 
-/* Its module name keeps a callback out of the trace. */
+/* The callback gets this package's module name, which keeps it out of the trace. */
 static PyObject *new_callback(PyMethodDef *definition) {
     OWNED PyObject *module_name = PyUnicode_FromString("traced._native");
     return module_name ? PyCFunction_NewEx(definition, NULL, module_name) : NULL;
@@ -177,6 +180,6 @@ bool calls_trace(bool on) {
         return false;
     is_wanted = on;
     if (!on)
-        stop_watcher();
+        stop_poller();
     return follow_session();
 }

@@ -7,7 +7,7 @@
 #include "libclient/python/sites.h"
 #include "libclient/python/stack.h"
 
-/* Each returns false with an exception set. */
+/* Switches tracing on or off. Returns false with an exception set, as does hook_install(). */
 bool calls_trace(bool on);
 /* hook_profile.c (3.11) and hook_monitoring.c (later versions) each define these two. */
 bool hook_install(void);

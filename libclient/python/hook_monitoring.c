@@ -2,7 +2,7 @@
 #include "libclient/python/calls.h"
 #include "libclient/python/values.h"
 
-/* The two that no kind of tool has by convention. */
+/* sys.monitoring reserves the other ids for debuggers, coverage, profilers and optimisers. */
 #define FIRST_TOOL_ID 3
 #define LAST_TOOL_ID 4
 

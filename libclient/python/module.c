@@ -45,7 +45,7 @@ static void emit_add(struct traced_site *site, PyObject *number) {
         traced_site_add_double(site, PyFloat_AS_DOUBLE(number));
 }
 
-/* An int that fits 64 bits, or else a float. A wrong type raises whether or not a session records. */
+/* Returns an int that fits 64 bits, or else a float. A wrong type raises whether or not a session records. */
 static PyObject *as_counter_value(PyObject *number) {
     int overflow = 0;
     if (PyLong_Check(number) && (PyLong_AsLongLongAndOverflow(number, &overflow), !overflow))

@@ -1,3 +1,7 @@
+/*
+ * A Python function's site is stored in its code object, as an extra, and is freed with it. Built-in
+ * functions have no such slot, so their sites live in a two-way cache keyed by the method definition.
+ */
 #include "libclient/python/sites.h"
 
 #include "libclient/python/values.h"
@@ -18,7 +22,10 @@ typedef struct NamedSite {
     bool is_ours;
 } NamedSite;
 
-/* A binding generator may free a definition and make another at its address, hence the name and the code. */
+/*
+ * A binding generator may free a definition and make another at its address, so the cache compares the name
+ * and the code too.
+ */
 typedef struct Builtin {
     const PyMethodDef *definition;
     const char *own_name;
@@ -57,10 +64,8 @@ static bool is_left_out_of_names(const char *module) {
 }
 
 static bool named_site_init(NamedSite *named, const char *category, const char *owner, PyObject *name) {
-    OWNED PyObject *whole = !name ? NULL
-                            : !owner || is_left_out_of_names(owner)
-                                ? Py_NewRef(name)
-                                : PyUnicode_FromFormat("%s.%U", owner, name);
+    bool has_prefix = name && owner && !is_left_out_of_names(owner);
+    OWNED PyObject *whole = has_prefix ? PyUnicode_FromFormat("%s.%U", owner, name) : Py_XNewRef(name);
     named->name = encode_text(whole);
     PyErr_Clear();
     if (!named->name)
@@ -106,7 +111,7 @@ struct traced_site *site_of_code_slowly(PyCodeObject *code) {
     return recent_code(code)->site;
 }
 
-/* The class that defines the method, so that every subclass's calls share one name. */
+/* Returns the class that defines the method, so that the calls of all its subclasses share one name. */
 static const char *class_of_method(PyTypeObject *type, PyObject *name, const PyMethodDef *definition) {
     PyObject *found = _PyType_Lookup(type, name);
     bool is_method =

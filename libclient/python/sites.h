@@ -11,7 +11,7 @@
 
 #define N_RECENT_CODES 4096
 
-/* A code object owns its site. This saves asking it, and an entry is cleared when its code is freed. */
+/* A cache in front of the site that each code object owns. An entry is cleared when its code is freed. */
 typedef struct RecentCode {
     const PyCodeObject *code;
     struct traced_site *site;
@@ -32,7 +32,7 @@ static inline struct traced_site *site_of_code(PyCodeObject *code) {
     return recent->code == code ? recent->site : site_of_code_slowly(code);
 }
 
-/* For a built-in function or method, or a method descriptor. The site lasts until the next call. */
+/* Takes a built-in function or method, or a method descriptor. The site lasts until the next call. */
 struct traced_site *site_of_builtin(PyObject *callable);
 
 static inline bool is_builtin(PyObject *callable) {

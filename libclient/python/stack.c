@@ -10,7 +10,7 @@ static pthread_key_t exit_key;
 static bool has_exit_key;
 
 static void close_leftover_calls(void (*close_span)(traced_scope)) {
-    stack.settled_generation = stack_generation;
+    stack.known_generation = stack_generation;
     for (; stack.depth > 0; stack.depth--) {
         const OpenSpan *top = &stack.spans[stack.depth - 1];
         if (top->generation == GENERATION_MANUAL || top->generation == stack_generation)
@@ -35,7 +35,7 @@ bool stack_prepare_slowly(void) {
     return true;
 }
 
-/* The depth of the innermost span with the key, from 1; or 0. */
+/* Returns the depth of the innermost span with the key, counted from 1, or 0 if there is none. */
 static size_t depth_of(const void *key) {
     size_t depth = stack.depth;
     while (depth > 0 && stack.spans[depth - 1].key != key)

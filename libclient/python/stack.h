@@ -7,7 +7,7 @@
 #include "libclient/bindings.h"
 #include "libclient/state.h"
 
-/* For the key of a span that the program opened itself. Those of calls have the current generation. */
+/* The generation of a span that the program opened itself. A call's span has stack_generation. */
 #define GENERATION_MANUAL 0
 
 typedef struct OpenSpan {
@@ -19,7 +19,7 @@ typedef struct OpenSpan {
 typedef struct Stack {
     OpenSpan *spans;
     size_t depth, capacity;
-    uint64_t settled_generation;
+    uint64_t known_generation;
 } Stack;
 
 #pragma GCC visibility push(hidden)
@@ -28,7 +28,7 @@ extern THREAD_LOCAL Stack stack;
 /* Changes when call tracing stops, after which the calls that were open will not be seen to return. */
 extern uint64_t stack_generation;
 
-/* Makes room for a push. It comes before the begin, because it may close leftover spans. */
+/* Makes room for a push. Call this before the begin, because it may close leftover spans. */
 bool stack_prepare_slowly(void);
 void stack_pop_slowly(const void *key);
 bool stack_holds(const void *key);
@@ -38,7 +38,7 @@ void stack_end_calls(void);
 #pragma GCC visibility pop
 
 static inline bool stack_prepare(void) {
-    return LIKELY(stack.depth < stack.capacity && stack.settled_generation == stack_generation) ||
+    return LIKELY(stack.depth < stack.capacity && stack.known_generation == stack_generation) ||
            stack_prepare_slowly();
 }
 

@@ -10,7 +10,7 @@ static inline void drop_reference(PyObject **object) {
     Py_XDECREF(*object);
 }
 
-/* A str as UTF-8 bytes, with escapes for lone surrogates. NULL passes through. */
+/* Returns a str as UTF-8 bytes, with escapes for lone surrogates. NULL passes through. */
 PyObject *encode_text(PyObject *text);
 /* Adds an argument to the innermost span. It never raises. */
 void record_argument(PyObject *key, PyObject *value);

@@ -1,6 +1,6 @@
 /* Any bytes as a file of prototypes, and as the names that a key carries. */
 #include "ctl/record/calls/plan.h"
-#include "daemon/lib/capture/value_names.h"
+#include "ctl/record/calls/prototypes.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,3 +1,7 @@
+/*
+ * DWARF describes functions by address, and callers bind by name. So the reader walks every function in the
+ * debug information, finds the exported symbols at its address, and gives each of those names its prototype.
+ */
 #include "ctl/record/calls/dwarf.h"
 
 #include <dwarf.h>
@@ -5,7 +9,7 @@
 
 #include "daemon/lib/symbols/symbols.h"
 
-/* Of pointers to pointers: nothing looks further. */
+/* The planner looks no deeper than this into pointers to pointers. */
 #define MAX_POINTER_DEPTH 3
 #define MAX_TYPEDEF_DEPTH 64
 
@@ -156,7 +160,7 @@ static int add_function(Dwarf_Die *function, void *context) {
     return DWARF_CB_OK;
 }
 
-/* The resolver of an indirect function is no description of what it resolves to. */
+/* The symbol of an indirect function has its resolver's address, and the resolver has another prototype. */
 static void forget_resolvers(Reader *reader, Dwfl_Module *module, Dwarf_Addr elf_bias) {
     for (int i = 1, n = dwfl_module_getsymtab(module); i < n; i++) {
         GElf_Sym symbol;
@@ -197,7 +201,7 @@ static void add_prototypes(Prototypes *set, Symbols *symbols) {
             dwarf_getfuncs(unit, add_function, &reader, 0);
 }
 
-/* Without the types of the parameters, since their values will follow. */
+/* Labels leave out the types of the parameters, because the values follow in the log. */
 static void add_labels(Prototypes *set, const GArray *functions, GPtrArray *names) {
     for (guint i = 0; i < functions->len; i++) {
         const FunctionSymbol *symbol = &g_array_index(functions, FunctionSymbol, i);

@@ -4,7 +4,7 @@
 #include "ctl/record/calls/prototypes.h"
 
 /*
- * Adds those of its exported functions that the set lacks, if it has DWARF; and labels for mangled names.
- * Appends the names and labels of all of them to `names`; the texts are the set's.
+ * Adds the prototypes of the library's exported functions that the set lacks, and labels for mangled names.
+ * Appends every exported name and label to `names`; the set owns the texts.
  */
 void prototypes_add_from_library(Prototypes *set, const char *path, GPtrArray *names);

@@ -3,10 +3,12 @@
 
 #include <glib.h>
 
-/* Empty for NULL, a script or a static program. */
+/* Returns an empty list for NULL, a script or a static program. */
 GPtrArray *libraries_linked_with(const char *program);
-/* The files that each LIB stands for: among the linked ones, or else among those that could be loaded later.
+/*
+ * Returns the files that each LIB stands for: among the linked libraries, or else among all that could be
+ * loaded.
  */
 GPtrArray *libraries_find(const GPtrArray *wanted, const GPtrArray *linked);
-/* The bytes of thread-local storage that they need together. */
+/* Returns the bytes of thread-local storage that the libraries need together. */
 size_t libraries_tls_size(const GPtrArray *paths);

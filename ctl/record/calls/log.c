@@ -1,3 +1,8 @@
+/*
+ * The log is a sink of the span stream. It describes each call when the call ends, and holds the line back
+ * for as long as identical calls follow, so that a run prints once with its count. A watermark from the
+ * daemon flushes all that is held back.
+ */
 #include "ctl/record/calls/log.h"
 
 #include <errno.h>
@@ -22,7 +27,7 @@ typedef struct LogState {
     const LogOptions *options;
     GString *line, *callers, *pending;
     Run run;
-    /* By thread: the Span whose begin line waits for its arguments, which come after the begin. */
+    /* Maps a thread to the span whose begin line waits for the arguments, which follow the begin event. */
     GHashTable *unannounced;
     Callers *lookup;
     GByteArray *shown; /* by site */
@@ -55,7 +60,10 @@ static bool shows(CallLog *log, const Span *span) {
     return span->site < shown->len && shown->data[span->site];
 }
 
-/* Whole lines, in pieces that a pipe keeps together, so the program's own output never lands inside one. */
+/*
+ * Writes whole lines, at most PIPE_BUF bytes at a time, so that the program's output never lands inside a
+ * line.
+ */
 static void print(CallLog *log, const GString *text) {
     if (log->state->pending->len + text->len > PIPE_BUF)
         write_pending(log);

@@ -1,6 +1,8 @@
 /*
- * Reads C declarations. A real header comes with macros that nobody expands, so a word that can be neither a
- * type nor a name is passed over.
+ * A recursive-descent parser of C declarations. A real header is full of macros, and nothing expands them
+ * here, so a word that can be neither a type nor a name is skipped. A declaration that still cannot be read
+ * is skipped up to its semicolon and counted, so that one odd declaration does not cost the rest of the
+ * header.
  */
 #include <limits.h>
 #include <string.h>
@@ -13,13 +15,16 @@ typedef struct Parser {
     int nesting;
     unsigned n_read, n_skipped;
     char *first_fault;
-    /* An unknown type that the present declaration uses by value; the first in the text; how many use one. */
+    /*
+     * `unknown` is an unknown type that this declaration passes by value; `first_unknown` is the file's
+     * first.
+     */
     const Token *unknown, *first_unknown;
     unsigned n_with_unknown;
 } Parser;
 
 typedef struct Attributes {
-    Notes notes;
+    Annotations annotations;
     Naming naming;
     Constant constant;
 } Attributes;
@@ -62,17 +67,17 @@ static bool at_attributes(const Parser *parser) {
 }
 
 static bool apply_attribute(Parser *parser, const char *name, Attributes *attributes) {
-    Notes *notes = &attributes->notes;
+    Annotations *annotations = &attributes->annotations;
     const struct {
         const char *name;
         bool *flag;
         Naming naming;
     } known[] = {
-        { "in", &notes->in },
-        { "out", &notes->out },
-        { "opaque", &notes->opaque },
-        { "supply", &notes->supply },
-        { "errno", &notes->sets_errno },
+        { "in", &annotations->in },
+        { "out", &annotations->out },
+        { "opaque", &annotations->opaque },
+        { "supply", &annotations->supply },
+        { "errno", &annotations->sets_errno },
         { "success", &attributes->constant.is_success },
         { "flags", .naming = NAMING_FLAGS },
         { "error", .naming = NAMING_ERROR },
@@ -87,7 +92,7 @@ static bool apply_attribute(Parser *parser, const char *name, Attributes *attrib
     if (g_str_equal(name, "count")) {
         if (!take(parser, "(") || cursor_at_end(&parser->cursor))
             return expected(parser, "count(PARAMETER)");
-        notes->count = parser->cursor.at++->text;
+        annotations->count = parser->cursor.at++->text;
     } else if (g_str_equal(name, "mask")) {
         if (!take(parser, "(") ||
             !cursor_evaluate(&parser->cursor, parser->set, (int64_t *)&attributes->constant.mask))
@@ -100,7 +105,7 @@ static bool apply_attribute(Parser *parser, const char *name, Attributes *attrib
     return take(parser, ")") || expected(parser, "')'");
 }
 
-/* As in C, one that is not known is ignored. */
+/* As in C, an unknown attribute is ignored. */
 static bool parse_attributes(Parser *parser, Attributes *attributes) {
     while (at_attributes(parser)) {
         parser->cursor.at += 2;
@@ -153,7 +158,7 @@ static void fit_type_to_constants(Type *type) {
         highest = MAX(highest, g_array_index(constants, Constant, i).value);
     }
     type->is_signed = lowest < 0 || highest <= INT_MAX;
-    type->size = lowest < INT_MIN || highest > (lowest < 0 ? INT_MAX : (int64_t)UINT_MAX) ? 8 : 4;
+    type->size = lowest >= INT_MIN && highest <= (lowest < 0 ? INT_MAX : (int64_t)UINT_MAX) ? 4 : 8;
 }
 
 static bool parse_enum(Parser *parser, Type *type) {
@@ -183,7 +188,7 @@ static bool parse_enum(Parser *parser, Type *type) {
     return true;
 }
 
-/* The order is that of basic_words. */
+/* Each bit is the position of a word in basic_words. */
 enum {
     WORD_VOID = 1 << 0,
     WORD_BOOL = 3 << 1,
@@ -219,11 +224,13 @@ static Type basic_type(unsigned words) {
         return (Type){ TYPE_BOOL, 1 };
     if (words == WORD_CHAR)
         return (Type){ TYPE_CHAR, 1, CHAR_MIN < 0 };
-    uint8_t size = words & WORD_CHAR ? 1 : words & WORD_SHORT ? 2 : words & WORD_LONG ? 8 : 4;
+    uint8_t size = words & WORD_LONG ? 8 : 4;
+    if (words & (WORD_CHAR | WORD_SHORT))
+        size = words & WORD_CHAR ? 1 : 2;
     return (Type){ TYPE_INTEGER, size, !(words & WORD_UNSIGNED) };
 }
 
-/* Whether the next word cannot be the declared name, since that or a '*' is still to come. */
+/* Returns true if the next word cannot be the declared name, because another word or a '*' follows it. */
 static bool at_word_before_name(const Parser *parser) {
     const Token *token = parser->cursor.at;
     return token_is_word(token) && (token_is_word(token + 1) || token_is(token + 1, "*"));
@@ -277,7 +284,7 @@ static bool parse_specifiers(Parser *parser, Declaration *declaration) {
         if ((has_type || is_unknown) && !at_word_before_name(parser))
             break;
         is_unknown = true;
-        /* One in capitals is more likely a macro. */
+        /* A word in capitals is more likely a macro than a type. */
         if (!declaration->unknown || strpbrk(parser->cursor.at->text, G_CSET_a_2_z))
             declaration->unknown = parser->cursor.at;
         parser->cursor.at++;
@@ -316,7 +323,7 @@ static bool parse_parameters(Parser *parser, Prototype *prototype) {
         if (!parse_declaration_start(parser, &declaration) || !nested(parser, parse_declarator, &declaration))
             return false;
         note_unknown(parser, &declaration);
-        Parameter parameter = { declaration.name, declaration.type, declaration.attributes.notes };
+        Parameter parameter = { declaration.name, declaration.type, declaration.attributes.annotations };
         if (parameter.type.kind == TYPE_FUNCTION)
             parameter.type = type_pointer_to(parser->set, parameter.type);
         if (parameter.type.kind != TYPE_VOID)
@@ -330,7 +337,7 @@ static void parse_array(Parser *parser, Declaration *declaration) {
     const Token *bound = parser->cursor.at + 1;
     cursor_skip(&parser->cursor);
     if (parser->cursor.at == bound + 2 && g_ascii_isdigit(bound->text[0]))
-        declaration->attributes.notes.count = bound->text;
+        declaration->attributes.annotations.count = bound->text;
     bool is_flat = !next_is(parser, "[") || at_attributes(parser);
     while (next_is(parser, "[") && !at_attributes(parser))
         cursor_skip(&parser->cursor);
@@ -397,14 +404,14 @@ static void declare(Parser *parser, const Declaration *declaration) {
     } else if (declaration->type.kind == TYPE_FUNCTION) {
         Prototype *prototype = prototypes_new_prototype(set);
         *prototype = *declaration->type.prototype;
-        prototype->notes = declaration->attributes.notes;
+        prototype->annotations = declaration->attributes.annotations;
         g_hash_table_insert(set->functions, (void *)declaration->name, prototype);
         parser->n_with_unknown += parser->unknown != NULL;
         parser->first_unknown = parser->first_unknown ?: parser->unknown;
     }
 }
 
-/* Such as __THROW, which are told from the next declaration by their capitals or underscores. */
+/* Trailing macros such as __THROW are told from the next declaration by their capitals or underscores. */
 static void skip_trailing_macros(Parser *parser) {
     while (g_ascii_isupper(parser->cursor.at->text[0]) || parser->cursor.at->text[0] == '_') {
         parser->cursor.at++;
@@ -438,7 +445,7 @@ static bool parse_declaration(Parser *parser) {
 
 static void parse_all(Parser *parser) {
     while (!cursor_at_end(&parser->cursor)) {
-        /* The first is what is left of extern "C" {. */
+        /* The string is what remains of extern "C" {. */
         if (take(parser, "\"C\"") || take(parser, "{") || take(parser, "}") || take(parser, ";"))
             continue;
         if (parse_declaration(parser)) {

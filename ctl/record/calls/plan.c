@@ -1,3 +1,8 @@
+/*
+ * The planner applies the platform's calling convention to each prototype, to find the register or stack slot
+ * of every argument, and lists an item for each value to record on entry and on return. Texts and keys are
+ * stored once and shared. Everything is appended to one buffer and referred to by offset.
+ */
 #include "ctl/record/calls/plan.h"
 
 #include "daemon/lib/base/limit.h"
@@ -15,14 +20,14 @@ typedef struct Planner {
 } Planner;
 
 /* The function that is being planned. */
-typedef struct Draft {
+typedef struct FunctionPlanner {
     Planner *planner;
     const Prototype *prototype;
     PlanFunction function;
     PlanWord places[MAX_PARAMETERS];
     unsigned n_placed;
     GArray *on_entry, *on_return;
-} Draft;
+} FunctionPlanner;
 
 static uint32_t add_bytes(Planner *planner, const void *data, size_t size, size_t alignment) {
     while (planner->bytes->len % alignment)
@@ -63,7 +68,8 @@ static PlanList add_keys(Planner *planner, const char *name, const Enumeration *
     return list;
 }
 
-static void add_item(Draft *draft, GArray *items, const char *name, const Type *type, PlanItem item) {
+static void add_item(FunctionPlanner *draft, GArray *items, const char *name, const Type *type,
+                     PlanItem item) {
     PlanList keys =
         add_keys(draft->planner, name, type ? type->enumeration : NULL, items == draft->on_return);
     item.first_key = keys.offset;
@@ -83,7 +89,9 @@ static bool points_to(const Type *type, TypeKind kind) {
 static PlanForm form_of(const Type *type, bool as_string) {
     if (type->kind == TYPE_POINTER)
         return as_string && points_to(type, TYPE_CHAR) ? FORM_STRING : FORM_POINTER;
-    return type->kind == TYPE_REAL ? FORM_REAL : type->kind == TYPE_BOOL ? FORM_BOOL : FORM_INTEGER;
+    if (type->kind == TYPE_REAL)
+        return FORM_REAL;
+    return type->kind == TYPE_BOOL ? FORM_BOOL : FORM_INTEGER;
 }
 
 static PlanWord word_of(const Type *type, unsigned place) {
@@ -94,12 +102,12 @@ static PlanWord result_word(const Type *type) {
     return word_of(type, type->kind == TYPE_REAL ? PLACE_VECTOR_RESULT : PLACE_RESULT);
 }
 
-static const Parameter *parameter_at(const Draft *draft, unsigned position) {
+static const Parameter *parameter_at(const FunctionPlanner *draft, unsigned position) {
     return &g_array_index(draft->prototype->parameters, Parameter, position);
 }
 
 /* Where a struct goes depends on its members, so the places are known only up to the first. */
-static void place_parameters(Draft *draft) {
+static void place_parameters(FunctionPlanner *draft) {
     unsigned n_integers = 0, n_vectors = 0, n_stacked = 0;
     /* A struct result may come with a hidden first argument. */
     if (draft->prototype->result.kind == TYPE_OPAQUE)
@@ -119,8 +127,8 @@ static void place_parameters(Draft *draft) {
     }
 }
 
-/* Has the word kept until the function returns, and changes its place to where it is then. */
-static bool keep(Draft *draft, PlanWord *word) {
+/* Asks the tracer to keep the word until the function returns, and changes its place to that of the copy. */
+static bool keep(FunctionPlanner *draft, PlanWord *word) {
     PlanFunction *function = &draft->function;
     unsigned i = 0;
     while (i < function->n_kept && function->kept[i] != word->place)
@@ -133,8 +141,10 @@ static bool keep(Draft *draft, PlanWord *word) {
     return true;
 }
 
-/* The word that holds the count, if there is one; false if it cannot be had at that moment. */
-static bool find_count(Draft *draft, const char *count, bool on_return, PlanWord *ret) {
+/*
+ * Finds the word that holds the count, if there is one. Returns false if it is not available at that moment.
+ */
+static bool find_count(FunctionPlanner *draft, const char *count, bool on_return, PlanWord *ret) {
     if (!count || g_ascii_isdigit(count[0]))
         return true;
     if (g_str_equal(count, "return")) {
@@ -149,9 +159,9 @@ static bool find_count(Draft *draft, const char *count, bool on_return, PlanWord
     return false;
 }
 
-static void add_elements(Draft *draft, GArray *items, const char *name, const Parameter *parameter,
+static void add_elements(FunctionPlanner *draft, GArray *items, const char *name, const Parameter *parameter,
                          PlanItem item) {
-    const char *count = parameter->notes.count;
+    const char *count = parameter->annotations.count;
     uint64_t length = g_ascii_isdigit(count[0]) ? g_ascii_strtoull(count, NULL, 0) : UINT64_MAX;
     for (; item.index < length && item.index <= limits.call_elements; item.index++) {
         item.form = item.index < limits.call_elements ? item.form : FORM_MORE;
@@ -163,26 +173,26 @@ static void add_elements(Draft *draft, GArray *items, const char *name, const Pa
 
 static bool points_to_text(const Parameter *parameter) {
     const Type *target = parameter->type.target;
-    const Notes *notes = &parameter->notes;
-    if (target->kind == TYPE_CHAR && !notes->count)
-        return target->is_const || notes->in || notes->out;
-    return notes->count && !g_ascii_isdigit(notes->count[0]) &&
+    const Annotations *annotations = &parameter->annotations;
+    if (target->kind == TYPE_CHAR && !annotations->count)
+        return target->is_const || annotations->in || annotations->out;
+    return annotations->count && !g_ascii_isdigit(annotations->count[0]) &&
            (target->kind == TYPE_VOID || target->size == 1);
 }
 
-static void add_text_item(Draft *draft, GArray *items, const char *key, const Parameter *parameter,
+static void add_text_item(FunctionPlanner *draft, GArray *items, const char *key, const Parameter *parameter,
                           PlanItem item) {
     item.form = points_to(&parameter->type, TYPE_CHAR) ? FORM_STRING : FORM_BUFFER;
     add_item(draft, items, key, NULL, item);
 }
 
-static void add_pointee(Draft *draft, GArray *items, const char *name, const char *suffix,
+static void add_pointee(FunctionPlanner *draft, GArray *items, const char *name, const char *suffix,
                         unsigned position) {
     const Parameter *parameter = parameter_at(draft, position);
     const Type *target = parameter->type.target;
     bool on_return = items == draft->on_return;
     PlanItem item = { draft->places[position], .condition = on_return ? WHEN_SUCCEEDED : WHEN_ALWAYS };
-    if (!find_count(draft, parameter->notes.count, on_return, &item.count) ||
+    if (!find_count(draft, parameter->annotations.count, on_return, &item.count) ||
         (on_return && !keep(draft, &item.word)))
         return;
 
@@ -192,7 +202,7 @@ static void add_pointee(Draft *draft, GArray *items, const char *name, const cha
     item.word = word_of(target, item.word.place);
     item.form = form_of(target, true);
     item.indirect = true;
-    if (parameter->notes.count)
+    if (parameter->annotations.count)
         add_elements(draft, items, name, parameter, item);
     else
         add_item(draft, items, key, target, item);
@@ -205,36 +215,36 @@ static char *key_of(const Parameter *parameter, unsigned position) {
     return g_strconcat(parameter->name, g_strv_contains(taken, parameter->name) ? "_" : "", NULL);
 }
 
-static void add_parameter(Draft *draft, unsigned position) {
+static void add_parameter(FunctionPlanner *draft, unsigned position) {
     const Parameter *parameter = parameter_at(draft, position);
     const Type *type = &parameter->type, *target = type->target;
-    const Notes *notes = &parameter->notes;
+    const Annotations *annotations = &parameter->annotations;
     g_autofree char *name = key_of(parameter, position);
-    bool is_text = target && !notes->opaque && points_to_text(parameter);
-    bool is_out = target && (notes->out || !(notes->in || target->is_const));
+    bool is_text = target && !annotations->opaque && points_to_text(parameter);
+    bool is_out = target && (annotations->out || !(annotations->in || target->is_const));
 
     PlanItem item = { draft->places[position], .form = form_of(type, false) };
-    if (is_text && !is_out && find_count(draft, notes->count, false, &item.count))
+    if (is_text && !is_out && find_count(draft, annotations->count, false, &item.count))
         return add_text_item(draft, draft->on_entry, name, parameter, item);
     add_item(draft, draft->on_entry, name, type, item);
-    if (!target || notes->opaque || !(is_text || target->size > 1 || target->kind == TYPE_BOOL))
+    if (!target || annotations->opaque || !(is_text || target->size > 1 || target->kind == TYPE_BOOL))
         return;
 
-    if (is_out && !is_text && !notes->count && draft->planner->request->entry_values)
+    if (is_out && !is_text && !annotations->count && draft->planner->request->entry_values)
         add_pointee(draft, draft->on_entry, name, CALL_SUFFIX_ON_ENTRY, position);
     add_pointee(draft, is_out ? draft->on_return : draft->on_entry, name, "", position);
-    if (notes->supply && !is_text && !notes->count)
+    if (annotations->supply && !is_text && !annotations->count)
         draft->function.supplied = draft->places[position];
 }
 
-static void add_result(Draft *draft) {
+static void add_result(FunctionPlanner *draft) {
     const Type *type = &draft->prototype->result;
-    const Notes *notes = &draft->prototype->notes;
+    const Annotations *annotations = &draft->prototype->annotations;
     if (!is_scalar(type))
         return;
     add_item(draft, draft->on_return, CALL_KEY_RESULT, type,
-             (PlanItem){ result_word(type), .form = form_of(type, !notes->opaque) });
-    if (!notes->sets_errno || type->kind == TYPE_REAL)
+             (PlanItem){ result_word(type), .form = form_of(type, !annotations->opaque) });
+    if (!annotations->sets_errno || type->kind == TYPE_REAL)
         return;
 
     const Type *errno_type = g_hash_table_lookup(draft->planner->request->prototypes->typedefs, "errno_t");
@@ -248,7 +258,7 @@ static void add_result(Draft *draft) {
 static PlanFunction plan_function(Planner *planner, const Prototype *prototype) {
     g_autoptr(GArray) on_entry = g_array_new(false, false, sizeof(PlanItem));
     g_autoptr(GArray) on_return = g_array_new(false, false, sizeof(PlanItem));
-    Draft draft = { planner, prototype, .on_entry = on_entry, .on_return = on_return };
+    FunctionPlanner draft = { planner, prototype, .on_entry = on_entry, .on_return = on_return };
     if (!planner->request->no_arguments)
         place_parameters(&draft);
     for (unsigned i = 0; i < draft.n_placed; i++)
@@ -268,7 +278,7 @@ static bool check_counts(const char *name, const Prototype *prototype, GError **
     const Parameter *parameters = (const Parameter *)prototype->parameters->data;
     guint n = MIN(prototype->parameters->len, MAX_PARAMETERS);
     for (guint i = 0; i < n; i++) {
-        const char *count = parameters[i].notes.count;
+        const char *count = parameters[i].annotations.count;
         bool found = !count || g_ascii_isdigit(count[0]) || g_str_equal(count, "return");
         for (guint j = 0; j < n && !found; j++)
             found = g_strcmp0(parameters[j].name, count) == 0 && parameters[j].type.kind == TYPE_INTEGER;
@@ -280,15 +290,12 @@ static bool check_counts(const char *name, const Prototype *prototype, GError **
 }
 
 static int compare_names(const void *first, const void *second, void *bytes) {
-    return strcmp((char *)bytes + ((const PlanFunction *)first)->name,
-                  (char *)bytes + ((const PlanFunction *)second)->name);
+    const PlanFunction *a = first, *b = second;
+    return strcmp((char *)bytes + a->name, (char *)bytes + b->name);
 }
 
-static void add_keys_of(GHashTable *set, GHashTable *table) {
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, table);
-    for (void *key; g_hash_table_iter_next(&iterator, &key, NULL);)
-        g_hash_table_add(set, key);
+static void add_key(void *key, G_GNUC_UNUSED void *value, void *set) {
+    g_hash_table_add(set, key);
 }
 
 static bool add_functions(Planner *planner, PlanList *ret, GError **error) {
@@ -298,9 +305,9 @@ static bool add_functions(Planner *planner, PlanList *ret, GError **error) {
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; request->excluded && i < request->excluded->len; i++)
         g_hash_table_add(excluded, request->excluded->pdata[i]);
-    add_keys_of(names, excluded);
-    add_keys_of(names, request->prototypes->functions);
-    add_keys_of(names, request->prototypes->labels);
+    g_hash_table_foreach(excluded, add_key, names);
+    g_hash_table_foreach(request->prototypes->functions, add_key, names);
+    g_hash_table_foreach(request->prototypes->labels, add_key, names);
 
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, names);

@@ -4,25 +4,7 @@
 #include <stdint.h>
 
 #include "daemon/lib/base/error.h"
-
-typedef struct Constant {
-    const char *name;
-    int64_t value;
-    uint64_t mask;   /* among flags: the bits of the field that has this value, or 0 */
-    bool is_success; /* among error codes */
-} Constant;
-
-typedef enum Naming {
-    NAMING_ENUM,
-    NAMING_FLAGS,
-    NAMING_ERROR,
-    NAMING_OCTAL,
-} Naming;
-
-typedef struct Enumeration {
-    Naming naming;
-    GArray *constants;
-} Enumeration;
+#include "daemon/lib/capture/value_names.h"
 
 typedef enum TypeKind {
     TYPE_OPAQUE, /* a struct, a union or anything else whose place among the arguments is not known */
@@ -46,26 +28,26 @@ struct Type {
     const Prototype *prototype;     /* of a function */
 };
 
-/* What the C type does not say. */
-typedef struct Notes {
+/* Annotations come from attributes, and say what the C type cannot. */
+typedef struct Annotations {
     bool in, out, opaque, supply, sets_errno;
     const char *count; /* a parameter's name, "return" or a number */
-} Notes;
+} Annotations;
 
 typedef struct Parameter {
     const char *name; /* may be NULL */
     Type type;
-    Notes notes;
+    Annotations annotations;
 } Parameter;
 
 struct Prototype {
     Type result;
-    Notes notes;
+    Annotations annotations;
     GArray *parameters;
     bool is_variadic;
 };
 
-/* Owns all that its prototypes point to. */
+/* A set of prototypes, which owns all that they point to. */
 typedef struct Prototypes {
     GHashTable *functions; /* from a name to a Prototype */
     GHashTable *labels;    /* from a mangled name to the name in the source */
@@ -74,7 +56,7 @@ typedef struct Prototypes {
     GPtrArray *blocks, *arrays;
 } Prototypes;
 
-/* Knows the usual integer types, and errno_t. */
+/* A new set knows the usual integer types, and errno_t. */
 Prototypes *prototypes_new(void);
 void prototypes_free(Prototypes *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Prototypes, prototypes_free)
@@ -86,7 +68,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Prototypes, prototypes_free)
 bool prototypes_parse(Prototypes *set, const char *text, size_t size, const char *label, GPtrArray *warnings,
                       GError **error);
 
-/* For the readers. Each result lasts as long as the set. */
+/* These allocate for the parser and the DWARF reader. Each result lasts as long as the set. */
 const char *prototypes_text(Prototypes *set, const char *text);
 const Type *prototypes_type(Prototypes *set, Type type);
 Prototype *prototypes_new_prototype(Prototypes *set);

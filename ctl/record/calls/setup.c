@@ -58,7 +58,7 @@ void call_setup_clear(CallSetup *setup) {
     options_clear(call_setup_options, setup);
 }
 
-/* With plain line ends and spaces, and no byte order mark. */
+/* Returns the file's text with plain line ends and spaces, and without a byte order mark. */
 static char *read_text(const char *path, GError **error) {
     g_auto(Descriptor) fd = open(path, O_RDONLY | O_CLOEXEC);
     g_autofree char *text = g_malloc(limits.prototype_bytes + 2);
@@ -145,9 +145,9 @@ static bool read_shipped_prototypes(Prototypes *set, const GPtrArray *libraries,
     return true;
 }
 
-static void warn_of_idle_exclusions(const GPtrArray *excluded, GPtrArray *names) {
+static void warn_of_unknown_exclusions(const GPtrArray *excluded, GPtrArray *names) {
     g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; excluded->len > 0 && i < names->len; i++)
+    for (guint i = 0; i < names->len; i++)
         g_hash_table_add(known, names->pdata[i]);
     unsigned n_unknown = 0;
     for (guint i = 0; names->len > 0 && i < excluded->len; i++) {
@@ -181,7 +181,7 @@ static bool gather_prototypes(Prototypes *set, const CallSetup *setup, const GPt
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (guint i = 0; i < paths->len; i++)
         prototypes_add_from_library(set, paths->pdata[i], names);
-    warn_of_idle_exclusions(setup->excluded, names);
+    warn_of_unknown_exclusions(setup->excluded, names);
     if (names->len > 0 && !setup->no_arguments && !has_any_prototype(set, names))
         cli_say(
             "found no prototypes for %s; to see arguments, give its header with --prototypes, or install its debug file",
@@ -222,7 +222,7 @@ static GBytes *make_plan(CallSetup *setup, const GPtrArray *linked, GError **err
     return plan_write(&request, error);
 }
 
-/* Anyone may read it, since the program may go on as another user. */
+/* The plan is readable by all, because the program may change its user and then exec. */
 static bool save_plan(GBytes *plan, const char *path, GError **error) {
     g_autoptr(Destination) destination = destination_open(path, error);
     size_t size = g_bytes_get_size(plan);
@@ -243,7 +243,9 @@ static bool set_variables(char ***environment, const char *plan_path, size_t tls
         return fail(error, "LD_AUDIT cannot name %s; install under a path without a colon", module);
     g_autofree char *absolute = g_canonicalize_filename(plan_path, NULL);
     *environment = g_environ_setenv(*environment, CALL_PLAN_VARIABLE, absolute, true);
-    /* It is there already under another tracedctl, and twice would record every call twice. */
+    /*
+     * Under another tracedctl the module is listed already, and a second copy would record every call twice.
+     */
     if (!strstr(g_environ_getenv(*environment, "LD_AUDIT") ?: "", module))
         environment_prepend(environment, "LD_AUDIT", module);
     g_autofree char *tunable = g_strdup_printf(TLS_TUNABLE "=%zu", tls_size + TLS_SPARE);
@@ -295,9 +297,9 @@ static void describe_recording(const CallSetup *setup, Tables *tables) {
 }
 
 void call_setup_say_none_seen(const CallSetup *setup) {
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (guint i = 0; i < setup->libraries->len; i++)
-        g_string_append_printf(names, "%s%s", i > 0 ? " or " : "", (const char *)setup->libraries->pdata[i]);
+    g_autoptr(GString) names = g_string_new(setup->libraries->pdata[0]);
+    for (guint i = 1; i < setup->libraries->len; i++)
+        g_string_append_printf(names, " or %s", (const char *)setup->libraries->pdata[i]);
     cli_say(
         "saw no calls into %s; ldd lists a program's libraries, and a static or set-user-ID one cannot be traced",
         names->str);

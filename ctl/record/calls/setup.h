@@ -1,4 +1,6 @@
-/* From the options of `calls` and `record --calls` to the environment that makes a program trace its calls.
+/*
+ * Turns the options of `calls` and `record --calls` into a plan, and the environment that makes a program
+ * follow it.
  */
 #pragma once
 
@@ -16,7 +18,7 @@ typedef struct CallSetup {
     bool saw_calls; /* after call_setup_complete() */
 } CallSetup;
 
-/* The first names the libraries with --calls, for verbs that do more than trace calls. */
+/* calls_option is --calls, for verbs that do more than trace calls. All verbs take call_setup_options. */
 extern const Option calls_option[], call_setup_options[];
 
 /* Removes the temporary plan. */

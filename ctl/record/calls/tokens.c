@@ -1,3 +1,8 @@
+/*
+ * The scanner does the least of a preprocessor's work: it drops comments and directives, and leaves out the
+ * branches of the few conditions whose value it knows. The second half of the file evaluates the constant
+ * expressions that give enumerators their values.
+ */
 #include "ctl/record/calls/tokens.h"
 
 #include <string.h>
@@ -15,7 +20,7 @@ typedef struct Scanner {
     unsigned line;
     unsigned depth;      /* of #if */
     unsigned skip_depth; /* of the branch that is being left out, or 0 */
-    uint64_t taken;      /* bit n: at depth n, the branch so far is known to be the one that counts */
+    uint64_t taken;      /* bit n is set if a branch at depth n is known to be taken */
 } Scanner;
 
 static void advance_to(Scanner *scanner, const char *end) {
@@ -27,8 +32,8 @@ static bool skip_comment(Scanner *scanner) {
     const char *at = scanner->at;
     if (at[0] != '/' || (at[1] != '/' && at[1] != '*'))
         return false;
-    const char *end = at[1] == '/' ? strchrnul(at, '\n') : strstr(at + 2, "*/");
-    advance_to(scanner, !end ? at + strlen(at) : at[1] == '/' ? end : end + 2);
+    const char *end = strstr(at + 2, at[1] == '/' ? "\n" : "*/");
+    advance_to(scanner, end ? end + (at[1] == '*') * strlen("*/") : at + strlen(at));
     return true;
 }
 
@@ -49,7 +54,7 @@ static const char *token_end(const char *at) {
     return at + (strchr("<>:", at[0]) && at[1] == at[0] ? 2 : 1);
 }
 
-/* The rest of a preprocessor line, with one space between its words and no parentheses. */
+/* Returns the rest of a preprocessor line, with one space between its words and no parentheses. */
 static char *read_directive(Scanner *scanner) {
     GString *words = g_string_new(NULL);
     for (scanner->at++; *scanner->at && *scanner->at != '\n';) {
@@ -67,17 +72,18 @@ static char *read_directive(Scanner *scanner) {
 
 /* Macros are not followed, so of most conditions both branches are read. */
 static void apply_directive(Scanner *scanner, const char *directive) {
-    static const char *const true_ones[] = { "ifdef " THIS_MACHINE, "if defined " THIS_MACHINE, "if 1",
-                                             NULL };
-    static const char *const false_ones[] = {
+    static const char *const true_conditions[] = { "ifdef " THIS_MACHINE, "if defined " THIS_MACHINE, "if 1",
+                                                   NULL };
+    static const char *const false_conditions[] = {
         "ifdef " OTHER_MACHINE, "if defined " OTHER_MACHINE, "if 0",
         "ifdef __cplusplus",    "if defined __cplusplus",    NULL,
     };
     scanner->depth += g_str_has_prefix(directive, "if");
     uint64_t bit = UINT64_C(1) << scanner->depth % 64;
     if (g_str_has_prefix(directive, "if")) {
-        scanner->taken = g_strv_contains(true_ones, directive) ? scanner->taken | bit : scanner->taken & ~bit;
-        if (!scanner->skip_depth && g_strv_contains(false_ones, directive))
+        scanner->taken =
+            g_strv_contains(true_conditions, directive) ? scanner->taken | bit : scanner->taken & ~bit;
+        if (!scanner->skip_depth && g_strv_contains(false_conditions, directive))
             scanner->skip_depth = scanner->depth;
     } else if (g_str_has_prefix(directive, "el")) {
         if (!scanner->skip_depth || scanner->skip_depth == scanner->depth)
@@ -88,14 +94,14 @@ static void apply_directive(Scanner *scanner, const char *directive) {
     }
 }
 
-/* Returns the place after the closing one. */
+/* Moves into a pair of brackets, and returns the position after the closing bracket. */
 static const Token *enter_brackets(Cursor *cursor) {
     Cursor end = { cursor->at++ };
     cursor_skip(&end);
     return end.at;
 }
 
-static void drop_noise(GArray *tokens) {
+static void drop_qualifiers(GArray *tokens) {
     static const char *const alone[] = {
         "extern",        "static",    "inline",    "__inline",   "__inline__",
         "register",      "volatile",  "restrict",  "__restrict", "__restrict__",
@@ -141,7 +147,7 @@ GArray *tokens_read(Prototypes *set, const char *text, size_t size) {
     }
     unsigned last_line = tokens->len ? g_array_index(tokens, Token, tokens->len - 1).line : 1;
     g_array_append_vals(tokens, &(Token){ "", last_line }, 1);
-    drop_noise(tokens);
+    drop_qualifiers(tokens);
     return tokens;
 }
 
@@ -169,16 +175,19 @@ static bool evaluate_operand(Cursor *cursor, const Prototypes *set, int nesting,
     if (strchr("-~+", text[0])) {
         if (!evaluate_operand(cursor, set, nesting + 1, ret))
             return false;
-        *ret = text[0] == '-' ? -*ret : text[0] == '~' ? ~*ret : *ret;
+        if (text[0] != '+')
+            *ret = text[0] == '-' ? -*ret : ~*ret;
         return true;
     }
     if (text[0] == '(')
         return evaluate(cursor, set, 0, nesting + 1, ret) && cursor_take(cursor, ")");
 
     const uint64_t *known = g_hash_table_lookup(set->constants, text);
-    bool is_character = text[0] == '\'' && strlen(text) == 3;
     char *suffix = NULL;
-    *ret = known ? *known : is_character ? (unsigned char)text[1] : g_ascii_strtoull(text, &suffix, 0);
+    if (text[0] == '\'' && strlen(text) == 3)
+        *ret = (unsigned char)text[1];
+    else
+        *ret = known ? *known : g_ascii_strtoull(text, &suffix, 0);
     return !suffix || (suffix > text && suffix[strspn(suffix, "uUlL")] == '\0');
 }
 

@@ -10,7 +10,7 @@ typedef struct Token {
     unsigned line;
 } Token;
 
-/* A place in a list of tokens that ends with an empty one. */
+/* A position in a list of tokens. An empty token ends the list. */
 typedef struct Cursor {
     const Token *at;
 } Cursor;
@@ -34,5 +34,8 @@ static inline bool cursor_at_end(const Cursor *cursor) {
 bool cursor_take(Cursor *cursor, const char *text);
 /* Moves past one token, or past the bracket that closes it. */
 void cursor_skip(Cursor *cursor);
-/* An integer constant expression; false if it holds anything else, such as sizeof or a macro. */
+/*
+ * Evaluates an integer constant expression. Returns false if it holds anything else, such as sizeof or a
+ * macro.
+ */
 bool cursor_evaluate(Cursor *cursor, const Prototypes *set, int64_t *ret);

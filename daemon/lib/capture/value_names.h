@@ -5,14 +5,12 @@
  */
 #pragma once
 
-#include "ctl/record/calls/prototypes.h"
 #include "daemon/lib/capture/chunk.h"
 #include "daemon/lib/capture/tables.h"
 
 #define CALL_DETAIL_FRAME "frame "
 #define CALL_SUFFIX_ON_ENTRY " on entry"
-/* The detail of a function with a prototype: whether all its arguments are recorded, and if it has no result.
- */
+/* A function's detail says whether all of its arguments are recorded, and whether it returns void. */
 #define CALL_DETAIL_ALL "()"
 #define CALL_DETAIL_SOME "(...)"
 #define CALL_DETAIL_VOID " void"
@@ -21,13 +19,32 @@
 #define CALL_META_SYSTEM "system"
 #define CALL_META_EXCLUDED "excluded calls"
 
+typedef struct Constant {
+    const char *name;
+    int64_t value;
+    uint64_t mask;   /* among flags: the bits of the field that has this value, or 0 */
+    bool is_success; /* among error codes */
+} Constant;
+
+typedef enum Naming {
+    NAMING_ENUM,
+    NAMING_FLAGS,
+    NAMING_ERROR,
+    NAMING_OCTAL,
+} Naming;
+
+typedef struct Enumeration {
+    Naming naming;
+    GArray *constants;
+} Enumeration;
+
 /* The detail for the values from `lowest` up to the next page's. */
 typedef struct NamePage {
     int64_t lowest;
     char *detail;
 } NamePage;
 
-/* At least one page, even for NULL. Among error codes, a page holds either failures or none. */
+/* Returns at least one page, even for NULL. A page of error codes holds only failures or only successes. */
 GArray *name_pages_new(const Enumeration *enumeration);
 
 typedef struct ValueName {
@@ -40,7 +57,7 @@ void value_give_name(Value *value, const Site *key, ValueName *name);
 bool key_names_values(const Site *key);
 bool key_tells_of_failure(const Site *key);
 
-/* Where a caller is that has not been looked up. */
+/* The position of a caller whose name has not been looked up yet. */
 typedef struct CodePlace {
     uint64_t offset, file_size, file_time;
 } CodePlace;

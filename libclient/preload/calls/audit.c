@@ -1,6 +1,8 @@
 /*
- * The call tracer's face to the dynamic linker; see rtld-audit(7). It lives in a link namespace of its own,
- * with its own libc, so nothing that it calls is traced or touches the program's errno.
+ * The call tracer is an audit module of the dynamic linker; see rtld-audit(7). The linker reports each object
+ * that it loads and each symbol that it binds, and this file answers with a stub (hook.h) wherever a call is
+ * to be recorded. The module lives in a link namespace of its own, with its own libc, so nothing that it
+ * calls is traced or touches the program's errno.
  */
 #include "libclient/preload/calls/callers.h"
 #include "libclient/preload/calls/enter.h"
@@ -12,10 +14,10 @@
 static bool started;
 
 #ifdef __x86_64__
-/* The bytes of the widest vector register, for the assembly. */
+/* The size of the widest vector register in bytes, which tells the assembly how much to save. */
 int vector_size;
 
-static void learn_processor(void) {
+static void detect_vector_size(void) {
     __builtin_cpu_init();
     vector_size = __builtin_cpu_supports("avx512f") ? 64 : __builtin_cpu_supports("avx") ? 32 : 16;
 }
@@ -24,7 +26,7 @@ static bool keeps_convention(__attribute__((unused)) const ElfW(Sym) * symbol) {
     return true;
 }
 #else
-static void learn_processor(void) {
+static void detect_vector_size(void) {
 }
 
 static bool keeps_convention(const ElfW(Sym) * symbol) {
@@ -32,9 +34,12 @@ static bool keeps_convention(const ElfW(Sym) * symbol) {
 }
 #endif
 
-/* Without a plan the module stays and does nothing: the dynamic linker aborts if it cannot unload it. */
+/*
+ * Without a plan the module stays loaded and idle. Refusing the version would make the dynamic linker unload
+ * the module, and abort because it cannot.
+ */
 EXPORTED unsigned la_version(unsigned version) {
-    learn_processor();
+    detect_vector_size();
     if (plan_load())
         callers_prepare();
     return version < LAV_CURRENT ? version : LAV_CURRENT;
@@ -69,7 +74,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *
     return LA_FLG_BINDFROM | (object->traced || object->is_libc ? LA_FLG_BINDTO : 0);
 }
 
-/* An object that was never announced has its link map as its cookie. */
+/* Returns NULL for an object that la_objopen() never saw, whose cookie is its link map. */
 static Object *object_of(const uintptr_t *cookie) {
     for (Object *object = objects; object; object = object->next)
         if ((uintptr_t)object == *cookie)
@@ -84,7 +89,7 @@ EXPORTED unsigned la_objclose(uintptr_t *cookie) {
     return 0;
 }
 
-/* At the start, this comes after all relocation and before any constructor. */
+/* The first LA_ACT_CONSISTENT comes after all relocation and before any constructor. */
 EXPORTED void la_activity(__attribute__((unused)) uintptr_t *cookie, unsigned activity) {
     if (activity == LA_ACT_CONSISTENT && !started) {
         rebind_waiting();
@@ -93,13 +98,13 @@ EXPORTED void la_activity(__attribute__((unused)) uintptr_t *cookie, unsigned ac
 }
 
 EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, __attribute__((unused)) unsigned index, uintptr_t *from,
-                                uintptr_t *to, unsigned *flags, const char *name) {
-    bool by_dlsym = *flags & LA_SYMB_DLSYM;
-    /* Before the start it is the dynamic linker that asks, for a malloc of its own. */
+                                uintptr_t *to, unsigned *bind_flags, const char *name) {
+    bool by_dlsym = *bind_flags & LA_SYMB_DLSYM;
+    /* Before the program starts, the only caller is the dynamic linker, which looks up malloc(). */
     if (by_dlsym && !started)
         return symbol->st_value;
     if (by_dlsym)
-        rebind_unannounced();
+        rebind_without_init();
 
     const Object *owner = by_dlsym ? object_of(to) : (const Object *)*to;
     if (!owner || !symbol_is_function(symbol) || !keeps_convention(symbol))

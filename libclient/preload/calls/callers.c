@@ -18,8 +18,8 @@ static __typeof__(&_Unwind_Backtrace) unwind;
 static __typeof__(&_Unwind_GetIP) address_of_frame;
 
 /*
- * backtrace() would not do. Of what is loaded this early, _dl_find_object() and so the unwinder can find only
- * what is never to be unloaded, and neither the libgcc that it loads nor this namespace's libc is.
+ * The unwinder is loaded here because backtrace() would fail. Among objects loaded this early,
+ * _dl_find_object() finds only those marked RTLD_NODELETE, and backtrace() loads libgcc without that flag.
  */
 void callers_prepare(void) {
     void *libgcc = plan->n_frames > 1 ? dlopen(LIBGCC_S_SO, RTLD_NOW | RTLD_NODELETE) : NULL;
@@ -49,7 +49,7 @@ static void *register_caller(size_t position, uintptr_t address) {
                  object->file_size, object->file_time);
         site.file = object->file;
         site.detail = detail;
-        /* Spreads the sites over the table of names, which hashes the line but not the detail. */
+        /* The table of names hashes the line but not the detail, so this spreads a file's callers over it. */
         site.line = (uint32_t)offset;
     }
     traced_site_enabled(&site);

@@ -12,11 +12,11 @@ typedef struct Callers {
     void *entries[CALL_MAX_STACK];       /* of their sites */
 } Callers;
 
-/* Before the program starts: loads the unwinder, if the plan needs one. */
+/* Loads the unwinder, if the plan needs one. Call this before the program starts. */
 void callers_prepare(void);
-/* Finds as many as the plan asks for, and registers their sites. */
+/* Finds as many callers as the plan asks for, and registers their sites. */
 void callers_find(Callers *callers, uintptr_t return_address);
-/* As arguments of the innermost span. */
+/* Records the callers as arguments of the innermost span. */
 void callers_record(const Callers *callers);
 
 #pragma GCC visibility pop

@@ -1,9 +1,11 @@
 /*
  * A caller is bound to a stub, which jumps straight to the function while nothing records the process.
- * Otherwise it saves the argument registers and comes here. The function is then called from a thunk, on the
- * very stack that the caller prepared, so arguments of any number and size arrive as they were.
+ * Otherwise the stub saves the argument registers and calls call_enter(). A thunk (thunk.h) then calls the
+ * function on the stack that the caller prepared, so arguments of any number and size arrive unchanged, and
+ * calls call_leave() afterwards.
  *
- * Each thread lists its open calls, but only to end their spans: a wrong list cannot harm the program.
+ * Each thread lists its open calls only in order to end their spans. The way back to the caller does not
+ * depend on the list, so a list that longjmp or a coroutine has made wrong cannot harm the program.
  */
 #include "libclient/preload/calls/enter.h"
 
@@ -22,7 +24,7 @@ typedef struct OpenCall {
     const uint64_t *stack;
     Hook *hook;
     traced_scope scope;
-    bool is_tail_call; /* of the one before it, with which it returns */
+    bool is_tail_call; /* it returns together with the call before it */
     uint64_t supplied;
     uint64_t words[PLACE_KEPT + CALL_MAX_KEPT_WORDS];
 } OpenCall;
@@ -31,7 +33,7 @@ typedef struct CallThread {
     OpenCall *calls;
     uint32_t n_calls;
     pid_t vfork_parent;
-    bool busy; /* so a signal handler's calls must pass by */
+    bool busy; /* a signal handler's calls go unrecorded meanwhile */
 } CallThread;
 
 int *(*program_errno)(void);
@@ -49,7 +51,7 @@ static inline bool is_innermost(traced_scope scope) {
     return writer && scope == writer->scope;
 }
 
-/* After a longjmp the span may have been closed with an outer one, and its depth be another's by now. */
+/* After a longjmp, an outer span's end may have closed this span, and another span may have its depth. */
 static bool is_still_open(const OpenCall *call) {
     const Writer *writer = this_thread.writer;
     if (!writer || !LOAD(home->live.mask) || !writer->ring)
@@ -87,7 +89,7 @@ static inline void record_ending(OpenCall *call, Ending ending) {
 }
 
 static inline void end_call(OpenCall *call, Ending ending) {
-    /* Catches up with a fork or a new session, after which the span is no more. */
+    /* Catch up with a fork or a new session, either of which has discarded the span. */
     if (UNLIKELY(!this_thread.writer || control_word() != this_thread.writer->seen))
         traced_enabled();
     if (UNLIKELY(!is_innermost(call->scope))) {
@@ -134,8 +136,8 @@ _Unwind_Reason_Code call_unwind(__attribute__((unused)) int version, _Unwind_Act
     return _URC_CONTINUE_UNWIND;
 }
 
-/* The list goes with the writer, which a later thread inherits. */
-static bool equip_thread(void) {
+/* The list belongs to the writer, so that a later thread reuses both. */
+static bool allocate_open_calls(void) {
     Writer *writer = this_thread.writer;
     if (!writer->open_calls)
         writer->open_calls = allocate(MAX_OPEN_CALLS * sizeof(OpenCall));
@@ -191,8 +193,8 @@ static inline bool record(Hook *hook, const Entry *entry, uintptr_t *return_addr
         plan->n_frames ? begin_span_with_callers(hook, entry, *return_address) : begin_span(hook, entry);
     if (!scope)
         return false;
-    if (UNLIKELY(!(thunk || is_tail_call) || hook->traits & HOOK_ENTRY_ONLY ||
-                 thread.n_calls == MAX_OPEN_CALLS || !(thread.calls || equip_thread()))) {
+    if (UNLIKELY(!(thunk || is_tail_call) || hook->flags & HOOK_ENTRY_ONLY ||
+                 thread.n_calls == MAX_OPEN_CALLS || !(thread.calls || allocate_open_calls()))) {
         traced_scope_end(scope);
         return false;
     }
@@ -227,8 +229,8 @@ static inline bool is_wanted(const Hook *hook, const Registers *registers, uintp
             return false;
         thread.vfork_parent = 0;
     }
-    return hook->traits & HOOK_RECORDED && home &&
-           !(hook->traits & HOOK_IS_ADDRESS && is_from_own_library(hook, return_address)) &&
+    return hook->flags & HOOK_RECORDED && home &&
+           !(hook->flags & HOOK_IS_ADDRESS && is_from_own_library(hook, return_address)) &&
            !(hook->object->is_libc && is_from_libtraced(registers));
 }
 
@@ -246,27 +248,30 @@ static inline bool record_if_wanted(Hook *hook, const Entry *entry, uintptr_t *r
     return replaced;
 }
 
-__attribute__((noinline)) static bool enter_peculiar(Hook *hook, const Entry *entry,
-                                                     uintptr_t *return_address) {
-    if (hook->traits & HOOK_INITIALISES)
+__attribute__((noinline)) static bool enter_special(Hook *hook, const Entry *entry,
+                                                    uintptr_t *return_address) {
+    if (hook->flags & HOOK_INITIALISES)
         rebind_waiting();
-    if (hook->traits & HOOK_TAKES_ADDRESS)
+    if (hook->flags & HOOK_TAKES_ADDRESS)
         entry->registers->integers[0] = hook_unwrap(entry->registers->integers[0]);
     bool replaced = *traced_gate >> 30 && record_if_wanted(hook, entry, return_address);
 
-    /* A traced function ends in a jump to it. That call ends here, so that the real caller is seen. */
-    if (hook->traits & HOOK_ASKS_FOR_CALLER && is_thunk(*return_address)) {
+    /*
+     * A traced function has made a tail call to a function that looks at its return address. End the outer
+     * call here, so that the real caller is seen instead of the thunk.
+     */
+    if (hook->flags & HOOK_ASKS_FOR_CALLER && is_thunk(*return_address)) {
         *return_address = thunk_return_address(*return_address);
         end_calls_at(entry->stack, (Ending){ 0 });
     }
-    if (hook->traits & HOOK_SHARES_MEMORY && !thread.vfork_parent)
+    if (hook->flags & HOOK_SHARES_MEMORY && !thread.vfork_parent)
         thread.vfork_parent = getpid();
     return replaced;
 }
 
 bool call_enter(Hook *hook, Registers *registers, uintptr_t *return_address, const uint64_t *stack) {
     const Entry entry = { registers, stack };
-    if (UNLIKELY(hook->traits & (HOOK_ALWAYS_ENTERED | HOOK_SHARES_MEMORY)))
-        return enter_peculiar(hook, &entry, return_address);
+    if (UNLIKELY(hook->flags & (HOOK_ALWAYS_ENTERED | HOOK_SHARES_MEMORY)))
+        return enter_special(hook, &entry, return_address);
     return !thread_skips_event() && record_if_wanted(hook, &entry, return_address);
 }

@@ -14,7 +14,7 @@ extern int *(*program_errno)(void);
 /* Returns true if it put a thunk in place of the return address. `stack` is the caller's stack pointer. */
 bool call_enter(Hook *hook, Registers *registers, uintptr_t *return_address, const uint64_t *stack);
 void call_leave(uint64_t result, uint64_t vector_result, const uint64_t *stack);
-/* The thunks' personality routine. */
+/* The thunks' personality routine, which ends a call that an exception or a cancellation unwinds. */
 _Unwind_Reason_Code call_unwind(int version, _Unwind_Action actions, _Unwind_Exception_Class class,
                                 struct _Unwind_Exception *exception, struct _Unwind_Context *context);
 

@@ -1,4 +1,7 @@
-/* Lazy binding may happen in any thread and in signal handlers, so nothing here takes a lock. */
+/*
+ * Hooks are kept in a hash table by name, and are never freed. Lazy binding may happen in any thread and in
+ * signal handlers, so nothing here takes a lock.
+ */
 #include "libclient/preload/calls/hook.h"
 
 #include <stdatomic.h>
@@ -19,8 +22,8 @@ static _Atomic uint32_t n_stubs;
 
 static const struct {
     const char *name;
-    HookTraits traits;
-} peculiar_functions[] = {
+    HookFlags flags;
+} special_functions[] = {
     { "dlopen", HOOK_ENTRY_ONLY | HOOK_ASKS_FOR_CALLER },
     { "dlmopen", HOOK_ENTRY_ONLY | HOOK_ASKS_FOR_CALLER },
     { "dlsym", HOOK_ENTRY_ONLY | HOOK_ASKS_FOR_CALLER },
@@ -58,7 +61,7 @@ static const char *const entry_only[] = {
     "Unwind_Resume_or_Rethrow",
     "pthread_unwind_next",
 };
-/* What compilers call behind the programmer's back, at times with a convention of its own. */
+/* Compilers insert calls to these functions, at times with a calling convention of their own. */
 static const char *const never_hooked[] = {
     "mcount", "fentry__", "cyg_profile_func_enter", "cyg_profile_func_exit", "errno_location", "tls_get_addr",
 };
@@ -71,14 +74,14 @@ static bool is_listed(const char *name, const char *const *list, size_t length) 
     return false;
 }
 
-static HookTraits peculiar_traits(const Object *object, const char *name) {
-    for (size_t i = 0; object->is_libc && i < LENGTH(peculiar_functions); i++)
-        if (strcmp(name, peculiar_functions[i].name) == 0)
-            return peculiar_functions[i].traits;
+static HookFlags special_flags(const Object *object, const char *name) {
+    for (size_t i = 0; object->is_libc && i < LENGTH(special_functions); i++)
+        if (strcmp(name, special_functions[i].name) == 0)
+            return special_functions[i].flags;
     return 0;
 }
 
-static Hook *new_hook(const Object *object, const char *name, uintptr_t offset, HookTraits traits) {
+static Hook *new_hook(const Object *object, const char *name, uintptr_t offset, HookFlags flags) {
     static const uint32_t open_gate = GATE_ON;
     static const PlanFunction unknown;
     Hook *hook = n_stubs < N_STUBS ? allocate(sizeof(Hook) + strlen(name) + 1) : NULL;
@@ -86,8 +89,8 @@ static Hook *new_hook(const Object *object, const char *name, uintptr_t offset, 
         return NULL;
 
     stpcpy(hook->name, name);
-    hook->gate = traits & HOOK_ALWAYS_ENTERED ? &open_gate : traced_gate;
-    hook->traits = traits;
+    hook->gate = flags & HOOK_ALWAYS_ENTERED ? &open_gate : traced_gate;
+    hook->flags = flags;
     hook->object = object;
     hook->offset = offset;
     hook->function = plan_function(name) ?: &unknown;
@@ -100,38 +103,44 @@ static Hook *new_hook(const Object *object, const char *name, uintptr_t offset, 
     return stub_hooks[hook->stub] = hook;
 }
 
-/* One function has one hook of a kind, so that its addresses compare equal wherever they were taken. */
-static Hook *find_or_add(const Object *object, const char *name, uintptr_t offset, HookTraits traits) {
+/*
+ * A function has one hook for each set of flags, so that its addresses compare equal wherever they were
+ * taken.
+ */
+static Hook *find_or_add(const Object *object, const char *name, uintptr_t offset, HookFlags flags) {
     _Atomic(Hook *) *bucket = &buckets[gnu_hash(name) % N_BUCKETS];
     Hook *first = atomic_load(bucket), *fresh = NULL;
     do {
         for (Hook *hook = first; hook; hook = hook->next)
-            if (hook->object == object && hook->offset == offset && hook->traits == traits &&
+            if (hook->object == object && hook->offset == offset && hook->flags == flags &&
                 strcmp(hook->name, name) == 0)
                 return hook;
-        if (!fresh && !(fresh = new_hook(object, name, offset, traits)))
+        if (!fresh && !(fresh = new_hook(object, name, offset, flags)))
             return NULL;
         fresh->next = first;
     } while (!atomic_compare_exchange_strong(bucket, &first, fresh));
     return fresh;
 }
 
-uintptr_t hook_function(const Object *object, const char *name, uintptr_t target, HookTraits traits) {
-    if (traits & HOOK_RECORDED) {
+uintptr_t hook_function(const Object *object, const char *name, uintptr_t target, HookFlags flags) {
+    if (flags & HOOK_RECORDED) {
         const PlanFunction *function = plan_function(name);
         if ((function && function->excluded) || is_listed(name, never_hooked, LENGTH(never_hooked)))
-            traits &= ~HOOK_RECORDED;
+            flags &= ~HOOK_RECORDED;
         else if (is_listed(name, entry_only, LENGTH(entry_only)))
-            traits |= HOOK_ENTRY_ONLY;
+            flags |= HOOK_ENTRY_ONLY;
     }
-    traits |= peculiar_traits(object, name);
-    if (!(traits & ~HOOK_IS_ADDRESS))
+    flags |= special_flags(object, name);
+    if (!(flags & ~HOOK_IS_ADDRESS))
         return target;
 
-    Hook *hook = find_or_add(object, name, target - object->base, traits);
+    Hook *hook = find_or_add(object, name, target - object->base, flags);
     if (!hook)
         return target;
-    /* It changes when the library is loaded anew. Release: the hook is whole before its stub is bound. */
+    /*
+     * The target changes when the library is loaded again. release: the hook is whole before a caller is
+     * bound to its stub.
+     */
     __atomic_store_n(&hook->target, target, __ATOMIC_RELAXED);
     atomic_thread_fence(memory_order_release);
     return (uintptr_t)stubs + hook->stub * CODE_SLOT_SIZE;

@@ -7,24 +7,24 @@
 
 #pragma GCC visibility push(hidden)
 
-typedef enum HookTraits {
+typedef enum HookFlags {
     HOOK_RECORDED = 1 << 0,
     /* The stub serves as the function's address, so the library itself may call it too. */
     HOOK_IS_ADDRESS = 1 << 1,
-    /* It returns twice or never, or looks at its callers: it is recorded at entry, and returns by itself. */
+    /* The function returns twice or never, or looks at its callers, so only its entry is recorded. */
     HOOK_ENTRY_ONLY = 1 << 2,
     HOOK_ASKS_FOR_CALLER = 1 << 3, /* its return address decides which libraries it searches */
     HOOK_TAKES_ADDRESS = 1 << 4,   /* its first argument may be a stub, and must be the function */
     HOOK_SHARES_MEMORY = 1 << 5,   /* with the child that it makes */
     HOOK_INITIALISES = 1 << 6,     /* the first code of an object to run after its relocation */
-    /* These have work to do even while nothing is recorded. */
+    /* Hooks with these flags have work to do even while nothing is recorded. */
     HOOK_ALWAYS_ENTERED = HOOK_ASKS_FOR_CALLER | HOOK_TAKES_ADDRESS | HOOK_INITIALISES,
-} HookTraits;
+} HookFlags;
 
 typedef struct Hook {
     uintptr_t target;
     const uint32_t *gate;
-    unsigned traits;
+    unsigned flags;
     uint32_t stub;
     const Object *object;
     const PlanFunction *function; /* never NULL */
@@ -34,9 +34,9 @@ typedef struct Hook {
     char name[];
 } Hook;
 
-/* What to bind a reference to: a stub, or the target itself if there is nothing to do or no room. */
-uintptr_t hook_function(const Object *object, const char *name, uintptr_t target, HookTraits traits);
-/* The function that a stub stands for. Any other address stays as it is. */
+/* Returns the address to bind a reference to: a stub, or the target if no hook is needed or none is left. */
+uintptr_t hook_function(const Object *object, const char *name, uintptr_t target, HookFlags flags);
+/* Returns the function that a stub stands for, and any other address unchanged. */
 uintptr_t hook_unwrap(uintptr_t address);
 
 #pragma GCC visibility pop

@@ -20,7 +20,10 @@ static void *map(size_t size) {
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-/* Threads that find the pool empty together each start one, and all but the last go partly unused. */
+/*
+ * Threads that find the pool empty together each start a new pool, which wastes a little memory but needs no
+ * lock.
+ */
 void *allocate(size_t size) {
     static _Atomic(Pool *) current;
     size = (size + 15) & ~(size_t)15;
@@ -39,10 +42,11 @@ void *allocate(size_t size) {
 }
 
 /*
- * The kernel copies the signal set before it refuses the unknown operation, so EINVAL means that it could.
- * Every sandbox allows this call, and it costs a fraction of process_vm_readv().
+ * rt_sigprocmask() copies the signal set before it rejects the unknown operation, so EINVAL means that the
+ * address is readable and EFAULT that it is not. Every sandbox allows this call, and it costs a fraction of
+ * process_vm_readv().
  */
 bool kernel_can_read(uintptr_t address) {
-    return address >= GRAIN && syscall(SYS_rt_sigprocmask, -1, address & ~(uintptr_t)7, NULL, 8) < 0 &&
-           errno == EINVAL;
+    return address >= MIN_PAGE_SIZE &&
+           syscall(SYS_rt_sigprocmask, -1, address & ~(uintptr_t)7, NULL, 8) < 0 && errno == EINVAL;
 }

@@ -7,20 +7,21 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Zeroed, and never freed. NULL if there is none. */
+/* Returns zeroed memory that is never freed, or NULL. */
 void *allocate(size_t size);
 
-/* Constants of the main program, which can be read without asking. */
+/* The main program's read-only data, which can be read without asking the kernel. */
 extern Range program_constants;
 
-/* The smallest page: a byte can be read if any other in its grain can. */
-#define GRAIN 4096
+/* A byte can be read if any other byte in the same aligned range of this size can. */
+#define MIN_PAGE_SIZE 4096
 
 bool kernel_can_read(uintptr_t address);
 
 /* `stack` is an address in use on this thread's stack. */
 static inline bool can_read(uintptr_t address, uintptr_t stack) {
-    return (address ^ stack) < GRAIN || range_holds(program_constants, address) || kernel_can_read(address);
+    return (address ^ stack) < MIN_PAGE_SIZE || range_holds(program_constants, address) ||
+           kernel_can_read(address);
 }
 
 #pragma GCC visibility pop

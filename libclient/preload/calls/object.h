@@ -14,7 +14,7 @@ static inline bool range_holds(Range range, uintptr_t address) {
     return address - range.start < range.size;
 }
 
-/* Hooks point to it, so it is never freed. A file that is loaded again gets its old one back. */
+/* Hooks point to an Object, so none is ever freed. A file that is loaded again gets its old Object back. */
 typedef struct Object {
     struct Object *next;
     struct link_map *map;
@@ -27,24 +27,27 @@ typedef struct Object {
     bool awaits_rebinding;
     ElfW(Addr) real_init;
     char *path, *soname;
-    /* Only if callers are recorded: its absolute path, and what tells that file from a later one. */
+    /* These are set only if callers are recorded. The size and time tell the file from a later version. */
     char *file;
     uint64_t file_size, file_time;
 } Object;
 
-/* Newest first. Only code that holds the dynamic linker's lock changes the list. */
+/* All objects, newest first. Only code that holds the dynamic linker's lock changes the list. */
 extern Object *_Atomic objects;
 
-/* NULL if there is no memory for it. */
+/* Returns NULL if memory has run out. */
 Object *object_open(struct link_map *map);
-/* The one whose code holds the address, or NULL. */
+/* Returns the object whose code holds the address, or NULL. */
 const Object *object_at(uintptr_t address);
-/* An entry of its dynamic section, or NULL; and the table that such an entry points to. */
+/* These return an entry of the dynamic section and the table that it points to, or NULL. */
 ElfW(Dyn) * object_entry(const Object *object, ElfW(Sxword) tag);
 const void *object_table(const Object *object, ElfW(Sxword) tag);
-/* The first segment of a type that holds the address, or any address if that is 0; empty if there is none. */
+/*
+ * Returns the first segment with this type and these flags that holds the address; address 0 matches any. The
+ * range is empty if there is no such segment.
+ */
 Range object_segment(const Object *object, ElfW(Word) type, ElfW(Word) flags, uintptr_t address);
-/* The address of a function that it defines, or 0. */
+/* Returns the address of a function that the object exports, or 0. */
 uintptr_t object_function(const Object *object, const char *name);
 
 static inline bool symbol_is_function(const ElfW(Sym) * symbol) {

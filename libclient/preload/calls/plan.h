@@ -1,4 +1,4 @@
-/* The plan of this process, mapped for good. */
+/* The plan that this process follows. It stays mapped until the process ends. */
 #pragma once
 
 #include "ipc/call_plan.h"
@@ -6,14 +6,14 @@
 
 #pragma GCC visibility push(hidden)
 
-/* NULL if there is none. */
+/* This is NULL if the process has no plan. */
 extern const PlanHeader *plan;
-/* One for each PlanKey, filled in at its first use. */
+/* There is one site for each PlanKey, filled in at its first use. */
 extern struct traced_site *plan_key_sites;
 
-/* False if the environment names no plan that this release can follow. */
+/* Returns false if the environment names no plan that this release can follow. */
 bool plan_load(void);
-/* NULL if the plan does not mention it. */
+/* Returns NULL if the plan does not mention the function. */
 const PlanFunction *plan_function(const char *name);
 bool plan_names_library(const char *path, const char *soname);
 

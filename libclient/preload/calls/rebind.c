@@ -12,26 +12,26 @@
 #define RELOCATES_ADDRESS(type) ((type) == R_AARCH64_GLOB_DAT || (type) == R_AARCH64_ABS64)
 #endif
 
-/* Writes to an object, and makes its RELRO pages writable if that turns out to be needed. */
-typedef struct Editor {
+/* A Patcher writes to an object, and makes its RELRO pages writable at the first write that needs it. */
+typedef struct Patcher {
     const Object *object;
-    Range sealed;
-    bool unsealed;
-} Editor;
+    Range relro;
+    bool is_writable;
+} Patcher;
 
-static Range sealed_pages(const Object *object) {
+static Range relro_pages(const Object *object) {
     Range relro = object_segment(object, PT_GNU_RELRO, 0, 0);
     uintptr_t mask = ~(getauxval(AT_PAGESZ) - 1), start = relro.start & mask;
     return (Range){ start, ((relro.start + relro.size) & mask) - start };
 }
 
-static void write_word(Editor *editor, uintptr_t address, uintptr_t word) {
-    if (object_segment(editor->object, PT_LOAD, PF_W, address).size == 0)
+static void write_word(Patcher *patcher, uintptr_t address, uintptr_t word) {
+    if (object_segment(patcher->object, PT_LOAD, PF_W, address).size == 0)
         return;
-    if (range_holds(editor->sealed, address) && !editor->unsealed) {
-        if (mprotect((void *)editor->sealed.start, editor->sealed.size, PROT_READ | PROT_WRITE) < 0)
+    if (range_holds(patcher->relro, address) && !patcher->is_writable) {
+        if (mprotect((void *)patcher->relro.start, patcher->relro.size, PROT_READ | PROT_WRITE) < 0)
             return;
-        editor->unsealed = true;
+        patcher->is_writable = true;
     }
     memcpy((void *)address, &word, sizeof(word));
 }
@@ -45,7 +45,7 @@ static bool is_in_vdso(uintptr_t address) {
     return range_holds(vdso, address);
 }
 
-static const Object *watched_owner(uintptr_t address) {
+static const Object *hooked_object_at(uintptr_t address) {
     for (const Object *object = objects; object; object = object->next)
         if (!object->closed && (object->traced || object->is_libc) &&
             (range_holds(object->code, address) || (object->is_libc && is_in_vdso(address))))
@@ -53,22 +53,22 @@ static const Object *watched_owner(uintptr_t address) {
     return NULL;
 }
 
-static void rebind_slot(Editor *editor, uintptr_t slot, const ElfW(Sym) * symbol, const char *name) {
+static void rebind_slot(Patcher *patcher, uintptr_t slot, const ElfW(Sym) * symbol, const char *name) {
     uintptr_t target;
     memcpy(&target, (const void *)slot, sizeof(target));
-    const Object *owner = watched_owner(target);
+    const Object *owner = hooked_object_at(target);
     /* A reference has no type if its object was linked without the library. */
     if (!owner || !(symbol_is_function(symbol) || object_function(owner, name)))
         return;
     uintptr_t stub =
         hook_function(owner, name, target, HOOK_IS_ADDRESS | (owner->traced ? HOOK_RECORDED : 0));
     if (stub != target)
-        write_word(editor, slot, stub);
+        write_word(patcher, slot, stub);
 }
 
 /* The library's references to itself are redone too: it may compare them with an address that it is given. */
-static void rebind_addresses(Editor *editor) {
-    const Object *object = editor->object;
+static void rebind_addresses(Patcher *patcher) {
+    const Object *object = patcher->object;
     const ElfW(Rela) *relocations = object_table(object, DT_RELA);
     const ElfW(Sym) *symbols = object_table(object, DT_SYMTAB);
     const char *names = object_table(object, DT_STRTAB);
@@ -82,17 +82,17 @@ static void rebind_addresses(Editor *editor) {
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocation->r_info)];
         if (RELOCATES_ADDRESS(ELF64_R_TYPE(relocation->r_info)) && relocation->r_addend == 0 &&
             (symbol_is_function(symbol) || ELF64_ST_TYPE(symbol->st_info) == STT_NOTYPE))
-            rebind_slot(editor, object->map->l_addr + relocation->r_offset, symbol, names + symbol->st_name);
+            rebind_slot(patcher, object->map->l_addr + relocation->r_offset, symbol, names + symbol->st_name);
     }
 }
 
 static void rebind(Object *object) {
-    Editor editor = { object, sealed_pages(object) };
+    Patcher patcher = { object, relro_pages(object) };
     if (object->real_init)
-        write_word(&editor, (uintptr_t)&object_entry(object, DT_INIT)->d_un.d_ptr, object->real_init);
-    rebind_addresses(&editor);
-    if (editor.unsealed)
-        mprotect((void *)editor.sealed.start, editor.sealed.size, PROT_READ);
+        write_word(&patcher, (uintptr_t)&object_entry(object, DT_INIT)->d_un.d_ptr, object->real_init);
+    rebind_addresses(&patcher);
+    if (patcher.is_writable)
+        mprotect((void *)patcher.relro.start, patcher.relro.size, PROT_READ);
     object->real_init = 0;
     object->awaits_rebinding = false;
 }
@@ -103,13 +103,16 @@ void rebind_waiting(void) {
             rebind(object);
 }
 
-void rebind_unannounced(void) {
+void rebind_without_init(void) {
     for (Object *object = objects; object; object = object->next)
         if (!object->closed && object->awaits_rebinding && !object->real_init)
             rebind(object);
 }
 
-/* No audit function runs between the relocation of a late object and its constructors, but DT_INIT does. */
+/*
+ * No audit function runs between the relocation of an object from dlopen() and its constructors. DT_INIT
+ * does, so it is pointed at a hook that rebinds the object first.
+ */
 void rebind_before_constructors(Object *object) {
     ElfW(Dyn) *init = object_entry(object, DT_INIT);
     object->real_init = 0;

@@ -8,11 +8,11 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Before a late object is relocated: has rebind_waiting() called ahead of its constructors. */
+/* Arranges for rebind_waiting() to run before the constructors of an object that dlopen() is loading. */
 void rebind_before_constructors(Object *object);
 /* Rebinds the objects that await it. They must be relocated, and the dynamic linker's lock held. */
 void rebind_waiting(void);
-/* The same for those that have no DT_INIT to announce them. */
-void rebind_unannounced(void);
+/* Rebinds the waiting objects that have no DT_INIT, for which nothing else calls rebind_waiting(). */
+void rebind_without_init(void);
 
 #pragma GCC visibility pop

@@ -22,7 +22,7 @@ static inline uintptr_t thunk_return_address(uintptr_t thunk) {
     return LOAD(thunk_returns[(thunk - (uintptr_t)thunks) / CODE_SLOT_SIZE]);
 }
 
-/* 0 if there is none left. */
+/* Returns the call site's thunk, claiming one at its first call; or 0 if none is left. */
 static inline uintptr_t thunk_for(uintptr_t return_address) {
     uint64_t hash = return_address * UINT64_C(0x9e3779b97f4a7c15) >> 32;
     for (int i = 0; i < N_THUNKS_TO_TRY; i++) {

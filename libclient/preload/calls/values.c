@@ -1,3 +1,8 @@
+/*
+ * The plan lists a function's values as items. Each item says where a word is (a register, the stack or the
+ * result), how to read it, and under which key to record it, so this file knows nothing of C's types. A
+ * pointer is followed only after can_read() has cleared its page.
+ */
 #include "libclient/preload/calls/values.h"
 
 #include "ipc/records.h"
@@ -17,7 +22,7 @@ static inline struct traced_site *key_site(const PlanItem *item, int64_t value) 
         key++;
 
     struct traced_site *site = &plan_key_sites[key];
-    /* Threads that race here store the same. */
+    /* Threads that race here store the same values. */
     if (UNLIKELY(!__atomic_load_n(&site->entry, __ATOMIC_RELAXED))) {
         site->kind = TRACED_SITE_ARG;
         site->category = keys[key].on_return ? CALL_CATEGORY_RETURN : "";
@@ -38,14 +43,16 @@ void values_register_keys(const PlanFunction *function) {
     register_keys(function->on_return);
 }
 
-/* How many bytes can be read, up to `limit`, and with `to_terminator` up to the first zero. -1 if none can.
+/*
+ * Returns how many bytes can be read, up to `limit` and, with `to_terminator`, up to the first zero byte.
+ * Returns -1 if the first byte cannot be read.
  */
 static inline ssize_t measure(uintptr_t address, size_t limit, bool to_terminator, uintptr_t stack) {
     size_t length = 0;
     while (length < limit) {
         if (!can_read(address + length, stack))
             return length > 0 ? (ssize_t)length : -1;
-        size_t room = GRAIN - (address + length) % GRAIN;
+        size_t room = MIN_PAGE_SIZE - (address + length) % MIN_PAGE_SIZE;
         room = room < limit - length ? room : limit - length;
         size_t found = to_terminator ? strnlen((const char *)address + length, room) : room;
         length += found;
@@ -55,7 +62,7 @@ static inline ssize_t measure(uintptr_t address, size_t limit, bool to_terminato
     return length;
 }
 
-/* What cannot be read is recorded as its address. */
+/* Text that cannot be read is recorded as its address. */
 __attribute__((noinline)) static void record_text(const PlanItem *item, uintptr_t address, uint64_t count,
                                                   uintptr_t stack) {
     size_t limit = item->max_size < RING_MAX_VALUE_SIZE ? item->max_size : RING_MAX_VALUE_SIZE;

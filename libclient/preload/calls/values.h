@@ -6,7 +6,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* As the assembly saves them. */
+/* The argument registers, in the layout in which the assembly saves them. */
 typedef struct Registers {
     uint64_t integers[REGISTERS_VECTORS / 8];
     uint64_t vectors[N_VECTOR_PLACES][VECTOR_SIZE / 8];
@@ -26,7 +26,7 @@ static inline uint64_t *entry_word(const Entry *entry, unsigned place) {
     return (uint64_t *)&entry->stack[place - PLACE_STACK];
 }
 
-/* Spares a function's first call the time that this takes. */
+/* Registers the keys ahead of a function's first span, so that the span is not charged for that work. */
 void values_register_keys(const PlanFunction *function);
 void values_on_entry(const PlanFunction *function, const Entry *entry);
 void values_on_return(const PlanFunction *function, const uint64_t *words, const uint64_t *stack);

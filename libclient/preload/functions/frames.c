@@ -75,7 +75,10 @@ size_t frames_count_live(const Frames *frames, const Frame *entering, Function *
     return n_live;
 }
 
-/* In a recursion, the frame is the last that the stack pointer has reached. */
+/*
+ * In a recursion several frames have the same function. The one that is leaving is the outermost whose stack
+ * pointer is not above the exit hook's.
+ */
 const Frame *frames_find_leaving(const Frames *frames, const Frame *leaving) {
     /* A function that jumps to the hook has given up its machine frame already. */
     bool is_tail_call = leaving->hook_return == leaving->call_site;

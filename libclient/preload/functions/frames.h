@@ -28,11 +28,11 @@ typedef struct Frames {
 
 bool frames_grow(Frames *frames);
 void frames_release(Frames *frames);
-/* How many of the open frames are still running, now that `entering` starts. */
+/* Returns how many of the open frames are still running, now that `entering` starts. */
 size_t frames_count_live(const Frames *frames, const Frame *entering, Function *function);
-/* The open frame that an exit hook belongs to, or NULL if its entry was not recorded. */
+/* Returns the open frame that an exit hook belongs to, or NULL if its entry was not recorded. */
 const Frame *frames_find_leaving(const Frames *frames, const Frame *leaving);
-/* Where the machine frame holds its return address: the highest place known to be part of it. */
+/* Returns where the machine frame holds its return address: the highest word known to be part of it. */
 const uintptr_t *frame_return_slot(const Frame *entering);
 /* Whether the thread is in a signal handler on an alternate stack that does not hold `sp`. */
 bool lies_outside_signal_stack(const void *sp);
@@ -46,7 +46,9 @@ static inline bool is_return_address(uintptr_t word, uintptr_t call_site) {
 __attribute__((no_sanitize("address"))) static inline bool
 frame_lies_above(const Frame *frame, __attribute__((unused)) const Frame *entering, const uintptr_t *slot) {
 #ifdef __aarch64__
-    /* gcc saves the return address at the bottom of a frame, so only the caller's frame record shows its top.
+    /*
+     * gcc saves the return address at the bottom of a frame, so only the caller's frame record shows where
+     * the frame ends.
      */
     if (entering->record == slot - 1) {
         const uintptr_t *callers_record = (const uintptr_t *)slot[-1];
@@ -58,7 +60,9 @@ frame_lies_above(const Frame *frame, __attribute__((unused)) const Frame *enteri
     return frame->sp > slot;
 }
 
-/* The usual case: the return address lies where it did last time, below the innermost open frame. */
+/*
+ * Tests for the usual case: the return address lies where it did last time, below the innermost open frame.
+ */
 __attribute__((no_sanitize("address"))) static inline bool
 frame_is_plain_call(const Frame *caller, const Frame *entering, const Function *function) {
     const uintptr_t *slot = entering->sp + LOAD(function->return_slot);

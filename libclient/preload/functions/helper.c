@@ -16,10 +16,10 @@
 #define HELPER_NAME "function-names"
 #define STACK_SIZE ((size_t)32 << 10)
 
-typedef struct Job {
+typedef struct HelperFiles {
     int input, output;
     const char *path;
-} Job;
+} HelperFiles;
 
 static char helper_path[PATH_MAX + sizeof(HELPER_NAME)];
 static _Alignas(16) char waiter_stack[STACK_SIZE], helper_stack[STACK_SIZE];
@@ -33,25 +33,27 @@ void helper_locate(void) {
 
 /* With no environment the helper is not traced itself, and asks no debuginfod server. */
 static int become_helper(void *data) {
-    const Job *job = data;
-    int input = fcntl(job->input, F_DUPFD, 3), output = fcntl(job->output, F_DUPFD, 3);
+    const HelperFiles *files = data;
+    int input = fcntl(files->input, F_DUPFD, 3), output = fcntl(files->output, F_DUPFD, 3);
     if (dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0) {
         close_range(STDERR_FILENO, UINT_MAX, 0);
-        execve(helper_path, (char *[]){ helper_path, (char *)job->path, NULL }, (char *[]){ NULL });
+        execve(helper_path, (char *[]){ helper_path, (char *)files->path, NULL }, (char *[]){ NULL });
     }
     return 127;
 }
 
-static void run_child(int (*body)(void *), char stack[static STACK_SIZE], Job *job) {
-    pid_t pid = clone(body, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, job);
+static void run_child(int (*body)(void *), char stack[static STACK_SIZE], HelperFiles *files) {
+    pid_t pid = clone(body, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, files);
     while (pid > 0 && waitpid(pid, NULL, __WALL) < 0 && errno == EINTR) {
     }
 }
 
-/* A child made with no exit signal gets SIGCHLD back when it calls exec, so one that never does stands
- * between. */
-static int wait_for_helper(void *job) {
-    run_child(become_helper, helper_stack, job);
+/*
+ * A child that calls exec always sends SIGCHLD when it exits, whatever clone() asked for. So the helper's
+ * parent is an intermediate child, which never calls exec and therefore exits without a signal.
+ */
+static int wait_for_helper(void *files) {
+    run_child(become_helper, helper_stack, files);
     return 0;
 }
 
@@ -66,11 +68,11 @@ static const FunctionTable *map_table(int fd) {
 
 const FunctionTable *helper_read_table(int file, const char *path) {
     helper_locate();
-    Job job = { file, memfd_create("traced-functions", MFD_CLOEXEC), path };
-    if (job.output < 0)
+    HelperFiles files = { file, memfd_create("traced-functions", MFD_CLOEXEC), path };
+    if (files.output < 0)
         return NULL;
-    run_child(wait_for_helper, waiter_stack, &job);
-    const FunctionTable *table = map_table(job.output);
-    close(job.output);
+    run_child(wait_for_helper, waiter_stack, &files);
+    const FunctionTable *table = map_table(files.output);
+    close(files.output);
     return table;
 }

@@ -5,5 +5,8 @@
 
 /* Notes where the helper is, before the program can change its working folder. */
 void helper_locate(void);
-/* The table of an ELF file, mapped for good; NULL if there is none. One thread at a time, signals blocked. */
+/*
+ * Returns the table of an ELF file, which stays mapped, or NULL. Only one thread may call this at a time,
+ * with signals blocked, because the children's stacks are static.
+ */
 const FunctionTable *helper_read_table(int file, const char *path);

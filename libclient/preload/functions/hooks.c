@@ -76,9 +76,9 @@ __attribute__((noinline)) static void enter_slowly(Frame entering, Function *fun
         return;
     set_busy(entering.sp);
     Frames *frames = &thread.frames;
-    Nameless spare;
+    UnnamedFunction unnamed;
     if (!function && traced_enabled())
-        function = function_find(entering.function, &spare);
+        function = function_find(entering.function, &unnamed);
 
     if (function) {
         size_t n_live = frames_count_live(frames, &entering, function);

@@ -1,3 +1,8 @@
+/*
+ * An address is resolved in three steps: the dynamic linker names the loaded object, the object's table (read
+ * once, by the helper) gives the row, and the row's Function goes into a direct-mapped cache. Hooks read the
+ * cache and the list of objects without a lock. The lock is taken only to read a new table.
+ */
 #include "libclient/preload/functions/objects.h"
 
 #include <dlfcn.h>
@@ -18,7 +23,9 @@
 
 #define HOOK_NAME "__cyg_profile_func_enter"
 
-/* One file's functions. It outlives a dlclose, and serves again if the same file comes back. */
+/*
+ * An Object holds one file's functions. It outlives a dlclose, and is used again if the same file is loaded.
+ */
 typedef struct Object {
     struct Object *next;
     _Atomic(void *) start; /* NULL while it is not loaded */
@@ -41,7 +48,9 @@ static uint64_t hash_name(const struct dl_find_object *loaded) {
     return hash;
 }
 
-/* The name tells a newcomer from an object whose dlclose, in another thread, has not returned yet. */
+/*
+ * The name is compared too, because another thread's dlclose may have freed the address and not yet returned.
+ */
 static Object *known_object(const struct dl_find_object *loaded) {
     for (Object *object = objects; object; object = object->next)
         if (object->start == loaded->dlfo_map_start && object->name_hash == hash_name(loaded))
@@ -49,7 +58,10 @@ static Object *known_object(const struct dl_find_object *loaded) {
     return NULL;
 }
 
-/* The loader's name for a file may be relative to a folder that the program has left. Needs the lock. */
+/*
+ * Finds the file's path in /proc, because the dynamic linker's name may be relative to a folder that the
+ * program has left. The caller holds the lock, which guards the buffer.
+ */
 static const char *mapped_path(const void *start) {
     static char text[2 * PATH_MAX];
     int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
@@ -154,17 +166,17 @@ static Function *function_of_row(Object *object, const FunctionRow *row, uintptr
     return function;
 }
 
-static Function *name_by_offset(Nameless *spare, const char *path, uint64_t offset) {
-    snprintf(spare->name, sizeof(spare->name), "%.64s+%#" PRIx64, basename(path), offset);
-    spare->function =
-        (Function){ .site = { .kind = TRACED_SITE_FUNCTION, .category = "function", .name = spare->name } };
-    return &spare->function;
+static Function *name_by_offset(UnnamedFunction *unnamed, const char *path, uint64_t offset) {
+    snprintf(unnamed->name, sizeof(unnamed->name), "%.64s+%#" PRIx64, basename(path), offset);
+    unnamed->function =
+        (Function){ .site = { .kind = TRACED_SITE_FUNCTION, .category = "function", .name = unnamed->name } };
+    return &unnamed->function;
 }
 
-Function *function_find(uintptr_t address, Nameless *spare) {
+Function *function_find(uintptr_t address, UnnamedFunction *unnamed) {
     struct dl_find_object loaded;
     if (_dl_find_object((void *)address, &loaded) != 0)
-        return name_by_offset(spare, "", address);
+        return name_by_offset(unnamed, "", address);
 
     const struct link_map *map = loaded.dlfo_link_map;
     uint64_t linked = address - map->l_addr;
@@ -172,7 +184,7 @@ Function *function_find(uintptr_t address, Nameless *spare) {
     const FunctionTable *table = object ? object->table : &empty_table;
     const FunctionRow *row = bsearch(&linked, table->rows, table->n_rows, sizeof(*row), compare_with_row);
     if (!object || !row)
-        return name_by_offset(spare, map->l_name[0] ? map->l_name : program_invocation_name, linked);
+        return name_by_offset(unnamed, map->l_name[0] ? map->l_name : program_invocation_name, linked);
 
     Function *function = function_of_row(object, row, address);
     /* release: the site is whole before the cache leads to it */
@@ -199,7 +211,9 @@ static void reset_after_fork(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }
 
-/* Done before main, this delays no span and comes before any chroot or seccomp filter of the program's own.
+/*
+ * Reading the tables before main() delays no span, and precedes any chroot or seccomp filter of the
+ * program's.
  */
 void objects_prepare(void) {
     pthread_atfork(NULL, NULL, reset_after_fork);

@@ -9,7 +9,7 @@
 
 #define N_CACHED_FUNCTIONS 16384
 
-/* Never freed, so a thread may look at one that another has just dropped from the cache. */
+/* A Function is never freed, so a thread may still read one that another has just dropped from the cache. */
 typedef struct Function {
     _Atomic uintptr_t address;
     _Atomic uint32_t size;
@@ -18,11 +18,11 @@ typedef struct Function {
     struct traced_site site;
 } Function;
 
-/* Room for a function that no symbol describes. It is named by its object and its offset. */
-typedef struct Nameless {
+/* A function that no symbol describes is named by its object and offset, in space that the caller lends. */
+typedef struct UnnamedFunction {
     Function function;
     char name[96];
-} Nameless;
+} UnnamedFunction;
 
 extern __attribute__((visibility("hidden"))) _Atomic(Function *) function_cache[N_CACHED_FUNCTIONS];
 
@@ -36,7 +36,7 @@ static inline Function *function_if_cached(uintptr_t address) {
     return function && LOAD(function->address) == address ? function : NULL;
 }
 
-Function *function_find(uintptr_t address, Nameless *spare);
+Function *function_find(uintptr_t address, UnnamedFunction *unnamed);
 
 /* Reads the tables of the instrumented objects that are loaded now, if the process is being recorded. */
 void objects_prepare(void);

@@ -1,4 +1,4 @@
-#include "daemon/lib/capture/value_names.h"
+#include "ctl/record/calls/prototypes.h"
 #include "ipc/call_plan.h"
 #include "tests/unit/support/testing.h"
 
