@@ -35,13 +35,7 @@ enum {
     NOTE_TICK,           /* the budget in nanoseconds, and how often to log */
     NOTE_AT,             /* CLOCK_MONOTONIC nanoseconds that replace the next record's time */
     NOTE_ASK,            /* a site that has no verdict and appears in no event */
-
-    /* These hold a text of at most NOTE_MAX_TEXT bytes, padded with zeros to whole words. */
-    NOTE_THREAD_NAME = 32, /* the program's name for the thread, which overrides the kernel's from now on */
-    NOTE_WARNING,          /* a sentence for every session about something that is not being traced */
 };
-
-#define NOTE_MAX_TEXT 512
 
 enum ring_value_type {
     RING_BOOL,

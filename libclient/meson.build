@@ -1,6 +1,5 @@
 client_sources = files('arena.c', 'arguments.c', 'questions.c', 'contact.c', 'layout.c', 'names.c', 'points.c', 'prepare.c',
-                       'process.c', 'prune.c', 'ring.c', 'run_time.c', 'spans.c', 'state.c', 'text_notes.c', 'thread.c',
-                       '../ipc/message.c')
+                       'process.c', 'prune.c', 'ring.c', 'run_time.c', 'spans.c', 'state.c', 'thread.c', '../ipc/message.c')
 client_args = ['-fno-plt', '-fno-semantic-interposition']
 
 # Never unloaded, and bound at once: an event must not be the first to call into the dynamic linker.
