@@ -15,8 +15,9 @@
 #define ARENA_MAX_SIZE ((size_t)16 << 30)
 #define ARENA_MAX_RINGS 16384
 
-#define THREAD_NAME_SIZE 16
-#define CUT_MARK "…" /* ends any text that was too long */
+#define THREAD_NAME_SIZE 16 /* as the kernel keeps it */
+#define GIVEN_NAME_SIZE 64  /* as a language's run-time gives it */
+#define CUT_MARK "…"        /* ends any text that was too long */
 
 /*
  * The gate is the word that the macros test inline. It is also a robust futex that a daemon thread owns, so
@@ -51,12 +52,12 @@ typedef struct ControlPage {
     };
     _Atomic uint32_t stack_epoch;  /* changes when recording starts afresh: open spans are forgotten */
     _Atomic uint32_t sync_epoch;   /* changes to ask each thread for a SYNC record */
-    _Atomic uint32_t filter_epoch; /* changes to void every site's filter result */
+    _Atomic uint32_t filter_epoch; /* changes to expire every site's filter result */
     _Atomic uint32_t hold;
     _Atomic uint32_t wakeup;
     _Atomic uint32_t max_wait_ms; /* for room in a full ring; 0 unless a session is lossless */
     _Atomic uint32_t ring_limit;
-    _Atomic uint32_t refusal; /* an error number, if the daemon turned the process away */
+    _Atomic uint32_t refusal; /* an error number, if the daemon refused or dropped the process */
 
     /* Written by the client. */
     _Alignas(64) _Atomic uint32_t n_units; /* in use */
@@ -69,6 +70,14 @@ typedef struct ControlPage {
 
     /* Kept here by the daemon for its successor. */
     _Atomic uint64_t n_lost_seen;
+
+    /* Version 2 added the rest. A client of version 1 leaves it zero, so zero always means "not known". */
+    _Atomic uint32_t retry_after_ms;   /* the daemon's: how long a refusal lasts */
+    _Atomic uint32_t has_clock_offset; /* the next field is valid */
+    _Atomic int64_t clock_offset_ns;   /* what the process's time namespace adds to CLOCK_MONOTONIC */
+    _Atomic uint64_t memory_bound;   /* the bytes that the process could spare when a ring was last denied */
+    _Atomic uint64_t n_task_misuses; /* calls with an unknown or reused id, and leaves with no enter */
+    _Atomic uint64_t n_stray_ends;   /* scopes that ended out of order or on another thread */
 } ControlPage;
 
 /* A site's id is the position of its entry among the segments, in steps of NAME_ALIGN. 0 is no site. */
@@ -84,7 +93,7 @@ enum {
     NAME_N_TEXTS,
 };
 
-/* The kind of a site that stands for a whole category. The others are those of a capture's sites. */
+/* A site of this kind stands for a whole category. enum traced_site_kind lists all the kinds. */
 #define NAME_KIND_CATEGORY 15
 
 typedef struct NameEntry {
@@ -94,7 +103,7 @@ typedef struct NameEntry {
     uint32_t hash;
     uint32_t line;
     uint8_t kind;
-    uint8_t cut; /* bit n is set if text n was longer than NAME_MAX_LENGTH */
+    uint8_t cut; /* bit n is set if text n lacks its end; version 2 shortens texts in the middle instead */
     uint16_t lengths[NAME_N_TEXTS];
     char texts[]; /* end to end, with no terminators */
 } NameEntry;
@@ -119,6 +128,12 @@ static inline size_t ring_extent_size(unsigned extent) {
     return ARENA_UNIT << 2 * (extent < 3 ? extent : 3);
 }
 
+/* A span has this bit in its frame if its name found no room, so that the frame still counts as recorded. */
+#define FRAME_NAMELESS (UINT64_C(1) << 32)
+/* A frame with this bit marks where a task's spans start on the thread's stack. Its `time` is the task's id.
+ */
+#define FRAME_TASK (UINT64_C(1) << 33)
+
 /* An open span. Site 0 means that its begin was filtered out, so its end and arguments are too. */
 typedef struct RingFrame {
     uint64_t time;
@@ -136,7 +151,7 @@ typedef struct ReaderPosition {
 typedef struct RingHeader {
     _Atomic uint64_t head;
 
-    /* Also the writer's. Counts of lost events never reset, not even for a new thread. */
+    /* The writer sets these too. Counts of lost events never reset, not even for a new thread. */
     _Alignas(128) uint32_t magic;
     uint32_t previous_ring;
     _Atomic uint32_t serial; /* of the thread that has the ring now */
@@ -152,7 +167,7 @@ typedef struct RingHeader {
     _Atomic uint64_t name[THREAD_NAME_SIZE / 8];
     _Atomic uint32_t extents[RING_MAX_EXTENTS]; /* units */
 
-    /* The reader's. */
+    /* The reader sets these. Those that end in _seen let the next daemon go on where this one stopped. */
     _Alignas(128) _Atomic uint64_t tail;
     _Atomic uint32_t trimming; /* an extent whose pages are being freed, or 0 */
     _Atomic uint32_t serial_seen, tid_seen;
@@ -160,6 +175,10 @@ typedef struct RingHeader {
     ReaderPosition positions[RING_MAX_READERS];
 
     _Alignas(128) RingFrame frames[RING_MAX_FRAMES];
+
+    /* The writer keeps this to repeat it after each SYNC. It belongs to the thread with that serial. */
+    uint32_t given_name_serial;
+    char given_name[GIVEN_NAME_SIZE];
 } RingHeader;
 
 _Static_assert(sizeof(ControlPage) <= 4096, "the control page is one page");

@@ -4,7 +4,13 @@
 #include "ipc/arena.h"
 
 #define HELLO_MAGIC 0x6f6c6568U
-#define HELLO_VERSION 1 /* of the hello, the arena and the records together */
+/*
+ * The version covers the hello, the arena and the records together. Each version is a superset of the one
+ * before, and a reader must not depend on the number: an old copy of the library may send the hello for an
+ * arena that a new copy in the same process writes to as well.
+ */
+#define HELLO_VERSION 2
+#define HELLO_OLDEST_VERSION 1
 #define HELLO_MAX_ANCESTORS 16
 
 /* Later clients may add fields at the end. */

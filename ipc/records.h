@@ -21,7 +21,7 @@ enum {
     RECORD_ASYNC_END,
     RECORD_FLOW_OUT,
     RECORD_FLOW_IN,
-    /* No event. The site field is one of the notes below, and high the number of words that follow. */
+    /* The site field is one of the notes below, and high is the number of words that follow. */
     RECORD_NOTE = 15,
 };
 
@@ -34,7 +34,20 @@ enum {
     NOTE_ABANDON,        /* the whole time, and how many innermost spans ended unseen */
     NOTE_TICK,           /* the budget in nanoseconds, and how often to log */
     NOTE_AT,             /* CLOCK_MONOTONIC nanoseconds that replace the next record's time */
-    NOTE_ASK,            /* a site that has no verdict and appears in no event */
+    NOTE_ASK,            /* a site that has no filter result and appears in no event */
+
+    /* Version 2 added the rest. */
+    NOTE_TASK_CREATE, /* a RingTask */
+    NOTE_TASK_READY,  /* a RingTask with no site */
+    NOTE_TASK_ENTER,  /* a RingTask, and a frame for each of the task's open spans */
+    NOTE_TASK_LEAVE,  /* a RingTask with no site */
+    NOTE_TASK_END,    /* a RingTask with no site */
+    NOTE_TRACK_BEGIN, /* a RingTrack */
+    NOTE_TRACK_END,   /* a RingTrack with no site */
+    NOTE_ERROR,       /* a RingText: why the innermost span failed */
+    NOTE_CONTEXT,     /* a RingContext */
+    NOTE_WARNING,     /* a RingText: a sentence for whoever reads the capture */
+    NOTE_GIVEN_NAME,  /* a RingText: the thread's name, which replaces the one that the kernel has */
 };
 
 enum ring_value_type {
@@ -49,7 +62,8 @@ enum ring_value_type {
 
 #define RING_MAX_VALUE_SIZE 4096
 
-/* Says who writes and which spans are open. It starts a thread, follows a gap, and answers sync_epoch. */
+/* A SYNC says who writes and which spans are open. It starts a thread, follows a gap, and answers sync_epoch.
+ */
 typedef struct RingSync {
     uint64_t time;
     uint64_t n_lost; /* the header's count */
@@ -59,6 +73,30 @@ typedef struct RingSync {
     uint64_t name[THREAD_NAME_SIZE / 8];
     RingFrame frames[]; /* min(depth, RING_MAX_FRAMES) */
 } RingSync;
+
+typedef struct RingTask {
+    uint64_t time; /* the whole time */
+    uint64_t id;
+    uint64_t site;
+    RingFrame frames[]; /* outermost first, as many as the note has room for */
+} RingTask;
+
+typedef struct RingTrack {
+    uint64_t ns;          /* CLOCK_MONOTONIC, as the program gave it */
+    uint32_t track, site; /* the track's name is a site too */
+} RingTrack;
+
+typedef struct RingText {
+    uint64_t size; /* at most RING_MAX_VALUE_SIZE */
+    char text[];
+} RingText;
+
+/* The fields of a W3C traceparent. */
+typedef struct RingContext {
+    uint64_t trace_id_high, trace_id_low;
+    uint64_t parent_id;
+    uint64_t flags;
+} RingContext;
 
 static inline uint64_t record_word(unsigned kind, uint64_t site, uint64_t high) {
     return high << 32 | site << 4 | kind;

@@ -1,10 +1,8 @@
 /* Arguments of the innermost span. */
 #include <string.h>
 
-#include "libclient/emit.h"
+#include "libclient/fast_path.h"
 #include "libclient/prune.h"
-
-#define SHORT_TEXT 32
 
 __attribute__((noinline)) static void emit_arg_slowly(struct traced_site *key, enum ring_value_type type,
                                                       const void *data, size_t size) {
@@ -31,65 +29,33 @@ __attribute__((noinline)) static void emit_arg_slowly(struct traced_site *key, e
     writer_release(writer);
 }
 
-/* Writes an argument's first word in the plain case, and returns the writer, held, with its cursor there. */
-static inline Writer *start_arg(struct traced_site *key, enum ring_value_type type, size_t size) {
-    Writer *writer = WRITER_IF_CURRENT(seen_fast);
-    if (UNLIKELY(!writer))
-        return NULL;
-    const NameEntry *entry = site_entry(key);
-    if (LIKELY(entry && in_recorded_frame(writer) && writer->cursor + words_for(size) < writer->limit)) {
-        *writer->cursor = record_word(RECORD_ARG, entry->id, size << 3 | type);
-        return writer;
-    }
-    writer_release(writer);
-    return NULL;
-}
-
+/* This takes the word by value, so that the fast path needs no stack frame to hold it. */
 __attribute__((noinline)) static void emit_word_slowly(struct traced_site *key, enum ring_value_type type,
                                                        uint64_t word) {
     emit_arg_slowly(key, type, &word, sizeof(word));
 }
 
-static inline void emit_word(struct traced_site *key, enum ring_value_type type, uint64_t word) {
-    Writer *writer = start_arg(key, type, sizeof(word));
-    if (UNLIKELY(!writer)) {
-        emit_word_slowly(key, type, word);
-        return;
+ALWAYS_INLINE void emit_word(struct traced_site *key, enum ring_value_type type, uint64_t word) {
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (LIKELY(writer)) {
+        bool done = word_arg_quickly(writer, site_entry(key), type, word);
+        writer_release(writer);
+        if (LIKELY(done))
+            return;
     }
-    writer->cursor[1] = word;
-    writer_commit(writer, writer->cursor + 2);
-    writer_release(writer);
+    emit_word_slowly(key, type, word);
 }
 
-/* Two copies of a fixed size, which may overlap, are quicker than a call. */
-static inline void copy_short(char *to, const char *from, size_t size) {
-    if (size > 16) {
-        memcpy(to, from, 16);
-        memcpy(to + size - 16, from + size - 16, 16);
-    } else if (LIKELY(size >= 8)) {
-        memcpy(to, from, 8);
-        memcpy(to + size - 8, from + size - 8, 8);
-    } else if (size >= 4) {
-        memcpy(to, from, 4);
-        memcpy(to + size - 4, from + size - 4, 4);
-    } else if (size > 0) {
-        to[0] = from[0];
-        to[size / 2] = from[size / 2];
-        to[size - 1] = from[size - 1];
-    }
-}
-
-static inline void emit_bytes(struct traced_site *key, enum ring_value_type type, const void *data,
+ALWAYS_INLINE void emit_bytes(struct traced_site *key, enum ring_value_type type, const void *data,
                               size_t size) {
-    Writer *writer = LIKELY(size <= SHORT_TEXT) ? start_arg(key, type, size) : NULL;
-    if (UNLIKELY(!writer)) {
-        emit_arg_slowly(key, type, data, size);
-        return;
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (LIKELY(writer)) {
+        bool done = text_arg_quickly(writer, site_entry(key), type, data, size);
+        writer_release(writer);
+        if (LIKELY(done))
+            return;
     }
-    uint64_t *at = writer->cursor + 1;
-    copy_short((char *)at, data, size);
-    writer_commit(writer, at + words_for(size));
-    writer_release(writer);
+    emit_arg_slowly(key, type, data, size);
 }
 
 void traced_site_arg_bool(struct traced_site *key, int value) {

@@ -12,11 +12,18 @@ static inline bool traced_gate_is_open(void) {
 
 #pragma GCC visibility push(hidden)
 
+/* This is traced_site_begin() for callers that do arithmetic on the scope, or compare it with the writer's.
+ */
+traced_scope traced_scope_begin(struct traced_site *site);
 /* Closes a scope, and all inside it, as ended at an unknown time. A scope plus 1 is its open child. */
 void traced_scope_abandon(traced_scope scope);
 /* Counts as lost an event that the caller could not pass on. */
 void traced_event_dropped(void);
 /* Lets the thread record again after a signal handler jumped out of an event that it had interrupted. */
 void traced_thread_recover(void);
+/* Gives the sessions that record the process now one sentence, which they show as a warning. */
+void traced_warn(const char *text);
+/* Names this thread in captures, in place of the kernel's name for it. A name keeps its first 63 bytes. */
+void traced_thread_set_name(const char *name);
 
 #pragma GCC visibility pop

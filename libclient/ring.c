@@ -241,6 +241,9 @@ static void write_sync(Writer *writer, uint64_t now) {
     *at++ = note_word(NOTE_SYNC, sync_words(writer));
     at = mempcpy(at, &sync, sizeof(sync));
     at = mempcpy(at, ring->frames, n_frames(writer) * sizeof(RingFrame));
+    if (ring->given_name_serial == sync.serial)
+        at = put_text_note(at, NOTE_GIVEN_NAME, ring->given_name,
+                           strnlen(ring->given_name, GIVEN_NAME_SIZE - 1));
     STORE(ring->in_gap, false);
     writer_commit(writer, at);
 
@@ -255,7 +258,7 @@ uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
         writer->seen = writer->seen_fast = SEEN_NOTHING; /* the hello may need repeating */
     if (writer->first_deferred)
         prune_flush(writer);
-    size_t n_before = writer->needs_sync ? 1 + sync_words(writer) : 2;
+    size_t n_before = writer->needs_sync ? 1 + sync_words(writer) + text_note_words(GIVEN_NAME_SIZE) : 2;
     if (writer->cursor + n_before + n_words > writer->block_end && !next_block(writer) &&
         !wait_for_block(writer))
         return NULL;

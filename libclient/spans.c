@@ -1,12 +1,10 @@
 /* Begins and ends. The common case is a leaf function; everything else falls through to the general one. */
 #include "libclient/bindings.h"
-#include "libclient/emit.h"
+#include "libclient/fast_path.h"
 #include "libclient/prune.h"
 
 /* A scope whose begin was counted as lost, so that its end is too. Real scopes have an epoch above 2^32. */
 #define SCOPE_LOST 1
-/* Makes a frame count as recorded though its name found no room. */
-#define NAMELESS_FRAME (UINT64_C(1) << 32)
 
 typedef struct Tick {
     uint64_t budget_ns, every;
@@ -33,7 +31,7 @@ static void write_begin(Writer *writer, uint32_t site, uint64_t ns, const Tick *
     uint64_t *at = reserve(writer, 6, now);
     if (UNLIKELY(!at) && writer->depth < writer->low)
         writer->low = writer->depth;
-    push(writer, site ?: NAMELESS_FRAME, now);
+    push(writer, site ?: FRAME_NAMELESS, now);
     if (UNLIKELY(!at)) {
         ring_note_loss(writer, now);
         return;
@@ -54,7 +52,7 @@ static void defer_begin(Writer *writer, uint32_t site) {
     /* The daemon must know the thread, to take its deferred spans should it die. */
     if (writer->needs_sync && !writer->first_deferred)
         ring_reserve(writer, 0, now);
-    push(writer, site ?: NAMELESS_FRAME, now);
+    push(writer, site ?: FRAME_NAMELESS, now);
     prune_defer(writer);
 }
 
@@ -83,40 +81,18 @@ __attribute__((noinline)) static traced_scope begin(struct traced_site *site, ui
     return scope;
 }
 
-/* Two narrow stores spare the shifts that would join the halves. */
-static inline void put_halves(void *at, uint32_t low, uint32_t high) {
-    typedef uint32_t __attribute__((may_alias)) Half;
-    ((volatile Half *)at)[0] = low;
-    ((volatile Half *)at)[1] = high;
-}
-
-/* Releases the writer either way. */
-static inline bool begin_quickly(Writer *writer, const NameEntry *entry, traced_scope *ret) {
-    uint64_t scope = writer->scope, *at = writer->cursor;
-    bool done = false;
-    if (LIKELY(entry && (uint32_t)scope < RING_MAX_FRAMES && at < writer->limit && !is_off(writer, entry))) {
-        prefetch_ring(at);
-        RingFrame *frame = &writer->ring->frames[(uint32_t)scope];
-        uint32_t id = entry->id, high, low = counter_read_halves(&high);
-        done = high == writer->time_high;
-        if (LIKELY(done)) {
-            put_halves(at, id << 4 | RECORD_BEGIN, low);
-            put_halves(&frame->time, low, high);
-            frame->site = id;
-            *ret = writer->scope = scope + 1;
-            writer_commit(writer, at + 1);
-        }
-    }
-    writer_release(writer);
-    return done;
-}
-
 traced_scope traced_site_begin(struct traced_site *site) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
     if (UNLIKELY(!writer))
         return LIKELY(thread_skips_event()) ? 0 : begin(site, NOW, NULL);
-    traced_scope scope;
-    return LIKELY(begin_quickly(writer, site_entry(site), &scope)) ? scope : begin(site, NOW, NULL);
+    bool done = begin_quickly(writer, site_entry(site));
+    traced_scope scope = writer->scope;
+    writer_release(writer);
+    return LIKELY(done) ? scope : begin(site, NOW, NULL);
+}
+
+traced_scope traced_scope_begin(struct traced_site *site) {
+    return traced_site_begin(site);
 }
 
 traced_scope traced_site_tick(struct traced_site *site, double budget_ms, uint32_t every) {
@@ -195,27 +171,15 @@ __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
     writer_release(writer);
 }
 
-/* Releases the writer either way. */
-static inline bool end_quickly(Writer *writer, traced_scope scope) {
-    uint64_t outside = scope - 1, *at = writer->cursor;
-    bool done = false;
-    if (LIKELY(scope == writer->scope && (uint32_t)outside < RING_MAX_FRAMES && at < writer->limit &&
-               writer->ring->frames[(uint32_t)outside].site)) {
-        uint32_t high, low = counter_read_halves(&high);
-        done = high == writer->time_high;
-        if (LIKELY(done)) {
-            put_halves(at, RECORD_END, low);
-            writer->scope = outside;
-            writer_commit(writer, at + 1);
-        }
-    }
+static inline bool end_and_release(Writer *writer, traced_scope scope) {
+    bool done = end_quickly(writer, scope);
     writer_release(writer);
     return done;
 }
 
 void traced_scope_end(traced_scope scope) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
-    if (UNLIKELY(!writer || !end_quickly(writer, scope)) && scope)
+    if (UNLIKELY(!writer || !end_and_release(writer, scope)) && scope)
         end(scope, NOW);
 }
 
@@ -231,7 +195,9 @@ void traced_scope_abandon(traced_scope scope) {
 
 void traced_end(void) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
-    if (LIKELY(writer) ? UNLIKELY(!end_quickly(writer, writer->scope)) : !thread_skips_event())
+    if (LIKELY(writer && end_and_release(writer, writer->scope)))
+        return;
+    if (!thread_skips_event())
         end(0, NOW);
 }
 

@@ -1,6 +1,8 @@
 /* One thread's writer: its ring, its place in it, and its stack of open spans. Only that thread uses it. */
 #pragma once
 
+#include <string.h>
+
 #include "ipc/clock.h"
 #include "ipc/records.h"
 #include "libclient/state.h"
@@ -83,6 +85,18 @@ static inline void prefetch_ring(const uint64_t *cursor) {
 #else
     __builtin_prefetch((const char *)cursor + PREFETCH_DISTANCE, 1);
 #endif
+}
+
+static inline size_t text_note_words(size_t size) {
+    return 1 + words_for(sizeof(RingText) + size);
+}
+
+/* Writes a note that holds a RingText, and returns the note's end. */
+static inline uint64_t *put_text_note(uint64_t *at, unsigned note, const char *text, size_t size) {
+    at[0] = note_word(note, text_note_words(size) - 1);
+    at[1] = size;
+    memcpy(at + 2, text, size);
+    return at + text_note_words(size);
 }
 
 static inline void writer_request_sync(Writer *writer) {

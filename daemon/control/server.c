@@ -211,7 +211,7 @@ static bool take_hello(Connection *connection, const uint8_t *data, size_t size,
     memcpy(&hello, data, MIN(size, sizeof(hello)));
     if (hello.magic != HELLO_MAGIC || size < offsetof(Hello, error))
         return fail(error, "it sent a packet of no known kind");
-    if (hello.version != HELLO_VERSION)
+    if (hello.version < HELLO_OLDEST_VERSION || hello.version > HELLO_VERSION)
         return fail(error, "its libtraced speaks version %u and this daemon version %d; upgrade the daemon",
                     hello.version, HELLO_VERSION);
     if (size < sizeof(hello))
