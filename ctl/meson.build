@@ -2,6 +2,7 @@ ctl_sources = []
 subdir('cli')
 subdir('remote')
 subdir('record')
+subdir('doctor')
 subdir('view')
 subdir('verb')
 
@@ -19,7 +20,7 @@ tracedctl = executable('tracedctl', 'main.c', dependencies: ctl_parts, install: 
 capstone = dependency('capstone', include_type: 'system')
 modules = {
   'decoder': {'sources': files('../daemon/lib/probes/decoder.c'), 'needs': capstone},
-  'web_server': {'sources': files('verb/open/web_server.c'), 'needs': dependency('libmicrohttpd')},
+  'web_server': {'sources': files('remote/web_server.c'), 'needs': dependency('libmicrohttpd')},
 }
 foreach name, module : modules
   shared_module(name, module['sources'], name_prefix: '', include_directories: root_include,

@@ -14,6 +14,11 @@ void cli_say(const char *format, ...) {
     fprintf(stderr, "tracedctl: %s\n", printable);
 }
 
+void cli_say_all(const char *prefix, char *const *lines, size_t n_lines) {
+    for (size_t i = 0; i < n_lines; i++)
+        cli_say("%s%s", prefix, lines[i]);
+}
+
 int cli_take_signals(int other) {
     const int numbers[] = { SIGINT, SIGTERM, SIGHUP, other ?: SIGINT };
     sigset_t signals;

@@ -62,14 +62,9 @@ Destination *destination_open(const char *path, GError **error) {
     return g_steal_pointer(&destination);
 }
 
-static bool is_binary(const ExportOptions *options) {
-    return options->gzip ||
-           g_strv_contains((const char *[]){ "traced", "pftrace", "pprof", NULL }, options->format);
-}
-
-Destination *destination_open_export(const char *path, const ExportOptions *options, GError **error) {
+Destination *destination_open_export(const char *path, bool is_binary, GError **error) {
     g_autoptr(Destination) destination = destination_open(path, error);
-    if (destination && is_binary(options) && isatty(destination->fd)) {
+    if (destination && is_binary && isatty(destination->fd)) {
         fail_usage(error, "this format is not text; give -o a file, or pipe the output");
         return NULL;
     }

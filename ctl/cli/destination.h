@@ -1,7 +1,7 @@
 /* An output file that appears whole or not at all. "-", pipes and devices are written in place. */
 #pragma once
 
-#include "daemon/lib/export/export.h"
+#include "daemon/lib/base/error.h"
 
 typedef struct Destination {
     int fd;
@@ -10,8 +10,8 @@ typedef struct Destination {
 } Destination;
 
 Destination *destination_open(const char *path, GError **error);
-/* The same for an export, which fails if it would put what is not text on a terminal. */
-Destination *destination_open_export(const char *path, const ExportOptions *options, GError **error);
+/* Does the same, but refuses to put binary data on a terminal. */
+Destination *destination_open_export(const char *path, bool is_binary, GError **error);
 bool is_standard_output(const char *path);
 /* For a verb with no signal handling of its own: an interrupt removes the unfinished file. */
 void destination_discard_on_signal(const Destination *destination);

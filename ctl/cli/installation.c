@@ -41,7 +41,7 @@ void environment_prepend(char ***environment, const char *variable, const char *
 }
 
 void environment_add_library(char ***environment, const char *variable, const char *path) {
-    /* A space would split the entry, but not a folder of the search path. */
+    /* The linker splits these lists at spaces, but not its search path, so such a library goes by name. */
     if (strchr(path, ' ')) {
         g_autofree char *folder = g_path_get_dirname(path);
         environment_prepend(environment, "LD_LIBRARY_PATH", folder);

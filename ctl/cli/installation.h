@@ -1,5 +1,5 @@
-/* Where tracedctl's companions are: beside it in the build folder, or under the prefix that it is installed
- * in. */
+/* Finds tracedctl's companions: beside it in the build folder, or under the prefix that it is installed in.
+ */
 #pragma once
 
 #include "daemon/lib/base/error.h"
@@ -7,7 +7,7 @@
 /* `installed` is relative to the folder of programs, as LIB_FROM_BIN "/x" is; `built` to the build folder. */
 char *installation_find(const char *installed, const char *built, GError **error);
 char *installation_daemon(GError **error);
-/* Loads one of ctl/modules/ for good, and returns its function, which has its name. */
+/* Loads a module of ctl/meson.build for good, and returns the function that has the module's name. */
 void *installation_load(const char *module, GError **error);
 
 /* Puts a library first in LD_PRELOAD, or in another of the dynamic linker's lists. */

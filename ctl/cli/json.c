@@ -67,6 +67,13 @@ void json_text(Json *json, const char *key, const char *value) {
         yajl_gen_null(json->generator);
 }
 
+void json_texts(Json *json, const char *key, char *const *values, size_t n_values) {
+    json_open_array(json, key);
+    for (size_t i = 0; i < n_values; i++)
+        json_text(json, NULL, values[i]);
+    json_close_array(json);
+}
+
 void json_int(Json *json, const char *key, int64_t value) {
     yajl_gen_integer(after_key(json, key), value);
 }

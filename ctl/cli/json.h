@@ -7,9 +7,9 @@
 
 typedef struct Json Json;
 
-/* Opens the top-level object. With `one_line` it is a line of a JSON Lines stream. */
+/* Opens the top-level object. With `one_line`, the object is a line of a JSON Lines stream. */
 Json *json_begin(bool one_line);
-/* Closes it and frees the writer. */
+/* Closes the top-level object, and frees the writer. */
 void json_end(Json *json);
 
 /* `key` is NULL inside an array. */
@@ -18,6 +18,7 @@ void json_close_object(Json *json);
 void json_open_array(Json *json, const char *key);
 void json_close_array(Json *json);
 void json_text(Json *json, const char *key, const char *value); /* NULL becomes null */
+void json_texts(Json *json, const char *key, char *const *values, size_t n_values);
 void json_int(Json *json, const char *key, int64_t value);
 void json_uint(Json *json, const char *key, uint64_t value);
 void json_double(Json *json, const char *key, double value); /* NaN and infinities become null */

@@ -5,6 +5,7 @@ ctl_sources += files(
   'help.c',
   'installation.c',
   'json.c',
+  'names.c',
   'table.c',
   'terminal.c',
 )

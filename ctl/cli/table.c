@@ -69,7 +69,7 @@ void table_add_nested(Table *table, Style style, unsigned level, const char *tex
     add_cell(table, style, 2 * MIN(level, MAX_INDENTED_LEVEL), numbered ?: text);
 }
 
-/* A width of 0 is a column that is not shown. */
+/* A column whose width is 0 is not shown. */
 static uint64_t line_width(const Table *table, const unsigned *widths, unsigned max_text_width) {
     uint64_t sum = 0;
     for (unsigned i = 0; i < table->n_columns; i++)
@@ -123,9 +123,9 @@ static char *cut_middle(const char *text, unsigned width) {
     return g_strdup_printf("%.*s" ELISION "%s", (int)(head_end - text), text, tail);
 }
 
-/* Blanks are owed rather than printed, so that no line ends in them. */
-static void write_cell(const Cell *cell, ColumnKind kind, unsigned width, unsigned *owed, CellWriter *write,
-                       void *context) {
+/* Blanks are counted in `n_pending` and written only before the next text, so that no line ends in blanks. */
+static void write_cell(const Cell *cell, ColumnKind kind, unsigned width, unsigned *n_pending,
+                       CellWriter *write, void *context) {
     unsigned indent = cell->indent, needed = text_width(cell->text);
     if (indent + needed > width)
         indent = MIN(indent, width - MIN(needed, MAX(width / 3, MIN_TEXT_WIDTH)));
@@ -134,20 +134,20 @@ static void write_cell(const Cell *cell, ColumnKind kind, unsigned width, unsign
         needed = text_width(cut);
 
     unsigned before = kind == COLUMN_NUMBER ? width - needed : indent;
-    *owed += before;
+    *n_pending += before;
     if (*cell->text) {
-        write(context, *owed, cell->style, cut ?: cell->text);
-        *owed = 0;
+        write(context, *n_pending, cell->style, cut ?: cell->text);
+        *n_pending = 0;
     }
-    *owed += width - needed - before + GUTTER;
+    *n_pending += width - needed - before + GUTTER;
 }
 
 static void write_row(const Table *table, const unsigned *widths, const Cell *cells, CellWriter *write,
                       void *context) {
-    unsigned owed = 0;
+    unsigned n_pending = 0;
     for (unsigned i = 0; i < table->n_columns; i++)
         if (widths[i] > 0)
-            write_cell(&cells[i], table->columns[i].kind, widths[i], &owed, write, context);
+            write_cell(&cells[i], table->columns[i].kind, widths[i], &n_pending, write, context);
     write(context, 0, STYLE_PLAIN, NULL);
 }
 

@@ -1,9 +1,10 @@
 #include "ctl/cli/terminal.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#include "daemon/lib/base/printable.h"
 
 const Option time_unit_option[] = {
     { "time-unit", 0, OPTION_CHOICE, 0, "auto|ns|us|ms|s", "the unit of times in text (default: auto)" },
@@ -41,7 +42,11 @@ const char *style_off(Style style) {
 }
 
 unsigned character_width(gunichar c) {
-    return c < 0x80 ? 1 : g_unichar_iszerowidth(c) ? 0 : g_unichar_iswide(c) ? 2 : 1;
+    if (c < 0x80)
+        return 1;
+    if (g_unichar_iszerowidth(c))
+        return 0;
+    return g_unichar_iswide(c) ? 2 : 1;
 }
 
 unsigned text_width(const char *text) {
@@ -51,35 +56,11 @@ unsigned text_width(const char *text) {
     return width;
 }
 
-ShortText format_time(int64_t ns, TimeUnit unit) {
-    static const struct {
-        const char *name;
-        double ns;
-        int decimals;
-    } units[] = {
-        [TIME_UNIT_NS] = { "ns", 1, 0 },
-        [TIME_UNIT_US] = { "us", 1e3, 3 },
-        [TIME_UNIT_MS] = { "ms", 1e6, 3 },
-        [TIME_UNIT_S] = { "s", 1e9, 6 },
-    };
-    if (unit == TIME_UNIT_AUTO)
-        return format_duration(ns);
-
-    ShortText result;
-    snprintf(result.text, sizeof(result.text), "%.*f %s", units[unit].decimals, (double)ns / units[unit].ns,
-             units[unit].name);
-    return result;
-}
-
-ShortText format_percent(double share) {
-    ShortText result;
-    snprintf(result.text, sizeof(result.text), "%.1f%%", share * 100);
-    return result;
-}
-
-ShortText format_offset(int64_t ns) {
-    ShortText result;
-    int64_t us = MAX(ns, 0) / NS_PER_US;
-    snprintf(result.text, sizeof(result.text), "%" PRId64 ".%06" PRId64 "s", us / 1000000, us % 1000000);
-    return result;
+void print_line(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    g_autofree char *line = g_strdup_vprintf(format, args);
+    va_end(args);
+    g_autofree char *printable = text_printable(line);
+    puts(printable);
 }

@@ -1,4 +1,4 @@
-/* What standard output can show, and times in the unit that the user chose. */
+/* The width and the colours of standard output, and safe lines of text on it. */
 #pragma once
 
 #include "daemon/lib/base/option.h"
@@ -14,27 +14,19 @@ typedef enum Style {
     STYLE_CYAN,
 } Style;
 
-/* $COLUMNS, else the terminal's own width, else UINT_MAX: a file or a pipe gets whole lines. */
+/* Returns $COLUMNS, or else the terminal's width. A file or a pipe gets UINT_MAX, and so whole lines. */
 unsigned terminal_width(void);
-/* The codes that start and end a style. Both are "" without a colour terminal, or with NO_COLOR. */
+/* These return the codes that start and end a style, or "" without a colour terminal, or with NO_COLOR. */
 const char *style_on(Style style);
 const char *style_off(Style style);
-/* The cells that valid UTF-8 takes. */
+/* Returns the number of terminal cells that valid UTF-8 takes. */
 unsigned text_width(const char *text);
 unsigned character_width(gunichar c);
 
-typedef enum TimeUnit {
-    TIME_UNIT_AUTO,
-    TIME_UNIT_NS,
-    TIME_UNIT_US,
-    TIME_UNIT_MS,
-    TIME_UNIT_S,
-} TimeUnit;
+/* Prints a line on standard output, with control characters made harmless. */
+void print_line(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Does the same after a label, so that the values of several lines are aligned. */
+#define print_field(label, format, ...) print_line("%-10s " format, label, __VA_ARGS__)
 
-/* --time-unit, for a TimeUnit. */
+/* The option --time-unit, which sets a TimeUnit. */
 extern const Option time_unit_option[];
-
-ShortText format_time(int64_t ns, TimeUnit unit);
-ShortText format_percent(double share); /* 0.125 is "12.5%" */
-/* An offset from the capture's start, to the microsecond, in a form that --from takes: "1.204113s". */
-ShortText format_offset(int64_t ns);

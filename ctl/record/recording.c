@@ -33,7 +33,8 @@ bool recording_prepare(Recording *recording, GError **error) {
         recording->options.format = g_strdup("traced");
     if (!export_options_resolve(&recording->options, recording->path, error))
         return false;
-    g_autoptr(Destination) trial = destination_open_export(recording->path, &recording->options, error);
+    g_autoptr(Destination) trial =
+        destination_open_export(recording->path, export_is_binary(&recording->options), error);
     if (!trial)
         return false;
     /* A pipe stays open. A file's stand-in goes, so that a kill leaves nothing half-made behind. */
@@ -88,7 +89,7 @@ static void say_all(const GPtrArray *remarks) {
 }
 
 static bool export_here(Recording *recording, const char *source, GPtrArray *remarks, GError **error) {
-    g_autoptr(Source) capture = source_open(source, error);
+    g_autoptr(Input) capture = input_open(source, error);
     return capture && export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd,
                                  recording_label(recording), remarks, error);
 }

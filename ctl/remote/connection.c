@@ -48,7 +48,7 @@ Pb__Request request_new(Pb__Request__Verb verb, const char *session) {
     return request;
 }
 
-/* The daemon does not look users up: that could wait on the network. */
+/* A user's name is looked up here, because in the daemon the look-up could wait on the network. */
 static char *with_numeric_user(const char *session, GError **error) {
     const char *colon = strchr(session, ':');
     g_autofree char *user = colon ? g_strndup(session, colon - session) : NULL;

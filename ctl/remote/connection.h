@@ -7,14 +7,14 @@
 
 typedef struct Connection {
     int fd;
-    int received_fd; /* that came with the last reply, or -1; take it with g_steal_fd() */
+    int received_fd; /* The descriptor that came with the last reply, or -1. Take it with g_steal_fd(). */
 } Connection;
 
 typedef Pb__Reply Reply;
 void reply_free(Reply *reply);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reply, reply_free)
 
-/* To $TRACED_SOCKET or the default. If nothing listens, the error is ERROR_NO_DAEMON. */
+/* Connects to $TRACED_SOCKET or the default socket. If nothing listens, the error is ERROR_NO_DAEMON. */
 Connection *connection_open(GError **error);
 void connection_free(Connection *connection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
@@ -25,7 +25,7 @@ bool connection_send(Connection *connection, const Pb__Request *request, const i
                      GError **error);
 /* A reply that holds an error becomes that error. */
 Reply *connection_receive(Connection *connection, GError **error);
-/* Both; `fd` is -1 or goes with the request. */
+/* Sends the request, with `fd` unless that is -1, and receives the reply. */
 Reply *connection_call(Connection *connection, const Pb__Request *request, int fd, GError **error);
-/* The same on a connection of its own. */
+/* Does the same on a connection of its own. */
 Reply *daemon_call(const Pb__Request *request, int fd, GError **error);

@@ -44,7 +44,7 @@ static void start_progress(void) {
     capture_set_progress_handler(show_progress);
 }
 
-bool source_is_remote(const char *source) {
+bool input_is_remote(const char *source) {
     return source && *source && !strpbrk(source, "./") && !g_str_equal(source, "-");
 }
 
@@ -57,7 +57,7 @@ static Capture *open_file(const char *path, GError **error) {
     return NULL;
 }
 
-void source_explain_failure(const char *source, GError **error) {
+void input_explain_failure(const char *source, GError **error) {
     g_autofree char *completed = g_strconcat(source, ".traced", NULL);
     const char *file = access(source, F_OK) == 0 ? source : completed;
     if (!error || !*error || access(file, F_OK) < 0)
@@ -69,11 +69,11 @@ void source_explain_failure(const char *source, GError **error) {
 static Capture *open_remote(const char *source, GError **error) {
     Capture *capture = remote_open(source, error);
     if (!capture)
-        source_explain_failure(source, error);
+        input_explain_failure(source, error);
     return capture;
 }
 
-Capture *source_open(const char *source, GError **error) {
+Capture *input_open(const char *source, GError **error) {
     if (!source && access(DEFAULT_CAPTURE, F_OK) < 0) {
         fail(error,
              "there is no " DEFAULT_CAPTURE " here; name a source, or make one with 'tracedctl record'");
@@ -82,7 +82,7 @@ Capture *source_open(const char *source, GError **error) {
 
     start_progress();
     Capture *capture =
-        source_is_remote(source) ? open_remote(source, error) : open_file(source ?: DEFAULT_CAPTURE, error);
+        input_is_remote(source) ? open_remote(source, error) : open_file(source ?: DEFAULT_CAPTURE, error);
     erase_progress();
     if (!capture)
         return NULL;
@@ -93,13 +93,13 @@ Capture *source_open(const char *source, GError **error) {
     return capture;
 }
 
-Capture *source_open_all(char *const *sources, GError **error) {
+Capture *input_open_all(char *const *sources, GError **error) {
     if (!sources[0])
-        return source_open(NULL, error);
+        return input_open(NULL, error);
 
     g_autoptr(GPtrArray) captures = g_ptr_array_new_with_free_func((GDestroyNotify)capture_free);
     for (; *sources; sources++) {
-        Capture *capture = source_open(*sources, error);
+        Capture *capture = input_open(*sources, error);
         if (!capture)
             return NULL;
         g_ptr_array_add(captures, capture);
@@ -108,7 +108,7 @@ Capture *source_open_all(char *const *sources, GError **error) {
     return capture_merge((Capture **)captures->pdata, captures->len, error);
 }
 
-void source_close(Capture *capture) {
+void input_close(Capture *capture) {
     if (!capture)
         return;
     erase_progress();
@@ -119,7 +119,7 @@ void source_close(Capture *capture) {
     capture_free(capture);
 }
 
-char **source_choose(char **operands, const GPtrArray *units, GError **error) {
+char **input_choose(char **operands, const GPtrArray *units, GError **error) {
     if (operands[0] || !units)
         return g_strdupv(operands);
 

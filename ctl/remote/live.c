@@ -15,7 +15,7 @@ struct Live {
     GByteArray *unread;
     Tables *tables;
     Builder *builder;
-    GHashTable *threads; /* those that have had chunks, and are not known to have ended */
+    GHashTable *threads; /* the ids of the threads that have had chunks and are not known to have ended */
     bool ended;
 };
 

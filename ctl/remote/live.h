@@ -7,17 +7,17 @@ typedef struct Live Live;
 
 /* Pass live_take_daemon_end() to the daemon with FOLLOW, or with START and the storage PASSED_PIPE. */
 Live *live_new(SpanSink *sink, GError **error);
-/* The same, already following the named session. */
+/* Makes a stream that already follows the named session. */
 Live *live_follow(const char *session, SpanSink *sink, GError **error);
 void live_free(Live *live);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Live, live_free)
 
-/* The caller closes it once it is sent. */
+/* Returns the pipe's writing end, which the caller closes once it is sent. */
 int live_take_daemon_end(Live *live);
-/* They grow as the session goes on. */
+/* The tables grow as the session goes on. */
 const Tables *live_tables(const Live *live);
 
-/* Readable when live_pump() has work. */
+/* The descriptor is readable when live_pump() has work. */
 int live_fd(const Live *live);
 /* Reads once, which may wait. Returns false at the session's end, after delivering the spans still open. */
 bool live_pump(Live *live);

@@ -5,6 +5,6 @@ ctl_sources += files(
   'monitor.c',
   'private_daemon.c',
   'remote.c',
-  'session_verb.c',
+  'session.c',
   'tick_settings.c',
 )

@@ -4,8 +4,7 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "ctl/cli/cli.h"
-#include "ctl/view/session.h"
+#include "ctl/remote/session.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
 #include "ipc/clock.h"
@@ -66,7 +65,7 @@ bool monitor_start(Monitor *monitor, const char *verb, const char *own_option, S
     return monitor->live;
 }
 
-/* A unit may be restarted and a name may come again, but a pid that has ended stays so. */
+/* Only a choice by pid can end for good: a unit may be restarted, and a name may come again. */
 static bool all_chosen_have_ended(const Monitor *monitor) {
     const SessionSpec *spec = &monitor->spec;
     if (!spec->pids || spec->pids->len != monitor->given->len)
@@ -127,7 +126,7 @@ MonitorEvent monitor_run(Monitor *monitor, int64_t deadline_ns, const SpanSink *
     return event;
 }
 
-/* A session that ends in good order gives its followers its time of end. */
+/* A session that ends in good order sends its time of end on its live streams. */
 bool monitor_check_end(Monitor *monitor, GError **error) {
     return !monitor->has_ended || tables_about(live_tables(monitor->live))->has_end_ns ||
            fail(error, "the daemon went away, or the session was deleted or cleared; run this again");

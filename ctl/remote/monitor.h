@@ -1,4 +1,7 @@
-/* What `ticks` and `top` watch: a named session, or else one of their own that lasts as long as they do. */
+/*
+ * A monitor feeds `ticks` and `top` with live spans. It follows a named session, or else starts a session of
+ * its own, which the daemon deletes when the monitor's connection closes.
+ */
 #pragma once
 
 #include "ctl/remote/connection.h"
@@ -6,7 +9,7 @@
 #include "daemon/lib/config/session_spec.h"
 
 typedef struct Monitor {
-    char *session;    /* the option; once it has started, also the name of its own */
+    char *session;    /* --session, or after the start the name of the monitor's own */
     SessionSpec spec; /* with `given`, for session_selection_options */
     GPtrArray *given;
 
@@ -28,25 +31,27 @@ extern const Option monitor_options[];
 void monitor_clear(Monitor *monitor);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Monitor, monitor_clear)
 
-/* With no choice of processes it takes all. `own_option` is NULL, or a "name=value" for its own session. */
+/* Watches all processes unless some were chosen. `own_option` is NULL, or a "name=value" for the monitor's
+ * own session. */
 bool monitor_start(Monitor *monitor, const char *verb, const char *own_option, SpanSink *sink,
                    GError **error);
 
 typedef enum MonitorEvent {
-    MONITOR_DATA, /* the sink may have been called */
+    MONITOR_DATA, /* The sink may have been called. */
     MONITOR_DEADLINE,
     MONITOR_INPUT,
     MONITOR_RESIZE,
     MONITOR_INTERRUPT,
-    MONITOR_END, /* of the session, or of all that --pid named; it comes once */
+    MONITOR_END, /* The session ended, or all that --pid named did. This comes once. */
 } MonitorEvent;
 
 /* `deadline_ns` may be INT64_MAX, and `input_fd` -1. */
 MonitorEvent monitor_wait(Monitor *monitor, int64_t deadline_ns, int input_fd);
-/* Feeds the sink until the deadline, an interrupt, the end, or its `stop`; returns which, the last as DATA.
+/* Feeds the sink until the deadline, an interrupt or the end. If the sink stops first, returns MONITOR_DATA.
  */
 MonitorEvent monitor_run(Monitor *monitor, int64_t deadline_ns, const SpanSink *sink);
-/* Stops its own session, which brings in what is still on its way. A named session is left alone. */
+/* Stops the monitor's own session, and reads the events that are still on their way. A named session is left
+ * alone. */
 void monitor_finish(Monitor *monitor);
-/* After MONITOR_END: fails if the daemon went away or the session failed. */
+/* After MONITOR_END, fails if the daemon went away or the session failed. */
 bool monitor_check_end(Monitor *monitor, GError **error);

@@ -14,10 +14,11 @@
 struct PrivateDaemon {
     char *folder, *socket_path;
     GPid pid;
-    int lifeline; /* its standard input */
+    int stdin_fd; /* The daemon exits when this pipe to its standard input closes. */
 };
 
-/* Out of the terminal's reach: Ctrl-C is for the program, and the daemon must outlive it. */
+/* The daemon leaves the terminal's session, because Ctrl-C is for the program and the daemon must outlive it.
+ */
 static void leave_session(G_GNUC_UNUSED void *data) {
     setsid();
 }
@@ -40,7 +41,7 @@ static bool spawn(PrivateDaemon *daemon, GError **error) {
     if (!program ||
         !g_spawn_async_with_pipes(NULL, (char **)command->pdata, NULL,
                                   G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, leave_session, NULL,
-                                  &daemon->pid, &daemon->lifeline, &ready, NULL, error))
+                                  &daemon->pid, &daemon->stdin_fd, &ready, NULL, error))
         return false;
     char line[16];
     return TEMP_FAILURE_RETRY(read(ready, line, sizeof(line))) > 0 ||
@@ -49,7 +50,7 @@ static bool spawn(PrivateDaemon *daemon, GError **error) {
 
 PrivateDaemon *private_daemon_start(GError **error) {
     g_autoptr(PrivateDaemon) daemon = g_new(PrivateDaemon, 1);
-    *daemon = (PrivateDaemon){ .lifeline = -1 };
+    *daemon = (PrivateDaemon){ .stdin_fd = -1 };
     const char *parent = strlen(g_get_tmp_dir()) < MAX_FOLDER_LENGTH ? g_get_tmp_dir() : "/tmp";
     g_autofree char *folder = g_build_filename(parent, "traced-XXXXXX", NULL);
     /* Root's programs may change their user, and must still reach the socket. */
@@ -69,8 +70,8 @@ PrivateDaemon *private_daemon_start(GError **error) {
 void private_daemon_free(PrivateDaemon *daemon) {
     if (!daemon)
         return;
-    if (daemon->lifeline >= 0)
-        close(daemon->lifeline);
+    if (daemon->stdin_fd >= 0)
+        close(daemon->stdin_fd);
     if (daemon->pid)
         TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
     if (daemon->folder) {

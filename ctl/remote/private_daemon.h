@@ -1,4 +1,5 @@
-/* A daemon that serves this tracedctl alone. If tracedctl is killed, it finishes its files and exits. */
+/* A daemon that serves this tracedctl alone. If tracedctl is killed, the daemon finishes its files and exits.
+ */
 #pragma once
 
 #include "daemon/lib/base/error.h"
@@ -7,7 +8,7 @@ typedef struct PrivateDaemon PrivateDaemon;
 
 /* Sets TRACED_SOCKET in this process, so that every later connection and child goes to it. */
 PrivateDaemon *private_daemon_start(GError **error);
-/* Waits for it to exit. */
+/* Waits for the daemon to exit. */
 void private_daemon_free(PrivateDaemon *daemon);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PrivateDaemon, private_daemon_free)
 

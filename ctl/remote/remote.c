@@ -1,7 +1,7 @@
 #include "ctl/remote/remote.h"
 
+#include "ctl/cli/names.h"
 #include "ctl/remote/connection.h"
-#include "ctl/view/session.h"
 
 Capture *remote_open(const char *source, GError **error) {
     Pb__Request request = request_new(PB__REQUEST__VERB__OPEN, source);
@@ -39,7 +39,7 @@ bool remote_has_samples(const char *source) {
 }
 
 bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *options, int fd,
-                   GPtrArray *remarks, GError **error) {
+                   GPtrArray *warnings, GError **error) {
     Pb__Request request = request_new(PB__REQUEST__VERB__EXPORT, source);
     request.n_query = query ? query->len : 0;
     request.query = query ? (char **)query->pdata : NULL;
@@ -47,6 +47,6 @@ bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *
     request.options = (char **)options->pdata;
     g_autoptr(Reply) reply = daemon_call(&request, fd, error);
     for (size_t i = 0; reply && i < reply->n_remarks; i++)
-        g_ptr_array_add(remarks, g_strdup(reply->remarks[i]));
+        g_ptr_array_add(warnings, g_strdup(reply->remarks[i]));
     return reply;
 }

@@ -1,8 +1,6 @@
-/* `ticks set` and `ticks reset`: from the loops that the user means to the overrides that the daemon keeps.
- */
+/* Turns the loops that `ticks set` and `ticks reset` mean into the overrides that the daemon keeps. */
 #pragma once
 
-#include "ctl/cli/json.h"
 #include "ctl/remote/connection.h"
 #include "daemon/lib/analysis/tick_override.h"
 #include "daemon/lib/config/session_spec.h"
@@ -20,13 +18,10 @@ typedef struct TickTarget {
     const SessionSpec *processes;
 } TickTarget;
 
-/* The caller's, or everyone's for an administrator. */
+/* Fetches the caller's overrides, or everyone's for an administrator. */
 Reply *tick_settings_fetch(GError **error);
-void tick_settings_print(const Reply *settings, bool after_blank_line);
-/* Adds the key "settings". */
-void tick_settings_put_json(Json *json, TickOverride *const *overrides, size_t n);
 bool tick_settings_hold(const Reply *settings, TickTarget target);
 
-/* Both say what they changed. */
-bool tick_settings_set(TickTarget target, const TickOverride *values, bool as_json, GError **error);
-bool tick_settings_reset(const Reply *settings, TickTarget target, bool as_json, GError **error);
+/* Both return the overrides that they changed, which borrow their texts from the arguments. */
+GPtrArray *tick_settings_set(TickTarget target, const TickOverride *values, GError **error);
+GPtrArray *tick_settings_reset(const Reply *settings, TickTarget target, GError **error);

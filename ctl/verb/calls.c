@@ -91,7 +91,8 @@ static void pump_until_interrupted(Live *live, const CallLog *log, const char *s
     }
 }
 
-/* What is recorded was settled when the service and the session were started. */
+/* Following a session cannot change what it records: that was decided when the service and the session
+ * started. */
 static bool check_following(const Calls *calls, GError **error) {
     guint n_choices = (calls->spec.filters ? calls->spec.filters->len : 0) +
                       (calls->spec.categories ? calls->spec.categories->len : 0);

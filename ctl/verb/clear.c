@@ -1,6 +1,6 @@
-/* tracedctl clear */
+/* tracedctl clear: throws away what a session holds. */
 #include "ctl/cli/arguments.h"
-#include "ctl/remote/session_verb.h"
+#include "ctl/remote/session.h"
 
 static bool run(Invocation *invocation, GError **error) {
     g_autoptr(Reply) reply = session_verb_call(invocation, PB__REQUEST__VERB__CLEAR, NULL, error);

@@ -1,4 +1,4 @@
-/* tracedctl delete */
+/* tracedctl delete: ends a session and removes it. */
 #include "ctl/cli/arguments.h"
 #include "ctl/remote/connection.h"
 #include "daemon/lib/capture/tables.h"

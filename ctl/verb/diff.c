@@ -1,9 +1,8 @@
 /* tracedctl diff: what changed between two sources, and the gate for CI. */
-#include <stdio.h>
-
 #include "ctl/cli/arguments.h"
 #include "ctl/remote/input.h"
-#include "ctl/view/difference.h"
+#include "ctl/view/result.h"
+#include "daemon/lib/report/difference.h"
 
 static const Option options[] = {
     { "fail-over", 0, OPTION_NUMBER, offsetof(DiffView, fail_over_percent), "PERCENT",
@@ -14,39 +13,9 @@ static const Option options[] = {
     { NULL },
 };
 
-static const DiffRow *first_failure(const DiffView *view, const GPtrArray *rows) {
-    for (unsigned i = 0; i < rows->len; i++)
-        if (diff_view_fails(view, rows->pdata[i]))
-            return rows->pdata[i];
-    return NULL;
-}
-
-static bool share_a_name(const Diff *diff) {
-    for (unsigned i = 0; i < diff->names->len; i++) {
-        const DiffRow *row = diff->names->pdata[i];
-        if (row->before.tally.count && row->after.tally.count)
-            return true;
-    }
-    return false;
-}
-
-static bool pass_gate(const DiffView *view, GError **error) {
-    if (view->fail_over_percent < 0)
-        return true;
-    if (!share_a_name(view->diff))
-        return fail(error, "the sources have no span name in common, so --fail-over has nothing to judge");
-
-    const DiffRow *row = first_failure(view, view->diff->names) ?: first_failure(view, view->diff->paths);
-    if (!row)
-        return true;
-    g_autofree char *path = diff_row_path(row);
-    return fail(error, "%s is %s slower, which is over the limit of %g%%", path,
-                format_percent(row->change).text, view->fail_over_percent);
-}
-
 static bool compare(char **sources, const Query *query, DiffView view, bool json, GError **error) {
-    g_autoptr(Source) a = source_open(sources[0], error);
-    g_autoptr(Source) b = a ? source_open(sources[1], error) : NULL;
+    g_autoptr(Input) a = input_open(sources[0], error);
+    g_autoptr(Input) b = a ? input_open(sources[1], error) : NULL;
     g_autoptr(Profile) before = b ? profile_of(a, query, error) : NULL;
     g_autoptr(Profile) after = before ? profile_of(b, query, error) : NULL;
     if (!after)
@@ -54,9 +23,12 @@ static bool compare(char **sources, const Query *query, DiffView view, bool json
 
     g_autoptr(Diff) diff = diff_new(before, after, view.basis);
     view.diff = diff;
-    (json ? print_diff_json : print_diff)(&view);
-    fflush(stdout); /* the gate's verdict comes last where both streams go to one log */
-    return pass_gate(&view, error);
+    if (json)
+        view.max_rows = UINT64_MAX;
+    g_autoptr(Result) result = result_new();
+    diff_view_fill(&view, result);
+    result_print(result, json, view.time_unit);
+    return diff_view_pass_gate(&view, error);
 }
 
 static bool run(Invocation *invocation, GError **error) {

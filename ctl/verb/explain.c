@@ -47,13 +47,13 @@ static bool run(Invocation *invocation, GError **error) {
         return false;
     }
 
-    g_auto(GStrv) sources = source_choose(operands, question.query.units, error);
-    g_autoptr(Source) source = sources ? source_open_all(sources, error) : NULL;
-    g_autoptr(Explanation) explanation = source ? explain(source, &question, error) : NULL;
+    g_auto(GStrv) sources = input_choose(operands, question.query.units, error);
+    g_autoptr(Input) input = sources ? input_open_all(sources, error) : NULL;
+    g_autoptr(Explanation) explanation = input ? explain(input, &question, error) : NULL;
     if (!explanation)
         return false;
-    view.capture = source;
-    view.sources = sources;
+    view.capture = input;
+    view.sources = sources[0] ? sources : (char *[]){ DEFAULT_CAPTURE, NULL };
     view.explanation = explanation;
     (json ? print_explanation_json : print_explanation)(&view);
     return true;

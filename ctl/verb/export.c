@@ -8,82 +8,83 @@
 #include "ctl/remote/input.h"
 #include "ctl/remote/remote.h"
 
-typedef struct Request {
+typedef struct Settings {
     char *path;
     Query query;
     ExportOptions options;
-    GPtrArray *query_given, *options_given, *remarks;
-} Request;
+    GPtrArray *query_given, *options_given, *warnings;
+} Settings;
 
 static const Option output_option[] = {
-    { "output", 'o', OPTION_TEXT, offsetof(Request, path), "FILE", "where to write; - is standard output" },
+    { "output", 'o', OPTION_TEXT, offsetof(Settings, path), "FILE", "where to write; - is standard output" },
     { NULL },
 };
 
-static void request_clear(Request *request) {
-    g_free(request->path);
-    query_clear(&request->query);
-    export_options_clear(&request->options);
-    g_ptr_array_unref(request->query_given);
-    g_ptr_array_unref(request->options_given);
-    g_ptr_array_unref(request->remarks);
+static void settings_clear(Settings *settings) {
+    g_free(settings->path);
+    query_clear(&settings->query);
+    export_options_clear(&settings->options);
+    g_ptr_array_unref(settings->query_given);
+    g_ptr_array_unref(settings->options_given);
+    g_ptr_array_unref(settings->warnings);
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Request, request_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Settings, settings_clear)
 
-static bool export_in_daemon(Request *request, const char *source, int fd, GError **error) {
-    g_ptr_array_add(request->options_given, g_strconcat("format=", request->options.format, NULL));
-    if (request->options.gzip)
-        g_ptr_array_add(request->options_given, g_strdup("gzip=yes"));
+static bool export_in_daemon(Settings *settings, const char *source, int fd, GError **error) {
+    g_ptr_array_add(settings->options_given, g_strconcat("format=", settings->options.format, NULL));
+    if (settings->options.gzip)
+        g_ptr_array_add(settings->options_given, g_strdup("gzip=yes"));
 
-    if (remote_export(source, request->query_given, request->options_given, fd, request->remarks, error))
+    if (remote_export(source, settings->query_given, settings->options_given, fd, settings->warnings, error))
         return true;
-    source_explain_failure(source, error);
+    input_explain_failure(source, error);
     return false;
 }
 
-static bool export_sources(Request *request, char **sources, int fd, GError **error) {
-    /* The daemon works within its own limits. */
-    if (sources[0] && !sources[1] && source_is_remote(sources[0]) && cli_limits_for_daemon()->len == 0 &&
+static bool export_sources(Settings *settings, char **sources, int fd, GError **error) {
+    /* The daemon would apply its own limits, so an export that was given limits runs here. */
+    if (sources[0] && !sources[1] && input_is_remote(sources[0]) && cli_limits_for_daemon()->len == 0 &&
         !remote_has_samples(sources[0]))
-        return export_in_daemon(request, sources[0], fd, error);
+        return export_in_daemon(settings, sources[0], fd, error);
 
-    g_autoptr(Source) capture = source_open_all(sources, error);
-    const char *label = g_str_equal(request->path, "-") ? "to standard output" : request->path;
+    g_autoptr(Input) capture = input_open_all(sources, error);
+    const char *label = g_str_equal(settings->path, "-") ? "to standard output" : settings->path;
     return capture &&
-           export_run(capture, &request->query, &request->options, fd, label, request->remarks, error);
+           export_run(capture, &settings->query, &settings->options, fd, label, settings->warnings, error);
 }
 
-static bool write_output(Request *request, char **sources, GError **error) {
-    g_autoptr(Destination) destination = destination_open_export(request->path, &request->options, error);
+static bool write_output(Settings *settings, char **sources, GError **error) {
+    g_autoptr(Destination) destination =
+        destination_open_export(settings->path, export_is_binary(&settings->options), error);
     if (!destination)
         return false;
 
     destination_discard_on_signal(destination);
-    return export_sources(request, sources, destination->fd, error) && destination_commit(destination, error);
+    return export_sources(settings, sources, destination->fd, error) &&
+           destination_commit(destination, error);
 }
 
 static bool run(Invocation *invocation, GError **error) {
-    g_auto(Request) request = { .query_given = g_ptr_array_new_with_free_func(g_free),
-                                .options_given = g_ptr_array_new_with_free_func(g_free),
-                                .remarks = g_ptr_array_new_with_free_func(g_free) };
-    const OptionGroup groups[] = { { output_option, &request },
-                                   { export_options, &request.options, request.options_given },
-                                   { query_options, &request.query, request.query_given },
+    g_auto(Settings) settings = { .query_given = g_ptr_array_new_with_free_func(g_free),
+                                  .options_given = g_ptr_array_new_with_free_func(g_free),
+                                  .warnings = g_ptr_array_new_with_free_func(g_free) };
+    const OptionGroup groups[] = { { output_option, &settings },
+                                   { export_options, &settings.options, settings.options_given },
+                                   { query_options, &settings.query, settings.query_given },
                                    { NULL } };
     char **operands = cli_parse(invocation, groups, error);
     if (!operands)
         return false;
-    if (!request.path)
+    if (!settings.path)
         return fail_usage(error, "say where to write, as in -o trace.pftrace or -o trace.json");
-    if (!export_options_resolve(&request.options, request.path, error))
+    if (!export_options_resolve(&settings.options, settings.path, error))
         return false;
 
-    g_auto(GStrv) sources = source_choose(operands, request.query.units, error);
-    if (!sources || !write_output(&request, sources, error))
+    g_auto(GStrv) sources = input_choose(operands, settings.query.units, error);
+    if (!sources || !write_output(&settings, sources, error))
         return false;
-    for (guint i = 0; i < request.remarks->len; i++)
-        cli_say("%s", (const char *)request.remarks->pdata[i]);
+    cli_say_all("", (char **)settings.warnings->pdata, settings.warnings->len);
     return true;
 }
 

@@ -1,6 +1,6 @@
-/* tracedctl pause */
+/* tracedctl pause: makes a session record no new spans. */
 #include "ctl/cli/arguments.h"
-#include "ctl/remote/session_verb.h"
+#include "ctl/remote/session.h"
 
 static bool run(Invocation *invocation, GError **error) {
     g_autoptr(Reply) reply = session_verb_call(invocation, PB__REQUEST__VERB__PAUSE, NULL, error);

@@ -1,7 +1,7 @@
-/* tracedctl ps */
+/* tracedctl ps: lists the processes that can be traced. */
 #include "ctl/cli/arguments.h"
 #include "ctl/remote/connection.h"
-#include "ctl/view/session.h"
+#include "ctl/view/listings.h"
 
 static bool run(Invocation *invocation, GError **error) {
     bool as_json = false;
@@ -11,19 +11,9 @@ static bool run(Invocation *invocation, GError **error) {
         return false;
     Pb__Request request = request_new(PB__REQUEST__VERB__PROCESSES, NULL);
     g_autoptr(Reply) reply = daemon_call(&request, -1, error);
-    if (!reply)
-        return false;
-
-    if (as_json) {
-        Json *json = json_begin(false);
-        processes_put_json(json, reply->processes, reply->n_processes);
-        json_end(json);
-    } else if (reply->n_processes > 0) {
-        processes_print(reply->processes, reply->n_processes);
-    } else {
-        cli_say("no process of yours has reached a trace macro since the daemon started");
-    }
-    return true;
+    if (reply)
+        print_processes(reply, as_json);
+    return reply;
 }
 
 const Verb verb_ps = {

@@ -1,17 +1,10 @@
 /* tracedctl report: checks the options, opens the sources and hands over to a view. */
 #include "ctl/cli/arguments.h"
+#include "ctl/cli/terminal.h"
 #include "ctl/remote/input.h"
-#include "ctl/view/view.h"
+#include "ctl/view/views.h"
 
 #define SORT_NOT_GIVEN ((SortKey)-1)
-
-typedef enum ViewKind {
-    VIEW_TREE,
-    VIEW_FLAT,
-    VIEW_COUNTERS,
-    VIEW_TICKS,
-    VIEW_CALLS,
-} ViewKind;
 
 typedef enum ReportStyle {
     REPORT_STYLE_TABLE,
@@ -20,15 +13,19 @@ typedef enum ReportStyle {
 
 typedef struct Settings {
     Report report;
-    ViewKind view;
+    int view; /* a position in the table of views */
     ReportStyle style;
     bool merged;
 } Settings;
 
 #define FIELD(name) offsetof(Settings, name)
+static const Option view_option[] = {
+    { "view", 0, OPTION_CHOICE, FIELD(view), VIEW_CHOICES, "what to show (default: tree)" },
+    { NULL },
+};
+
+/* Each view names those of these options that it heeds. */
 static const Option options[] = {
-    { "view", 0, OPTION_CHOICE, FIELD(view), "tree|flat|counters|ticks|calls",
-      "what to show (default: tree)" },
     { "by-thread", 0, OPTION_FLAG, FIELD(report.by_thread), NULL, "a tree for each thread" },
     { "merged", 0, OPTION_FLAG, FIELD(merged), NULL,
       "one tree for all threads (the default, except with --style usd)" },
@@ -38,8 +35,7 @@ static const Option options[] = {
     { "depth", 0, OPTION_COUNT, FIELD(report.depth), "N", "show N levels of spans" },
     { "min-percent", 0, OPTION_NUMBER, FIELD(report.min_percent), "PERCENT",
       "hide what has a smaller share" },
-    { "sort", 0, OPTION_CHOICE, FIELD(report.sort),
-      "total|self|count|mean|name|first|min|max|p50|p90|p99|p99.9",
+    { "sort", 0, OPTION_CHOICE, FIELD(report.sort), SORT_KEYS,
       "the order of rows (default: total); from min on, flat view only" },
     { "iterations", 0, OPTION_COUNT, FIELD(report.iterations), "N", "divide totals and counts by N" },
     { "adjust-overhead", 0, OPTION_FLAG, FIELD(report.adjust_overhead), NULL,
@@ -54,43 +50,25 @@ static void settings_clear(Settings *settings) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Settings, settings_clear)
 
-/* An option that a view would ignore is refused, so that nobody reads figures as what they are not. */
-static bool check_options(const Settings *settings, GError **error) {
+static bool check_together(const Settings *settings, GError **error) {
     const Report *report = &settings->report;
-    bool tree = settings->view == VIEW_TREE, flat = settings->view == VIEW_FLAT;
-    bool counters = settings->view == VIEW_COUNTERS, sorted = report->sort != SORT_NOT_GIVEN;
-    const struct {
-        bool broken;
-        const char *rule;
-    } rules[] = {
-        { report->iterations == 0, "--iterations must be at least 1" },
-        { report->by_thread && settings->merged, "choose either --by-thread or --merged" },
-        { report->by_thread && !tree && !counters,
-          "--by-thread needs --view tree or counters; --thread picks one thread" },
-        { report->depth > 0 && !tree && !counters, "--depth needs --view tree or counters" },
-        { report->callers && !tree, "--callers needs --view tree" },
-        { report->fold_recursion && !tree && !flat, "--fold-recursion needs --view tree" },
-        { report->fold_recursion && report->callers, "choose either --callers or --fold-recursion" },
-        { report->adjust_overhead && !tree && !flat, "--adjust-overhead needs --view tree or flat" },
-        { report->usd_style && !tree && !flat, "--style usd needs --view tree or flat" },
-        { report->usd_style && report->json, "choose either --style usd or --json" },
-        { report->usd_style && report->time_unit != TIME_UNIT_AUTO && report->time_unit != TIME_UNIT_MS,
-          "--style usd always shows milliseconds; leave out --time-unit" },
-        { sorted && tree && report->sort >= SORT_MIN,
-          "--sort by min, max or a percentile needs --view flat" },
-        { settings->view == VIEW_TICKS && (sorted || report->iterations > 1 || report->min_percent > 0),
-          "--view ticks takes no --sort, --iterations or --min-percent; --min-duration hides short spans" },
-        { sorted && counters && report->sort != SORT_NAME, "counters are sorted by name; leave out --sort" },
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
-        if (rules[i].broken)
-            return fail_usage(error, "%s", rules[i].rule);
+    if (report->iterations == 0)
+        return fail_usage(error, "--iterations must be at least 1");
+    if (report->by_thread && settings->merged)
+        return fail_usage(error, "choose either --by-thread or --merged");
+    if (report->fold_recursion && report->callers)
+        return fail_usage(error, "choose either --callers or --fold-recursion");
+    if (report->usd_style && report->json)
+        return fail_usage(error, "choose either --style usd or --json");
+    if (report->usd_style && report->time_unit != TIME_UNIT_AUTO && report->time_unit != TIME_UNIT_MS)
+        return fail_usage(error, "--style usd always shows milliseconds; leave out --time-unit");
     return true;
 }
 
-static void fill_in_defaults(Settings *settings) {
+/* OpenUSD shows a tree for each thread, in the order of appearance. */
+static void fill_in_defaults(Settings *settings, const View *view) {
     Report *report = &settings->report;
-    bool usd_tree = report->usd_style && settings->view == VIEW_TREE;
+    bool usd_tree = report->usd_style && g_str_equal(view->name, "tree");
     if (report->sort == SORT_NOT_GIVEN)
         report->sort = usd_tree ? SORT_FIRST : SORT_TOTAL;
     if (usd_tree && !settings->merged)
@@ -99,24 +77,26 @@ static void fill_in_defaults(Settings *settings) {
 
 static bool run(Invocation *invocation, GError **error) {
     g_auto(Settings) settings = { .report = { .sort = SORT_NOT_GIVEN, .iterations = 1 } };
+    g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
     Report *report = &settings.report;
     const OptionGroup groups[] = {
-        { options, &settings },
+        { view_option, &settings },
+        { options, &settings, given },
         { time_unit_option, &report->time_unit },
         { query_options, &report->query },
         { cli_json_option, &report->json },
         { NULL },
     };
     char **operands = cli_parse(invocation, groups, error);
+    const View *view = view_at(settings.view);
     report->usd_style = settings.style == REPORT_STYLE_USD;
-    if (!operands || !check_options(&settings, error))
+    if (!operands || !check_together(&settings, error) || !view_check_options(view, given, error))
         return false;
-    fill_in_defaults(&settings);
+    fill_in_defaults(&settings, view);
 
-    View *const views[] = { view_tree, view_flat, view_counters, view_ticks, view_calls };
-    g_auto(GStrv) sources = source_choose(operands, report->query.units, error);
-    g_autoptr(Source) source = report->capture = sources ? source_open_all(sources, error) : NULL;
-    return source && views[settings.view](report, error);
+    g_auto(GStrv) sources = input_choose(operands, report->query.units, error);
+    g_autoptr(Input) input = report->capture = sources ? input_open_all(sources, error) : NULL;
+    return input && view_print(view, report, error);
 }
 
 const Verb verb_report = {

@@ -1,6 +1,6 @@
-/* tracedctl resume */
+/* tracedctl resume: lets a paused session go on. */
 #include "ctl/cli/arguments.h"
-#include "ctl/remote/session_verb.h"
+#include "ctl/remote/session.h"
 
 static bool run(Invocation *invocation, GError **error) {
     g_autoptr(Reply) reply = session_verb_call(invocation, PB__REQUEST__VERB__RESUME, NULL, error);

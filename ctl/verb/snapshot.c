@@ -1,9 +1,7 @@
-/* tracedctl snapshot */
-#include <stdio.h>
-
+/* tracedctl snapshot: saves what a flight recorder holds now. */
 #include "ctl/cli/arguments.h"
 #include "ctl/remote/connection.h"
-#include "ctl/view/flight.h"
+#include "ctl/view/listings.h"
 #include "daemon/lib/capture/tables.h"
 
 typedef struct Settings {
@@ -31,17 +29,9 @@ static bool run(Invocation *invocation, GError **error) {
     request.reason = reason;
     PB_SET(&request, before_ns, settings.before_ns);
     g_autoptr(Reply) reply = daemon_call(&request, -1, error);
-    if (!reply)
-        return false;
-    if (as_json) {
-        Json *json = json_begin(false);
-        snapshot_put_json(json, reply->snapshots[0], operands[0]);
-        json_end(json);
-    } else {
-        g_autofree char *source = snapshot_source(reply->snapshots[0], operands[0]);
-        puts(source);
-    }
-    return true;
+    if (reply)
+        print_snapshot(reply->snapshots[0], operands[0], as_json);
+    return reply;
 }
 
 const Verb verb_snapshot = {

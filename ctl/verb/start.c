@@ -1,29 +1,7 @@
-/* tracedctl start */
-#include "ctl/cli/arguments.h"
+/* tracedctl start: starts a session in the daemon. */
 #include "ctl/record/kernel.h"
-#include "ctl/remote/connection.h"
-#include "ctl/view/flight.h"
+#include "ctl/remote/session.h"
 #include "ctl/view/session.h"
-#include "daemon/lib/base/units.h"
-
-static char *describe_limit(const Pb__SessionStatus *status, const Keep *keep) {
-    ShortText size = format_size(status->max_bytes);
-    if (keep->ns)
-        return g_strdup_printf("it holds the last %s, in at most %s", format_duration(keep->ns).text,
-                               size.text);
-    if (keep->bytes)
-        return g_strdup_printf("it holds the last %s", size.text);
-    return status->max_bytes ? g_strdup_printf("it stops at %s (--stop-at-size)", size.text)
-                             : g_strdup("it has no size limit of its own");
-}
-
-static void say_started(const Pb__SessionStatus *status, size_t n_processes, const Keep *keep) {
-    g_autofree char *limit = describe_limit(status, keep);
-    cli_say("session %s is %s, with %zu process%s so far; %s", status->name, session_state_name(status),
-            n_processes, n_processes == 1 ? "" : "es", limit);
-    for (size_t i = 0; i < status->n_remarks; i++)
-        cli_say("warning: %s", status->remarks[i]);
-}
 
 static bool start(const char *name, const GPtrArray *options, const SessionSpec *spec, KernelSetup *kernel,
                   GError **error) {
@@ -42,10 +20,10 @@ static bool start(const char *name, const GPtrArray *options, const SessionSpec 
         reply_free(connection_call(connection, &undo, -1, NULL));
         return false;
     }
-    say_started(reply->sessions[0], n_processes, &spec->keep);
+    session_say_started(reply->sessions[0], n_processes, &spec->keep);
     session_say_if_restricted(reply->sessions[0], spec);
     if (!kernel->patterns)
-        flight_say_unseen_names(name, reply->sessions[0]);
+        session_say_unseen_names(name, reply->sessions[0]);
     return true;
 }
 

@@ -1,6 +1,6 @@
-/* tracedctl stop */
+/* tracedctl stop: stops a session. */
 #include "ctl/cli/arguments.h"
-#include "ctl/remote/session_verb.h"
+#include "ctl/remote/session.h"
 #include "ctl/view/session.h"
 
 static bool run(Invocation *invocation, GError **error) {

@@ -4,14 +4,15 @@
 #include "ctl/cli/arguments.h"
 #include "ctl/remote/monitor.h"
 #include "ctl/remote/tick_settings.h"
-#include "ctl/view/ticks.h"
+#include "ctl/view/loops.h"
+#include "ctl/view/tick_settings.h"
 #include "daemon/lib/analysis/tick_text.h"
 #include "daemon/lib/base/units.h"
 
 #define NOT_GIVEN (-1)
 #define DEFAULT_DURATION_NS NS_PER_S
-/* Without --duration, how long a slow loop has to show itself. */
-#define PATIENCE_NS (3 * NS_PER_S)
+/* Without --duration, a slow loop has this long to show itself. */
+#define SLOW_LOOP_WAIT_NS (3 * NS_PER_S)
 #define MAX_CHOICES 20
 
 typedef struct Command {
@@ -65,7 +66,8 @@ static bool has_name(const TickLoop *loop, const char *name) {
     return tick_names_equal(loop->who.tick, name) || tick_names_equal(loop->who.thread, name);
 }
 
-/* A name comes first, then an index, then a tid. */
+/* Finds the loops that THREAD stands for. It is tried as a name first, then as an index, and then as a tid.
+ */
 static bool choose(Command *command) {
     g_autoptr(GPtrArray) loops = loops_in_order(command->ticks);
     const char *word = command->thread;
@@ -76,10 +78,9 @@ static bool choose(Command *command) {
     for (command->choice = CHOSEN_BY_NAME; command->choice <= CHOSEN_BY_TID; command->choice++) {
         for (guint i = 0; i < loops->len; i++) {
             TickLoop *loop = loops->pdata[i];
-            if (command->choice == CHOSEN_BY_NAME
-                    ? !word || has_name(loop, word)
-                    : number == (command->choice == CHOSEN_BY_INDEX ? i + 1 : (uint64_t)loop->who.tid) &&
-                          number > 0)
+            uint64_t its_number = command->choice == CHOSEN_BY_INDEX ? i + 1 : (uint64_t)loop->who.tid;
+            if (command->choice == CHOSEN_BY_NAME ? !word || has_name(loop, word)
+                                                  : number > 0 && number == its_number)
                 g_ptr_array_add(command->chosen, loop);
         }
         if (command->chosen->len > 0)
@@ -92,15 +93,15 @@ static void stop_at_tick(void *context, G_GNUC_UNUSED const TickLoop *loop, G_GN
     ((Command *)context)->ticks->sink.stop = true;
 }
 
-/* Watches for the duration, and without one for a little longer if that finds nothing. */
-static bool take_census(Command *command, int64_t duration_ns) {
+/* Watches for the duration. If none was given and the default finds nothing, it watches a little longer. */
+static bool look_for_loops(Command *command, int64_t duration_ns) {
     Ticks *ticks = command->ticks;
     MonitorEvent event = watch_for(command, duration_ns == NOT_GIVEN ? DEFAULT_DURATION_NS : duration_ns);
     if (duration_ns != NOT_GIVEN || event != MONITOR_DEADLINE)
         return choose(command);
     ticks->on_tick = stop_at_tick;
     for (event = MONITOR_DATA; !choose(command) && event == MONITOR_DATA; ticks->sink.stop = false)
-        event = watch_for(command, PATIENCE_NS);
+        event = watch_for(command, SLOW_LOOP_WAIT_NS);
     return command->chosen->len > 0;
 }
 
@@ -130,14 +131,14 @@ static bool fail_with_choices(const Command *command, GError **error) {
 
 static bool find_loops(Command *command, int64_t duration_ns, GError **error) {
     return start(command, error) &&
-           (take_census(command, duration_ns) ||
+           (look_for_loops(command, duration_ns) ||
             (monitor_check_end(&command->monitor, error) && fail_with_choices(command, error)));
 }
 
 static bool list(Command *command, GError **error) {
     if (!start(command, error))
         return false;
-    take_census(command, command->duration_ns);
+    look_for_loops(command, command->duration_ns);
     monitor_finish(&command->monitor);
     bool found = choose(command);
     g_autoptr(Reply) settings =
@@ -233,7 +234,7 @@ static bool follow(Command *command, GError **error) {
     cli_say("printing the ticks that are slow or due; Ctrl-C stops");
     command->ticks->on_tick = follow_tick;
     MonitorEvent event =
-        watch_for(command, command->duration_ns == NOT_GIVEN ? PATIENCE_NS : command->duration_ns);
+        watch_for(command, command->duration_ns == NOT_GIVEN ? SLOW_LOOP_WAIT_NS : command->duration_ns);
     if (command->thread && !has_ticked(command) && event == MONITOR_DEADLINE &&
         command->ticks->loops->len > 0)
         return fail_with_choices(command, error);
@@ -258,8 +259,12 @@ static bool set(Command *command, GError **error) {
         return fail_usage(error, "say what to set: --budget TIME, --every N or both");
     if (values.has_every && command->every > UINT32_MAX)
         return fail_usage(error, "--every takes at most %u", UINT32_MAX);
-    return find_loops(command, command->duration_ns, error) &&
-           tick_settings_set(target_of(command), &values, command->json, error);
+    if (!find_loops(command, command->duration_ns, error))
+        return false;
+    g_autoptr(GPtrArray) changed = tick_settings_set(target_of(command), &values, error);
+    if (changed)
+        tick_settings_say_set(changed, command->chosen, command->json);
+    return changed;
 }
 
 /* The program need not be running, if the settings themselves show which are meant. */
@@ -270,8 +275,12 @@ static bool reset(Command *command, GError **error) {
         return false;
     bool needs_loops = command->monitor.session || spec->pids || spec->names ||
                        (command->thread && !tick_settings_hold(settings, target_of(command)));
-    return (!needs_loops || find_loops(command, command->duration_ns, error)) &&
-           tick_settings_reset(settings, target_of(command), command->json, error);
+    if (needs_loops && !find_loops(command, command->duration_ns, error))
+        return false;
+    g_autoptr(GPtrArray) changed = tick_settings_reset(settings, target_of(command), error);
+    if (changed)
+        tick_settings_say_reset(changed, command->json);
+    return changed;
 }
 
 static const struct Action {

@@ -1,18 +1,21 @@
 /* tracedctl top: checks the options, and then runs the screen or prints intervals. */
-#include "ctl/view/top.h"
-
 #include <stdio.h>
 
 #include "ctl/cli/arguments.h"
+#include "ctl/cli/names.h"
+#include "ctl/remote/monitor.h"
+#include "ctl/view/top_screen.h"
 #include "ipc/clock.h"
 
-#define MIN_INTERVAL_NS (100 * NS_PER_MS) /* the daemon sends no more often */
+#define MIN_INTERVAL_NS (100 * NS_PER_MS) /* The daemon sends no more often than this. */
 #define MAX_INTERVAL_NS (NS_PER_S * 24 * 3600)
 #define DEFAULT_MAX_ROWS 2000
 #define SNAPSHOT_OPTION "keep=30s"
 
 typedef struct Settings {
+    Monitor monitor;
     Top top;
+    GPtrArray *snapshots; /* the names of those that were taken from the screen */
     Grouping grouping;
     GPtrArray *filters;
     int64_t duration_ns;
@@ -37,7 +40,7 @@ static const Option options[] = {
 };
 
 static void settings_clear(Settings *settings) {
-    monitor_clear(&settings->top.monitor);
+    monitor_clear(&settings->monitor);
     live_stats_free(settings->top.stats);
     filter_free(settings->top.filter);
     g_free(settings->top.search);
@@ -47,9 +50,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Settings, settings_clear)
 
 static bool check_options(Settings *settings, const char *session, GError **error) {
     Top *top = &settings->top;
-    if (session && top->monitor.session)
+    if (session && settings->monitor.session)
         return fail_usage(error, "name one session");
-    top->monitor.session = top->monitor.session ?: g_strdup(session);
+    settings->monitor.session = settings->monitor.session ?: g_strdup(session);
     if (top->interval_ns < MIN_INTERVAL_NS || top->interval_ns > MAX_INTERVAL_NS)
         return fail_usage(error, "--interval must be from 100ms to 24h");
     if (settings->max_rows == 0 || settings->max_rows > INT32_MAX)
@@ -62,36 +65,61 @@ static bool check_options(Settings *settings, const char *session, GError **erro
     return top->filter;
 }
 
-static void print_table(Top *top) {
-    g_autoptr(GPtrArray) rows = top_rows(top);
-    g_autoptr(Table) table = top_table(top, rows);
-    g_autofree char *summary = top_summary(top);
-    if (rows->len > 0)
-        table_print(table);
-    fflush(stdout);
-    cli_say("%s in %s%s", summary, format_duration(top_length_ns(top)).text,
-            top->stats->rows->len > 0 ? "" : "; 'tracedctl ps' lists what can be traced");
-}
-
 static bool print_intervals(Settings *settings, GError **error) {
     Top *top = &settings->top;
-    int64_t deadline_ns = top->monitor.started_ns, end_ns = deadline_ns;
-    add_saturating(&end_ns, settings->duration_ns ?: settings->once ? top->interval_ns : INT64_MAX);
+    int64_t deadline_ns = settings->monitor.started_ns, end_ns = deadline_ns;
+    int64_t default_ns = settings->once ? top->interval_ns : INT64_MAX;
+    add_saturating(&end_ns, settings->duration_ns ?: default_ns);
     for (bool goes_on = true; goes_on;) {
         deadline_ns = settings->once ? end_ns : MIN(deadline_ns + top->interval_ns, end_ns);
-        MonitorEvent event = monitor_run(&top->monitor, deadline_ns, &top->stats->sink);
+        MonitorEvent event = monitor_run(&settings->monitor, deadline_ns, &top->stats->sink);
         goes_on = event == MONITOR_DEADLINE && deadline_ns < end_ns;
         if (!goes_on)
-            monitor_finish(&top->monitor);
-        if (!monitor_check_end(&top->monitor, error))
+            monitor_finish(&settings->monitor);
+        if (!monitor_check_end(&settings->monitor, error))
             return false;
         top_roll(top);
         if (settings->json)
             top_print_json(top, !settings->once);
         else
-            print_table(top);
+            top_print(top);
         goes_on &= fflush(stdout) == 0;
     }
+    return true;
+}
+
+static char *take_snapshot(void *context) {
+    Settings *settings = context;
+    Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOT, settings->monitor.session);
+    request.reason = "tracedctl top";
+    g_autoptr(GError) error = NULL;
+    g_autoptr(Reply) reply = daemon_call(&request, -1, &error);
+    if (!reply)
+        return g_strdup(error->message);
+    char *name = snapshot_source(reply->snapshots[0], request.session);
+    g_ptr_array_add(settings->snapshots, name);
+    return g_strconcat("Saved the snapshot ", name, NULL);
+}
+
+static bool run_screen(Settings *settings, GError **error) {
+    Monitor *monitor = &settings->monitor;
+    const char *title = monitor->connection ? "tracedctl top" : monitor->session;
+    Screen *screen = screen_open(&settings->top, title, take_snapshot, settings, error);
+    if (!screen)
+        return false;
+
+    g_autoptr(GPtrArray) snapshots = settings->snapshots = g_ptr_array_new_with_free_func(g_free);
+    for (MonitorEvent event;
+         (event = monitor_wait(monitor, screen_deadline(screen), STDIN_FILENO)) != MONITOR_INTERRUPT;)
+        if (event == MONITOR_DEADLINE || event == MONITOR_END)
+            screen_roll(screen, event == MONITOR_END);
+        else if (event == MONITOR_RESIZE)
+            screen_resize(screen);
+        else if (event == MONITOR_INPUT && !screen_take_keys(screen))
+            break;
+    screen_close(screen);
+    for (guint i = 0; i < snapshots->len; i++)
+        cli_say("saved a snapshot; see it with 'tracedctl report %s'", (char *)snapshots->pdata[i]);
     return true;
 }
 
@@ -99,18 +127,20 @@ static bool watch(Settings *settings, GError **error) {
     Top *top = &settings->top;
     bool has_screen = !settings->once && !settings->json;
     top->stats = live_stats_new(settings->grouping, settings->max_rows);
-    if (!monitor_start(&top->monitor, "top", has_screen ? SNAPSHOT_OPTION : NULL, &top->stats->sink, error))
+    if (!monitor_start(&settings->monitor, "top", has_screen ? SNAPSHOT_OPTION : NULL, &top->stats->sink,
+                       error))
         return false;
-    top->stats->tables = live_tables(top->monitor.live);
-    top->rolled_ns = top->monitor.started_ns;
-    return has_screen ? top_run_screen(top, error) : print_intervals(settings, error);
+    top->stats->tables = live_tables(settings->monitor.live);
+    top->rolled_ns = settings->monitor.started_ns;
+    return has_screen ? run_screen(settings, error) : print_intervals(settings, error);
 }
 
 static bool run(Invocation *invocation, GError **error) {
-    g_auto(Settings) settings = { { MONITOR_INIT, .interval_ns = NS_PER_S, .sort = TOP_SORT_SELF },
+    g_auto(Settings) settings = { MONITOR_INIT,
+                                  { .interval_ns = NS_PER_S, .sort = TOP_SORT_SELF },
                                   .max_rows = DEFAULT_MAX_ROWS };
     const OptionGroup groups[] = {
-        MONITOR_OPTION_GROUPS(&settings.top.monitor),
+        MONITOR_OPTION_GROUPS(&settings.monitor),
         { options, &settings },
         { time_unit_option, &settings.top.time_unit },
         { cli_json_option, &settings.json },

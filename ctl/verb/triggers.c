@@ -1,9 +1,6 @@
-/* tracedctl triggers */
-#include "ctl/cli/arguments.h"
-#include "ctl/cli/table.h"
-#include "ctl/remote/connection.h"
-#include "ctl/view/flight.h"
-#include "daemon/lib/base/units.h"
+/* tracedctl triggers: lists or changes a session's rules. */
+#include "ctl/remote/session.h"
+#include "ctl/view/listings.h"
 #include "daemon/lib/capture/tables.h"
 #include "daemon/lib/config/rule.h"
 
@@ -23,22 +20,6 @@ static void changes_clear(Changes *changes) {
     options_clear(options, changes);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Changes, changes_clear)
-
-static void print_text(const Pb__SessionStatus *status) {
-    static const Column columns[] = {
-        { "rule", COLUMN_TEXT }, { "fired", COLUMN_NUMBER }, { "suppressed", COLUMN_NUMBER }, { NULL }
-    };
-    g_autoptr(Table) table = table_new(columns);
-    for (size_t i = 0; i < status->n_rules; i++) {
-        table_add(table, STYLE_PLAIN, status->rules[i]->text);
-        table_add(table, STYLE_PLAIN, format_count(status->rules[i]->n_fired).text);
-        table_add(table, STYLE_PLAIN, format_count(status->rules[i]->n_suppressed).text);
-    }
-    if (status->n_rules > 0)
-        table_print(table);
-    else
-        cli_say("session '%s' has %s", status->name, status->stop_reason ? "stopped" : "no triggers");
-}
 
 static Reply *send_changes(const char *session, const Changes *changes, GError **error) {
     if (!rules_check(changes->added, error) || !rules_check(changes->removed, error))
@@ -66,14 +47,8 @@ static bool run(Invocation *invocation, GError **error) {
     g_autoptr(Reply) reply = send_changes(operands[0], &changes, error);
     if (!reply)
         return false;
-    if (as_json) {
-        Json *json = json_begin(false);
-        flight_put_json(json, reply->sessions[0]);
-        json_end(json);
-    } else {
-        print_text(reply->sessions[0]);
-    }
-    flight_say_unseen_names(operands[0], reply->sessions[0]);
+    print_triggers(reply->sessions[0], as_json);
+    session_say_unseen_names(operands[0], reply->sessions[0]);
     return true;
 }
 

@@ -1,7 +1,15 @@
+/* An explanation as JSON. */
 #include <math.h>
 
 #include "ctl/view/explanation.h"
-#include "ctl/view/view.h"
+#include "ctl/view/result.h"
+#include "daemon/lib/report/view.h"
+
+static void put_thread(Json *json, const Tables *tables, uint32_t thread) {
+    g_autoptr(Result) result = result_new();
+    view_add_thread(result->root, tables, thread);
+    row_put_json(json, result->root);
+}
 
 static void put_phrase(Json *json, const char *key, char *phrase) {
     json_text(json, key, phrase);
@@ -55,7 +63,7 @@ static void put_correlation(Json *json, const ExplanationView *view, const Corre
     json_open_object(json, NULL);
     json_text(json, "kind", kinds[correlation->kind]);
     if (correlation->kind == CORRELATION_THREAD) {
-        view_json_thread(json, tables, correlation->value.natural);
+        put_thread(json, tables, correlation->value.natural);
     } else if (correlation->kind == CORRELATION_PROCESS) {
         json_int(json, "pid", tables_process(tables, correlation->value.natural)->pid);
         json_text(json, "process", tables_process(tables, correlation->value.natural)->name);
@@ -76,7 +84,7 @@ static void put_worst(Json *json, const ExplanationView *view, unsigned position
     json_open_object(json, NULL);
     json_int(json, "duration_ns", worst->end_ns - worst->begin_ns);
     json_int(json, "offset_ns", worst->begin_ns - capture_summary(view->capture).begin_ns);
-    view_json_thread(json, capture_tables(view->capture), worst->thread);
+    put_thread(json, capture_tables(view->capture), worst->thread);
     json_bool(json, "triggered", worst->triggered);
     json_bool(json, "incomplete", worst->unfinished);
     if (worst->cause >= 0)

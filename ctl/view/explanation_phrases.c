@@ -1,10 +1,10 @@
+/* The phrases that the text and the JSON of an explanation share. */
 #include <math.h>
 
-#include "ctl/remote/input.h"
 #include "ctl/view/explanation.h"
 #include "daemon/lib/json/json_text.h"
 
-#define PATH_ENDS 4 /* the names that a long path keeps at each end */
+#define PATH_ENDS 4 /* A long path keeps this many names at each end. */
 
 static ShortText time_of(const ExplanationView *view, double ns) {
     return format_time(llround(ns), view->time_unit);
@@ -117,7 +117,9 @@ char *phrase_path(const ExplanationView *view, const Cause *cause) {
             i = n - PATH_ENDS;
         }
         const PathPart *part = part_at(cause, i);
-        g_string_append_printf(text, "%s%s", i == 0 ? "" : part->thread ? " ~> " : " > ", part->name);
+        if (i > 0)
+            g_string_append(text, part->thread ? " ~> " : " > ");
+        g_string_append(text, part->name);
         const Thread *thread = tables_thread(tables, part->thread);
         const char *process = tables_process(tables, thread->process)->name;
         if (part->thread && *name_or(thread->name, process))
@@ -185,8 +187,6 @@ char *phrase_export(const ExplanationView *view, unsigned position) {
     GString *command = g_string_new("tracedctl export");
     for (char *const *source = view->sources; *source; source++)
         append_word(command, *source);
-    if (!view->sources[0])
-        append_word(command, DEFAULT_CAPTURE);
     g_string_append_printf(command, " --from %s --to %s -o slow-%u.pftrace",
                            format_offset(worst->begin_ns - origin_ns - margin_ns).text,
                            format_offset(worst->end_ns - origin_ns + margin_ns).text, position + 1);

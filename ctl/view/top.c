@@ -3,8 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ctl/view/ticks.h"
-#include "ctl/view/view.h"
+#include "ctl/cli/cli.h"
+#include "ctl/view/loops.h"
+#include "ctl/view/result.h"
+#include "daemon/lib/report/view.h"
 #include "ipc/clock.h"
 
 /* A watermark older than this means that the daemon has had nothing to send. */
@@ -62,7 +64,10 @@ static int compare_rows(const void *a, const void *b, void *top) {
     int64_t first_value = sort_value(top, first), second_value = sort_value(top, second);
     if (first_value != second_value)
         return first_value < second_value ? 1 : -1;
-    return strcmp(first->name, second->name) ?: strcmp(first->group, second->group) ?: (int)(first->pid - second->pid) ?: (int)(first->tid - second->tid);
+    int order = strcmp(first->name, second->name) ?: strcmp(first->group, second->group);
+    if (order != 0)
+        return order;
+    return (int)(first->pid != second->pid ? first->pid - second->pid : first->tid - second->tid);
 }
 
 static char *group_label(const LiveRow *row) {
@@ -116,7 +121,7 @@ static void add_row(Table *table, const Top *top, const LiveRow *row) {
     add_time(table, top, lengths->count > 0, histogram_percentile(lengths, 99));
     add_time(table, top, lengths->count > 0, lengths->max);
     add_time(table, top, figures->count > 0, figures->self_ns);
-    table_add(table, figures->count > 0 ? view_heat(load) : STYLE_DIM, format_percent(load).text);
+    table_add(table, figures->count > 0 ? style_of(view_heat(load)) : STYLE_DIM, format_percent(load).text);
     table_add(table, figures->n_lost > 0 ? STYLE_RED : STYLE_DIM, format_count(figures->n_lost).text);
     add_time(table, top, row->worst, row->worst_ns);
 }
@@ -160,6 +165,17 @@ char *top_summary(const Top *top) {
     IntervalStats sum = sum_rows(top);
     return g_strdup_printf("%u process%s, %s spans/s, %s lost", n_processes, n_processes == 1 ? "" : "es",
                            format_rate(per_second(top, sum.count)).text, format_count(sum.n_lost).text);
+}
+
+void top_print(Top *top) {
+    g_autoptr(GPtrArray) rows = top_rows(top);
+    g_autoptr(Table) table = top_table(top, rows);
+    g_autofree char *summary = top_summary(top);
+    if (rows->len > 0)
+        table_print(table);
+    fflush(stdout);
+    cli_say("%s in %s%s", summary, format_duration(top_length_ns(top)).text,
+            top->stats->rows->len > 0 ? "" : "; 'tracedctl ps' lists what can be traced");
 }
 
 static void put_worst(Json *json, const Top *top, const LiveRow *row) {
@@ -216,7 +232,7 @@ void top_print_json(const Top *top, bool one_line) {
     json_end(json);
 }
 
-/* Where in its root a span lies. */
+/* Draws a bar that shows where in its root a span lies. */
 static ShortText timeline(const LoggedSpan *root, const LoggedSpan *span) {
     double from = view_share(span->begin_ns - root->begin_ns, root->length_ns) * BAR_WIDTH;
     double to = from + view_share(span->length_ns, root->length_ns) * BAR_WIDTH;
@@ -239,11 +255,11 @@ Table *top_tree_table(const Top *top, SpanTree *tree) {
         double share = view_share(span->self_ns, root->length_ns);
         g_autofree char *name =
             g_strconcat(tables_site(top->stats->tables, span->site)->name, logged_span_suffix(span), NULL);
-        table_add_nested(table, view_heat(share), span->depth - root->depth, name);
+        table_add_nested(table, style_of(view_heat(share)), span->depth - root->depth, name);
         add_time(table, top, true, span->begin_ns - root->begin_ns);
         add_time(table, top, true, span->length_ns);
         add_time(table, top, true, span->self_ns);
-        table_add(table, view_heat(share), format_percent(share).text);
+        table_add(table, style_of(view_heat(share)), format_percent(share).text);
         table_add(table, STYLE_CYAN, timeline(root, span).text);
     }
     return table;

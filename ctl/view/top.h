@@ -2,7 +2,6 @@
 #pragma once
 
 #include "ctl/cli/table.h"
-#include "ctl/remote/monitor.h"
 #include "daemon/lib/analysis/live_stats.h"
 #include "daemon/lib/capture/filter.h"
 
@@ -23,7 +22,6 @@ typedef enum TopSort {
 } TopSort;
 
 typedef struct Top {
-    Monitor monitor;
     LiveStats *stats;
     int64_t interval_ns, rolled_ns;
     TopSort sort;
@@ -37,14 +35,12 @@ typedef struct Top {
 /* Finishes the interval. */
 void top_roll(Top *top);
 int64_t top_length_ns(const Top *top);
-/* The rows to show, in order. */
+/* Returns the rows to show, in order. */
 GPtrArray *top_rows(const Top *top);
 Table *top_table(Top *top, const GPtrArray *rows);
-/* "2 processes, 1,200 spans/s, 0 events lost" */
+/* Returns text such as "2 processes, 1,200 spans/s, 0 lost". */
 char *top_summary(const Top *top);
+void top_print(Top *top);
 void top_print_json(const Top *top, bool one_line);
-/* Sorts the tree. */
+/* Makes the table of one instance's spans, after sorting the tree. */
 Table *top_tree_table(const Top *top, SpanTree *tree);
-
-/* Runs the screen until the user leaves. In top_screen.c. */
-bool top_run_screen(Top *top, GError **error);

@@ -1,17 +1,17 @@
-/* The screen of `tracedctl top`: a headline, a table of names or the tree of one, and a line of keys. */
+#include "ctl/view/top_screen.h"
+
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "ctl/cli/cli.h"
-#include "ctl/view/flight.h"
-#include "ctl/view/top.h"
 #include "daemon/lib/capture/wall_clock.h"
 #include "ipc/clock.h"
 
 #define TITLE_LINE 2
 #define N_FRAME_LINES (TITLE_LINE + 2)
-/* So that a new screen does not stay empty for a whole interval. */
+/* The first interval is short, so that a new screen does not stay empty for long. */
 #define FIRST_INTERVAL_NS (300 * NS_PER_MS)
 #define MAX_SEARCH_SIZE 200
 #define ESCAPE 27
@@ -20,25 +20,28 @@ typedef struct Cursor {
     int row, first_shown;
 } Cursor;
 
-typedef struct Screen {
+struct Screen {
     Top *top;
+    SCREEN *terminal;
+    const char *title;
+    SnapshotTaker *take_snapshot;
+    void *context;
     int64_t roll_at_ns;
     GPtrArray *rows; /* as shown */
     Cursor list, branch;
-    const LiveRow *chosen; /* the cursor stays with it as the order changes; only ever compared */
+    const LiveRow *chosen; /* The cursor follows this row. It may be freed, so it is only compared. */
     SpanTree *tree;        /* a copy, while one is open */
     char *tree_title, *message;
-    GPtrArray *snapshots;
-    bool is_searching, is_done;
+    bool is_searching, is_done, has_ended;
 
     int line, chosen_line; /* while a table is drawn */
-} Screen;
+};
 
 static attr_t attributes_of(Style style) {
-    return style == STYLE_BOLD    ? A_BOLD
-           : style == STYLE_DIM   ? A_DIM
-           : style == STYLE_PLAIN ? A_NORMAL
-                                  : COLOR_PAIR(style);
+    static const attr_t colourless[] = {
+        [STYLE_PLAIN] = A_NORMAL, [STYLE_BOLD] = A_BOLD, [STYLE_DIM] = A_DIM
+    };
+    return style < G_N_ELEMENTS(colourless) ? colourless[style] : COLOR_PAIR(style);
 }
 
 static void choose_colours(void) {
@@ -144,8 +147,7 @@ static void draw(Screen *screen) {
     erase();
     g_autofree char *summary = top_summary(top);
     g_autofree char *headline =
-        g_strdup_printf("%s: %s%s", top->monitor.connection ? "tracedctl top" : top->monitor.session, summary,
-                        top->monitor.has_ended ? " (ended)" : "");
+        g_strdup_printf("%s: %s%s", screen->title, summary, screen->has_ended ? " (ended)" : "");
     put_line(0, A_BOLD, headline);
     if (screen->tree) {
         g_autoptr(Table) table = top_tree_table(top, screen->tree);
@@ -182,21 +184,9 @@ static void open_tree(Screen *screen) {
                         row->worst_thread, time ?: "", row->worst->n_left_out ? rest : "");
 }
 
-static void save_snapshot(Screen *screen) {
-    Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOT, screen->top->monitor.session);
-    request.reason = "tracedctl top";
-    g_autoptr(GError) error = NULL;
-    g_autoptr(Reply) reply = daemon_call(&request, -1, &error);
-    if (reply)
-        g_ptr_array_add(screen->snapshots, snapshot_source(reply->snapshots[0], request.session));
-    screen->message =
-        reply ? g_strconcat("Saved the snapshot ", screen->snapshots->pdata[screen->snapshots->len - 1], NULL)
-              : g_strdup(error->message);
-}
-
 static void restart(Screen *screen, Grouping grouping) {
     Top *top = screen->top;
-    if (top->monitor.has_ended)
+    if (screen->has_ended)
         return;
     top_roll(top);
     live_stats_restart(top->stats, grouping);
@@ -205,14 +195,23 @@ static void restart(Screen *screen, Grouping grouping) {
     screen->roll_at_ns = monotonic_ns() + MIN(FIRST_INTERVAL_NS, top->interval_ns);
 }
 
+static int step_of(int key) {
+    const int steps[][2] = { { KEY_DOWN, 1 },
+                             { 'j', 1 },
+                             { KEY_UP, -1 },
+                             { 'k', -1 },
+                             { KEY_NPAGE, page_length() },
+                             { KEY_PPAGE, -page_length() },
+                             { KEY_END, INT_MAX / 2 },
+                             { KEY_HOME, -INT_MAX / 2 } };
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++)
+        if (steps[i][0] == key)
+            return steps[i][1];
+    return 0;
+}
+
 static bool move_cursor(Screen *screen, int key) {
-    int step = key == KEY_DOWN || key == 'j' ? 1
-               : key == KEY_UP || key == 'k' ? -1
-               : key == KEY_NPAGE            ? page_length()
-               : key == KEY_PPAGE            ? -page_length()
-               : key == KEY_END              ? INT_MAX / 2
-               : key == KEY_HOME             ? -INT_MAX / 2
-                                             : 0;
+    int step = step_of(key);
     if (screen->tree) {
         screen->branch.row += step;
     } else if (step != 0 && screen->rows->len > 0) {
@@ -259,7 +258,7 @@ static void take_key(Screen *screen, wint_t key, bool is_character) {
     if (screen->is_searching)
         take_search_key(screen, key, is_character);
     else if (code == 's')
-        save_snapshot(screen);
+        screen->message = screen->take_snapshot(screen->context);
     else if (!move_cursor(screen, code) && !screen->tree)
         take_list_key(screen, code);
     else if (code == 'q' || code == ESCAPE || code == '\n' || code == KEY_LEFT)
@@ -267,36 +266,42 @@ static void take_key(Screen *screen, wint_t key, bool is_character) {
 }
 
 /* Each key acts on the rows as they are drawn, so each is followed by a drawing. */
-static void take_keys(Screen *screen) {
+bool screen_take_keys(Screen *screen) {
     wint_t key;
     for (int kind; !screen->is_done && (kind = get_wch(&key)) != ERR; draw(screen))
         if (kind == OK || key != KEY_RESIZE)
             take_key(screen, key, kind == OK);
+    return !screen->is_done;
 }
 
-static void take_event(Screen *screen, MonitorEvent event) {
-    Top *top = screen->top;
+void screen_resize(Screen *screen) {
     struct winsize size;
-    if (event == MONITOR_INPUT)
-        take_keys(screen);
-    if (event == MONITOR_RESIZE && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) {
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0) {
         resizeterm(size.ws_row, size.ws_col);
         clearok(curscr, true);
     }
-    if (event == MONITOR_DEADLINE || event == MONITOR_END) {
-        top_roll(top);
-        top->is_cumulative |= event == MONITOR_END;
-        screen->roll_at_ns = event == MONITOR_END ? INT64_MAX : monotonic_ns() + top->interval_ns;
-    }
-    screen->is_done |= event == MONITOR_INTERRUPT;
-    if (event != MONITOR_DATA && event != MONITOR_INPUT)
-        draw(screen);
+    draw(screen);
 }
 
-bool top_run_screen(Top *top, GError **error) {
+int64_t screen_deadline(const Screen *screen) {
+    return screen->has_ended ? INT64_MAX : screen->roll_at_ns;
+}
+
+void screen_roll(Screen *screen, bool is_last) {
+    top_roll(screen->top);
+    screen->top->is_cumulative |= is_last;
+    screen->has_ended = is_last;
+    screen->roll_at_ns = monotonic_ns() + screen->top->interval_ns;
+    draw(screen);
+}
+
+Screen *screen_open(Top *top, const char *title, SnapshotTaker *take_snapshot, void *context,
+                    GError **error) {
     SCREEN *terminal = newterm(NULL, stdout, stdin);
-    if (!terminal)
-        return fail(error, "the terminal '%s' is unknown; set TERM, or use --once", g_getenv("TERM") ?: "");
+    if (!terminal) {
+        fail(error, "the terminal '%s' is unknown; set TERM, or use --once", g_getenv("TERM") ?: "");
+        return NULL;
+    }
     cbreak();
     noecho();
     keypad(stdscr, true);
@@ -304,19 +309,24 @@ bool top_run_screen(Top *top, GError **error) {
     set_escdelay(25);
     choose_colours();
 
-    g_autoptr(GPtrArray) snapshots = g_ptr_array_new_with_free_func(g_free);
-    Screen screen = { top, monotonic_ns() + MIN(FIRST_INTERVAL_NS, top->interval_ns), g_ptr_array_new(),
-                      .snapshots = snapshots };
-    for (draw(&screen); !screen.is_done;)
-        take_event(&screen, monitor_wait(&top->monitor, screen.roll_at_ns, STDIN_FILENO));
-    endwin();
-    delscreen(terminal);
+    Screen *screen = g_new(Screen, 1);
+    *screen = (Screen){ top,
+                        terminal,
+                        title,
+                        take_snapshot,
+                        context,
+                        monotonic_ns() + MIN(FIRST_INTERVAL_NS, top->interval_ns),
+                        g_ptr_array_new() };
+    draw(screen);
+    return screen;
+}
 
-    for (guint i = 0; i < snapshots->len; i++)
-        cli_say("saved a snapshot; see it with 'tracedctl report %s'", (char *)snapshots->pdata[i]);
-    g_ptr_array_unref(screen.rows);
-    g_free(screen.tree);
-    g_free(screen.tree_title);
-    g_free(screen.message);
-    return true;
+void screen_close(Screen *screen) {
+    endwin();
+    delscreen(screen->terminal);
+    g_ptr_array_unref(screen->rows);
+    g_free(screen->tree);
+    g_free(screen->tree_title);
+    g_free(screen->message);
+    g_free(screen);
 }

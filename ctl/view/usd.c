@@ -3,91 +3,70 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ctl/cli/cli.h"
+#include "ctl/view/result.h"
 
 #define MARKER_MARGIN 43
 
-void usd_measure_threads(Aggregate *aggregate) {
-    for (Node *node = aggregate->root->first_child; node; node = node->next) {
-        if (node->kind != NODE_THREAD)
-            continue;
-        int64_t extent_ns = aggregate_thread_extent(aggregate, node->name) ?: node->tally.total_ns;
-        node->tally = (Tally){ 1, extent_ns, MAX(extent_ns - node->tally.total_ns, 0) };
-    }
-}
-
-/* A trace that came from OpenUSD has its labels as the threads' names. */
-static char *thread_label(const Tables *tables, uint32_t id) {
-    const Thread *thread = tables_thread(tables, id);
-    if (g_str_equal(thread->name, "Main Thread") || g_str_has_prefix(thread->name, "Thread "))
-        return text_printable(thread->name);
-    if (thread->tid == tables_process(tables, thread->process)->pid)
-        return g_strdup("Main Thread");
-    return g_strdup_printf("Thread %" PRId64, thread->tid);
-}
-
-int usd_compare_threads(const Aggregate *aggregate, const Node *a, const Node *b) {
-    if (a->kind != NODE_THREAD || b->kind != NODE_THREAD)
-        return 0;
-    g_autofree char *first = thread_label(aggregate->tables, a->name);
-    g_autofree char *second = thread_label(aggregate->tables, b->name);
-    return (int)strlen(first) - (int)strlen(second) ?: strcmp(first, second);
-}
-
-void usd_print_tree_header(const Report *report) {
-    if (report->iterations > 1)
-        printf("\nNumber of iterations: %" PRIu64 "\n", report->iterations);
-    printf("\nTree view  ==============\n%s\n", report->iterations > 1
-                                                    ? "  incl./iter   excl./iter       samples/iter"
-                                                    : "   inclusive    exclusive        ");
-}
-
-static void print_milliseconds(const Report *report, int64_t ns) {
+static void print_milliseconds(const Row *row, const char *key, uint64_t iterations) {
+    int64_t ns = row_find(row, key, false)->integer;
     if (ns == 0)
         printf("%13s", "");
     else
-        printf("%9.3f ms ", (double)ns / 1e6 / (double)report->iterations);
+        printf("%9.3f ms ", (double)ns / 1e6 / (double)iterations);
 }
 
-static void print_samples(const Report *report, uint64_t count) {
-    int width = report->iterations > 1 ? 10 : 7;
+static void print_samples(uint64_t count, uint64_t iterations) {
+    int width = iterations > 1 ? 10 : 7;
     if (count == 0)
         printf("%*s", width + (int)strlen(" samples "), "");
     else
-        printf("%*.*f samples ", width, report->iterations > 1 ? 3 : 0,
-               (double)count / (double)report->iterations);
+        printf("%*.*f samples ", width, iterations > 1 ? 3 : 0, (double)count / (double)iterations);
 }
 
-static void print_indent(unsigned width) {
-    for (unsigned i = 0; i < width; i++)
-        putchar_unlocked(i % 4 == 2 ? '|' : ' ');
-}
-
-void usd_print_node(const Report *report, const Aggregate *aggregate, const Node *node) {
-    g_autofree char *name = node->kind == NODE_THREAD ? thread_label(aggregate->tables, node->name)
-                                                      : text_printable(aggregate_name(aggregate, node));
-    if (node->folded_into) {
+static void print_node(const Row *row, uint64_t iterations) {
+    const Cell *name = row_find(row, "name", true);
+    bool is_marker = g_str_equal(row_find(row, "kind", false)->text, "recursion");
+    if (is_marker) {
         printf("%*s", MARKER_MARGIN, "");
-        print_indent(2 * node->depth - 1);
-        printf(" [%s]\n", name);
-        return;
+    } else {
+        print_milliseconds(row, "total_ns", iterations);
+        print_milliseconds(row, "self_ns", iterations);
+        print_samples(row_find(row, "count", false)->integer, iterations);
+        putchar(' ');
     }
-    print_milliseconds(report, node->tally.total_ns);
-    print_milliseconds(report, node->tally.self_ns);
-    print_samples(report, node->tally.count);
-    putchar(' ');
-    print_indent(2 * node->depth);
-    printf("%s%s\n", node->has_folded_calls ? "*" : "", name);
+    for (unsigned i = 0; i < 2 * (name->depth + 1) - is_marker; i++)
+        putchar_unlocked(i % 4 == 2 ? '|' : ' ');
+    print_line("%s%s", is_marker ? " " : "", name->text);
 }
 
-void usd_print_times_header(void) {
+static void print_tree(const GPtrArray *rows, uint64_t iterations) {
+    if (iterations > 1)
+        printf("\nNumber of iterations: %" PRIu64 "\n", iterations);
+    printf("\nTree view  ==============\n%s\n", iterations > 1
+                                                    ? "  incl./iter   excl./iter       samples/iter"
+                                                    : "   inclusive    exclusive        ");
+    for (guint i = 0; i < rows->len && !ferror(stdout); i++)
+        print_node(rows->pdata[i], iterations);
+}
+
+/* The layout has one list, with the largest last. So it shows samples only where there are no spans. */
+static void print_times(const RowList *table, uint64_t iterations) {
     printf("\nTotal time for each key ==============\n");
+    for (guint i = table ? table->rows->len : 0; i-- > 0;) {
+        const Row *row = table->rows->pdata[i];
+        if (row_find(row, "total_ns", false)->integer == 0)
+            continue;
+        print_milliseconds(row, "total_ns", iterations);
+        print_line("%s", row_find(row, "name", true)->text);
+    }
 }
 
-void usd_print_time(const Report *report, const char *name, int64_t ns) {
-    if (ns == 0)
-        return;
-    g_autofree char *printable = text_printable(name);
-    print_milliseconds(report, ns);
-    puts(printable);
+void usd_print(const Result *result, uint64_t iterations) {
+    const Cell *nodes = row_find(result->root, "nodes", false);
+    if (nodes)
+        print_tree(nodes->list->rows, iterations);
+    else
+        print_times(result->tables->len > 0 ? result->tables->pdata[0] : NULL, iterations);
+    putchar('\n');
+    result_say_warnings(result);
 }

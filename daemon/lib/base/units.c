@@ -87,3 +87,36 @@ ShortText format_count(uint64_t n) {
     }
     return result;
 }
+
+ShortText format_time(int64_t ns, TimeUnit unit) {
+    static const struct {
+        const char *name;
+        double ns;
+        int decimals;
+    } units[] = {
+        [TIME_UNIT_NS] = { "ns", 1, 0 },
+        [TIME_UNIT_US] = { "us", 1e3, 3 },
+        [TIME_UNIT_MS] = { "ms", 1e6, 3 },
+        [TIME_UNIT_S] = { "s", 1e9, 6 },
+    };
+    if (unit == TIME_UNIT_AUTO)
+        return format_duration(ns);
+
+    ShortText result;
+    snprintf(result.text, sizeof(result.text), "%.*f %s", units[unit].decimals, (double)ns / units[unit].ns,
+             units[unit].name);
+    return result;
+}
+
+ShortText format_percent(double share) {
+    ShortText result;
+    snprintf(result.text, sizeof(result.text), "%.1f%%", share * 100);
+    return result;
+}
+
+ShortText format_offset(int64_t ns) {
+    ShortText result;
+    int64_t us = MAX(ns, 0) / NS_PER_US;
+    snprintf(result.text, sizeof(result.text), "%" PRId64 ".%06" PRId64 "s", us / 1000000, us % 1000000);
+    return result;
+}

@@ -26,3 +26,16 @@ typedef struct ShortText {
 ShortText format_duration(int64_t ns); /* "1.23 ms" */
 ShortText format_size(uint64_t bytes); /* "4.50 MiB" */
 ShortText format_count(uint64_t n);    /* "1,234,567" */
+
+typedef enum TimeUnit {
+    TIME_UNIT_AUTO, /* Each figure gets the unit that suits it. */
+    TIME_UNIT_NS,
+    TIME_UNIT_US,
+    TIME_UNIT_MS,
+    TIME_UNIT_S,
+} TimeUnit;
+
+ShortText format_time(int64_t ns, TimeUnit unit);
+ShortText format_percent(double share); /* 0.125 is "12.5%" */
+/* Formats an offset from a capture's start, to the microsecond, in a form that --from takes: "1.204113s". */
+ShortText format_offset(int64_t ns);

@@ -31,5 +31,5 @@ foreach name : ['flame.css', 'flame.js', 'page.css', 'page.js']
   sources += custom_target(input: 'html' / name, output: name + '.h', capture: true,
                            command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed -E "s/[0-9]+/&,/g"', '@INPUT@'])
 endforeach
-needs = [lib_analysis, lib_json]
+needs = [lib_report, lib_json]
 lib_export = declare_dependency(link_with: static_library('export', sources, dependencies: needs), dependencies: needs)

@@ -1,0 +1,6 @@
+ctl_sources += files(
+  'checkup.c',
+  'daemon.c',
+  'kernel.c',
+  'process.c',
+)

@@ -1,0 +1,13 @@
+/* The one printer of results, as text or as JSON. */
+#pragma once
+
+#include "ctl/cli/json.h"
+#include "ctl/cli/terminal.h"
+#include "daemon/lib/report/result.h"
+
+/* Prints the tables or the JSON document on standard output, and then the warnings on standard error. */
+void result_print(const Result *result, bool as_json, TimeUnit unit);
+void result_say_warnings(const Result *result);
+/* Adds a row's cells to an object that is open. */
+void row_put_json(Json *json, const Row *row);
+Style style_of(Emphasis emphasis);

@@ -1,0 +1,140 @@
+/* The flat view: time and percentiles by name. Spans and the frames of sampled stacks each have a table. */
+#include "daemon/lib/analysis/flat.h"
+
+#include <math.h>
+
+#include "daemon/lib/report/view.h"
+
+typedef struct Listing {
+    const Report *report;
+    const Flat *flat;
+    bool sampled; /* The listing is of frames rather than spans. */
+    int64_t whole_ns;
+} Listing;
+
+/* These are the cells that the sort keys order by. */
+static const char *const keys[] = {
+    [SORT_MEAN] = "mean_ns", [SORT_MIN] = "min_ns", [SORT_MAX] = "max_ns",   [SORT_P50] = "p50_ns",
+    [SORT_P90] = "p90_ns",   [SORT_P99] = "p99_ns", [SORT_P999] = "p999_ns",
+};
+
+static const Field span_fields[] = {
+    TALLY_FIELDS("count"),
+    STATE_FIELDS,
+    { "mean", "mean_ns", 6 },
+    { "min", "min_ns", 9 },
+    { "p50", "p50_ns", 3 },
+    { "p90", "p90_ns", 8 },
+    { "p99", "p99_ns", 3 },
+    { "p99.9", "p999_ns", 7 },
+    { "max", "max_ns", 5 },
+    { "slowest at", "slowest.offset_ns", 10 },
+    { "on thread", "slowest.thread", 11, .is_text = true },
+    { "name", "name", .is_text = true },
+    { NULL },
+};
+static const Field sample_fields[] = { TALLY_FIELDS("samples"),
+                                       { "sampled function", "name", .is_text = true },
+                                       { NULL } };
+
+static const Tally *tally_of(const Listing *listing, const FlatRow *name) {
+    return listing->sampled ? &name->sampled : &name->tally;
+}
+
+static double length_for(const FlatRow *name, SortKey key) {
+    return key == SORT_MEAN ? histogram_mean(&name->lengths) : (double)view_percentile(&name->lengths, key);
+}
+
+static int compare_names(const void *first, const void *second, void *context) {
+    const Listing *listing = context;
+    const FlatRow *a = *(FlatRow *const *)first, *b = *(FlatRow *const *)second;
+    SortKey key = listing->report->sort;
+    if (key == SORT_NAME)
+        return strcmp(flat_name(listing->flat, a), flat_name(listing->flat, b));
+    if (key != SORT_MEAN && key < SORT_MIN)
+        return view_compare(tally_of(listing, a), tally_of(listing, b), key);
+
+    double first_ns = length_for(a, key), second_ns = length_for(b, key);
+    return (first_ns < second_ns) - (first_ns > second_ns);
+}
+
+static GPtrArray *choose_names(const Listing *listing) {
+    GPtrArray *names = g_ptr_array_new();
+    for (guint i = 0; i < listing->flat->rows->len; i++) {
+        const Tally *tally = tally_of(listing, listing->flat->rows->pdata[i]);
+        if (tally->count > 0 && view_is_large_enough(listing->report, tally, listing->whole_ns))
+            g_ptr_array_add(names, listing->flat->rows->pdata[i]);
+    }
+    g_ptr_array_sort_with_data(names, compare_names, (void *)listing);
+    return names;
+}
+
+static void add_lengths(Row *row, const Report *report, const FlatRow *name) {
+    static const SortKey percentiles[] = { SORT_MIN, SORT_P50, SORT_P90, SORT_P99, SORT_P999, SORT_MAX };
+    CellType type = name->lengths.count > 0 ? CELL_DURATION : CELL_UNKNOWN;
+    row_add(row, keys[SORT_MEAN], type, llround(histogram_mean(&name->lengths)));
+    for (size_t i = 0; i < G_N_ELEMENTS(percentiles); i++)
+        row_add(row, keys[percentiles[i]], type, view_percentile(&name->lengths, percentiles[i]));
+    if (type == CELL_UNKNOWN) {
+        row_add(row, "slowest", CELL_UNKNOWN, 0)->emphasis = EMPHASIS_DIM;
+        return;
+    }
+
+    Row *slowest = row_add_row(row, "slowest");
+    int64_t offset_ns = name->slowest_begin_ns - capture_summary(report->capture).begin_ns;
+    g_autofree char *thread = view_thread_label(capture_tables(report->capture), name->slowest_thread);
+    row_add(slowest, "offset_ns", CELL_OFFSET, offset_ns)->emphasis = EMPHASIS_DIM;
+    view_add_thread(slowest, capture_tables(report->capture), name->slowest_thread);
+    row_add_label(slowest, "thread", EMPHASIS_DIM, thread);
+}
+
+static void add_table(Result *result, RowList *list, const Listing *listing) {
+    const Report *report = listing->report;
+    RowList *table = result_add_table(result, listing->sampled ? sample_fields : span_fields);
+    /* An order makes no sense without the figures behind it, however narrow the terminal is. */
+    for (Field *field = table->fields; field->title; field++)
+        if (g_strcmp0(field->key, keys[report->sort]) == 0)
+            field->optional = 0;
+
+    g_autoptr(GPtrArray) names = choose_names(listing);
+    for (guint i = 0; i < names->len; i++) {
+        const FlatRow *name = names->pdata[i];
+        /* The JSON lists each name once, so the samples of a name that has spans too are inside that row. */
+        Row *row = result_add_row(result, listing->sampled && name->tally.count > 0 ? NULL : list, table);
+        row_add_text(row, "name", flat_name(listing->flat, name));
+        view_add_tally(row, report, tally_of(listing, name), listing->whole_ns);
+        add_lengths(row, report, name);
+        row_add(row, "sampled", CELL_BOOL, listing->sampled);
+        if (!listing->sampled && name->sampled.count > 0)
+            view_add_tally(row_add_row(row, "samples"), report, &name->sampled,
+                           listing->flat->totals.sampled_ns);
+    }
+}
+
+static bool run(const Report *report, Result *result, GError **error) {
+    g_autoptr(Flat) flat = flat_new(capture_tables(report->capture));
+    double cost_ns;
+    if (!view_scope_cost(report, &cost_ns, error))
+        return false;
+    if (report->adjust_overhead)
+        flat_adjust_overhead(flat, cost_ns);
+    if (!query_walk(&report->query, report->capture, &flat->sink, error))
+        return false;
+
+    flat_finish(flat);
+    view_add_totals(result, report, &flat->totals);
+    view_warn_of_totals(result, report, &flat->totals);
+    RowList *list = row_add_list(result->root, "spans");
+    if (flat->totals.n_spans > 0)
+        add_table(result, list, &(Listing){ report, flat, false, flat->totals.span_ns });
+    if (flat->totals.n_samples > 0)
+        add_table(result, list, &(Listing){ report, flat, true, flat->totals.sampled_ns });
+    return true;
+}
+
+/* The view always counts a recursive call once, so --fold-recursion asks for what it does anyway. */
+const View view_flat = {
+    .name = "flat",
+    .options = "fold-recursion min-percent iterations adjust-overhead style sort",
+    .run = run,
+};

@@ -1,0 +1,12 @@
+sources = files(
+  'calls.c',
+  'counters.c',
+  'difference.c',
+  'flat.c',
+  'result.c',
+  'tree.c',
+  'usd_threads.c',
+  'view.c',
+)
+needs = [lib_analysis]
+lib_report = declare_dependency(link_with: static_library('report', sources, dependencies: needs), dependencies: needs)
