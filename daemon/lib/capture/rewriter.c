@@ -1,5 +1,6 @@
 #include "daemon/lib/capture/rewriter.h"
 
+#include "daemon/lib/capture/mask/value.h"
 #include "daemon/lib/capture/stacks.h"
 
 /* With more writers than this, all are flushed and the ones with no open span are freed. */
@@ -16,6 +17,7 @@ typedef struct NewThread {
     uint32_t process, id;
     unsigned source; /* the latest that holds it */
     Lane lanes[N_STREAMS];
+    NamedKey named;
 } NewThread;
 
 struct Rewriter {
@@ -27,6 +29,7 @@ struct Rewriter {
     GPtrArray *threads;         /* NewThread by new id - 1 */
     GPtrArray *active;          /* Lane with a writer */
     guint writer_limit;
+    bool masks_values;
 
     const Tables *source;
     unsigned n_sources;
@@ -269,7 +272,14 @@ static void add_sample(Rewriter *rewriter, ChunkWriter *lane, Event event) {
     chunk_writer_add(lane, &event);
 }
 
+void rewriter_mask_values(Rewriter *rewriter) {
+    rewriter->masks_values = true;
+}
+
 void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event) {
+    if (rewriter->masks_values)
+        mask_event(rewriter->source, event,
+                   &((NewThread *)rewriter->threads->pdata[lane->info.thread - 1])->named);
     event->site = rewriter_site(rewriter, event->site);
     event->ns = rewriter_time(rewriter, event->ns);
     if (event->track)

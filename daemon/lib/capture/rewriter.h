@@ -14,6 +14,9 @@ Rewriter *rewriter_new(FileWriter *file);
 void rewriter_free(Rewriter *rewriter);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rewriter, rewriter_free)
 
+/* Makes the new file hold masked arguments and error texts, as an export does. */
+void rewriter_mask_values(Rewriter *rewriter);
+
 /* The new file's rows. */
 Tables *rewriter_tables(Rewriter *rewriter);
 /* Copies a source's sites, meta data and clock pairings. The calls below take ids and times of that source.

@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "daemon/lib/base/error.h"
+#include "daemon/lib/capture/mask/keys.h"
 #include "proto/capture.pb-c.h"
 
 typedef Pb__Site Site;
@@ -72,6 +73,8 @@ uint32_t tables_n_frames(const Tables *tables);
 uint32_t tables_n_stacks(const Tables *tables);
 /* The id of the first site that had this site's name. Reports group by it. */
 uint32_t tables_name_id(const Tables *tables, uint32_t site);
+/* Returns whether the site's name, as an argument's key, marks a credential. */
+KeyKind tables_key_kind(const Tables *tables, uint32_t site);
 
 const Pb__About *tables_about(const Tables *tables);
 const GPtrArray *tables_meta(const Tables *tables);          /* Pb__Meta */

@@ -161,6 +161,7 @@ static void write_bytes(void *output, const void *data, size_t size) {
 static bool write_traced(Export *export, GError **error) {
     g_autoptr(Rewriter) rewriter =
         rewriter_new(file_writer_new_with_handler(write_bytes, export->output, true));
+    rewriter_mask_values(rewriter);
     if (!query_selects_all(export->query))
         return record_selection(export, rewriter, error) && rewriter_finish(rewriter, error);
 

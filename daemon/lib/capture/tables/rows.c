@@ -1,5 +1,8 @@
 #include "daemon/lib/capture/tables/rows.h"
 
+#include "daemon/lib/capture/mask/message.h"
+#include "daemon/lib/capture/mask/policy.h"
+
 /* An estimate of the memory that a row takes beyond its struct and its text. */
 #define ROW_OVERHEAD 96
 
@@ -28,6 +31,8 @@ void row_repair(ProtobufCMessage *row) {
         for (size_t n = 0; n < G_STRUCT_MEMBER(size_t, row, field->quantifier_offset); n++)
             repair_text(&G_STRUCT_MEMBER(char **, row, field->offset)[n], NULL);
     }
+    if (mask_policy.masks_tables)
+        mask_message(row);
 }
 
 GBytes *row_pack(const void *row) {
@@ -64,7 +69,8 @@ static SiteName *name_of(const Tables *tables, uint32_t site) {
 static void add_name(Tables *tables, const Site *site) {
     uint32_t first = GPOINTER_TO_UINT(g_hash_table_lookup(tables->first_by_name, site->name));
     g_array_set_size(tables->names, tables->of[TABLE_SITES].rows->len);
-    *name_of(tables, site->id) = (SiteName){ first ?: site->id };
+    *name_of(tables, site->id) =
+        (SiteName){ first ?: site->id, .key_kind = key_kind(site->name, strlen(site->name)) };
     if (first)
         name_of(tables, first)->is_shared = true;
     else

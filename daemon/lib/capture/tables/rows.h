@@ -34,8 +34,9 @@ typedef struct Table {
 } Table;
 
 typedef struct SiteName {
-    uint32_t id;    /* of the first site with this name */
-    bool is_shared; /* on that first site: others have referred to it */
+    uint32_t id;      /* of the first site with this name */
+    bool is_shared;   /* on that first site: others have referred to it */
+    uint8_t key_kind; /* a KeyKind, found once so that reading an argument costs little */
 } SiteName;
 
 struct Tables {
@@ -51,7 +52,7 @@ struct Tables {
 GBytes *row_pack(const void *row);
 /* The copy's text is valid UTF-8. */
 void *row_copy(const void *row);
-/* Makes the text of a row that protobuf-c has unpacked valid UTF-8. */
+/* Makes the text of a row that protobuf-c has unpacked valid UTF-8, and masks it in a reading process. */
 void row_repair(ProtobufCMessage *row);
 void row_free(void *row);
 size_t row_size(const void *row);

@@ -350,3 +350,7 @@ const GPtrArray *tables_notices(const Tables *tables) {
 size_t tables_size(const Tables *tables) {
     return tables->size;
 }
+
+KeyKind tables_key_kind(const Tables *tables, uint32_t site) {
+    return site < tables->names->len ? g_array_index(tables->names, SiteName, site).key_kind : KEY_PLAIN;
+}
