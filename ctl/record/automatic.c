@@ -1,18 +1,25 @@
-#include "ctl/record/automatic.h"
-
+/* The recorder that traces every function and every Python call, and the options that keep their volume down.
+ */
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "ctl/cli/cli.h"
 #include "ctl/cli/installation.h"
+#include "ctl/record/recorder.h"
 #include "daemon/lib/capture/capture.h"
+
+typedef struct Automatic {
+    bool functions, python;
+    uint64_t depth;
+    int64_t min_duration_ns;
+} Automatic;
 
 static bool parse_depth(void *field, const char *value, GError **error) {
     return g_ascii_string_to_unsigned(value, 10, 1, INT32_MAX, field, NULL) ||
            fail_usage(error, "'%s' is not a number of levels; give 1 or more", value);
 }
 
-const Option automatic_options[] = {
+static const Option automatic_options[] = {
     { "functions", 0, OPTION_FLAG, offsetof(Automatic, functions), NULL,
       "trace every function built with -finstrument-functions" },
     { "python", 0, OPTION_FLAG, offsetof(Automatic, python), NULL, "trace every Python call" },
@@ -50,7 +57,10 @@ static void set_limit(char ***environment, const char *variable, uint64_t limit)
         *environment = g_environ_setenv(*environment, variable, text, true);
 }
 
-bool automatic_prepare(const Automatic *automatic, char ***environment, GError **error) {
+/* All of the options reach the command, and its descendants, through the environment. */
+static bool prepare(void *self, Job *job, GError **error) {
+    const Automatic *automatic = self;
+    char ***environment = &job->launch->environment;
     set_limit(environment, "TRACED_DEPTH", automatic->depth);
     set_limit(environment, "TRACED_MIN_DURATION_NS", automatic->min_duration_ns);
     return (!automatic->functions || prepare_functions(environment, error)) &&
@@ -64,15 +74,16 @@ static bool has_site_in(const Tables *tables, const char *category) {
     return false;
 }
 
-bool automatic_say_missing(const Automatic *automatic, int capture_fd, bool is_filtered) {
+static bool say_missing(void *self, Job *job, G_GNUC_UNUSED GError **error) {
+    const Automatic *automatic = self;
     bool asks = automatic->functions || automatic->python;
-    g_autoptr(Capture) capture = asks ? capture_open(dup(capture_fd), 0, "the capture", NULL) : NULL;
+    g_autoptr(Capture) capture = asks ? capture_open(dup(job->capture_fd), 0, "the capture", NULL) : NULL;
     if (!capture)
-        return false;
+        return true;
 
     bool lacks_functions = automatic->functions && !has_site_in(capture_tables(capture), "function");
     bool lacks_python = automatic->python && !has_site_in(capture_tables(capture), "python");
-    const char *unless = is_filtered || automatic->depth || automatic->min_duration_ns
+    const char *unless = job->is_filtered || automatic->depth || automatic->min_duration_ns
                              ? "unless the other options left them all out, "
                              : "";
     if (lacks_functions)
@@ -85,5 +96,10 @@ bool automatic_say_missing(const Automatic *automatic, int capture_fd, bool is_f
             "no Python calls were recorded: %sthe command ran no Python that the module fits, or ran it with "
             "-I, -E or -S",
             unless);
-    return lacks_functions || lacks_python;
+    job->has_said_missing |= lacks_functions || lacks_python;
+    return true;
 }
+
+const Recorder automatic_recorder = {
+    sizeof(Automatic), { automatic_options }, .prepare = prepare, .say_missing = say_missing
+};

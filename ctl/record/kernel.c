@@ -1,113 +1,102 @@
-#include "ctl/record/kernel.h"
-
+/* The recorder for --sched, --sample and --probe: from the options to the descriptors in the daemon's hands.
+ */
 #include <fcntl.h>
-#include <inttypes.h>
 
 #include "ctl/cli/cli.h"
+#include "ctl/cli/installation.h"
 #include "ctl/record/calls/libraries.h"
+#include "ctl/record/probe_list.h"
+#include "ctl/record/recorder.h"
 #include "daemon/lib/base/io.h"
-#include "daemon/lib/base/procfs_maps.h"
-#include "daemon/lib/base/units.h"
-#include "daemon/lib/capture/tables.h"
-#include "daemon/lib/probes/probe_scope.h"
+#include "daemon/lib/probes/kernel_events.h"
 #include "daemon/lib/probes/targets.h"
 #include "daemon/lib/symbols/frames.h"
 
-#define DEFAULT_MAX_PROBES 64
-/* Not a round number, so that it does not keep step with a program's own timers. */
+/* This is not a round number, so that sampling does not keep step with a program's own timers. */
 #define DEFAULT_SAMPLE_HZ 997
-#define MAX_LISTINGS 4
+
+typedef struct KernelSetup {
+    KernelSpec spec;
+    bool lists_probes, as_json;
+    KernelEvents events;
+} KernelSetup;
 
 #define AT(field) offsetof(KernelSetup, field)
 
-const Option kernel_options[] = {
-    { "sched", 0, OPTION_FLAG, AT(sched), NULL, "split each span into running, preempted and blocked time" },
-    { "sample", 0, OPTION_COUNT, AT(sample_hz), "HZ", "sample stacks this often per second of CPU time" },
+static const Option kernel_options[] = {
+    { "sched", 0, OPTION_FLAG, AT(spec.sched), NULL,
+      "split each span into running, preempted and blocked time" },
+    { "sample", 0, OPTION_COUNT, AT(spec.sample_hz), "HZ",
+      "sample stacks this often per second of CPU time" },
     { NULL },
 };
 
-const Option probe_options[] = {
-    { "probe", 0, OPTION_LIST, AT(patterns), "[FILE:]GLOB",
+static const Option probe_options[] = {
+    { "probe", 0, OPTION_LIST, AT(spec.patterns), "[FILE:]GLOB",
       "time the calls of these functions, with uprobes; may repeat" },
-    { "probe-args", 0, OPTION_COUNT, AT(wanted.n_arguments), "N", "record their first N integer arguments" },
-    { "probe-result", 0, OPTION_FLAG, AT(wanted.result), NULL, "record their integer result" },
-    { "probe-confine", 0, OPTION_CHOICE, AT(confinement), "auto|always|never",
+    { "probe-args", 0, OPTION_COUNT, AT(spec.wanted.n_arguments), "N",
+      "record their first N integer arguments" },
+    { "probe-result", 0, OPTION_FLAG, AT(spec.wanted.result), NULL, "record their integer result" },
+    { "probe-confine", 0, OPTION_CHOICE, AT(spec.confinement), "auto|always|never",
       "slow no other process, but miss later children (auto: if it cannot fork)" },
-    { "max-probes", 0, OPTION_COUNT, AT(max_probes), "N", "refuse to probe more functions than this (64)" },
+    { "max-probes", 0, OPTION_COUNT, AT(spec.max_probes), "N",
+      "refuse to probe more functions than this (64)" },
     { "list-probes", 0, OPTION_FLAG, AT(lists_probes), NULL,
       "print what --probe matches, and record nothing" },
     { "json", 0, OPTION_FLAG, AT(as_json), NULL, "print that list as JSON" },
     { NULL },
 };
 
-static void close_events(KernelSetup *setup) {
-    g_clear_pointer(&setup->perf, perf_free);
-    g_clear_pointer(&setup->plan, message_free);
-}
-
-void kernel_setup_clear(KernelSetup *setup) {
-    close_events(setup);
-    g_clear_pointer(&setup->pids, g_array_unref);
+static void clear(void *self) {
+    KernelSetup *setup = self;
+    kernel_events_clear(&setup->events);
     options_clear(probe_options, setup);
 }
 
-bool kernel_setup_check(const KernelSetup *setup, GError **error) {
-    if (setup->sample_hz > MAX_SAMPLE_HZ)
-        return fail_usage(error, "--sample takes a rate from 1 to %d", MAX_SAMPLE_HZ);
-    if (setup->wanted.n_arguments > MAX_PROBE_ARGUMENTS)
-        return fail_usage(error, "--probe-args takes at most %d, the arguments that are passed in registers",
-                          MAX_PROBE_ARGUMENTS);
-    if (!setup->patterns &&
-        (setup->wanted.n_arguments || setup->wanted.result || setup->confinement || setup->lists_probes))
-        return fail_usage(error, "say which functions to probe, with --probe GLOB");
-    return !setup->as_json || setup->lists_probes || fail_usage(error, "--json goes with --list-probes");
-}
-
-bool kernel_setup_is_wanted(const KernelSetup *setup) {
-    return setup->sched || setup->sample_hz || setup->patterns;
-}
-
-static bool find_targets(KernelSetup *setup, const SessionSpec *spec, GError **error) {
-    g_clear_pointer(&setup->pids, g_array_unref);
-    setup->pids = targets_find(spec);
-    if (setup->pids->len > 0)
-        return true;
-    if (spec->pids)
-        return fail(error, "there is no process %s", (char *)spec->pids->pdata[0]);
-    if (spec->units)
-        return fail(error,
-                    "no process runs in the unit '%s'; start it, or choose a process with --pid or --name",
-                    (char *)spec->units->pdata[0]);
-    return fail(
-        error,
-        "no such process is running; kernel events follow only those that run now, and their children");
-}
-
-/* LIBRARY_LOADED if any target has it, else LIBRARY_UNKNOWN if any may. */
-static Library library_in_targets(const KernelSetup *setup) {
-    Library verdict = LIBRARY_ABSENT;
-    for (guint i = 0; i < setup->pids->len && verdict != LIBRARY_LOADED; i++) {
-        Library library = procfs_find_library(g_array_index(setup->pids, pid_t, i));
-        verdict = library == LIBRARY_LOADED || library == LIBRARY_UNKNOWN ? library : verdict;
-    }
-    return verdict;
-}
-
-bool kernel_setup_list_probes(KernelSetup *setup, const SessionSpec *spec, GError **error) {
-    g_autoptr(GPtrArray) binaries = find_targets(setup, spec, error) ? binaries_of(setup->pids, error) : NULL;
-    g_autoptr(GPtrArray) matches = binaries ? matches_find(setup->patterns, binaries, error) : NULL;
-    if (!matches)
+static bool list_probes(const KernelSetup *setup, const SessionSpec *selection, GError **error) {
+    g_autoptr(GArray) pids = targets_find(selection, error);
+    g_autoptr(GPtrArray) binaries = pids ? binaries_of(pids, error) : NULL;
+    g_autoptr(GPtrArray) matches = binaries ? matches_find(setup->spec.patterns, binaries, error) : NULL;
+    Decoder *decode = matches ? installation_load("decoder", error) : NULL;
+    if (!decode)
         return false;
     for (guint i = 0; i < matches->len; i++)
-        match_analyse(matches->pdata[i]);
+        match_analyse(matches->pdata[i], decode);
     matches_print(matches, setup->as_json);
     return true;
 }
 
-static bool check_threads(const KernelSetup *setup, GError **error) {
+static bool check(void *self, Job *job, GError **error) {
+    const KernelSetup *setup = self;
+    const KernelSpec *spec = &setup->spec;
+    if (spec->sample_hz > MAX_SAMPLE_HZ)
+        return fail_usage(error, "--sample takes a rate from 1 to %d", MAX_SAMPLE_HZ);
+    if (spec->wanted.n_arguments > MAX_PROBE_ARGUMENTS)
+        return fail_usage(error, "--probe-args takes at most %d, the arguments that are passed in registers",
+                          MAX_PROBE_ARGUMENTS);
+    if (!spec->patterns &&
+        (spec->wanted.n_arguments || spec->wanted.result || spec->confinement || setup->lists_probes))
+        return fail_usage(error, "say which functions to probe, with --probe GLOB");
+    if (setup->as_json && !setup->lists_probes)
+        return fail_usage(error, "--json goes with --list-probes");
+    job->is_done = setup->lists_probes;
+    return !setup->lists_probes || list_probes(setup, job->spec, error);
+}
+
+/* Returns LIBRARY_LOADED if any target has libtraced, or else LIBRARY_UNKNOWN if any may have it. */
+static Library library_in_targets(const GArray *pids) {
+    Library best = LIBRARY_ABSENT;
+    for (guint i = 0; pids && i < pids->len && best != LIBRARY_LOADED; i++) {
+        Library library = procfs_find_library(g_array_index(pids, pid_t, i));
+        best = library == LIBRARY_LOADED || library == LIBRARY_UNKNOWN ? library : best;
+    }
+    return best;
+}
+
+static bool check_threads(const GArray *pids, GError **error) {
     bool allowed = perf_check_threads(error);
-    for (guint i = 0; allowed && i < setup->pids->len; i++)
-        allowed = perf_check_process(g_array_index(setup->pids, pid_t, i), error);
+    for (guint i = 0; allowed && i < pids->len; i++)
+        allowed = perf_check_process(g_array_index(pids, pid_t, i), error);
     return allowed;
 }
 
@@ -115,147 +104,90 @@ static void say_left_out(const char *what, const GError *cause) {
     cli_say("warning: going on without %s: %s", what, cause->message);
 }
 
-void kernel_setup_sample_if_needed(KernelSetup *setup, const SessionSpec *spec) {
-    if (setup->patterns || setup->sample_hz || spec->all || !find_targets(setup, spec, NULL))
+/* Turns to sampling, and says so, if nothing else would record the selected processes. */
+static void sample_if_needed(KernelSpec *spec, const SessionSpec *selection) {
+    g_autoptr(GArray) pids =
+        spec->patterns || spec->sample_hz || selection->all ? NULL : targets_find(selection, NULL);
+    if (!pids)
         return;
-    Library library = library_in_targets(setup);
+    Library library = library_in_targets(pids);
     g_autoptr(GError) refusal = NULL;
-    if (library == LIBRARY_UNKNOWN && !setup->sched && !check_threads(setup, &refusal))
+    if (library == LIBRARY_UNKNOWN && !spec->sched && !check_threads(pids, &refusal))
         cli_say("the target is recorded only if it uses libtraced, since it cannot be sampled: %s",
                 refusal->message);
     if (library != LIBRARY_ABSENT)
         return;
-    setup->sample_hz = DEFAULT_SAMPLE_HZ;
+    spec->sample_hz = DEFAULT_SAMPLE_HZ;
     cli_say(
         "the target does not use libtraced, so its stacks are sampled instead, at %d Hz; --probe times its functions",
         DEFAULT_SAMPLE_HZ);
 }
 
-static void begin_plan(KernelSetup *setup) {
-    Plan *plan = setup->plan = message_new(&pb__kernel_plan__descriptor);
-    PB_SET(plan, sched, setup->sched);
-    PB_SET(plan, sample_period_ns, setup->sample_hz ? NS_PER_S / setup->sample_hz : 0);
-    /* Probes alone need no event for each thread. */
-    PB_SET(plan, sees_all_tasks, !setup->sched && !setup->sample_hz);
-
-    GString *summary = g_string_new(setup->sched ? " --sched" : "");
-    if (setup->sample_hz)
-        g_string_append_printf(summary, " --sample %" PRIu64, setup->sample_hz);
-    for (guint i = 0; setup->patterns && i < setup->patterns->len; i++)
-        g_string_append_printf(summary, " --probe %s", (char *)setup->patterns->pdata[i]);
-    plan->summary = g_strchug(g_string_free(summary, false));
-    setup->perf = perf_new(plan);
-}
-
-static bool open_probes(KernelSetup *setup, const GPtrArray *binaries, GError **error) {
-    g_autoptr(GPtrArray) matches = matches_find(setup->patterns, binaries, error);
-    if (!matches)
-        return false;
-    uint64_t limit = setup->max_probes ?: DEFAULT_MAX_PROBES;
-    if (matches->len > limit)
-        return fail(error,
-                    "--probe matches %u functions, and the limit is %" PRIu64
-                    "; see them with --list-probes, and narrow it or raise --max-probes",
-                    matches->len, limit);
-
-    g_auto(Descriptor) cgroup = targets_open_cgroup(setup->pids);
-    return perf_prepare(setup->perf, true, cgroup, error) &&
-           reach_choose(setup->perf, setup->pids, binaries, matches, setup->confinement, error) &&
-           probes_open(setup->perf, setup->plan, matches, setup->wanted, error);
-}
-
-static bool open_new_threads(KernelSetup *setup, GHashTable *opened, GError **error) {
-    for (guint i = 0; i < setup->pids->len; i++) {
-        g_autoptr(GArray) tids = procfs_tids(g_array_index(setup->pids, pid_t, i));
-        for (guint j = 0; j < tids->len; j++) {
-            pid_t tid = g_array_index(tids, pid_t, j);
-            if (g_hash_table_add(opened, GINT_TO_POINTER(tid)) &&
-                !perf_add_thread(setup->perf, tid, false, error))
-                return false;
-        }
-    }
-    return true;
-}
-
-/* A thread inherits its parent's events, unless it began before they were open. So the listing is repeated.
+/* Takes back the options that the kernel refuses, with a warning. Fails if nothing would be left to record.
  */
-static bool open_threads(KernelSetup *setup, const SessionSpec *spec, GError **error) {
-    if (setup->plan->sees_all_tasks)
-        return perf_add_thread(setup->perf, -1, false, error) && find_targets(setup, spec, error);
-    g_autoptr(GHashTable) opened = g_hash_table_new(NULL, NULL);
-    for (guint i = 0, n_before = G_MAXUINT; i < MAX_LISTINGS && n_before != g_hash_table_size(opened); i++) {
-        n_before = g_hash_table_size(opened);
-        if (!open_new_threads(setup, opened, error) || !find_targets(setup, spec, error))
-            return false;
-    }
-    return true;
-}
-
-static void describe_targets(KernelSetup *setup) {
-    for (guint i = 0; i < setup->pids->len; i++) {
-        pid_t pid = g_array_index(setup->pids, pid_t, i);
-        Pb__TargetProcess *target = target_describe(pid);
-        if (target && !perf_reaches(setup->perf, pid))
-            PB_SET(setup->plan, misses_process, true);
-        if (target && setup->sample_hz)
-            frames_add_mappings(target);
-        if (target)
-            PB_APPEND(setup->plan, processes, target);
-    }
-}
-
-/* Takes back the options that cannot be met, as long as something is left to record. */
-static bool drop_the_refused(KernelSetup *setup, const SessionSpec *spec, GError **error) {
+static bool drop_the_refused(KernelSpec *spec, const SessionSpec *selection, GError **error) {
     g_autoptr(GError) for_all = NULL;
     g_autoptr(GError) for_probes = NULL;
-    if (find_targets(setup, spec, &for_all)) {
-        check_threads(setup, &for_all);
-        if (setup->patterns)
-            perf_check_probes(&for_probes);
-    }
+    g_autoptr(GArray) pids = targets_find(selection, &for_all);
+    if (pids)
+        check_threads(pids, &for_all);
+    if (pids && spec->patterns)
+        perf_check_probes(&for_probes);
     const GError *cause = for_probes ?: for_all;
     if (!cause)
         return true;
-    bool has_other_events = !for_all && (setup->sched || setup->sample_hz);
-    if (!has_other_events && library_in_targets(setup) == LIBRARY_ABSENT)
+    bool has_other_events = !for_all && (spec->sched || spec->sample_hz);
+    if (!has_other_events && library_in_targets(pids) == LIBRARY_ABSENT)
         return fail(error, "%s", cause->message);
 
     say_left_out(has_other_events ? "probes" : "kernel events", cause);
-    g_clear_pointer(&setup->patterns, g_ptr_array_unref);
-    setup->sched &= has_other_events;
-    setup->sample_hz *= has_other_events;
+    g_clear_pointer(&spec->patterns, g_ptr_array_unref);
+    spec->sched &= has_other_events;
+    spec->sample_hz *= has_other_events;
     return true;
 }
 
-bool kernel_setup_open(KernelSetup *setup, const SessionSpec *spec, GError **error) {
-    if (kernel_setup_is_wanted(setup) && !drop_the_refused(setup, spec, error))
+static bool open_events(void *self, Job *job, GError **error) {
+    KernelSetup *setup = self;
+    KernelSpec *spec = &setup->spec;
+    if (job->needs_any_source)
+        sample_if_needed(spec, job->spec);
+    if (!kernel_spec_is_empty(spec) && !drop_the_refused(spec, job->spec, error))
         return false;
-    if (!kernel_setup_is_wanted(setup))
+    if (kernel_spec_is_empty(spec))
         return true;
 
-    begin_plan(setup);
-    g_autoptr(GPtrArray) binaries = NULL;
-    if ((setup->patterns || setup->sample_hz) && !(binaries = binaries_of(setup->pids, error)))
+    Decoder *decode = NULL;
+    if (spec->patterns && !(decode = installation_load("decoder", error)))
         return false;
-    for (guint i = 0; setup->sample_hz && i < binaries->len; i++)
-        frames_add_file(setup->plan, binaries->pdata[i]);
-    if (!(setup->patterns ? open_probes(setup, binaries, error)
-                          : perf_prepare(setup->perf, false, -1, error)) ||
-        !open_threads(setup, spec, error))
-        return false;
-    describe_targets(setup);
-    return true;
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    bool is_open = kernel_events_open(&setup->events, spec, job->spec, decode, warnings, error);
+    for (guint i = 0; i < warnings->len; i++)
+        cli_say("warning: %s", (char *)warnings->pdata[i]);
+    job->n_processes = setup->events.plan->n_processes;
+    job->has_own_names = spec->patterns;
+    if (spec->patterns)
+        job->likely_cause =
+            "no probed function was called; a call that the compiler has inlined passes no probe";
+    else if (spec->sample_hz)
+        job->likely_cause =
+            "the target was idle: only running threads are sampled, and --sched shows the others";
+    return is_open;
 }
 
-size_t kernel_setup_n_processes(const KernelSetup *setup) {
-    return setup->plan ? setup->plan->n_processes : 0;
-}
-
-bool kernel_setup_hand_over(KernelSetup *setup, Connection *connection, const char *session, GError **error) {
-    if (!setup->perf)
+static bool hand_over(void *self, Job *job, GError **error) {
+    KernelEvents *events = &((KernelSetup *)self)->events;
+    if (!events->perf)
         return true;
-    g_autoptr(Reply) reply = perf_hand_over(setup->perf, connection, session, error);
-    close_events(setup);
+    g_auto(Descriptor) plan = perf_seal_plan(events->perf, error);
+    g_auto(Descriptor) queue = plan >= 0 ? perf_queue_descriptors(events->perf, error) : -1;
+    Pb__Request request = request_new(PB__REQUEST__VERB__KERNEL, job->session);
+    if (queue < 0 || !connection_send(job->connection, &request, (const int[]){ plan, queue }, 2, error))
+        return false;
+    g_autoptr(Reply) reply = connection_receive(job->connection, error);
+    if (reply)
+        perf_enable_probes(events->perf);
+    kernel_events_clear(events);
     return reply;
 }
 
@@ -272,37 +204,34 @@ static void add_files_of_command(Plan *plan, const char *command) {
     }
 }
 
-/* Until its exec the child is a copy of us, and is no part of the recording. */
-static void describe_child(Plan *plan, pid_t pid) {
-    Pb__TargetProcess *target = target_describe(pid);
-    if (!target)
-        return;
-    for (size_t i = 0; i < target->n_threads; i++)
-        target->threads[i]->has_is_running = false;
-    PB_APPEND(plan, processes, target);
-}
-
-static bool follow_child(Launch *launch, pid_t pid, GError **error) {
-    KernelSetup *setup = launch->context;
-    begin_plan(setup);
-    PB_SET(setup->plan, is_for_command, true);
+static bool follow_child(void *self, Job *job, GError **error) {
+    KernelSetup *setup = self;
+    if (kernel_spec_is_empty(&setup->spec))
+        return true;
     g_autoptr(GError) cause = NULL;
-    if (!perf_prepare(setup->perf, false, -1, &cause) || !perf_add_thread(setup->perf, pid, true, &cause)) {
+    if (!kernel_events_follow(&setup->events, &setup->spec, job->child, &cause)) {
         say_left_out("kernel events", cause);
-        close_events(setup);
+        kernel_events_clear(&setup->events);
         return true;
     }
-    if (setup->sample_hz && launch->output_path)
-        add_files_of_command(setup->plan, launch->command[0]);
-    describe_child(setup->plan, pid);
-    return kernel_setup_hand_over(setup, launch->connection, LAUNCH_SESSION, error);
+    if (setup->spec.sample_hz && job->launch->output_path)
+        add_files_of_command(setup->events.plan, job->launch->command[0]);
+    return hand_over(setup, job, error);
 }
 
-void kernel_setup_follow(KernelSetup *setup, Launch *launch) {
-    launch->before_exec = kernel_setup_is_wanted(setup) ? follow_child : NULL;
-    launch->context = setup;
+static bool finish(void *self, Job *job, GError **error) {
+    return !((KernelSetup *)self)->spec.sample_hz || job->capture_fd < 0 ||
+           frames_name_late_files(job->capture_fd, error);
 }
 
-bool kernel_setup_complete(const KernelSetup *setup, int capture_fd, GError **error) {
-    return !setup->sample_hz || frames_name_late_files(capture_fd, error);
-}
+const Recorder kernel_recorder = {
+    sizeof(KernelSetup),
+    { kernel_options },
+    { kernel_options, probe_options },
+    .check = check,
+    .before_exec = follow_child,
+    .open = open_events,
+    .attach = hand_over,
+    .finish = finish,
+    .clear = clear,
+};

@@ -15,14 +15,14 @@
 #include "daemon/lib/base/io.h"
 
 #define MAX_STORED_COMMAND 16384
-#define STRAGGLER_NOTICE_MS 1000
+#define LINGER_WARNING_MS 1000
 
-typedef struct Family {
+typedef struct ProcessTree {
     Launch *launch;
     pid_t command;
     bool command_ended, interrupted;
     int exit_status;
-} Family;
+} ProcessTree;
 
 int launch_check_command(char **command) {
     g_autofree char *path = g_find_program_in_path(command[0]);
@@ -151,58 +151,58 @@ static void report_exit(Launch *launch, const siginfo_t *info) {
     reply_free(connection_call(launch->connection, &request, -1, NULL));
 }
 
-static void reap(Family *family) {
+static void reap(ProcessTree *tree) {
     for (siginfo_t info;
          (info.si_pid = 0, waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT)) == 0 && info.si_pid;) {
-        report_exit(family->launch, &info);
+        report_exit(tree->launch, &info);
         waitpid(info.si_pid, NULL, 0);
-        if (info.si_pid == family->command) {
-            family->command_ended = true;
-            family->exit_status = info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+        if (info.si_pid == tree->command) {
+            tree->command_ended = true;
+            tree->exit_status = info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
         }
     }
 }
 
 /* Orphans come to us, as their subreaper. */
-static GArray *list_children(const Family *family) {
+static GArray *list_children(const ProcessTree *tree) {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
     g_autofree char *path = g_strdup_printf("/proc/self/task/%d/children", getpid()), *list = NULL;
     g_file_get_contents(path, &list, NULL, NULL);
     pid_t pid;
     for (char *at = list; at && (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-        if (pid != private_daemon_pid(family->launch->daemon))
+        if (pid != private_daemon_pid(tree->launch->daemon))
             g_array_append_val(pids, pid);
     return pids;
 }
 
-static void pass_on(Family *family, const struct signalfd_siginfo *info) {
+static void pass_on(ProcessTree *tree, const struct signalfd_siginfo *info) {
     /* What the terminal sends has reached the whole foreground group already. */
     bool from_terminal = info->ssi_code == SI_KERNEL;
     int number = (int)info->ssi_signo;
-    if (!family->command_ended) {
+    if (!tree->command_ended) {
         if (!from_terminal)
-            kill(family->command, number);
-        family->interrupted |= number == SIGINT || number == SIGTERM;
+            kill(tree->command, number);
+        tree->interrupted |= number == SIGINT || number == SIGTERM;
         return;
     }
-    g_autoptr(GArray) children = list_children(family);
+    g_autoptr(GArray) children = list_children(tree);
     for (guint i = 0; !from_terminal && i < children->len; i++)
         kill(g_array_index(children, pid_t, i), number);
-    family->interrupted |= from_terminal;
+    tree->interrupted |= from_terminal;
 }
 
-static bool must_wait(const Family *family) {
-    if (!family->command_ended)
+static bool must_wait(const ProcessTree *tree) {
+    if (!tree->command_ended)
         return true;
-    g_autoptr(GArray) children = list_children(family);
-    return !family->interrupted && children->len > 0;
+    g_autoptr(GArray) children = list_children(tree);
+    return !tree->interrupted && children->len > 0;
 }
 
-static void supervise(Family *family, int signal_fd) {
-    Live *live = family->launch->live;
+static void supervise(ProcessTree *tree, int signal_fd) {
+    Live *live = tree->launch->live;
     struct pollfd fds[] = { { signal_fd, POLLIN, 0 }, { live ? live_fd(live) : -1, POLLIN, 0 } };
     for (bool told = false, waiting = true; waiting;) {
-        if (poll(fds, G_N_ELEMENTS(fds), family->command_ended && !told ? STRAGGLER_NOTICE_MS : -1) == 0) {
+        if (poll(fds, G_N_ELEMENTS(fds), tree->command_ended && !told ? LINGER_WARNING_MS : -1) == 0) {
             cli_say("the command has ended, but some of its children run on; Ctrl-C ends the recording");
             told = true;
         }
@@ -213,10 +213,10 @@ static void supervise(Family *family, int signal_fd) {
         if (!fds[0].revents || read(signal_fd, &info, sizeof(info)) != sizeof(info))
             continue;
         if (info.ssi_signo == SIGCHLD)
-            reap(family);
+            reap(tree);
         else
-            pass_on(family, &info);
-        waiting = must_wait(family);
+            pass_on(tree, &info);
+        waiting = must_wait(tree);
     }
 }
 
@@ -243,11 +243,11 @@ bool launch_run(Launch *launch, int *ret_exit_status, GError **error) {
     if (signal_fd < 0)
         return fail_errno(error, errno, "cannot wait for signals");
     fflush(NULL);
-    Family family = { .launch = launch, .command = start_command(launch, &original, error) };
-    if (family.command < 0)
+    ProcessTree tree = { .launch = launch, .command = start_command(launch, &original, error) };
+    if (tree.command < 0)
         return false;
-    supervise(&family, signal_fd);
-    *ret_exit_status = family.exit_status;
+    supervise(&tree, signal_fd);
+    *ret_exit_status = tree.exit_status;
     bool stopped = stop_session(launch, error);
 
     /* A second Ctrl-C meant for the program must not end us now. */

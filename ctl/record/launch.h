@@ -12,16 +12,17 @@
 
 typedef struct Launch {
     char **command;
-    char **environment; /* the command's; add to it before launch_run() */
+    char **environment; /* The command gets this. Add to it before launch_run(). */
     PrivateDaemon *daemon;
     Connection *connection;
-    Live *live; /* borrowed; if set, it is pumped while the command runs */
-    /* If set, runs once the command's process exists and before it execs. Failing ends the launch. */
+    Live *live; /* If this is set, it is read while the command runs. The caller owns it. */
+    /* If this is set, it runs once the command's process exists and before it execs. Failing ends the launch.
+     */
     bool (*before_exec)(struct Launch *launch, pid_t pid, GError **error);
     void *context;
-    const char *output_path; /* if set, snapshots go beside it */
-    bool keeps_stdout;       /* for data of our own: the command's output goes to standard error */
-    Reply *outcome;          /* after launch_run(): its first session is the final status */
+    const char *output_path; /* If this is set, snapshots go beside it. */
+    bool keeps_stdout;       /* Standard output carries our data, so the command's goes to standard error. */
+    Reply *outcome;          /* After launch_run(), its first session is the final status. */
 } Launch;
 
 /* Returns 0, or says why the command cannot run and returns the exit status that a shell would. */

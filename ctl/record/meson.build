@@ -1,7 +1,10 @@
 ctl_sources += files(
   'automatic.c',
+  'calls_recorder.c',
   'kernel.c',
   'launch.c',
+  'probe_list.c',
+  'recorders.c',
   'recording.c',
   'snapshot_folder.c',
   'calls/dwarf.c',

@@ -83,23 +83,23 @@ bool recording_open_capture(Recording *recording, GError **error) {
            fail_errno(error, errno, "cannot create %s", recording->capture_path);
 }
 
-static void say_all(const GPtrArray *remarks) {
-    for (guint i = 0; i < remarks->len; i++)
-        cli_say("%s", (const char *)remarks->pdata[i]);
+static void say_all(const GPtrArray *warnings) {
+    for (guint i = 0; i < warnings->len; i++)
+        cli_say("%s", (const char *)warnings->pdata[i]);
 }
 
-static bool export_here(Recording *recording, const char *source, GPtrArray *remarks, GError **error) {
+static bool export_here(Recording *recording, const char *source, GPtrArray *warnings, GError **error) {
     g_autoptr(Input) capture = input_open(source, error);
     return capture && export_run(capture, &(Query){ 0 }, &recording->options, recording->destination->fd,
-                                 recording_label(recording), remarks, error);
+                                 recording_label(recording), warnings, error);
 }
 
 static bool export_capture(Recording *recording, GError **error) {
-    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     if (!open_destination(recording, error) ||
-        !export_here(recording, recording->capture_path, remarks, error))
+        !export_here(recording, recording->capture_path, warnings, error))
         return false;
-    say_all(remarks);
+    say_all(warnings);
     return destination_commit(recording->destination, error);
 }
 
@@ -115,15 +115,15 @@ bool recording_finish_capture(Recording *recording, GError **error) {
 
 bool recording_save_session(Recording *recording, const char *session, GError **error) {
     g_autoptr(GPtrArray) options = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(options, g_strconcat("format=", recording->options.format, NULL));
     g_ptr_array_add(options, g_strdup(recording->options.gzip ? "gzip=yes" : "gzip=no"));
     if (!open_destination(recording, error) ||
         !(remote_has_samples(session)
-              ? export_here(recording, session, remarks, error)
-              : remote_export(session, NULL, options, recording->destination->fd, remarks, error)) ||
+              ? export_here(recording, session, warnings, error)
+              : remote_export(session, NULL, options, recording->destination->fd, warnings, error)) ||
         (is_plain_capture(recording) && !keep_previous(recording->file_path, error)))
         return false;
-    say_all(remarks);
+    say_all(warnings);
     return destination_commit(recording->destination, error);
 }

@@ -8,22 +8,22 @@
 typedef struct Recording {
     char *path;
     ExportOptions options;
-    char *file_path; /* where `path` leads, or NULL for a pipe or a device */
+    char *file_path; /* This is where `path` leads, or NULL for a pipe or a device. */
     Destination *destination;
-    char *capture_path; /* what a daemon writes to directly: `path` itself, or a file to export from */
+    char *capture_path; /* A daemon writes to this directly. It is `path` itself, or a file to export from. */
     int capture_fd;
 } Recording;
 
 #define RECORDING_INIT                                                                                       \
     { .capture_fd = -1 }
-/* -o and --format. */
+/* These are -o and --format. */
 extern const Option recording_options[];
 void recording_clear(Recording *recording);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Recording, recording_clear)
 
 /* Fills in the defaults, and finds out now whether the file can be written. */
 bool recording_prepare(Recording *recording, GError **error);
-/* How messages name the output. */
+/* Returns how messages name the output. */
 const char *recording_label(const Recording *recording);
 
 /* Opens capture_fd. A .traced file is written in place, so that it opens whenever the writing ends. */
@@ -31,5 +31,5 @@ bool recording_open_capture(Recording *recording, GError **error);
 /* Exports the capture, if another format was asked for. */
 bool recording_finish_capture(Recording *recording, GError **error);
 
-/* Instead of those two: has the daemon export a session. */
+/* This replaces those two for a session of a shared daemon, which exports the session itself. */
 bool recording_save_session(Recording *recording, const char *session, GError **error);

@@ -4,7 +4,7 @@
 #include <sys/pidfd.h>
 
 #include "ctl/cli/arguments.h"
-#include "ctl/record/kernel.h"
+#include "ctl/record/recorders.h"
 #include "ctl/record/recording.h"
 #include "ctl/remote/input.h"
 #include "ctl/remote/session.h"
@@ -17,10 +17,11 @@ typedef struct Attach {
     Recording recording;
     SessionSpec spec;
     GPtrArray *given;
-    KernelSetup kernel;
+    Job job;
+    Recorders *recorders;
     char *name;
-    PrivateDaemon *private_daemon; /* if no other runs */
-    Connection *connection;        /* the session lasts as long as this */
+    PrivateDaemon *private_daemon; /* This is NULL if another daemon runs. */
+    Connection *connection;        /* The session lasts as long as this connection. */
 } Attach;
 
 static void attach_clear(Attach *attach) {
@@ -28,7 +29,7 @@ static void attach_clear(Attach *attach) {
     session_spec_clear(&attach->spec);
     g_ptr_array_unref(attach->given);
     g_free(attach->name);
-    kernel_setup_clear(&attach->kernel);
+    recorders_free(attach->recorders);
     connection_free(attach->connection);
     private_daemon_free(attach->private_daemon);
 }
@@ -49,7 +50,7 @@ static bool connect_to_daemon(Attach *attach, GError **error) {
     attach->connection = connection_open(&cause);
     if (attach->connection)
         return true;
-    if (!g_error_matches(cause, TRACED_ERROR, ERROR_NO_DAEMON) || !kernel_setup_is_wanted(&attach->kernel)) {
+    if (!g_error_matches(cause, TRACED_ERROR, ERROR_NO_DAEMON) || attach->job.n_processes == 0) {
         g_propagate_error(error, g_steal_pointer(&cause));
         return false;
     }
@@ -76,11 +77,12 @@ static Reply *start_session(Attach *attach, GError **error) {
 
 static bool start(Attach *attach, GError **error) {
     g_autoptr(Reply) reply = start_session(attach, error);
-    size_t n =
-        reply ? MAX(reply->sessions[0]->n_live_processes, kernel_setup_n_processes(&attach->kernel)) : 0;
-    if (!reply || !kernel_setup_hand_over(&attach->kernel, attach->connection, attach->name, error))
+    attach->job.connection = attach->connection;
+    attach->job.capture_fd = attach->recording.capture_fd;
+    if (!reply || !recorders_run(attach->recorders, attach, error))
         return false;
 
+    size_t n = MAX(reply->sessions[0]->n_live_processes, attach->job.n_processes);
     if (n == 0)
         session_say_if_restricted(reply->sessions[0], &attach->spec);
     cli_say("recording %zu process%s%s%s; Ctrl-C stops and saves", n, n == 1 ? "" : "es",
@@ -89,7 +91,8 @@ static bool start(Attach *attach, GError **error) {
     return true;
 }
 
-/* A pidfd, if one process is all that was asked for. It may have ended since the session began. */
+/* Returns a pidfd, if one process is all that was asked for. The process may have ended since the session
+ * began. */
 static int open_sole_target(const SessionSpec *spec, bool *is_gone) {
     if (!spec->pids || spec->pids->len > 1 || spec->units || spec->user_units || spec->names || spec->all)
         return -1;
@@ -120,27 +123,23 @@ static Reply *wait_for_end(Attach *attach, int signal_fd, GError **error) {
 
 static bool write_output(Attach *attach, GError **error) {
     Recording *recording = &attach->recording;
-    if (!attach->private_daemon)
-        return recording_save_session(recording, attach->name, error);
-    return kernel_setup_complete(&attach->kernel, recording->capture_fd, error) &&
-           recording_finish_capture(recording, error);
-}
-
-static const char *likely_cause(const KernelSetup *kernel) {
-    if (kernel->patterns)
-        return "no probed function was called; a call that the compiler has inlined passes no probe";
-    if (kernel->sample_hz)
-        return "the target was idle: only running threads are sampled, and --sched shows the others";
-    return "no process that you may trace there uses libtraced. 'tracedctl ps' lists those that do, 'tracedctl doctor' "
-           "looks for the cause, and --probe needs no library";
+    if (!recorders_run(attach->recorders, finish, error))
+        return false;
+    return attach->private_daemon ? recording_finish_capture(recording, error)
+                                  : recording_save_session(recording, attach->name, error);
 }
 
 static bool save(Attach *attach, const Pb__SessionStatus *status, GError **error) {
     if (!write_output(attach, error))
         return false;
     session_say_outcome(status, attach->recording.path);
-    if (status->n_events + status->n_lost == 0)
-        session_say_why_empty(status, &attach->spec, likely_cause(&attach->kernel));
+    recorders_run(attach->recorders, say_missing, NULL);
+    if (!attach->job.has_said_missing && status->n_events + status->n_lost == 0)
+        session_say_why_empty(
+            status, &attach->spec,
+            attach->job.likely_cause
+                ?: "no process that you may trace there uses libtraced. 'tracedctl ps' lists those that do, 'tracedctl doctor' "
+                   "looks for the cause, and --probe needs no library");
 
     Pb__Request request = request_new(PB__REQUEST__VERB__DELETE, attach->name);
     g_autoptr(Reply) reply = connection_call(attach->connection, &request, -1, error);
@@ -148,8 +147,7 @@ static bool save(Attach *attach, const Pb__SessionStatus *status, GError **error
 }
 
 static bool record(Attach *attach, GError **error) {
-    kernel_setup_sample_if_needed(&attach->kernel, &attach->spec);
-    if (!connect_to_daemon(attach, error) || !kernel_setup_open(&attach->kernel, &attach->spec, error))
+    if (!recorders_run(attach->recorders, open, error) || !connect_to_daemon(attach, error))
         return false;
 
     g_auto(Descriptor) signal_fd = cli_take_signals(0);
@@ -166,16 +164,15 @@ static bool run(Invocation *invocation, GError **error) {
         { session_selection_options, &attach.spec, attach.given },
         { session_options, &attach.spec, attach.given },
         { session_storage_options, &attach.spec, attach.given },
-        { kernel_options, &attach.kernel },
-        { probe_options, &attach.kernel },
         { NULL },
     };
-    char **operands = cli_parse(invocation, groups, error);
-    if (!operands || !add_target(&attach, operands[0], error) || !kernel_setup_check(&attach.kernel, error))
+    attach.job = (Job){ &attach.spec, .session = attach.name, .needs_any_source = true };
+    attach.recorders = recorders_new(&attach.job, false, groups);
+    char **operands = cli_parse(invocation, recorders_options(attach.recorders), error);
+    if (!operands || !add_target(&attach, operands[0], error) ||
+        !recorders_run(attach.recorders, check, error))
         return false;
-    if (attach.kernel.lists_probes)
-        return kernel_setup_list_probes(&attach.kernel, &attach.spec, error);
-    return recording_prepare(&attach.recording, error) && record(&attach, error);
+    return attach.job.is_done || (recording_prepare(&attach.recording, error) && record(&attach, error));
 }
 
 const Verb verb_attach = {

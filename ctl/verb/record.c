@@ -1,91 +1,92 @@
 /* tracedctl record: runs a command under a private daemon. */
 #include "ctl/cli/arguments.h"
-#include "ctl/record/automatic.h"
-#include "ctl/record/calls/setup.h"
-#include "ctl/record/kernel.h"
-#include "ctl/record/launch.h"
+#include "ctl/record/recorders.h"
 #include "ctl/record/recording.h"
 #include "ctl/remote/input.h"
 #include "ctl/view/session.h"
 
-typedef struct Record {
+typedef struct RecordVerb {
     Recording recording;
     SessionSpec spec;
-    Automatic automatic;
-    CallSetup calls;
-    KernelSetup kernel;
+    Job job;
+    Recorders *recorders;
     GPtrArray *given;
     bool no_preload;
-} Record;
+} RecordVerb;
 
 static const Option record_options[] = {
-    { "no-preload", 0, OPTION_FLAG, offsetof(Record, no_preload), NULL,
+    { "no-preload", 0, OPTION_FLAG, offsetof(RecordVerb, no_preload), NULL,
       "do not load libtraced for TRACED_OPTIONAL code" },
     { NULL },
 };
 
-static void record_clear(Record *record) {
+static void record_clear(RecordVerb *record) {
     recording_clear(&record->recording);
     session_spec_clear(&record->spec);
-    kernel_setup_clear(&record->kernel);
-    call_setup_clear(&record->calls);
+    recorders_free(record->recorders);
     g_ptr_array_unref(record->given);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Record, record_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(RecordVerb, record_clear)
 
-static bool record_command(Record *record, char **command, int *ret_status, GError **error) {
+static bool before_exec(Launch *launch, pid_t pid, GError **error) {
+    RecordVerb *record = launch->context;
+    record->job.child = pid;
+    return recorders_run(record->recorders, before_exec, error);
+}
+
+static void say_outcome(RecordVerb *record, const Pb__SessionStatus *status) {
+    const SessionSpec *spec = &record->spec;
+    session_say_outcome(status, recording_label(&record->recording));
+    record->job.is_filtered = spec->categories || spec->filters || spec->paused || spec->delay_ns;
+    recorders_run(record->recorders, say_missing, NULL);
+    if (!record->job.has_said_missing && status->n_events + status->n_lost == 0)
+        session_say_why_empty(
+            status, spec,
+            "the program ran no trace macro. Instrument it with <traced.h>, or trace it as it is with "
+            "--functions, --python or --calls LIB; a cleared environment also hides the daemon");
+}
+
+static bool record_command(RecordVerb *record, char **command, int *ret_status, GError **error) {
     Recording *recording = &record->recording;
-    g_autoptr(Launch) launch = launch_new(command, &record->spec, !record->no_preload, error);
-    if (launch && (record->spec.triggers || keep_is_given(&record->spec.keep)))
+    g_autoptr(Launch) launch = record->job.launch =
+        launch_new(command, &record->spec, !record->no_preload, error);
+    if (!launch)
+        return false;
+    if (record->spec.triggers || keep_is_given(&record->spec.keep))
         launch->output_path = recording->file_path ? recording->path : DEFAULT_CAPTURE;
-    if (!launch || !automatic_prepare(&record->automatic, &launch->environment, error) ||
-        !call_setup_prepare(&record->calls, command[0], NULL, &launch->environment, error) ||
-        !recording_open_capture(recording, error) ||
+    launch->keeps_stdout = is_standard_output(recording->path);
+    launch->before_exec = before_exec;
+    launch->context = record;
+    if (!recorders_run(record->recorders, prepare, error) || !recording_open_capture(recording, error) ||
         !launch_start_session(launch, record->given, recording->capture_fd, error))
         return false;
-    launch->keeps_stdout = is_standard_output(recording->path);
-    kernel_setup_follow(&record->kernel, launch);
+
+    record->job.connection = launch->connection;
+    record->job.capture_fd = recording->capture_fd;
     if (!launch_run(launch, ret_status, error)) {
         g_prefix_error(error, "%s holds only the start of the run: ", recording->capture_path);
         return false;
     }
-    if (!call_setup_complete(&record->calls, recording->capture_fd, error) ||
-        !kernel_setup_complete(&record->kernel, recording->capture_fd, error) ||
-        !recording_finish_capture(recording, error))
+    if (!recorders_run(record->recorders, finish, error) || !recording_finish_capture(recording, error))
         return false;
-
-    const Pb__SessionStatus *status = launch->outcome->sessions[0];
-    session_say_outcome(status, recording_label(recording));
-    bool is_filtered =
-        record->spec.categories || record->spec.filters || record->spec.paused || record->spec.delay_ns;
-    bool lacks_calls = record->calls.libraries && !record->calls.saw_calls && !is_filtered;
-    if (lacks_calls)
-        call_setup_say_none_seen(&record->calls);
-    if (!automatic_say_missing(&record->automatic, recording->capture_fd, is_filtered) && !lacks_calls &&
-        status->n_events + status->n_lost == 0)
-        session_say_why_empty(
-            status, &record->spec,
-            "the program ran no trace macro. Instrument it with <traced.h>, or trace it as it is with "
-            "--functions, --python or --calls LIB; a cleared environment also hides the daemon");
+    say_outcome(record, launch->outcome->sessions[0]);
     return true;
 }
 
 static bool run(Invocation *invocation, GError **error) {
-    g_auto(Record) record = { RECORDING_INIT, .given = g_ptr_array_new_with_free_func(g_free) };
+    g_auto(RecordVerb) record = { RECORDING_INIT, .given = g_ptr_array_new_with_free_func(g_free),
+                                  .job = { &record.spec, .session = LAUNCH_SESSION } };
     const OptionGroup groups[] = {
         { recording_options, &record.recording },
         { session_options, &record.spec, record.given },
         { session_storage_options, &record.spec, record.given },
-        { automatic_options, &record.automatic },
-        { calls_option, &record.calls },
-        { call_setup_options, &record.calls },
-        { kernel_options, &record.kernel },
         { record_options, &record },
         { NULL },
     };
-    char **command = cli_parse_command(invocation, groups, error);
-    if (!command || !kernel_setup_check(&record.kernel, error) || !session_spec_check(&record.spec, error) ||
-        !recording_prepare(&record.recording, error))
+    record.recorders = recorders_new(&record.job, true, groups);
+    char **command = cli_parse_command(invocation, recorders_options(record.recorders), error);
+    if (!command || !session_spec_check(&record.spec, error) ||
+        !recorders_run(record.recorders, check, error) || !recording_prepare(&record.recording, error))
         return false;
 
     invocation->status = launch_check_command(command);

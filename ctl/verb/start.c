@@ -1,28 +1,28 @@
 /* tracedctl start: starts a session in the daemon. */
-#include "ctl/record/kernel.h"
+#include "ctl/record/recorders.h"
 #include "ctl/remote/session.h"
 #include "ctl/view/session.h"
 
-static bool start(const char *name, const GPtrArray *options, const SessionSpec *spec, KernelSetup *kernel,
-                  GError **error) {
+static bool start(Job *job, Recorders *recorders, const GPtrArray *options, GError **error) {
+    const char *name = job->session;
     Pb__Request request = request_new(PB__REQUEST__VERB__START, name);
     request.n_options = options->len;
     request.options = (char **)options->pdata;
-    g_autoptr(Connection) connection = connection_open(error);
-    g_autoptr(Reply) reply = connection && kernel_setup_open(kernel, spec, error)
+    g_autoptr(Connection) connection = job->connection = connection_open(error);
+    g_autoptr(Reply) reply = connection && recorders_run(recorders, open, error)
                                  ? connection_call(connection, &request, -1, error)
                                  : NULL;
     if (!reply)
         return false;
-    size_t n_processes = MAX(reply->sessions[0]->n_live_processes, kernel_setup_n_processes(kernel));
-    if (!kernel_setup_hand_over(kernel, connection, name, error)) {
+    size_t n_processes = MAX(reply->sessions[0]->n_live_processes, job->n_processes);
+    if (!recorders_run(recorders, attach, error)) {
         Pb__Request undo = request_new(PB__REQUEST__VERB__DELETE, name);
         reply_free(connection_call(connection, &undo, -1, NULL));
         return false;
     }
-    session_say_started(reply->sessions[0], n_processes, &spec->keep);
-    session_say_if_restricted(reply->sessions[0], spec);
-    if (!kernel->patterns)
+    session_say_started(reply->sessions[0], n_processes, &job->spec->keep);
+    session_say_if_restricted(reply->sessions[0], job->spec);
+    if (!job->has_own_names)
         session_say_unseen_names(name, reply->sessions[0]);
     return true;
 }
@@ -30,25 +30,23 @@ static bool start(const char *name, const GPtrArray *options, const SessionSpec 
 static bool run(Invocation *invocation, GError **error) {
     g_auto(SessionSpec) typed = { 0 };
     g_auto(SessionSpec) checked = { 0 };
-    g_auto(KernelSetup) kernel = { 0 };
     g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
     const OptionGroup groups[] = { { session_selection_options, &typed, given },
                                    { session_options, &typed, given },
                                    { session_storage_options, &typed, given },
-                                   { kernel_options, &kernel },
-                                   { probe_options, &kernel },
                                    { NULL } };
-    char **operands = cli_parse(invocation, groups, error);
+    Job job = { &checked, .capture_fd = -1 };
+    g_autoptr(Recorders) recorders = recorders_new(&job, false, groups);
+    char **operands = cli_parse(invocation, recorders_options(recorders), error);
     session_pairs_imply_keep(given);
     if (!operands ||
         !session_name_check(strchr(operands[0], ':') ? strchr(operands[0], ':') + 1 : operands[0], error) ||
-        !kernel_setup_check(&kernel, error) ||
-        !session_spec_parse(&checked, (char **)given->pdata, given->len, error))
+        !session_spec_parse(&checked, (char **)given->pdata, given->len, error) ||
+        !recorders_run(recorders, check, error))
         return false;
 
-    if (kernel.lists_probes)
-        return kernel_setup_list_probes(&kernel, &checked, error);
-    return start(operands[0], given, &checked, &kernel, error);
+    job.session = operands[0];
+    return job.is_done || start(&job, recorders, given, error);
 }
 
 const Verb verb_start = {

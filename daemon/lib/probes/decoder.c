@@ -9,7 +9,8 @@
 typedef struct Reader {
     csh capstone;
     cs_insn *instruction;
-    unsigned sum_register; /* the last to get a sum of registers: a jump through it is that of a switch */
+    unsigned sum_register; /* This register was the last to get a sum of registers. A jump through it is a
+                              switch's. */
     const uint8_t *code;
     size_t size;
     uint64_t address;

@@ -1,5 +1,5 @@
-/* Machine code to the steps that decide where a function can end. A module, because capstone is slow to load.
- */
+/* Decodes machine code into the steps that decide where a function can end. This is a module, as capstone is
+ * slow to load. */
 #pragma once
 
 #include <glib.h>
@@ -7,11 +7,11 @@
 
 typedef enum StepKind {
     STEP_PLAIN,
-    STEP_LANDING, /* marks a branch target for the CPU, and is better left in place */
+    STEP_LANDING, /* This marks a branch target for the CPU, and is better left in place. */
     STEP_RETURN,
     STEP_JUMP,
     STEP_BRANCH,
-    STEP_INDIRECT_JUMP, /* but not that of a switch */
+    STEP_INDIRECT_JUMP, /* A switch statement's jump does not count. */
 } StepKind;
 
 typedef struct Step {
@@ -19,6 +19,7 @@ typedef struct Step {
     uint64_t address, target;
 } Step;
 
-/* A Step for each instruction, or NULL unless all are understood. `machine` is EM_X86_64 or EM_AARCH64. */
+/* Returns a Step for each instruction, or NULL unless all are understood. `machine` is EM_X86_64 or
+ * EM_AARCH64. */
 typedef GArray *Decoder(unsigned machine, const uint8_t *code, size_t size, uint64_t address);
 Decoder decoder;

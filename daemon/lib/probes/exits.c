@@ -1,10 +1,8 @@
 #include "daemon/lib/probes/exits.h"
 
-#include "ctl/cli/installation.h"
 #include "daemon/lib/base/io.h"
-#include "daemon/lib/probes/decoder.h"
 
-/* How many cold parts and tail-called functions are followed. A jump beyond them counts as an exit. */
+/* So many cold parts and tail-called functions are followed. A jump beyond them counts as an exit. */
 #define MAX_PARTS 12
 
 #ifdef __x86_64__
@@ -51,7 +49,7 @@ static void take_jump(Analysis *analysis, const Step *step) {
     const CodeRange *part = follow(analysis, step->target);
     if (part && step->target - part->start <= sizeof(uint32_t))
         g_array_append_val(analysis->flow->entered, part->start);
-    /* Only its target shows whether a branch was taken. */
+    /* A branch is probed at its target, since only that shows whether the branch was taken. */
     if (!part && !binary_has_frame_at(analysis->binary, step->address))
         add_exit(analysis, step->kind == STEP_JUMP ? step->address : step->target, false);
 }
@@ -79,7 +77,7 @@ static bool analyse(Analysis *analysis, uint64_t address, GError **error) {
     return true;
 }
 
-bool flow_analyse(Flow *flow, const Binary *binary, uint64_t address, GError **error) {
+bool flow_analyse(Flow *flow, const Binary *binary, uint64_t address, Decoder *decode, GError **error) {
     flow->exits = g_array_new(false, false, sizeof(Exit));
     flow->entered = g_array_new(false, false, sizeof(uint64_t));
     GElf_Ehdr header;
@@ -87,8 +85,8 @@ bool flow_analyse(Flow *flow, const Binary *binary, uint64_t address, GError **e
         header.e_ident[EI_CLASS] != ELFCLASS64)
         return fail(error, "it is not 64-bit code for this machine");
 
-    Analysis analysis = { flow, binary, installation_load("decoder", error) };
-    bool understood = analysis.decode && analyse(&analysis, address, error);
+    Analysis analysis = { flow, binary, decode };
+    bool understood = analyse(&analysis, address, error);
     for (size_t i = 0; i < analysis.n_parts; i++)
         g_array_unref(analysis.steps[i]);
     return understood;

@@ -4,20 +4,22 @@
  */
 #pragma once
 
+#include "daemon/lib/probes/decoder.h"
 #include "daemon/lib/symbols/binary.h"
 
 typedef struct Exit {
     uint64_t address;
-    bool is_return; /* or else a jump to code that cannot be followed */
+    bool is_return; /* Otherwise the exit is a jump to code that cannot be followed. */
 } Exit;
 
 typedef struct Flow {
     uint64_t entry;
-    GArray *exits;   /* Exit: its own, and those of the code that it jumps to */
-    GArray *entered; /* the starts (uint64_t) that it can jump to, its own among them if it loops there */
+    GArray *exits;   /* These (Exit) are the function's own, and those of the code that it jumps to. */
+    GArray *entered; /* The function can jump to these starts (uint64_t), which include its own if it loops
+                        there. */
 } Flow;
 
-/* Fails unless every instruction is understood, since a probe in the middle of one would break the program.
+/* Fails unless every instruction is understood, since a probe inside an instruction would break the program.
  */
-bool flow_analyse(Flow *flow, const Binary *binary, uint64_t address, GError **error);
+bool flow_analyse(Flow *flow, const Binary *binary, uint64_t address, Decoder *decode, GError **error);
 void flow_clear(Flow *flow);

@@ -12,7 +12,7 @@ struct Links {
     int outputs, program;
 };
 
-/* bpf_attr's link_create, with its member uprobe_multi. */
+/* This is bpf_attr's link_create, with its member uprobe_multi. */
 typedef struct LinkRequest {
     uint32_t program, target, attach_type, flags;
     uint64_t path, offsets, counter_offsets, cookies;
@@ -29,7 +29,7 @@ static int create_outputs(void) {
     request.map_type = BPF_MAP_TYPE_PERF_EVENT_ARRAY;
     request.key_size = request.value_size = sizeof(uint32_t);
     request.max_entries = sysconf(_SC_NPROCESSORS_CONF);
-    request.map_flags = BPF_F_PRESERVE_ELEMS; /* or it would be emptied when tracedctl exits */
+    request.map_flags = BPF_F_PRESERVE_ELEMS; /* Otherwise the map is emptied when tracedctl exits. */
     return call_bpf(BPF_MAP_CREATE, &request, sizeof(request));
 }
 

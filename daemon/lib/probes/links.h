@@ -12,7 +12,7 @@
 
 typedef struct Links Links;
 
-/* NULL if the kernel has no such links, or forbids them. */
+/* Returns NULL if the kernel has no such links, or forbids them. */
 Links *links_new(void);
 /* The links that were made live on. */
 void links_free(Links *links);

@@ -1,7 +1,5 @@
 #include "daemon/lib/probes/matches.h"
 
-#include "ctl/cli/json.h"
-#include "ctl/cli/table.h"
 #include "daemon/lib/base/globs.h"
 #include "daemon/lib/base/near_names.h"
 
@@ -12,8 +10,8 @@
 typedef struct Search {
     char *file, *glob;
     GPtrArray *matches;
-    GHashTable *taken; /* the first symbol at each matched address */
-    GPtrArray *names;  /* of all that was looked at */
+    GHashTable *taken; /* This holds the first symbol at each matched address. */
+    GPtrArray *names;  /* These are the names of all functions that were looked at. */
     const Binary *go_binary;
     bool has_matched;
 } Search;
@@ -123,47 +121,8 @@ GPtrArray *matches_find(const GPtrArray *patterns, const GPtrArray *binaries, GE
     return g_steal_pointer(&matches);
 }
 
-void match_analyse(Match *match) {
+void match_analyse(Match *match, Decoder *decode) {
     g_autoptr(GError) error = NULL;
-    if (!flow_analyse(&match->flow, match->binary, match->symbol->address, &error))
+    if (!flow_analyse(&match->flow, match->binary, match->symbol->address, decode, &error))
         match->refusal = g_strdup(error->message);
-}
-
-static void print_json(const GPtrArray *matches) {
-    Json *json = json_begin(false);
-    json_open_array(json, "probes");
-    for (guint i = 0; i < matches->len; i++) {
-        const Match *match = matches->pdata[i];
-        json_open_object(json, NULL);
-        json_text(json, "name", match->name);
-        json_text(json, "symbol", match->symbol->name);
-        json_text(json, "file", match->binary->path);
-        json_uint(json, "address", match->symbol->address);
-        json_uint(json, "exits", match->flow.exits->len);
-        json_text(json, "refusal", match->refusal);
-        json_close_object(json);
-    }
-    json_close_array(json);
-    json_end(json);
-}
-
-void matches_print(const GPtrArray *matches, bool as_json) {
-    if (as_json)
-        return print_json(matches);
-    static const Column columns[] = {
-        { "function", COLUMN_TEXT },
-        { "file", COLUMN_TEXT },
-        { "exits", COLUMN_NUMBER },
-        { "cannot be probed", COLUMN_TEXT },
-        { NULL },
-    };
-    g_autoptr(Table) table = table_new(columns);
-    for (guint i = 0; i < matches->len; i++) {
-        const Match *match = matches->pdata[i];
-        table_add(table, STYLE_PLAIN, match->name);
-        table_add(table, STYLE_PLAIN, match->binary->name);
-        table_addf(table, STYLE_PLAIN, "%u", match->flow.exits->len);
-        table_add(table, STYLE_PLAIN, match->refusal ?: "");
-    }
-    table_print(table);
 }

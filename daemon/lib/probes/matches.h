@@ -7,12 +7,11 @@ typedef struct Match {
     const Binary *binary;
     const FunctionSymbol *symbol;
     char *name;
-    Flow flow;     /* after match_analyse() */
-    char *refusal; /* why it cannot be probed */
+    Flow flow;     /* match_analyse() fills this in. */
+    char *refusal; /* This says why the function cannot be probed, or is NULL. */
 } Match;
 
-/* A pattern is GLOB or FILE:GLOB. One that matches nothing is an error that offers near names. */
+/* A pattern is GLOB or FILE:GLOB. A pattern that matches nothing is an error that offers near names. */
 GPtrArray *matches_find(const GPtrArray *patterns, const GPtrArray *binaries, GError **error);
-void match_analyse(Match *match);
-/* For --list-probes. */
-void matches_print(const GPtrArray *matches, bool as_json);
+/* Finds the function's exits, or else sets its refusal. */
+void match_analyse(Match *match, Decoder *decode);

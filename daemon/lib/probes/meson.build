@@ -1,5 +1,6 @@
 sources = files(
   'exits.c',
+  'kernel_events.c',
   'links.c',
   'matches.c',
   'perf.c',

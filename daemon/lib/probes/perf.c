@@ -14,12 +14,13 @@
 #include "daemon/lib/capture/tables.h"
 #include "daemon/lib/probes/links.h"
 #include "daemon/lib/probes/targets.h"
+#include "ipc/message.h"
 
 #define UPROBE_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
 #define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
 #define KERNEL_ENOTSUPP 524
 
-/* For one CPU. With many CPUs, or little right to lock memory, they are smaller. */
+/* These sizes are for one CPU. With many CPUs, or little right to lock memory, the buffers are smaller. */
 #define PROBE_BUFFER_SIZE (8 * MIB)
 #define THREAD_BUFFER_SIZE (2 * MIB)
 #define MIN_BUFFER_SIZE (64 * KIB)
@@ -34,15 +35,15 @@ typedef struct Buffer {
 
 struct Perf {
     Plan *plan;
-    GArray *fds;     /* one for each event of the plan */
-    GArray *buffers; /* Buffer, likewise */
+    GArray *fds;     /* There is one descriptor for each event of the plan. */
+    GArray *buffers; /* There is one Buffer for each buffer of the plan. */
     int cgroup_fd;
     struct rlimit file_limit;
 
     uint64_t registers;
-    Links *links;     /* without them, each probe is an event on each CPU */
-    GArray *link_fds; /* as many as the plan counts */
-    GArray *pids;     /* that links are bound to; 0 stands for all */
+    Links *links;     /* Where this is NULL, each probe is an event on each CPU. */
+    GArray *link_fds; /* The plan counts these. */
+    GArray *pids;     /* Links are bound to these processes; 0 stands for all. */
 };
 
 Perf *perf_new(Plan *plan) {
@@ -115,7 +116,7 @@ static int open_event(Attributes attributes, pid_t pid, int cpu, unsigned long f
     int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
     if (fd >= 0 || errno != EINVAL)
         return fd;
-    attributes.read_format = 0; /* before Linux 6.0 */
+    attributes.read_format = 0; /* PERF_FORMAT_LOST came with Linux 6.0. */
     return (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
 }
 
@@ -187,13 +188,14 @@ static Pb__PerfEvent *list_event(Perf *perf, int fd, uint32_t buffer) {
     return event;
 }
 
-/* It is mapped here first, so that it counts against the caller's locked memory rather than the daemon's. */
+/* A buffer is mapped here first, so that it counts against the caller's locked memory rather than the
+ * daemon's. */
 static bool add_buffer(Perf *perf, int cpu, bool for_probes, uint64_t size) {
     Attributes attributes = base_attributes();
     attributes.disabled = true;
     int fd = open_event(attributes, 0, cpu, 0);
     if (fd < 0)
-        return errno == ENODEV; /* the CPU is offline */
+        return errno == ENODEV; /* The CPU is offline. */
     list_event(perf, fd, perf->plan->n_buffers);
     Buffer buffer = { cpu, mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) };
     if (buffer.mapping == MAP_FAILED)
@@ -264,7 +266,7 @@ void perf_confine(Perf *perf, const GArray *pids) {
     PB_SET(perf->plan, is_confined, true);
 }
 
-bool perf_reaches(const Perf *perf, pid_t pid) {
+bool perf_probes_process(const Perf *perf, pid_t pid) {
     return !perf->plan->is_confined || pids_contain(perf->pids, pid);
 }
 
@@ -300,7 +302,8 @@ static bool blames_instruction(int number) {
 }
 
 static bool add_probe_events(Perf *perf, const char *path, Probe *probe) {
-    /* Never `inherit`: the kernel would look for that path in the target's memory, and fail its forks. */
+    /* A probe must never have `inherit`: the kernel would look for that path in the target's memory, and fail
+     * its forks. */
     return add_for_hits(perf, probe_attributes(path, probe->offset),
                         &(Pb__PerfEvent){ .has_point = true, .point = probe->point }) ||
            (probe->is_unfit = blames_instruction(errno));
@@ -365,7 +368,8 @@ bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error) {
     return add_on_each_cpu(perf, attributes, tid, 0, &model) || errno == ESRCH || fail_to_open(error, errno);
 }
 
-static int seal_plan(const Plan *plan, GError **error) {
+int perf_seal_plan(const Perf *perf, GError **error) {
+    const Plan *plan = perf->plan;
     size_t size = pb__kernel_plan__get_packed_size(plan);
     g_autofree uint8_t *packed = g_malloc(size);
     pb__kernel_plan__pack(plan, packed);
@@ -378,7 +382,9 @@ static int seal_plan(const Plan *plan, GError **error) {
 }
 
 /* A packet has room for few descriptors. They wait in a socket, so that one request passes all or none. */
-static int queue_descriptors(const GArray *fds, GError **error) {
+int perf_queue_descriptors(const Perf *perf, GError **error) {
+    g_autoptr(GArray) fds =
+        g_array_append_vals(g_array_copy(perf->fds), perf->link_fds->data, perf->link_fds->len);
     int ends[2] = { -1, -1 };
     ssize_t result = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
     g_auto(Descriptor) sender = ends[0];
@@ -392,8 +398,8 @@ static int queue_descriptors(const GArray *fds, GError **error) {
     return -1;
 }
 
-/* Exits first, so that no call is seen to begin whose end could go unseen. */
-static void enable_probes(const Perf *perf) {
+/* Exits are enabled first, so that no call is seen to begin whose end could go unseen. */
+void perf_enable_probes(const Perf *perf) {
     const Plan *plan = perf->plan;
     for (int entries = 0; entries <= 1; entries++)
         for (size_t i = 0; i < plan->n_events; i++) {
@@ -402,18 +408,4 @@ static void enable_probes(const Perf *perf) {
                                  : event->carries_point && entries)
                 ioctl(g_array_index(perf->fds, int, i), PERF_EVENT_IOC_ENABLE, 0);
         }
-}
-
-Reply *perf_hand_over(Perf *perf, Connection *connection, const char *session, GError **error) {
-    g_auto(Descriptor) plan = seal_plan(perf->plan, error);
-    g_autoptr(GArray) fds =
-        g_array_append_vals(g_array_copy(perf->fds), perf->link_fds->data, perf->link_fds->len);
-    g_auto(Descriptor) queue = plan >= 0 ? queue_descriptors(fds, error) : -1;
-    Pb__Request request = request_new(PB__REQUEST__VERB__KERNEL, session);
-    if (queue < 0 || !connection_send(connection, &request, (const int[]){ plan, queue }, 2, error))
-        return NULL;
-    Reply *reply = connection_receive(connection, error);
-    if (reply)
-        enable_probes(perf);
-    return reply;
 }

@@ -3,10 +3,8 @@
 
 #include <sys/types.h>
 
-#include "ctl/remote/connection.h"
+#include "daemon/lib/base/error.h"
 #include "daemon/lib/probes/plan.h"
-
-#define MAX_SAMPLE_HZ 10000
 
 typedef struct Perf Perf;
 
@@ -26,21 +24,25 @@ bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error);
 typedef struct Probe {
     uint64_t offset;
     uint32_t point;
-    bool is_unfit; /* set if the kernel cannot probe that instruction */
+    bool is_unfit; /* This is set if the kernel cannot probe that instruction. */
 } Probe;
 
 bool perf_can_confine(const Perf *perf);
-/* Keeps the breakpoints out of all processes but these, their later children among them. */
+/* Keeps the breakpoints out of all other processes, and so also out of the later children of these. */
 void perf_confine(Perf *perf, const GArray *pids);
-bool perf_reaches(const Perf *perf, pid_t pid);
+bool perf_probes_process(const Perf *perf, pid_t pid);
 /* `registers` is the mask of those that each hit reports. */
 bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error);
-/* Probes instructions of one file. They report nothing until the hand-over. */
+/* Probes instructions of one file. The probes report nothing until perf_enable_probes(). */
 bool perf_add_probes(Perf *perf, int file_fd, Probe *probes, size_t n, GError **error);
 
 /* Follows a thread and all that it starts, as the plan says; or with -1, the forks and exits of every
  * process. */
 bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error);
 
-/* Passes the plan and the descriptors to the session, and switches the probes on. */
-Reply *perf_hand_over(Perf *perf, Connection *connection, const char *session, GError **error);
+/* These make the two descriptors of a KERNEL request: the sealed plan, and a socket in which the events wait.
+ */
+int perf_seal_plan(const Perf *perf, GError **error);
+int perf_queue_descriptors(const Perf *perf, GError **error);
+/* Call this once the session has the events. */
+void perf_enable_probes(const Perf *perf);

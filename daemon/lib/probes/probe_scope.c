@@ -1,6 +1,5 @@
 #include "daemon/lib/probes/probe_scope.h"
 
-#include "ctl/cli/cli.h"
 #include "daemon/lib/probes/targets.h"
 
 static bool names_a_way_to_fork(const Binary *binary) {
@@ -18,7 +17,7 @@ static bool names_a_way_to_fork(const Binary *binary) {
     return false;
 }
 
-/* Nothing shows what a static program or Go's runtime will do. The daemon tells of a fork that was not
+/* Nothing shows what a static program or Go's runtime will do. The daemon warns of a fork that was not
  * foreseen. */
 static bool may_fork(const GPtrArray *binaries) {
     bool has_libc = false;
@@ -44,7 +43,8 @@ static const Binary *probed_file_in(pid_t pid, const GPtrArray *matches) {
     return NULL;
 }
 
-static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, const char *remedy) {
+static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, const char *remedy,
+                               GPtrArray *warnings) {
     g_autoptr(GArray) everyone = procfs_pids();
     const Binary *shared = NULL;
     unsigned n = 0;
@@ -56,12 +56,14 @@ static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, con
         n += binary != NULL;
     }
     if (n > 0)
-        cli_say(
-            "warning: %u other process%s also run%s %s, and calls there are slowed too, though not recorded; %s",
-            n, n == 1 ? "" : "es", n == 1 ? "s" : "", shared->name, remedy);
+        g_ptr_array_add(
+            warnings,
+            g_strdup_printf(
+                "%u other process%s also run%s %s, and calls there are slowed too, though not recorded; %s",
+                n, n == 1 ? "" : "es", n == 1 ? "s" : "", shared->name, remedy));
 }
 
-/* NULL if there is none. The kernel finds a process's memory through its main thread. */
+/* Returns NULL if there is no obstacle. The kernel finds a process's memory through its main thread. */
 static const char *obstacle_to_confining(const Perf *perf, const GArray *pids) {
     for (guint i = 0; i < pids->len; i++)
         if (procfs_living_thread(g_array_index(pids, pid_t, i)) != g_array_index(pids, pid_t, i))
@@ -69,8 +71,8 @@ static const char *obstacle_to_confining(const Perf *perf, const GArray *pids) {
     return perf_can_confine(perf) ? NULL : "confining probes takes Linux 6.10 and the bpf system call";
 }
 
-bool reach_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
-                  Confinement wish, GError **error) {
+bool probe_scope_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
+                        Confinement wish, GPtrArray *warnings, GError **error) {
     const char *obstacle = obstacle_to_confining(perf, pids);
     if (obstacle && wish == CONFINE_ALWAYS)
         return fail(error, "%s; leave out --probe-confine", obstacle);
@@ -79,6 +81,7 @@ bool reach_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, con
     else
         warn_of_bystanders(
             matches, pids,
-            obstacle ?: "'--probe-confine always' spares them, but misses the target's later children");
+            obstacle ?: "'--probe-confine always' spares them, but misses the target's later children",
+            warnings);
     return true;
 }

@@ -14,6 +14,6 @@ typedef enum Confinement {
     CONFINE_NEVER,
 } Confinement;
 
-/* Call between perf_prepare() and probes_open(). `binaries` are all that the targets have loaded. */
-bool reach_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
-                  Confinement wish, GError **error);
+/* Call this between perf_prepare() and probes_open(). `binaries` are all that the targets have loaded. */
+bool probe_scope_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
+                        Confinement wish, GPtrArray *warnings, GError **error);

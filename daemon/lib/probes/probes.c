@@ -1,6 +1,5 @@
 #include "daemon/lib/probes/probes.h"
 
-#include "ctl/cli/cli.h"
 #include "daemon/lib/capture/tables.h"
 
 /* An instruction, which several functions may share. */
@@ -14,7 +13,7 @@ typedef struct Probing {
     Perf *perf;
     Plan *plan;
     Wanted wanted;
-    GArray *places; /* one for each point of the plan */
+    GArray *places; /* There is one Place for each point of the plan. */
 } Probing;
 
 static uint32_t point_at(Probing *probing, const Binary *binary, uint64_t address) {
@@ -72,7 +71,7 @@ static bool open_points(Probing *probing, GError **error) {
 }
 
 /* An entry counts only if every way out is probed too. */
-static void settle_entry(Probing *probing, Match *match, uint32_t function) {
+static void admit_entry(Probing *probing, Match *match, uint32_t function) {
     uint32_t entry = point_at(probing, match->binary, match->flow.entry);
     bool is_unfit = place_of(probing, entry)->is_unfit;
     for (guint i = 0; i < match->flow.exits->len; i++) {
@@ -107,14 +106,14 @@ static void list_function(Probing *probing, const Match *match, const GPtrArray 
             PB_APPEND(function, jumps_to, i);
 }
 
-bool probes_open(Perf *perf, Plan *plan, const GPtrArray *matches, Wanted wanted, GError **error) {
+bool probes_open(Perf *perf, Plan *plan, const GPtrArray *matches, Wanted wanted, GPtrArray *warnings,
+                 GError **error) {
     g_autoptr(GArray) places = g_array_new(false, false, sizeof(Place));
     Probing probing = { perf, plan, wanted, places };
     PB_SET(plan, stack_slot, wanted_stack_slot(wanted));
 
     for (guint i = 0; i < matches->len; i++) {
         Match *match = matches->pdata[i];
-        match_analyse(match);
         list_function(&probing, match, matches);
         if (!match->refusal)
             add_points(&probing, match);
@@ -126,9 +125,9 @@ bool probes_open(Perf *perf, Plan *plan, const GPtrArray *matches, Wanted wanted
     for (guint i = 0; i < matches->len; i++) {
         Match *match = matches->pdata[i];
         if (!match->refusal)
-            settle_entry(&probing, match, i);
+            admit_entry(&probing, match, i);
         if (match->refusal)
-            cli_say("warning: %s is not probed: %s", match->name, match->refusal);
+            g_ptr_array_add(warnings, g_strdup_printf("%s is not probed: %s", match->name, match->refusal));
         has_any |= !match->refusal;
     }
     return has_any ||

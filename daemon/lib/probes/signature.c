@@ -17,8 +17,8 @@ static const uint8_t argument_registers[MAX_PROBE_ARGUMENTS] = { 0, 1, 2, 3, 4, 
 
 typedef enum Passing {
     PASSING_INTEGER,
-    PASSING_APART, /* void, or in a floating-point register */
-    PASSING_OTHER, /* such as a struct, which shifts what follows it by rules of its own */
+    PASSING_APART, /* The value is void, or in a floating-point register. */
+    PASSING_OTHER, /* The value, such as a struct, shifts what follows it by rules of its own. */
 } Passing;
 
 uint64_t wanted_registers(Wanted wanted) {
@@ -51,7 +51,7 @@ static Passing read_encoding(Dwarf_Die *type, Pb__RegisterValue *value) {
     return PASSING_INTEGER;
 }
 
-/* Of a parameter, or of a function's result. */
+/* Reads the type of a parameter, or of a function's result. */
 static Passing read_type(Dwarf_Die *owner, Pb__RegisterValue *value) {
     Dwarf_Die type;
     if (!dwarf_formref_die(dwarf_attr_integrate(owner, DW_AT_type, &(Dwarf_Attribute){ 0 }), &type) ||

@@ -15,7 +15,7 @@ typedef struct Wanted {
     bool result;
 } Wanted;
 
-/* For perf_event_attr.sample_regs_user. */
+/* Returns the mask for perf_event_attr.sample_regs_user. */
 uint64_t wanted_registers(Wanted wanted);
 uint32_t wanted_stack_slot(Wanted wanted);
 /* Names and types come from debug information; without it, each value is a whole signed register. */

@@ -34,7 +34,7 @@ static bool is_selected(const SessionSpec *spec, const GArray *roots, pid_t pid)
     return session_spec_selects(spec, roots, &process);
 }
 
-GArray *targets_find(const SessionSpec *spec) {
+static GArray *list_selected(const SessionSpec *spec) {
     g_autoptr(GArray) roots = g_array_new(false, false, sizeof(ProcessKey));
     ProcessStat stat;
     for (guint i = 0; spec->pids && i < spec->pids->len; i++)
@@ -47,6 +47,21 @@ GArray *targets_find(const SessionSpec *spec) {
             targets_own(g_array_index(pids, pid_t, i)))
             g_array_remove_index(pids, i);
     return pids;
+}
+
+GArray *targets_find(const SessionSpec *spec, GError **error) {
+    g_autoptr(GArray) pids = list_selected(spec);
+    if (pids->len > 0)
+        return g_steal_pointer(&pids);
+    if (spec->pids)
+        fail(error, "there is no process %s", (char *)spec->pids->pdata[0]);
+    else if (spec->units)
+        fail(error, "no process runs in the unit '%s'; start it, or choose a process with --pid or --name",
+             (char *)spec->units->pdata[0]);
+    else
+        fail(error,
+             "no such process is running; kernel events follow only those that run now, and their children");
+    return NULL;
 }
 
 static void add_thread(Pb__TargetProcess *target, pid_t tid) {

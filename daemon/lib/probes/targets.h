@@ -5,9 +5,10 @@
 #include "daemon/lib/config/session_spec.h"
 #include "daemon/lib/probes/plan.h"
 
-/* Returns their pids (pid_t), and never this process's. --all stands for the processes that have libtraced.
+/* Returns their pids (pid_t), never this process's, and fails if there is none. --all stands for the
+ * processes that have libtraced.
  */
-GArray *targets_find(const SessionSpec *spec);
+GArray *targets_find(const SessionSpec *spec, GError **error);
 /* Tells whether `pid` is this process or a child of it, which attaching to our own shell must not record. */
 bool targets_own(pid_t pid);
 /* Returns NULL if the process is gone. */

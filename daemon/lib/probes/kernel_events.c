@@ -1,0 +1,132 @@
+#include "daemon/lib/probes/kernel_events.h"
+
+#include <inttypes.h>
+
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/capture/tables.h"
+#include "daemon/lib/probes/probes.h"
+#include "daemon/lib/probes/targets.h"
+#include "daemon/lib/symbols/frames.h"
+
+#define DEFAULT_MAX_PROBES 64
+#define MAX_LISTINGS 4
+
+void kernel_events_clear(KernelEvents *events) {
+    g_clear_pointer(&events->perf, perf_free);
+    g_clear_pointer(&events->plan, message_free);
+}
+
+static void begin_plan(KernelEvents *events, const KernelSpec *spec) {
+    Plan *plan = events->plan = message_new(&pb__kernel_plan__descriptor);
+    PB_SET(plan, sched, spec->sched);
+    PB_SET(plan, sample_period_ns, spec->sample_hz ? NS_PER_S / spec->sample_hz : 0);
+    /* Probes alone need no event for each thread. */
+    PB_SET(plan, sees_all_tasks, !spec->sched && !spec->sample_hz);
+
+    GString *summary = g_string_new(spec->sched ? " --sched" : "");
+    if (spec->sample_hz)
+        g_string_append_printf(summary, " --sample %" PRIu64, spec->sample_hz);
+    for (guint i = 0; spec->patterns && i < spec->patterns->len; i++)
+        g_string_append_printf(summary, " --probe %s", (char *)spec->patterns->pdata[i]);
+    plan->summary = g_strchug(g_string_free(summary, false));
+    events->perf = perf_new(plan);
+}
+
+static bool open_probes(KernelEvents *events, const KernelSpec *spec, const GArray *pids,
+                        const GPtrArray *binaries, Decoder *decode, GPtrArray *warnings, GError **error) {
+    g_autoptr(GPtrArray) matches = matches_find(spec->patterns, binaries, error);
+    if (!matches)
+        return false;
+    uint64_t limit = spec->max_probes ?: DEFAULT_MAX_PROBES;
+    if (matches->len > limit)
+        return fail(error,
+                    "--probe matches %u functions, and the limit is %" PRIu64
+                    "; see them with --list-probes, and narrow it or raise --max-probes",
+                    matches->len, limit);
+    for (guint i = 0; i < matches->len; i++)
+        match_analyse(matches->pdata[i], decode);
+
+    g_auto(Descriptor) cgroup = targets_open_cgroup(pids);
+    return perf_prepare(events->perf, true, cgroup, error) &&
+           probe_scope_choose(events->perf, pids, binaries, matches, spec->confinement, warnings, error) &&
+           probes_open(events->perf, events->plan, matches, spec->wanted, warnings, error);
+}
+
+static bool open_new_threads(KernelEvents *events, const GArray *pids, GHashTable *opened, GError **error) {
+    for (guint i = 0; i < pids->len; i++) {
+        g_autoptr(GArray) tids = procfs_tids(g_array_index(pids, pid_t, i));
+        for (guint j = 0; j < tids->len; j++) {
+            pid_t tid = g_array_index(tids, pid_t, j);
+            if (g_hash_table_add(opened, GINT_TO_POINTER(tid)) &&
+                !perf_add_thread(events->perf, tid, false, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+/*
+ * A thread inherits its parent's events, unless it began before they were open. So the threads are listed
+ * again until no new one turns up. Returns the processes of the last listing.
+ */
+static GArray *open_threads(KernelEvents *events, const SessionSpec *selection, GError **error) {
+    if (events->plan->sees_all_tasks)
+        return perf_add_thread(events->perf, -1, false, error) ? targets_find(selection, error) : NULL;
+    g_autoptr(GHashTable) opened = g_hash_table_new(NULL, NULL);
+    for (guint i = 1;; i++) {
+        guint n_before = g_hash_table_size(opened);
+        g_autoptr(GArray) pids = targets_find(selection, error);
+        if (!pids || !open_new_threads(events, pids, opened, error))
+            return NULL;
+        if (i == MAX_LISTINGS || n_before == g_hash_table_size(opened))
+            return g_steal_pointer(&pids);
+    }
+}
+
+static void describe_targets(KernelEvents *events, const GArray *pids) {
+    for (guint i = 0; i < pids->len; i++) {
+        pid_t pid = g_array_index(pids, pid_t, i);
+        Pb__TargetProcess *target = target_describe(pid);
+        if (!target)
+            continue;
+        if (!perf_probes_process(events->perf, pid))
+            PB_SET(events->plan, misses_process, true);
+        if (events->plan->sample_period_ns)
+            frames_add_mappings(target);
+        PB_APPEND(events->plan, processes, target);
+    }
+}
+
+bool kernel_events_open(KernelEvents *events, const KernelSpec *spec, const SessionSpec *selection,
+                        Decoder *decode, GPtrArray *warnings, GError **error) {
+    begin_plan(events, spec);
+    g_autoptr(GArray) pids = targets_find(selection, error);
+    g_autoptr(GPtrArray) binaries = NULL;
+    if (!pids || ((spec->patterns || spec->sample_hz) && !(binaries = binaries_of(pids, error))))
+        return false;
+    for (guint i = 0; spec->sample_hz && i < binaries->len; i++)
+        frames_add_file(events->plan, binaries->pdata[i]);
+    bool has_buffers = spec->patterns ? open_probes(events, spec, pids, binaries, decode, warnings, error)
+                                      : perf_prepare(events->perf, false, -1, error);
+    g_autoptr(GArray) followed = has_buffers ? open_threads(events, selection, error) : NULL;
+    if (followed)
+        describe_targets(events, followed);
+    return followed;
+}
+
+/* Until its exec the child is a copy of us, and is no part of the recording. */
+static void describe_child(Plan *plan, pid_t pid) {
+    Pb__TargetProcess *target = target_describe(pid);
+    if (!target)
+        return;
+    for (size_t i = 0; i < target->n_threads; i++)
+        target->threads[i]->has_is_running = false;
+    PB_APPEND(plan, processes, target);
+}
+
+bool kernel_events_follow(KernelEvents *events, const KernelSpec *spec, pid_t child, GError **error) {
+    begin_plan(events, spec);
+    PB_SET(events->plan, is_for_command, true);
+    describe_child(events->plan, child);
+    return perf_prepare(events->perf, false, -1, error) && perf_add_thread(events->perf, child, true, error);
+}

@@ -1,0 +1,37 @@
+/*
+ * Opens the kernel events of one session with the caller's rights: context switches, samples and probes. The
+ * result is a plan and its descriptors, which the caller passes to the daemon in a KERNEL request.
+ */
+#pragma once
+
+#include "daemon/lib/config/session_spec.h"
+#include "daemon/lib/probes/probe_scope.h"
+#include "daemon/lib/probes/signature.h"
+
+#define MAX_SAMPLE_HZ 10000
+
+/* What the user asked for. */
+typedef struct KernelSpec {
+    bool sched;
+    uint64_t sample_hz;
+    GPtrArray *patterns; /* These are the values of --probe, or NULL. */
+    Wanted wanted;
+    uint64_t max_probes; /* 0 means the default. */
+    int confinement;     /* Confinement */
+} KernelSpec;
+
+static inline bool kernel_spec_is_empty(const KernelSpec *spec) {
+    return !spec->sched && !spec->sample_hz && !spec->patterns;
+}
+
+typedef struct KernelEvents {
+    Plan *plan;
+    Perf *perf;
+} KernelEvents;
+
+void kernel_events_clear(KernelEvents *events);
+/* Opens the events on the running processes that `selection` names. Only probes need `decode`. */
+bool kernel_events_open(KernelEvents *events, const KernelSpec *spec, const SessionSpec *selection,
+                        Decoder *decode, GPtrArray *warnings, GError **error);
+/* Opens the events on a child of ours, from its next exec on. */
+bool kernel_events_follow(KernelEvents *events, const KernelSpec *spec, pid_t child, GError **error);
