@@ -13,6 +13,7 @@
 #include "ctl/cli/installation.h"
 #include "ctl/record/snapshot_folder.h"
 #include "daemon/lib/base/io.h"
+#include "daemon/lib/base/procfs.h"
 
 #define MAX_STORED_COMMAND 16384
 #define LINGER_WARNING_MS 1000
@@ -166,8 +167,8 @@ static void reap(ProcessTree *tree) {
 /* Orphans come to us, as their subreaper. */
 static GArray *list_children(const ProcessTree *tree) {
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
-    g_autofree char *path = g_strdup_printf("/proc/self/task/%d/children", getpid()), *list = NULL;
-    g_file_get_contents(path, &list, NULL, NULL);
+    g_autofree char *name = g_strdup_printf("task/%d/children", getpid());
+    g_autofree char *list = procfs_read(getpid(), name, NULL);
     pid_t pid;
     for (char *at = list; at && (pid = (pid_t)strtol(at, &at, 10)) > 0;)
         if (pid != private_daemon_pid(tree->launch->daemon))
@@ -198,12 +199,29 @@ static bool must_wait(const ProcessTree *tree) {
     return !tree->interrupted && children->len > 0;
 }
 
+/* Returns a connection that becomes readable when the session stops by itself, as at the end of --duration.
+ */
+static Connection *watch_session(void) {
+    g_autoptr(Connection) connection = connection_open(NULL);
+    Pb__Request wait = request_new(PB__REQUEST__VERB__WAIT, LAUNCH_SESSION);
+    return connection && connection_send(connection, &wait, NULL, 0, NULL) ? g_steal_pointer(&connection)
+                                                                           : NULL;
+}
+
+/* Waits for the command. Then waits for its descendants too, but only for as long as the session records
+ * them. */
 static void supervise(ProcessTree *tree, int signal_fd) {
     Live *live = tree->launch->live;
-    struct pollfd fds[] = { { signal_fd, POLLIN, 0 }, { live ? live_fd(live) : -1, POLLIN, 0 } };
-    for (bool told = false, waiting = true; waiting;) {
+    g_autoptr(Connection) session = NULL;
+    struct pollfd fds[] = { { signal_fd, POLLIN, 0 },
+                            { live ? live_fd(live) : -1, POLLIN, 0 },
+                            { -1, POLLIN, 0 } };
+    for (bool told = false, waiting = true; waiting && !fds[2].revents;) {
+        if (tree->command_ended && !session && (session = watch_session()))
+            fds[2].fd = session->fd;
         if (poll(fds, G_N_ELEMENTS(fds), tree->command_ended && !told ? LINGER_WARNING_MS : -1) == 0) {
-            cli_say("the command has ended, but some of its children run on; Ctrl-C ends the recording");
+            cli_say(
+                "the command has ended, but some of its children run on; Ctrl-C or --duration ends the recording");
             told = true;
         }
         if (fds[1].revents && !live_pump(live))

@@ -39,5 +39,6 @@ Reply *launch_send_start(Connection *connection, Pb__Request request, int fd, co
                          GError **error);
 /* `options` are pairs of session_options. Records into the file `fd`, or with -1 into launch->live alone. */
 bool launch_start_session(Launch *launch, const GPtrArray *options, int fd, GError **error);
-/* Passes on signals, waits for every descendant, and stops the session. Sets the status even on a failure. */
+/* Passes on signals, waits for the command and its descendants, and stops the session. Sets the status even
+ * on a failure. */
 bool launch_run(Launch *launch, int *ret_exit_status, GError **error);

@@ -174,3 +174,8 @@ def test_bad_arguments_get_one_line(arguments, status, words):
     message = ctl("record", *arguments, status=status).stderr
     assert words in message and message.count("\n") == 1
     assert os.listdir() == []
+
+
+def test_record_returns_after_its_duration_though_a_helper_lives_on():
+    ctl("record", "--duration", "50ms", "--", "sh", "-c", "sleep 1000 >/dev/null 2>&1 & echo $! >helper")
+    os.kill(int(Path("helper").read_text()), signal.SIGKILL)

@@ -9,6 +9,7 @@ sources = files(
   'procfs.c',
   'procfs_maps.c',
   'sorter.c',
+  'text_file.c',
   'units.c',
 )
 needs = [ipc, glib, libm, libsystemd, threads]

@@ -5,5 +5,5 @@ sources = files(
   'session_file.c',
   'session_spec.c',
 )
-needs = [lib_capture, dependency('inih')]
+needs = [lib_capture]
 lib_config = declare_dependency(link_with: static_library('config', sources, dependencies: needs), dependencies: needs)

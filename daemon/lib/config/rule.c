@@ -115,6 +115,19 @@ uint32_t rule_site_kinds(const Rule *rule) {
     }
 }
 
+/* Names may hold commas and spaces, so a separator counts only where the start of a rule follows it. */
+void rules_split(const char *list, GPtrArray *texts) {
+    g_autoptr(GString) kinds = g_string_new(forms[0].word);
+    for (int kind = 1; kind < N_RULE_KINDS; kind++)
+        g_string_append_printf(kinds, "|%s", forms[kind].word);
+    g_autofree char *separator = g_strdup_printf(
+        "\\s*[,;]\\s*(?=(?:%s)\\s*(?::(?!:)|[,;]|$)|$)|\\s+(?=(?:%s):(?!:))", kinds->str, kinds->str);
+    g_auto(GStrv) parts = g_regex_split_simple(separator, list, G_REGEX_CASELESS, 0);
+    for (char **part = parts; *part; part++)
+        if (**part)
+            g_ptr_array_add(texts, g_strdup(*part));
+}
+
 bool rules_check(const GPtrArray *texts, GError **error) {
     if (texts && texts->len > MAX_RULES)
         return fail_usage(error, "a session takes at most %d trigger rules; start a second one", MAX_RULES);

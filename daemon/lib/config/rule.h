@@ -37,5 +37,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rule, rule_clear)
 bool rule_equal(const Rule *a, const Rule *b);
 /* Returns the kinds of site that the rule can be about, as a mask of site_kinds.h. */
 uint32_t rule_site_kinds(const Rule *rule);
+/* Adds each rule of a list such as "crash, slow:f(a, b)>1ms" to `texts` (char *). */
+void rules_split(const char *list, GPtrArray *texts);
 /* `texts` (char *) may be NULL. */
 bool rules_check(const GPtrArray *texts, GError **error);

@@ -87,6 +87,19 @@ bool session_spec_check(const SessionSpec *spec, GError **error) {
     return filter && rules_check(spec->triggers, error);
 }
 
+/* Replaces each "a,b" by its items. A comma in a glob's brackets separates nothing. */
+static void split_at_commas(GPtrArray *list) {
+    for (guint i = list ? list->len : 0; i-- > 0;) {
+        if (!strchr(list->pdata[i], ',') || strchr(list->pdata[i], '['))
+            continue;
+        g_auto(GStrv) items = g_strsplit(list->pdata[i], ",", -1);
+        g_ptr_array_remove_index(list, i);
+        for (guint j = g_strv_length(items); j-- > 0;)
+            if (*g_strstrip(items[j]) || j == 0)
+                g_ptr_array_insert(list, (int)i, g_strdup(items[j]));
+    }
+}
+
 bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error) {
     spec->max_bytes = SESSION_DEFAULT_MAX_BYTES;
     spec->max_wait_ns = RING_DEFAULT_WAIT_MS * NS_PER_MS;
@@ -97,12 +110,15 @@ bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, G
     spec->max_snapshot_bytes = GIB;
     for (size_t i = 0; i < n_pairs; i++) {
         g_autofree char *name = g_strndup(pairs[i], strcspn(pairs[i], "="));
-        const Option *table = option_find(session_selection_options, name) ? session_selection_options
-                              : option_find(session_options, name)         ? session_options
-                                                                           : session_storage_options;
+        const Option *table = option_find(session_options, name) ? session_options : session_storage_options;
+        if (option_find(session_selection_options, name))
+            table = session_selection_options;
         if (!options_apply(table, spec, &pairs[i], 1, error))
             return false;
     }
+    GPtrArray *selectors[] = { spec->pids, spec->units, spec->user_units, spec->names };
+    for (size_t i = 0; i < G_N_ELEMENTS(selectors); i++)
+        split_at_commas(selectors[i]);
     if (!spec->all && !spec->pids && !spec->units && !spec->user_units && !spec->names)
         return fail_usage(error,
                           "say which processes to record: --pid, --unit, --user-unit, --name or --all");
