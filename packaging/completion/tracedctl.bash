@@ -38,7 +38,7 @@ _tracedctl_value() {
 
 _tracedctl_operand() {
     case $("$1" "$2" --help 2>/dev/null | head -n 1) in
-    *CMD*) _tracedctl_offer < <(compgen -c -- "$cur") && _filedir ;;
+    *COMMAND*) _tracedctl_offer < <(compgen -c -- "$cur") && _filedir ;;
     *UNIT*) _tracedctl_value UNIT ;;
     *NAME*) _tracedctl_offer < <(_tracedctl_sessions "$1") ;;
     *) _tracedctl_offer < <(_tracedctl_sessions "$1") && _filedir ;;

@@ -44,7 +44,7 @@ for line in ${(f)${${${help#*$'\nOptions:\n'}%%$'\n\n'*}//$'\n        '/  }}; do
 done
 
 case ${help%%$'\n'*} in
-  *CMD*) specs+=('(-)*:::command:_normal') ;;
+  *COMMAND*) specs+=('(-)*:::command:_normal') ;;
   *UNIT*) specs+=('*:unit:_tracedctl_units') ;;
   *NAME*) specs+=('*:session:_tracedctl_sessions') ;;
   *) specs+=('*:source:{_alternative sessions:session:_tracedctl_sessions files:file:_files}') ;;

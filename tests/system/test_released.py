@@ -1,11 +1,12 @@
 """Flags and JSON keys are permanent. released.txt lists them by command, and each release adds its new ones."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
-from harness import ctl, ctl_json
+from harness import TRACEDCTL, ctl, wait_until
 from scripts import scripted
 
 LINES = (Path(__file__).parent / "released.txt").read_text().replace("\n    ", " ").splitlines()
@@ -24,7 +25,7 @@ def names_of(command):
     if command.endswith("--help"):
         return set(re.findall(r"(?<!\S)--?[a-z][a-z-]*", " ".join(
             re.findall(r"^  (?:-\w,|   ) --\S+", ctl(*command.split()).stdout, re.MULTILINE))))
-    return key_paths(ctl_json(*command.split(), status=None))
+    return key_paths(json.loads(ctl(*command.split(), "--json", status=None).stdout or "{}"))
 
 
 def check(commands):
@@ -41,15 +42,54 @@ def loop():
                             for at, length in ticks), "loop.traced")
 
 
+def commands_like(pattern):
+    return [command for command in RELEASED if re.search(pattern, command)]
+
+
+# Each command belongs to one test, by what it needs. The commands that match none need a session.
+FLAGS = "--help"
+REPORTS = "^(report|explain|diff) loop.traced"
+CALLS = "calls.traced"
+LIVE = "^(top --once|ticks (list|show|set|reset)|attach) (?!--help)"
+STREAMS = "^(top --interval|ticks follow|open loop.traced)"
+
+
 def test_no_flag_has_gone():
-    check([command for command in RELEASED if command.endswith("--help")])
+    check(commands_like(FLAGS))
 
 
 def test_no_key_has_gone_from_reports(loop):
-    check([command for command in RELEASED if loop in command])
+    check(commands_like(REPORTS))
+
+
+def test_no_key_has_gone_from_the_calls_view():
+    ctl("record", "--calls", "libc", "-o", "calls.traced", "--", "cat", "/dev/null", "missing", status=1)
+    check(commands_like(CALLS))
+
+
+@pytest.fixture
+def ticking(daemon, spawn, program):
+    """A running program in which every tick is due."""
+    process = spawn(program("loops.c"))
+    process.stdin.write("render\n")
+    assert process.stdout.readline()
+    wait_until(lambda: ctl("ticks", "set", "frame", "--every", "1", "--budget", "1s", "--duration", "250ms",
+                           status=None).returncode == 0, "the loop")
+
+
+def test_no_key_has_gone_from_live_verbs(ticking):
+    """On a busy machine, a short look may see too few ticks for every key, so each command may be repeated."""
+    for command in commands_like(LIVE):
+        wait_until(lambda: RELEASED[command] <= names_of(command), f"the released keys of '{command}'")
+
+
+def test_no_key_has_gone_from_json_lines(ticking, loop, spawn):
+    for command in commands_like(STREAMS):
+        lines = spawn(TRACEDCTL, *command.split(), "--json").stdout
+        wait_until(lambda: RELEASED[command] <= key_paths(json.loads(lines.readline())), f"the keys of '{command}'")
 
 
 def test_no_key_has_gone_from_sessions(daemon, watch):
     watch("--trigger", "mark:never")("begin outer", "scopes inner 3", "set-total x 5")
     ctl("snapshot", "web")
-    check([command for command in RELEASED if not re.search("--help|loop.traced", command)])
+    check(set(RELEASED) - set(commands_like("|".join([FLAGS, REPORTS, CALLS, LIVE, STREAMS]))))
