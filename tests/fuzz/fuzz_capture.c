@@ -104,6 +104,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     exercise(fd);
 
     g_autofree uint8_t *joined = g_malloc(size + 1);
-    planes_join(data, size, joined);
+    columns_join(data, size, joined);
     return 0;
 }

@@ -9,7 +9,7 @@
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/file_index.h"
 
-/* How far beyond the known threads a chunk's may lie, where rows were lost. */
+/* Where rows were lost, a chunk's thread id may lie this far beyond the last known one. */
 #define MAX_UNLISTED_THREADS 65536
 
 struct Capture {
@@ -76,7 +76,7 @@ static void warn_of_state(Capture *capture, bool growing) {
     }
 }
 
-/* Gives a row to each thread that lost its own, and leaves out the chunks that nothing can be made of. */
+/* Gives a row to each thread that lost its own, and leaves out chunks of an unknown thread or stream. */
 static void admit_chunks(Capture *capture) {
     GArray *chunks = capture->index.chunks;
     uint32_t n_admitted = 0, thread_limit = tables_n_threads(capture->tables) + MAX_UNLISTED_THREADS;
@@ -223,12 +223,12 @@ Chunk *capture_read_chunk(const Capture *capture, size_t position) {
     return capture_reader_read(reader, position);
 }
 
-Chunk *capture_chunk_digest(const Capture *capture, size_t position) {
+Chunk *capture_chunk_summary(const Capture *capture, size_t position) {
     const ChunkEntry *entry = &g_array_index(capture->index.chunks, ChunkEntry, position);
-    if (!entry->has_digest)
+    if (!entry->has_summary)
         return NULL;
     Chunk *chunk =
-        chunk_new(&entry->info, capture->index.digests->data + entry->digest_offset, entry->digest_size);
+        chunk_new(&entry->info, capture->index.summaries->data + entry->summary_offset, entry->summary_size);
     chunk->info.depth = 0;
     return chunk;
 }

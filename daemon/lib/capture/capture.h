@@ -27,24 +27,25 @@ const char *capture_label(const Capture *capture);
 typedef struct CaptureSummary {
     int64_t begin_ns, end_ns;
     uint64_t n_events, n_lost, n_chunks, n_bytes;
-    uint32_t kinds; /* those of all its chunks */
+    uint32_t kinds; /* ChunkInfo.kinds of all chunks together */
 } CaptureSummary;
 
-/* From the index, without reading chunks. */
+/* The totals come from the index, so no chunk is read. */
 CaptureSummary capture_summary(const Capture *capture);
-/* One line each (char *) on what was damaged, repaired or skipped. Call it when no other thread reads. */
+/* Returns one line each (char *) on what was damaged, repaired or skipped. Call it when no other thread
+ * reads. */
 const GPtrArray *capture_warnings(const Capture *capture);
 
 typedef struct ChunkEntry {
     ChunkInfo info;
     uint64_t offset;
-    uint32_t digest_offset;
-    uint16_t digest_size;
-    bool has_digest;
+    uint32_t summary_offset;
+    uint16_t summary_size;
+    bool has_summary;
     _Atomic bool damaged; /* set when a reader finds it so */
 } ChunkEntry;
 
-/* Every chunk (ChunkEntry), by base time; each stream's are in their own order. */
+/* Lists every chunk (ChunkEntry) by base time, which keeps each stream's chunks in their own order. */
 const GArray *capture_chunks(const Capture *capture);
 
 typedef struct CaptureReader CaptureReader;
@@ -55,15 +56,15 @@ void capture_reader_free(CaptureReader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CaptureReader, capture_reader_free)
 /* The caller frees the chunk. Returns NULL for a damaged one, which is flagged and shows in the warnings. */
 Chunk *capture_reader_read(CaptureReader *reader, size_t position);
-/* The same with a reader that lasts for this call, which is slower if there are many. */
+/* Does the same with a reader that lasts for this call, which is slower if there are many calls. */
 Chunk *capture_read_chunk(const Capture *capture, size_t position);
 
-/* From the index, as a chunk with no open spans (see chunk_summary.h), or NULL. The caller frees it. */
-Chunk *capture_chunk_digest(const Capture *capture, size_t position);
+/* Returns a chunk's summary (see chunk_summary.h) from the index, or NULL. The caller frees it. */
+Chunk *capture_chunk_summary(const Capture *capture, size_t position);
 /* Adds a warning, unless it is a repeat or there are already many. */
 void capture_warn(const Capture *capture, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Called now and then during long work of this thread, with the share that is done. */
+/* The handler is called now and then during long work of this thread, with the share that is done. */
 typedef void ProgressHandler(const char *activity, double done);
 void capture_set_progress_handler(ProgressHandler *handler);
 void capture_progress(const char *activity, double done);

@@ -10,12 +10,13 @@ typedef struct Replay {
     ChunkWriter writer; /* discards its chunks until it is given another handler */
 } Replay;
 
-/* At the chunk's start. The chunk must outlive it. */
+/* The replay stands at the chunk's start. The chunk must outlive it. */
 Replay *replay_new(const Chunk *chunk);
 void replay_free(Replay *replay);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Replay, replay_free)
 
-/* A chunk with no events that lists the spans open in the writer, and stands in for the last that it made. */
+/* Returns a chunk with no events that lists the writer's open spans. It has the last chunk's sequence number.
+ */
 Chunk *chunk_of_open_spans(const ChunkWriter *writer);
-/* The same for the end of a chunk. */
+/* Does the same for the spans that are open at the end of a chunk. */
 Chunk *chunk_after(const Chunk *chunk);

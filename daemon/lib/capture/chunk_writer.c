@@ -134,7 +134,7 @@ static uint64_t move_cursor(ChunkWriter *writer, const Event *event) {
  * their own, as an offset would widen the chunk's range of times and keep it off the readers' fast paths.
  */
 static bool is_task_span(const ChunkWriter *writer, const Event *event) {
-    return event->kind == EVENT_INHERIT && event->ns <= writer->cursor_ns &&
+    return event->kind == EVENT_INHERIT && event->ns < writer->cursor_ns &&
            open_spans_task_depth(writer->open, writer->depth) > 0;
 }
 

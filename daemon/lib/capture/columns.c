@@ -2,14 +2,14 @@
 
 #include "daemon/lib/capture/chunk_reader.h"
 
-/* In the plane of tags, beside the tags of begins. */
+/* These stand in the column of tags. No begin has either tag. */
 #define TAG_END 0
 #define TAG_OTHER 3 /* its size follows */
 
 static void put_other(uint8_t **to, const uint8_t *bytes, size_t size) {
-    *to[PLANE_TAGS]++ = TAG_OTHER;
-    to[PLANE_TAGS] = varint_put(to[PLANE_TAGS], size);
-    to[PLANE_OTHERS] = mempcpy(to[PLANE_OTHERS], bytes, size);
+    *to[COLUMN_TAGS]++ = TAG_OTHER;
+    to[COLUMN_TAGS] = varint_put(to[COLUMN_TAGS], size);
+    to[COLUMN_OTHERS] = mempcpy(to[COLUMN_OTHERS], bytes, size);
 }
 
 static void put_event(uint8_t **to, const uint8_t *at, const uint8_t *end) {
@@ -18,22 +18,22 @@ static void put_event(uint8_t **to, const uint8_t *at, const uint8_t *end) {
 
     bool begins = *at & 1;
     if (!begins)
-        *to[PLANE_TAGS]++ = TAG_END;
+        *to[COLUMN_TAGS]++ = TAG_END;
     else
-        while ((*to[PLANE_TAGS]++ = *at++) & 0x80)
+        while ((*to[COLUMN_TAGS]++ = *at++) & 0x80)
             ;
-    *to[begins ? PLANE_BEGINS : PLANE_ENDS]++ = *at++;
+    *to[begins ? COLUMN_BEGINS : COLUMN_ENDS]++ = *at++;
     while (at < end)
-        *to[PLANE_CARRIES]++ = *at++;
+        *to[COLUMN_CARRIES]++ = *at++;
 }
 
-PlaneSizes *planes_split(const Chunk *chunk) {
-    /* No event gives a plane more than twice its own size. */
+ColumnSizes *columns_split(const Chunk *chunk) {
+    /* No event gives a column more than twice its own size. */
     size_t room = 2 * (chunk->size + 2 * VARINT_MAX_SIZE);
-    PlaneSizes *sizes = g_malloc(sizeof(PlaneSizes) + N_PLANES * room);
-    uint8_t *start = (uint8_t *)(sizes + 1), *to[N_PLANES];
-    for (int plane = 0; plane < N_PLANES; plane++)
-        to[plane] = start + plane * room;
+    ColumnSizes *sizes = g_malloc(sizeof(ColumnSizes) + N_COLUMNS * room);
+    uint8_t *start = (uint8_t *)(sizes + 1), *to[N_COLUMNS];
+    for (int column = 0; column < N_COLUMNS; column++)
+        to[column] = start + column * room;
 
     ChunkReader reader;
     chunk_reader_init(&reader, chunk, 0, NULL);
@@ -44,10 +44,10 @@ PlaneSizes *planes_split(const Chunk *chunk) {
     put_other(to, at, reader.end - at);
 
     uint8_t *packed = start;
-    for (int plane = 0; plane < N_PLANES; plane++) {
-        sizes->of[plane] = to[plane] - (start + plane * room);
-        memmove(packed, start + plane * room, sizes->of[plane]);
-        packed += sizes->of[plane];
+    for (int column = 0; column < N_COLUMNS; column++) {
+        sizes->of[column] = to[column] - (start + column * room);
+        memmove(packed, start + column * room, sizes->of[column]);
+        packed += sizes->of[column];
     }
     return sizes;
 }
@@ -56,7 +56,7 @@ typedef struct Cursor {
     const uint8_t *at, *end;
 } Cursor;
 
-/* Moves a varint whose first byte is in one plane and whose others are in another. Returns NULL at a fault.
+/* Moves a varint whose first byte is in one column and whose others are in another. Returns NULL at a fault.
  */
 static inline uint8_t *move_varint(uint8_t *to, Cursor *first, Cursor *rest) {
     if (first->at == first->end)
@@ -68,14 +68,14 @@ static inline uint8_t *move_varint(uint8_t *to, Cursor *first, Cursor *rest) {
 }
 
 static inline uint8_t *move_event(uint8_t *to, Cursor *from) {
-    Cursor *tags = &from[PLANE_TAGS], *others = &from[PLANE_OTHERS];
+    Cursor *tags = &from[COLUMN_TAGS], *others = &from[COLUMN_OTHERS];
     if (*tags->at == TAG_END) {
         tags->at++;
-        return move_varint(to, &from[PLANE_ENDS], &from[PLANE_CARRIES]);
+        return move_varint(to, &from[COLUMN_ENDS], &from[COLUMN_CARRIES]);
     }
     if (*tags->at != TAG_OTHER) {
         to = move_varint(to, tags, tags);
-        return to ? move_varint(to, &from[PLANE_BEGINS], &from[PLANE_CARRIES]) : NULL;
+        return to ? move_varint(to, &from[COLUMN_BEGINS], &from[COLUMN_CARRIES]) : NULL;
     }
 
     uint64_t size;
@@ -86,22 +86,22 @@ static inline uint8_t *move_event(uint8_t *to, Cursor *from) {
     return mempcpy(to, others->at - size, size);
 }
 
-ptrdiff_t planes_join(const uint8_t *planes, size_t size, uint8_t *to) {
-    PlaneSizes sizes;
+ptrdiff_t columns_join(const uint8_t *columns, size_t size, uint8_t *to) {
+    ColumnSizes sizes;
     if (size < sizeof(sizes))
         return -1;
-    memcpy(&sizes, planes, sizeof(sizes));
+    memcpy(&sizes, columns, sizeof(sizes));
 
-    Cursor from[N_PLANES];
+    Cursor from[N_COLUMNS];
     size_t offset = sizeof(sizes);
-    for (int plane = 0; plane < N_PLANES; offset += sizes.of[plane++]) {
-        if (sizes.of[plane] > size - offset)
+    for (int column = 0; column < N_COLUMNS; offset += sizes.of[column++]) {
+        if (sizes.of[column] > size - offset)
             return -1;
-        from[plane] = (Cursor){ planes + offset, planes + offset + sizes.of[plane] };
+        from[column] = (Cursor){ columns + offset, columns + offset + sizes.of[column] };
     }
 
     uint8_t *at = to;
-    while (at && from[PLANE_TAGS].at < from[PLANE_TAGS].end)
+    while (at && from[COLUMN_TAGS].at < from[COLUMN_TAGS].end)
         at = move_event(at, from);
     return at ? at - to : -1;
 }

@@ -1,21 +1,27 @@
+/*
+ * Snapshots of one session overlap, so a thread's events may come twice. Sources are copied oldest first, and
+ * each output stream remembers the time that it has reached. A later source skips its events up to that time.
+ * If its open spans then equal the output's, the stream goes on without a seam. Otherwise the output gets a
+ * hole in its sequence, from which readers learn that something is missing.
+ */
 #include "daemon/lib/capture/copy.h"
 
 #include "daemon/lib/capture/chunk_reader.h"
 
-/* One stream of one of the source's threads. */
-typedef struct SourceLane {
+/* This is how far the copy has come in one stream of one of the source's threads. */
+typedef struct StreamProgress {
     bool started;
     bool behind;     /* its events so far were already given by an earlier source */
-    bool overlapped; /* it was, so nothing is missing where it takes over */
+    bool overlapped; /* some events were skipped as repeats, so no gap precedes the rest */
     uint64_t next_sequence;
-} SourceLane;
+} StreamProgress;
 
 typedef struct Copy {
     Rewriter *rewriter;
     Capture *capture;
     const Tables *tables;
     CaptureReader *reader;
-    SourceLane (*lanes)[N_STREAMS]; /* by thread */
+    StreamProgress (*streams)[N_STREAMS]; /* by thread */
     uint64_t n_repeated;
 } Copy;
 
@@ -34,46 +40,57 @@ static bool same_stack(const ChunkWriter *writer, const OpenSpan *open, uint32_t
 }
 
 /* Moves the reader to the first event that the writer has not had. Returns false if there is none. */
-static bool catch_up(Copy *copy, SourceLane *lane, const ChunkWriter *writer, ChunkReader *reader,
+static bool catch_up(Copy *copy, StreamProgress *progress, const ChunkWriter *writer, ChunkReader *reader,
                      OpenSpan *open, uint32_t *depth) {
-    Event event;
-    for (ChunkReader ahead = *reader; chunk_reader_next(&ahead, &event); *reader = ahead) {
-        if (rewriter_time(copy->rewriter, ahead.cursor_ns) > writer->cursor_ns)
+    /* The history of arguments needs no copy: only an event with a time moves the cursor and ends the loop.
+     */
+    for (Event event;;) {
+        const uint8_t *at = reader->at;
+        int64_t cursor_ns = reader->cursor_ns;
+        if (rewriter_time(copy->rewriter, cursor_ns) > writer->cursor_ns)
             return true;
+        if (!chunk_reader_next(reader, &event))
+            return false;
+        if (rewriter_time(copy->rewriter, reader->cursor_ns) > writer->cursor_ns) {
+            reader->at = at;
+            reader->cursor_ns = cursor_ns;
+            return true;
+        }
         *depth = open_spans_follow(open, *depth, &event);
         copy->n_repeated += event_is_counted(event.kind);
-        lane->overlapped = true;
+        progress->overlapped = true;
     }
-    return false;
 }
 
 /* Readies the writer for the chunk's events. Returns false if it has had them all. */
-static bool join(Copy *copy, SourceLane *lane, ChunkWriter *writer, const Chunk *chunk, ChunkReader *reader) {
+static bool join(Copy *copy, StreamProgress *progress, ChunkWriter *writer, const Chunk *chunk,
+                 ChunkReader *reader) {
     OpenSpan open[CHUNK_MAX_FRAMES];
     uint32_t depth = chunk->info.depth;
-    bool follows = lane->started && chunk->info.sequence == lane->next_sequence;
+    bool follows = progress->started && chunk->info.sequence == progress->next_sequence;
     if (!chunk_reader_init(reader, chunk, tables_n_sites(copy->tables), open))
         return false;
-    lane->behind |= !lane->started && writer->cursor_ns != INT64_MIN;
-    lane->started = true;
-    lane->next_sequence = chunk->info.sequence + 1;
-    if (follows && !lane->behind)
+    progress->behind |= !progress->started && writer->cursor_ns != INT64_MIN;
+    progress->started = true;
+    progress->next_sequence = chunk->info.sequence + 1;
+    if (follows && !progress->behind)
         return true;
-    if (lane->behind && !catch_up(copy, lane, writer, reader, open, &depth))
+    if (progress->behind && !catch_up(copy, progress, writer, reader, open, &depth))
         return false;
 
     translate_stack(copy, open, depth);
-    bool seamless = lane->behind && (lane->overlapped || depth == 0) && same_stack(writer, open, depth);
+    bool seamless =
+        progress->behind && (progress->overlapped || depth == 0) && same_stack(writer, open, depth);
     if (!seamless)
         chunk_writer_restart(writer, rewriter_time(copy->rewriter, reader->cursor_ns), open, depth);
-    lane->behind = false;
+    progress->behind = false;
     return true;
 }
 
 static void copy_chunk(Copy *copy, size_t position) {
     const ChunkInfo *info = &g_array_index(capture_chunks(copy->capture), ChunkEntry, position).info;
-    SourceLane *lane = &copy->lanes[info->thread][info->stream];
-    ChunkWriter *writer = rewriter_lane(
+    StreamProgress *progress = &copy->streams[info->thread][info->stream];
+    ChunkWriter *writer = rewriter_stream(
         copy->rewriter, rewriter_thread(copy->rewriter, info->thread, info->base_ns), info->stream);
     g_autofree Chunk *chunk = capture_reader_read(copy->reader, position);
     if (!chunk) {
@@ -85,11 +102,11 @@ static void copy_chunk(Copy *copy, size_t position) {
     }
 
     ChunkReader reader;
-    if (join(copy, lane, writer, chunk, &reader))
+    if (join(copy, progress, writer, chunk, &reader))
         for (Event event; chunk_reader_next(&reader, &event);)
             rewriter_add(copy->rewriter, writer, &event);
     if (reader.malformed) {
-        lane->next_sequence--;
+        progress->next_sequence--;
         capture_warn(copy->capture, "%s has malformed chunks; the rest of each was skipped",
                      capture_label(copy->capture));
     }
@@ -102,7 +119,7 @@ static const Thread *any_thread_of(const Tables *tables, uint32_t process) {
     return NULL;
 }
 
-/* Where an earlier source holds the process, a base only tells what its counter reached between the two. */
+/* If an earlier source holds the process, the base becomes an event that sets the counter between the two. */
 static void copy_base(Copy *copy, Pb__CounterBase base, uint32_t n_earlier_processes, int64_t covered_ns) {
     Rewriter *rewriter = copy->rewriter;
     const Thread *thread = any_thread_of(copy->tables, base.process);
@@ -115,7 +132,7 @@ static void copy_base(Copy *copy, Pb__CounterBase base, uint32_t n_earlier_proce
         Value value = base.has_real ? (Value){ VALUE_DOUBLE, .real = base.real }
                                     : (Value){ VALUE_INT, .integer = base.integer };
         ChunkWriter *writer =
-            rewriter_lane(rewriter, rewriter_thread(rewriter, thread->id, base.time_ns), STREAM_CLIENT);
+            rewriter_stream(rewriter, rewriter_thread(rewriter, thread->id, base.time_ns), STREAM_CLIENT);
         rewriter_add(rewriter, writer,
                      &(Event){ EVENT_COUNTER_SET, true, base.site, base.time_ns, .value = value });
     }
@@ -123,9 +140,9 @@ static void copy_base(Copy *copy, Pb__CounterBase base, uint32_t n_earlier_proce
 
 uint64_t copy_capture(Rewriter *rewriter, Capture *capture, const Tables *tables, int64_t shift_ns,
                       int64_t covered_ns) {
-    g_autofree void *lanes = g_new0(SourceLane, (size_t)tables_n_threads(tables) * N_STREAMS);
+    g_autofree void *streams = g_new0(StreamProgress, (size_t)tables_n_threads(tables) * N_STREAMS);
     g_autoptr(CaptureReader) reader = capture_reader_new(capture);
-    Copy copy = { rewriter, capture, tables, reader, lanes };
+    Copy copy = { rewriter, capture, tables, reader, streams };
     uint32_t n_earlier_processes = tables_n_processes(rewriter_tables(rewriter));
     rewriter_begin_source(rewriter, tables, shift_ns);
     for (uint32_t id = 1; id < tables_n_processes(tables); id++)

@@ -4,7 +4,7 @@
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/chunk_summary.h"
 
-#define MAX_DIGESTS_SIZE GIB
+#define MAX_SUMMARIES_SIZE GIB
 
 static bool has_magic(const FrameReader *reader) {
     char start[FILE_MAGIC_SIZE];
@@ -24,29 +24,31 @@ static void note_damage(FileIndex *index, uint64_t offset) {
     index->first_damage = index->n_damaged++ ? MIN(index->first_damage, offset) : offset;
 }
 
-static bool check_version(FrameReader *reader, GError **error) {
+static bool read_version(FileIndex *index, FrameReader *reader, GError **error) {
     Frame frame;
     if (!read_whole(reader, FILE_MAGIC_SIZE, FRAME_FILE_HEADER, &frame))
         return true;
 
     Pb__FileHeader *header = pb__file_header__unpack(NULL, frame.body_size, frame.body);
-    bool readable = !header || header->major <= FILE_MAJOR ||
+    if (!header)
+        return true;
+    index->version = FILE_VERSION(header->major, header->minor);
+    bool readable = header->major <= FILE_MAJOR ||
                     fail(error,
                          "it has format version %u, and traced " TRACED_VERSION
                          " reads up to version %d; use a newer traced (it was written by '%s')",
                          header->major, FILE_MAJOR, header->producer);
-    if (header)
-        pb__file_header__free_unpacked(header, NULL);
+    pb__file_header__free_unpacked(header, NULL);
     return readable;
 }
 
 static void add_chunk(FileIndex *index, const Pb__ChunkHead *head, uint64_t offset) {
     ChunkEntry entry = { chunk_info_from_head(head), offset };
-    if (head->has_digest && head->digest.len <= UINT16_MAX && index->digests->len < MAX_DIGESTS_SIZE) {
-        entry.has_digest = true;
-        entry.digest_offset = index->digests->len;
-        entry.digest_size = head->digest.len;
-        g_byte_array_append(index->digests, head->digest.data, head->digest.len);
+    if (head->has_summary && head->summary.len <= UINT16_MAX && index->summaries->len < MAX_SUMMARIES_SIZE) {
+        entry.has_summary = true;
+        entry.summary_offset = index->summaries->len;
+        entry.summary_size = head->summary.len;
+        g_byte_array_append(index->summaries, head->summary.data, head->summary.len);
     }
     g_array_append_val(index->chunks, entry);
 }
@@ -111,9 +113,9 @@ static void scan_chunk(FileIndex *index, const Frame *frame, uint64_t offset) {
 
     Pb__ChunkHead head = *stored;
     ChunkInfo info = chunk_info_from_head(stored);
-    g_autofree Chunk *digest = chunk_digest(index->tables, &info, frame->body, frame->body_size);
-    if (digest)
-        PB_SET(&head, digest, ((ProtobufCBinaryData){ digest->size, digest->data }));
+    g_autofree Chunk *summary = chunk_summarize(index->tables, &info, frame->body, frame->body_size);
+    if (summary)
+        PB_SET(&head, summary, ((ProtobufCBinaryData){ summary->size, summary->data }));
     add_chunk(index, &head, offset);
     pb__chunk_head__free_unpacked(stored, NULL);
 }
@@ -150,7 +152,7 @@ static void scan_all(FileIndex *index, FrameReader *reader) {
     uint64_t finished_at = index->finished ? index->end : 0;
     g_array_set_size(index->chunks, 0);
     g_array_set_size(index->table_offsets, 0);
-    g_byte_array_set_size(index->digests, 0);
+    g_byte_array_set_size(index->summaries, 0);
     index->last_index = index->end = 0;
     scan(index, reader, FILE_MAGIC_SIZE);
     index->finished = finished_at == reader->size;
@@ -169,7 +171,7 @@ static void read_listed_tables(FileIndex *index, FrameReader *reader) {
 bool file_index_read(FileIndex *index, FrameReader *reader, Tables *tables, GError **error) {
     *index = (FileIndex){ g_array_new(false, false, sizeof(ChunkEntry)),
                           g_array_new(false, false, sizeof(uint64_t)), g_byte_array_sized_new(KIB), tables };
-    if (!check_version(reader, error))
+    if (!read_version(index, reader, error))
         return false;
     if (!has_magic(reader))
         note_damage(index, 0);
@@ -186,7 +188,7 @@ bool file_index_read(FileIndex *index, FrameReader *reader, Tables *tables, GErr
 }
 
 void file_index_clear(FileIndex *index) {
-    g_clear_pointer(&index->digests, g_byte_array_unref);
+    g_clear_pointer(&index->summaries, g_byte_array_unref);
     g_clear_pointer(&index->chunks, g_array_unref);
     g_clear_pointer(&index->table_offsets, g_array_unref);
 }

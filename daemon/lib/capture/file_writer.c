@@ -23,14 +23,14 @@ struct FileWriter {
     GArray *buffered_totals; /* FileTotals as they stand after each frame in the buffer */
     FileTotals added, written;
 
-    Tables *async_sites; /* for digests */
+    Tables *async_sites; /* for summaries */
     uint64_t last_index;
     GArray *unlisted_chunks; /* Pb__ChunkHead */
     GArray *unlisted_tables; /* uint64_t offsets */
 };
 
 static void clear_head(void *head) {
-    g_free(((Pb__ChunkHead *)head)->digest.data);
+    g_free(((Pb__ChunkHead *)head)->summary.data);
 }
 
 FileWriter *file_writer_new(int fd, bool compress) {
@@ -65,13 +65,13 @@ void file_writer_free(FileWriter *writer) {
     g_free(writer);
 }
 
-/* `digest` may be NULL. */
-static void list_chunk(FileWriter *writer, const ChunkInfo *info, uint64_t offset, const uint8_t *digest,
-                       size_t digest_size) {
+/* `summary` may be NULL. */
+static void list_chunk(FileWriter *writer, const ChunkInfo *info, uint64_t offset, const uint8_t *summary,
+                       size_t summary_size) {
     Pb__ChunkHead head = chunk_info_to_head(info);
     PB_SET(&head, offset, offset);
-    if (digest)
-        PB_SET(&head, digest, ((ProtobufCBinaryData){ digest_size, g_memdup2(digest, digest_size) }));
+    if (summary)
+        PB_SET(&head, summary, ((ProtobufCBinaryData){ summary_size, g_memdup2(summary, summary_size) }));
     g_array_append_val(writer->unlisted_chunks, head);
 }
 
@@ -87,8 +87,8 @@ static void take_over(FileWriter *writer, const FileIndex *index) {
         count_events(writer, &entry->info);
         if (entry->offset > index->last_index)
             list_chunk(writer, &entry->info, entry->offset,
-                       entry->has_digest ? index->digests->data + entry->digest_offset : NULL,
-                       entry->digest_size);
+                       entry->has_summary ? index->summaries->data + entry->summary_offset : NULL,
+                       entry->summary_size);
     }
     for (guint i = 0; i < index->table_offsets->len; i++)
         if (g_array_index(index->table_offsets, uint64_t, i) > index->last_index)
@@ -106,18 +106,44 @@ static bool read_existing(int fd, Tables *tables, FileIndex *index, GError **err
     return false;
 }
 
+/*
+ * New chunks may use what an older reader lacks, so the header has to name our version before they follow. A
+ * version's numbers take one byte each, which lets the frame keep its size.
+ */
+static bool raise_version(int fd, const FileIndex *index) {
+    if (index->version == 0 || index->version >= FILE_VERSION(FILE_MAJOR, FILE_MINOR))
+        return true;
+    g_auto(FrameReader) reader;
+    frame_reader_init(&reader, fd, index->end);
+    Frame frame;
+    errno = EIO;
+    if (frame_read(&reader, FILE_MAGIC_SIZE, &frame) != FRAME_WHOLE)
+        return false;
+
+    Pb__FileHeader *header = pb__file_header__unpack(NULL, frame.body_size, frame.body);
+    header->major = FILE_MAJOR;
+    header->minor = FILE_MINOR;
+    g_autofree uint8_t *packed = g_malloc(pb__file_header__get_packed_size(header));
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    frame_append(bytes, FILE_MAGIC_SIZE, FRAME_FILE_HEADER, packed, pb__file_header__pack(header, packed),
+                 NULL);
+    pb__file_header__free_unpacked(header, NULL);
+    return FILE_MAGIC_SIZE + bytes->len == frame.end &&
+           pwrite(fd, bytes->data, bytes->len, FILE_MAGIC_SIZE) == bytes->len;
+}
+
 FileWriter *file_writer_resume(int fd, Tables *tables, GError **error) {
     g_auto(FileIndex) index = { 0 };
     if (!read_existing(fd, tables, &index, error))
         return NULL;
-    if (ftruncate(fd, (off_t)index.end) < 0 || lseek(fd, 0, SEEK_END) < 0) {
+    if (!raise_version(fd, &index) || ftruncate(fd, (off_t)index.end) < 0 || lseek(fd, 0, SEEK_END) < 0) {
         fail_errno(error, errno, "cannot go on with the capture");
         return NULL;
     }
 
     FileWriter *writer = file_writer_new(fd, false);
     g_autoptr(GBytes) rows = tables_pack(tables);
-    digest_learn_sites(writer->async_sites, rows);
+    chunk_summary_learn_sites(writer->async_sites, rows);
     take_over(writer, &index);
     return writer;
 }
@@ -190,7 +216,7 @@ static bool add_tables(FileWriter *writer, GBytes *packed, GError **error) {
 }
 
 bool file_writer_add_tables(FileWriter *writer, GBytes *packed, GError **error) {
-    digest_learn_sites(writer->async_sites, packed);
+    chunk_summary_learn_sites(writer->async_sites, packed);
     return add_tables(writer, packed, error);
 }
 
@@ -199,9 +225,9 @@ bool file_writer_add_chunk(FileWriter *writer, const Chunk *chunk, GError **erro
         return false;
 
     prepare(writer);
-    g_autofree Chunk *digest = chunk_digest(writer->async_sites, &chunk->info, chunk->data, chunk->size);
-    list_chunk(writer, &chunk->info, writer->added.n_bytes, digest ? digest->data : NULL,
-               digest ? digest->size : 0);
+    g_autofree Chunk *summary = chunk_summarize(writer->async_sites, &chunk->info, chunk->data, chunk->size);
+    list_chunk(writer, &chunk->info, writer->added.n_bytes, summary ? summary->data : NULL,
+               summary ? summary->size : 0);
     count_events(writer, &chunk->info);
     frame_append_chunk(writer->buffer, writer->added.n_bytes, chunk, writer->compressor);
     count_frame(writer);

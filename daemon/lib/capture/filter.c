@@ -28,7 +28,7 @@ static bool add_pattern(Filter *filter, const char *pattern, GError **error) {
     if (!g_utf8_validate(pattern, -1, NULL))
         return fail_usage(error, "--filter: the pattern is not UTF-8 text");
 
-    /* Compiled bare first, so that a message's position is one in the user's own text. */
+    /* The pattern is first compiled as it is, so that a message's position is one in the user's own text. */
     g_autoptr(GError) cause = NULL;
     g_autoptr(GRegex) bare = g_regex_new(pattern, 0, 0, &cause);
     g_autofree char *framed = g_strdup_printf(PATTERN_FRAME, limits.filter_steps, pattern);

@@ -1,4 +1,5 @@
-/* The one meaning of --category and --filter, for sessions, exports and reports. */
+/* Applies --category and --filter. Sessions, exports and reports share it, so the options mean the same in
+ * all. */
 #pragma once
 
 #include "daemon/lib/base/error.h"

@@ -12,7 +12,9 @@
 #define COMPRESSION_LEVEL 1
 #define MAX_CHUNK_BODY MIB
 #define MAX_BODY GIB
-#define MAX_EXPANDED_BODY (64 * MIB) /* larger ones are stored plain, so a small file never asks for more */
+#define MAX_EXPANDED_BODY                                                                                    \
+    (64 * MIB) /* so that a small file cannot ask for much; larger bodies stay plain                         \
+                */
 #define SEARCH_WINDOW (16 * KIB)
 
 typedef struct __attribute__((packed)) FrameHeader {
@@ -41,24 +43,24 @@ static size_t compress_body(ZSTD_CCtx *compressor, void *to, const void *body, s
     return ZSTD_isError(result) ? 0 : result;
 }
 
-/* Each plane gets a block, and so a code, of its own. */
-static size_t compress_planes(ZSTD_CCtx *compressor, void *to, const Chunk *chunk) {
+/* Each column gets a zstd block of its own, and so its own entropy code. */
+static size_t compress_columns(ZSTD_CCtx *compressor, void *to, const Chunk *chunk) {
     if (!compressor || chunk->size == 0)
         return 0;
-    g_autofree PlaneSizes *sizes = planes_split(chunk);
+    g_autofree ColumnSizes *sizes = columns_split(chunk);
     size_t total = sizeof(*sizes);
-    for (int plane = 0; plane < N_PLANES; plane++)
-        total += sizes->of[plane];
+    for (int column = 0; column < N_COLUMNS; column++)
+        total += sizes->of[column];
 
     ZSTD_CCtx_reset(compressor, ZSTD_reset_session_only);
     ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     ZSTD_CCtx_setPledgedSrcSize(compressor, total);
     ZSTD_inBuffer input = { sizes, sizeof(*sizes) };
     ZSTD_outBuffer output = { to, chunk->size - 1 };
-    for (int plane = 0; plane < N_PLANES; plane++) {
-        input.size += sizes->of[plane];
+    for (int column = 0; column < N_COLUMNS; column++) {
+        input.size += sizes->of[column];
         if (ZSTD_compressStream2(compressor, &output, &input,
-                                 plane + 1 < N_PLANES ? ZSTD_e_flush : ZSTD_e_end) != 0)
+                                 column + 1 < N_COLUMNS ? ZSTD_e_flush : ZSTD_e_end) != 0)
             return 0;
     }
     return output.pos;
@@ -103,7 +105,7 @@ void frame_append(GByteArray *to, uint64_t offset, FrameType type, const void *b
 void frame_append_chunk(GByteArray *to, uint64_t offset, const Chunk *chunk, ZSTD_CCtx *compressor) {
     Pb__ChunkHead head = chunk_info_to_head(&chunk->info);
     FrameHeader *header = begin_frame(to, FRAME_CHUNK, &head.base, chunk->size);
-    header->body_size = compress_planes(compressor, body_of(header), chunk);
+    header->body_size = compress_columns(compressor, body_of(header), chunk);
     end_frame(to, header, offset, chunk->data, chunk->size);
 }
 
@@ -134,11 +136,15 @@ static bool expand_body(FrameReader *reader, Frame *frame) {
     if (ZSTD_decompressDCtx(reader->decompressor, expanded, size, frame->body, frame->body_size) != size)
         return false;
 
-    ptrdiff_t body_size =
-        frame->type == FRAME_CHUNK ? planes_join(expanded, size, expanded + size) : (ptrdiff_t)size;
-    frame->body = frame->type == FRAME_CHUNK ? expanded + size : expanded;
-    frame->body_size = body_size;
-    return body_size >= 0;
+    frame->body = expanded;
+    frame->body_size = size;
+    if (frame->type != FRAME_CHUNK)
+        return true;
+
+    ptrdiff_t joined_size = columns_join(expanded, size, expanded + size);
+    frame->body = expanded + size;
+    frame->body_size = joined_size;
+    return joined_size >= 0;
 }
 
 FrameStatus frame_read(FrameReader *reader, uint64_t offset, Frame *ret) {

@@ -1,7 +1,8 @@
 /*
- * The frames of a .traced file. Each has a marker, so that a reader finds its way back after damage, and two
- * checksums: one lets it trust the sizes, the other the contents. Both start from the frame's offset, so that
- * a frame quoted in a program's own data is never taken for a real one. docs/formats.md gives the bytes.
+ * A .traced file is a series of frames. Each has a marker, so that a reader finds its way back after damage,
+ * and two checksums: one lets it trust the sizes, the other the contents. Both start from the frame's offset,
+ * so that a frame quoted in a program's own data is never taken for a real one. docs/formats.md gives the
+ * bytes.
  */
 #pragma once
 
@@ -55,9 +56,9 @@ void frame_reader_clear(FrameReader *reader);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(FrameReader, frame_reader_clear)
 
 FrameStatus frame_read(FrameReader *reader, uint64_t offset, Frame *ret);
-/* The offset of the first frame from `offset` on, or the size of the file. */
+/* Returns the offset of the first frame from `offset` on, or the size of the file. */
 uint64_t frame_find_next(const FrameReader *reader, uint64_t offset);
-/* The offset of the last frame of a type that starts before `offset`, or 0. */
+/* Returns the offset of the last frame of a type that starts before `offset`, or 0. */
 uint64_t frame_find_previous(const FrameReader *reader, uint64_t offset, FrameType type);
 
 Pb__ChunkHead chunk_info_to_head(const ChunkInfo *info);

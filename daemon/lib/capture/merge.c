@@ -1,4 +1,4 @@
-/* Several captures as one: they are copied, oldest first and on one clock, into a temporary file. */
+/* Merges captures by copying them, oldest first and on one clock, into a temporary file. */
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/copy.h"
@@ -12,7 +12,8 @@ typedef struct Part {
     const Tables *tables;
     CaptureSummary summary;
     bool has_clock;
-    int64_t lead_ns, boot_ns; /* of the wall clock over its own; when its host booted */
+    int64_t lead_ns; /* how far the wall clock is ahead of its clock */
+    int64_t boot_ns; /* the wall time at which its host booted */
     int64_t shift_ns;
 } Part;
 
@@ -79,7 +80,8 @@ static void put_about(Tables *tables, const Part *parts, size_t n_parts) {
     tables_put_about(tables, &about);
 }
 
-/* What a source left open is known to be so only until that source's end, unless a later one says more. */
+/* A span that a source left open is known to last only until that source's end. A later source may extend it.
+ */
 static void bound_running_processes(Tables *tables, int64_t end_ns) {
     for (uint32_t id = 1; id < tables_n_processes(tables); id++) {
         Process process = *tables_process(tables, id);

@@ -1,4 +1,4 @@
-/* Keyed values laid end to end, to outlive the bytes they point to or to pass through a Sorter. */
+/* Packs keys and values end to end, so that they outlive the bytes they point to or pass through a Sorter. */
 #pragma once
 
 #include "daemon/lib/base/varint.h"

@@ -3,20 +3,23 @@
 #include "daemon/lib/capture/mask/value.h"
 #include "daemon/lib/capture/stacks.h"
 
-/* With more writers than this, all are flushed and the ones with no open span are freed. */
+/*
+ * A writer holds a chunk's buffer, and a capture may have any number of threads. So with more writers than
+ * this, all are flushed and those with no open span are freed.
+ */
 #define MIN_WRITER_LIMIT 256
 
-typedef struct Lane {
-    ChunkWriter *writer; /* NULL while parked */
+typedef struct NewStream {
+    ChunkWriter *writer; /* NULL while released; the other two then hold its position */
     uint64_t sequence;
     int64_t cursor_ns;
-} Lane;
+} NewStream;
 
 typedef struct NewThread {
     int64_t tid;
     uint32_t process, id;
     unsigned source; /* the latest that holds it */
-    Lane lanes[N_STREAMS];
+    NewStream streams[N_STREAMS];
     NamedKey named;
 } NewThread;
 
@@ -27,7 +30,7 @@ struct Rewriter {
     GHashTable *identities;     /* uint64_t * -> new process id */
     GHashTable *threads_by_tid; /* NewThread, as a set */
     GPtrArray *threads;         /* NewThread by new id - 1 */
-    GPtrArray *active;          /* Lane with a writer */
+    GPtrArray *active;          /* NewStream with a writer */
     guint writer_limit;
     bool masks_values;
 
@@ -60,11 +63,11 @@ Rewriter *rewriter_new(FileWriter *file) {
     return rewriter;
 }
 
-static void park(Lane *lane) {
-    lane->sequence = lane->writer->info.sequence;
-    lane->cursor_ns = lane->writer->cursor_ns;
-    chunk_writer_clear(lane->writer);
-    g_clear_pointer(&lane->writer, g_free);
+static void release_writer(NewStream *output) {
+    output->sequence = output->writer->info.sequence;
+    output->cursor_ns = output->writer->cursor_ns;
+    chunk_writer_clear(output->writer);
+    g_clear_pointer(&output->writer, g_free);
 }
 
 static void forget_source(Rewriter *rewriter) {
@@ -79,7 +82,7 @@ void rewriter_free(Rewriter *rewriter) {
     if (!rewriter)
         return;
     for (guint i = 0; i < rewriter->active->len; i++)
-        park(rewriter->active->pdata[i]);
+        release_writer(rewriter->active->pdata[i]);
     forget_source(rewriter);
     g_ptr_array_unref(rewriter->active);
     g_hash_table_unref(rewriter->threads_by_tid);
@@ -188,8 +191,8 @@ uint32_t rewriter_process(Rewriter *rewriter, uint32_t process) {
 
 /* A tid that comes back after its thread has exited is another thread's. */
 static bool goes_on(const Rewriter *rewriter, const NewThread *known, int64_t first_ns) {
-    const Lane *lane = &known->lanes[STREAM_CLIENT];
-    int64_t last_ns = lane->writer ? lane->writer->cursor_ns : lane->cursor_ns;
+    const NewStream *output = &known->streams[STREAM_CLIENT];
+    int64_t last_ns = output->writer ? output->writer->cursor_ns : output->cursor_ns;
     return known->source != rewriter->n_sources && (!tables_thread(rewriter->tables, known->id)->exited ||
                                                     rewriter_time(rewriter, first_ns) <= last_ns);
 }
@@ -197,7 +200,7 @@ static bool goes_on(const Rewriter *rewriter, const NewThread *known, int64_t fi
 static NewThread *add_thread(Rewriter *rewriter, const NewThread *key) {
     NewThread *thread = g_memdup2(key, sizeof(*key));
     for (int stream = 0; stream < N_STREAMS; stream++)
-        thread->lanes[stream].cursor_ns = INT64_MIN;
+        thread->streams[stream].cursor_ns = INT64_MIN;
     g_ptr_array_add(rewriter->threads, thread);
     g_hash_table_add(rewriter->threads_by_tid, thread);
     thread->id = rewriter->threads->len;
@@ -232,54 +235,54 @@ static void store_chunk(void *context, Chunk *chunk) {
     chunk_free(chunk);
 }
 
-static void flush_lanes(Rewriter *rewriter) {
+static void flush_streams(Rewriter *rewriter) {
     guint n_left = 0;
     for (guint i = 0; i < rewriter->active->len; i++) {
-        Lane *lane = rewriter->active->pdata[i];
-        chunk_writer_flush(lane->writer);
-        if (lane->writer->depth == 0)
-            park(lane);
+        NewStream *output = rewriter->active->pdata[i];
+        chunk_writer_flush(output->writer);
+        if (output->writer->depth == 0)
+            release_writer(output);
         else
-            rewriter->active->pdata[n_left++] = lane;
+            rewriter->active->pdata[n_left++] = output;
     }
     g_ptr_array_set_size(rewriter->active, (int)n_left);
     rewriter->writer_limit = MAX(MIN_WRITER_LIMIT, 2 * n_left);
 }
 
-ChunkWriter *rewriter_lane(Rewriter *rewriter, uint32_t new_thread, Stream stream) {
-    Lane *lane = &((NewThread *)rewriter->threads->pdata[new_thread - 1])->lanes[stream];
-    if (lane->writer)
-        return lane->writer;
+ChunkWriter *rewriter_stream(Rewriter *rewriter, uint32_t new_thread, Stream stream) {
+    NewStream *output = &((NewThread *)rewriter->threads->pdata[new_thread - 1])->streams[stream];
+    if (output->writer)
+        return output->writer;
     if (rewriter->active->len >= rewriter->writer_limit)
-        flush_lanes(rewriter);
+        flush_streams(rewriter);
 
-    lane->writer = g_new(ChunkWriter, 1);
-    chunk_writer_init(lane->writer, new_thread, stream, store_chunk, rewriter);
-    lane->writer->info.sequence = lane->sequence;
-    lane->writer->cursor_ns = lane->cursor_ns;
-    g_ptr_array_add(rewriter->active, lane);
-    return lane->writer;
+    output->writer = g_new(ChunkWriter, 1);
+    chunk_writer_init(output->writer, new_thread, stream, store_chunk, rewriter);
+    output->writer->info.sequence = output->sequence;
+    output->writer->cursor_ns = output->cursor_ns;
+    g_ptr_array_add(rewriter->active, output);
+    return output->writer;
 }
 
 /* A sample of format 1.0 has its sites in its bytes. */
-static void add_sample(Rewriter *rewriter, ChunkWriter *lane, Event event) {
+static void add_sample(Rewriter *rewriter, ChunkWriter *writer, Event event) {
     g_autofree uint8_t *sites = g_malloc(CHUNK_MAX_BYTES);
     uint8_t *to = sites;
     const uint8_t *at = (const uint8_t *)event.value.bytes, *end = at + event.value.size;
     for (uint64_t site; to < sites + CHUNK_MAX_BYTES - VARINT_MAX_SIZE && varint_get(&at, end, &site);)
         to = varint_put(to, rewriter_site(rewriter, MIN(site, UINT32_MAX)));
     event.value = (Value){ VALUE_BYTES, to - sites, .bytes = (const char *)sites };
-    chunk_writer_add(lane, &event);
+    chunk_writer_add(writer, &event);
 }
 
 void rewriter_mask_values(Rewriter *rewriter) {
     rewriter->masks_values = true;
 }
 
-void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event) {
+void rewriter_add(Rewriter *rewriter, ChunkWriter *writer, Event *event) {
     if (rewriter->masks_values)
         mask_event(rewriter->source, event,
-                   &((NewThread *)rewriter->threads->pdata[lane->info.thread - 1])->named);
+                   &((NewThread *)rewriter->threads->pdata[writer->info.thread - 1])->named);
     event->site = rewriter_site(rewriter, event->site);
     event->ns = rewriter_time(rewriter, event->ns);
     if (event->track)
@@ -290,13 +293,13 @@ void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event) {
         event->value.natural = rewriter_stack(rewriter, sample_stack(event));
 
     if (event->kind == EVENT_SAMPLE && event->value.type >= VALUE_STRING)
-        add_sample(rewriter, lane, *event);
+        add_sample(rewriter, writer, *event);
     else
-        chunk_writer_add(lane, event);
+        chunk_writer_add(writer, event);
 }
 
 bool rewriter_finish(Rewriter *rewriter, GError **error) {
-    flush_lanes(rewriter);
+    flush_streams(rewriter);
     g_autoptr(GBytes) changes = tables_pack_changes(rewriter->tables), all = tables_pack(rewriter->tables);
     if (rewriter->error) {
         g_propagate_error(error, g_steal_pointer(&rewriter->error));

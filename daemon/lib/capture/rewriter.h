@@ -17,12 +17,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rewriter, rewriter_free)
 /* Makes the new file hold masked arguments and error texts, as an export does. */
 void rewriter_mask_values(Rewriter *rewriter);
 
-/* The new file's rows. */
+/* Returns the new file's rows. */
 Tables *rewriter_tables(Rewriter *rewriter);
 /* Copies a source's sites, meta data and clock pairings. The calls below take ids and times of that source.
  */
 void rewriter_begin_source(Rewriter *rewriter, const Tables *source, int64_t shift_ns);
-/* Copies its notices. */
+/* Copies the source's notices. */
 void rewriter_end_source(Rewriter *rewriter);
 
 /*
@@ -35,9 +35,9 @@ uint32_t rewriter_thread(Rewriter *rewriter, uint32_t thread, int64_t first_ns);
 uint32_t rewriter_stack(Rewriter *rewriter, uint32_t stack);
 int64_t rewriter_time(const Rewriter *rewriter, int64_t ns);
 
-/* The writer of a new thread id's stream, valid until the next call. */
-ChunkWriter *rewriter_lane(Rewriter *rewriter, uint32_t new_thread, Stream stream);
+/* Returns the writer of a new thread's stream, which is valid until the next call. */
+ChunkWriter *rewriter_stream(Rewriter *rewriter, uint32_t new_thread, Stream stream);
 /* Adds an event of the source, translating its sites, stack and time in place. */
-void rewriter_add(Rewriter *rewriter, ChunkWriter *lane, Event *event);
+void rewriter_add(Rewriter *rewriter, ChunkWriter *writer, Event *event);
 
 bool rewriter_finish(Rewriter *rewriter, GError **error);

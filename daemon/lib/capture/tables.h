@@ -71,7 +71,7 @@ uint32_t tables_n_threads(const Tables *tables);
 uint32_t tables_n_mappings(const Tables *tables);
 uint32_t tables_n_frames(const Tables *tables);
 uint32_t tables_n_stacks(const Tables *tables);
-/* The id of the first site that had this site's name. Reports group by it. */
+/* Returns the id of the first site that had this site's name. Reports group by it. */
 uint32_t tables_name_id(const Tables *tables, uint32_t site);
 /* Returns whether the site's name, as an argument's key, marks a credential. */
 KeyKind tables_key_kind(const Tables *tables, uint32_t site);
@@ -81,12 +81,12 @@ const GPtrArray *tables_meta(const Tables *tables);          /* Pb__Meta */
 const GPtrArray *tables_clocks(const Tables *tables);        /* Pb__ClockPairing, oldest first */
 const GPtrArray *tables_counter_bases(const Tables *tables); /* Pb__CounterBase */
 const GPtrArray *tables_notices(const Tables *tables);       /* Notice */
-/* Roughly the memory that the rows take, for quotas. */
+/* Estimates the memory that the rows take, for quotas. */
 size_t tables_size(const Tables *tables);
 
-/* A packed Pb__Tables with every row. */
+/* Returns a packed Pb__Tables with every row. */
 GBytes *tables_pack(const Tables *tables);
-/* The same with the rows put since the last call, or NULL if there are none. */
+/* Returns one with the rows put since the last call, or NULL if there are none. */
 GBytes *tables_pack_changes(Tables *tables);
 /* Adds the rows of a packed Pb__Tables that may come from a damaged or hostile file. */
 bool tables_unpack(Tables *tables, const void *data, size_t size, GError **error);

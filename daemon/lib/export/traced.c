@@ -13,7 +13,7 @@ typedef struct EventWriter {
 static void record_in(SpanSink *sink, uint32_t thread, Stream stream, Event event) {
     EventWriter *writer = (EventWriter *)sink;
     ChunkWriter *chunks =
-        rewriter_lane(writer->rewriter, rewriter_thread(writer->rewriter, thread, event.ns), stream);
+        rewriter_stream(writer->rewriter, rewriter_thread(writer->rewriter, thread, event.ns), stream);
     /* Counters and async spans arrive out of their thread's order, and must not set where its time starts. */
     if (chunks->cursor_ns == INT64_MIN && event.explicit_time)
         chunks->cursor_ns = writer->begin_ns;

@@ -97,7 +97,7 @@ static void visit_summaries(SeekPlan *plan, EventHandler *handler) {
         const ChunkInfo *info = info_at(plan, i);
         if (info->min_ns >= plan->from_ns)
             continue;
-        g_autofree Chunk *summary = capture_chunk_digest(plan->capture, i);
+        g_autofree Chunk *summary = capture_chunk_summary(plan->capture, i);
         if (!summary) {
             assume_the_worst(plan, info);
             continue;
@@ -142,7 +142,7 @@ Chunk *seek_plan_summary(SeekPlan *plan, size_t position) {
     const ChunkInfo *info = info_at(plan, position);
     if (info->max_ns >= plan->from_ns || (info->kinds & ASYNC_KINDS && plan->tangled[process_of(plan, info)]))
         return NULL;
-    g_autofree Chunk *summary = capture_chunk_digest(plan->capture, position);
+    g_autofree Chunk *summary = capture_chunk_summary(plan->capture, position);
     if (!summary)
         return NULL;
 

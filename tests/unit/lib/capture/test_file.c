@@ -165,6 +165,28 @@ TEST(writing_resumes_after_a_cut_a_finish_or_an_unknown_frame) {
     }
 }
 
+TEST(a_resumed_file_of_an_older_version_gets_ours) {
+    Pb__FileHeader header = PB__FILE_HEADER__INIT;
+    header.major = 1;
+    header.producer = "traced 0.0";
+    uint8_t packed[32];
+    g_autoptr(GByteArray) bytes =
+        g_byte_array_append(g_byte_array_new(), (uint8_t *)FILE_MAGIC, FILE_MAGIC_SIZE);
+    frame_append(bytes, bytes->len, FRAME_FILE_HEADER, packed, pb__file_header__pack(&header, packed), NULL);
+
+    int fd = file_of(bytes, bytes->len);
+    g_autoptr(Tables) tables = tables_new();
+    g_autoptr(FileWriter) writer = file_writer_resume(fd, tables, NULL);
+    add_numbered_chunks(writer, 0, 3);
+    finish(writer, tables);
+    assert_true(read_fully_at(fd, packed, 2, FILE_MAGIC_SIZE + FRAME_HEADER_SIZE));
+    assert_int_equal(packed[1], FILE_MAJOR);
+
+    g_autoptr(Capture) capture = capture_open(fd, 0, "f", NULL);
+    assert_numbered_chunks(capture, 3);
+    assert_string_equal(first_warning(capture), "");
+}
+
 TEST(after_a_failed_write_the_totals_are_what_the_file_holds) {
     int fd = memfd_create("small", MFD_CLOEXEC);
     g_autoptr(FileWriter) writer = file_writer_new(fd, false);
@@ -212,6 +234,7 @@ int main(void) {
         cmocka_unit_test(a_newer_format_is_refused_by_its_number),
         cmocka_unit_test(a_broken_chain_of_indexes_loses_nothing),
         cmocka_unit_test(writing_resumes_after_a_cut_a_finish_or_an_unknown_frame),
+        cmocka_unit_test(a_resumed_file_of_an_older_version_gets_ours),
         cmocka_unit_test(after_a_failed_write_the_totals_are_what_the_file_holds),
         cmocka_unit_test(a_time_range_reads_only_the_chunks_near_it),
     };
