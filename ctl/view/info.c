@@ -1,10 +1,12 @@
 #include "ctl/view/info.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "ctl/cli/json.h"
 #include "ctl/cli/terminal.h"
+#include "ctl/view/overhead.h"
 #include "daemon/lib/capture/wall_clock.h"
 #include "daemon/lib/spans/query.h"
 
@@ -12,6 +14,9 @@
 
 typedef struct ThreadTotals {
     uint64_t n_events, n_lost;
+    /* These are of the events that the thread wrote itself, as opposed to the kernel. */
+    uint64_t n_written;
+    int64_t first_ns, last_ns;
 } ThreadTotals;
 
 typedef struct Info {
@@ -44,8 +49,20 @@ static ThreadTotals *total_threads(const Capture *capture) {
         ThreadTotals *totals = &threads[entry->info.thread];
         totals->n_lost += entry->info.n_lost;
         *(entry->damaged ? &totals->n_lost : &totals->n_events) += entry->info.n_events;
+        if (entry->info.stream != STREAM_CLIENT || entry->info.n_events == 0)
+            continue;
+        /* Chunks come in the order of their base times, which explicit times do not move. */
+        if (totals->n_written == 0)
+            totals->first_ns = totals->last_ns = entry->info.base_ns;
+        totals->last_ns = MAX(totals->last_ns, entry->info.max_ns);
+        totals->n_written += entry->info.n_events;
     }
     return threads;
+}
+
+static double tracing_share(const Info *info, const Thread *thread) {
+    const ThreadTotals *totals = &info->threads[thread->id];
+    return overhead_share(info->tables, totals->n_written, totals->last_ns - totals->first_ns);
 }
 
 static void json_process(Json *json, const Process *process) {
@@ -79,6 +96,7 @@ static void json_thread(Json *json, const Info *info, const Thread *thread) {
     json_bool(json, "exited", thread->exited);
     json_uint(json, "events", info->threads[thread->id].n_events);
     json_uint(json, "lost_events", info->threads[thread->id].n_lost);
+    json_double(json, "tracing_share", tracing_share(info, thread));
     json_close_object(json);
 }
 
@@ -144,6 +162,7 @@ static void print_json(const Info *info) {
     json_uint(json, "chunks", info->summary.n_chunks);
     json_uint(json, "bytes", info->summary.n_bytes);
     json_about(json, info);
+    overhead_put_json(json, info->capture);
     json_lists(json, info);
     json_end(json);
 }
@@ -182,6 +201,7 @@ static void print_about(const Info *info) {
                 format_count(summary->n_lost).text);
     print_field("Spans", "%s, of which %s incomplete", format_count(info->n_spans).text,
                 format_count(info->n_incomplete).text);
+    overhead_print(info->capture);
 
     const GPtrArray *meta = tables_meta(info->tables), *notices = tables_notices(info->tables);
     for (guint i = 0; i < meta->len; i++)
@@ -235,20 +255,26 @@ static GPtrArray *choose_threads(const Info *info, uint32_t *ret_n_hidden) {
 
 static void print_text(const Info *info) {
     print_about(info);
+    bool has_cost = tables_about(info->tables)->scope_cost_ns > 0;
     uint32_t n_hidden = 0;
     g_autoptr(GPtrArray) threads = choose_threads(info, &n_hidden);
     for (guint i = 0; i < threads->len; i++) {
         const Thread *thread = threads->pdata[i];
         if (i == 0 || thread->process != ((Thread *)threads->pdata[i - 1])->process) {
             print_process(tables_process(info->tables, thread->process));
-            print_line("%10s %14s %14s  %s", "TID", "KEPT", "LOST", "THREAD");
+            print_line("%10s %14s %14s%s  %s", "TID", "KEPT", "LOST", has_cost ? "   TRACING" : "", "THREAD");
         }
         const ThreadTotals *totals = &info->threads[thread->id];
-        print_line("%10" PRId64 " %14s %14s  %s", thread->tid, format_count(totals->n_events).text,
-                   format_count(totals->n_lost).text, thread->name);
+        double share = tracing_share(info, thread);
+        g_autofree char *percent = isnan(share) ? g_strdup("") : g_strdup_printf("%.2f%%", 100 * share);
+        print_line("%10" PRId64 " %14s %14s%*s  %s", thread->tid, format_count(totals->n_events).text,
+                   format_count(totals->n_lost).text, has_cost ? 10 : 0, percent, thread->name);
     }
     if (n_hidden)
         printf("\n%s more threads lost nothing; --json lists them.\n", format_count(n_hidden).text);
+    if (has_cost && threads->len > 0)
+        puts(
+            "\nTRACING estimates the least share of a thread's time that its events cost; arguments add to it.");
 }
 
 bool print_info(Capture *capture, bool as_json, GError **error) {

@@ -6,6 +6,7 @@ ctl_sources += files(
   'limits.c',
   'listings.c',
   'loops.c',
+  'overhead.c',
   'result.c',
   'session.c',
   'tick_settings.c',

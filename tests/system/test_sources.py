@@ -43,6 +43,27 @@ def test_info_counts_per_thread():
     assert (info["host"], info["begin_time"], info["duration_ns"]) == ("here", "2023-11-14T22:13:20.000001Z", 8000)
 
 
+def test_info_shows_what_tracing_cost():
+    source = scripted("host here; X a 0 100; X b 500 2000000; stream sched; state 9000000 running\n"
+                      "thread 2 brief; stream client; X a 0 100")
+    unknown = ctl_json("info", source)
+    assert (unknown["overhead"], unknown["threads"][0]["tracing_share"]) == (None, None)
+
+    trace = json.loads(ctl("export", source, "--format", "json", "-o", "-").stdout)
+    [about] = [event["args"]["row"] for event in trace["traceEvents"] if event.get("name") == "traced_capture"]
+    about.update(scope_cost_ns=50000.0, overhead={
+        "peak_backlog_bytes": "1024", "backlog_limit_bytes": "4096", "peak_write_queue_bytes": "2048",
+        "write_queue_limit_bytes": "4096", "drain_cpu_ns": "900000", "lost_in_write_queue": "3"})
+    Path("costly.json").write_text(json.dumps(trace))
+    info = ctl_json("info", "costly.json")
+    assert [thread["tracing_share"] for thread in info["threads"]] == [0.05, None]
+    assert (info["overhead"]["drain_cpu_ns"], info["overhead"]["write_cpu_ns"]) == (900000, None)
+    text = ctl("info", "costly.json").stdout
+    for part in "1.00 KiB unread in one ring, of room for 4.00 KiB (25.0%)", "(50.0%)", "900 us of CPU", "5.00%":
+        assert part in text
+    assert "0 in rings, 3 in the write queue" in text
+
+
 def test_info_reads_the_default_capture_and_keeps_names_harmless():
     assert "tracedctl record" in only_line(ctl("info", status=1))
     scripted("thread 1 a\x1b[2Jb; X s 0 1", "capture.traced")
