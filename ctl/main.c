@@ -6,6 +6,7 @@
 #include "ctl/cli/cli.h"
 #include "ctl/cli/help.h"
 #include "ctl/verbs.h"
+#include "daemon/lib/capture/mask/policy.h"
 
 #define EXIT_USAGE 2
 
@@ -45,6 +46,12 @@ static bool flush_output(GError **error) {
            fail_errno(error, errno, "cannot write to standard output");
 }
 
+static void say_what_was_masked(const Verb *verb) {
+    g_autofree char *summary = mask_summary(true);
+    if (summary && verb_takes_mask_options(verb))
+        cli_say("%s", summary);
+}
+
 /* This is a handler rather than SIG_IGN, because the programs that we start would inherit SIG_IGN. */
 static void let_the_write_fail(G_GNUC_UNUSED int number) {
 }
@@ -61,8 +68,11 @@ int main(int argc, char **argv) {
 
     g_autoptr(GError) error = NULL;
     Invocation invocation = { .argc = argc - 1, .argv = argv + 1 };
-    if (run(&invocation, &error) && flush_output(&error))
+    mask_policy.masks_tables = true;
+    if (run(&invocation, &error) && flush_output(&error)) {
+        say_what_was_masked(invocation.verb);
         return invocation.status;
+    }
     cli_say("%s", error->message);
     return g_error_matches(error, TRACED_ERROR, ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;
 }

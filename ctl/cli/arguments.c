@@ -4,6 +4,7 @@
 
 #include "ctl/cli/help.h"
 #include "daemon/lib/base/limit.h"
+#include "daemon/lib/capture/mask/policy.h"
 #include "daemon/lib/config/daemon_settings.h"
 
 /* For a long option, getopt_long() returns its position plus this number, which is above every letter. */
@@ -54,11 +55,18 @@ void cli_add_flags(GPtrArray *command, const GPtrArray *given) {
         g_ptr_array_add(command, g_strconcat("--", given->pdata[i], NULL));
 }
 
-static GArray *add_limits(const Verb *verb, const OptionGroup *own) {
-    static DaemonSettings quotas; /* These are only checked here; the private daemon applies them. */
+/* Returns the groups that --help lists. */
+static GArray *list_groups(const Verb *verb, const OptionGroup *own) {
     GArray *groups = g_array_new(true, true, sizeof(OptionGroup));
-    for (; own->table; own++)
+    for (; own && own->table; own++)
         g_array_append_vals(groups, own, 1);
+    if (verb_takes_mask_options(verb))
+        g_array_append_vals(groups, &(OptionGroup){ mask_options, &mask_policy }, 1);
+    return groups;
+}
+
+static GArray *add_limits(const Verb *verb, GArray *groups) {
+    static DaemonSettings quotas; /* These are only checked here; the private daemon applies them. */
     if (verb->limits != TAKES_NO_LIMITS)
         g_array_append_vals(groups, &(OptionGroup){ shared_limit_options, &limits, daemon_limits() }, 1);
     if (verb->limits == TAKES_READING_LIMITS || verb->limits == TAKES_ALL_LIMITS)
@@ -73,8 +81,7 @@ static GArray *add_limits(const Verb *verb, const OptionGroup *own) {
 static char **parse(const Invocation *invocation, const OptionGroup *own, const char *mode, GError **error) {
     const Verb *verb = invocation->verb;
     char **argv = invocation->argv;
-    own = own ?: &(const OptionGroup){ NULL };
-    g_autoptr(GArray) all = add_limits(verb, own);
+    g_autoptr(GArray) listed = list_groups(verb, own), all = add_limits(verb, list_groups(verb, own));
     const OptionGroup *groups = (OptionGroup *)all->data;
     g_autoptr(GString) letters = g_string_new(mode);
     g_autoptr(GArray) longs = g_array_new(true, true, sizeof(struct option));
@@ -84,7 +91,7 @@ static char **parse(const Invocation *invocation, const OptionGroup *own, const 
     for (int code;
          (code = getopt_long(invocation->argc, argv, letters->str, (void *)longs->data, NULL)) >= 0;) {
         if (code == 'h') {
-            help_print_verb(verb, own);
+            help_print_verb(verb, (OptionGroup *)listed->data);
             exit(EXIT_SUCCESS);
         }
         if (code == '?' || code == ':') {

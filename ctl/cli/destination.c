@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/lib/capture/mask/policy.h"
+
 #define NEW_FILE_MODE 0666
 #define MAX_NAME_IN_TEMPORARY 200
 
@@ -28,8 +30,11 @@ static int open_beside(Destination *destination, const struct stat *existing) {
     }
 
     g_autofree char *name = temporary_name(destination->path);
-    int fd = g_mkstemp_full(name, O_RDWR | O_CLOEXEC,
-                            existing ? (int)(existing->st_mode & ACCESSPERMS) : NEW_FILE_MODE);
+    int mode = existing ? (int)(existing->st_mode & ACCESSPERMS) : NEW_FILE_MODE;
+    /* A file that may hold credentials is for its owner alone. */
+    if (mask_policy.reveal)
+        mode &= S_IRWXU;
+    int fd = g_mkstemp_full(name, O_RDWR | O_CLOEXEC, mode);
     if (fd >= 0)
         destination->temporary_path = g_steal_pointer(&name);
     return fd;

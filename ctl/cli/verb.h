@@ -32,9 +32,16 @@ typedef struct Verb {
     const char *examples;  /* one command a line */
     unsigned min_operands, max_operands;
     VerbLimits limits;
+    bool shows_recorded_text; /* Set this on a verb that reads no capture but shows names or command lines. */
     /* A verb that fails sets `error`. main() prints the message, and takes the exit status from the code. */
     bool (*run)(Invocation *invocation, GError **error);
 } Verb;
+
+/* Such a verb takes --reveal and --redact, and says how much it masked. Other verbs always mask. */
+static inline bool verb_takes_mask_options(const Verb *verb) {
+    return verb->shows_recorded_text || verb->limits == TAKES_READING_LIMITS ||
+           verb->limits == TAKES_ALL_LIMITS;
+}
 
 /* A row of the table of verbs, which ends with a row that has no verb. */
 typedef struct VerbRow {

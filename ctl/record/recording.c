@@ -7,6 +7,7 @@
 #include "ctl/remote/input.h"
 #include "ctl/remote/remote.h"
 #include "daemon/lib/base/io.h"
+#include "daemon/lib/capture/mask/policy.h"
 
 const Option recording_options[] = {
     { "output", 'o', OPTION_TEXT, offsetof(Recording, path), "FILE",
@@ -16,7 +17,14 @@ const Option recording_options[] = {
     { NULL },
 };
 
+/* A recording in our own format is the capture itself, which keeps credentials and is its owner's alone. */
+static bool keeps_credentials(const Recording *recording) {
+    return g_strcmp0(recording->options.format, "traced") == 0;
+}
+
 void recording_clear(Recording *recording) {
+    if (keeps_credentials(recording))
+        mask_forget();
     g_free(recording->path);
     g_free(recording->file_path);
     g_free(recording->capture_path);
@@ -72,7 +80,7 @@ bool recording_open_capture(Recording *recording, GError **error) {
         recording->capture_path = g_strdup(recording->file_path);
         if (!keep_previous(recording->capture_path, error))
             return false;
-        recording->capture_fd = open(recording->capture_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        recording->capture_fd = open(recording->capture_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     } else {
         recording->capture_path = recording->file_path
                                       ? g_strconcat(recording->file_path, ".XXXXXX.traced", NULL)
@@ -94,19 +102,33 @@ static bool export_here(Recording *recording, const char *source, GPtrArray *war
                                  recording_label(recording), warnings, error);
 }
 
-static bool export_capture(Recording *recording, GError **error) {
+static bool export_in_daemon(Recording *recording, const char *session, GPtrArray *warnings, GError **error) {
+    g_autoptr(GPtrArray) options = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(options, g_strconcat("format=", recording->options.format, NULL));
+    g_ptr_array_add(options, g_strdup(recording->options.gzip ? "gzip=yes" : "gzip=no"));
+    return remote_export(session, NULL, options, recording->destination->fd, warnings, error);
+}
+
+/* The daemon's exports are always masked, and name no frames. */
+static bool export_source(Recording *recording, const char *source, GError **error) {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    if (!open_destination(recording, error) ||
-        !export_here(recording, recording->capture_path, warnings, error))
-        return false;
-    say_all(warnings);
-    return destination_commit(recording->destination, error);
+    MaskPolicy given = mask_policy;
+    if (keeps_credentials(recording))
+        mask_policy = (MaskPolicy){ .reveal = true };
+    bool in_daemon = input_is_remote(source) && mask_is_default() && !remote_has_samples(source);
+    bool ok = open_destination(recording, error) &&
+              (in_daemon ? export_in_daemon : export_here)(recording, source, warnings, error);
+    mask_policy = given;
+    if (ok)
+        say_all(warnings);
+    return ok;
 }
 
 bool recording_finish_capture(Recording *recording, GError **error) {
     if (is_plain_capture(recording))
         return true;
-    if (export_capture(recording, error))
+    if (export_source(recording, recording->capture_path, error) &&
+        destination_commit(recording->destination, error))
         return unlink(recording->capture_path) == 0 || errno == ENOENT ||
                fail_errno(error, errno, "cannot remove %s", recording->capture_path);
     cli_say("the recording is kept in %s", recording->capture_path);
@@ -114,16 +136,7 @@ bool recording_finish_capture(Recording *recording, GError **error) {
 }
 
 bool recording_save_session(Recording *recording, const char *session, GError **error) {
-    g_autoptr(GPtrArray) options = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_add(options, g_strconcat("format=", recording->options.format, NULL));
-    g_ptr_array_add(options, g_strdup(recording->options.gzip ? "gzip=yes" : "gzip=no"));
-    if (!open_destination(recording, error) ||
-        !(remote_has_samples(session)
-              ? export_here(recording, session, warnings, error)
-              : remote_export(session, NULL, options, recording->destination->fd, warnings, error)) ||
-        (is_plain_capture(recording) && !keep_previous(recording->file_path, error)))
-        return false;
-    say_all(warnings);
-    return destination_commit(recording->destination, error);
+    return export_source(recording, session, error) &&
+           (!is_plain_capture(recording) || keep_previous(recording->file_path, error)) &&
+           destination_commit(recording->destination, error);
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/mask/message.h"
 #include "ipc/control.h"
 
 #define MAX_REPLY_SIZE (256 * MIB)
@@ -106,6 +107,8 @@ Reply *connection_receive(Connection *connection, GError **error) {
         g_autoptr(Reply) pointer = reply;
         reply = read_long_reply(connection->received_fd, pointer->size);
     }
+    if (reply)
+        mask_message(&reply->base);
     if (reply && !reply->error)
         return g_steal_pointer(&reply);
     (reply && reply->error_is_usage ? fail_usage : fail)(

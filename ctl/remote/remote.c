@@ -2,6 +2,7 @@
 
 #include "ctl/cli/names.h"
 #include "ctl/remote/connection.h"
+#include "daemon/lib/capture/mask/policy.h"
 
 Capture *remote_open(const char *source, GError **error) {
     Pb__Request request = request_new(PB__REQUEST__VERB__OPEN, source);
@@ -46,6 +47,8 @@ bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *
     request.n_options = options->len;
     request.options = (char **)options->pdata;
     g_autoptr(Reply) reply = daemon_call(&request, fd, error);
+    /* The daemon says what the export masked. What this process masked in replies was not shown. */
+    mask_forget();
     for (size_t i = 0; reply && i < reply->n_remarks; i++)
         g_ptr_array_add(warnings, g_strdup(reply->remarks[i]));
     return reply;

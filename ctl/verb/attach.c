@@ -187,5 +187,6 @@ const Verb verb_attach = {
                 "tracedctl attach nginx --probe 'libssl:SSL_*' --list-probes\n"
                 "tracedctl attach 4242 --category db -o slow.pftrace",
     .max_operands = 1,
+    .shows_recorded_text = true,
     .run = run,
 };

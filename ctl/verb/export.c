@@ -7,6 +7,7 @@
 #include "ctl/cli/destination.h"
 #include "ctl/remote/input.h"
 #include "ctl/remote/remote.h"
+#include "daemon/lib/capture/mask/policy.h"
 
 typedef struct Settings {
     char *path;
@@ -43,9 +44,9 @@ static bool export_in_daemon(Settings *settings, const char *source, int fd, GEr
 }
 
 static bool export_sources(Settings *settings, char **sources, int fd, GError **error) {
-    /* The daemon would apply its own limits, so an export that was given limits runs here. */
+    /* The daemon applies its own limits and always masks, so an export that asks otherwise runs here. */
     if (sources[0] && !sources[1] && input_is_remote(sources[0]) && cli_limits_for_daemon()->len == 0 &&
-        !remote_has_samples(sources[0]))
+        mask_is_default() && !remote_has_samples(sources[0]))
         return export_in_daemon(settings, sources[0], fd, error);
 
     g_autoptr(Input) capture = input_open_all(sources, error);

@@ -21,5 +21,6 @@ const Verb verb_list = {
     .arguments = "[--json]",
     .summary = "List the sessions",
     .examples = "tracedctl list\ntracedctl list --json",
+    .shows_recorded_text = true,
     .run = run,
 };

@@ -23,5 +23,6 @@ const Verb verb_ps = {
     .details =
         "A process is listed from its first trace macro on. Users see their own; administrators see all.",
     .examples = "tracedctl ps\ntracedctl ps --json",
+    .shows_recorded_text = true,
     .run = run,
 };

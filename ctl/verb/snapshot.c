@@ -43,5 +43,6 @@ const Verb verb_snapshot = {
                 "tracedctl report $(tracedctl snapshot web --before 5s --reason 'after the deploy')",
     .min_operands = 1,
     .max_operands = 1,
+    .shows_recorded_text = true,
     .run = run,
 };

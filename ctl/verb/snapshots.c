@@ -33,5 +33,6 @@ const Verb verb_snapshots = {
                 "tracedctl snapshots web --wait && tracedctl explain web@last request",
     .min_operands = 1,
     .max_operands = 1,
+    .shows_recorded_text = true,
     .run = run,
 };

@@ -18,5 +18,6 @@ const Verb verb_status = {
     .examples = "tracedctl status web\ntracedctl status alice:web --json",
     .min_operands = 1,
     .max_operands = 1,
+    .shows_recorded_text = true,
     .run = run,
 };

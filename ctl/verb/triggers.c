@@ -72,5 +72,6 @@ const Verb verb_triggers = {
                 "tracedctl triggers web --remove slow:request=50ms --trigger slow:request=p99.9",
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
+    .shows_recorded_text = true,
     .run = run,
 };

@@ -13,6 +13,7 @@
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/limit.h"
+#include "daemon/lib/capture/mask/policy.h"
 #include "daemon/lib/export/export.h"
 #include "ipc/control.h"
 #include "ipc/message.h"
@@ -102,6 +103,9 @@ static bool fulfil(const Order *order, const Pb__Request *request, const int fds
     if (!capture || !export_run(capture, &query, &options, fds[1], "the export", remarks, error))
         return false;
     g_ptr_array_extend(remarks, (GPtrArray *)capture_warnings(capture), NULL, NULL);
+    char *masked = mask_summary(true);
+    if (masked)
+        g_ptr_array_add(remarks, masked);
     return true;
 }
 
@@ -113,6 +117,7 @@ G_GNUC_NORETURN static void run_export(void) {
     if (size <= 0 || passed.n != 2)
         _exit(EXIT_FAILURE);
     limits = order.limits;
+    mask_policy.masks_tables = true;
     limit_memory();
     die_on_hang_up();
 

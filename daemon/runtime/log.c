@@ -7,6 +7,7 @@
 
 #include "daemon/lib/base/printable.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/mask/shapes.h"
 #include "daemon/runtime/worker.h"
 #include "ipc/clock.h"
 
@@ -46,15 +47,21 @@ static void write_entry(void *context) {
     n_queued--;
 }
 
+/* Span names, reasons and command lines reach the journal, which more people can read than a capture. */
+static char *masked_field(const char *key, const char *value) {
+    g_autoptr(GString) masked = mask_shapes(value, strlen(value), TEXT_NAME);
+    return g_strconcat(key, masked ? masked->str : value, NULL);
+}
+
 void log_report(int priority, const char *const *extra, const char *message) {
     if (n_queued >= MAX_QUEUED_ENTRIES)
         return;
     GPtrArray *fields = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_add(fields, g_strconcat("MESSAGE=", message, NULL));
+    g_ptr_array_add(fields, masked_field("MESSAGE=", message));
     g_ptr_array_add(fields, g_strdup_printf("PRIORITY=%d", priority));
     g_ptr_array_add(fields, g_strdup("SYSLOG_IDENTIFIER=traced-collector"));
     for (; extra && *extra; extra++)
-        g_ptr_array_add(fields, g_strdup(*extra));
+        g_ptr_array_add(fields, masked_field("", *extra));
 
     n_queued++;
     if (writer)

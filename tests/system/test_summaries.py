@@ -41,6 +41,26 @@ def test_folded_has_self_times():
     assert export(odd_trace(), "folded").read_text().splitlines()[3:] == ["_#a:b c \uffff 5000"]
 
 
+def test_folded_keeps_names_apart_and_apart_from_counts():
+    names = ["stage 1", "stage 2", "stage_1", "a;b", "a:b", "a\tb", "a\nb", "v 1.5", "end ", " end", "io_[k]"]
+    Path("names.json").write_text(json.dumps(
+        [{"ph": "X", "pid": 1, "tid": 1, "ts": 10 * i, "dur": 1, "name": name} for i, name in enumerate(names)]))
+    assert [line.removesuffix(" 1000") for line in export("names.json", "folded").read_text().splitlines()] == [
+        "stage_1 (2)", "stage_2", "stage_1", "a:b (2)", "a:b", "a b", "a b (2)", "v_1.5", "end_", "_end", "io_[k]_"]
+
+
+@pytest.mark.parametrize("extension", ["json", "pftrace", "pprof", "atp", "svg", "traced"])
+def test_an_export_says_what_was_left_out(extension):
+    def text(*arguments):
+        path = export(scripted(WORK), extension, *arguments)
+        path = export(path, "json") if extension == "traced" else path
+        return gzip.decompress(path.read_bytes()) if extension == "pprof" else path.read_bytes()
+
+    assert b"left out all" not in text()
+    assert b"left out all that is not chosen by --filter parse --min-duration " in text(
+        "--filter", "parse", "--min-duration", "6ms")
+
+
 def varints(data):
     value = shift = 0
     for byte in data:
@@ -135,7 +155,7 @@ def test_svg_frames_are_as_wide_as_their_time():
         ("all", 0, 100, 0), ("run", 0, 100, 20), ("parse", 0, 37.5, 40), ("send", 37.5, 43.75, 40)]
     assert [frame[0] for frame in frames_of(export(scripted(SAMPLES), "svg"))] == ["all", "main", "f"]
     assert {frame[0] for frame in frames_of(export(odd_trace(), "svg"))} == {
-        "all", *ODD_NAMES[:3], "#a;b\ufffdc\ufffd\ufffd"}
+        "all", *ODD_NAMES[:3], "#a;b\u240ac\u2401\\uffff"}
 
 
 def test_100000_nested_scopes_lose_no_time():

@@ -8,6 +8,7 @@
 #include "daemon/lib/analysis/call_text.h"
 #include "daemon/lib/capture/value_names.h"
 #include "daemon/lib/export/exporter.h"
+#include "daemon/lib/export/notes.h"
 #include "ipc/call_plan.h"
 
 /* Our ids start above those of HSA's own functions, for some of which a reader expects more fields. */
@@ -147,15 +148,7 @@ static void write_setting(Atp *atp, const char *key, const char *value) {
     output_printf(atp->output, "%s=%s\n", key, g_strdelimit(one_line, "\r\n", ' '));
 }
 
-static const char *meta(const Tables *tables, const char *key) {
-    const GPtrArray *rows = tables_meta(tables);
-    for (guint i = 0; i < rows->len; i++)
-        if (g_str_equal(((const Pb__Meta *)rows->pdata[i])->key, key))
-            return ((const Pb__Meta *)rows->pdata[i])->value;
-    return NULL;
-}
-
-static void write_header(Atp *atp) {
+static void write_header(Atp *atp, const Export *export) {
     const Pb__About *about = tables_about(atp->tables);
     const Process *first = tables_process(atp->tables, 1);
     char **command = about->n_command > 0 ? about->command : first->command;
@@ -166,20 +159,25 @@ static void write_header(Atp *atp) {
     write_setting(atp, "ProfilerVersion", TRACED_VERSION);
     write_setting(atp, "Application", n_words > 0 ? command[0] : first->name);
     write_setting(atp, "ApplicationArgs", arguments);
-    write_setting(atp, "WorkingDirectory", meta(atp->tables, CALL_META_DIRECTORY));
+    write_setting(atp, "WorkingDirectory", export_meta(export, CALL_META_DIRECTORY));
     write_setting(atp, "UserTimer", "False");
-    write_setting(atp, "OS Version", meta(atp->tables, CALL_META_SYSTEM) ?: "Linux");
+    write_setting(atp, "OS Version", export_meta(export, CALL_META_SYSTEM) ?: "Linux");
     write_setting(atp, "DisplayName", about->session);
-    write_setting(atp, "HSAExcludedAPIs", meta(atp->tables, CALL_META_EXCLUDED));
+    write_setting(atp, "HSAExcludedAPIs", export_meta(export, CALL_META_EXCLUDED));
     /* RCP writes HSAExcludedAPIs but reads ExcludedAPIs, so the file has both. */
-    write_setting(atp, "ExcludedAPIs", meta(atp->tables, CALL_META_EXCLUDED));
+    write_setting(atp, "ExcludedAPIs", export_meta(export, CALL_META_EXCLUDED));
 }
 
-static void write_omissions(Atp *atp, uint64_t n_lost) {
+static void write_omissions(Atp *atp, const Export *export, uint64_t n_lost) {
     if (n_lost > 0)
         output_printf(atp->output, "LostEvents=%" PRIu64 "\n", n_lost);
-    if (meta(atp->tables, META_STOPPED_EARLY))
-        write_setting(atp, "StoppedEarly", meta(atp->tables, META_STOPPED_EARLY));
+    if (export_meta(export, META_STOPPED_EARLY))
+        write_setting(atp, "StoppedEarly", export_meta(export, META_STOPPED_EARLY));
+    for (NoteKind kind = 0; kind < N_NOTES; kind++) {
+        g_autofree char *note = note_text(export, kind);
+        if (note)
+            write_setting(atp, kind == NOTE_MASKED ? "Masked" : "LeftOut", note);
+    }
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
@@ -216,8 +214,8 @@ static bool write_atp(Export *export, GError **error) {
     if (n_lost > 0)
         export_warn(export, "the capture lost events, and an .atp file cannot show where");
 
-    write_header(&atp);
-    write_omissions(&atp, n_lost);
+    write_header(&atp, export);
+    write_omissions(&atp, export, n_lost);
     if (atp.all.n_calls > 0 && !(write_section(&atp, export, "hsa API Trace", write_call, error) &&
                                  write_section(&atp, export, "hsa Timestamp", write_times, error)))
         return false;

@@ -7,6 +7,7 @@
  */
 #include <inttypes.h>
 
+#include "daemon/lib/export/notes.h"
 #include "daemon/lib/export/timeline/metadata.h"
 #include "daemon/lib/export/timeline/writer.h"
 #include "daemon/lib/json/json_text.h"
@@ -74,11 +75,9 @@ static void end_metadata(ChromeJson *json, const void *row) {
     flush_text(json);
 }
 
-static void write_rows(ChromeJson *json, const char *name, const GPtrArray *rows) {
-    for (guint i = 0; i < rows->len; i++) {
-        begin_metadata(json, name, NULL);
-        end_metadata(json, rows->pdata[i]);
-    }
+static void write_row(ChromeJson *json, const char *name, const void *row) {
+    begin_metadata(json, name, NULL);
+    end_metadata(json, row);
 }
 
 /* The header waits for the first process, since an unknown pid would add a process to the viewer's list. */
@@ -90,8 +89,12 @@ static void write_header(ChromeJson *json) {
                            "\"" OWN_VERSION "\":%d,\"" OWN_ORIGIN "\":\"%" PRId64 "\"", OWN_JSON_VERSION,
                            json->origin_ns);
     end_metadata(json, tables_about(tables));
-    write_rows(json, OWN_META, tables_meta(tables));
-    write_rows(json, OWN_CLOCK, tables_clocks(tables));
+    const GPtrArray *meta = tables_meta(tables), *clocks = tables_clocks(tables);
+    for (guint i = 0; i < meta->len; i++)
+        if (!is_note_key(((const Pb__Meta *)meta->pdata[i])->key))
+            write_row(json, OWN_META, meta->pdata[i]);
+    for (guint i = 0; i < clocks->len; i++)
+        write_row(json, OWN_CLOCK, clocks->pdata[i]);
 }
 
 static void declare_process(ChromeJson *json, const TimelineTrack *track) {
@@ -292,9 +295,21 @@ static void write_entry(Timeline *timeline, const Entry *entry) {
     flush_text(json);
 }
 
+/* The notes are rows too, so that an import keeps them. They come last, as masking is counted on the way. */
+static void write_notes(ChromeJson *json) {
+    for (NoteKind kind = 0; kind < N_NOTES; kind++) {
+        Pb__Meta row = PB__META__INIT;
+        g_autofree char *note = row.value = note_text(json->timeline.export, kind);
+        row.key = (char *)note_keys[kind];
+        if (note)
+            write_row(json, OWN_META, &row);
+    }
+}
+
 static void write_footer(ChromeJson *json) {
-    g_autoptr(GPtrArray) metadata = timeline_metadata(json->timeline.export->tables);
+    g_autoptr(GPtrArray) metadata = timeline_metadata(json->timeline.export);
     write_header(json);
+    write_notes(json);
     g_string_append(json->text, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{");
     for (guint i = 0; i < metadata->len; i++) {
         if (i > 0)

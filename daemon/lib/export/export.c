@@ -1,6 +1,7 @@
 #include "daemon/lib/export/export.h"
 
 #include "daemon/lib/export/fit.h"
+#include "daemon/lib/export/notes.h"
 #include "daemon/lib/export/stable_ids.h"
 
 /* X(name) stands for the Exporter exporter_NAME. Help lists the formats in this order. */
@@ -99,10 +100,13 @@ bool export_run(Capture *capture, const Query *query, const ExportOptions *optio
     g_autoptr(Output) output = output_new(fd, options->gzip, label);
     g_autoptr(Tables) renumbered =
         options->stable_ids ? tables_with_stable_ids(capture_tables(capture)) : NULL;
+    g_autoptr(GString) left_out = g_string_new(NULL);
     Query narrowed = *query;
     Export export = { capture,   renumbered ?: capture_tables(capture),
                       &narrowed, options->settings[position],
-                      output,    warnings };
+                      output,    warnings,
+                      left_out };
+    note_query(&export);
     if (options->fit_bytes &&
         !fit_query(&export, exporters[position], options->fit_bytes, options->gzip, &narrowed, error))
         return false;

@@ -18,3 +18,11 @@ char *export_join_words(char *const *words, size_t n_words) {
         g_string_append_printf(line, "%s%s", i > 0 ? " " : "", words[i]);
     return g_string_free(line, false);
 }
+
+const char *export_meta(const Export *export, const char *key) {
+    const GPtrArray *rows = tables_meta(export->tables);
+    for (guint i = 0; i < rows->len; i++)
+        if (g_str_equal(((const Pb__Meta *)rows->pdata[i])->key, key))
+            return ((const Pb__Meta *)rows->pdata[i])->value;
+    return NULL;
+}

@@ -15,6 +15,7 @@ typedef struct Export {
     const void *settings; /* The struct that the exporter's own options fill. */
     Output *output;
     GPtrArray *warnings; /* Lines (char *) that the user reads once the export is done. */
+    GString *left_out;   /* See notes.h. */
 } Export;
 
 #define EXPORTER_SETTINGS_SIZE 32
@@ -32,5 +33,7 @@ typedef struct Exporter {
 /* Streams the chosen spans into the sink. An exporter may walk more than once. */
 bool export_walk(Export *export, SpanSink *sink, GError **error);
 void export_warn(Export *export, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Returns the capture's meta data under this key, or NULL. */
+const char *export_meta(const Export *export, const char *key);
 /* Returns the words with spaces between them, as a command line is shown. */
 char *export_join_words(char *const *words, size_t n_words);

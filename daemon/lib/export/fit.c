@@ -3,10 +3,12 @@
 #include <math.h>
 
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/export/notes.h"
 
 /* The search stops at a result this close to the limit, or once its bounds are this close together. */
 #define FULL_ENOUGH 0.9
 #define CLOSE_ENOUGH 1.001
+#define NOTE_ROOM 512
 #define TOO_LARGE UINT64_MAX
 
 typedef struct Search {
@@ -43,9 +45,15 @@ static uint64_t size_at(Search *search, int64_t min_duration_ns) {
         return TOO_LARGE;
 
     g_autoptr(Output) output = output_new(-1, search->gzip, "");
-    output_set_limit(output, search->max_bytes);
-    Export trial = { search->export->capture, search->export->tables, search->query, search->export->settings,
-                     output };
+    g_autoptr(GString) left_out = g_string_new(search->export->left_out->str);
+    output_set_limit(output, search->max_bytes - MIN(search->max_bytes, NOTE_ROOM));
+    Export trial = { search->export->capture,
+                     search->export->tables,
+                     search->query,
+                     search->export->settings,
+                     output,
+                     NULL,
+                     left_out };
 
     g_autoptr(GError) error = NULL;
     if (!search->exporter->write(&trial, &error) && !output->failed)
@@ -110,6 +118,7 @@ bool fit_query(Export *export, const Exporter *exporter, uint64_t max_bytes, boo
         g_propagate_error(error, search.error);
         return false;
     }
-    g_ptr_array_add(export->warnings, describe_loss(&search, all.n_spans, kept.n_spans));
+    g_autofree char *loss = describe_loss(&search, all.n_spans, kept.n_spans);
+    note_left_out(export, "%s", loss);
     return true;
 }

@@ -6,6 +6,7 @@ sources = files(
   'exporter.c',
   'fit.c',
   'folded.c',
+  'notes.c',
   'output.c',
   'perfetto.c',
   'pprof.c',

@@ -358,7 +358,7 @@ static void write_header(Perfetto *perfetto) {
 }
 
 static void write_metadata(Perfetto *perfetto) {
-    g_autoptr(GPtrArray) metadata = timeline_metadata(perfetto->timeline.export->tables);
+    g_autoptr(GPtrArray) metadata = timeline_metadata(perfetto->timeline.export);
     for (guint i = 0; i < metadata->len; i += 2) {
         Pf__Metadata pair = PF__METADATA__INIT;
         pair.name = metadata->pdata[i];

@@ -4,6 +4,7 @@
  */
 
 #include "daemon/lib/capture/wall_clock.h"
+#include "daemon/lib/export/notes.h"
 #include "daemon/lib/export/stacks.h"
 #include "proto/pprof.pb-c.h"
 
@@ -191,6 +192,14 @@ static void put_ending(Writer *writer) {
     PB_SET(&part, default_sample_type, intern(writer, measures[preferred].type));
     PB_SET(&part, duration_nanos, summary.end_ns - summary.begin_ns);
     part.has_time_nanos = wall_clock_from_capture(tables, summary.begin_ns, &part.time_nanos);
+    g_autofree char *left_out = note_text(writer->export, NOTE_LEFT_OUT);
+    g_autofree char *masked = note_text(writer->export, NOTE_MASKED);
+    int64_t comments[N_NOTES];
+    part.comment = comments;
+    if (left_out)
+        comments[part.n_comment++] = intern(writer, left_out);
+    if (masked)
+        comments[part.n_comment++] = intern(writer, masked);
     part.n_string_table = writer->strings->len;
     part.string_table = (char **)writer->strings->pdata;
     put(writer, &part);

@@ -2,6 +2,7 @@
 
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/export/notes.h"
 
 static bool cut_deep_paths(Aggregate *aggregate) {
     bool any = false;
@@ -34,8 +35,8 @@ Aggregate *stacks_collect(Export *export, bool by_thread, GError **error) {
     aggregate_finish(aggregate);
     stacks_warn_of_loss(export, &aggregate->totals);
     if (cut_deep_paths(aggregate))
-        export_warn(export,
-                    "stacks stop at %u levels (--max-stack-depth); the time below went to the last level",
-                    (unsigned)limits.stack_depth);
+        note_left_out(export,
+                      "stacks stop at %u levels (--max-stack-depth); the time below went to the last level",
+                      (unsigned)limits.stack_depth);
     return g_steal_pointer(&aggregate);
 }

@@ -1,6 +1,7 @@
 /* Writes a compressed .traced file. With a query, it turns the span stream back into events. */
 #include "daemon/lib/capture/copy.h"
 #include "daemon/lib/export/exporter.h"
+#include "daemon/lib/export/notes.h"
 
 typedef struct EventWriter {
     SpanSink sink;
@@ -162,11 +163,17 @@ static bool write_traced(Export *export, GError **error) {
     g_autoptr(Rewriter) rewriter =
         rewriter_new(file_writer_new_with_handler(write_bytes, export->output, true));
     rewriter_mask_values(rewriter);
-    if (!query_selects_all(export->query))
-        return record_selection(export, rewriter, error) && rewriter_finish(rewriter, error);
-
-    tables_put_about(rewriter_tables(rewriter), tables_about(export->tables));
-    copy_capture(rewriter, export->capture, export->tables, 0, INT64_MIN);
+    if (query_selects_all(export->query)) {
+        tables_put_about(rewriter_tables(rewriter), tables_about(export->tables));
+        copy_capture(rewriter, export->capture, export->tables, 0, INT64_MIN);
+    } else if (!record_selection(export, rewriter, error)) {
+        return false;
+    }
+    for (NoteKind kind = 0; kind < N_NOTES; kind++) {
+        g_autofree char *note = note_text(export, kind);
+        if (note)
+            tables_put_meta(rewriter_tables(rewriter), note_keys[kind], note);
+    }
     return rewriter_finish(rewriter, error);
 }
 

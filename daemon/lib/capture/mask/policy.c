@@ -39,15 +39,16 @@ void mask_count(const void *value, size_t size) {
     g_mutex_unlock(&lock);
 }
 
-char *mask_summary(void) {
+char *mask_summary(bool names_option) {
     g_mutex_lock(&lock);
     unsigned count = hashes ? g_hash_table_size(hashes) : 0;
     g_mutex_unlock(&lock);
     if (count == 0)
         return NULL;
-    return g_strdup_printf(
-        "masked %s%s %s%s", count > MAX_COUNTED ? "over " : "", format_count(MIN(count, MAX_COUNTED)).text,
-        count == 1 ? "value" : "distinct values", mask_policy.reveal ? "" : "; --reveal shows credentials");
+    return g_strdup_printf("masked %s%s %s%s", count > MAX_COUNTED ? "over " : "",
+                           format_count(MIN(count, MAX_COUNTED)).text,
+                           count == 1 ? "value" : "distinct values",
+                           names_option && !mask_policy.reveal ? "; --reveal shows credentials" : "");
 }
 
 void mask_forget(void) {

@@ -19,6 +19,10 @@ typedef struct MaskPolicy {
 extern MaskPolicy mask_policy;
 extern const Option mask_options[];
 
+static inline bool mask_is_default(void) {
+    return !mask_policy.reveal && !mask_policy.redacted_keys;
+}
+
 static inline bool mask_is_off(void) {
     return mask_policy.reveal && !mask_policy.redacted_keys;
 }
@@ -29,6 +33,6 @@ static inline bool mask_is_off(void) {
  */
 void mask_count(const void *value, size_t size);
 /* Returns a line that says how many values were masked, or NULL if none were. */
-char *mask_summary(void);
+char *mask_summary(bool names_option);
 /* Starts the count again, once the user has been told or the values will not be shown. */
 void mask_forget(void);

@@ -3,6 +3,7 @@
 #include "ipc/arena.h"
 
 #define MAX_CHARACTERS 2000
+#define CONTROL_PICTURES 0x2400
 
 const char *const web_flame_css = (const char *)(const unsigned char[]){
 #include "daemon/lib/export/flame.css.h"
@@ -21,18 +22,24 @@ const char *const web_page_js = (const char *)(const unsigned char[]){
     0
 };
 
-/* XML forbids these characters even as character references. */
-static bool is_forbidden(gunichar c) {
-    return g_unichar_iscntrl(c) || c == 0xfffe || c == 0xffff;
+/* XML forbids control characters even as references. Unicode has a picture for each, which keeps them apart.
+ */
+static void append_allowed(GString *allowed, gunichar c) {
+    if (c < ' ')
+        g_string_append_unichar(allowed, CONTROL_PICTURES + c);
+    else if (g_unichar_iscntrl(c) || c == 0xfffe || c == 0xffff)
+        g_string_append_printf(allowed, "\\u%04x", c);
+    else
+        g_string_append_unichar(allowed, c);
 }
 
 void markup_text(Output *output, const char *text) {
     g_autoptr(GString) allowed = g_string_new(NULL);
     for (unsigned n = 0; *text && n < MAX_CHARACTERS; n++, text = g_utf8_next_char(text))
-        g_string_append_unichar(allowed,
-                                is_forbidden(g_utf8_get_char(text)) ? 0xfffd : g_utf8_get_char(text));
+        append_allowed(allowed, g_utf8_get_char(text));
+    /* A hash of the rest tells apart two names that differ only after the cut. */
     if (*text)
-        g_string_append(allowed, CUT_MARK);
+        g_string_append_printf(allowed, CUT_MARK "%08x", g_str_hash(text));
 
     g_autofree char *escaped = g_markup_escape_text(allowed->str, -1);
     output_text(output, escaped);

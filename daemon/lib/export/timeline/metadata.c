@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "daemon/lib/capture/wall_clock.h"
+#include "daemon/lib/export/notes.h"
 
 /* Takes ownership of the value. */
 static void add_pair(GPtrArray *metadata, GHashTable *keys, const char *key, char *value) {
@@ -26,9 +27,12 @@ static char *time_of_day(const Tables *tables, bool known, int64_t ns) {
     return utc ? g_date_time_format_iso8601(utc) : NULL;
 }
 
-GPtrArray *timeline_metadata(const Tables *tables) {
+GPtrArray *timeline_metadata(const Export *export) {
+    const Tables *tables = export->tables;
     GPtrArray *metadata = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) keys = g_hash_table_new(g_str_hash, g_str_equal);
+    for (NoteKind kind = 0; kind < N_NOTES; kind++)
+        add_pair(metadata, keys, note_keys[kind], note_text(export, kind));
     for (guint i = 0; i < tables_meta(tables)->len; i++) {
         const Pb__Meta *meta = tables_meta(tables)->pdata[i];
         add_pair(metadata, keys, meta->key, g_strdup(meta->value));

@@ -4,7 +4,7 @@
 #include "daemon/lib/export/timeline/timeline.h"
 
 /* Returns keys (char *), each followed by its value. No key repeats. */
-GPtrArray *timeline_metadata(const Tables *tables);
+GPtrArray *timeline_metadata(const Export *export);
 /* Returns phrases (char *) about the process of a track. */
 GPtrArray *timeline_process_labels(const TimelineTrack *track);
 /* A lane's title includes its thread's, since viewers list the lanes of all threads side by side. */

@@ -96,7 +96,7 @@ static void test_rows_are_masked_in_a_reading_process(G_GNUC_UNUSED void **state
         assert_string_equal(words[i], expected[i]);
     tables_put_meta(tables, "deploy token", "d e");
     assert_string_equal(((Pb__Meta *)tables_meta(tables)->pdata[0])->value, MASK);
-    g_autofree char *summary = mask_summary();
+    g_autofree char *summary = mask_summary(true);
     assert_string_equal(summary, "masked 2 distinct values; --reveal shows credentials");
     mask_policy.masks_tables = false;
 }
