@@ -59,7 +59,7 @@ typedef struct ControlPage {
     _Atomic uint32_t ring_limit;
     _Atomic uint32_t refusal; /* an error number, if the daemon refused or dropped the process */
 
-    /* Written by the client. */
+    /* The client writes these. */
     _Alignas(64) _Atomic uint32_t n_units; /* in use */
     _Atomic uint32_t last_ring;            /* the unit of the newest ring, which links to the one before */
     _Atomic uint32_t n_prepared;           /* threads that will never wake the daemon */
@@ -68,7 +68,7 @@ typedef struct ControlPage {
     _Atomic uint64_t n_lost;     /* events of threads that could get no ring */
     _Atomic uint32_t segments[NAMES_MAX_SEGMENTS]; /* the unit of each segment of names */
 
-    /* Kept here by the daemon for its successor. */
+    /* The daemon keeps this here for the next daemon. */
     _Atomic uint64_t n_lost_seen;
 
     /* Version 2 added the rest. A client of version 1 leaves it zero, so zero always means "not known". */
@@ -140,7 +140,7 @@ typedef struct RingFrame {
     uint64_t site;
 } RingFrame;
 
-/* What one session has accounted for, so that a restarted daemon can count what died with its predecessor. */
+/* How many events one session has read. A restarted daemon uses it to count those that died with the last. */
 typedef struct ReaderPosition {
     _Atomic uint64_t session;
     _Atomic uint64_t thread;

@@ -13,7 +13,7 @@ typedef struct Descriptors {
     int fds[MESSAGE_MAX_FDS];
 } Descriptors;
 
-/* $TRACED_SOCKET, which a set-uid program ignores, or the default. */
+/* Returns $TRACED_SOCKET, which a set-uid program ignores, or the default. */
 const char *message_socket_path(void);
 /* These return a negative error number on failure. `flags` are those of socket(), sendmsg() and recvmsg(). */
 int message_address(const char *path, struct sockaddr_un *ret);
@@ -21,5 +21,5 @@ int message_connect(const char *path, int flags);
 ssize_t message_send(int socket, const void *data, size_t size, const int *fds, size_t n_fds, int flags);
 /* A packet or a list of descriptors that does not fit is -EMSGSIZE, with the descriptors that arrived. */
 ssize_t message_receive(int socket, void *data, size_t size, Descriptors *ret_descriptors, int flags);
-/* Closes those that were not taken by setting them to -1. */
+/* Closes the descriptors. A caller that keeps one sets its slot to -1 first. */
 void descriptors_close(Descriptors *descriptors);

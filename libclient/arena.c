@@ -1,3 +1,9 @@
+/*
+ * The arena is cut from front to back and never reused. The program may close any descriptor, so the library
+ * keeps a mapping of the first free page, the frontier, and grows that mapping with mremap(). A new arena
+ * replaces the old one after a fork or the loss of the descriptor. It maps its control page and names over
+ * the old addresses, because macros and sites hold pointers to them.
+ */
 #include "libclient/arena.h"
 
 #include <errno.h>
@@ -12,8 +18,10 @@
 
 #include "ipc/clock.h"
 
-/* The last number in a new process's descriptor table: growing the table of a threaded one takes
- * milliseconds. */
+/*
+ * This is the last number in a new process's descriptor table. A higher one would grow the table, which takes
+ * milliseconds in a process with threads.
+ */
 #define PREFERRED_FD 63
 #define LOWEST_FD 15 /* a program with fewer descriptors has none to spare */
 /* Under RLIMIT_AS, rings may take this fraction of the address space. */
@@ -67,12 +75,12 @@ static bool map_ahead(Arena *arena, size_t n_needed) {
     size_t allowed = (ARENA_MIN_SIZE + soft_limit(RLIMIT_AS) / ADDRESS_SPACE_SHARE) / ARENA_UNIT;
     size_t end = allowed < arena->max_units ? allowed : arena->max_units - 1;
     if (arena->n_units + n_needed > end) {
-        errno = end < allowed && arena->max_units * ARENA_UNIT < ARENA_MAX_SIZE ? EFBIG : ENOMEM;
+        bool is_file_limited = end < allowed && arena->max_units * ARENA_UNIT < ARENA_MAX_SIZE;
+        errno = is_file_limited ? EFBIG : ENOMEM;
         return false;
     }
 
-    /* The call takes longer than all the rest of a thread's first event, so one serves the next threads too.
-     */
+    /* mremap() takes longer than all the rest of a thread's first event, so map for the next threads too. */
     size_t n_wanted = n_needed + MIN(MIN_UNITS_AHEAD + arena->n_rings, MAX_UNITS_AHEAD);
     size_t n_mapped = MIN(n_wanted, end - arena->n_units),
            old_size = arena->n_mapped * ARENA_UNIT + page_size;
@@ -111,7 +119,7 @@ static void *cut(Arena *arena, size_t size, uint32_t *ret_unit) {
 
 void *arena_allocate(size_t size, uint32_t *ret_unit) {
     void *piece = cut(&home->state.arena, size, ret_unit);
-    /* Relaxed: the daemon reads it after acquiring something that refers to the piece. */
+    /* relaxed: the daemon reads the count after acquiring something that refers to the piece. */
     STORE(home->control.n_units, home->state.arena.n_units);
     return piece;
 }
@@ -161,7 +169,7 @@ static void fill_control_page(ControlPage *page) {
     STORE(page->epoch, LOAD(home->control.epoch) + 1);
     STORE(page->stack_epoch, LOAD(home->state.stack_epoch) + 1);
     STORE(page->resumed_at, LOAD(home->control.resumed_at));
-    /* The names bring their verdicts along, and a fresh epoch voids them. */
+    /* The names bring their verdicts along, and a fresh epoch expires them. */
     STORE(page->filter_epoch, (uint32_t)(monotonic_ns() / 1000) | 1);
 }
 
@@ -199,9 +207,10 @@ static int take_over(Arena *arena) {
     int r = move_names(arena, page);
     STORE(page->n_units, arena->n_units);
     if (r == 0) {
-        /* Before the page moves in: a thread that sees the new page must know its ring to be an old one. */
+        /* The generation changes first, so that a thread that sees the new page knows that its ring is old.
+         */
         atomic_fetch_add(&home->state.arena.generation, 1);
-        /* And the child of another thread's fork must know that the page is not its own. */
+        /* Likewise, the child of another thread's fork must know that the page is not its own. */
         bool was_attached = home->state.arena.attached;
         home->state.arena.attached = true;
         r = move_over(page, ARENA_UNIT, &home->control);

@@ -5,7 +5,7 @@
 
 #include "libclient/traced.h"
 
-/* False while there is certainly nothing to record. */
+/* Returns false while there is certainly nothing to record. */
 static inline bool traced_gate_is_open(void) {
     return TRACED_GATE_();
 }

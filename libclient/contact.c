@@ -63,7 +63,9 @@ static int say_hello(int socket) {
     ssize_t n = message_send(socket, &hello, sizeof(hello), &fd, fd >= 0, MSG_DONTWAIT);
     if (fd >= 0 && is_new)
         arena_keep_descriptor(fd);
-    return fd < 0 ? fd : n < 0 ? (int)n : 0;
+    if (fd < 0)
+        return fd;
+    return n < 0 ? (int)n : 0;
 }
 
 /* A daemon whose queue is full exists, so the process records in the meantime. */

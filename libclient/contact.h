@@ -13,7 +13,7 @@ static inline bool gate_has_owner(uint32_t gate) {
 
 /* Says hello if no daemon owns the gate and an attempt is due at `now_ns`, a CLOCK_MONOTONIC_COARSE time. */
 void contact_maintain(int64_t now_ns);
-/* A last attempt, for a process that has recorded while the daemon's queue was full. */
+/* Tries once more if the process has recorded while the daemon's queue was full. */
 void contact_before_exit(void);
 /* Wakes the daemon if it sleeps on this process's wake-up futex. */
 void contact_wake_daemon(void);

@@ -32,7 +32,7 @@ static inline Writer *enter(Refusal *ret_refusal) {
     return LIKELY(writer) ? writer : thread_enter(ret_refusal);
 }
 
-/* For a call that is one event: a refusal is counted. */
+/* Holds the writer for a call that is one event, and counts the event as lost if that fails. */
 static inline Writer *enter_event(Refusal *ret_refusal) {
     Writer *writer = enter(ret_refusal);
     if (UNLIKELY(!writer) && *ret_refusal == REFUSAL_LOST)
@@ -68,7 +68,7 @@ static inline uint64_t *put_time_note(uint64_t *at, uint64_t ns) {
     return at;
 }
 
-/* Whether the innermost span is recorded; with none open, whether anything is. */
+/* Returns whether the innermost span is recorded. With no span open, it returns whether anything is. */
 static inline bool span_is_recorded(const Writer *writer) {
     if (writer->depth == 0)
         return !writer->muted;

@@ -1,3 +1,8 @@
+/*
+ * Names lie in segments of the arena, as entries that are appended and never removed. A hash table in private
+ * memory chains them by id. Threads claim slots and link entries by compare-and-swap, so a signal handler may
+ * add a name while the code that it interrupted is adding another.
+ */
 #include "libclient/names.h"
 
 #include <string.h>
@@ -23,7 +28,8 @@ static inline _Atomic uint32_t *bucket_of(uint32_t hash) {
     return &home->state.buckets[hash_bucket(hash, NAME_BUCKETS)];
 }
 
-/* Padded, because gcc 14 does not see that hash_text() reads past 8 bytes only in a longer text, and warns.
+/* These are padded, because gcc 14 does not see that hash_text() reads past 8 bytes only in a longer text,
+ * and warns.
  */
 static const char no_name[sizeof(Ends)] = "(null)", no_category[sizeof(Ends)] = "default";
 

@@ -12,7 +12,7 @@
  * call.
  */
 NameEntry *names_find(struct traced_site *site, bool may_map);
-/* A quicker look-up for a run-time name. It adds nothing, and may miss what names_find() would find. */
+/* Looks a run-time name up quickly. It adds nothing, and may miss what names_find() would find. */
 NameEntry *names_recall(uint8_t kind, const char *category, const char *name);
 /* Makes room for many more names that will take no page fault. */
 bool names_prepare(void);

@@ -79,7 +79,7 @@ static int populate_object(struct dl_phdr_info *object, __attribute__((unused)) 
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
         uintptr_t start = object->dlpi_addr + segment->p_vaddr, end = start + segment->p_filesz;
-        /* Page by page, because part of a writable segment is made read-only after relocation. */
+        /* Populate page by page, because part of a writable segment is made read-only after relocation. */
         for (uintptr_t page = start & -page_size; segment->p_type == PT_LOAD && page < end; page += page_size)
             if (!(segment->p_flags & PF_W) || madvise((void *)page, page_size, MADV_POPULATE_WRITE) < 0)
                 madvise((void *)page, page_size, MADV_POPULATE_READ);
@@ -96,7 +96,7 @@ int traced_thread_prepare(void) {
     if (!home_get() || holds_state_lock)
         return ENOMEM;
     int saved_errno = errno;
-    /* First, because a hello may need a new arena, whose pages are all untouched. */
+    /* Contact the daemon first, because a hello may need a new arena, whose pages are all untouched. */
     if (LOAD(home->control.gate) == GATE_ALONE)
         STORE(home->state.retry_at_ns, 1);
     contact_maintain(monotonic_ns());

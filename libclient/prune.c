@@ -33,7 +33,8 @@ static double measure_ticks_per_ns(void) {
 
 static uint64_t max_depth, min_ns, min_ticks;
 
-/* Before main, since the program may change its environment, and getenv() is not safe against that. */
+/* This runs before main, since the program may change its environment, and getenv() is not safe against that.
+ */
 __attribute__((constructor(101))) static void read_limits(void) {
     max_depth = number_from_environment("TRACED_DEPTH");
     min_ns = number_from_environment("TRACED_MIN_DURATION_NS");
@@ -51,7 +52,9 @@ bool prune_configure(Writer *writer) {
         writer->held = held == MAP_FAILED ? NULL : held;
         errno = saved_errno;
     }
-    writer->min_duration = !writer->held ? 0 : writer->uses_counter ? min_ticks : min_ns;
+    writer->min_duration = 0;
+    if (writer->held)
+        writer->min_duration = writer->uses_counter ? min_ticks : min_ns;
     return max_depth || writer->held;
 }
 

@@ -14,9 +14,9 @@ bool prune_configure(Writer *writer);
 
 /* Defers the span that was just pushed, which must have a frame. */
 void prune_defer(Writer *writer);
-/* Whether the innermost span, which is about to be popped, was deferred and is too short to keep. */
+/* Returns whether the innermost span, which is about to be popped, was deferred and is too short to keep. */
 bool prune_discards(Writer *writer);
-/* Room for an argument of the innermost deferred span, or NULL if the span has to be written now. */
+/* Returns room for an argument of the innermost deferred span, or NULL if the span has to be written now. */
 uint64_t *prune_hold(Writer *writer, size_t n_words);
 /* Writes the deferred spans. ring_reserve() does this before any other record. */
 void prune_flush(Writer *writer);

@@ -31,7 +31,7 @@ int traced_span_enabled(void) {
     return LIKELY(is_recording_quickly(writer) && in_recorded_frame(writer)) ? true : span_enabled_slowly();
 }
 
-/* The daemon judges a site when it meets it in a ring, and a category's site is in no event. */
+/* The daemon filters a site when it first meets it in a ring, and a category's site is in no event. */
 static void ask_for_filter_result(Writer *writer, NameEntry *entry) {
     if ((LOAD(entry->filter_result) | 1) == writer->filtered_out || writer->in_gap)
         return;
@@ -39,7 +39,7 @@ static void ask_for_filter_result(Writer *writer, NameEntry *entry) {
     if (at) {
         *at++ = note_word(NOTE_ASK, 1);
         *at++ = entry->id;
-        /* On until the answer comes, so that the question is asked once. */
+        /* The site counts as on until the answer comes, so that the question is asked once. */
         STORE(entry->filter_result, writer->filtered_out - 1);
         writer_commit(writer, at);
     }

@@ -1,4 +1,10 @@
-/* The writing side of a ring: blocks, growth, gaps and the records that resynchronise the reader. */
+/*
+ * The writing side of a ring. A ring is a queue of blocks inside extents of the arena. When a block is full,
+ * the writer takes back the oldest block if the reader has left it, and otherwise a fresh one, mapping a
+ * further extent when it must. When there is neither, events are dropped and counted: that is a gap. The
+ * writer keeps its stack of open spans through a gap, and its next record is a SYNC that tells the reader the
+ * whole stack.
+ */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,7 +16,7 @@
 #include "libclient/prune.h"
 
 #define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
-/* Room for the NOTE_NEXT_BLOCK, and for the writer's own link in the last word. */
+/* A block ends with a NOTE_NEXT_BLOCK, and with the writer's own link in the last word. */
 #define BLOCK_TRAILER_WORDS 3
 #define FIRST_BLOCK ((Block){ 0, 1 })
 #define LOSSLESS_NAP_NS 50000
@@ -80,7 +86,8 @@ void ring_unmap(Writer *writer) {
     writer->seen = writer->seen_fast = SEEN_NOTHING;
     if (writer->disowned)
         return;
-    /* First, or the child of a fork at this moment would unmap them again. */
+    /* Forget the extents before unmapping them, or the child of a fork at this moment would unmap them again.
+     */
     writer->n_extents = 0;
     writer->ring = NULL;
     writer->first_deferred = 0;
@@ -93,7 +100,7 @@ void ring_disown(Writer *writer) {
     for (uint32_t i = 0; !writer->disowned && i < writer->n_extents; i++)
         (void)mmap(writer->extents[i], ring_extent_size(i), PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
-    writer->disowned = writer->prepared = true; /* neither grows nor waits */
+    writer->disowned = writer->prepared = true; /* a prepared writer neither grows nor waits */
 }
 
 void ring_recover(Writer *writer) {
@@ -143,7 +150,8 @@ static bool take_fresh_block(Writer *writer, uint32_t trimming, Block *ret) {
     if (block.extent > writer->n_extents || (block.extent == writer->n_extents && !grow(writer)))
         return false;
 
-    /* The daemon frees only pages that it is told of, and backed ones must stay. */
+    /* The daemon frees only the extents that n_touched counts. Pages that were backed in advance must stay.
+     */
     if (LOAD(writer->ring->n_touched) <= block.extent && !home->state.backs_pages)
         STORE(writer->ring->n_touched, block.extent + 1);
     *ret = block;
@@ -154,7 +162,7 @@ static bool take_fresh_block(Writer *writer, uint32_t trimming, Block *ret) {
 static bool take_oldest_block(Writer *writer, Block *ret) {
     Block next;
     memcpy(&next, block_address(writer, writer->oldest) + BLOCK_WORDS - 1, sizeof(next));
-    /* The link lies in shared memory. */
+    /* The link lies in shared memory, so it is checked before use. */
     if (next.extent >= writer->n_extents || next.index >= ring_extent_size(next.extent) / RING_BLOCK_SIZE)
         return false;
     *ret = writer->oldest;
@@ -189,7 +197,7 @@ static bool next_block(Writer *writer) {
         memcpy(writer->block_end + BLOCK_TRAILER_WORDS - 1, &block, sizeof(block));
         enter_block(writer, block);
     }
-    /* release: the new head before the flag that lets the daemon judge by it */
+    /* release: the daemon must see the new head before it sees that the switch is over */
     atomic_store_explicit(&writer->ring->switching, false, memory_order_release);
     return found;
 }
@@ -206,7 +214,7 @@ static bool wait_for_block(Writer *writer) {
     while (!found && (LOAD(home->control.gate) & (GATE_ON | GATE_ORPHAN)) == GATE_ON &&
            monotonic_ns() < deadline_ns) {
         contact_wake_daemon();
-        /* Not nanosleep(), which is a cancellation point. */
+        /* nanosleep() would be a cancellation point in the middle of an event. */
         syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){ 0, LOSSLESS_NAP_NS }, NULL);
         found = next_block(writer);
     }

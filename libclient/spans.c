@@ -1,9 +1,14 @@
-/* Begins and ends. The common case is a leaf function; everything else falls through to the general one. */
+/*
+ * Begins and ends. Every begin pushes a frame, even one that is filtered out or lost, so that ends always
+ * pair up. A scope is the stack's epoch and the depth after the push. An end uses it to notice spans that a
+ * longjmp left open, and stacks that were forgotten when recording started afresh.
+ */
 #include "libclient/bindings.h"
 #include "libclient/fast_path.h"
 #include "libclient/prune.h"
 
-/* A scope whose begin was counted as lost, so that its end is too. Real scopes have an epoch above 2^32. */
+/* This scope says that the begin was counted as lost, so the end must be too. A real scope is at least 2^32.
+ */
 #define SCOPE_LOST 1
 
 typedef struct Tick {
@@ -154,7 +159,10 @@ __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
             thread_count_loss();
         return;
     }
-    /* The scopes of a handler that interrupts an event are lost ones, so this is code that it jumped to. */
+    /*
+     * A handler that interrupts an event gets only lost scopes. If the writer is busy at the end of a real
+     * scope, a handler must have jumped out of an event.
+     */
     if (scope != 0)
         traced_thread_recover();
     Writer *writer = enter_event(&(Refusal){ REFUSAL_OFF });

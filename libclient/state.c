@@ -1,3 +1,9 @@
+/*
+ * Finding the process's shared state, and keeping it right through loading, unloading and fork. A forked
+ * child inherits mappings of its parent's rings, and must never write to them. The kernel wipes the `Live`
+ * page in any child, which zeroes the mask that every event applies to the control word. The child's first
+ * event therefore leaves the fast path, even if no fork handler ran, and makes the state the child's own.
+ */
 #include "libclient/state.h"
 
 #include <errno.h>
@@ -17,7 +23,8 @@
 
 #define N_MEETING_PLACES 3
 
-/* Sends the first event of a copy whose constructor has not run into the library. */
+/* Until this copy's constructor has run, this gate sends events into the library, which then finds the state.
+ */
 static const uint32_t gate_before_home = GATE_ORPHAN;
 const uint32_t *traced_gate = &gate_before_home;
 Home *home;
@@ -33,7 +40,7 @@ static Home *meeting_place(int attempt) {
     return stack > distance ? (Home *)(stack - distance) : NULL;
 }
 
-/* Has the kernel do the comparison, because the address may be unmapped or another's. */
+/* The kernel does the comparison, because the address may be unmapped or belong to the program. */
 static bool holds_state(Home *place) {
     uint32_t *halves = (uint32_t *)place;
     for (int i = 0; i < 2; i++)
@@ -75,7 +82,7 @@ static Home *find_home(void) {
     return found ?: map_home(NULL);
 }
 
-/* The little that cannot wait for the child's first event, which may never come. */
+/* A child lets go of its parent's control page and descriptor at once, as its first event may never come. */
 static void leave_parent(void) {
     State *state = &home->state;
     memmove(state->ancestors + 1, state->ancestors, sizeof(state->ancestors) - sizeof(state->ancestors[0]));
@@ -86,7 +93,7 @@ static void leave_parent(void) {
 
 static void on_fork_in_child(void) {
     int saved_errno = errno;
-    holds_state_lock = true; /* as good as: there is no other thread */
+    holds_state_lock = true; /* the child has no other thread to exclude */
     memset(&home->live, 0, sizeof(home->live));
     if (home->state.pid != getpid() || home->state.arena.attached)
         leave_parent();
@@ -109,12 +116,12 @@ static void adopt_after_fork(void) {
     atomic_store_explicit(&home->live.mask, UINT64_MAX, memory_order_release);
 }
 
-/* Runs in the constructor, or at an event of an earlier constructor: either way, before any race can start.
+/* This runs in the constructor, or at an event of an earlier constructor, so no other thread races with it.
  */
 static void join_home(void) {
     static const uint32_t gate_without_home = 0;
     int saved_errno = errno;
-    /* First, because the program may wrap the calls below in events of its own. */
+    /* Close the gate first, because the program may wrap the calls below in events of its own. */
     __atomic_store_n(&traced_gate, &gate_without_home, __ATOMIC_RELAXED);
     Home *found = find_home();
     errno = saved_errno;
@@ -179,7 +186,7 @@ void state_unlock(Guard *guard) {
     pthread_mutex_unlock(&home->live.lock);
     holds_state_lock = false;
     pthread_setcancelstate(guard->cancel_state, NULL);
-    /* Last, because a handler that runs now may never return. */
+    /* Signals are unblocked last, because a handler that runs now may never return. */
     pthread_sigmask(SIG_SETMASK, &guard->signals, NULL);
     errno = guard->saved_errno;
 }

@@ -16,7 +16,7 @@
 #define ALWAYS_INLINE __attribute__((always_inline)) static inline
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
-/* For values that order nothing else. */
+/* These access values that order nothing else. */
 #define LOAD(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define STORE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 
@@ -79,7 +79,7 @@ typedef struct State {
     _Atomic uint32_t buckets[NAME_BUCKETS];
 } State;
 
-/* One mapping. The control page keeps its address for the life of the process, whatever backs it. */
+/* Home is one mapping. The control page keeps its address for the life of the process, whatever backs it. */
 typedef struct Home {
     union {
         State state;
@@ -106,7 +106,7 @@ typedef enum Failure {
     FAILURE_SYSTEM_CALL,
 } Failure;
 
-/* Set by the time that a thread has a writer. */
+/* This is set by the time that a thread has a writer. */
 extern Home *home;
 
 /* Finds or makes the state, and makes it this process's own after a fork. NULL if there is no memory for it.
@@ -121,8 +121,8 @@ typedef struct Guard {
 } Guard;
 
 /*
- * Set while this thread has the lock. The program's own code can run then: its wrappers of libc's functions,
- * and its handlers of SIGSYS and SIGSEGV. Their events must do without whatever needs the lock.
+ * This is true while this thread has the lock. The program's own code can run then: its wrappers of libc's
+ * functions, and its handlers of SIGSYS and SIGSEGV. Their events must do without whatever needs the lock.
  */
 extern THREAD_LOCAL bool holds_state_lock;
 
@@ -135,7 +135,7 @@ void state_unlock(Guard *guard);
 void state_note_failure(int number);
 /* Makes every thread look at the control page before its next event. */
 void state_announce(void);
-/* 0 if the variable is unset or no number, and in a set-uid program. */
+/* Returns 0 if the variable is unset or no number, and in a set-uid program. */
 uint64_t number_from_environment(const char *name);
 /* Reads what fits of a small file, and returns its size; 0 if it cannot be read. */
 size_t read_small_file(const char *path, char *buffer, size_t size);

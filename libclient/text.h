@@ -43,7 +43,7 @@ static inline uint32_t hash_text(const char *text, size_t length, uint64_t hash)
     return ((hash ^ hash >> 32) + ends.last) * odd >> 32;
 }
 
-/* By the hash's top bits: only those of a product depend on the last bytes of a name. */
+/* The bucket comes from the top bits, because only those bits of a product depend on a name's last bytes. */
 static inline uint32_t hash_bucket(uint32_t hash, uint32_t n_buckets) {
     return (uint64_t)hash * n_buckets >> 32;
 }

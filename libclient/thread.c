@@ -1,3 +1,9 @@
+/*
+ * A thread claims a writer at its first event. Writers are never freed: when a thread has gone, a later one
+ * takes over its writer and ring, so memory follows the number of threads that run at once. A writer
+ * remembers the control word that it last acted on. While that word stands, events take the fast path. When
+ * it changes, thread_enter() reads the control page again, and contacts the daemon if none owns the process.
+ */
 #include "libclient/thread.h"
 
 #include <errno.h>
@@ -17,7 +23,10 @@
 #define N_EVENTS_BETWEEN_RING_ATTEMPTS 4096
 #define N_EXITED_TO_TRY 8
 #define NAME_WORDS (THREAD_NAME_SIZE / 8)
-/* A thread's first SYNC and largest record. Were they lost, the loss would be charged to its forerunner. */
+/*
+ * A reused ring must have room for the new thread's first SYNC and largest record. If they were lost, the
+ * daemon would charge the loss to the ring's previous thread.
+ */
 #define FIRST_WORDS (RING_MAX_VALUE_SIZE / 8 + 64)
 /* glibc allocates memory for the values of later keys, which an event must not do. */
 #define N_PLAIN_KEYS 32
@@ -61,7 +70,7 @@ static void list_as_exited(Writer *writer) {
     if (writer->ring)
         atomic_store_explicit(&writer->ring->exited, true, memory_order_release);
     writer->next_exited = LOAD(home->state.exited);
-    /* release: all that the thread did with the writer, before another takes it */
+    /* release: the thread that takes this writer must see all that its last owner did */
     while (!atomic_compare_exchange_weak_explicit(&home->state.exited, &writer->next_exited, writer,
                                                   memory_order_release, memory_order_relaxed)) {
     }
@@ -144,10 +153,11 @@ static void probe_one_suspect(void) {
         list_as_exited(suspect);
 }
 
-/* Writes the last owner's name. Refuses a ring whose losses would be charged to the wrong thread. */
+/* Writes the last owner's name. Returns false if the ring has losses that would be charged to the wrong
+ * thread. */
 static bool hand_over_ring(Writer *writer) {
     if (writer->busy && writer->ring)
-        ring_recover(writer); /* it was cancelled in mid-event */
+        ring_recover(writer); /* the thread was cancelled in the middle of an event */
     if (!has_current_ring(writer) || !(LOAD(home->control.gate) & GATE_ON))
         return true;
     RingHeader *ring = writer->ring;
@@ -161,7 +171,7 @@ static bool hand_over_ring(Writer *writer) {
     if (has_new_session)
         writer->first_deferred = 0;
 
-    writer->prepared = true; /* no waiting with the lock held */
+    writer->prepared = true; /* a prepared writer never waits, and the lock is held */
     uint64_t *at = ring_reserve(writer, 1 + NAME_WORDS + FIRST_WORDS, writer_now(writer));
     if (!at || !writer->introduced)
         return at;
@@ -315,7 +325,10 @@ static Writer *equipped_writer(Writer *writer) {
     return thread_equip();
 }
 
-/* Tells a handler that runs above an interrupted event from code that runs after a jump out of that handler.
+/*
+ * A busy writer means one of two things: a signal handler has interrupted an event, or such a handler jumped
+ * away and the event will never finish. A handler runs far below the event on the stack, or on the alternate
+ * stack.
  */
 static bool holder_is_gone(const Writer *writer) {
     uintptr_t here;

@@ -44,7 +44,7 @@ static inline void writer_release(Writer *writer) {
     writer->busy = 0;
 }
 
-/* True for most events of a process that found no daemon, which must cost next to nothing. */
+/* Returns true for most events of a process that found no daemon, which must cost next to nothing. */
 static inline bool thread_skips_event(void) {
     if (UNLIKELY(this_thread.n_unchecked == 0 || LOAD(home->control.gate) != GATE_ALONE))
         return false;
@@ -52,16 +52,17 @@ static inline bool thread_skips_event(void) {
     return true;
 }
 
-/* The long way to a held writer with a ring: connects, claims and catches up as needed. */
+/* Returns this thread's writer, held and with a ring. It connects, claims and catches up as needed. */
 Writer *thread_enter(Refusal *ret_refusal);
 /* Counts an event that was refused as lost. */
 void thread_count_loss(void);
-/* This thread's writer with a ring, whether or not anything records. NULL sets errno. Needs the lock. */
+/* Returns this thread's writer with a ring, even if nothing records. NULL sets errno. It needs the lock. */
 Writer *thread_equip(void);
 
-/* In the child of a signal handler's fork: keeps the interrupted event out of the parent's ring. */
+/* If a signal handler forked, this keeps the child from finishing the interrupted event in the parent's ring.
+ */
 void thread_disown_interrupted_ring(void);
-/* In a forked child, with the lock: drops the parent's writers. */
+/* Drops the parent's writers in a forked child. It needs the lock. */
 void threads_forget(void);
 void threads_watch_exits(void);
 void threads_unwatch_exits(void);

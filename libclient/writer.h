@@ -28,7 +28,7 @@ struct Writer {
     RingHeader *ring;
     uint64_t position_bias; /* added to an address in the current block, gives its position in the arena */
     union {
-        uint64_t scope; /* the innermost span's */
+        uint64_t scope; /* of the innermost span */
         struct {
             uint32_t depth;
             uint32_t stack_epoch; /* tells this stack's scopes from those of one that was forgotten */
@@ -59,10 +59,10 @@ struct Writer {
     uint64_t min_duration;   /* by the writer's clock */
     Held *held;
 
-    void *open_calls; /* the call tracer's */
+    void *open_calls; /* belongs to the call tracer */
 } __attribute__((aligned(64)));
 
-/* The depth that a scope was opened at; a huge one if it belongs to a stack that was forgotten. */
+/* Returns the depth at which a scope was opened, or a huge number if its stack has been forgotten. */
 static inline uint64_t writer_depth_of(const Writer *writer, uint64_t scope) {
     return scope - ((uint64_t)writer->stack_epoch << 32);
 }
@@ -73,7 +73,7 @@ static inline uint64_t writer_now(const Writer *writer) {
 
 static inline void writer_commit(Writer *writer, uint64_t *end) {
     writer->cursor = end;
-    /* release: the record, and any name that it uses, before the head that covers it */
+    /* release: a reader that sees this head must see the record, and any name that it uses */
     atomic_store_explicit(&writer->ring->head, (uintptr_t)end + writer->position_bias, memory_order_release);
 }
 
@@ -117,7 +117,7 @@ void ring_recover(Writer *writer);
 uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now);
 /* Counts an event that found no room, once the stack reflects it. */
 void ring_note_loss(Writer *writer, uint64_t now);
-/* Mirrors the stack in the header during a gap, for the case that the process dies in it. */
+/* Copies the depth to the header during a gap, in case the process dies before its next SYNC. */
 void ring_note_depth(Writer *writer, uint64_t now);
 
 #pragma GCC visibility pop

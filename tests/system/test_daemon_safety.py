@@ -162,7 +162,7 @@ def test_bad_hellos_are_refused_by_cause_and_leave_no_descriptor(beside):
         "cut short": (hello()[:100], [memfd()]),
         "too long": (hello().ljust(70000), [memfd()]),
         "no known kind": (b"?", [memfd()]),
-        "version 2 and this daemon version 1": (hello(2), [memfd()]),
+        "version 3 and this daemon version 2": (hello(3), [memfd()]),
     }
     for cause, (packet, files) in cases.items():
         send_and_be_hung_up_on(packet, files)
