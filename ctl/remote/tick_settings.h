@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctl/remote/connection.h"
-#include "daemon/lib/analysis/tick_override.h"
+#include "daemon/lib/analysis/ticks.h"
 #include "daemon/lib/config/session_spec.h"
 
 typedef enum ChosenBy {

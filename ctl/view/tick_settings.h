@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctl/cli/json.h"
-#include "daemon/lib/analysis/tick_override.h"
+#include "daemon/lib/analysis/ticks.h"
 
 void tick_settings_print(const Pb__Reply *settings, bool after_blank_line);
 /* Adds the key "settings". */

@@ -17,8 +17,8 @@ typedef struct Tree {
     Aggregate public;
     GHashTable *by_path; /* a set of nodes, by parent, kind and name */
     GArray *threads;     /* ThreadEntry, by id */
-    Node *discarded;     /* holds the synthetic threads */
-    /* By parent and site. It spares nearly every span the name's look-up and the hash table's calls. */
+    Node *discarded;     /* This second root holds the synthetic threads. */
+    /* This cache, by parent and site, spares nearly every span two look-ups in hash tables. */
     CacheEntry cache[1 << CACHE_BITS];
 } Tree;
 
@@ -127,16 +127,17 @@ static void on_end(SpanSink *sink, Span *span) {
     thread->end_ns = MAX(thread->end_ns, span->end_ns);
 }
 
-static void on_sample(SpanSink *sink, const Moment *at, const uint32_t *sites, uint32_t n_sites,
-                      int64_t weight_ns) {
+/* A sample with no frames counts for the unknown site. */
+static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
     Tree *tree = (Tree *)sink;
     Node *node = thread_entry(tree, at->thread)->top;
-    for (uint32_t i = 0; i < MAX(n_sites, 1); i++) {
-        node = child_for_site(tree, node, NODE_FRAME, i < n_sites ? sites[i] : 0);
+    for (uint32_t i = 0; i < MAX(sample->n_frames, 1); i++) {
+        node = child_for_site(tree, node, NODE_FRAME, sample->n_frames ? sample->sites[i] : 0);
         node->tally.count++;
-        add_saturating(&node->tally.total_ns, MAX(weight_ns, 0));
+        add_saturating(&node->tally.total_ns, sample->weight_ns);
     }
-    add_saturating(&node->tally.self_ns, MAX(weight_ns, 0));
+    add_saturating(&node->tally.self_ns, sample->weight_ns);
+    tree->public.totals.n_cut_samples += sample->is_cut;
 }
 
 static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED int64_t end_ns,
@@ -147,7 +148,11 @@ static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED
 Aggregate *aggregate_new(const Tables *tables, bool by_thread) {
     Tree *tree = g_new0(Tree, 1);
     tree->public = (Aggregate){
-        .sink = { .begin = on_begin, .end = on_end, .sample = on_sample, .gap = on_gap },
+        .sink = { .begin = on_begin,
+                  .end = on_end,
+                  .sample = on_sample,
+                  .gap = on_gap,
+                  .ignores_args = true },
         .tables = tables,
         .by_thread = by_thread,
         .nodes = g_ptr_array_new_with_free_func(g_free),
@@ -181,7 +186,7 @@ static void add_outermost(Aggregate *aggregate, Node *node) {
 
 void aggregate_finish(Aggregate *aggregate) {
     Totals *totals = &aggregate->totals;
-    *totals = (Totals){ .n_lost = totals->n_lost };
+    *totals = (Totals){ .n_lost = totals->n_lost, .n_cut_samples = totals->n_cut_samples };
     for (Node *node = aggregate->root; node; node = node_next(node, aggregate->root)) {
         if (node->kind <= NODE_THREAD) {
             node->tally = (Tally){ 0 };

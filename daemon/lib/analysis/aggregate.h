@@ -1,7 +1,7 @@
 /*
- * The aggregate tree: a sink that keeps one node for each call path, so that siblings of one name merge.
+ * The aggregate tree is a sink that keeps one node for each call path, so that siblings of one name merge.
  * Async spans and sampled stacks start at the top, in nodes of their own kinds. Synthetic threads are left
- * out. It uses span->user, which points to the span's node from the begin on.
+ * out. From a span's begin on, span->user points to the span's node.
  */
 #pragma once
 
@@ -17,14 +17,14 @@ typedef enum NodeKind {
 
 typedef struct Node Node;
 struct Node {
-    Tally tally; /* of the root and of a thread: the totals of its children, after aggregate_finish() */
+    Tally tally; /* For the root and for threads, aggregate_finish() sums up the children. */
     Node *parent, *first_child, *last_child, *previous, *next; /* children are in first-seen order */
     NodeKind kind;
     uint32_t name;  /* a tables_name_id(), or a thread's id */
-    uint32_t id;    /* the index in `nodes`, greater than the parent's: a key for data kept on the side */
-    uint32_t depth; /* the root's is 0 */
+    uint32_t id;    /* The index in `nodes` is greater than the parent's, and is a key for side tables. */
+    uint32_t depth; /* The root has depth 0. */
 
-    /* See aggregate_fold_recursion(). */
+    /* aggregate_fold_recursion() sets these two. */
     Node *folded_into;
     bool has_folded_calls;
 };
@@ -42,22 +42,23 @@ Aggregate *aggregate_new(const Tables *tables, bool by_thread);
 void aggregate_free(Aggregate *aggregate);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Aggregate, aggregate_free)
 
-/* Sums up the root, the threads and the totals. May be called again after more spans. */
+/* Sums up the root, the threads and the totals. It may be called again after more spans. */
 void aggregate_finish(Aggregate *aggregate);
 
-/* The child of that kind and name: the first gives NULL where there is none, the second adds it. */
+/* Both return the child of that kind and name. If it is missing, the first returns NULL and the second adds
+ * it. */
 Node *aggregate_find(const Aggregate *aggregate, const Node *parent, NodeKind kind, uint32_t name);
 Node *aggregate_child(Aggregate *aggregate, Node *parent, NodeKind kind, uint32_t name);
-/* The node that a thread's outermost spans go under. A synthetic thread's is not linked into the tree. */
+/* Returns the node above a thread's outermost spans. That of a synthetic thread is not in the tree. */
 Node *aggregate_top(Aggregate *aggregate, uint32_t thread);
 const char *aggregate_name(const Aggregate *aggregate, const Node *node);
-/* From the first begin to the last end of a thread's spans, gaps included. */
+/* Returns the time from the first begin to the last end of a thread's spans. */
 int64_t aggregate_thread_extent(const Aggregate *aggregate, uint32_t thread);
 
 /* Orders the children of every node. The function gets two `Node *`; ties keep their order. */
 void aggregate_sort(Aggregate *aggregate, GCompareDataFunc compare, void *context);
 
-/* The next node below `top`, parents first, that is not a descendant of this one. */
+/* Returns the next node below `top`, parents first, that is not a descendant of this node. */
 static inline Node *node_after(const Node *node, const Node *top) {
     while (node != top && !node->next)
         node = node->parent;

@@ -5,7 +5,7 @@
 #include "daemon/lib/capture/value_names.h"
 #include "ipc/call_plan.h"
 
-/* More than a prototype can give. Pairing pointers with their values takes the square of it. */
+/* No prototype gives this many. The bound matters because pairing pointers with values is quadratic. */
 #define MAX_SHOWN_ARGS 1024
 
 static const Site *key_of(const Tables *tables, const Arg *arg) {
@@ -103,7 +103,7 @@ static bool is_pointee(const Site *key, const char *name, CallStyle style) {
 static void append_pointees(GString *text, const Tables *tables, const Span *span, const char *name,
                             CallStyle style) {
     bool atp = style == CALL_STYLE_ATP;
-    const char *closing = NULL;
+    const char *closing = NULL, *separator = atp ? "," : ", ";
     for (uint32_t i = 0; i < MIN(span->n_args, MAX_SHOWN_ARGS); i++) {
         const Arg *arg = &span->args[i];
         const Site *key = key_of(tables, arg);
@@ -111,14 +111,19 @@ static void append_pointees(GString *text, const Tables *tables, const Span *spa
         if ((style == CALL_STYLE_LOG_ENTRY && is_on_return(key)) ||
             !(element || is_pointee(key, name, style)))
             continue;
-        g_string_append(text, closing ? (atp ? "," : ", ") : atp ? "[" : element ? " {" : " (");
-        closing = atp ? "]" : element ? "}" : ")";
+        const char *opening = element ? " {" : " (";
+        if (closing)
+            g_string_append(text, separator);
+        else
+            g_string_append(text, atp ? "[" : opening);
+        closing = element ? "}" : ")";
         if (g_str_has_suffix(key->name, CALL_INDEX_MORE))
             g_string_append(text, "...");
         else
             call_append_value(text, tables, arg, style);
     }
-    g_string_append(text, closing ?: "");
+    if (closing)
+        g_string_append(text, atp ? "]" : closing);
 }
 
 void call_append_arguments(GString *text, const Tables *tables, const Span *span, CallStyle style) {

@@ -1,4 +1,4 @@
-/* A library call as text, for the live log and for .atp files. */
+/* Writes a library call as text, for the live log and for .atp files. */
 #pragma once
 
 #include "daemon/lib/spans/span.h"
@@ -13,16 +13,16 @@ static inline bool span_is_call(const Tables *tables, const Span *span) {
     return tables_site(tables, span->site)->kind == PB__SITE__KIND__CALL;
 }
 
-/* The argument with this key, or NULL. */
+/* Returns the argument with this key, or NULL. */
 const Arg *call_find(const Tables *tables, const Span *span, const char *key);
-/* The error code that tells of its failure, or NULL. */
+/* Returns the error code with which the call failed, or NULL. */
 const Arg *call_failure(const Tables *tables, const Span *span);
 bool call_is_void(const Tables *tables, const Span *span);
 bool key_is_caller(const Site *key);
 
-/* No control character gets through these. */
+/* These functions escape every control character. */
 void call_append_text(GString *text, const char *bytes, size_t size, CallStyle style);
 void call_append_value(GString *text, const Tables *tables, const Arg *arg, CallStyle style);
 void call_append_arguments(GString *text, const Tables *tables, const Span *span, CallStyle style);
-/* With errno if it failed; "?" if it is not known. */
+/* Adds errno if the call failed, and writes "?" if the result is not known. */
 void call_append_result(GString *text, const Tables *tables, const Span *span, CallStyle style);

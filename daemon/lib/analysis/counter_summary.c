@@ -38,7 +38,7 @@ static Amount amount_of(const Value *value) {
 static void on_counter(SpanSink *sink, const CounterSample *sample) {
     Counter *counter = counter_of((CounterSummary *)sink, sample->process, sample->site);
     counter->final = amount_of(&sample->value);
-    /* Written so that a number replaces a NaN. */
+    /* A NaN compares as neither smaller nor larger, so the next value has to replace it. */
     bool is_first = counter->n_values++ == 0 || __builtin_isnan(counter->min);
     if (is_first || counter->final < counter->min)
         counter->min = counter->final;
@@ -83,7 +83,11 @@ static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_
 CounterSummary *counter_summary_new(const Tables *tables, bool by_thread) {
     CounterSummary *summary = g_new(CounterSummary, 1);
     *summary = (CounterSummary){
-        .sink = { .begin = on_begin, .counter = on_counter, .counter_add = on_add, .gap = on_gap },
+        .sink = { .begin = on_begin,
+                  .counter = on_counter,
+                  .counter_add = on_add,
+                  .gap = on_gap,
+                  .ignores_args = true },
         .aggregate = aggregate_new(tables, by_thread),
         .counters = g_ptr_array_new_with_free_func(free_counter),
         .by_name = g_hash_table_new(hash_counter, same_counter),

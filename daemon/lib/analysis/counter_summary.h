@@ -3,7 +3,7 @@
 
 #include "daemon/lib/analysis/aggregate.h"
 
-/* On both of our architectures it holds every 64-bit integer exactly, as well as every double. */
+/* On x86-64 and aarch64, this type holds every 64-bit integer and every double exactly. */
 typedef long double Amount;
 
 typedef struct Charge Charge;
@@ -18,7 +18,7 @@ typedef struct Counter {
     uint32_t process, name;
     uint64_t n_values;
     Amount final, min, max;
-    /* Parents first. If there are adds, the first is the root's, whose `self` was added outside any span. */
+    /* Parents come first. The first charge is the root's, whose `self` was added outside any span. */
     GPtrArray *charges;
     GHashTable *charge_by_node;
 } Counter;
@@ -34,5 +34,5 @@ CounterSummary *counter_summary_new(const Tables *tables, bool by_thread);
 void counter_summary_free(CounterSummary *summary);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CounterSummary, counter_summary_free)
 
-/* Once, after the walk: sums the totals, and puts each counter's charges in the order of the tree. */
+/* Sums the totals, and puts each counter's charges in the order of the tree. Call it once, after the walk. */
 void counter_summary_finish(CounterSummary *summary);

@@ -4,12 +4,12 @@
 
 #include "daemon/lib/base/limit.h"
 
-#define SIGMAS 4 /* wide, as one diff tests many rows */
+#define SIGMAS 4 /* The margin is wide because one diff tests many rows. */
 /* Two runs differ by this much however many calls each has. */
 #define LEAST_CHANGE 0.02
 #define LEAST_CHANGE_NS 20
 
-/* Student's t: a variance from few calls is itself unsure. The terms are Fisher's expansion. */
+/* A variance from few calls is itself unsure, so this is Student's t, by Fisher's expansion. */
 static double sigmas_for(uint64_t n_calls) {
     double z = SIGMAS, freedom = (double)n_calls - 1;
     if (n_calls < 2)
@@ -100,7 +100,7 @@ static const Node *next_listed(const Node *node, const Node *root) {
 static void list_paths(GPtrArray *rows, const Profile *before, const Profile *after) {
     const Aggregate *old = profile_paths(before), *new = profile_paths(after);
     g_autofree DiffRow **new_rows = g_new0(DiffRow *, new->nodes->len);
-    /* By depth, along the path that is being visited. */
+    /* These two are indexed by depth, along the path that is being visited. */
     g_autofree const Node **counterparts = g_new0(const Node *, limits.diff_depth + 1);
     g_autofree const DiffRow **above = g_new0(const DiffRow *, limits.diff_depth + 1);
     counterparts[0] = new->root;

@@ -2,7 +2,7 @@
 
 typedef struct State {
     Flat public;
-    FlatRow **by_site; /* the sites of one name share a row */
+    FlatRow **by_site; /* The sites of one name share a row. */
     uint32_t n_sites;
     double scope_cost_ns;
 
@@ -15,7 +15,7 @@ typedef struct State {
     const Span *innermost;
 } State;
 
-/* What a span holds, in span->user, while overhead is adjusted for. */
+/* span->user points to this while the sink adjusts for overhead. */
 typedef struct Inside {
     uint64_t n_children;
     int64_t child_ns; /* adjusted */
@@ -57,7 +57,7 @@ G_GNUC_NO_INLINE static void change_thread(State *state, uint32_t thread, const 
         row_of(state, span->site)->n_open++;
 }
 
-/* Whether the span belongs to the stack that n_open describes, after making it so if it can. */
+/* Makes n_open describe the span's thread. Returns false for a span that is on no counted stack. */
 static bool follow(State *state, const Span *span, const Span *innermost) {
     if (span->flags & SPAN_ASYNC)
         return false;
@@ -66,7 +66,7 @@ static bool follow(State *state, const Span *span, const Span *innermost) {
     return !state->is_synthetic;
 }
 
-/* The row of a span that needs no call to follow() or add_row(), as nearly all do; else NULL. */
+/* Returns the span's row if it needs no call to follow() or add_row(), as is usual, or else NULL. */
 static inline FlatRow *plain_row(const State *state, const Span *span) {
     bool plain = span->flags == 0 && span->thread == state->thread && !state->is_synthetic &&
                  span->site < state->n_sites;
@@ -78,7 +78,7 @@ static inline void enter(State *state, FlatRow *row, const Span *span) {
     state->innermost = span;
 }
 
-/* Returns whether it was the outermost of its name. */
+/* Returns whether the span was the outermost of its name. */
 static inline bool leave(State *state, FlatRow *row, const Span *span) {
     state->innermost = span->parent;
     return --row->n_open == 0;
@@ -153,17 +153,17 @@ static void on_end_adjusting(SpanSink *sink, Span *span) {
     on_end(sink, &adjusted);
 }
 
-static void on_sample(SpanSink *sink, G_GNUC_UNUSED const Moment *at, const uint32_t *sites, uint32_t n_sites,
-                      int64_t weight_ns) {
+static void on_sample(SpanSink *sink, G_GNUC_UNUSED const Moment *at, const StackSample *sample) {
     State *state = (State *)sink;
     Totals *totals = &state->public.totals;
-    weight_ns = MAX(weight_ns, 0);
+    int64_t weight_ns = sample->weight_ns;
     totals->n_samples++;
+    totals->n_cut_samples += sample->is_cut;
     add_saturating(&totals->sampled_ns, weight_ns);
 
-    for (uint32_t i = 0; i < MAX(n_sites, 1); i++) {
-        FlatRow *row = row_of(state, i < n_sites ? sites[i] : 0);
-        if (i + 1 >= n_sites)
+    for (uint32_t i = 0; i < MAX(sample->n_frames, 1); i++) {
+        FlatRow *row = row_of(state, sample->n_frames ? sample->sites[i] : 0);
+        if (i + 1 >= sample->n_frames)
             add_saturating(&row->sampled.self_ns, weight_ns);
         if (row->last_sample == totals->n_samples)
             continue;
@@ -187,7 +187,11 @@ static void free_row(void *pointer) {
 Flat *flat_new(const Tables *tables) {
     State *state = g_new0(State, 1);
     state->public = (Flat){
-        .sink = { .begin = on_begin, .end = on_end, .sample = on_sample, .gap = on_gap },
+        .sink = { .begin = on_begin,
+                  .end = on_end,
+                  .sample = on_sample,
+                  .gap = on_gap,
+                  .ignores_args = true },
         .tables = tables,
         .rows = g_ptr_array_new_with_free_func(free_row),
     };

@@ -15,7 +15,7 @@ static int64_t middle_of(uint32_t bucket) {
     return (int64_t)(((uint64_t)(bucket - shift * STEPS) << shift) + (UINT64_C(1) << shift) / 2);
 }
 
-/* Grows by whole doublings, so it happens a few dozen times at most. */
+/* The buckets grow by whole doublings, so they are copied a few dozen times at most. */
 static void cover_range(Histogram *histogram) {
     uint32_t first = histogram_bucket(histogram->min) / STEPS * STEPS;
     uint32_t n_buckets = histogram_bucket(histogram->max) / STEPS * STEPS + STEPS - first;
@@ -88,7 +88,7 @@ void histogram_merge(Histogram *into, const Histogram *from) {
     for (uint32_t position = 0; histogram_next_bin(from, &position, &bin);)
         histogram_add_slowly(into, bin.value, bin.count);
 
-    /* The bins are rounded, and these three need not be. */
+    /* The bins are rounded, but the sum, the minimum and the maximum can stay exact. */
     widen(into, from->min, from->max);
     into->sum = sum;
     add_saturating(&into->sum, from->sum);

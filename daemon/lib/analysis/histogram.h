@@ -1,7 +1,7 @@
 /*
- * A distribution of durations. The first few values are kept exactly. After that they are counted in
- * log-linear buckets, 64 to each doubling, so a percentile is off by at most 1/128; only the buckets between
- * the smallest and the largest value take memory. All zeroes is an empty histogram.
+ * A histogram is a distribution of durations. The first few values are kept exactly. After that they are
+ * counted in log-linear buckets, 64 to each doubling, so a percentile is off by at most 1/128. Only the
+ * buckets between the smallest and the largest value take memory. A zeroed histogram is empty.
  */
 #pragma once
 
@@ -14,28 +14,28 @@
 typedef struct Histogram {
     uint64_t count;
     int64_t sum, min, max;
-    uint32_t first_bucket, n_buckets; /* no buckets while the values are exact */
+    uint32_t first_bucket, n_buckets; /* There are no buckets while the values are exact. */
     uint64_t *cells;                  /* a count for each bucket, or the values in ascending order */
 } Histogram;
 
-/* `count` values, which `value` stands for. */
+/* A bin stands for `count` values at or near `value`. */
 typedef struct HistogramBin {
     int64_t value;
     uint64_t count;
 } HistogramBin;
 
-/* Frees the memory and leaves it empty. */
+/* Frees the memory and leaves the histogram empty. */
 void histogram_clear(Histogram *histogram);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Histogram, histogram_clear)
 
 void histogram_merge(Histogram *into, const Histogram *from);
-/* The smallest value that `percent` of all are at or below. Like the mean, 0 when it is empty. */
+/* Returns the smallest value that `percent` of all are at or below, or 0 if the histogram is empty. */
 int64_t histogram_percentile(const Histogram *histogram, double percent);
 double histogram_mean(const Histogram *histogram);
 /* Gives the occupied bins in ascending order, starting from a `position` of 0. */
 bool histogram_next_bin(const Histogram *histogram, uint32_t *position, HistogramBin *ret);
 
-/* For sums of times that come from a file, and so may be anything. */
+/* Times come from files and may be anything, so their sums saturate. */
 static inline void add_saturating(int64_t *sum, int64_t amount) {
     if (G_UNLIKELY(__builtin_add_overflow(*sum, amount, sum)))
         *sum = amount < 0 ? INT64_MIN : INT64_MAX;

@@ -15,12 +15,13 @@ typedef struct RowCache {
 typedef struct State {
     LiveStats public;
     uint32_t max_rows;
-    GHashTable *rows;  /* owns them; by name, group, pid and tid */
-    LiveRow *overflow; /* NULL until it is needed */
+    GHashTable *rows;  /* This set, by name, group, pid and tid, owns the rows. */
+    LiveRow *overflow; /* This row is NULL until it is needed. */
     GHashTable *logs;  /* SpanLog by thread */
-    uint32_t thread;   /* the last that was looked up, and its log */
+    uint32_t thread;   /* the thread that was last looked up, whose log follows */
     SpanLog *log;
-    RowCache cache[N_CACHED_ROWS]; /* emptied at each roll, since threads are renamed and their ids reused */
+    RowCache cache[N_CACHED_ROWS]; /* Each roll empties the cache, since threads are renamed and their ids
+                                      reused. */
 } State;
 
 static guint row_hash(const void *pointer) {

@@ -1,6 +1,6 @@
 /*
- * What `top` shows: a sink that sums a live stream by span name and interval, and keeps each name's worst
- * instance. Its memory is bounded by the number of rows and of live threads.
+ * This sink makes the figures that `top` shows. It sums a live stream by span name and interval, and keeps
+ * each name's worst instance. The numbers of rows and of live threads bound its memory.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ typedef enum Grouping {
 
 typedef struct IntervalStats {
     uint64_t count;
-    uint64_t n_lost; /* lost events have no names, so these are the ones lost directly inside such a span */
+    uint64_t n_lost; /* Lost events have no names, so a row counts those lost directly inside its spans. */
     int64_t self_ns;
     Histogram lengths; /* of the complete spans */
 } IntervalStats;
@@ -28,18 +28,18 @@ typedef struct LiveRow {
     int64_t pid, tid;   /* where the grouping has them, else 0 */
     IntervalStats last; /* of the last interval */
     IntervalStats all;  /* of all finished intervals */
-    SpanTree *worst;    /* unsorted; NULL until a complete span has ended */
+    SpanTree *worst;    /* The tree is unsorted, and NULL until a complete span has ended. */
     char *worst_thread;
 
-    IntervalStats current; /* the sink's own */
+    IntervalStats current; /* Only the sink uses these two. */
     int64_t worst_ns;
 } LiveRow;
 
 typedef struct LiveStats {
     SpanSink sink;
-    const Tables *tables; /* for the caller to set before the first span */
+    const Tables *tables; /* The caller sets this before the first span. */
     Grouping grouping;
-    GPtrArray *rows;         /* LiveRow; valid until the next roll or restart */
+    GPtrArray *rows;         /* The LiveRows are valid until the next roll or restart. */
     int64_t last_ns, all_ns; /* the lengths of what the rows' `last` and `all` cover */
     int64_t watermark_ns;
 } LiveStats;

@@ -9,7 +9,6 @@ sources = files(
   'profile.c',
   'reshape.c',
   'span_log.c',
-  'tick_override.c',
   'tick_text.c',
   'ticks.c',
   'explain/attribution.c',

@@ -4,7 +4,7 @@
 
 #include "daemon/lib/analysis/flat.h"
 
-/* What is assumed of a span that ran once, unless the spans inside it vary more. */
+/* A span that ran once is assumed to vary by this much, unless the spans inside it vary more. */
 #define LONE_SPREAD 0.015
 #define LONE_SPREAD_NS 5000.0
 
@@ -103,7 +103,7 @@ Profile *profile_of(Capture *capture, const Query *query, GError **error) {
     const Tables *tables = capture_tables(capture);
     g_autoptr(Profile) profile = g_new(Profile, 1);
     *profile = (Profile){
-        .sink = { .begin = on_begin, .end = on_end },
+        .sink = { .begin = on_begin, .end = on_end, .ignores_args = true },
         .paths = aggregate_new(tables, false),
         .names = flat_new(tables),
         .path_spreads = g_array_new(false, true, sizeof(Spread)),

@@ -1,4 +1,5 @@
-/* One side of a diff: the time of each name and call path, with how far chance could have moved it. */
+/* A profile is one side of a diff: the time of each name and call path, and how far chance may have moved it.
+ */
 #pragma once
 
 #include "daemon/lib/analysis/aggregate.h"
@@ -23,8 +24,8 @@ void profile_free(Profile *profile);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 
 const Aggregate *profile_paths(const Profile *profile);
-/* The tables_name_id() of a name that some span has, or 0. */
+/* Returns the tables_name_id() of a name that some span has, or 0. */
 uint32_t profile_find_name(const Profile *profile, const char *name);
-/* All zeroes for a NULL node, and for a name that no span has. */
+/* The figures are zero for a NULL node, and for a name that no span has. */
 Figures profile_path_figures(const Profile *profile, const Node *node);
 Figures profile_name_figures(const Profile *profile, uint32_t name);

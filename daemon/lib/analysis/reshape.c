@@ -31,7 +31,7 @@ void aggregate_adjust_overhead(Aggregate *aggregate, double scope_cost_ns, doubl
     }
 }
 
-/* One level of a merge: the children of a source, from `next` on, have yet to go into `into`. */
+/* At one level of a merge, the source's children from `next` on have yet to go into `into`. */
 typedef struct Merge {
     const Node *next;
     Node *into;
@@ -71,7 +71,7 @@ static void fold(Aggregate *aggregate, GArray *merges, Node *node, Node *ancesto
     node->folded_into = ancestor;
 }
 
-/* The nearest ancestor of the same name of each node, by id. */
+/* Returns each node's nearest ancestor of the same name, by the node's id. */
 static Node **find_namesakes(const Aggregate *aggregate) {
     Node **namesakes = g_new0(Node *, aggregate->nodes->len);
     g_autofree Node **innermost = g_new0(Node *, tables_n_sites(aggregate->tables));
@@ -96,7 +96,7 @@ bool aggregate_fold_recursion(Aggregate *aggregate, GError **error) {
         if (namesakes[node->id])
             g_ptr_array_add(order, node);
 
-    /* Backwards, this is children before parents and siblings from the last to the first. */
+    /* Going backwards folds children before their parents, and siblings from the last to the first. */
     uint64_t max_nodes = 2 * (uint64_t)aggregate->nodes->len + limits.folded_paths;
     for (guint i = order->len; i-- > 0;) {
         Node *node = order->pdata[i];

@@ -19,7 +19,7 @@ void aggregate_adjust_overhead(Aggregate *aggregate, double scope_cost_ns, doubl
 bool aggregate_fold_recursion(Aggregate *aggregate, GError **error);
 
 /*
- * The tree upside down: the name at the top, and below each node its callers, up to `depth` levels in all.
- * Every node holds the figures of the name's own spans that came by that way.
+ * Returns the tree upside down, with the name at the top and each node's callers below it, to `depth` levels.
+ * Every node holds the figures of those spans of the name that were reached through the node's callers.
  */
 Aggregate *aggregate_callers(const Aggregate *aggregate, const char *name, uint64_t depth);

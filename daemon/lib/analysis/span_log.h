@@ -1,7 +1,7 @@
 /*
- * The spans that one thread has ended lately, in bounded memory, from which the tree of a span can be cut as
- * it ends. A full log drops its shortest spans, but none of the newest quarter: so a small tree is always
- * whole, and a large one keeps what took the time. It uses span->user.
+ * A span log holds, in bounded memory, the spans that one thread has ended lately. When a span ends, its tree
+ * can be cut from the log. A full log drops its shortest spans, but none of the newest quarter, so a small
+ * tree is always whole and a large tree keeps what took the time. The log uses span->user.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ typedef struct LoggedSpan {
     uint32_t site, depth, flags;
 } LoggedSpan;
 
-/* All zeroes but for `limit`, which is at least 8, is an empty log. */
+/* A log is empty if all is zero but `limit`, which must be at least 8. */
 typedef struct SpanLog {
     uint32_t limit, n_spans, capacity;
     uint64_t n_begun;
@@ -45,14 +45,14 @@ static inline void span_log_end(SpanLog *log, const Span *span) {
     log->spans[log->n_spans++] = logged_span(span);
 }
 
-/* The tree of a span that is ending and is not yet in the log. Free it with g_free(). */
+/* Returns the tree of a span that is ending and is not yet in the log. Free it with g_free(). */
 SpanTree *span_log_cut(const SpanLog *log, const Span *span);
-/* Puts the root first and the rest in the order in which they began. Apart, as few trees are ever shown. */
+/* Orders the spans by their begins. This is a step of its own because few trees are ever shown. */
 void span_tree_sort(SpanTree *tree);
 
-/* What to print after its name. */
+/* Returns the text to print after the span's name. */
 static inline const char *logged_span_suffix(const LoggedSpan *span) {
-    return span->flags & SPAN_INCOMPLETE ? " (incomplete)"
-           : span->flags & SPAN_HAS_GAP  ? " (events lost)"
-                                         : "";
+    if (span->flags & SPAN_INCOMPLETE)
+        return " (incomplete)";
+    return span->flags & SPAN_HAS_GAP ? " (events lost)" : "";
 }

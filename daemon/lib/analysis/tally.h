@@ -7,8 +7,8 @@
 typedef struct Tally {
     uint64_t count; /* of spans, or of sampled stacks */
     int64_t total_ns, self_ns;
-    uint64_t n_incomplete; /* those among `count` of which only a part is known */
-    /* The part of total_ns and self_ns for which the scheduler was watched, and what it did meanwhile. */
+    uint64_t n_incomplete; /* the incomplete spans among `count` */
+    /* The scheduler was recorded for this part of total_ns and self_ns, and the off-CPU times lie in it. */
     int64_t watched_ns, self_watched_ns;
     OffCpu off_cpu, self_off_cpu;
 } Tally;
@@ -27,7 +27,7 @@ static inline int64_t less_overhead(int64_t ns, uint64_t n_scopes, double scope_
     return overhead_ns < (double)ns ? MAX(ns - (int64_t)overhead_ns, 0) : 0;
 }
 
-/* Adds what is the span's alone. */
+/* Adds the figures that leave out the span's children. */
 static inline void tally_add_self(Tally *tally, const Span *span) {
     tally->count++;
     add_saturating(&tally->self_ns, span_self_time(span));
@@ -40,7 +40,7 @@ static inline void tally_add_self(Tally *tally, const Span *span) {
     }
 }
 
-/* Adds what includes its children. */
+/* Adds the figures that include the span's children. */
 static inline void tally_add_total(Tally *tally, const Span *span) {
     add_saturating(&tally->total_ns, span_length(span));
     if (G_UNLIKELY(span->flags & SPAN_HAS_STATES)) {
@@ -67,6 +67,6 @@ static inline void tally_merge_total(Tally *into, const Tally *from) {
 typedef struct Totals {
     int64_t span_ns;    /* in spans that have no parent */
     int64_t sampled_ns; /* that the sampled stacks stand for */
-    uint64_t n_spans, n_incomplete, n_samples, n_lost;
+    uint64_t n_spans, n_incomplete, n_samples, n_cut_samples, n_lost;
     bool has_states;
 } Totals;

@@ -36,7 +36,9 @@ static void add_text(TextTable *table, const char *text) {
 }
 
 static void add_time(TextTable *table, double ns) {
-    int decimals = table->unit_ns == 1 ? 0 : table->unit_ns == NS_PER_S ? 6 : 3;
+    int decimals = table->unit_ns == NS_PER_S ? 6 : 3;
+    if (table->unit_ns == 1)
+        decimals = 0;
     g_ptr_array_add(table->cells, g_strdup_printf("%.*f", decimals, ns / (double)table->unit_ns));
 }
 
@@ -78,10 +80,9 @@ static const char *gutter_before(size_t column) {
 static void append_group_titles(GString *text, const TextTable *table, const int *widths) {
     g_autofree char *recent =
         g_strdup_printf("last %s ticks", format_count(loop_n_recent_ticks(table->loop)).text);
-    const char *unit = table->unit_ns == 1           ? "in ns"
-                       : table->unit_ns == NS_PER_US ? "in us"
-                       : table->unit_ns == NS_PER_MS ? "in ms"
-                                                     : "in s";
+    const char *const units[] = { "in ns", "in us", "in ms", "in s" };
+    const char *unit =
+        units[(table->unit_ns >= NS_PER_US) + (table->unit_ns >= NS_PER_MS) + (table->unit_ns >= NS_PER_S)];
     const char *titles[N_FIGURES] = { unit, [RECENT_COLUMN] = recent, [LIFETIME_COLUMN] = "lifetime" };
     for (size_t first = 0, end; first < N_FIGURES; first = end) {
         int width = widths[first];

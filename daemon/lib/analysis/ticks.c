@@ -15,15 +15,10 @@ typedef struct ThreadLoops {
 typedef struct State {
     Ticks public;
     GHashTable *threads; /* ThreadLoops by id, for those that have a loop */
-    uint32_t thread;     /* the last that was looked up, and what was found */
+    uint32_t thread;     /* the thread that was last looked up, whose loops follow */
     ThreadLoops *current;
     uint32_t n_names;
 } State;
-
-const char *process_service(const Process *process) {
-    const char *unit = *process->user_unit ? process->user_unit : process->unit;
-    return g_str_has_suffix(unit, ".service") ? unit : "";
-}
 
 static void lengths_merge(Lengths *into, const Lengths *from) {
     if (from->count == 0)
@@ -102,7 +97,7 @@ static void set_text(char **field, const char *text) {
     *field = g_strdup(text);
 }
 
-/* At every tick, since a thread may be named after it has started. */
+/* This runs at every tick, since a thread may be named after it has started. */
 static void note_ticker(Ticker *who, const Tables *tables, const Span *span) {
     const Thread *thread = tables_thread(tables, span->thread);
     const Process *process = tables_process(tables, thread->process);
@@ -286,7 +281,7 @@ static void commit_name(TickName *name, uint64_t stretch) {
     lengths_merge(&name->lifetime, &name->in_this_tick);
 }
 
-/* Welford's method: a histogram's buckets are wider than the jitter of a good loop. */
+/* This uses Welford's method, because a histogram's buckets are wider than the jitter of a good loop. */
 static void count_period(TickLoop *loop, int64_t period_ns) {
     double distance = (double)period_ns - loop->mean_period_ns;
     loop->mean_period_ns += distance / (double)++loop->n_periods;

@@ -23,6 +23,7 @@ sources = files(
   'tables/pack.c',
   'tables/rows.c',
   'tables/tables.c',
+  'tick_override.c',
   'value_names.c',
   'wall_clock.c',
 )

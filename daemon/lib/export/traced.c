@@ -62,6 +62,8 @@ static void on_end(SpanSink *sink, Span *span) {
                             unknown);
 
     record_args(sink, span->thread, (Event){ EVENT_ARG, .ns = span->begin_ns }, span->args, span->n_args);
+    if (span->failure)
+        record(sink, span->thread, (Event){ EVENT_ERROR, .ns = span->begin_ns, .value = *span->failure });
     if (span->flags & SPAN_TICK)
         record(sink, span->thread,
                (Event){ EVENT_TICK, .ns = span->begin_ns, .id = span->tick_budget_ns,
@@ -118,15 +120,17 @@ static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadSta
               (Event){ EVENT_STATE, .ns = end_ns, .id = THREAD_STATE_UNKNOWN });
 }
 
-static void on_sample(SpanSink *sink, const Moment *at, const uint32_t *sites, uint32_t n_sites,
-                      int64_t weight_ns) {
-    g_autofree uint8_t *bytes = g_malloc((n_sites + 1) * VARINT_MAX_SIZE);
+/* A sample that is no row of the table of stacks is written as a list of names, as in format 1.0. */
+static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
+    g_autofree uint8_t *bytes = g_malloc((sample->n_frames + 1) * VARINT_MAX_SIZE);
     uint8_t *end = bytes;
-    for (uint32_t i = 0; i < n_sites; i++)
-        end = varint_put(end, sites[i]);
+    for (uint32_t i = 0; i < sample->n_frames; i++)
+        end = varint_put(end, sample->sites[i]);
     Value value = { VALUE_BYTES, end - bytes, .bytes = (const char *)bytes };
+    if (sample->stack)
+        value = (Value){ VALUE_UINT, .natural = sample->stack };
     record_in(sink, at->thread, STREAM_SAMPLES,
-              (Event){ EVENT_SAMPLE, .ns = at->ns, .id = weight_ns, .value = value });
+              (Event){ EVENT_SAMPLE, .ns = at->ns, .id = sample->weight_ns, .value = value });
 }
 
 static bool record_selection(Export *export, Rewriter *rewriter, GError **error) {

@@ -9,6 +9,8 @@ static size_t size_in_pool(const ArgList *list) {
     return list->n_args * sizeof(Arg) + list->n_bytes;
 }
 
+/* The texts lie in `bytes` in the order of their arguments, so their pointers can be set anew after a move.
+ */
 static void grow_bytes(ArgList *list, uint32_t needed) {
     list->bytes_capacity = MAX(needed * 2, 32);
     list->bytes = g_realloc(list->bytes, list->bytes_capacity);

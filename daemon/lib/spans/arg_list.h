@@ -3,12 +3,12 @@
 
 #include "daemon/lib/spans/span.h"
 
-/* What a group of lists holds together. */
+/* The bytes that a group of lists holds, which --max-span-arg-memory bounds. */
 typedef struct ArgPool {
     size_t size;
 } ArgPool;
 
-/* All zeroes is empty. Adding may move `args`. */
+/* A zeroed list is empty. Adding to a list may move `args`. */
 typedef struct ArgList {
     Arg *args;
     char *bytes;
@@ -18,6 +18,6 @@ typedef struct ArgList {
 
 void arg_list_add(ArgList *list, ArgPool *pool, uint32_t key, const Value *value);
 void arg_list_add_all(ArgList *list, ArgPool *pool, const Arg *args, uint32_t n_args);
-/* Empties it, and keeps its memory if that is little. */
+/* Empties the list. A small list keeps its memory for the next span. */
 void arg_list_reset(ArgList *list, ArgPool *pool);
 void arg_list_clear(ArgList *list, ArgPool *pool);

@@ -2,7 +2,7 @@
 
 typedef struct WaitingCall {
     SinkCall call;
-    ArgList args;
+    ArgList args; /* the copies of a mark's arguments, or of the text of a wait or a wake-up */
 } WaitingCall;
 
 void sink_call_make(const SinkCall *call, SpanSink *sink) {
@@ -12,17 +12,21 @@ void sink_call_make(const SinkCall *call, SpanSink *sink) {
             sink->begin(sink, call->at.span);
         return;
     case CALL_MARK:
-        return sink->mark(sink, &call->at, call->site, call->args, call->n_items);
+        return sink->mark(sink, &call->at, call->site, call->args, call->n_args);
     case CALL_FLOW:
         return sink->flow(sink, &call->at, call->number, call->outgoing);
     case CALL_COUNTER_ADD:
         return sink->counter_add(sink, &call->at, call->site, &call->amount);
     case CALL_GAP:
-        return sink->gap(sink, &call->at, call->ns, call->number);
+        return sink->gap(sink, &call->at, call->end_ns, call->number);
     case CALL_STATE:
-        return sink->state(sink, &call->at, call->ns, call->number);
+        return sink->state(sink, &call->at, call->end_ns, call->number);
     case CALL_SAMPLE:
-        return sink->sample(sink, &call->at, call->sites, call->n_items, call->ns);
+        return sink->sample(sink, &call->at, &call->sample);
+    case CALL_WAIT:
+        return sink->wait(sink, &call->at, &call->wait);
+    case CALL_WAKE:
+        return sink->wake(sink, &call->at, &call->wake);
     }
 }
 
@@ -40,24 +44,37 @@ void backlog_add_begin(Backlog *backlog, Span *span) {
     call->at = (Moment){ span->thread, span->begin_ns, span };
 }
 
+static void copy_frames(StackSample *sample) {
+    size_t size = sample->n_frames * sizeof(uint32_t);
+    sample->sites = g_memdup2(sample->sites, size);
+    sample->frames = g_memdup2(sample->frames, size);
+}
+
 void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call) {
     WaitingCall *waiting = append(backlog);
-    waiting->call = *call;
+    *waiting = (WaitingCall){ *call };
+    SinkCall *copy = &waiting->call;
     if (call->kind == CALL_MARK) {
-        waiting->args = (ArgList){ 0 };
-        arg_list_add_all(&waiting->args, pool, call->args, call->n_items);
-        waiting->call.args = waiting->args.args;
-        waiting->call.n_items = waiting->args.n_args;
+        arg_list_add_all(&waiting->args, pool, call->args, call->n_args);
+        copy->args = waiting->args.args;
+        copy->n_args = waiting->args.n_args;
+    } else if (call->kind == CALL_WAIT || call->kind == CALL_WAKE) {
+        Value *text = call->kind == CALL_WAIT ? &copy->wait.object : &copy->wake.waker_name;
+        arg_list_add(&waiting->args, pool, 0, text);
+        *text = waiting->args.args[0].value;
     } else if (call->kind == CALL_SAMPLE) {
-        waiting->call.sites = g_memdup2(call->sites, call->n_items * sizeof(*call->sites));
+        copy_frames(&copy->sample);
     }
 }
 
 static void forget(WaitingCall *waiting, ArgPool *pool) {
-    if (waiting->call.kind == CALL_MARK)
-        arg_list_clear(&waiting->args, pool);
-    else if (waiting->call.kind == CALL_SAMPLE)
-        g_free((void *)waiting->call.sites);
+    if (waiting->call.kind == CALL_BEGIN)
+        return;
+    arg_list_clear(&waiting->args, pool);
+    if (waiting->call.kind == CALL_SAMPLE) {
+        g_free((void *)waiting->call.sample.sites);
+        g_free((void *)waiting->call.sample.frames);
+    }
 }
 
 void backlog_release(Backlog *backlog, ArgPool *pool, SpanSink *sink) {

@@ -11,39 +11,46 @@ typedef enum CallKind {
     CALL_GAP,
     CALL_STATE,
     CALL_SAMPLE,
+    CALL_WAIT,
+    CALL_WAKE,
 } CallKind;
 
 typedef struct SinkCall {
     CallKind kind;
-    bool outlives_span; /* if its span is dropped it goes to the parent, rather than with the span */
+    bool
+        outlives_span; /* If its span is dropped, the call goes to the parent instead of being dropped too. */
     Moment at;
     uint32_t site;
-    int64_t ns;      /* the end of a gap or state, or the weight of a sample */
+    int64_t end_ns;  /* of a gap or a state */
     uint64_t number; /* a flow's id, the events lost, or a ThreadState */
-    bool outgoing;
-    Value amount;
-    uint32_t n_items;
     union {
-        const Arg *args;
-        const uint32_t *sites;
+        bool outgoing;
+        Value amount;
+        struct {
+            const Arg *args;
+            uint32_t n_args;
+        };
+        StackSample sample;
+        ThreadWait wait;
+        ThreadWake wake;
     };
 } SinkCall;
 
 void sink_call_make(const SinkCall *call, SpanSink *sink);
 
-/* All zeroes is empty. */
+/* A zeroed backlog is empty. */
 typedef struct Backlog {
     struct WaitingCall *calls;
     uint32_t n_calls, capacity;
 } Backlog;
 
 void backlog_add_begin(Backlog *backlog, Span *span);
-/* Copies what the call points to, its span aside. */
+/* Copies all that the call points to, except its span. */
 void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call);
 /* Makes the calls in order, and empties the list. */
 void backlog_release(Backlog *backlog, ArgPool *pool, SpanSink *sink);
-/* Removes the begin at `position`, and what came after it unless that outlives its span. */
+/* Removes the begin at `position`, and the later calls that do not outlive their span. */
 void backlog_drop_span(Backlog *backlog, ArgPool *pool, uint32_t position);
-/* Of the first call, or INT64_MAX. */
+/* Returns the time of the first call, or INT64_MAX. */
 int64_t backlog_time(const Backlog *backlog);
 void backlog_clear(Backlog *backlog, ArgPool *pool);

@@ -1,16 +1,16 @@
 #include "daemon/lib/spans/builder.h"
 
-#include "daemon/lib/spans/stream_merge.h"
+#include "daemon/lib/spans/threads/stream_merge.h"
 
-typedef struct ThreadBuilder {
-    SpanStack stack;
-    StreamMerge *merge; /* NULL while the client's is its only stream */
-    GList waiting;      /* in Builder.waiting if `data` is set */
-} ThreadBuilder;
+typedef struct ThreadEntry {
+    ThreadBuilder builder;
+    StreamMerge *merge; /* This is NULL while the thread has only the client's stream. */
+    GList waiting;      /* The link is in Builder.waiting while its `data` is set. */
+} ThreadEntry;
 
 struct Builder {
     StackContext context;
-    GTree *threads; /* id -> ThreadBuilder */
+    GTree *threads; /* ThreadEntry, by id */
     GQueue waiting; /* the threads whose merge holds chunks */
     int64_t latest_ns;
     bool malformed;
@@ -20,10 +20,10 @@ static int compare_ids(const void *a, const void *b, G_GNUC_UNUSED void *context
     return (a > b) - (a < b);
 }
 
-static void thread_builder_free(void *pointer) {
-    ThreadBuilder *thread = pointer;
+static void thread_entry_free(void *pointer) {
+    ThreadEntry *thread = pointer;
     stream_merge_free(thread->merge);
-    span_stack_clear(&thread->stack);
+    thread_builder_clear(&thread->builder);
     g_free(thread);
 }
 
@@ -31,7 +31,7 @@ Builder *builder_new(const Tables *tables, SpanSink *sink) {
     Builder *builder = g_new0(Builder, 1);
     builder->context =
         (StackContext){ tables, sink, process_events_new(tables, sink, &builder->context.pool) };
-    builder->threads = g_tree_new_full(compare_ids, NULL, NULL, thread_builder_free);
+    builder->threads = g_tree_new_full(compare_ids, NULL, NULL, thread_entry_free);
     builder->context.wanted_from_ns = INT64_MIN;
     builder->latest_ns = -TIME_LIMIT_NS;
     return builder;
@@ -45,49 +45,52 @@ void builder_free(Builder *builder) {
     g_free(builder);
 }
 
-static ThreadBuilder *find_thread(Builder *builder, uint32_t id) {
-    ThreadBuilder *thread = g_tree_lookup(builder->threads, GUINT_TO_POINTER(id));
+static ThreadEntry *find_thread(Builder *builder, uint32_t id) {
+    ThreadEntry *thread = g_tree_lookup(builder->threads, GUINT_TO_POINTER(id));
     if (!thread) {
-        thread = g_new0(ThreadBuilder, 1);
-        span_stack_init(&thread->stack, &builder->context, id);
+        thread = g_new0(ThreadEntry, 1);
+        thread_builder_init(&thread->builder, &builder->context, id);
         g_tree_insert(builder->threads, GUINT_TO_POINTER(id), thread);
     }
     return thread;
 }
 
-static bool note(Builder *builder, bool sound) {
+static bool note_result(Builder *builder, bool sound) {
     builder->malformed |= !sound;
     return sound;
 }
 
 bool builder_add_chunk(Builder *builder, const Chunk *chunk) {
     if (chunk->info.stream >= N_STREAMS)
-        return note(builder, false);
+        return note_result(builder, false);
 
-    ThreadBuilder *thread = find_thread(builder, chunk->info.thread);
+    ThreadEntry *thread = find_thread(builder, chunk->info.thread);
     uint32_t streams =
         tables_thread(builder->context.tables, chunk->info.thread)->streams | 1U << chunk->info.stream;
     builder->latest_ns = MAX(builder->latest_ns, time_clamp(chunk->info.max_ns));
-    if (streams == 1U << STREAM_CLIENT && !thread->merge)
-        return note(builder, span_stack_add_chunk(&thread->stack, chunk));
+    if (streams == 1U << STREAM_CLIENT && !thread->merge) {
+        ChunkReader reader;
+        return note_result(builder, thread_enter_chunk(&thread->builder, chunk, &reader) &&
+                                        thread_read_chunk(&thread->builder, &reader));
+    }
 
-    thread->stack.watched |= (streams & 1U << STREAM_SCHED) != 0;
-    thread->merge = thread->merge ?: stream_merge_new(&thread->stack);
+    thread->builder.stack.has_states |= (streams & 1U << STREAM_SCHED) != 0;
+    thread->merge = thread->merge ?: stream_merge_new(&thread->builder);
     if (!thread->waiting.data) {
         thread->waiting.data = thread;
         g_queue_push_tail_link(&builder->waiting, &thread->waiting);
     }
-    return note(builder, stream_merge_add(thread->merge, chunk));
+    return note_result(builder, stream_merge_add(thread->merge, chunk));
 }
 
 bool builder_skim_chunk(Builder *builder, const Chunk *chunk) {
-    return note(builder, span_stack_skim_chunk(&find_thread(builder, chunk->info.thread)->stack, chunk));
+    return note_result(builder, thread_skim_chunk(&find_thread(builder, chunk->info.thread)->builder, chunk));
 }
 
-static void release_thread(Builder *builder, ThreadBuilder *thread, int64_t ns) {
+static void release_thread(Builder *builder, ThreadEntry *thread, int64_t ns) {
     if (!thread->waiting.data)
         return;
-    note(builder, stream_merge_release(thread->merge, ns));
+    note_result(builder, stream_merge_release(thread->merge, ns));
     if (stream_merge_is_empty(thread->merge)) {
         g_queue_unlink(&builder->waiting, &thread->waiting);
         thread->waiting.data = NULL;
@@ -95,9 +98,9 @@ static void release_thread(Builder *builder, ThreadBuilder *thread, int64_t ns) 
 }
 
 void builder_lose_chunk(Builder *builder, const ChunkInfo *info) {
-    ThreadBuilder *thread = find_thread(builder, info->thread);
+    ThreadEntry *thread = find_thread(builder, info->thread);
     release_thread(builder, thread, time_clamp(info->base_ns) + 1);
-    span_stack_lose_chunk(&thread->stack, info);
+    thread_lose_chunk(&thread->builder, info);
 }
 
 void builder_start_counters(Builder *builder, int64_t ns) {
@@ -131,11 +134,11 @@ void builder_advance(Builder *builder, int64_t ns) {
 }
 
 void builder_end_thread_at(Builder *builder, uint32_t id, int64_t ns) {
-    ThreadBuilder *thread = g_tree_lookup(builder->threads, GUINT_TO_POINTER(id));
+    ThreadEntry *thread = g_tree_lookup(builder->threads, GUINT_TO_POINTER(id));
     if (!thread)
         return;
     release_thread(builder, thread, INT64_MAX);
-    span_stack_end(&thread->stack, ns);
+    thread_end(&thread->builder, ns);
     g_tree_remove(builder->threads, GUINT_TO_POINTER(id));
 }
 
@@ -151,7 +154,7 @@ void builder_finish(Builder *builder) {
 
 size_t builder_size(const Builder *builder) {
     const StackContext *context = &builder->context;
-    return g_tree_nnodes(builder->threads) * sizeof(ThreadBuilder) + context->n_levels * sizeof(Level) +
+    return g_tree_nnodes(builder->threads) * sizeof(ThreadEntry) + context->n_levels * sizeof(Level) +
            context->pool.size + process_events_size(context->process_events);
 }
 
@@ -161,7 +164,7 @@ bool builder_met_malformed(const Builder *builder) {
 
 void builder_visit_open(Builder *builder, void (*visit)(void *context, Span *span), void *context) {
     for (GTreeNode *node = g_tree_node_first(builder->threads); node; node = g_tree_node_next(node)) {
-        SpanStack *stack = &((ThreadBuilder *)g_tree_node_value(node))->stack;
+        SpanStack *stack = &((ThreadEntry *)g_tree_node_value(node))->builder.stack;
         for (Level *level = &stack->root; level != stack->top; level = level->inner)
             if (!level->inner->ended)
                 visit(context, &level->inner->span);

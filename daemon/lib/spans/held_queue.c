@@ -1,6 +1,6 @@
 #include "daemon/lib/spans/held_queue.h"
 
-/* Each run that fills is followed by a longer one, so that stray events take little room. */
+/* A run starts small and the next is twice as long, so that events out of order take little room. */
 #define MAX_RUN_CAPACITY 1024
 
 typedef struct HeldRun {

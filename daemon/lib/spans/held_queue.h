@@ -1,6 +1,6 @@
 /*
- * Events that wait for their turn: earliest out first, and ties in the order they came. They come in long
- * sorted runs, a chunk's worth at a time, so this keeps a heap of runs rather than of events.
+ * A priority queue of events. The earliest comes out first, and ties come out in the order in which they went
+ * in. Events arrive in long sorted runs, a chunk's worth at a time, so the heap holds runs and not events.
  */
 #pragma once
 
@@ -23,7 +23,7 @@ typedef struct Held {
     };
 } Held;
 
-/* All zeroes is empty, and an empty one holds no memory. */
+/* A zeroed queue is empty, and an empty queue holds no memory. */
 typedef struct HeldQueue {
     struct HeldRun **heap, *newest;
     size_t n_runs, capacity;

@@ -6,7 +6,7 @@
 
 #include "daemon/lib/spans/arg_list.h"
 
-/* Sites of one name are one counter, or one family of async spans. The owner is a process or a thread. */
+/* All sites of one name are one counter, or one family of async spans. The owner is a process or a thread. */
 typedef struct NameKey {
     uint32_t owner, name;
     uint64_t id;
@@ -19,7 +19,7 @@ typedef struct ProcessEvents ProcessEvents;
 
 ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool);
 void process_events_free(ProcessEvents *events);
-/* The bytes of its open spans, counters and held events. */
+/* Returns the bytes of the open spans, counters and held events. */
 size_t process_events_size(const ProcessEvents *events);
 
 void process_events_start_counters(ProcessEvents *events, int64_t ns);
@@ -31,12 +31,12 @@ void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Eve
                                bool time_unknown);
 /* Applies the events before `ns`. */
 void process_events_release(ProcessEvents *events, int64_t ns);
-/* Applies them all, forgets the counters, and ends the open spans at `ns` or at the end of their process. */
+/* Applies every event, forgets the counters, and ends the open spans at `ns` or when their process ended. */
 void process_events_finish(ProcessEvents *events, int64_t ns);
 void process_events_visit_open(ProcessEvents *events, void (*visit)(void *context, Span *span),
                                void *context);
 
-/* The kinds of event, as bits, that matter to this sink beyond their own thread and chunk. */
+/* Returns the kinds of event, as bits, that matter to this sink beyond their own thread and chunk. */
 static inline uint32_t process_event_kinds(const SpanSink *sink) {
     if (sink->by_thread)
         return 0;

@@ -46,10 +46,13 @@ bool query_walk(const Query *query, Capture *capture, SpanSink *sink, GError **e
     if (!selection)
         return false;
 
-    /* Only a tick's end shows that it was slow, and its tree may be of any size: hence a walk of its own. */
+    /* Only a tick's end shows that it was slow, and its tree may be too large to hold, so it takes two walks.
+     */
     if (query->slow_ticks)
-        walk_chunks(capture, selection,
-                    &(TickFinder){ { .end = note_if_slow, .by_thread = true }, selection }.sink);
+        walk_chunks(
+            capture, selection,
+            &(TickFinder){ { .end = note_if_slow, .by_thread = true, .ignores_args = true }, selection }
+                 .sink);
 
     if (query_selects_all(query) && !sink->async_only && !(sink->by_thread && sink->watermark)) {
         walk_chunks(capture, selection, sink);

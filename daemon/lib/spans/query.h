@@ -5,13 +5,13 @@
 #include "daemon/lib/capture/capture.h"
 #include "daemon/lib/spans/span.h"
 
-/* All zeroes selects everything. */
+/* A zeroed query selects everything. */
 typedef struct Query {
     char *from, *to; /* offsets from the capture's start, or times of day */
     GPtrArray *pids, *threads, *units, *categories, *filters;
     int64_t min_duration_ns;
     bool slow_ticks;
-    bool spans_only; /* and gaps; no option sets it, but --fit may */
+    bool spans_only; /* Only spans and gaps are kept. No option sets this, but --fit may. */
 } Query;
 
 extern const Option query_options[];
@@ -19,9 +19,9 @@ void query_clear(Query *query);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Query, query_clear)
 
 bool query_selects_all(const Query *query);
-/* The times that --from and --to stand for; INT64_MIN and INT64_MAX where they are not given. */
+/* Gives the times that --from and --to stand for, or INT64_MIN and INT64_MAX for an absent option. */
 bool query_time_range(const Query *query, const Capture *capture, int64_t *ret_from_ns, int64_t *ret_to_ns,
                       GError **error);
 
-/* May be called many times on one capture. Damage is no failure: it is skipped and added to the warnings. */
+/* A capture may be walked many times. Damage is not a failure: the walk skips it and adds a warning. */
 bool query_walk(const Query *query, Capture *capture, SpanSink *sink, GError **error);

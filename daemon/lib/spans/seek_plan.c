@@ -3,13 +3,13 @@
 #include "daemon/lib/capture/chunk_reader.h"
 #include "daemon/lib/spans/process_events.h"
 
-/* Stands for every counter of a process, for the sets in chunks that have no summary. */
+/* This name stands for every counter of a process. A chunk with no summary may set any of them. */
 #define ANY_NAME UINT32_MAX
 
 typedef struct Sets {
     NameKey key;
-    int64_t last_before_range_ns; /* one is known to be at this time */
-    int64_t last_ns;              /* none that matters is later */
+    int64_t last_before_range_ns; /* A set is known to be at this time. */
+    int64_t last_ns;              /* No set that matters is later. */
 } Sets;
 
 typedef struct KeyedNumber {
@@ -24,7 +24,7 @@ struct SeekPlan {
     GHashTable *sets;         /* Sets, by process */
     GHashTable *n_open;       /* KeyedNumber, by thread: async spans */
     GHashTable *foreign_ends; /* KeyedNumber, by process: when a thread first ended a span not its own */
-    bool *tangled;            /* by process: its async events have to be read */
+    bool *reuses_ids;         /* by process: whether its async events have to be read in full */
 };
 
 typedef void EventHandler(SeekPlan *plan, const ChunkInfo *info, const Event *event);
@@ -82,14 +82,14 @@ static void note_event(SeekPlan *plan, const ChunkInfo *info, const Event *event
 static void note_reuse(SeekPlan *plan, const ChunkInfo *info, const Event *event) {
     NameKey key = key_of(plan, process_of(plan, info), event);
     const KeyedNumber *end = g_hash_table_lookup(plan->foreign_ends, &key);
-    plan->tangled[key.owner] |= event->kind == EVENT_ASYNC_BEGIN && end && end->number <= event->ns;
+    plan->reuses_ids[key.owner] |= event->kind == EVENT_ASYNC_BEGIN && end && end->number <= event->ns;
 }
 
-static void assume_the_worst(SeekPlan *plan, const ChunkInfo *info) {
+static void note_missing_summary(SeekPlan *plan, const ChunkInfo *info) {
     Sets *any = sets_of(plan, (NameKey){ process_of(plan, info), ANY_NAME });
     if (info->kinds & 1U << EVENT_COUNTER_SET)
         any->last_ns = MAX(any->last_ns, info->max_ns);
-    plan->tangled[any->key.owner] |= (info->kinds & ASYNC_KINDS) != 0;
+    plan->reuses_ids[any->key.owner] |= (info->kinds & ASYNC_KINDS) != 0;
 }
 
 static void visit_summaries(SeekPlan *plan, EventHandler *handler) {
@@ -99,7 +99,7 @@ static void visit_summaries(SeekPlan *plan, EventHandler *handler) {
             continue;
         g_autofree Chunk *summary = capture_chunk_summary(plan->capture, i);
         if (!summary) {
-            assume_the_worst(plan, info);
+            note_missing_summary(plan, info);
             continue;
         }
 
@@ -116,7 +116,7 @@ SeekPlan *seek_plan_new(const Capture *capture, int64_t from_ns) {
     plan->sets = g_hash_table_new_full(name_key_hash, name_key_equal, g_free, NULL);
     plan->n_open = g_hash_table_new_similar(plan->sets);
     plan->foreign_ends = g_hash_table_new_similar(plan->sets);
-    plan->tangled = g_new0(bool, tables_n_processes(plan->tables));
+    plan->reuses_ids = g_new0(bool, tables_n_processes(plan->tables));
     visit_summaries(plan, note_event);
     visit_summaries(plan, note_reuse);
     return plan;
@@ -128,11 +128,12 @@ void seek_plan_free(SeekPlan *plan) {
     g_hash_table_unref(plan->sets);
     g_hash_table_unref(plan->n_open);
     g_hash_table_unref(plan->foreign_ends);
-    g_free(plan->tangled);
+    g_free(plan->reuses_ids);
     g_free(plan);
 }
 
-static bool sum_will_do(SeekPlan *plan, const ChunkInfo *info, const Event *sum) {
+/* The order of the adds does not matter if all of them come before the last set, or all after it. */
+static bool sum_is_exact(SeekPlan *plan, const ChunkInfo *info, const Event *sum) {
     const Sets *own = sets_of(plan, key_of(plan, process_of(plan, info), sum));
     const Sets *any = sets_of(plan, (NameKey){ own->key.owner, ANY_NAME });
     return info->max_ns < own->last_before_range_ns || info->min_ns > MAX(own->last_ns, any->last_ns);
@@ -140,7 +141,8 @@ static bool sum_will_do(SeekPlan *plan, const ChunkInfo *info, const Event *sum)
 
 Chunk *seek_plan_summary(SeekPlan *plan, size_t position) {
     const ChunkInfo *info = info_at(plan, position);
-    if (info->max_ns >= plan->from_ns || (info->kinds & ASYNC_KINDS && plan->tangled[process_of(plan, info)]))
+    if (info->max_ns >= plan->from_ns ||
+        (info->kinds & ASYNC_KINDS && plan->reuses_ids[process_of(plan, info)]))
         return NULL;
     g_autofree Chunk *summary = capture_chunk_summary(plan->capture, position);
     if (!summary)
@@ -149,7 +151,7 @@ Chunk *seek_plan_summary(SeekPlan *plan, size_t position) {
     ChunkReader reader;
     chunk_reader_init(&reader, summary, tables_n_sites(plan->tables), NULL);
     for (Event event; chunk_reader_next(&reader, &event);)
-        if (event.kind == EVENT_COUNTER_ADD && !sum_will_do(plan, info, &event))
+        if (event.kind == EVENT_COUNTER_ADD && !sum_is_exact(plan, info, &event))
             return NULL;
     return g_steal_pointer(&summary);
 }

@@ -1,5 +1,6 @@
 /*
- * Decides which of the chunks before a time range can be replaced by their summaries.
+ * A time range needs the counters and async spans as all earlier chunks left them. The index has a summary of
+ * most chunks (see chunk_summary.h), and a seek plan decides where the summary can stand in for the chunk.
  *
  * A summary sums a chunk's adds to a counter, which is right unless the counter's last set falls among them.
  * It drops the async spans that begin and end in the chunk, which is right unless threads end each other's
@@ -15,5 +16,5 @@ SeekPlan *seek_plan_new(const Capture *capture, int64_t from_ns);
 void seek_plan_free(SeekPlan *plan);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SeekPlan, seek_plan_free)
 
-/* Returns the summary of the chunk at this position if it will do, or else NULL. The caller frees it. */
+/* Returns the summary of the chunk at this position if it can stand in, or else NULL. The caller frees it. */
 Chunk *seek_plan_summary(SeekPlan *plan, size_t position);

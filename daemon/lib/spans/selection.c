@@ -11,7 +11,7 @@ typedef struct TickKey {
     uint32_t thread, depth;
 } TickKey;
 
-/* One of --pid, --unit and --thread. */
+/* How --pid, --unit or --thread finds its rows. */
 typedef struct Criterion {
     const char *noun;
     uint32_t (*n_rows)(const Tables *tables);
@@ -70,15 +70,15 @@ static char *list_choices(const Criterion *criterion, const Tables *tables) {
     return choices->len ? g_strjoinv(", ", (char **)choices->pdata) : g_strdup("none");
 }
 
-/* Sets the verdict of each row that a pattern matches. */
+/* Selects each row that a pattern matches, and fails if there are patterns but no such row. */
 static bool admit(const Criterion *criterion, const GPtrArray *patterns, const Capture *capture,
-                  bool *verdicts, GError **error) {
+                  bool *is_selected, GError **error) {
     const Tables *tables = capture_tables(capture);
     bool found = false;
     for (guint i = 0; patterns && i < patterns->len; i++)
         for (uint32_t id = 1; id < criterion->n_rows(tables); id++)
             if (criterion->matches(tables, id, patterns->pdata[i]))
-                found = verdicts[id] = true;
+                found = is_selected[id] = true;
     if (found || !patterns || patterns->len == 0)
         return true;
 

@@ -1,4 +1,4 @@
-/* A query resolved against one capture: its times, and a verdict on each process, thread and site. */
+/* A query resolved against one capture: its times, and whether it keeps each process, thread and site. */
 #pragma once
 
 #include "daemon/lib/base/globs.h"
@@ -8,7 +8,7 @@ typedef struct Selection {
     int64_t from_ns, to_ns, min_duration_ns;
     bool spans_only;
     bool *processes, *threads, *sites; /* by id */
-    GHashTable *slow_ticks;            /* NULL unless only they are wanted */
+    GHashTable *slow_ticks;            /* This set is NULL without --slow-ticks. */
 } Selection;
 
 /* Fails if a process, unit or thread that the query names is not in the capture. */

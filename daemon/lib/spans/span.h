@@ -1,10 +1,12 @@
 /*
- * The span stream: what the span builder makes of chunks, and what every export, report and trigger consumes.
+ * The span stream is what the span builder makes of chunks. Every export, report and trigger consumes it.
  *
- * Each thread's calls arrive in the order the thread made them, begins and ends properly nested. Threads
- * interleave a chunk at a time, in the order of the chunks' start times. Counters and async spans need all
- * threads, so they are held back and arrive in time order among themselves; flows arrive with their thread,
- * so an IN may come before its OUT. Pointers are valid during the call, and a Span from its begin to its end.
+ * Each thread's calls arrive in the order in which the thread made them, with begins and ends properly
+ * nested. Threads interleave a chunk at a time, in the order of the chunks' start times. Counters and async
+ * spans depend on all threads, so the builder holds them back, and they arrive in time order among
+ * themselves. Flows arrive with their thread, so the receiving end of a flow may come before the sending end.
+ *
+ * A Span stays at one address from its begin to its end. Every other pointer is valid only during the call.
  */
 #pragma once
 
@@ -12,50 +14,85 @@
 #include "daemon/lib/capture/tables.h"
 
 typedef struct Arg {
-    uint32_t key; /* a site; a key may repeat */
+    uint32_t key; /* The site that names the argument. A span may have the same key twice. */
     Value value;
 } Arg;
 
 typedef enum SpanFlags {
-    SPAN_BEGIN_UNKNOWN = 1 << 0, /* begin_ns is the earliest moment at which it is known to be open */
-    SPAN_END_UNKNOWN = 1 << 1,   /* end_ns is the last such moment */
-    SPAN_CLIPPED = 1 << 2,       /* cut by --from or --to */
-    SPAN_ASYNC = 1 << 3,         /* has no parent or children; `thread` is the one that began it */
+    SPAN_BEGIN_UNKNOWN = 1 << 0, /* begin_ns is the first moment at which the span is known to be open. */
+    SPAN_END_UNKNOWN = 1 << 1,   /* end_ns is the last such moment. */
+    SPAN_CLIPPED = 1 << 2,       /* --from or --to cut the span. */
+    SPAN_ASYNC = 1 << 3,         /* The span has no parent or children, and `thread` began it. */
     SPAN_TICK = 1 << 4,
-    SPAN_EXPLICIT_TIME = 1 << 5, /* its times are the program's choice, and may overlap or leave its parent */
-    SPAN_HAS_GAP = 1 << 6,       /* events were lost inside it, so its self time is too large */
-    SPAN_HAS_STATES = 1 << 7,    /* the scheduler was watched, so the off-CPU times are known */
-    /* Such spans stay out of percentiles, minima and maxima. */
+    SPAN_EXPLICIT_TIME = 1 << 5, /* The program chose the times, so the span may lie outside its parent. */
+    SPAN_HAS_GAP = 1 << 6,       /* Events were lost inside the span, so its self time is too large. */
+    SPAN_HAS_STATES = 1 << 7,    /* The scheduler was recorded, so the off-CPU times are known. */
+    SPAN_FAILED = 1 << 8,
+    /* Incomplete spans stay out of percentiles, minima and maxima. */
     SPAN_INCOMPLETE = SPAN_BEGIN_UNKNOWN | SPAN_END_UNKNOWN | SPAN_CLIPPED,
 } SpanFlags;
 
+typedef enum SpanTrackKind {
+    SPAN_TRACK_TASK,  /* a fiber or coroutine */
+    SPAN_TRACK_NAMED, /* a device's queue or a connection, for example */
+} SpanTrackKind;
+
+/* A stack of spans other than a thread's own. It belongs to the process of the span's thread. */
+typedef struct SpanTrack {
+    SpanTrackKind kind;
+    uint32_t site; /* the name of the task or track */
+    uint64_t id;   /* a task's id */
+} SpanTrack;
+
+/* The fields of a W3C `traceparent` header. */
+typedef struct TraceContext {
+    uint8_t trace_id[TRACE_ID_SIZE];
+    uint64_t parent_id;
+    uint8_t flags;
+} TraceContext;
+
+/* Time off the CPU in two sums. A thread counts as preempted whenever it could run, as after a wake-up. */
 typedef struct OffCpu {
     int64_t preempted_ns, blocked_ns;
 } OffCpu;
 
+/* The same time by WaitReason, with and without the span's children. */
+typedef struct WaitTimes {
+    int64_t total_ns[N_WAIT_REASONS], self_ns[N_WAIT_REASONS];
+} WaitTimes;
+
+typedef union SpanUser {
+    void *pointer;
+    uint64_t number;
+} SpanUser;
+
+/* Large or rare facts sit behind pointers, because a span must be cheap to reset. */
 typedef struct Span Span;
 struct Span {
-    /* Known at the begin. */
+    /* These fields are known at the begin. */
     Span *parent;
     uint32_t site, thread;
-    uint32_t depth; /* 0 with no parent */
-    uint32_t flags; /* more may be set by the end */
+    uint32_t depth; /* A span with no parent has depth 0. */
+    uint32_t flags; /* More flags may be set by the end. */
     int64_t begin_ns;
     uint64_t async_id;
-    union {
-        void *pointer;
-        uint64_t number;
-    } user; /* the sink's own, to carry from the begin to the end and to children */
+    const SpanTrack *track;    /* NULL means the thread's own stack. */
+    const TraceContext *trace; /* The parent's, until the span sets its own. NULL means none. */
+    SpanUser user; /* The sink's own slot. It may use those of the given span and of the parent. */
 
-    /* Known at the end. */
-    int64_t end_ns;   /* never before begin_ns */
-    int64_t child_ns; /* the lengths of the children that were delivered */
+    /* These fields are known at the end. */
+    int64_t end_ns;   /* It is never before begin_ns. */
+    int64_t child_ns; /* the summed lengths of the children that the sink was given */
+    int64_t suspended_ns,
+        ready_ns; /* the time in which the span's task could not run, and could but did not */
     OffCpu off_cpu, self_off_cpu;
+    const WaitTimes *waits; /* NULL means that the thread never left the CPU. */
+    const Value *failure;   /* the text of the error, if SPAN_FAILED is set */
     const Arg *args;
     uint32_t n_args;
     uint32_t tick_every;
     int64_t tick_budget_ns;
-    uint32_t end_thread; /* of an async span: the one that ended it, or 0 */
+    uint32_t end_thread; /* the thread that ended an async span, or 0 */
 };
 
 static inline int64_t span_length(const Span *span) {
@@ -66,38 +103,79 @@ static inline int64_t span_self_time(const Span *span) {
     return MAX(span_length(span) - span->child_ns, 0);
 }
 
-/* Clears all but its place and begin. Field by field, since x86 compilers clear a struct this large slowly.
+/* Without SPAN_HAS_STATES, this includes the time for which the thread was off the CPU. */
+static inline int64_t span_running_time(const Span *span) {
+    int64_t ns = MAX(span_length(span) - span->suspended_ns, 0);
+    ns = MAX(ns - span->ready_ns, 0);
+    ns = MAX(ns - span->off_cpu.preempted_ns, 0);
+    return MAX(ns - span->off_cpu.blocked_ns, 0);
+}
+
+/* Clears all but the span's place and begin. It goes by field because memset() is slow at this size on x86.
  */
 static inline void span_reset(Span *span, uint32_t flags) {
     span->flags = flags;
     span->async_id = span->user.number = 0;
-    span->end_ns = span->child_ns = span->tick_budget_ns = 0;
+    span->track = NULL;
+    span->trace = NULL;
+    span->end_ns = span->child_ns = span->suspended_ns = span->ready_ns = span->tick_budget_ns = 0;
     span->off_cpu = span->self_off_cpu = (OffCpu){ 0 };
+    span->waits = NULL;
+    span->failure = NULL;
     span->args = NULL;
     span->n_args = span->tick_every = span->end_thread = 0;
 }
 
-/* Explicit times can make children's lengths add up to anything. */
+/* The sum saturates, because explicit times can make the lengths of children add up to anything. */
 static inline void add_length(int64_t *total, int64_t length) {
     *total = (int64_t)MIN((uint64_t)*total + length, (uint64_t)INT64_MAX);
 }
 
-/* Where and when something without length happened. */
+/* Where and when an event without a length happened. */
 typedef struct Moment {
     uint32_t thread;
     int64_t ns;
-    Span *span; /* the innermost open one, or NULL */
+    Span *span; /* the innermost open span, or NULL */
 } Moment;
 
 typedef struct CounterSample {
     uint32_t process, site;
     int64_t ns;
-    Value value;     /* after the event: VALUE_INT, or VALUE_DOUBLE once a double is involved */
-    uint32_t thread; /* whose event it was, or 0 for a value carried over from before the start */
-    bool added;      /* the event was an add, not a set */
+    Value value;     /* The value after the event is VALUE_INT, or VALUE_DOUBLE once a double is involved. */
+    uint32_t thread; /* the thread of the event, or 0 for a value from before the start */
+    bool added;      /* The event was an add, not a set. */
 } CounterSample;
 
-/* A consumer embeds this as its first member. Any function may be NULL, and what nobody wants is not made. */
+/* A sampled stack. Both lists start at the root. */
+typedef struct StackSample {
+    int64_t weight_ns; /* the time that the sample stands for */
+    uint32_t n_frames;
+    const uint32_t *sites;  /* the functions' names */
+    const uint32_t *frames; /* ids for tables_frame(); all are 0 in format 1.0, which has names alone */
+    uint32_t stack;         /* the id for tables_stack(), or 0 in format 1.0 and if a filter dropped frames */
+    bool is_cut;            /* The outer frames are missing. */
+} StackSample;
+
+/* One stay of a thread off the CPU. A field is 0 where the capture does not say. */
+typedef struct ThreadWait {
+    WaitReason reason;
+    int64_t ready_ns;     /* The thread could run from then on, and waited only for a CPU. */
+    int64_t end_ns;       /* The thread ran again. */
+    uint32_t system_call; /* a site */
+    uint32_t stack;
+    int64_t holder_tid; /* the thread that held the lock or took the CPU */
+    Value object;       /* a file or peer as text, or an address */
+} ThreadWait;
+
+/* The waker has the kernel's ids, because it may belong to a process that the capture does not hold. */
+typedef struct ThreadWake {
+    int64_t waker_pid, waker_tid; /* Both are 0 for an interrupt. */
+    uint32_t waker_stack;
+    Value waker_name;
+} ThreadWake;
+
+/* A consumer embeds this as its first member. Any function may be NULL, and the builder then skips that work.
+ */
 typedef struct SpanSink SpanSink;
 struct SpanSink {
     void (*begin)(SpanSink *sink, Span *span);
@@ -105,16 +183,21 @@ struct SpanSink {
     void (*mark)(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args);
     void (*flow)(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing);
     void (*counter)(SpanSink *sink, const CounterSample *sample);
-    /* In the thread's own order, so that an add can be charged to its span. */
+    /* This call comes in the thread's own order, so that an add can be charged to its span. */
     void (*counter_add)(SpanSink *sink, const Moment *at, uint32_t site, const Value *amount);
     void (*gap)(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost);
     /* The thread was in `state` from at->ns to end_ns. */
     void (*state)(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state);
-    void (*sample)(SpanSink *sink, const Moment *at, const uint32_t *sites_from_root, uint32_t n_sites,
-                   int64_t weight_ns);
-    /* Nothing earlier than `ns` is still to come, explicit times and the ends of open spans aside. */
+    void (*sample)(SpanSink *sink, const Moment *at, const StackSample *sample);
+    /* The thread left the CPU at at->ns. This call comes once the wait is over, after the call to `wake`. */
+    void (*wait)(SpanSink *sink, const Moment *at, const ThreadWait *wait);
+    /* at->thread was woken. */
+    void (*wake)(SpanSink *sink, const Moment *at, const ThreadWake *wake);
+    /* Nothing earlier than `ns` is still to come, except explicit times and the ends of open spans. */
     void (*watermark)(SpanSink *sink, int64_t ns);
-    bool by_thread;  /* one thread after another, by id, with no async spans, counters or watermarks */
-    bool async_only; /* `begin` and `end` get async spans alone, and every Moment has no span */
-    bool stop;       /* set by the sink to end the walk early, as when its output has failed */
+
+    bool by_thread;  /* Threads come one after another, by id, with no async spans, counters or watermarks. */
+    bool async_only; /* `begin` and `end` get async spans alone, and no Moment has a span. */
+    bool ignores_args; /* The sink reads no arguments of spans, which saves copying them. */
+    bool stop;         /* The sink sets this to end the walk early, as when its output has failed. */
 };

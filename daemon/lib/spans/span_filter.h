@@ -1,9 +1,6 @@
 /*
- * A sink that passes on to another only what a selection keeps, clipped to its times. The children of a span
- * that is dropped go to its nearest kept ancestor.
- *
- * Whether a span is long enough, or reaches into the range, is not known at its begin. Its begin and whatever
- * follows on its thread then wait in a backlog until it has lasted long enough or has ended too soon.
+ * A sink that passes on to another only what a selection keeps, clipped to the selection's times. The
+ * children of a dropped span go to its nearest kept ancestor.
  */
 #pragma once
 
@@ -16,5 +13,5 @@ void span_filter_free(SpanFilter *filter);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SpanFilter, span_filter_free)
 
 SpanSink *span_filter_input(SpanFilter *filter);
-/* Call it after the input's last span has ended. */
+/* Call this after the input's last span has ended. */
 void span_filter_finish(SpanFilter *filter);

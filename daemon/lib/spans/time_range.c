@@ -1,4 +1,4 @@
-/* What --from and --to mean. */
+/* Turns the texts of --from and --to into times of a capture. */
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/wall_clock.h"
 #include "daemon/lib/spans/query.h"
@@ -34,7 +34,7 @@ static bool time_on_date(const Tables *tables, const char *date, char **groups, 
                                  ret_ns);
 }
 
-/* A time with no date is on the first day that puts it in the capture, or else nearest to it. */
+/* A time with no date is on the first day that puts it in the capture, or else on the nearest day. */
 static bool time_on_best_day(const Capture *capture, GDateTime *start, char **groups, int64_t *ret_ns) {
     CaptureSummary summary = capture_summary(capture);
     int64_t least_distance = INT64_MAX, ns = INT64_MIN;

@@ -1,9 +1,9 @@
 #include "daemon/source/ring/tick_overrides.h"
 
 #include "daemon/client/ring_reader.h"
-#include "daemon/lib/analysis/tick_override.h"
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/tick_override.h"
 #include "daemon/runtime/log.h"
 
 #define MAX_TEXT_LENGTH (NAME_MAX_LENGTH + sizeof(CUT_MARK))

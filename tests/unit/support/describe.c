@@ -42,12 +42,23 @@ static void say_begin(SpanSink *sink, Span *span) {
 }
 
 static void say_end(SpanSink *sink, Span *span) {
-    static const char letters[] = "BECATXGS"; /* in the order of SpanFlags */
+    static const char letters[] = "BECATXGSF"; /* in the order of SpanFlags */
     say(sink, " %s]%" PRId64 "%s", name(sink, span->site), span->end_ns, span->flags ? "!" : "");
     for (size_t bit = 0; letters[bit]; bit++)
         if (span->flags & 1U << bit)
             say(sink, "%c", letters[bit]);
     say_args(sink, span->args, span->n_args);
+    if (span->failure)
+        say(sink, "'%.*s'", (int)span->failure->size, span->failure->bytes);
+    if (span->trace)
+        say(sink, "^%.*s-%" PRIu64, TRACE_ID_SIZE, (const char *)span->trace->trace_id,
+            span->trace->parent_id);
+    if (span->track)
+        say(sink, "~%s#%" PRIu64, name(sink, span->track->site), span->track->id);
+    for (WaitReason reason = WAIT_CPU + 1; span->waits && reason < N_WAIT_REASONS; reason++)
+        if (span->waits->total_ns[reason])
+            say(sink, "(wait%d=%" PRId64 "/%" PRId64 ")", reason, span->waits->self_ns[reason],
+                span->waits->total_ns[reason]);
     if (span->off_cpu.preempted_ns || span->off_cpu.blocked_ns)
         say(sink, "(preempted=%" PRId64 "/%" PRId64 ",blocked=%" PRId64 "/%" PRId64 ")",
             span->self_off_cpu.preempted_ns, span->off_cpu.preempted_ns, span->self_off_cpu.blocked_ns,
@@ -85,17 +96,37 @@ static void say_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadSt
     say(sink, "..%" PRId64, end_ns);
 }
 
-static void say_sample(SpanSink *sink, const Moment *at, const uint32_t *sites, uint32_t n_sites,
-                       int64_t weight_ns) {
+static void say_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
+    const Tables *tables = ((Description *)sink)->tables;
     say_moment(sink, "sample", at);
-    for (uint32_t i = 0; i < n_sites; i++)
-        say(sink, "/%s", name(sink, sites[i]));
-    say(sink, "#%" PRId64, weight_ns);
+    say(sink, "%s", sample->is_cut ? "/..." : "");
+    for (uint32_t i = 0; i < sample->n_frames; i++) {
+        g_assert_true(!sample->frames[i] ||
+                      tables_frame(tables, sample->frames[i])->function == sample->sites[i]);
+        say(sink, "/%s", name(sink, sample->sites[i]));
+    }
+    say(sink, "#%" PRId64 "%s", sample->weight_ns, sample->stack ? "(stack)" : "");
+}
+
+/* A wait with no system call adds nothing to what say_state() has said. */
+static void say_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
+    if (!wait->system_call)
+        return;
+    say_moment(sink, name(sink, wait->system_call), at);
+    say(sink, "..%" PRId64 "..%" PRId64 "#%d:", wait->ready_ns, wait->end_ns, wait->reason);
+    say_value(sink, &wait->object);
+}
+
+static void say_wake(SpanSink *sink, const Moment *at, const ThreadWake *wake) {
+    say_moment(sink, "wake", at);
+    say(sink, "#%" PRId64 ":", wake->waker_tid);
+    say_value(sink, &wake->waker_name);
 }
 
 char *describe_walk(Capture *capture, const char *options) {
     Description description = {
-        { say_begin, say_end, say_mark, say_flow, say_counter, NULL, say_gap, say_state, say_sample },
+        { say_begin, say_end, say_mark, say_flow, say_counter, NULL, say_gap, say_state, say_sample, say_wait,
+          say_wake },
         capture_tables(capture),
         g_string_new(NULL),
     };

@@ -4,6 +4,7 @@
 
 #include "daemon/lib/capture/chunk_writer.h"
 #include "daemon/lib/capture/file_writer.h"
+#include "daemon/lib/capture/stacks.h"
 
 struct Script {
     Tables *tables;
@@ -36,6 +37,12 @@ static const struct {
     { "abandon", "tc", EVENT_ABANDON },
     { "unknown", "nt", EVENT_BEGIN_UNKNOWN },
     { "inherit", "nt", EVENT_INHERIT },
+    { "error", "v", EVENT_ERROR },
+    { "context", "vi", EVENT_CONTEXT },
+    { "enter", "nti", EVENT_TASK_ENTER, PB__SITE__KIND__TASK },
+    { "leave", "t", EVENT_TASK_LEAVE },
+    { "wait", "tinv", EVENT_WAIT, PB__SITE__KIND__SYSTEM_CALL },
+    { "wake", "tiv", EVENT_WAKE },
 };
 
 static void free_writer(void *writer) {
@@ -147,6 +154,15 @@ static Value parse_value(const char *word) {
     return (Value){ VALUE_STRING, strlen(word), .bytes = word };
 }
 
+static void add_to_stream(Script *script, Stream stream, const Event *event) {
+    if (!script->thread)
+        current_writer(script);
+    Stream before = script->stream;
+    script->stream = stream;
+    script_add_event(script, event);
+    script->stream = before;
+}
+
 static bool run_event(Script *script, char **words) {
     size_t row = 0;
     while (!g_str_equal(words[0], event_words[row].word))
@@ -164,17 +180,11 @@ static bool run_event(Script *script, char **words) {
         else
             *(*operand == 'i' ? &event.id : &event.count) = number(*words);
     }
-    script_add_event(script, &event);
+    if (event.kind == EVENT_WAIT || event.kind == EVENT_WAKE)
+        add_to_stream(script, STREAM_SCHED, &event);
+    else
+        script_add_event(script, &event);
     return true;
-}
-
-static void add_to_stream(Script *script, Stream stream, const Event *event) {
-    if (!script->thread)
-        current_writer(script);
-    Stream before = script->stream;
-    script->stream = stream;
-    script_add_event(script, event);
-    script->stream = before;
 }
 
 static void run_sample(Script *script, char **words) {
@@ -186,6 +196,19 @@ static void run_sample(Script *script, char **words) {
     add_to_stream(script, STREAM_SAMPLES,
                   &(Event){ EVENT_SAMPLE, .ns = number(words[1]), .id = number(words[2]),
                             .value = { VALUE_BYTES, at - sites, .bytes = (char *)sites } });
+}
+
+static void run_stack(Script *script, char **words) {
+    g_auto(GStrv) names = g_strsplit(words[3], ",", -1);
+    Backtrace frames = { .is_cut = g_str_equal(names[0], "...") };
+    for (char **name = names + frames.is_cut; *name; name++) {
+        StackFrame frame = PB__STACK_FRAME__INIT;
+        frame.function = intern(script, *name, PB__SITE__KIND__FRAME);
+        frames.ids[frames.depth++] = tables_intern_frame(script->tables, &frame);
+    }
+    add_to_stream(script, STREAM_SAMPLES,
+                  &(Event){ EVENT_SAMPLE, .ns = number(words[1]), .id = number(words[2]),
+                            .value = { VALUE_UINT, .natural = stack_intern(script->tables, &frames) } });
 }
 
 static void run_row(Script *script, char **words) {
@@ -240,6 +263,8 @@ static void run_statement(Script *script, char **words) {
         add_to_stream(script, STREAM_SCHED, &(Event){ EVENT_STATE, .ns = number(words[1]), .id = state });
     } else if (g_str_equal(words[0], "sample")) {
         run_sample(script, words);
+    } else if (g_str_equal(words[0], "stack")) {
+        run_stack(script, words);
     } else if (g_str_equal(words[0], "flush") || g_str_equal(words[0], "drop")) {
         chunk_writer_flush(current_writer(script));
         if (*words[0] == 'd')

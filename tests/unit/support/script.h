@@ -9,6 +9,10 @@
  *   T NAME T (B at the site of a tick)
  *   gap T LENGTH N_LOST       abandon T N                unknown NAME T     inherit NAME T
  *   state T running|preempted|blocked                    sample T WEIGHT ROOT,...,LEAF
+ *   stack T WEIGHT ROOT,...,LEAF (a sample as format 2.0 stores it; a ROOT of "..." makes it a cut one)
+ *   wait T REASON SYSTEM_CALL OBJECT (after a state)     wake T TID NAME
+ *   error TEXT            context TRACE_ID PARENT (16 characters, and a number)
+ *   enter TASK T ID       leave T
  *   flush (ends the chunk)    drop (and throws it away)  exit (of the thread)
  *   clock MONOTONIC WALL      base NAME T INTEGER        host NAME    session NAME    end T    identity N
  *

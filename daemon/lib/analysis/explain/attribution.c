@@ -4,8 +4,9 @@
 
 #define LEAST_SHARE 0.005 /* of a cause that is listed */
 #define MATTERS_FROM 0.1  /* the part of one instance's excess from which a cause matters to it */
-#define NOTED_FROM 0.02   /* the same for what is remembered, which leaves room for charging in pieces */
-#define DOMINANT 0.8      /* the part of a cause that lets one kind of change stand for all of it */
+#define NOTED_FROM                                                                                           \
+    0.02 /* the part from which a charge is remembered; it is lower because charges may come in pieces */
+#define DOMINANT 0.8 /* the part of a cause that lets one kind of change stand for all of it */
 #define RARELY_CALLED 0.02
 #define SIBLINGS_SCANNED 4 /* before the hash table is asked */
 
@@ -19,11 +20,11 @@ typedef struct PathTimes {
 } PathTimes;
 
 /* An amount of time in one path and activity. */
-typedef struct Entry {
+typedef struct PathCharge {
     uint32_t path;
     Activity activity;
     double ns;
-} Entry;
+} PathCharge;
 
 struct Attribution {
     const Cohorts *cohorts;
@@ -32,8 +33,8 @@ struct Attribution {
     Node *top, *between;
     GArray *times;    /* PathTimes, by node id */
     GArray *touched;  /* the ids of the times with something pending */
-    GArray **entries; /* by instance: the large Entry of a slow one */
-    GArray *ranked;   /* Entry, holding the extra time */
+    GArray **charges; /* by instance: the large PathCharge of a slow one */
+    GArray *ranked;   /* PathCharge, holding the extra time */
 };
 
 static const Instance *instance_at(const Attribution *attribution, uint32_t index) {
@@ -58,24 +59,24 @@ Attribution *attribution_new(const Tables *tables, uint32_t name, const Cohorts 
         .paths = aggregate_new(tables, false),
         .times = g_array_new(false, true, sizeof(PathTimes)),
         .touched = g_array_new(false, false, sizeof(uint32_t)),
-        .entries = g_new(GArray *, cohorts->instances->len),
-        .ranked = g_array_new(false, false, sizeof(Entry)),
+        .charges = g_new(GArray *, cohorts->instances->len),
+        .ranked = g_array_new(false, false, sizeof(PathCharge)),
     };
-    /* The two share their name, so only their kinds keep them apart. */
+    /* The two paths share their name, so only their kinds keep them apart. */
     attribution->top = add_path(attribution, attribution->paths->root, NODE_SPAN, name);
     attribution->between = add_path(attribution, attribution->paths->root, NODE_FRAME, name);
     for (unsigned i = 0; i < cohorts->instances->len; i++) {
         attribution->weight[instance_group(instance_at(attribution, i))] +=
             instance_at(attribution, i)->weight;
-        attribution->entries[i] = g_array_new(false, false, sizeof(Entry));
+        attribution->charges[i] = g_array_new(false, false, sizeof(PathCharge));
     }
     return attribution;
 }
 
 void attribution_free(Attribution *attribution) {
     for (unsigned i = 0; i < attribution->cohorts->instances->len; i++)
-        g_array_unref(attribution->entries[i]);
-    g_free(attribution->entries);
+        g_array_unref(attribution->charges[i]);
+    g_free(attribution->charges);
     aggregate_free(attribution->paths);
     g_array_unref(attribution->times);
     g_array_unref(attribution->touched);
@@ -134,11 +135,11 @@ static void commit_path(Attribution *attribution, uint32_t path, uint32_t index)
 
     PathTimes *times = times_of(attribution, path);
     for (Activity activity = 0; activity < N_ACTIVITIES; activity++) {
-        Entry entry = { path, activity, (double)times->pending_ns[activity] };
-        times->ns[activity][group] += part * entry.ns;
+        PathCharge charge = { path, activity, (double)times->pending_ns[activity] };
+        times->ns[activity][group] += part * charge.ns;
         times->pending_ns[activity] = 0;
-        if (instance->slow && entry.ns > NOTED_FROM * excess_of(attribution, instance))
-            g_array_append_val(attribution->entries[index], entry);
+        if (instance->slow && charge.ns > NOTED_FROM * excess_of(attribution, instance))
+            g_array_append_val(attribution->charges[index], charge);
     }
     times->calls[group] += part * (double)times->pending_calls;
     times->pending_calls = 0;
@@ -151,19 +152,19 @@ void attribution_commit(Attribution *attribution, uint32_t instance) {
     g_array_set_size(attribution->touched, 0);
 }
 
-/* What a cause adds to one slow instance, or 0 if that is too little to matter. */
-static double added_to(const Attribution *attribution, const Entry *cause, uint32_t instance) {
-    const GArray *entries = attribution->entries[instance];
+/* Returns what a cause adds to one slow instance, or 0 if that is too little to matter. */
+static double added_to(const Attribution *attribution, const PathCharge *cause, uint32_t instance) {
+    const GArray *charges = attribution->charges[instance];
     double ns = -times_of(attribution, cause->path)->ns[cause->activity][GROUP_TYPICAL];
-    for (unsigned i = 0; i < entries->len; i++) {
-        const Entry *entry = &g_array_index(entries, Entry, i);
-        if (entry->path == cause->path && entry->activity == cause->activity)
-            ns += entry->ns;
+    for (unsigned i = 0; i < charges->len; i++) {
+        const PathCharge *charge = &g_array_index(charges, PathCharge, i);
+        if (charge->path == cause->path && charge->activity == cause->activity)
+            ns += charge->ns;
     }
     return ns >= MATTERS_FROM * excess_of(attribution, instance_at(attribution, instance)) ? ns : 0;
 }
 
-static double reach_of(const Attribution *attribution, const Entry *cause) {
+static double reach_of(const Attribution *attribution, const PathCharge *cause) {
     double weight = 0;
     for (unsigned i = 0; i < attribution->cohorts->instances->len; i++)
         if (instance_at(attribution, i)->slow && added_to(attribution, cause, i) > 0)
@@ -171,7 +172,7 @@ static double reach_of(const Attribution *attribution, const Entry *cause) {
     return weight / attribution->weight[GROUP_SLOW];
 }
 
-/* How much of the extra time would the added calls take, were each as long as a typical one? */
+/* Judges by the extra time that the added calls would take if each were as long as a typical call. */
 static Change change_of(const Cause *cause) {
     const double *calls = cause->calls;
     if (calls[GROUP_SLOW] > 0 && calls[GROUP_TYPICAL] <= RARELY_CALLED * MIN(calls[GROUP_SLOW], 1))
@@ -185,17 +186,17 @@ static Change change_of(const Cause *cause) {
     return part <= 1 - DOMINANT && growth < 1 ? CHANGE_SLOWER_CALLS : CHANGE_MORE_AND_SLOWER_CALLS;
 }
 
-static Cause describe(const Attribution *attribution, const Entry *entry, double whole_ns) {
-    const PathTimes *times = times_of(attribution, entry->path);
-    const Node *node = attribution->paths->nodes->pdata[entry->path];
+static Cause describe(const Attribution *attribution, const PathCharge *charge, double whole_ns) {
+    const PathTimes *times = times_of(attribution, charge->path);
+    const Node *node = attribution->paths->nodes->pdata[charge->path];
     Cause cause = {
         .path = g_array_set_size(g_array_new(false, false, sizeof(PathPart)), node->depth),
-        .activity = entry->activity,
-        .extra_ns = entry->ns,
-        .share = entry->ns / whole_ns,
-        .reach = reach_of(attribution, entry),
+        .activity = charge->activity,
+        .extra_ns = charge->ns,
+        .share = charge->ns / whole_ns,
+        .reach = reach_of(attribution, charge),
     };
-    memcpy(cause.ns, times->ns[entry->activity], sizeof(cause.ns));
+    memcpy(cause.ns, times->ns[charge->activity], sizeof(cause.ns));
     memcpy(cause.calls, times->calls, sizeof(cause.calls));
     cause.change = change_of(&cause);
     for (; node->depth > 0; node = node->parent) {
@@ -208,7 +209,7 @@ static Cause describe(const Attribution *attribution, const Entry *entry, double
 }
 
 static int largest_first(const void *left, const void *right) {
-    const Entry *a = left, *b = right;
+    const PathCharge *a = left, *b = right;
     return (a->ns < b->ns) - (a->ns > b->ns);
 }
 
@@ -218,15 +219,15 @@ void attribution_rank(Attribution *attribution, size_t max_causes, GArray *cause
     for (uint32_t path = 0; path < attribution->times->len; path++)
         for (Activity activity = 0; activity < N_ACTIVITIES; activity++) {
             const double *ns = times_of(attribution, path)->ns[activity];
-            Entry entry = { path, activity, ns[GROUP_SLOW] - ns[GROUP_TYPICAL] };
-            if (entry.ns <= 0)
+            PathCharge charge = { path, activity, ns[GROUP_SLOW] - ns[GROUP_TYPICAL] };
+            if (charge.ns <= 0)
                 continue;
-            g_array_append_val(attribution->ranked, entry);
-            whole_ns += entry.ns;
+            g_array_append_val(attribution->ranked, charge);
+            whole_ns += charge.ns;
         }
     g_array_sort(attribution->ranked, largest_first);
 
-    const Entry *ranked = (Entry *)attribution->ranked->data;
+    const PathCharge *ranked = (PathCharge *)attribution->ranked->data;
     size_t n = 0;
     for (; n < MIN(attribution->ranked->len, max_causes); n++) {
         if (ranked[n].ns < LEAST_SHARE * MIN(whole_ns, 10 * ranked[0].ns))
@@ -241,7 +242,7 @@ int attribution_main_cause(const Attribution *attribution, uint32_t instance) {
     int best = -1;
     double best_ns = 0;
     for (unsigned i = 0; i < attribution->ranked->len; i++) {
-        double ns = added_to(attribution, &g_array_index(attribution->ranked, Entry, i), instance);
+        double ns = added_to(attribution, &g_array_index(attribution->ranked, PathCharge, i), instance);
         if (ns > best_ns) {
             best = (int)i;
             best_ns = ns;

@@ -1,4 +1,4 @@
-/* The time and calls of each call path and activity in the slow and the typical instances, and their ranking.
+/* Sums the time and calls of each call path and activity in the slow and the typical cohort, and ranks them.
  */
 #pragma once
 
@@ -11,12 +11,12 @@ Attribution *attribution_new(const Tables *tables, uint32_t name, const Cohorts 
 void attribution_free(Attribution *attribution);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Attribution, attribution_free)
 
-/* The two paths from which all others start: the span itself, and the time from its end to the next one. */
+/* All paths start from one of these: the span itself, and the time from its end to the next instance. */
 Node *attribution_top(const Attribution *attribution);
 Node *attribution_between(const Attribution *attribution);
-/* It is `parent` itself for a span that calls itself, and once there are too many paths. */
+/* Returns `parent` itself for a span that calls itself, and once there are too many paths. */
 Node *attribution_child(Attribution *attribution, Node *parent, uint32_t name);
-/* A flow led to this path. */
+/* Notes that a flow led to this path on this thread. */
 void attribution_note_hop(Attribution *attribution, const Node *node, uint32_t thread, bool slow);
 
 /* How the hand-overs of typical instances went. */
@@ -25,14 +25,14 @@ typedef struct Handovers {
     uint64_t n_sent, n_sent_in_time;   /* from it */
 } Handovers;
 
-/* Valid until the next path is added. */
+/* The pointer is valid until the next path is added. */
 Handovers *attribution_handovers(const Attribution *attribution, const Node *node);
 
-/* Charges add up until they are posted to a instance. */
+/* Charges add up until they are committed to an instance. */
 void attribution_charge(Attribution *attribution, uint32_t path, Activity activity, int64_t ns, bool is_call);
 void attribution_commit(Attribution *attribution, uint32_t instance);
 
 /* Appends the largest causes, as Cause. */
 void attribution_rank(Attribution *attribution, size_t max_causes, GArray *causes);
-/* After the ranking: the position of the cause that adds most to a slow instance, or -1. */
+/* Returns the position of the ranked cause that adds most to a slow instance, or -1. */
 int attribution_main_cause(const Attribution *attribution, uint32_t instance);

@@ -8,12 +8,12 @@
 #define MAX_CORRELATIONS 8
 #define SEQUENCE_RISES 0.9 /* the part of its steps that go up, from which a number is taken to count up */
 
-/* Too few slow instances for a test need a value that the typical ones make very unlikely. */
+/* With too few slow instances for a test, a value must be very unlikely among the typical instances. */
 #define FEW_SLOW 4
 #define LEAST_TYPICAL 20
 #define MAX_NOVELTY 0.01 /* the chance that one more typical instance would bring a new value */
 
-/* One feature, in one tier against the typical instances. */
+/* A comparison sets one tier against the typical instances, for one feature. */
 typedef struct Comparison {
     const Features *features;
     const Feature *feature;
@@ -34,14 +34,14 @@ static bool only_few_slow_have(const Evidence *evidence) {
            evidence->hits[GROUP_TYPICAL] == 0 && evidence->n[GROUP_TYPICAL] >= LEAST_TYPICAL;
 }
 
-/* Good and Turing's estimate: new values are as likely as those that were seen once. */
-static bool new_values_are_rare(const Comparison *comparison, const FeatureValue *level) {
+/* By Good and Turing's estimate, a new value is as likely as the values that were seen once. */
+static bool new_values_are_rare(const Comparison *comparison, const FeatureValue *known) {
     const Feature *feature = comparison->feature;
     if (!feature->n_instances[TIER_TYPICAL])
-        return level->value.type == VALUE_BOOL || comparison->on_the_span;
+        return known->value.type == VALUE_BOOL || comparison->on_the_span;
     double n_seen_once = 0;
-    for (unsigned i = 0; i < feature->levels->len; i++)
-        n_seen_once += ((FeatureValue *)feature->levels->pdata[i])->hits[TIER_TYPICAL] == 1;
+    for (unsigned i = 0; i < feature->values->len; i++)
+        n_seen_once += ((FeatureValue *)feature->values->pdata[i])->hits[TIER_TYPICAL] == 1;
     return feature->n_instances[TIER_TYPICAL] >= LEAST_TYPICAL &&
            n_seen_once * exposure_of(comparison) <= MAX_NOVELTY * feature->n_instances[TIER_TYPICAL];
 }
@@ -76,20 +76,20 @@ static void keep_sharpest(GArray *found, unsigned limit) {
 
 /* The correlations borrow their values. */
 static void find_values(const Comparison *comparison, GArray *found) {
-    const GPtrArray *levels = comparison->feature->levels;
+    const GPtrArray *values = comparison->feature->values;
     const uint32_t *n_instances = comparison->features->n_instances;
     Evidence evidence = { { n_instances[TIER_TYPICAL], n_instances[comparison->tier] },
                           .exposure = exposure_of(comparison) };
-    for (unsigned i = 0; i < levels->len; i++) {
-        const FeatureValue *level = levels->pdata[i];
-        evidence.hits[GROUP_TYPICAL] = level->hits[TIER_TYPICAL];
-        evidence.hits[GROUP_SLOW] = level->hits[comparison->tier];
+    for (unsigned i = 0; i < values->len; i++) {
+        const FeatureValue *known = values->pdata[i];
+        evidence.hits[GROUP_TYPICAL] = known->hits[TIER_TYPICAL];
+        evidence.hits[GROUP_SLOW] = known->hits[comparison->tier];
         if (evidence_contrast(&evidence) == 0 ||
-            !(evidence_is_significant(&evidence, (double)levels->len * comparison->features->all->len) ||
-              (only_few_slow_have(&evidence) && new_values_are_rare(comparison, level))))
+            !(evidence_is_significant(&evidence, (double)values->len * comparison->features->all->len) ||
+              (only_few_slow_have(&evidence) && new_values_are_rare(comparison, known))))
             continue;
         Correlation correlation = correlation_of(comparison, comparison->feature->kind, &evidence);
-        correlation.value = level->value;
+        correlation.value = known->value;
         g_array_append_val(found, correlation);
     }
     keep_sharpest(found, MAX_CORRELATIONS_PER_FEATURE);
@@ -115,7 +115,7 @@ static int ascending(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Each instance's extreme, negated for CORRELATION_AT_MOST so that one search serves both directions. */
+/* Returns each instance's extreme, negated for CORRELATION_AT_MOST so that one search serves both ways. */
 static GArray *sorted_extremes(const Comparison *comparison, Tier tier, CorrelationKind kind) {
     const Range *ranges = comparison->feature->ranges;
     GArray *numbers = g_array_new(false, false, sizeof(double));

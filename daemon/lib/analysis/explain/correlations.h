@@ -3,6 +3,6 @@
 
 #include "daemon/lib/analysis/explain/features.h"
 
-/* Appends them, as Correlation. `name` is that of the span in question. */
+/* Appends each Correlation to `found`. `name` is that of the span in question. */
 void correlations_find(const Features *features, uint32_t name, GArray *found);
 void correlation_clear(void *correlation);

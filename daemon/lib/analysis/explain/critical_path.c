@@ -84,8 +84,8 @@ void critical_path_count_handovers(const CriticalPath *critical, Attribution *at
 }
 
 /*
- * A reply proves that the sender waited. Without one, the typical instances decide: a slow one outlasts even
- * the background jobs that it never waits for.
+ * A reply proves that the sender waited. Without a reply, the typical instances decide, because a slow
+ * instance outlasts even the background jobs that it never waits for.
  */
 static bool is_awaited(const Segment *segment, const Attribution *attribution, int64_t until_ns) {
     const Instance *instance = segment->critical->instance;
@@ -109,7 +109,7 @@ static int earliest_done_first(const void *left, const void *right) {
     return (a->done_ns > b->done_ns) - (a->done_ns < b->done_ns);
 }
 
-/* Gives each segment the list of those that it waited for, the last to be done first. */
+/* Gives each segment the list of the segments that it waited for, the last to be done first. */
 static void link_awaited(CriticalPath *critical, const Attribution *attribution, int64_t until_ns) {
     g_autoptr(GPtrArray) awaited = g_ptr_array_new();
     for (unsigned i = 0; i < critical->segments->len; i++) {
@@ -166,12 +166,12 @@ static int64_t critical_from(const Segment *segment) {
     return segment->sent_ns;
 }
 
-/* Backwards from `to_ns`. It recurses once for each hop, and those are limited. */
+/* Charges backwards from `to_ns`. It recurses once for each hop, and --max-flow-hops limits those. */
 static void charge_segment(const Segment *segment, Attribution *attribution, int64_t from_ns, int64_t to_ns) {
     int64_t cursor_ns = to_ns;
     for (const Segment *sent = segment->first_awaited; sent; sent = sent->next_awaited) {
         if (sent->done_ns > cursor_ns && cursor_ns < to_ns)
-            continue; /* it ran beside one that took longer */
+            continue; /* The segment ran beside another that took longer. */
         int64_t begin_ns = MAX(critical_from(sent), from_ns), end_ns = MIN(sent->done_ns, cursor_ns);
         if (begin_ns >= end_ns)
             continue;

@@ -1,7 +1,7 @@
 /*
- * What happened during one instance. Its first segment is the instance's own thread; each flow that is taken
- * up elsewhere adds a segment below the one that sent it. Segments overlap in time, so a critical is charged
- * along its critical path: each moment goes to the one segment that held the instance up.
+ * What happened during one instance. The first segment is the instance's own thread. Each flow that another
+ * thread receives adds a segment below the segment that sent the flow. Segments overlap in time, so the
+ * instance is charged along its critical path: each moment goes to the one segment that held the instance up.
  */
 #pragma once
 
@@ -10,12 +10,12 @@
 
 #define NOT_YET INT64_MAX
 
-/* It lasts until the next one. */
+/* A step is a period in one call path and activity, and lasts until the next step. */
 typedef struct Step {
     int64_t ns;
     uint32_t path; /* a node's id */
     uint8_t activity;
-    bool enters; /* it is a call's begin */
+    bool enters; /* The step starts at the begin of a call. */
 } Step;
 
 typedef struct CriticalPath CriticalPath;
@@ -27,15 +27,15 @@ struct Segment {
     uint32_t thread;
     Node *origin; /* the path that sent it */
     int64_t sent_ns, taken_ns, end_ns, replied_ns;
-    GPtrArray *stack; /* Node: the span that took it up, and those open inside. Empty until there is one */
-    GArray *steps;    /* Step */
+    GPtrArray *stack;     /* The Nodes of the receiving span and of those open inside it. It starts empty. */
+    GArray *steps;        /* Step */
     GArray *observations; /* Observation */
     bool has_called;
-    bool guessed; /* no flow leads to it: it is what ran where an async span ended */
+    bool guessed; /* No flow leads to the segment, which is just what ran where an async span ended. */
 
-    /* Set while the critical is charged. */
+    /* These are set while the instance is charged. */
     bool awaited;
-    int64_t done_ns; /* when it and the segments that it sent were done */
+    int64_t done_ns; /* when this segment and the segments that it sent were done */
     Segment *first_awaited, *next_awaited;
 };
 
@@ -44,7 +44,7 @@ struct CriticalPath {
     uint32_t index;      /* of the instance */
     GPtrArray *segments; /* parents first */
     GPtrArray *senders;  /* Node: the path of each flow that it sent, replies aside */
-    int64_t charged_ns;  /* all before this is in the attribution */
+    int64_t charged_ns;  /* All time before this has been charged. */
 };
 
 CriticalPath *critical_path_new(const Instance *instance, uint32_t index);
@@ -58,11 +58,10 @@ static inline Segment *critical_path_root(const CriticalPath *critical) {
     return critical->segments->pdata[0];
 }
 
-/* Tells the attribution which hand-overs were done in time. For complete critical_paths, before any of them
- * is charged. */
+/* Counts which hand-overs were done in time. Call it for all complete instances before charging any. */
 void critical_path_count_handovers(const CriticalPath *critical, Attribution *attribution);
-/* Charges the time up to `until_ns`, and drops its steps. */
+/* Charges the time up to `until_ns`, and drops the steps before it. */
 void critical_path_charge(CriticalPath *critical, Attribution *attribution, int64_t until_ns);
-/* After the last charge. */
+/* Adds the features of the segments that the instance waited for. Call it after the last charge. */
 void critical_path_add_features(const CriticalPath *critical, Features *features);
 size_t critical_path_n_steps(const CriticalPath *critical);

@@ -7,7 +7,7 @@
 #define LEAST_RATIO 4
 #define AMPLE_DIFFERENCE 0.4
 
-/* The typical instances that would have it, had they as many chances as the slow ones. */
+/* Returns how many typical instances would have the feature if they had as many chances as the slow ones. */
 static double typical_hits(const Evidence *evidence) {
     double n = evidence->n[GROUP_TYPICAL], hits = evidence->hits[GROUP_TYPICAL];
     if (evidence->exposure < 1.5)

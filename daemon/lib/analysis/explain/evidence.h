@@ -1,4 +1,4 @@
-/* Whether something is commoner among the slow instances than chance would make it. */
+/* Judges whether something is more common among the slow instances than chance would make it. */
 #pragma once
 
 #include "daemon/lib/analysis/explain/explain.h"
@@ -8,7 +8,7 @@ typedef struct Evidence {
     double exposure;                    /* how many times more chances a slow one had, as with more calls */
 } Evidence;
 
-/* The difference between the groups' rates, or 0 where that is too small to be worth telling. */
+/* Returns the difference between the groups' rates, or 0 if it is too small to report. */
 double evidence_contrast(const Evidence *evidence);
-/* Fisher's exact test, one-sided, allowing for the number of things that were tried. */
+/* Applies Fisher's exact test, one-sided, with a correction for the number of things that were tried. */
 bool evidence_is_significant(const Evidence *evidence, double n_tried);

@@ -1,12 +1,14 @@
 /*
- * Why the slow instances of a span are slow. docs/explain.md gives the method; the steps are in explain/:
+ * Explains why the slow instances of a span are slow, by comparing them with typical instances.
+ * docs/explain.md gives the method. It takes two walks of the capture:
  *
- *     first walk:   pass                 chooses slow and typical instances
- *     second walk:  pass -> builder     collects what happened during each instance, across flows
- *                   critical  -> attribution       charges each of its nanoseconds to one call path and
- * activity
- *                          -> features     counts its arguments, marks and threads
- *     then:         correlations                 finds the features that set the slow ones apart
+ *     first_pass.c     measures every instance; population.c chooses the slow and the typical cohort
+ *     second_pass.c    passes on the events that bear on a chosen instance
+ *     path_builder.c   follows each instance across threads, as segments
+ *     critical_path.c  charges each nanosecond of an instance to the segment that held the instance up
+ *     attribution.c    sums those charges by call path and activity, and ranks the causes
+ *     features.c       counts each instance's arguments, marks and threads
+ *     correlations.c   finds the features that set the slow instances apart
  */
 #pragma once
 
@@ -33,7 +35,7 @@ typedef enum Group {
 } Group;
 
 typedef enum Activity {
-    ACTIVITY_SELF, /* running, or anything if the scheduler was not watched */
+    ACTIVITY_SELF, /* running, or in any state if the scheduler was not recorded */
     ACTIVITY_BLOCKED,
     ACTIVITY_PREEMPTED,
     ACTIVITY_QUEUED, /* handed over, and not yet taken up by the path's last span */
@@ -76,10 +78,10 @@ typedef enum CorrelationKind {
 typedef struct Correlation {
     CorrelationKind kind;
     const char *span, *key; /* the span that has the argument or mark, and its key or the mark's name */
-    Value value;            /* owns its bytes; for a thread or a process, the id */
+    Value value;            /* The value owns its bytes. For a thread or a process, it is the id. */
     double typical_median;  /* of a range's argument */
     double rate[N_GROUPS];  /* the part of each group that has the correlation */
-    uint32_t n_peak;        /* if not 0, the slow rate is that of only so many of the slowest */
+    uint32_t n_peak;        /* If this is not 0, the slow rate is that of only so many of the slowest. */
 } Correlation;
 
 typedef struct WorstInstance {
@@ -91,17 +93,17 @@ typedef struct WorstInstance {
 
 typedef struct Overview {
     Measure measure;     /* never MEASURE_AUTO */
-    bool other_has_tail; /* a tick's other measure has a tail too */
+    bool other_has_tail; /* The tick's other measure has a tail too. */
     bool async, has_states;
     uint64_t n_instances; /* that were measured */
     uint64_t n_incomplete;
     uint64_t n_slow; /* 0 when there is no tail */
-    bool estimated;  /* n_slow is, as some of them were only sampled */
+    bool estimated;  /* n_slow is an estimate, because some slow instances were only sampled. */
     int64_t median_ns, max_ns;
     double mean_ns[N_GROUPS];
 } Overview;
 
-/* Its names belong to the capture's tables. */
+/* The names in an explanation belong to the capture's tables. */
 typedef struct Explanation {
     Overview overview;
     GArray *causes;       /* Cause, largest first */

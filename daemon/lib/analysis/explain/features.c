@@ -3,8 +3,8 @@
 #include <math.h>
 
 #define MAX_FEATURES 256
-#define MAX_LEVELS 8192 /* of one feature: more than there are instances */
-#define MAX_ALL_LEVELS 131072
+#define MAX_VALUES 8192 /* of one feature: more than there are instances */
+#define MAX_ALL_VALUES 131072
 #define PEAK_RATIO 3 /* between the excess of the peak's shortest and that of the next slow instance */
 
 static const Instance *instance_at(const Features *features, uint32_t index) {
@@ -26,29 +26,29 @@ void value_clear(Value *value) {
         g_free((char *)value->bytes);
 }
 
-static guint hash_level(const void *level) {
-    const Value *value = level;
+static guint hash_value(const void *known) {
+    const Value *value = known;
     if (!has_bytes(value))
         return value->natural * UINT64_C(0x9e3779b97f4a7c15) >> 32;
     return g_string_hash(&(GString){ (char *)value->bytes, value->size });
 }
 
-static gboolean same_level(const void *left, const void *right) {
+static gboolean same_value(const void *left, const void *right) {
     const Value *a = left, *b = right;
     if (a->type != b->type || !has_bytes(a))
         return a->type == b->type && a->natural == b->natural;
     return a->size == b->size && (a->size == 0 || memcmp(a->bytes, b->bytes, a->size) == 0);
 }
 
-static void level_free(void *level) {
-    value_clear(level);
-    g_free(level);
+static void feature_value_free(void *known) {
+    value_clear(known);
+    g_free(known);
 }
 
 static Feature *add_feature(Features *features, CorrelationKind kind, uint64_t key) {
     Feature *feature = g_new(Feature, 1);
-    *feature = (Feature){ key, kind, g_hash_table_new(hash_level, same_level),
-                          g_ptr_array_new_with_free_func(level_free), .last_instance = UINT32_MAX };
+    *feature = (Feature){ key, kind, g_hash_table_new(hash_value, same_value),
+                          g_ptr_array_new_with_free_func(feature_value_free), .last_instance = UINT32_MAX };
     g_ptr_array_add(features->all, feature);
     return feature;
 }
@@ -56,7 +56,7 @@ static Feature *add_feature(Features *features, CorrelationKind kind, uint64_t k
 static void feature_free(void *pointer) {
     Feature *feature = pointer;
     g_hash_table_unref(feature->by_value);
-    g_ptr_array_unref(feature->levels);
+    g_ptr_array_unref(feature->values);
     g_free(feature->ranges);
     g_free(feature);
 }
@@ -66,7 +66,7 @@ static int descending(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-/* Where a rare trouble shares the slowest percent with mere jitter, a wide step in length parts the two. */
+/* A rare problem may share the slowest percent with mere jitter. A wide step in length separates the two. */
 static int64_t find_peak(const Cohorts *cohorts) {
     g_autoptr(GArray) lengths = g_array_new(false, false, sizeof(int64_t));
     for (unsigned i = 0; i < cohorts->instances->len; i++) {
@@ -120,20 +120,20 @@ void features_free(Features *features) {
     g_free(features);
 }
 
-static FeatureValue *level_of(Features *features, Feature *feature, Value value) {
+static FeatureValue *find_value(Features *features, Feature *feature, Value value) {
     value.size = has_bytes(&value) ? MIN(value.size, FEATURE_MAX_BYTES) : 0;
-    FeatureValue *level = g_hash_table_lookup(feature->by_value, &value);
-    /* Ids use up the common allowance; that must not blind a feature with a handful of values. */
-    size_t limit = features->n_levels < MAX_ALL_LEVELS ? MAX_LEVELS : MAX_ALL_LEVELS / MAX_FEATURES;
-    if (level || feature->levels->len >= limit)
-        return level;
+    FeatureValue *known = g_hash_table_lookup(feature->by_value, &value);
+    /* Unique ids use up the common allowance, which must still leave room for a feature with few values. */
+    size_t limit = features->n_values < MAX_ALL_VALUES ? MAX_VALUES : MAX_ALL_VALUES / MAX_FEATURES;
+    if (known || feature->values->len >= limit)
+        return known;
 
-    level = g_new(FeatureValue, 1);
-    *level = (FeatureValue){ value_copy(value), .last_instance = UINT32_MAX };
-    g_hash_table_add(feature->by_value, level);
-    g_ptr_array_add(feature->levels, level);
-    features->n_levels++;
-    return level;
+    known = g_new(FeatureValue, 1);
+    *known = (FeatureValue){ value_copy(value), .last_instance = UINT32_MAX };
+    g_hash_table_add(feature->by_value, known);
+    g_ptr_array_add(feature->values, known);
+    features->n_values++;
+    return known;
 }
 
 static double number_of(const Value *value) {
@@ -143,17 +143,17 @@ static double number_of(const Value *value) {
 }
 
 bool features_read(Features *features, uint32_t span, uint32_t site, const Value *value, Observation *ret) {
-    GHashTable *known = value ? features->arguments : features->marks;
+    GHashTable *table = value ? features->arguments : features->marks;
     uint64_t key = (uint64_t)span << 32 | tables_name_id(features->tables, site);
-    Feature *feature = g_hash_table_lookup(known, &key);
+    Feature *feature = g_hash_table_lookup(table, &key);
     if (!feature && features->all->len == MAX_FEATURES)
         return false;
     if (!feature)
-        g_hash_table_add(known,
+        g_hash_table_add(table,
                          feature = add_feature(features, value ? CORRELATION_EQUAL : CORRELATION_MARK, key));
 
     Value seen = value ? *value : (Value){ VALUE_BOOL, .natural = true };
-    *ret = (Observation){ feature, level_of(features, feature, seen), number_of(&seen) };
+    *ret = (Observation){ feature, find_value(features, feature, seen), number_of(&seen) };
     return true;
 }
 
@@ -174,12 +174,12 @@ void features_add(Features *features, uint32_t instance, const Observation *obse
             continue;
         feature->n_instances[tier] += feature->last_instance != instance;
         feature->n_observations[tier]++;
-        if (observation->level)
-            observation->level->hits[tier] += observation->level->last_instance != instance;
+        if (observation->known)
+            observation->known->hits[tier] += observation->known->last_instance != instance;
     }
     feature->last_instance = instance;
-    if (observation->level)
-        observation->level->last_instance = instance;
+    if (observation->known)
+        observation->known->last_instance = instance;
     if (!isnan(observation->number))
         add_number(features, feature, instance, observation->number);
 }
@@ -187,7 +187,7 @@ void features_add(Features *features, uint32_t instance, const Observation *obse
 static void add_id(Features *features, Feature *feature, uint32_t instance, uint32_t id) {
     features_add(
         features, instance,
-        &(Observation){ feature, level_of(features, feature, (Value){ VALUE_UINT, .natural = id }), NAN });
+        &(Observation){ feature, find_value(features, feature, (Value){ VALUE_UINT, .natural = id }), NAN });
 }
 
 void features_add_thread(Features *features, uint32_t instance, uint32_t thread) {

@@ -1,14 +1,16 @@
 /*
- * What the instances have that might set the slow ones apart. Each argument and mark of each span is a
- * feature, and so are the thread and the process; each value of a feature is a level.
+ * A feature is something that might set the slow instances apart: an argument or mark of some span, the
+ * thread or the process. This file counts, for each value of each feature, the instances of each tier that
+ * have it.
  */
 #pragma once
 
 #include "daemon/lib/analysis/explain/population.h"
 
-#define FEATURE_MAX_BYTES 200 /* longer text is compared by its start */
+#define FEATURE_MAX_BYTES 200 /* Longer text is compared by its start. */
 
-/* The groups, and the slow instances that stand far above the other slow ones, if some do. */
+/* The tiers are the two groups, and the slow instances that stand far above the other slow ones, if any do.
+ */
 typedef enum Tier {
     TIER_TYPICAL = GROUP_TYPICAL,
     TIER_SLOW = GROUP_SLOW,
@@ -29,8 +31,8 @@ typedef struct Range {
 typedef struct Feature {
     uint64_t key; /* the span's name, then the argument's or the mark's */
     CorrelationKind kind;
-    GHashTable *by_value; /* a set of levels */
-    GPtrArray *levels;
+    GHashTable *by_value; /* a set of values */
+    GPtrArray *values;
     Range *ranges; /* by instance; NULL until a number is seen */
     uint32_t n_instances[N_TIERS];
     uint64_t n_observations[N_TIERS];
@@ -45,13 +47,13 @@ typedef struct Features {
     GPtrArray *all;
     GHashTable *arguments, *marks; /* sets of features, by key */
     Feature *thread, *process;
-    size_t n_levels;
+    size_t n_values;
 } Features;
 
-/* One sighting of a feature, which is not yet known to belong to a instance. */
+/* One occurrence of a feature. It counts only if the instance turns out to have waited for its segment. */
 typedef struct Observation {
     Feature *feature;
-    FeatureValue *level; /* NULL where the feature has too many */
+    FeatureValue *known; /* NULL where the feature has too many */
     double number;       /* NAN if it is none */
 } Observation;
 
@@ -59,13 +61,14 @@ Features *features_new(const Tables *tables, const Cohorts *cohorts);
 void features_free(Features *features);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Features, features_free)
 
-/* An argument, or with no value a mark, in the span named `span`. Fails where there are too many features. */
+/* Reads an argument, or with no value a mark, of the span named `span`. Fails if there are too many features.
+ */
 bool features_read(Features *features, uint32_t span, uint32_t site, const Value *value, Observation *ret);
-/* All that one instance has must be added before anything of the next. */
+/* Add all observations of one instance before any of the next. */
 void features_add(Features *features, uint32_t instance, const Observation *observation);
 void features_add_thread(Features *features, uint32_t instance, uint32_t thread);
 bool features_in_tier(const Features *features, uint32_t instance, Tier tier);
 
-/* A value with bytes of its own, and its end. */
+/* The first returns a value that owns a copy of its bytes, and the second frees that copy. */
 Value value_copy(Value value);
 void value_clear(Value *value);

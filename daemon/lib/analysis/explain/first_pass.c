@@ -18,7 +18,7 @@ typedef struct FirstPass {
     uint64_t n_incomplete;
     uint32_t flags; /* of any instance */
     bool has_flows;
-    bool lengths_only; /* most instances then need no more than counting */
+    bool lengths_only; /* Most instances then only need to be counted. */
 } FirstPass;
 
 static bool trigger_marks(const FirstPass *pass, const Notice *notice, const Instance *instance) {
@@ -30,7 +30,7 @@ static bool trigger_marks(const FirstPass *pass, const Notice *notice, const Ins
     return (notice->thread || same_name) && (notice->end_ns <= instance->end_ns || instance->unfinished);
 }
 
-/* The trigger that the instance fired, or a span or moment inside it. */
+/* Returns the trigger that the instance fired, or that a span or mark inside it fired. */
 static const Notice *trigger_in(const FirstPass *pass, const Instance *instance) {
     Notice **triggers = (Notice **)pass->triggers->pdata;
     unsigned first = 0, end = pass->triggers->len;
@@ -102,7 +102,7 @@ static void on_flow(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSE
     ((FirstPass *)sink)->has_flows = true;
 }
 
-/* Whole instances may be missing, so the time to the next one that was kept is no period. */
+/* Whole instances may be missing in a gap, so the time to the next kept instance is not a period. */
 static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_ns,
                    G_GNUC_UNUSED uint64_t n_lost) {
     FirstPass *pass = (FirstPass *)sink;
@@ -118,7 +118,7 @@ static int earliest_first(const void *left, const void *right) {
 static void first_pass_init(FirstPass *pass, Matcher matcher, Measure wanted) {
     uint32_t n_threads = tables_n_threads(matcher.tables);
     *pass = (FirstPass){
-        .sink = { .begin = on_begin, .end = on_end, .flow = on_flow, .gap = on_gap },
+        .sink = { .begin = on_begin, .end = on_end, .flow = on_flow, .gap = on_gap, .ignores_args = true },
         .matcher = matcher,
         .measure = wanted,
         .n_threads = n_threads,
@@ -154,7 +154,7 @@ static double excess_of(const Cohorts *cohorts) {
     return cohorts->overview.mean_ns[GROUP_SLOW] - cohorts->overview.mean_ns[GROUP_TYPICAL];
 }
 
-/* A loop that runs whenever there is work has no period to keep, so its pauses are no trouble. */
+/* A loop that runs whenever there is work has no period to keep, so its pauses are not lateness. */
 static bool trouble_is_lateness(const Cohorts *lengths, const Cohorts *periods) {
     if (lengths->triggered || periods->triggered)
         return !lengths->triggered;

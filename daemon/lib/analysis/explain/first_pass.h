@@ -1,4 +1,4 @@
-/* The first walk: measures every instance, and chooses those to look into. */
+/* The first pass measures every instance, and chooses the instances that the second pass examines. */
 #pragma once
 
 #include "daemon/lib/analysis/explain/population.h"

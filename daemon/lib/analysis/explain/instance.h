@@ -1,4 +1,4 @@
-/* One instance of the span in question, and how both walks recognise instances. */
+/* An instance is one occurrence of the span in question. Both passes recognize instances with a Matcher. */
 #pragma once
 
 #include "daemon/lib/analysis/explain/explain.h"
@@ -20,13 +20,13 @@ static inline Group instance_group(const Instance *instance) {
     return instance->slow ? GROUP_SLOW : GROUP_TYPICAL;
 }
 
-/* A worker often ends its span a little after it has woken the thread that waits. This is how much after. */
+/* A worker often ends its span a little after it has woken the waiting thread. Returns how late it may be. */
 static inline int64_t grace_after(int64_t begin_ns, int64_t end_ns) {
     int64_t limit_ns;
     return __builtin_add_overflow(end_ns, end_ns / 2 - begin_ns / 2, &limit_ns) ? INT64_MAX : limit_ns;
 }
 
-/* Nothing after this bears on the instance. */
+/* Returns the time after which nothing bears on the instance. */
 static inline int64_t instance_horizon(const Instance *instance) {
     return grace_after(instance->begin_ns, instance->end_ns);
 }
@@ -39,10 +39,10 @@ typedef struct Matcher {
     uint64_t n_begun;
 } Matcher;
 
-/* In span->user, for what lies inside an instance. An instance has its ordinal there, and other spans 0. */
+/* span->user holds this inside an instance. An instance holds its ordinal there, and any other span 0. */
 #define INSIDE_INSTANCE UINT64_MAX
 
-/* Call it at every begin. A span inside another of the same name is part of that one, and no instance. */
+/* Call this at every begin. A span inside another of the same name is a part of that instance. */
 static inline bool matcher_begins_instance(Matcher *matcher, Span *span) {
     if (span->parent && span->parent->user.number) {
         span->user.number = INSIDE_INSTANCE;

@@ -5,9 +5,9 @@
 
 #define MAX_OBSERVATIONS 512 /* from the spans inside one segment */
 #define MAX_OPEN_FLOWS 262144
-#define BATCH_NS 20000 /* flows that one span takes within this time are worked on together */
+#define BATCH_NS 20000 /* Flows that one span receives within this time are one batch of work. */
 
-/* Trails are charged whenever they have grown by this many steps; a segment or a flow counts as several. */
+/* Instances are charged whenever they have grown by this many steps. A segment or flow counts as several. */
 #define STEP_BUDGET (1 << 19)
 #define STEPS_PER_SEGMENT 32
 #define STEPS_PER_FLOW 4
@@ -17,14 +17,14 @@ typedef struct Handover Handover;
 struct Handover {
     uint64_t id;
     uint32_t instance;
-    Segment *sender; /* valid while the instance has a critical */
+    Segment *sender; /* This is valid while the instance has a critical path. */
     Node *origin;
     int64_t ns;
     Handover *next;
 };
 
 typedef struct BuilderThread {
-    GPtrArray *segments; /* those that follow this thread now */
+    GPtrArray *segments; /* the segments that follow this thread now */
     GArray *endings;     /* the indexes of the async instances that end on it, by time; or NULL */
     unsigned next_ending;
 } BuilderThread;
@@ -56,7 +56,7 @@ static int64_t last_step_ns(const Segment *segment) {
     return segment->steps->len ? g_array_index(segment->steps, Step, segment->steps->len - 1).ns : INT64_MIN;
 }
 
-/* Times that the program chose may run backwards; steps never do. */
+/* Explicit times may run backwards, but steps must not. */
 static void add_step(PathBuilder *builder, Segment *segment, int64_t ns, Activity activity, bool enters) {
     Step step = { MAX(ns, last_step_ns(segment)), innermost(segment)->id, activity, enters };
     g_array_append_val(segment->steps, step);
@@ -66,7 +66,8 @@ static void add_step(PathBuilder *builder, Segment *segment, int64_t ns, Activit
 static void add_observation(PathBuilder *builder, Segment *segment, uint32_t site, const Value *value) {
     Observation observation;
     size_t limit = segment->stack->len > 1 ? MAX_OBSERVATIONS
-                                           : 2 * MAX_OBSERVATIONS; /* the outermost's arguments come last */
+                                           : 2 * MAX_OBSERVATIONS; /* The outermost span's arguments come
+                                                                      last, so they get room of their own. */
     if (segment->observations->len < limit &&
         features_read(builder->features, innermost(segment)->name, site, value, &observation)) {
         g_array_append_val(segment->observations, observation);
@@ -88,7 +89,7 @@ static void end_segment(PathBuilder *builder, Segment *segment, int64_t ns) {
     unwatch(builder, segment);
 }
 
-/* NULL once the instance has been charged. */
+/* Returns NULL once the instance has been charged. */
 static CriticalPath *critical_path_of(PathBuilder *builder, uint32_t index) {
     if (builder->critical_paths[index] || builder->charged[index])
         return builder->critical_paths[index];
@@ -211,7 +212,7 @@ static void receive_flow(PathBuilder *builder, uint32_t thread, const PathEvent 
     }
 }
 
-/* The critical of the next async instance to end on this thread. */
+/* Returns the critical path of the next async instance to end on this thread. */
 static CriticalPath *next_to_end(PathBuilder *builder, BuilderThread *thread, int64_t ns) {
     for (; thread->endings && thread->next_ending < thread->endings->len; thread->next_ending++) {
         uint32_t index = g_array_index(thread->endings, uint32_t, thread->next_ending);
@@ -228,8 +229,9 @@ static void guess_segment(PathBuilder *builder, uint32_t thread, int64_t ns) {
         return;
     Segment *root = critical_path_root(critical),
             *segment = critical->segments->len == 2 ? critical->segments->pdata[1] : NULL;
-    if (segment ? !segment->guessed || segment->end_ns == NOT_YET
-                : root->thread == thread && root->end_ns == NOT_YET)
+    if (segment && (!segment->guessed || segment->end_ns == NOT_YET))
+        return;
+    if (!segment && root->thread == thread && root->end_ns == NOT_YET)
         return;
 
     segment = segment ?: critical_path_add_segment(critical, root, thread);
@@ -264,7 +266,7 @@ static void begin_critical_path(PathBuilder *builder, uint32_t index) {
 static void follow(PathBuilder *builder, Segment *segment, const PathEvent *event) {
     PathEventKind kind = event->kind;
     bool begins = kind == PATH_BEGIN || kind == PATH_INSTANCE;
-    /* The span around an async span's begin is not part of it, and nor are its arguments. */
+    /* Neither the span around an async span's begin nor that span's arguments belong to the instance. */
     bool around = !segment->parent && segment->stack->len == 1 && segment->critical->instance->async;
 
     if (!segment->parent && (kind == PATH_INSTANCE || kind == PATH_ASYNC_BEGIN))

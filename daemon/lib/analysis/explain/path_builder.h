@@ -1,5 +1,11 @@
-/* Builds the instances' critical_paths from each thread's events, and charges them to the attribution as
- * memory fills. */
+/*
+ * Builds each chosen instance's segments from the events of all threads (see critical_path.h).
+ *
+ * Each thread has a list of the segments that follow it at present, and every event of the thread goes to
+ * each of them. A flow that a segment sends is remembered as a hand-over. The thread that receives the flow
+ * then gets a new segment, unless the flow is a reply to a segment that is still waiting. To bound the
+ * memory, complete instances are charged to the attribution and freed whenever enough steps have gathered.
+ */
 #pragma once
 
 #include "daemon/lib/analysis/explain/attribution.h"
@@ -39,10 +45,10 @@ void path_builder_free(PathBuilder *builder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PathBuilder, path_builder_free)
 
 Measure path_builder_measure(const PathBuilder *builder);
-/* Each thread's events come in its own order, and a flow's OUT before its IN. */
+/* Each thread's events must come in their own order, and a flow must be sent before it is received. */
 void path_builder_take(PathBuilder *builder, uint32_t thread, const PathEvent *event);
 void path_builder_take_async_args(PathBuilder *builder, uint32_t instance, const Arg *args, uint32_t n_args);
 /* Every thread has been delivered up to `ns`. Until the first call, threads count as independent. */
 void path_builder_advance(PathBuilder *builder, int64_t ns);
-/* Charges what is left. */
+/* Charges the instances that are still open. */
 void path_builder_finish(PathBuilder *builder);

@@ -9,12 +9,12 @@
 #define MAX_SAMPLED_SLOW 1024
 #define MIN_TYPICAL 3
 #define MAX_TYPICAL 2048
-#define CHEAP_SPANS 250000 /* looking into this many takes no time to speak of */
+#define CHEAP_SPANS 250000 /* Examining this many spans takes no noticeable time. */
 
 /* A slow instance exceeds the median by what the spread suggests, but within these parts of the median. */
 #define LEAST_EXCESS 0.05
 #define AMPLE_EXCESS 0.25
-#define LEAST_EXCESS_NS 100 /* below this, reading the clock is the cause */
+#define LEAST_EXCESS_NS 100 /* A smaller excess may come from reading the clock. */
 
 static Instance *instance_at(const GArray *instances, size_t index) {
     return &g_array_index(instances, Instance, index);
@@ -79,7 +79,7 @@ void population_add(Population *population, const Instance *instance) {
         halve_sample(population);
 }
 
-/* The nearest rank, in a sample that is sorted longest first. */
+/* Returns the nearest rank in a sample that is sorted longest first. */
 static size_t rank_of(const GArray *sample, double part) {
     return sample->len - (size_t)ceil(part * sample->len);
 }
@@ -88,7 +88,7 @@ static double quantile(const GArray *sample, double part) {
     return (double)instance_length(instance_at(sample, rank_of(sample, part)));
 }
 
-/* The length from which an instance is slow: Tukey's far fence, kept within reason of the median. */
+/* Returns the length from which an instance is slow: Tukey's far fence, within the bounds above. */
 static double slow_from(const GArray *sample) {
     double median = quantile(sample, 0.5), upper = quantile(sample, 0.75);
     double fence = upper + 3 * (upper - quantile(sample, 0.25));
@@ -115,8 +115,8 @@ static void add_spread(Cohorts *cohorts, const GArray *sample, size_t first, siz
 }
 
 /*
- * What fired a trigger is what the user asks about. Returns the length that other instances need to join it,
- * so that the mere jitter in the rest of the slowest percent does not water it down.
+ * The user is asking about the instances that fired a trigger. Returns the length that other instances need
+ * to join them, so that mere jitter in the rest of the slowest percent does not dilute the result.
  */
 static double add_triggered(Cohorts *cohorts, const GArray *triggered) {
     double median = (double)cohorts->overview.median_ns, shortest = INFINITY;
@@ -161,7 +161,7 @@ static void add_typical(Cohorts *cohorts, const Population *population, double b
     size_t first = rank_of(sample, 0.75), end = rank_of(sample, 0.25) + 1;
     while (first < end && (double)instance_length(instance_at(sample, first)) >= below_ns)
         first++;
-    /* A span that is looked into costs several that are passed by. */
+    /* Examining a span costs several times as much as passing over it. */
     uint64_t spans_each = MAX(population->n_spans / population->count, 1);
     uint64_t n_affordable = MAX(population->count / 32, CHEAP_SPANS / spans_each);
     add_spread(cohorts, sample, first, end, CLAMP(n_affordable, MIN_TYPICAL, MAX_TYPICAL), false, 1);

@@ -1,6 +1,7 @@
 /*
- * Any number of instances in fixed memory: the longest ones exactly, and a uniform sample of all. From these
- * it chooses the slow and the typical ones that the second walk looks into.
+ * A population stands for any number of instances in fixed memory. It holds the longest instances exactly,
+ * and a uniform sample of all. From these it chooses the slow and the typical cohort that the second pass
+ * examines.
  */
 #pragma once
 
@@ -10,7 +11,7 @@ typedef struct Population {
     uint64_t count;
     uint64_t n_spans;                     /* in all instances, themselves included */
     GArray *longest, *sample, *triggered; /* Instance */
-    /* What it takes to join the longest, and the sample. */
+    /* An instance must beat the first two to join the longest. The sample keeps one in 2^sample_shift. */
     int64_t entry_ns;
     uint64_t entry_hash;
     unsigned sample_shift;
@@ -19,7 +20,7 @@ typedef struct Population {
 void population_init(Population *population);
 void population_clear(Population *population);
 
-/* A fixed scramble. It samples and breaks ties without falling into step with a periodic workload. */
+/* This hash samples instances and breaks ties without falling into step with a periodic workload. */
 static inline uint64_t hash_ordinal(uint64_t ordinal) {
     uint64_t mixed = ordinal * UINT64_C(0x9e3779b97f4a7c15);
     return (mixed ^ mixed >> 32) * UINT64_C(0xd6e8feb86659fd93);
@@ -34,7 +35,7 @@ static inline bool population_ranks(const Population *population, int64_t length
            (length_ns == population->entry_ns && hash > population->entry_hash);
 }
 
-/* An instance that is not wanted, nor triggered, need only be counted. */
+/* An instance that is neither wanted nor triggered only needs to be counted. */
 static inline bool population_wants(const Population *population, int64_t length_ns, uint64_t ordinal) {
     uint64_t hash = hash_ordinal(ordinal);
     return population_samples(population, hash) || population_ranks(population, length_ns, hash);
@@ -45,8 +46,8 @@ void population_add(Population *population, const Instance *instance);
 typedef struct Cohorts {
     GArray *instances; /* Instance, by ordinal; empty when there is no tail */
     Overview overview;
-    bool triggered; /* one of the slow instances is */
-    bool regular;   /* the middle half lies close together */
+    bool triggered; /* A slow instance fired a trigger. */
+    bool regular;   /* The middle half of the instances have similar lengths. */
 } Cohorts;
 
 Cohorts population_select(Population *population, double slowest_percent);

@@ -1,26 +1,28 @@
 #include "daemon/lib/analysis/explain/second_pass.h"
 
-#define MIN_BATCH 32768 /* held events that make a release worth its look at every thread */
+#define MIN_BATCH 32768 /* A release looks at every thread, so it waits for this many held events. */
 
 typedef struct Window {
     int64_t begin_ns, end_ns; /* both included */
-    int64_t horizon_ns;       /* until when the work that was taken up in it matters */
+    int64_t horizon_ns;       /* Work that was taken up in the window matters until then. */
 } Window;
 
 typedef struct PassThread {
     bool in_instance, in_unfinished_instance;
-    bool watched; /* whether `cached` is a window, or the stretch between two */
+    bool watched; /* `cached` is a window, and not the time between two windows. */
     Window cached;
-    bool has_async_instances; /* those involve the threads that begin and end them with no flow */
-    /* Otherwise a thread works for another's instance only while a span that took a flow is open. */
+    bool has_async_instances; /* Async instances involve the threads that begin and end them, even with no
+                                 flow. */
+    /* Otherwise a thread works for another thread's instance only while a span that received a flow is open.
+     */
     int64_t involved_until_ns;
     uint32_t involved_depth;
     GArray *held;        /* PathEvent, each owning its bytes; NULL until needed */
     size_t next;         /* the first of `held` that is still to be released */
-    uint64_t n_released; /* ever */
+    uint64_t n_released; /* since the start of the pass */
 } PassThread;
 
-/* A point at which one thread's events matter to another's. */
+/* A sync point is an event of one thread that matters to another. */
 typedef struct SyncPoint {
     int64_t ns;
     PathEventKind kind;
@@ -80,9 +82,12 @@ G_GNUC_NO_INLINE static void locate(const SecondPass *pass, PassThread *own, int
             end = middle;
     }
     own->watched = first < n && windows[first].begin_ns <= ns;
-    own->cached = own->watched ? windows[first]
-                               : (Window){ first > 0 ? windows[first - 1].end_ns + 1 : INT64_MIN,
-                                           first < n ? windows[first].begin_ns - 1 : INT64_MAX };
+    if (own->watched) {
+        own->cached = windows[first];
+        return;
+    }
+    own->cached.begin_ns = first > 0 ? windows[first - 1].end_ns + 1 : INT64_MIN;
+    own->cached.end_ns = first < n ? windows[first].begin_ns - 1 : INT64_MAX;
 }
 
 static inline PassThread *thread_of(const SecondPass *pass, uint32_t thread) {
@@ -132,7 +137,7 @@ static void release_one(SecondPass *pass, PassThread *own, const PathEvent *even
     pass->n_held--;
 }
 
-/* What ends at `ns` comes before it, and all else at `ns` after. */
+/* Spans that end exactly at `ns` are released too, but no other event of that time. */
 static void release_before(SecondPass *pass, PassThread *own, int64_t ns) {
     for (const PathEvent *next; (next = next_held(own));) {
         bool ends = next->kind == PATH_END || next->kind == PATH_ARG;
@@ -156,7 +161,9 @@ static void release_to_sync_point(SecondPass *pass, const SyncPoint *sync_point)
 
 static int sync_point_order(const void *left, const void *right) {
     const SyncPoint *a = left, *b = right;
-    return a->ns != b->ns ? (a->ns < b->ns ? -1 : 1) : (int)a->kind - (int)b->kind;
+    if (a->ns != b->ns)
+        return a->ns < b->ns ? -1 : 1;
+    return (int)a->kind - (int)b->kind;
 }
 
 static void release(SecondPass *pass, int64_t ns) {
@@ -236,7 +243,7 @@ G_GNUC_NO_INLINE static void take_end(SecondPass *pass, const Span *span) {
     for (uint32_t i = 0; i < span->n_args; i++)
         pass_on(pass, own,
                 &(PathEvent){ span->end_ns, PATH_ARG, span->args[i].key, .value = span->args[i].value });
-    /* What was open when a stuck thread fell silent has the rest of the time. */
+    /* When a stuck thread falls silent, the spans that it has open get the rest of the time. */
     if (!own->in_unfinished_instance || !(span->flags & SPAN_END_UNKNOWN))
         pass_on(pass, own, &(PathEvent){ span->end_ns, PATH_END });
     if (span_is_instance(span) && path_builder_measure(pass->builder) == MEASURE_LENGTH)
@@ -245,7 +252,7 @@ G_GNUC_NO_INLINE static void take_end(SecondPass *pass, const Span *span) {
         own->involved_until_ns = INT64_MIN;
 }
 
-/* True of nearly every span, so it calls nothing. */
+/* This is true of nearly every span, so it makes no calls. */
 static inline bool is_plainly_irrelevant(const SecondPass *pass, const Span *span, int64_t ns) {
     const PassThread *own = thread_of(pass, span->thread);
     bool between_windows = !own->watched && ns >= own->cached.begin_ns && ns <= own->cached.end_ns;
@@ -294,9 +301,9 @@ static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing
     g_array_append_vals(pass->sync_points, &(SyncPoint){ at->ns, kind, at->thread, position }, 1);
 }
 
-static void pass_on_stretch(SecondPass *pass, const Moment *at, int64_t end_ns, Activity activity) {
+static void pass_on_interval(SecondPass *pass, const Moment *at, int64_t end_ns, Activity activity) {
     PassThread *own = thread_of(pass, at->thread);
-    /* Times that the program chose say nothing about when the stretch fell within the span. */
+    /* Explicit times say nothing about where the interval lay within the span. */
     if (!matters(pass, own, at->ns) || (at->span && (at->span->flags & SPAN_EXPLICIT_TIME)))
         return;
     pass_on(pass, own, &(PathEvent){ at->ns, PATH_ACTIVITY, .number = activity });
@@ -305,12 +312,12 @@ static void pass_on_stretch(SecondPass *pass, const Moment *at, int64_t end_ns, 
 
 static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state) {
     if (state == THREAD_BLOCKED || state == THREAD_PREEMPTED)
-        pass_on_stretch((SecondPass *)sink, at, end_ns,
-                        state == THREAD_BLOCKED ? ACTIVITY_BLOCKED : ACTIVITY_PREEMPTED);
+        pass_on_interval((SecondPass *)sink, at, end_ns,
+                         state == THREAD_BLOCKED ? ACTIVITY_BLOCKED : ACTIVITY_PREEMPTED);
 }
 
 static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, G_GNUC_UNUSED uint64_t n_lost) {
-    pass_on_stretch((SecondPass *)sink, at, end_ns, ACTIVITY_LOST);
+    pass_on_interval((SecondPass *)sink, at, end_ns, ACTIVITY_LOST);
 }
 
 static PassThread *threads_new(uint32_t n_threads, const GArray *instances) {

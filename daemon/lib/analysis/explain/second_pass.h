@@ -1,6 +1,11 @@
 /*
- * The second walk. It drops all that cannot bear on a instance and hands the rest to the builder. Where flows
- * or async spans tie threads together, it holds events back so that each hand-over arrives in time order.
+ * The second pass drops all events that cannot bear on a chosen instance, and gives the rest to the path
+ * builder.
+ *
+ * Threads arrive a chunk at a time, but a flow must be sent before it is received. Where flows or async spans
+ * tie threads together, the pass therefore holds each thread's events in a queue, and notes each flow and
+ * async begin as a sync point. As the watermark moves, it sorts the sync points by time and releases each
+ * thread up to them.
  */
 #pragma once
 

@@ -7,40 +7,15 @@
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/export/exporter.h"
 #include "daemon/lib/export/html/flame.h"
+#include "daemon/lib/spans/tee.h"
 
 #define MAX_BARS 48
 #define BARS_PER_DOUBLING 16 /* Finer bars would show the histogram's own buckets as a comb. */
 
-/* This sink feeds the call tree and the flat table in one walk. */
 typedef struct Page {
-    SpanSink sink;
     Aggregate *aggregate;
     Flat *flat;
 } Page;
-
-#define FORWARD(sink, function, ...)                                                                         \
-    do {                                                                                                     \
-        SpanSink *tree = &((Page *)(sink))->aggregate->sink, *flat = &((Page *)(sink))->flat->sink;          \
-        tree->function(tree, __VA_ARGS__);                                                                   \
-        flat->function(flat, __VA_ARGS__);                                                                   \
-    } while (0)
-
-static void on_begin(SpanSink *sink, Span *span) {
-    FORWARD(sink, begin, span);
-}
-
-static void on_end(SpanSink *sink, Span *span) {
-    FORWARD(sink, end, span);
-}
-
-static void on_sample(SpanSink *sink, const Moment *at, const uint32_t *sites, uint32_t n_sites,
-                      int64_t weight_ns) {
-    FORWARD(sink, sample, at, sites, n_sites, weight_ns);
-}
-
-static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
-    FORWARD(sink, gap, at, end_ns, n_lost);
-}
 
 static void write_pair(Output *output, const char *name, const char *value) {
     output_text(output, "<div><dt>");
@@ -210,13 +185,13 @@ static void write_page(const Export *export, const Page *page) {
 static bool write_html(Export *export, GError **error) {
     g_autoptr(Aggregate) aggregate = aggregate_new(export->tables, false);
     g_autoptr(Flat) flat = flat_new(export->tables);
-    Page page = { { .begin = on_begin, .end = on_end, .sample = on_sample, .gap = on_gap }, aggregate, flat };
-    if (!export_walk(export, &page.sink, error))
+    g_autoptr(Tee) tee = tee_new((SpanSink *[]){ &aggregate->sink, &flat->sink }, 2);
+    if (!export_walk(export, &tee->sink, error))
         return false;
 
     aggregate_finish(aggregate);
     flat_finish(flat);
-    write_page(export, &page);
+    write_page(export, &(Page){ aggregate, flat });
     return true;
 }
 

@@ -49,20 +49,20 @@ bool layout_states(Layout *layout, GError **error) {
     return true;
 }
 
-static void on_sample(SpanSink *sink, const Moment *at, const uint32_t *sites_from_root, uint32_t n_sites,
-                      int64_t weight_ns) {
+static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
     KernelPass *pass = (KernelPass *)sink;
     Layout *layout = pass->layout;
     enter_thread(pass, at->thread);
     TimelineTrack *lane = tracks_take_lane(layout->tracks, pass->track, OWN_LANE_SAMPLES, INT64_MIN);
 
-    layout_add_label(layout, LABEL_LENGTH, (Value){ VALUE_INT, .integer = weight_ns });
-    for (uint32_t i = 0; i < n_sites; i++) {
-        const char *name = tables_site(layout->tables, sites_from_root[i])->name;
+    layout_add_label(layout, LABEL_LENGTH, (Value){ VALUE_INT, .integer = sample->weight_ns });
+    for (uint32_t i = 0; i < sample->n_frames; i++) {
+        const char *name = tables_site(layout->tables, sample->sites[i])->name;
         layout_add_label(layout, LABEL_STACK, (Value){ VALUE_STRING, strlen(name), .bytes = name });
     }
-    layout_write(layout, (Entry){ ENTRY_INSTANT, lane, at->ns,
-                                  n_sites ? layout_site(layout, sites_from_root[n_sites - 1]) : 0 });
+    layout_write(layout,
+                 (Entry){ ENTRY_INSTANT, lane, at->ns,
+                          sample->n_frames ? layout_site(layout, sample->sites[sample->n_frames - 1]) : 0 });
     tracks_return_lane(lane, INT64_MIN);
 }
 

@@ -4,6 +4,7 @@
 #include "daemon/lib/capture/chunk_writer.h"
 #include "daemon/lib/spans/arg_list.h"
 #include "daemon/lib/spans/builder.h"
+#include "daemon/lib/spans/tee.h"
 #include "tests/unit/support/script.h"
 
 #define assert_stream(script, expected) assert_walk(script, "", expected)
@@ -75,6 +76,75 @@ TEST(time_off_the_cpu_is_charged_to_the_spans_it_fell_in) {
         "sample 70 3 f,g",
         "a[0 b[10 blocked@20<b..40 b]50!S(preempted=0/0,blocked=20/20) running@40<a..60 preempted@60<a..65 "
         "sample@70<a/f/g#3 a]90!S(preempted=5/5,blocked=0/20) running@65..90");
+}
+
+TEST(an_error_fails_the_innermost_span_alone) {
+    assert_stream("error early; B a 0; B b 1; error first; flush; error second; E 2; X c 3 4; E 5",
+                  "a[0 b[1 b]2!F'second' c[3 c]4 a]5");
+}
+
+TEST(a_trace_context_covers_its_span_and_those_below) {
+    const char *script =
+        "B a 0; context abcdefghijklmnop 7; X b 1 2; B c 3; context short 1; E 4; E 5; X d 6 7";
+    assert_stream(script,
+                  "a[0 b[1 b]2^abcdefghijklmnop-7 c[3 c]4^abcdefghijklmnop-7 a]5^abcdefghijklmnop-7 d[6 d]7");
+    assert_walk(script, "filter=b", "b[1 b]2^abcdefghijklmnop-7");
+}
+
+TEST(a_wait_has_its_reason_until_the_wake_up) {
+    const char *script = "B a 0; X b 10 50; E 60; state 20 blocked; wait 20 3 futex mutex; wake 35 9 holder;"
+                         "stream sched; flush; state 40 running";
+    assert_stream(
+        script,
+        "a[0 b[10 wake@35<b#9:holder blocked@20<b..35 preempted@35<b..40 futex@20<b..35..40#3:mutex "
+        "b]50!S(wait3=15/15)(preempted=5/5,blocked=15/15) a]60!S(wait3=0/15)(preempted=0/5,blocked=0/15) running@40..60");
+    assert_walk(script, "filter=a min-duration=55ns",
+                "a[0 wake@35<a#9:holder blocked@20<a..35 preempted@35<a..40 futex@20<a..35..40#3:mutex "
+                "a]60!S(wait3=15/15)(preempted=5/5,blocked=15/15) running@40..60");
+}
+
+TEST(samples_of_both_formats_have_one_form) {
+    const char *script = "sample 1 3 f,g; stack 2 4 f,g; stack 3 5 ...,g";
+    assert_stream(script, "sample@1/f/g#3 sample@2/f/g#4(stack) sample@3/.../g#5(stack)");
+    assert_walk(script, "filter=g", "sample@1/g#3 sample@2/g#4 sample@3/.../g#5(stack)");
+}
+
+TEST(a_run_of_a_task_leaves_the_thread_as_it_was) {
+    assert_stream(
+        "B loop 0; enter job 1 7; B a 2; leave 3; X idle 4 5; enter job 6 7; inherit a 2; E 7; leave 8; E 9",
+        "loop[0 job[1 a[2 a]3!E~job#7 job]3~job#7 idle[4 idle]5 job[6 a[6 a]7!B~job#7 job]8~job#7 loop]9");
+}
+
+/* Keeps in `user` a multiple of each span's depth, which it can know only from the parent's slot. */
+typedef struct Branch {
+    SpanSink sink;
+    uint64_t step, n_checks;
+} Branch;
+
+static void branch_begin(SpanSink *sink, Span *span) {
+    assert_int_equal(span->user.number, 0);
+    span->user.number = (span->parent ? span->parent->user.number : 0) + ((Branch *)sink)->step;
+}
+
+static void branch_end(SpanSink *sink, Span *span) {
+    assert_int_equal(span->user.number, (span->depth + 1) * ((Branch *)sink)->step);
+    ((Branch *)sink)->n_checks++;
+}
+
+static void branch_flow(SpanSink *sink, const Moment *at, G_GNUC_UNUSED uint64_t id,
+                        G_GNUC_UNUSED bool outgoing) {
+    branch_end(sink, at->span);
+}
+
+TEST(each_branch_of_a_tee_has_its_own_slots) {
+    g_autoptr(Capture) capture =
+        capture_from_script("B a 0; B b 1; flow-out 2 1; X c 3 4; E 5; X d 6 7; E 8");
+    Branch first = { { branch_begin, branch_end }, 3 },
+           second = { { branch_begin, branch_end, .flow = branch_flow }, 5 };
+    g_autoptr(Tee) tee = tee_new((SpanSink *[]){ &first.sink, &second.sink }, 2);
+    assert_true(query_walk(&(Query){ 0 }, capture, &tee->sink, NULL));
+    assert_int_equal(first.n_checks, 4);
+    assert_int_equal(second.n_checks, 5);
 }
 
 typedef struct Probe {
@@ -171,6 +241,12 @@ int main(void) {
         cmocka_unit_test(probes_nest_with_manual_spans),
         cmocka_unit_test(streams_that_overlap_keep_both_lengths),
         cmocka_unit_test(time_off_the_cpu_is_charged_to_the_spans_it_fell_in),
+        cmocka_unit_test(an_error_fails_the_innermost_span_alone),
+        cmocka_unit_test(a_trace_context_covers_its_span_and_those_below),
+        cmocka_unit_test(a_wait_has_its_reason_until_the_wake_up),
+        cmocka_unit_test(samples_of_both_formats_have_one_form),
+        cmocka_unit_test(a_run_of_a_task_leaves_the_thread_as_it_was),
+        cmocka_unit_test(each_branch_of_a_tee_has_its_own_slots),
         cmocka_unit_test(a_hundred_thousand_scopes_nest),
         cmocka_unit_test(too_many_arguments_are_cut_visibly),
         cmocka_unit_test(unknown_operations_are_skipped_and_a_fault_costs_only_the_rest_of_its_chunk),

@@ -1,24 +1,24 @@
-#include "daemon/lib/spans/stream_merge.h"
+#include "daemon/lib/spans/threads/stream_merge.h"
 
-/* A stream that runs this far ahead of the promises about time stops waiting for the others. */
+/* A stream that is this many chunks ahead of the watermark stops waiting, which bounds the memory. */
 #define MAX_WAITING_CHUNKS 16
 
 typedef struct StreamCursor {
-    GQueue chunks; /* the first is the one being read */
+    GQueue chunks; /* The first chunk is being read. */
     ChunkReader reader;
     bool entered;
-    Event next; /* valid once entered */
-    int64_t ns; /* when its next step is due; explicit times do not reorder a stream */
+    Event next; /* This is valid once the first chunk has been entered. */
+    int64_t ns; /* The next step is due then. Explicit times do not reorder a stream. */
 } StreamCursor;
 
 struct StreamMerge {
-    SpanStack *stack;
+    ThreadBuilder *thread;
     StreamCursor cursors[N_STREAMS];
 };
 
-StreamMerge *stream_merge_new(SpanStack *stack) {
+StreamMerge *stream_merge_new(ThreadBuilder *thread) {
     StreamMerge *merge = g_new0(StreamMerge, 1);
-    merge->stack = stack;
+    merge->thread = thread;
     for (int stream = 0; stream < N_STREAMS; stream++)
         merge->cursors[stream].ns = INT64_MAX;
     return merge;
@@ -36,10 +36,10 @@ static void await_chunk(StreamCursor *cursor) {
     cursor->ns = chunk ? time_clamp(chunk->info.base_ns) : INT64_MAX;
 }
 
-static bool step(SpanStack *stack, Stream stream, StreamCursor *cursor) {
+static bool step(ThreadBuilder *thread, Stream stream, StreamCursor *cursor) {
     bool sound = cursor->entered
-                     ? span_stack_apply(stack, stream, &cursor->next)
-                     : span_stack_enter_chunk(stack, g_queue_peek_head(&cursor->chunks), &cursor->reader);
+                     ? thread_apply(thread, stream, &cursor->next)
+                     : thread_enter_chunk(thread, g_queue_peek_head(&cursor->chunks), &cursor->reader);
     if (sound && chunk_reader_next(&cursor->reader, &cursor->next)) {
         cursor->entered = true;
         cursor->ns = cursor->reader.cursor_ns;
@@ -48,7 +48,7 @@ static bool step(SpanStack *stack, Stream stream, StreamCursor *cursor) {
 
     sound = sound && !cursor->reader.malformed;
     if (!sound)
-        stack->streams[stream].next_sequence--; /* so that the next chunk comes after a hole */
+        thread_note_fault(thread, stream);
     g_free(g_queue_pop_head(&cursor->chunks));
     await_chunk(cursor);
     return sound;
@@ -62,7 +62,7 @@ bool stream_merge_release(StreamMerge *merge, int64_t ns) {
                 earliest = stream;
         if (merge->cursors[earliest].ns >= ns)
             return sound;
-        sound &= step(merge->stack, earliest, &merge->cursors[earliest]);
+        sound &= step(merge->thread, earliest, &merge->cursors[earliest]);
     }
 }
 

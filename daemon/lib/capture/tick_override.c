@@ -1,4 +1,9 @@
-#include "daemon/lib/analysis/tick_override.h"
+#include "daemon/lib/capture/tick_override.h"
+
+const char *process_service(const Process *process) {
+    const char *unit = *process->user_unit ? process->user_unit : process->unit;
+    return g_str_has_suffix(unit, ".service") ? unit : "";
+}
 
 static char *fold(const char *name) {
     g_autofree char *valid = g_utf8_make_valid(name, -1);

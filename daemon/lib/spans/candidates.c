@@ -1,0 +1,254 @@
+#include "daemon/lib/spans/candidates.h"
+
+#define NOT_WAITING UINT32_MAX
+
+typedef struct Candidate {
+    Span span;
+    Span *original;
+    uint32_t position; /* of its begin in the backlog, or NOT_WAITING */
+    GList link;        /* among the waiting async spans, or among the spare candidates */
+    WaitTimes *waits;
+} Candidate;
+
+typedef struct FilterThread {
+    Backlog backlog;
+    const Span *slow_tick; /* the outermost slow tick that is open */
+    GList link;            /* The link is in Candidates.backlogged while its `data` is set. */
+} FilterThread;
+
+void candidates_init(Candidates *candidates, const Selection *selection, uint32_t n_threads,
+                     SpanSink *output) {
+    *candidates = (Candidates){ output, selection, g_new0(FilterThread, n_threads) };
+}
+
+void candidates_clear(Candidates *candidates) {
+    for (GList *link; (link = g_queue_pop_head_link(&candidates->spare));)
+        g_free(link->data);
+    for (GList *link = candidates->backlogged.head; link; link = link->next)
+        backlog_clear(&((FilterThread *)link->data)->backlog, &candidates->pool);
+    g_free(candidates->threads);
+}
+
+/* Whether a span that is open at `ns` is sure to be kept. */
+static bool has_qualified(const Candidates *candidates, const Candidate *candidate, int64_t ns) {
+    const Selection *selection = candidates->selection;
+    int64_t begin_ns = candidate->span.begin_ns;
+    return (ns > selection->from_ns || candidate->original->begin_ns >= selection->from_ns) &&
+           MAX(MIN(ns, selection->to_ns), begin_ns) - begin_ns >= selection->min_duration_ns;
+}
+
+static Candidate *parent_of(const Candidate *candidate) {
+    return (Candidate *)candidate->span.parent;
+}
+
+static bool is_waiting(const Candidate *candidate) {
+    return candidate && candidate->position != NOT_WAITING;
+}
+
+static Candidate *candidate_new(Candidates *candidates, Span *original, Candidate *parent) {
+    GList *spare = g_queue_pop_head_link(&candidates->spare);
+    Candidate *candidate = spare ? spare->data : g_new(Candidate, 1);
+    candidate->original = original;
+    candidate->position = NOT_WAITING;
+    candidate->link = (GList){ candidate };
+    candidate->waits = NULL;
+
+    Span *span = &candidate->span;
+    span->begin_ns = MAX(original->begin_ns, candidates->selection->from_ns);
+    bool clipped = span->begin_ns != original->begin_ns;
+    span_reset(span, clipped ? (original->flags & ~SPAN_BEGIN_UNKNOWN) | SPAN_CLIPPED : original->flags);
+    span->parent = (Span *)parent;
+    span->site = original->site;
+    span->thread = original->thread;
+    span->depth = parent ? parent->span.depth + 1 : 0;
+    span->async_id = original->async_id;
+    span->track = original->track;
+    span->trace = original->trace;
+    return candidate;
+}
+
+static void release_backlog(Candidates *candidates, FilterThread *thread, Candidate *innermost) {
+    for (Candidate *candidate = innermost; is_waiting(candidate); candidate = parent_of(candidate))
+        candidate->position = NOT_WAITING;
+    backlog_release(&thread->backlog, &candidates->pool, candidates->output);
+}
+
+/* The thread was seen at `ns` inside `innermost`. If that span is kept, so are its ancestors. */
+static void review_backlog(Candidates *candidates, FilterThread *thread, Candidate *innermost, int64_t ns) {
+    if (thread->backlog.n_calls > 0 && (!is_waiting(innermost) || has_qualified(candidates, innermost, ns)))
+        release_backlog(candidates, thread, innermost);
+}
+
+static Backlog *open_backlog(Candidates *candidates, FilterThread *thread) {
+    if (!thread->link.data) {
+        thread->link.data = thread;
+        g_queue_push_tail_link(&candidates->backlogged, &thread->link);
+    }
+    return &thread->backlog;
+}
+
+static void show_begin(Candidates *candidates, Candidate *candidate) {
+    if (candidates->output->begin)
+        candidates->output->begin(candidates->output, &candidate->span);
+}
+
+/* The oldest open span is the longest, so async spans qualify in the order of their begins. */
+void candidates_review_async(Candidates *candidates, int64_t ns) {
+    for (Candidate *oldest;
+         (oldest = g_queue_peek_head(&candidates->waiting_async)) && has_qualified(candidates, oldest, ns);) {
+        g_queue_pop_head_link(&candidates->waiting_async);
+        oldest->position = NOT_WAITING;
+        show_begin(candidates, oldest);
+    }
+}
+
+static bool may_be_kept(Candidates *candidates, FilterThread *thread, const Span *span) {
+    const Selection *selection = candidates->selection;
+    bool is_async = span->flags & SPAN_ASYNC;
+    if (selection->slow_ticks && !is_async && !thread->slow_tick && selection_is_slow_tick(selection, span))
+        thread->slow_tick = span;
+
+    if (!selection->threads[span->thread] || !selection->sites[span->site] ||
+        span->begin_ns >= selection->to_ns)
+        return false;
+    if (is_async)
+        return !selection->slow_ticks;
+    return !candidates->output->async_only && (!selection->slow_ticks || thread->slow_tick);
+}
+
+void candidates_begin(Candidates *candidates, Span *span) {
+    FilterThread *thread = &candidates->threads[span->thread];
+    Candidate *parent = span->user.pointer = span->parent ? span->parent->user.pointer : NULL;
+    if (!may_be_kept(candidates, thread, span))
+        return;
+
+    Candidate *candidate = span->user.pointer = candidate_new(candidates, span, parent);
+    if (span->flags & SPAN_ASYNC) {
+        candidate->position = 0;
+        g_queue_push_tail_link(&candidates->waiting_async, &candidate->link);
+        candidates_review_async(candidates, span->begin_ns);
+    } else if (has_qualified(candidates, candidate, span->begin_ns)) {
+        release_backlog(candidates, thread, parent);
+        show_begin(candidates, candidate);
+    } else {
+        candidate->position = thread->backlog.n_calls;
+        backlog_add_begin(open_backlog(candidates, thread), &candidate->span);
+    }
+}
+
+/* Until a candidate ends, its self times hold the totals of its kept children. */
+static void clip_time(int64_t original_ns, int64_t length_ns, int64_t *total_ns, int64_t *self_ns,
+                      int64_t *parent_self_ns) {
+    *total_ns = MIN(original_ns, length_ns);
+    *self_ns = MAX(*total_ns - *self_ns, 0);
+    add_length(parent_self_ns, *total_ns);
+}
+
+static WaitTimes *waits_of(Candidate *candidate) {
+    return candidate->waits = candidate->waits ?: g_new0(WaitTimes, 1);
+}
+
+static void copy_off_cpu(Candidate *candidate) {
+    Candidate no_parent = { 0 }, *parent = parent_of(candidate) ?: &no_parent;
+    const Span *original = candidate->original;
+    Span *span = &candidate->span;
+    clip_time(original->off_cpu.preempted_ns, span_length(span), &span->off_cpu.preempted_ns,
+              &span->self_off_cpu.preempted_ns, &parent->span.self_off_cpu.preempted_ns);
+    clip_time(original->off_cpu.blocked_ns, span_length(span), &span->off_cpu.blocked_ns,
+              &span->self_off_cpu.blocked_ns, &parent->span.self_off_cpu.blocked_ns);
+
+    WaitTimes *waits = waits_of(candidate);
+    for (WaitReason reason = 0; reason < N_WAIT_REASONS; reason++)
+        clip_time(original->waits->total_ns[reason], span_length(span), &waits->total_ns[reason],
+                  &waits->self_ns[reason], &waits_of(parent)->self_ns[reason]);
+    span->waits = waits;
+    g_free(no_parent.waits);
+}
+
+static void show_end(Candidates *candidates, Candidate *candidate) {
+    Span *span = &candidate->span;
+    const Span *original = candidate->original;
+    span->end_ns = CLAMP(original->end_ns, span->begin_ns, candidates->selection->to_ns);
+    span->flags |= original->flags & ~SPAN_BEGIN_UNKNOWN;
+    if (span->end_ns < original->end_ns)
+        span->flags = (span->flags & ~SPAN_END_UNKNOWN) | SPAN_CLIPPED;
+    span->trace = original->trace;
+    span->failure = original->failure;
+    span->args = original->args;
+    span->n_args = original->n_args;
+    span->tick_every = original->tick_every;
+    span->tick_budget_ns = original->tick_budget_ns;
+    span->end_thread = original->end_thread;
+    span->suspended_ns = MIN(original->suspended_ns, span_length(span));
+    span->ready_ns = MIN(original->ready_ns, span_length(span));
+    if (original->waits)
+        copy_off_cpu(candidate);
+
+    if (span->parent)
+        add_length(&span->parent->child_ns, span_length(span));
+    if (candidates->output->end)
+        candidates->output->end(candidates->output, span);
+}
+
+static void recycle(Candidates *candidates, Candidate *candidate) {
+    g_clear_pointer(&candidate->waits, g_free);
+    g_queue_push_head_link(&candidates->spare, &candidate->link);
+}
+
+void candidates_end(Candidates *candidates, Span *span) {
+    FilterThread *thread = &candidates->threads[span->thread];
+    Candidate *candidate = span->user.pointer;
+    if (thread->slow_tick == span)
+        thread->slow_tick = NULL;
+    if (!candidate || candidate->original != span)
+        return;
+
+    if (span->flags & SPAN_ASYNC)
+        candidates_review_async(candidates, span->end_ns);
+    else
+        review_backlog(candidates, thread, candidate, span->end_ns);
+
+    if (!is_waiting(candidate)) {
+        show_end(candidates, candidate);
+    } else if (span->flags & SPAN_ASYNC) {
+        g_queue_unlink(&candidates->waiting_async, &candidate->link);
+    } else {
+        /* An explicit time says nothing about how long the parent has been open. */
+        backlog_drop_span(&thread->backlog, &candidates->pool, candidate->position);
+        review_backlog(candidates, thread, parent_of(candidate),
+                       span->flags & SPAN_EXPLICIT_TIME ? -TIME_LIMIT_NS : span->end_ns);
+    }
+    recycle(candidates, candidate);
+}
+
+void candidates_pass_on(Candidates *candidates, SinkCall *call) {
+    FilterThread *thread = &candidates->threads[call->at.thread];
+    if (candidates->selection->slow_ticks && !thread->slow_tick && call->kind != CALL_GAP &&
+        call->kind != CALL_COUNTER_ADD)
+        return;
+
+    Candidate *candidate = call->at.span ? call->at.span->user.pointer : NULL;
+    call->at.span = (Span *)candidate;
+    review_backlog(candidates, thread, candidate, call->at.ns);
+    if (is_waiting(candidate))
+        backlog_add(open_backlog(candidates, thread), &candidates->pool, call);
+    else
+        sink_call_make(call, candidates->output);
+}
+
+/* This also frees the backlogs that have emptied. */
+int64_t candidates_earliest_waiting(Candidates *candidates) {
+    const Candidate *async = g_queue_peek_head(&candidates->waiting_async);
+    int64_t ns = async ? async->span.begin_ns : INT64_MAX;
+    for (GList *link = candidates->backlogged.head, *next; link; link = next) {
+        FilterThread *thread = link->data;
+        next = link->next;
+        ns = MIN(ns, backlog_time(&thread->backlog));
+        if (thread->backlog.n_calls == 0) {
+            backlog_clear(&thread->backlog, &candidates->pool);
+            g_queue_unlink(&candidates->backlogged, link);
+            link->data = NULL;
+        }
+    }
+    return ns;
+}

@@ -1,0 +1,88 @@
+#include "daemon/lib/spans/threads/scheduling.h"
+
+#include "daemon/lib/capture/mask/value.h"
+
+static void charge_until(Scheduling *scheduling, SpanStack *stack, int64_t ns, WaitReason reason,
+                         bool is_blocked) {
+    if (ns <= scheduling->charged_until_ns)
+        return;
+    int64_t length = ns - scheduling->charged_until_ns;
+    scheduling->charged_until_ns = ns;
+    Span *span = span_stack_moment(stack, ns).span;
+    if (!span)
+        return;
+
+    WaitTimes *waits = &level_details(stack->top, &stack->context->pool)->waits;
+    span->waits = waits;
+    add_length(&waits->total_ns[reason], length);
+    add_length(&waits->self_ns[reason], length);
+    add_length(is_blocked ? &span->off_cpu.blocked_ns : &span->off_cpu.preempted_ns, length);
+    add_length(is_blocked ? &span->self_off_cpu.blocked_ns : &span->self_off_cpu.preempted_ns, length);
+    level_add_flags(stack->top, SPAN_HAS_STATES);
+}
+
+void scheduling_charge(Scheduling *scheduling, SpanStack *stack, int64_t ns) {
+    const ThreadWait *wait = &scheduling->wait;
+    if (scheduling->state == THREAD_PREEMPTED)
+        return charge_until(scheduling, stack, ns, wait->reason, false);
+    charge_until(scheduling, stack, MIN(ns, wait->ready_ns), wait->reason, true);
+    charge_until(scheduling, stack, ns, WAIT_CPU, false);
+}
+
+static void show_state(SpanStack *stack, int64_t begin_ns, int64_t end_ns, ThreadState state) {
+    SpanSink *sink = stack->context->sink;
+    Moment at = span_stack_moment(stack, begin_ns);
+    if (sink->state && end_ns > begin_ns)
+        sink->state(sink, &at, end_ns, state);
+}
+
+static void end_wait(Scheduling *scheduling, SpanStack *stack, int64_t ns) {
+    SpanSink *sink = stack->context->sink;
+    Moment at = span_stack_moment(stack, scheduling->since_ns);
+    ThreadWait *wait = &scheduling->wait;
+    scheduling_charge(scheduling, stack, ns);
+    wait->end_ns = ns;
+    wait->ready_ns = MIN(wait->ready_ns, ns);
+
+    show_state(stack, at.ns, wait->ready_ns, THREAD_BLOCKED);
+    show_state(stack, wait->ready_ns, ns, THREAD_PREEMPTED);
+    if (sink->wait && ns > at.ns)
+        sink->wait(sink, &at, wait);
+}
+
+void scheduling_change_state(Scheduling *scheduling, SpanStack *stack, int64_t ns, uint64_t state) {
+    if (scheduling_is_off_cpu(scheduling))
+        end_wait(scheduling, stack, ns);
+    else if (scheduling->state == THREAD_RUNNING)
+        show_state(stack, scheduling->since_ns, ns, THREAD_RUNNING);
+
+    scheduling->state = MIN(state, THREAD_STATE_UNKNOWN);
+    scheduling->since_ns = scheduling->charged_until_ns = ns;
+    if (scheduling->state == THREAD_PREEMPTED)
+        scheduling->wait = (ThreadWait){ WAIT_CPU, .ready_ns = ns };
+    else
+        scheduling->wait = (ThreadWait){ WAIT_UNKNOWN, .ready_ns = INT64_MAX };
+}
+
+void scheduling_take_wait(Scheduling *scheduling, SpanStack *stack, const Event *event) {
+    ThreadWait *wait = &scheduling->wait;
+    if (event->id != WAIT_UNKNOWN && event->id < N_WAIT_REASONS)
+        wait->reason = event->id;
+    wait->system_call = event->site;
+    wait->stack = event->stack;
+    wait->holder_tid = (int64_t)event->count;
+    arg_list_reset(&scheduling->object, &stack->context->pool);
+    arg_list_add(&scheduling->object, &stack->context->pool, 0, mask_text_value(&event->value));
+    wait->object = scheduling->object.args[0].value;
+}
+
+/* Only the first wake-up of a blocked thread ends its wait. */
+void scheduling_take_wake(Scheduling *scheduling, SpanStack *stack, const Event *event) {
+    SpanSink *sink = stack->context->sink;
+    Moment at = span_stack_moment(stack, event->ns);
+    if (scheduling->wait.ready_ns == INT64_MAX)
+        scheduling->wait.ready_ns = MAX(event->ns, scheduling->charged_until_ns);
+    if (sink->wake)
+        sink->wake(sink, &at,
+                   &(ThreadWake){ (int64_t)event->count, (int64_t)event->id, event->stack, event->value });
+}

@@ -1,0 +1,92 @@
+/*
+ * The stack of one thread's open spans.
+ *
+ * A level is allocated the first time that its depth is reached, and is then reused. A Span therefore never
+ * moves, and opening one sets only a few fields. Whatever writes any other field marks the level as
+ * `special`, and only special levels are reset when their spans end.
+ *
+ * A thread's streams share the stack, so that probed functions and manual spans nest. Each event applies to
+ * the innermost span of its own stream.
+ */
+#pragma once
+
+#include "daemon/lib/spans/process_events.h"
+
+/* What all the stacks of one builder share. */
+typedef struct StackContext {
+    const Tables *tables;
+    SpanSink *sink;
+    ProcessEvents *process_events;
+    ArgPool pool;
+    size_t n_levels;
+    int64_t wanted_from_ns; /* Chunks before this time are left out on purpose. */
+} StackContext;
+
+/* The storage behind a span's pointers. Few spans need it. */
+typedef struct SpanDetails {
+    SpanTrack track;
+    TraceContext trace;
+    WaitTimes waits;
+    ArgList failure;
+} SpanDetails;
+
+typedef struct Level {
+    struct Level *outer, *inner;
+    bool special;
+    bool ended;   /* The span has ended, but a span of another stream is still open above it. */
+    bool is_task; /* The span is one run of a task, which only the task's leave ends. */
+    uint8_t stream;
+    Span span;
+    ArgList args;
+    SpanDetails *details;
+} Level;
+
+typedef struct SpanStack {
+    StackContext *context;
+    uint32_t thread;
+    bool has_states; /* The thread has a stream from the scheduler. */
+    Level *top;      /* This is the root when no span is open. */
+    Level root;
+} SpanStack;
+
+void span_stack_init(SpanStack *stack, StackContext *context, uint32_t thread);
+void span_stack_clear(SpanStack *stack);
+
+/* Adds a level, which the caller then opens. Returns NULL if the spans nest too deeply. */
+Level *span_stack_push(SpanStack *stack, Stream stream, uint32_t flags);
+void span_stack_end(SpanStack *stack, Level *level, int64_t ns, uint32_t flags);
+/* Ends the stream's `count` innermost spans, flagged, because their real ends were lost. */
+void span_stack_abandon(SpanStack *stack, Stream stream, uint64_t count, int64_t ns);
+
+/* Returns the innermost open level of the stream, from `level` outwards, or else the root. */
+Level *level_in_stream(Level *level, Stream stream);
+SpanDetails *level_details(Level *level, ArgPool *pool);
+void level_add_arg(Level *level, ArgPool *pool, uint32_t key, const Value *value);
+/* A later failure replaces the text of an earlier one. */
+void level_set_failure(Level *level, ArgPool *pool, const Value *text);
+void level_set_trace(Level *level, ArgPool *pool, const TraceContext *trace);
+
+static inline void level_add_flags(Level *level, uint32_t flags) {
+    level->span.flags |= flags;
+    level->special = true;
+}
+
+/* Sets the fields that no reset covers. */
+static inline void level_start(Level *level, uint32_t site, int64_t ns) {
+    level->span.site = site;
+    level->span.begin_ns = ns;
+    level->span.track = level->outer->span.track;
+    level->span.trace = level->outer->span.trace;
+    level->span.user.number = 0;
+    level->span.child_ns = 0;
+}
+
+static inline void level_open(Level *level, SpanSink *sink, uint32_t site, int64_t ns) {
+    level_start(level, site, ns);
+    if (sink->begin)
+        sink->begin(sink, &level->span);
+}
+
+static inline Moment span_stack_moment(SpanStack *stack, int64_t ns) {
+    return (Moment){ stack->thread, ns, stack->top->outer ? &stack->top->span : NULL };
+}

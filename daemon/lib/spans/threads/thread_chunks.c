@@ -1,0 +1,132 @@
+#include "daemon/lib/spans/threads/thread_chunks.h"
+
+static bool level_is_listed(const Level *level, const OpenSpan *listed) {
+    OpenSpan span = { level->span.begin_ns, level->span.site, .is_task = level->is_task };
+    span.task = level->is_task ? level->span.track->id : 0;
+    return open_span_equal(&span, listed);
+}
+
+/* Returns how many of the stream's open spans, from the outermost on, are listed. It ends the others. */
+static uint32_t keep_listed(ThreadBuilder *thread, Stream stream, const OpenSpan *listed, uint32_t n_listed) {
+    SpanStack *stack = &thread->stack;
+    uint32_t n_kept = 0, n_open = 0;
+    for (Level *level = &stack->root; level != stack->top;) {
+        level = level->inner;
+        if (level->stream != stream || level->ended)
+            continue;
+        n_kept += n_kept == n_open && n_open < n_listed && level_is_listed(level, &listed[n_open]);
+        n_open++;
+    }
+    span_stack_abandon(stack, stream, n_open - n_kept, thread->streams[stream].last_ns);
+    return n_kept;
+}
+
+static bool bridge_hole(ThreadBuilder *thread, const ChunkInfo *info, const OpenSpan *listed,
+                        int64_t base_ns) {
+    const StreamState *state = &thread->streams[info->stream];
+    uint32_t n_kept = keep_listed(thread, info->stream, listed, MIN(info->depth, CHUNK_MAX_FRAMES));
+    if (state->started && !state->loss_shown)
+        thread_show_gap(thread, info->stream, MIN(state->last_ns, base_ns), base_ns, 0);
+
+    uint32_t flags = base_ns > thread->stack.context->wanted_from_ns ? SPAN_HAS_GAP : 0;
+    const OpenSpan unlisted = { base_ns, .begin_unknown = true };
+    for (uint32_t i = n_kept; i < info->depth; i++)
+        if (!thread_reopen(thread, info->stream, i < CHUNK_MAX_FRAMES ? &listed[i] : &unlisted, flags))
+            return false;
+    return true;
+}
+
+bool thread_enter_chunk(ThreadBuilder *thread, const Chunk *chunk, ChunkReader *reader) {
+    StreamState *state = &thread->streams[chunk->info.stream];
+    bool follows = state->started && chunk->info.sequence == state->next_sequence;
+    OpenSpan listed[CHUNK_MAX_FRAMES];
+    uint32_t n_sites = tables_n_sites(thread->stack.context->tables);
+    if (!chunk_reader_init(reader, chunk, n_sites, follows ? NULL : listed) ||
+        (!follows && !bridge_hole(thread, &chunk->info, listed, reader->cursor_ns)))
+        return false;
+
+    *state = (StreamState){ .started = true,
+                            .next_sequence = chunk->info.sequence + 1,
+                            .last_ns = reader->cursor_ns };
+    if (chunk->info.depth > 0)
+        thread->last_ns = MAX(thread->last_ns, reader->cursor_ns);
+    return true;
+}
+
+/*
+ * Plain begins and ends are nearly all events. This loop takes them with its state in registers, and leaves
+ * the reader at the first event of any other kind. chunk.h describes the tags.
+ */
+static void take_plain_scopes(ThreadBuilder *thread, ChunkReader *reader) {
+    if (!chunk_reader_has_plain_run(reader))
+        return;
+
+    SpanSink *sink = thread->stack.context->sink;
+    Level *top = thread->stack.top;
+    const uint8_t *at = reader->at, *last = reader->end - PLAIN_EVENT_MAX_SIZE;
+    int64_t ns = reader->cursor_ns;
+    uint32_t tag, delta, n_sites = reader->n_sites;
+
+    for (const uint8_t *next = at; at <= last && varint_get_short(&next, &tag); at = next) {
+        if (tag & 1) {
+            if (tag & 2 || !top->inner || !varint_get_short(&next, &delta))
+                break;
+            ns += delta;
+            top = top->inner;
+            level_open(top, sink, tag >> 2 < n_sites ? tag >> 2 : 0, ns);
+        } else {
+            if (top->special)
+                break;
+            ns += tag >> 1;
+            top->span.end_ns = MAX(ns, top->span.begin_ns);
+            add_length(&top->outer->span.child_ns, span_length(&top->span));
+            if (sink->end)
+                sink->end(sink, &top->span);
+            top = top->outer;
+        }
+    }
+
+    if (at != reader->at) {
+        thread->last_ns = MAX(thread->last_ns, ns);
+        thread->streams[STREAM_CLIENT].last_ns = MAX(thread->streams[STREAM_CLIENT].last_ns, ns);
+    }
+    thread->stack.top = top;
+    reader->at = at;
+    reader->cursor_ns = ns;
+}
+
+static void take_compact_args(ThreadBuilder *thread, ChunkReader *reader) {
+    Level *top = thread->stack.top;
+    uint32_t key;
+    for (Value value; top->outer && chunk_reader_next_arg(reader, &key, &value);)
+        thread_add_arg(thread, top, key, value);
+}
+
+bool thread_read_chunk(ThreadBuilder *thread, ChunkReader *reader) {
+    Event event;
+    bool sound = true;
+    do {
+        take_plain_scopes(thread, reader);
+        take_compact_args(thread, reader);
+    } while (chunk_reader_next(reader, &event) && (sound = thread_apply(thread, STREAM_CLIENT, &event)));
+
+    sound = sound && !reader->malformed;
+    if (!sound)
+        thread_note_fault(thread, STREAM_CLIENT);
+    return sound;
+}
+
+bool thread_skim_chunk(ThreadBuilder *thread, const Chunk *chunk) {
+    ChunkReader reader;
+    chunk_reader_init(&reader, chunk, tables_n_sites(thread->stack.context->tables), NULL);
+    for (Event event; chunk_reader_skip_scopes(&reader), chunk_reader_next(&reader, &event);)
+        if (!thread_apply_to_process(thread, &event))
+            return false;
+    return !reader.malformed;
+}
+
+void thread_lose_chunk(ThreadBuilder *thread, const ChunkInfo *info) {
+    thread->streams[info->stream].loss_shown = true;
+    thread_show_gap(thread, info->stream, time_clamp(info->base_ns), time_clamp(info->max_ns),
+                    info->n_events + info->n_lost);
+}

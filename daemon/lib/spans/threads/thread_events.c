@@ -1,0 +1,284 @@
+/*
+ * A run of a task is a span that has the task's name, and the spans in the run have the task as their track.
+ * Runs are not joined: a span that outlasts a run is given as one incomplete span for each of its runs.
+ */
+#include "daemon/lib/spans/threads/thread_events.h"
+
+#include "daemon/lib/capture/stacks.h"
+#include "daemon/lib/capture/value_names.h"
+#include "daemon/lib/spans/mask_arg.h"
+
+void thread_builder_init(ThreadBuilder *thread, StackContext *context, uint32_t id) {
+    *thread = (ThreadBuilder){ .scheduling.state = THREAD_STATE_UNKNOWN, .last_ns = -TIME_LIMIT_NS };
+    span_stack_init(&thread->stack, context, id);
+}
+
+void thread_builder_clear(ThreadBuilder *thread) {
+    arg_list_clear(&thread->next_args, &thread->stack.context->pool);
+    arg_list_clear(&thread->scheduling.object, &thread->stack.context->pool);
+    span_stack_clear(&thread->stack);
+}
+
+static bool begin_span(SpanStack *stack, Stream stream, uint32_t site, int64_t ns, uint32_t flags) {
+    Level *level = span_stack_push(stack, stream, flags);
+    if (level)
+        level_open(level, stack->context->sink, site, ns);
+    return level;
+}
+
+static bool enter_task(SpanStack *stack, Stream stream, const OpenSpan *run, uint32_t flags) {
+    Level *level = span_stack_push(stack, stream, flags);
+    if (!level)
+        return false;
+    SpanTrack *track = &level_details(level, &stack->context->pool)->track;
+    *track = (SpanTrack){ SPAN_TRACK_TASK, run->site, run->task };
+    level_start(level, run->site, run->begin_ns);
+    level->span.track = track;
+    level->is_task = true;
+    if (stack->context->sink->begin)
+        stack->context->sink->begin(stack->context->sink, &level->span);
+    return true;
+}
+
+static void leave_task(SpanStack *stack, Stream stream, int64_t ns) {
+    uint64_t n_above = 0;
+    Level *run = level_in_stream(stack->top, stream);
+    if (!run->span.track)
+        return;
+    for (; run->outer && !run->is_task; run = level_in_stream(run->outer, stream))
+        n_above++;
+    if (!run->is_task)
+        return;
+    span_stack_abandon(stack, stream, n_above, ns);
+    span_stack_end(stack, run, ns, 0);
+}
+
+bool thread_reopen(ThreadBuilder *thread, Stream stream, const OpenSpan *span, uint32_t flags) {
+    SpanStack *stack = &thread->stack;
+    const Span *parent = &stack->top->span;
+    if (span->is_task)
+        return enter_task(stack, stream, span, flags);
+    if (parent->track && span->begin_ns < parent->begin_ns)
+        return begin_span(stack, stream, span->site, parent->begin_ns, SPAN_BEGIN_UNKNOWN);
+    return begin_span(stack, stream, span->site, span->begin_ns,
+                      flags | (span->begin_unknown ? SPAN_BEGIN_UNKNOWN : 0));
+}
+
+/* An end with no begin becomes a span without a name, which reaches back to the thread's previous event. */
+static bool take_end(ThreadBuilder *thread, Stream stream, const Event *event) {
+    SpanStack *stack = &thread->stack;
+    Level *level = level_in_stream(stack->top, stream);
+    if (!level->outer || level->is_task) {
+        int64_t since_ns = thread->last_ns == -TIME_LIMIT_NS ? event->ns : MIN(thread->last_ns, event->ns);
+        if (!begin_span(stack, stream, 0, since_ns, SPAN_BEGIN_UNKNOWN))
+            return false;
+        level = stack->top;
+    }
+    span_stack_end(stack, level, event->ns, event->explicit_time ? SPAN_EXPLICIT_TIME : 0);
+    return true;
+}
+
+static void show_mark(SpanStack *stack, const Event *event, const Arg *args, uint32_t n_args) {
+    SpanSink *sink = stack->context->sink;
+    Moment at = span_stack_moment(stack, event->ns);
+    if (sink->mark)
+        sink->mark(sink, &at, event->site, args, n_args);
+}
+
+void thread_add_arg(ThreadBuilder *thread, Level *level, uint32_t key, Value value) {
+    StackContext *context = thread->stack.context;
+    if (context->sink->ignores_args)
+        return;
+    const Site *site = tables_site(context->tables, key);
+    ValueName name;
+    if (site->detail[0])
+        value_give_name(&value, site, &name);
+    level_add_arg(level, &context->pool, key,
+                  mask_arg(context->tables, key, &value, level->args.args, level->args.n_args));
+}
+
+/* An argument with no span becomes a mark, so that the value is not lost. */
+static void take_arg(ThreadBuilder *thread, Stream stream, const Event *event) {
+    Level *level = level_in_stream(thread->stack.top, stream);
+    if (level->outer)
+        return thread_add_arg(thread, level, event->site, event->value);
+    if (thread->stack.context->sink->mark) {
+        const Value *value = mask_arg(thread->stack.context->tables, event->site, &event->value, NULL, 0);
+        show_mark(&thread->stack, event, &(Arg){ event->site, *value }, 1);
+    }
+}
+
+/* Takes a tick, an error or a trace context, each of which describes the innermost span. */
+static bool describe_span(SpanStack *stack, Stream stream, const Event *event) {
+    Level *level = level_in_stream(stack->top, stream);
+    if (!level->outer)
+        return true;
+
+    if (event->kind == EVENT_TICK) {
+        level_add_flags(level, SPAN_TICK);
+        level->span.tick_budget_ns = (int64_t)MIN(event->id, (uint64_t)TIME_LIMIT_NS);
+        level->span.tick_every = MIN(event->count, UINT32_MAX);
+    } else if (event->value.type < VALUE_STRING) {
+        return false;
+    } else if (event->kind == EVENT_ERROR) {
+        level_set_failure(level, &stack->context->pool, mask_text_value(&event->value));
+    } else if (event->value.size == TRACE_ID_SIZE) {
+        TraceContext trace = { .parent_id = event->id, .flags = (uint8_t)event->count };
+        memcpy(trace.trace_id, event->value.bytes, TRACE_ID_SIZE);
+        level_set_trace(level, &stack->context->pool, &trace);
+    }
+    return true;
+}
+
+void thread_show_gap(ThreadBuilder *thread, Stream stream, int64_t ns, int64_t end_ns, uint64_t n_lost) {
+    SpanStack *stack = &thread->stack;
+    if (stream == STREAM_SCHED)
+        scheduling_change_state(&thread->scheduling, stack, ns, THREAD_STATE_UNKNOWN);
+    else if (stream != STREAM_SAMPLES)
+        level_add_flags(stack->top, SPAN_HAS_GAP);
+    arg_list_reset(&thread->next_args, &stack->context->pool);
+
+    SpanSink *sink = stack->context->sink;
+    Moment at = span_stack_moment(stack, ns);
+    if (sink->gap)
+        sink->gap(sink, &at, MAX(ns, end_ns), n_lost);
+}
+
+/* This stays out of line because its two lists would enlarge the stack frame for every other event. */
+G_GNUC_NO_INLINE static void show_sample(SpanStack *stack, const Event *event) {
+    const Tables *tables = stack->context->tables;
+    Backtrace sites, frames;
+    sample_sites(tables, event, &sites);
+    if (sample_stack(event))
+        stack_frames(tables, sample_stack(event), &frames);
+    else
+        memset(frames.ids, 0, sites.depth * sizeof(*frames.ids));
+
+    StackSample sample = { .weight_ns = (int64_t)MIN(event->id, (uint64_t)TIME_LIMIT_NS),
+                           .n_frames = sites.depth,
+                           .sites = sites.ids,
+                           .frames = frames.ids,
+                           .stack = tables_stack(tables, sample_stack(event))->id,
+                           .is_cut = sites.is_cut };
+    Moment at = span_stack_moment(stack, event->ns);
+    stack->context->sink->sample(stack->context->sink, &at, &sample);
+}
+
+static void take_next_arg(ThreadBuilder *thread, const Event *event) {
+    StackContext *context = thread->stack.context;
+    ArgList *args = &thread->next_args;
+    if (context->sink->mark || !context->sink->ignores_args)
+        arg_list_add(args, &context->pool, event->site,
+                     mask_arg(context->tables, event->site, &event->value, args->args, args->n_args));
+}
+
+bool thread_apply_to_process(ThreadBuilder *thread, const Event *event) {
+    StackContext *context = thread->stack.context;
+    switch (event->kind) {
+    case EVENT_COUNTER_SET:
+    case EVENT_COUNTER_ADD:
+        if (!value_is_amount(&event->value))
+            return false;
+        process_events_hold_counter(context->process_events, thread->stack.thread, event);
+        break;
+    case EVENT_NEXT_ARG:
+        take_next_arg(thread, event);
+        break;
+    case EVENT_NEXT_UNKNOWN:
+        thread->next_time_unknown = true;
+        break;
+    case EVENT_ASYNC_BEGIN:
+    case EVENT_ASYNC_END:
+        process_events_hold_async(context->process_events, thread->stack.thread, event, &thread->next_args,
+                                  thread->next_time_unknown);
+        thread->next_time_unknown = false;
+        G_GNUC_FALLTHROUGH;
+    case EVENT_MARK:
+        arg_list_reset(&thread->next_args, &context->pool);
+        break;
+    default:
+        break;
+    }
+    return true;
+}
+
+/* Takes the events that leave the stack as it is. */
+static bool take_moment(ThreadBuilder *thread, const Event *event) {
+    SpanStack *stack = &thread->stack;
+    SpanSink *sink = stack->context->sink;
+    Moment at = span_stack_moment(stack, event->ns);
+    if (event->kind == EVENT_MARK)
+        show_mark(stack, event, thread->next_args.args, thread->next_args.n_args);
+    if (!thread_apply_to_process(thread, event))
+        return false;
+
+    if (event->kind == EVENT_COUNTER_ADD && sink->counter_add)
+        sink->counter_add(sink, &at, event->site, &event->value);
+    else if ((event->kind == EVENT_FLOW_OUT || event->kind == EVENT_FLOW_IN) && sink->flow)
+        sink->flow(sink, &at, event->id, event->kind == EVENT_FLOW_OUT);
+    else if (event->kind == EVENT_SAMPLE && sink->sample)
+        show_sample(stack, event);
+    return true;
+}
+
+static bool dispatch(ThreadBuilder *thread, Stream stream, const Event *event) {
+    SpanStack *stack = &thread->stack;
+    switch (event->kind) {
+    case EVENT_BEGIN:
+        return begin_span(stack, stream, event->site, event->ns,
+                          event->explicit_time ? SPAN_EXPLICIT_TIME : 0);
+    case EVENT_BEGIN_UNKNOWN:
+        return begin_span(stack, stream, event->site, event->ns, SPAN_BEGIN_UNKNOWN);
+    case EVENT_INHERIT:
+        return thread_reopen(thread, stream, &(OpenSpan){ event->ns, event->site }, SPAN_HAS_GAP);
+    case EVENT_TASK_ENTER:
+        return enter_task(stack, stream, &(OpenSpan){ event->ns, event->site, .task = event->id }, 0);
+    case EVENT_END:
+        return take_end(thread, stream, event);
+    case EVENT_TICK:
+    case EVENT_ERROR:
+    case EVENT_CONTEXT:
+        return describe_span(stack, stream, event);
+    case EVENT_TASK_LEAVE:
+        leave_task(stack, stream, event->ns);
+        return true;
+    case EVENT_ABANDON:
+        span_stack_abandon(stack, stream, event->count, event->ns);
+        return true;
+    case EVENT_ARG:
+        take_arg(thread, stream, event);
+        return true;
+    case EVENT_STATE:
+        scheduling_change_state(&thread->scheduling, stack, event->ns, event->id);
+        return true;
+    case EVENT_WAIT:
+        scheduling_take_wait(&thread->scheduling, stack, event);
+        return true;
+    case EVENT_WAKE:
+        scheduling_take_wake(&thread->scheduling, stack, event);
+        return true;
+    case EVENT_GAP:
+        thread_show_gap(thread, stream, event->ns, time_after(event->ns, event->id), event->count);
+        return true;
+    default:
+        return take_moment(thread, event);
+    }
+}
+
+bool thread_apply(ThreadBuilder *thread, Stream stream, const Event *event) {
+    /* The scheduler's own events charge nothing early, so a wait's reason may also follow its wake-up. */
+    if (scheduling_is_off_cpu(&thread->scheduling) && !event->explicit_time && stream != STREAM_SCHED)
+        scheduling_charge(&thread->scheduling, &thread->stack, event->ns);
+    bool sound = dispatch(thread, stream, event);
+    thread->last_ns = MAX(thread->last_ns, event->ns);
+    thread->streams[stream].last_ns = MAX(thread->streams[stream].last_ns, event->ns);
+    return sound;
+}
+
+void thread_end(ThreadBuilder *thread, int64_t ns) {
+    SpanStack *stack = &thread->stack;
+    ns = MAX(time_clamp(ns), thread->last_ns);
+    scheduling_change_state(&thread->scheduling, stack, ns, THREAD_STATE_UNKNOWN);
+    while (stack->top->outer)
+        span_stack_end(stack, stack->top, ns, SPAN_END_UNKNOWN);
+}
