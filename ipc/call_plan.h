@@ -67,6 +67,7 @@ typedef enum PlanForm {
     FORM_STRING,
     FORM_BUFFER,
     FORM_MORE, /* stands for the elements of an array that are left out */
+    FORM_FUNCTION,
 } PlanForm;
 
 typedef enum PlanCondition {

@@ -7,6 +7,8 @@ ctl_sources += files(
   'recorders.c',
   'recording.c',
   'snapshot_folder.c',
+  'untraced.c',
+  '../../ipc/exec_check.c',
   'calls/dwarf.c',
   'calls/libraries.c',
   'calls/log.c',

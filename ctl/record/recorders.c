@@ -1,7 +1,8 @@
 #include "ctl/record/recorders.h"
 
-extern const Recorder automatic_recorder, calls_recorder, kernel_recorder;
-static const Recorder *const table[] = { &automatic_recorder, &calls_recorder, &kernel_recorder };
+extern const Recorder automatic_recorder, calls_recorder, untraced_recorder, kernel_recorder;
+static const Recorder *const table[] = { &automatic_recorder, &calls_recorder, &untraced_recorder,
+                                         &kernel_recorder };
 
 struct Recorders {
     Job *job;

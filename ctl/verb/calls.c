@@ -5,7 +5,7 @@
 #include "ctl/cli/arguments.h"
 #include "ctl/record/calls/log.h"
 #include "ctl/record/calls/setup.h"
-#include "ctl/record/launch.h"
+#include "ctl/record/untraced.h"
 #include "daemon/lib/base/io.h"
 
 typedef struct Calls {
@@ -62,8 +62,9 @@ static bool finish_log(const Calls *calls, CallLog *log, GError **error) {
 
 static bool trace_command(Calls *calls, char **command, int *ret_status, GError **error) {
     g_autoptr(Launch) launch = launch_new(command, &calls->spec, false, error);
+    g_auto(Untraced) untraced = { 0 };
     if (!launch || !call_setup_prepare(&calls->setup, command[0], NULL, &launch->environment, error) ||
-        !open_stream(calls, stderr, error))
+        !untraced_prepare(&untraced, launch, error) || !open_stream(calls, stderr, error))
         return false;
     g_autoptr(CallLog) log = call_log_new(calls->stream, &calls->log);
     g_autoptr(Live) live = launch->live = live_new(&log->sink, error);
@@ -74,6 +75,9 @@ static bool trace_command(Calls *calls, char **command, int *ret_status, GError 
         !finish_log(calls, log, error))
         return false;
 
+    const Pb__SessionStatus *status = launch->outcome->sessions[0];
+    cli_say_all("warning: ", status->remarks, status->n_remarks);
+    untraced_say(&untraced);
     if (log->n_calls == 0 && calls->given->len == 0)
         call_setup_say_none_seen(&calls->setup);
     if (log->n_lost > 0)

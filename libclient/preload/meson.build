@@ -1,2 +1,3 @@
 subdir('calls')
+subdir('exec')
 subdir('functions')

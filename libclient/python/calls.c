@@ -115,8 +115,12 @@ static bool follow_session(void) {
 }
 
 void calls_follow_session(void) {
-    if (!follow_session())
-        PyErr_Clear();
+    if (follow_session())
+        return;
+    clear_error();
+    traced_warn(
+        "its Python calls are not traced: other tools hold the ids 3 and 4 of sys.monitoring, or an audit "
+        "hook refused");
 }
 
 /* The poller is stopped around a fork, so that the process forks with only the program's own threads. */

@@ -6,6 +6,7 @@
 
 #include "libclient/python/sites.h"
 #include "libclient/python/stack.h"
+#include "libclient/python/thread_name.h"
 
 /* Switches tracing on or off. Returns false with an exception set, as does hook_install(). */
 bool calls_trace(bool on);
@@ -23,4 +24,6 @@ static inline void call_begin(const void *key, struct traced_site *site) {
     stack_push(key, scope, stack_generation);
     if (UNLIKELY(!scope))
         calls_follow_session();
+    else
+        thread_name_follow();
 }

@@ -49,7 +49,7 @@ static PyMethodDef events[] = {
 
 static bool claim_tool_id(void) {
     for (int id = LAST_TOOL_ID; tool_id < 0 && id >= FIRST_TOOL_ID; id--) {
-        PyErr_Clear();
+        clear_error();
         OWNED PyObject *result = PyObject_CallMethod(monitoring, "use_tool_id", "is", id, "traced");
         tool_id = result ? id : -1;
     }
@@ -82,5 +82,5 @@ bool hook_install(void) {
 
 void hook_remove(void) {
     if (!set_events(0))
-        PyErr_Clear();
+        clear_error();
 }

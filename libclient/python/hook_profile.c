@@ -1,34 +1,37 @@
-/* Python 3.11 reports calls to a profile function, which each thread must be given. */
+/*
+ * Python 3.11 reports calls to a profile function, of which each thread has one. That leaves two things to
+ * do.
+ *
+ * A new thread must be hooked before its first call, even if C code started it. Python allocates a thread's
+ * frame stack just then, so the arena allocator is wrapped.
+ *
+ * The program may set a profile function of its own, as cProfile does. An audit hook hears of that
+ * beforehand, and sets a trace function that runs once, at the thread's next line. That function puts a chain
+ * in place, which calls both profile functions. The program's profile object stays, so sys.getprofile() shows
+ * no difference.
+ */
 #include "libclient/python/calls.h"
+#include "libclient/python/values.h"
 
 /* A frame's layout is fixed within 3.11, and reading it saves a call in the hottest path. */
 #include <internal/pycore_frame.h>
 
+#define REPLACED_WARNING                                                                                     \
+    "some of its Python calls are missing: another profiler took a thread's profile function in a way that " \
+    "traced cannot share. Run without that profiler, or use Python 3.12 or later"
+
+/* This is NULL while calls are not traced. */
 static PyInterpreterState *interpreter;
-static uint64_t newest_thread_id;
-
-static int on_event(PyObject *object, PyFrameObject *frame, int event, PyObject *argument);
-
-/* The list has the newest thread first. One that has a profiler of the program's keeps it. */
-static void hook_new_threads(void) {
-    PyThreadState *newest = PyInterpreterState_ThreadHead(interpreter);
-    uint64_t known_id = newest_thread_id;
-    if (LIKELY(newest->id <= known_id) || !newest->_initialized)
-        return;
-    newest_thread_id = newest->id;
-    for (PyThreadState *thread = newest; thread && thread->id > known_id; thread = PyThreadState_Next(thread))
-        if (!thread->c_profilefunc && _PyEval_SetProfile(thread, on_event, NULL) < 0)
-            PyErr_Clear();
-}
+static PyObjectArenaAllocator arena_allocator;
+static THREAD_LOCAL Py_tracefunc displaced_tracer;
+static THREAD_LOCAL const void *last_c_call;
 
 __attribute__((noinline)) static void on_c_event(int event, PyObject *callable) {
-    if (event == PyTrace_C_CALL) {
+    last_c_call = event == PyTrace_C_CALL ? callable : NULL;
+    if (event == PyTrace_C_CALL)
         call_begin(callable, is_builtin(callable) ? site_of_builtin(callable) : NULL);
-    } else {
+    else
         stack_pop(callable);
-        /* The C call that starts a thread returns before that thread can take the GIL. */
-        hook_new_threads();
-    }
 }
 
 static int on_event(PyObject *Py_UNUSED(object), PyFrameObject *frame, int event, PyObject *argument) {
@@ -41,17 +44,114 @@ static int on_event(PyObject *Py_UNUSED(object), PyFrameObject *frame, int event
     return 0;
 }
 
+/* A chain serves one profile function in all threads. All profilers that are written in Python share one. */
+#define N_CHAINS 3
+static Py_tracefunc profilers[N_CHAINS];
+
+#define CHAIN(n)                                                                                             \
+    static int chain_##n(PyObject *object, PyFrameObject *frame, int event, PyObject *argument) {            \
+        on_event(object, frame, event, argument);                                                            \
+        return profilers[n](object, frame, event, argument);                                                 \
+    }
+CHAIN(0)
+CHAIN(1)
+CHAIN(2)
+static const Py_tracefunc chains[N_CHAINS] = { chain_0, chain_1, chain_2 };
+
+/* Returns the program's own profile function, or NULL, whether or not the thread is hooked. */
+static Py_tracefunc own_profiler(const PyThreadState *thread) {
+    for (int i = 0; i < N_CHAINS; i++)
+        if (thread->c_profilefunc == chains[i])
+            return profilers[i];
+    return thread->c_profilefunc == on_event ? NULL : thread->c_profilefunc;
+}
+
+/* PyEval_SetProfile() would run audit hooks and drop the profile object. The two calls update the eval loop.
+ */
+static void set_profile_function(PyThreadState *thread, Py_tracefunc function) {
+    thread->c_profilefunc = function;
+    PyThreadState_EnterTracing(thread);
+    PyThreadState_LeaveTracing(thread);
+}
+
+static void hook_thread(PyThreadState *thread) {
+    if (thread->interp != interpreter)
+        return;
+    Py_tracefunc profiler = own_profiler(thread);
+    if (!profiler)
+        return set_profile_function(thread, on_event);
+    for (int i = 0; i < N_CHAINS; i++)
+        if (!profilers[i] || profilers[i] == profiler) {
+            profilers[i] = profiler;
+            return set_profile_function(thread, chains[i]);
+        }
+    traced_warn(REPLACED_WARNING);
+}
+
+static int after_set_profile(PyObject *object, PyFrameObject *frame, int event, PyObject *argument) {
+    PyThreadState *thread = PyThreadState_Get();
+    thread->c_tracefunc = displaced_tracer;
+    hook_thread(thread);
+    return displaced_tracer ? displaced_tracer(object, frame, event, argument) : 0;
+}
+
+static void before_set_profile(PyThreadState *thread) {
+    /* The C call that sets the profile function will return unseen, so it ends here. */
+    if (stack.depth > 0 && stack.spans[stack.depth - 1].key == last_c_call)
+        stack_pop(last_c_call);
+    displaced_tracer = thread->c_tracefunc;
+    thread->c_tracefunc = after_set_profile;
+}
+
+static int on_audit(const char *event, PyObject *Py_UNUSED(arguments), void *Py_UNUSED(context)) {
+    if (strncmp(event, "sys.set", strlen("sys.set")) != 0)
+        return 0;
+    PyThreadState *thread = PyThreadState_Get();
+    bool is_waiting = thread->c_tracefunc == after_set_profile;
+    if (!is_waiting && thread->interp == interpreter && strcmp(event, "sys.setprofile") == 0) {
+        before_set_profile(thread);
+    } else if (is_waiting && strcmp(event, "sys.settrace") == 0) {
+        thread->c_tracefunc = displaced_tracer;
+        hook_thread(thread);
+    }
+    return 0;
+}
+
+/* Python holds the GIL whenever it allocates an arena. */
+static void *allocate_arena(void *context, size_t size) {
+    PyThreadState *thread = _PyThreadState_UncheckedGet();
+    if (thread && !thread->datastack_chunk)
+        hook_thread(thread);
+    return arena_allocator.alloc(context, size);
+}
+
+/* Neither wrapper can be taken out again. Both do nothing while `interpreter` is NULL. */
+static void install_wrappers(void) {
+    PyObject_GetArenaAllocator(&arena_allocator);
+    PyObject_SetArenaAllocator(
+        &(PyObjectArenaAllocator){ arena_allocator.ctx, allocate_arena, arena_allocator.free });
+    if (PySys_AddAuditHook(on_audit, NULL) < 0)
+        clear_error();
+}
+
 bool hook_install(void) {
+    if (!arena_allocator.alloc)
+        install_wrappers();
     interpreter = PyInterpreterState_Get();
-    newest_thread_id = 0;
-    hook_new_threads();
+    for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter); thread;
+         thread = PyThreadState_Next(thread))
+        if (thread->_initialized)
+            hook_thread(thread);
     return true;
 }
 
 void hook_remove(void) {
     for (PyThreadState *thread = PyInterpreterState_ThreadHead(interpreter); thread;
-         thread = PyThreadState_Next(thread))
-        if (thread->c_profilefunc == on_event && _PyEval_SetProfile(thread, NULL, NULL) < 0)
-            PyErr_Clear();
-    newest_thread_id = UINT64_MAX;
+         thread = PyThreadState_Next(thread)) {
+        if (thread->c_profilefunc != own_profiler(thread))
+            set_profile_function(thread, own_profiler(thread));
+        else if (thread->datastack_chunk && thread->c_tracefunc != after_set_profile)
+            traced_warn(REPLACED_WARNING);
+    }
+    interpreter = NULL;
 }

@@ -20,7 +20,10 @@ static PyObject *emit_named(Emit *emit, enum traced_site_kind kind, PyObject *na
                                     .name = PyBytes_AS_STRING(name_bytes),
                                     .category = category_bytes ? PyBytes_AS_STRING(category_bytes) : NULL },
              number);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    if (PyErr_Occurred())
+        return NULL;
+    thread_name_follow();
+    Py_RETURN_NONE;
 }
 
 static void emit_mark(struct traced_site *site, PyObject *Py_UNUSED(number)) {
@@ -90,8 +93,8 @@ FUNCTION(arg, PyObject *arguments) {
     PyObject *key, *value;
     if (!PyArg_ParseTuple(arguments, "UO:arg", &key, &value))
         return NULL;
-    if (traced_gate_is_open() && traced_span_enabled())
-        record_argument(key, value);
+    if (traced_gate_is_open() && traced_span_enabled() && !record_argument(key, value))
+        return NULL;
     Py_RETURN_NONE;
 }
 
@@ -143,7 +146,8 @@ FUNCTION(trace_calls, PyObject *wanted) {
     if (on < 0)
         return NULL;
     if (PyInterpreterState_Get() != PyInterpreterState_Main())
-        return PyErr_Format(PyExc_RuntimeError, "traced follows calls in the main interpreter only");
+        return PyErr_Format(PyExc_RuntimeError,
+                            "traced follows calls in the main interpreter only, not in a subinterpreter");
     return calls_trace(on) ? Py_NewRef(Py_None) : NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "libclient/python/scope.h"
 
 #include "libclient/python/stack.h"
+#include "libclient/python/thread_name.h"
 #include "libclient/python/values.h"
 
 typedef struct Scope {
@@ -95,6 +96,8 @@ static void begin_async(Scope *scope, const PyFrameObject *frame) {
     if (id && (scope->suspending || (scope->suspending = PySet_New(NULL))) &&
         PySet_Add(scope->suspending, id) == 0)
         traced_site_async_begin(&scope->async_site, (uintptr_t)frame ^ (uintptr_t)scope << 16);
+    if (!PyErr_Occurred())
+        thread_name_follow();
 }
 
 static bool end_async(Scope *scope) {
@@ -114,10 +117,13 @@ static void begin_on_thread(Scope *scope) {
                    ? traced_site_tick(&scope->site, scope->budget_ms, scope->every)
                    : traced_site_begin(&scope->site),
                GENERATION_MANUAL);
+    thread_name_follow();
+    if (!scope->arguments || !traced_span_enabled())
+        return;
     PyObject *key, *value;
-    if (scope->arguments && traced_span_enabled())
-        for (Py_ssize_t at = 0; PyDict_Next(scope->arguments, &at, &key, &value);)
-            record_argument(key, value);
+    for (Py_ssize_t at = 0; PyDict_Next(scope->arguments, &at, &key, &value);)
+        if (!record_argument(key, value))
+            return stack_pop(scope); /* __exit__ is not called after __enter__ raises */
 }
 
 static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(none)) {

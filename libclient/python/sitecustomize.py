@@ -22,18 +22,34 @@ def _run_hidden_file(keep_folder):
             sys.path.insert(position, folder)
 
 
+def _warn(error):
+    # type: (Exception) -> None
+    """Under `tracedctl record` the warning goes to its file of warnings, and from there into the capture."""
+    text = "the Python calls of %s were not traced: %s\n" % (sys.executable, error)
+    try:
+        descriptor = os.open(os.environ["TRACED_WARNINGS"], os.O_WRONLY | os.O_APPEND)
+    except (KeyError, OSError):
+        sys.stderr.write("traced: " + text)
+    else:
+        os.write(descriptor, text.encode("utf-8", "replace"))
+        os.close(descriptor)
+
+
 def _start():
     # type: () -> None
     """A traced program sees the sys.path that it would have had; the package is imported by then."""
     try:
         import traced
     except ImportError as error:
-        sys.stderr.write("traced: not tracing this process: %s\n" % error)
+        _warn(error)
         return _run_hidden_file(keep_folder=False)
     try:
         _run_hidden_file(keep_folder=False)
     finally:
-        traced.trace_calls(True)
+        try:
+            traced.trace_calls(True)
+        except (RuntimeError, ValueError) as error:
+            _warn(error)
 
 
 if os.environ.get("TRACED_PYTHON") == "1":

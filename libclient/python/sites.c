@@ -67,7 +67,7 @@ static bool named_site_init(NamedSite *named, const char *category, const char *
     bool has_prefix = name && owner && !is_left_out_of_names(owner);
     OWNED PyObject *whole = has_prefix ? PyUnicode_FromFormat("%s.%U", owner, name) : Py_XNewRef(name);
     named->name = encode_text(whole);
-    PyErr_Clear();
+    clear_error();
     if (!named->name)
         return false;
     named->site = (struct traced_site){ .kind = TRACED_SITE_FUNCTION,
@@ -80,7 +80,7 @@ static bool named_site_init(NamedSite *named, const char *category, const char *
 
 static const char *text_or_null(PyObject *object) {
     const char *text = object && PyUnicode_Check(object) ? PyUnicode_AsUTF8(object) : NULL;
-    PyErr_Clear();
+    clear_error();
     return text;
 }
 
@@ -92,7 +92,7 @@ __attribute__((noinline)) static NamedSite *describe_code(PyCodeObject *code) {
         !(named->file = encode_text(code->co_filename)) ||
         PyUnstable_Code_SetExtra((PyObject *)code, extra_index, named) < 0) {
         named_site_free(named);
-        PyErr_Clear();
+        clear_error();
         return NULL;
     }
     named->site.file = PyBytes_AS_STRING(named->file);

@@ -6,13 +6,61 @@ PyObject *encode_text(PyObject *text) {
     return text ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : NULL;
 }
 
+static PyObject *take_exception(void) {
+    PyObject *type, *exception, *traceback;
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (exception && traceback)
+        PyException_SetTraceback(exception, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return exception;
+}
+
+/* This takes over the reference. It returns -1, as a pending call that raises must. */
+static int raise_again(void *exception) {
+    PyErr_Restore(PyObject_Type(exception), exception, PyException_GetTraceback(exception));
+    return -1;
+}
+
+void clear_error(void) {
+    if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception))
+        return PyErr_Clear();
+    PyObject *exception = take_exception();
+    if (Py_AddPendingCall(raise_again, exception) < 0)
+        Py_DECREF(exception);
+}
+
+/*
+ * Drops an exception that is __repr__'s own failure, because tracing must not break a program that never asks
+ * for that repr. An exit, an interrupt and whatever a signal handler raised meanwhile stay set; then this
+ * returns false.
+ */
+static bool forgive_repr(void) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
+        return false;
+    OWNED PyObject *exception = take_exception();
+    OWNED PyObject *answer = call_support("came_from_signal_handler", PyTuple_Pack(1, exception));
+    if (answer == Py_True)
+        raise_again(Py_NewRef(exception));
+    else if (!answer && PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_Clear();
+    return !PyErr_Occurred();
+}
+
 static PyObject *describe(PyObject *value) {
+    if (PyUnicode_Check(value))
+        return Py_NewRef(value);
+    /* PyObject_Repr() would run pending handlers itself, and their exceptions would pass for its own. */
+    if (PyErr_CheckSignals() < 0)
+        return NULL;
     PyThreadState *thread = PyThreadState_Get();
     PyThreadState_EnterTracing(thread);
-    PyObject *text = PyUnicode_Check(value) ? Py_NewRef(value) : PyObject_Repr(value);
+    PyObject *text = PyObject_Repr(value);
     PyThreadState_LeaveTracing(thread);
-    PyErr_Clear();
-    return text ?: PyUnicode_FromFormat("<%s>", Py_TYPE(value)->tp_name);
+    if (!text && forgive_repr())
+        return PyUnicode_FromFormat("<%s>", Py_TYPE(value)->tp_name);
+    return text;
 }
 
 static void record_value(struct traced_site *key, PyObject *value) {
@@ -34,13 +82,13 @@ static void record_value(struct traced_site *key, PyObject *value) {
     }
 }
 
-void record_argument(PyObject *key, PyObject *value) {
+bool record_argument(PyObject *key, PyObject *value) {
     OWNED PyObject *name = encode_text(key);
     if (name)
         record_value(
             &(struct traced_site){ .kind = TRACED_SITE_ARG, .category = "", .name = PyBytes_AS_STRING(name) },
             value);
-    PyErr_Clear();
+    return !PyErr_Occurred();
 }
 
 PyObject *call_support(const char *name, PyObject *arguments) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <Python.h>
+#include <stdbool.h>
 
 /* For `OWNED PyObject *object = ...`: drops the reference at the end of the block. */
 #define OWNED __attribute__((cleanup(drop_reference)))
@@ -12,7 +13,12 @@ static inline void drop_reference(PyObject **object) {
 
 /* Returns a str as UTF-8 bytes, with escapes for lone surrogates. NULL passes through. */
 PyObject *encode_text(PyObject *text);
-/* Adds an argument to the innermost span. It never raises. */
-void record_argument(PyObject *key, PyObject *value);
+/*
+ * Drops the exception that is set, for code that cannot raise. An exit or an interrupt is not the module's to
+ * drop, so it is raised again at the main thread's next instruction.
+ */
+void clear_error(void);
+/* Adds an argument to the innermost span. Returns false with an exception that the program must see. */
+bool record_argument(PyObject *key, PyObject *value);
 /* Calls a function of traced._support with call tracing suspended. Takes over the tuple of arguments. */
 PyObject *call_support(const char *name, PyObject *arguments);

@@ -93,6 +93,17 @@ def test_values_from_a_header_as_people_save_it(stripped_user):
     assert log(stripped_user, "values", options=["--prototypes", "demo.h"]) == VALUES
 
 
+def test_files_take_comments_wherever_they_stand_and_whatever_they_hold(stripped_user):
+    comments = ["# if 0 is returned, it failed", "# else we go on", "# see dir/*.h", "# define the path C:\\", "#",
+                "# endif is below", "# include what's missing /* now", "# if needed", "#\xe9 \"quote"]
+    lines = HEADER.read_text().splitlines()
+    for comment in comments:
+        body = "".join(f"{comment}\n{line} {comment}\n" for line in lines)
+        Path("demo.h").write_text(f"#if 0\n{comment}\nint demo_add(void);\n#endif\n{body}", "latin-1")
+        Path("names").write_text(f"{comment}\ndemo_add {comment}\n  {comment}", "latin-1")
+        assert log(stripped_user, "values", options=["--prototypes", "demo.h", "--exclude-file", "names"]) == VALUES[1:]
+
+
 def test_function_without_prototype_has_name_and_time(stripped_user):
     lines = log(stripped_user, "values", options=["--profiling", "--time-unit", "ns", "--no-collapse"])
     assert "found no prototypes for libdemo" in lines.pop(0)

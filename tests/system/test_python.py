@@ -291,6 +291,107 @@ def test_an_unfit_interpreter_is_told_so_and_runs_untraced():
     assert "built for CPython 4." in result.stderr and "-Dpython=" in result.stderr
 
 
+@pytest.mark.parametrize("raised", ["SystemExit", "KeyboardInterrupt", "TimeoutError"])
+def test_what_a_signal_handler_raises_during_a_repr_reaches_the_program(by_hand, raised):
+    capture = by_hand(f"""
+        import os, signal, traced
+
+        def handle(*_):
+            raise {raised}
+
+        class Order:
+            def __repr__(self):
+                os.kill(os.getpid(), signal.SIGTERM)
+                return str(list(range(3)))
+
+        class Broken:
+            def __repr__(self):
+                raise TimeoutError
+
+        signal.signal(signal.SIGTERM, handle)
+        with traced.scope("outer", broken=Broken()):
+            for record in lambda: traced.arg("order", Order()), traced.scope("inner", order=Order()).__enter__:
+                try:
+                    record()
+                except {raised}:
+                    with traced.scope("caught"):
+                        pass
+        """)
+    assert paths(capture) == {"outer": 1, "outer/inner": 1, "outer/caught": 2}
+    assert spans(capture)[0]["args"] == {"broken": "<Broken>"}
+
+
+def test_the_programs_own_profilers_and_tracing_share_a_thread(automatic):
+    capture = automatic("""
+        import cProfile, pstats, sys, threading
+
+        def during(): pass
+        def after(): pass
+
+        def profile():
+            with cProfile.Profile() as profiler:
+                during()
+            after()
+            assert any(key[2] == "during" for key in pstats.Stats(profiler).stats)
+
+        def watch(frame, event, argument):
+            seen.append(frame.f_code.co_name)
+
+        seen = []
+        profile()
+        thread = threading.Thread(target=profile)
+        thread.start()
+        thread.join()
+        sys.setprofile(watch)
+        assert sys.getprofile() is watch
+        during()
+        sys.setprofile(None); after()
+        assert "during" in seen and "after" not in seen and sys.gettrace() is None
+        """)
+    found = paths(capture)
+    assert [found[f"<module>/{path}"] for path in ("profile/during", "profile/after", "during", "after")] == [1] * 4
+    assert (counts(capture)["after"], info(capture)["warnings"]) == (3, [])
+
+
+def test_a_thread_that_c_code_starts_is_traced(automatic):
+    capture = automatic("""
+        import ctypes
+
+        @ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+        def from_c(_): pass
+
+        libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+        reference = ctypes.byref(thread)
+        libc.pthread_create(reference, None, from_c, None)
+        libc.pthread_join(thread, None)
+        """)
+    assert paths(capture)["from_c"] == 1
+
+
+@pytest.mark.parametrize("options", [["-I"], ["-uS"], ["-X", "dev", "-E"]], ids=" ".join)
+def test_options_that_skip_the_start_up_file_are_named(options):
+    Path("tool").write_text(f"#!/bin/sh\n{PYTHON} {' '.join(options)} -c pass\n{PYTHON} -c pass -I\n")
+    os.chmod("tool", 0o755)
+    assert "-I, -E and -S" in ctl("record", "--python", "--", "./tool").stderr
+    assert len(info("capture.traced")["warnings"]) == 1
+
+
+def test_a_replaced_pythonpath_and_a_subinterpreter_are_named(automatic):
+    capture = automatic("""
+        import os, subprocess, sys, _testcapi
+        subprocess.run([sys.executable, "-c", "pass"], env={**os.environ, "PYTHONPATH": "src"}, check=True)
+        assert _testcapi.run_in_subinterp("pass") == 0
+        """)
+    first, second = info(capture)["warnings"]
+    assert "another PYTHONPATH" in first and "subinterpreter" in second
+
+
+def test_a_virtual_environment_is_traced(record):
+    run(PYTHON, "-m", "venv", "--without-pip", "venv")
+    capture = record("venv/bin/python", script("def job(): pass\njob()"), options=["--python"])
+    assert (counts(capture)["job"], info(capture)["warnings"]) == (1, [])
+
+
 def test_the_stubs_describe_the_module(importable):
     need("mypy")
     run(PYTHON, "-m", "mypy.stubtest", "traced._native", env={**os.environ, "MYPYPATH": str(FOLDER)})

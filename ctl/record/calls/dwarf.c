@@ -94,6 +94,8 @@ static Type type_of(Reader *reader, Dwarf_Die *owner, int depth) {
             continue;
         if (tag == 0)
             type.kind = TYPE_VOID;
+        else if (tag == DW_TAG_subroutine_type)
+            type.kind = TYPE_FUNCTION;
         else if (tag == DW_TAG_base_type)
             type = base_type(&die);
         else if (tag == DW_TAG_enumeration_type)

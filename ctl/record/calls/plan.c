@@ -87,6 +87,8 @@ static bool points_to(const Type *type, TypeKind kind) {
 }
 
 static PlanForm form_of(const Type *type, bool as_string) {
+    if (points_to(type, TYPE_FUNCTION))
+        return FORM_FUNCTION;
     if (type->kind == TYPE_POINTER)
         return as_string && points_to(type, TYPE_CHAR) ? FORM_STRING : FORM_POINTER;
     if (type->kind == TYPE_REAL)

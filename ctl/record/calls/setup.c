@@ -1,7 +1,6 @@
 #include "ctl/record/calls/setup.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <gnu/lib-names.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -15,7 +14,7 @@
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/near_names.h"
-#include "daemon/lib/base/units.h"
+#include "daemon/lib/base/text_file.h"
 #include "daemon/lib/capture/file_writer.h"
 #include "daemon/lib/capture/value_names.h"
 #include "daemon/lib/symbols/callers.h"
@@ -58,30 +57,8 @@ void call_setup_clear(CallSetup *setup) {
     options_clear(call_setup_options, setup);
 }
 
-/* Returns the file's text with plain line ends and spaces, and without a byte order mark. */
 static char *read_text(const char *path, GError **error) {
-    g_auto(Descriptor) fd = open(path, O_RDONLY | O_CLOEXEC);
-    g_autofree char *text = g_malloc(limits.prototype_bytes + 2);
-    size_t size = 0;
-    ssize_t n = -1;
-    while (fd >= 0 && (n = read(fd, text + size, limits.prototype_bytes + 1 - size)) > 0)
-        size += n;
-    text[size] = '\0';
-    if (n < 0)
-        fail_errno(error, errno, "cannot read %s", path);
-    else if (strlen(text) < size)
-        fail(error, "%s is binary or UTF-16; it should be UTF-8 text", path);
-    else if (size > limits.prototype_bytes)
-        fail(error, "%s is larger than %s; split it, or raise --max-prototype-size", path,
-             format_size(limits.prototype_bytes).text);
-    else {
-        for (char *at = text; (at = strchr(at, '\r')); at++)
-            *at = at[1] == '\n' ? ' ' : '\n';
-        GString *plain = g_string_new(text + (g_str_has_prefix(text, "\uFEFF") ? strlen("\uFEFF") : 0));
-        g_string_replace(plain, "\u00A0", " ", 0);
-        return g_string_free(plain, false);
-    }
-    return NULL;
+    return text_file_read(path, limits.prototype_bytes, "split it, or raise --max-prototype-size", error);
 }
 
 static bool read_exclusions(GPtrArray *excluded, const char *path, GError **error) {
@@ -90,7 +67,7 @@ static bool read_exclusions(GPtrArray *excluded, const char *path, GError **erro
         return false;
     unsigned number = 1;
     for (char *rest = text, *line; (line = strsep(&rest, "\n")); number++) {
-        const char *name = g_strstrip(line);
+        const char *name = g_strstrip(strsep(&line, "#"));
         if (name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.$:~")] != '\0')
             return fail(
                 error, "%s:%u: '%.60s' is not a function's name; give one exact name a line, or use --filter",

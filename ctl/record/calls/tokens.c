@@ -15,6 +15,9 @@
 #define OTHER_MACHINE "__x86_64__"
 #endif
 
+/* So much of a line is enough to tell a directive from a comment. */
+#define MAX_DIRECTIVE_START 256
+
 typedef struct Scanner {
     const char *at;
     unsigned line;
@@ -61,13 +64,39 @@ static char *read_directive(Scanner *scanner) {
         const char *at = scanner->at, *end = token_end(at);
         if (skip_comment(scanner))
             continue;
-        if (*at == '\\' && at[1 + strspn(at + 1, " \t\r")] == '\n')
+        if (*at == '#' && !g_str_has_prefix(words->str, "define"))
+            end = strchrnul(at, '\n');
+        else if (*at == '\\' && at[1 + strspn(at + 1, " \t\r")] == '\n')
             end = strchr(at, '\n') + 1;
         else if (!g_ascii_isspace(*at) && !strchr("()", *at))
             g_string_append_len(words->len ? g_string_append_c(words, ' ') : words, at, end - at);
         advance_to(scanner, end);
     }
     return g_string_free(words, false);
+}
+
+/*
+ * A '#' starts a comment to the end of its line, unless the line is a directive as C has them. The difference
+ * matters because a directive can open a condition or a C comment, or go on in the next line.
+ */
+static bool at_directive(const char *text, const char *at) {
+    static const char pattern[] =
+        "#\\h*(?:(?:ifn?def|elifn?def|undef)\\h+\\w+\\h*(?:$|/[/*]|#)"
+        "|(?:else|endif)\\h*[A-Z_\\d]*\\h*(?:$|/[/*]|#)"
+        "|include(?:_next)?\\h*[<\"]"
+        /* Two words in a row are prose, and so is a lone word in lower case. */
+        "|(?:el)?if\\b(?![^/#\\n]*\\b(?!defined\\b)\\w+[,.:;]?\\h+\\w)(?!\\h*[a-z]*[.:?]*\\h*$))"
+        "|#(?:define|pragma|error|warning)\\b|#\\h+define\\h+(?:[a-z]*[A-Z_\\d]|\\w+\\()";
+    static GRegex *directive;
+    if (!directive)
+        directive = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_ANCHORED, 0, NULL);
+
+    const char *start = at;
+    while (start > text && (start[-1] == ' ' || start[-1] == '\t'))
+        start--;
+    return (start == text || start[-1] == '\n') &&
+           g_regex_match_full(directive, at, MIN(strchrnul(at, '\n') - at, MAX_DIRECTIVE_START), 0, 0, NULL,
+                              NULL);
 }
 
 /* Macros are not followed, so of most conditions both branches are read. */
@@ -135,7 +164,9 @@ GArray *tokens_read(Prototypes *set, const char *text, size_t size) {
     GArray *tokens = g_array_new(false, false, sizeof(Token));
     for (Scanner scanner = { copy, 1 }; *scanner.at;) {
         const char *end = token_end(scanner.at);
-        if (*scanner.at == '#') {
+        if (*scanner.at == '#' && !at_directive(copy, scanner.at)) {
+            scanner.at = strchrnul(scanner.at, '\n');
+        } else if (*scanner.at == '#') {
             g_autofree char *directive = read_directive(&scanner);
             apply_directive(&scanner, directive);
         } else if (!skip_comment(&scanner)) {

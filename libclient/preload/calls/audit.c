@@ -12,6 +12,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 static bool started;
+static void *(*program_calloc)(size_t count, size_t size);
 
 #ifdef __x86_64__
 /* The size of the widest vector register in bytes, which tells the assembly how much to save. */
@@ -58,16 +59,20 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *
     Object *object = plan ? object_open(map) : NULL;
     *cookie = (uintptr_t)object;
     if (!object)
-        return 0;
+        return LA_FLG_BINDFROM; /* for early_calloc() */
     if (is_program)
         note_constants(object);
     object->traced &= !is_program;
-    if (object->is_libc && namespace == LM_ID_BASE)
+    if (object->is_libc && namespace == LM_ID_BASE) {
+        program_libc = object;
         program_errno = (int *(*)(void))object_function(object, "__errno_location");
+    }
 
     /* What the tracer's own libraries call is no part of the program. */
-    if (strncmp(object->soname, "libtraced", strlen("libtraced")) == 0)
-        return object->traced = false;
+    if (strncmp(object->soname, "libtraced", strlen("libtraced")) == 0) {
+        object->traced = false;
+        return object->wraps_libc ? LA_FLG_BINDTO : 0;
+    }
     object->awaits_rebinding = true;
     if (started)
         rebind_before_constructors(object);
@@ -97,16 +102,37 @@ EXPORTED void la_activity(__attribute__((unused)) uintptr_t *cookie, unsigned ac
     }
 }
 
+/*
+ * With any auditor, glibc 2.36's dynamic linker calls the program's calloc() while it relocates itself,
+ * before any constructor. A ThreadSanitizer that is linked into the program crashes on that. So the linker
+ * gets this function instead. The one block that it asks for so early belongs to its own link map, and is
+ * never freed.
+ */
+static void *early_calloc(size_t count, size_t size) {
+    return started ? program_calloc(count, size) : allocate(count * size);
+}
+
+/* Before the program starts, only the dynamic linker looks up symbols, to find the program's allocator. */
+static uintptr_t bind_for_linker(const char *name, uintptr_t function) {
+    if (program_calloc || strcmp(name, "calloc") != 0)
+        return function;
+    program_calloc = (void *(*)(size_t, size_t))function;
+    return (uintptr_t)early_calloc;
+}
+
 EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, __attribute__((unused)) unsigned index, uintptr_t *from,
                                 uintptr_t *to, unsigned *bind_flags, const char *name) {
     bool by_dlsym = *bind_flags & LA_SYMB_DLSYM;
-    /* Before the program starts, the only caller is the dynamic linker, which looks up malloc(). */
     if (by_dlsym && !started)
+        return bind_for_linker(name, symbol->st_value);
+    if (by_dlsym && object_of(from) && object_of(from)->wraps_libc)
         return symbol->st_value;
     if (by_dlsym)
         rebind_without_init();
 
     const Object *owner = by_dlsym ? object_of(to) : (const Object *)*to;
+    if (owner && owner->wraps_libc)
+        owner = program_libc;
     if (!owner || !symbol_is_function(symbol) || !keeps_convention(symbol))
         return symbol->st_value;
     bool recorded = owner->traced && (by_dlsym || *from != *to);

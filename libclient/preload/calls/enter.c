@@ -9,6 +9,7 @@
  */
 #include "libclient/preload/calls/enter.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #include "libclient/bindings.h"
@@ -157,7 +158,7 @@ static inline void keep_for_return(OpenCall *call, const Entry *entry) {
 
 /* Returns 0 if the call is not to be recorded after all. */
 static inline traced_scope begin_span(Hook *hook, const Entry *entry) {
-    traced_scope scope = traced_site_begin(&hook->site);
+    traced_scope scope = traced_scope_begin(&hook->site);
     if (UNLIKELY(!is_innermost(scope) || !span_is_recorded(this_thread.writer))) {
         traced_scope_end(scope);
         return 0;
@@ -180,6 +181,21 @@ __attribute__((noinline)) static traced_scope begin_span_with_callers(Hook *hook
     return scope;
 }
 
+__attribute__((cold, noinline)) static void warn_of_unhooked_functions(Hook *hook) {
+    if (atomic_exchange(&hooks_ran_out, false))
+        traced_warn(
+            "some library calls are not traced, because it binds more functions than there are stubs; "
+            "name fewer libraries");
+    if (!(hook->flags & HOOK_RETURNS_FUNCTION) || atomic_exchange(&hook->has_warned, true))
+        return;
+    char text[256];
+    snprintf(
+        text, sizeof(text),
+        "calls through the pointers that %.100s returns are not traced; --probe can trace those functions",
+        hook->site.name);
+    traced_warn(text);
+}
+
 static inline bool record(Hook *hook, const Entry *entry, uintptr_t *return_address) {
     bool is_tail_call = is_thunk(*return_address);
     while (thread.n_calls > 0 &&
@@ -193,9 +209,16 @@ static inline bool record(Hook *hook, const Entry *entry, uintptr_t *return_addr
         plan->n_frames ? begin_span_with_callers(hook, entry, *return_address) : begin_span(hook, entry);
     if (!scope)
         return false;
-    if (UNLIKELY(!(thunk || is_tail_call) || hook->flags & HOOK_ENTRY_ONLY ||
-                 thread.n_calls == MAX_OPEN_CALLS || !(thread.calls || allocate_open_calls()))) {
+    if (UNLIKELY(LOAD(hooks_ran_out) || hook->flags & HOOK_RETURNS_FUNCTION))
+        warn_of_unhooked_functions(hook);
+    if (UNLIKELY(hook->flags & HOOK_ENTRY_ONLY)) {
         traced_scope_end(scope);
+        return false;
+    }
+    /* Past a limit the return cannot be seen, so the span is flagged instead of getting a false length. */
+    if (UNLIKELY(!(thunk || is_tail_call) || thread.n_calls == MAX_OPEN_CALLS ||
+                 !(thread.calls || allocate_open_calls()))) {
+        traced_scope_abandon(scope);
         return false;
     }
 
@@ -252,6 +275,8 @@ __attribute__((noinline)) static bool enter_special(Hook *hook, const Entry *ent
                                                     uintptr_t *return_address) {
     if (hook->flags & HOOK_INITIALISES)
         rebind_waiting();
+    if (hook->flags & HOOK_LOOKS_UP)
+        entry->registers->integers[LOOK_UP_HOOK_PLACE] = (uintptr_t)hook;
     if (hook->flags & HOOK_TAKES_ADDRESS)
         entry->registers->integers[0] = hook_unwrap(entry->registers->integers[0]);
     bool replaced = *traced_gate >> 30 && record_if_wanted(hook, entry, return_address);

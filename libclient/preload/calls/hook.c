@@ -16,6 +16,7 @@ _Static_assert(offsetof(Hook, target) == HOOK_TARGET && offsetof(Hook, gate) == 
 
 extern const char stubs[] __attribute__((visibility("hidden")));
 Hook *stub_hooks[N_STUBS];
+_Atomic bool hooks_ran_out;
 
 static _Atomic(Hook *) buckets[N_BUCKETS];
 static _Atomic uint32_t n_stubs;
@@ -32,6 +33,27 @@ static const struct {
     { "dladdr", HOOK_TAKES_ADDRESS },
     { "dladdr1", HOOK_TAKES_ADDRESS },
     { "vfork", HOOK_ENTRY_ONLY | HOOK_SHARES_MEMORY },
+};
+
+/* Each of these returns the function whose name is its integer argument `name_place`. */
+typedef struct LookUp {
+    const char *name;
+    unsigned name_place;
+} LookUp;
+
+static const LookUp look_ups[] = {
+    { "vkGetInstanceProcAddr", 1 },
+    { "vkGetDeviceProcAddr", 1 },
+    { "eglGetProcAddress", 0 },
+    { "glXGetProcAddress", 0 },
+    { "glXGetProcAddressARB", 0 },
+    { "alGetProcAddress", 0 },
+    { "alcGetProcAddress", 1 },
+    { "clGetExtensionFunctionAddress", 0 },
+    { "clGetExtensionFunctionAddressForPlatform", 1 },
+    { "glfwGetProcAddress", 0 },
+    { "glfwGetInstanceProcAddress", 1 },
+    { "SDL_GL_GetProcAddress", 0 },
 };
 
 /* These two lists leave out leading underscores. */
@@ -81,6 +103,46 @@ static HookFlags special_flags(const Object *object, const char *name) {
     return 0;
 }
 
+static const LookUp *find_look_up(const char *name) {
+    for (size_t i = 0; i < LENGTH(look_ups); i++)
+        if (strcmp(name, look_ups[i].name) == 0)
+            return &look_ups[i];
+    return NULL;
+}
+
+/* Stands in for a function with HOOK_LOOKS_UP. It runs with no session too, since programs keep what they
+ * get. */
+static uintptr_t look_up(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth,
+                         uintptr_t fifth, const Hook *hook) {
+    typedef uintptr_t Function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+    uintptr_t found = ((Function *)hook->address)(first, second, third, fourth, fifth);
+    const char *name = (const char *)(find_look_up(hook->name)->name_place == 0 ? first : second);
+    if (!found || !name)
+        return found;
+    return hook_function(hook->object, name, hook_unwrap(found), HOOK_RECORDED | HOOK_IS_ADDRESS);
+}
+
+/* libc's only such results are old signal handlers, which are the program's own functions. */
+static bool returns_function(const Object *object, const char *name, const PlanFunction *function) {
+    const PlanItem *items = function ? plan_at(function->on_return.offset) : NULL;
+    for (uint32_t i = 0; items && i < function->on_return.length; i++)
+        if (items[i].form == FORM_FUNCTION && items[i].word.place == PLACE_RESULT)
+            return !object->is_libc;
+    return strstr(name, "ProcAddr");
+}
+
+static HookFlags recording_flags(const Object *object, const char *name) {
+    const PlanFunction *function = plan_function(name);
+    HookFlags flags = find_look_up(name) ? HOOK_LOOKS_UP : 0;
+    if ((function && function->excluded) || is_listed(name, never_hooked, LENGTH(never_hooked)))
+        return flags;
+    if (is_listed(name, entry_only, LENGTH(entry_only)))
+        return HOOK_RECORDED | HOOK_ENTRY_ONLY;
+    if (!flags && returns_function(object, name, function))
+        flags = HOOK_RETURNS_FUNCTION;
+    return HOOK_RECORDED | flags;
+}
+
 static Hook *new_hook(const Object *object, const char *name, uintptr_t offset, HookFlags flags) {
     static const uint32_t open_gate = GATE_ON;
     static const PlanFunction unknown;
@@ -123,30 +185,28 @@ static Hook *find_or_add(const Object *object, const char *name, uintptr_t offse
 }
 
 uintptr_t hook_function(const Object *object, const char *name, uintptr_t target, HookFlags flags) {
-    if (flags & HOOK_RECORDED) {
-        const PlanFunction *function = plan_function(name);
-        if ((function && function->excluded) || is_listed(name, never_hooked, LENGTH(never_hooked)))
-            flags &= ~HOOK_RECORDED;
-        else if (is_listed(name, entry_only, LENGTH(entry_only)))
-            flags |= HOOK_ENTRY_ONLY;
-    }
+    if (flags & HOOK_RECORDED)
+        flags = (flags & ~HOOK_RECORDED) | recording_flags(object, name);
     flags |= special_flags(object, name);
     if (!(flags & ~HOOK_IS_ADDRESS))
         return target;
 
     Hook *hook = find_or_add(object, name, target - object->base, flags);
-    if (!hook)
+    if (!hook) {
+        hooks_ran_out = true;
         return target;
+    }
     /*
      * The target changes when the library is loaded again. release: the hook is whole before a caller is
      * bound to its stub.
      */
-    __atomic_store_n(&hook->target, target, __ATOMIC_RELAXED);
+    __atomic_store_n(&hook->address, target, __ATOMIC_RELAXED);
+    __atomic_store_n(&hook->target, flags & HOOK_LOOKS_UP ? (uintptr_t)look_up : target, __ATOMIC_RELAXED);
     atomic_thread_fence(memory_order_release);
     return (uintptr_t)stubs + hook->stub * CODE_SLOT_SIZE;
 }
 
 uintptr_t hook_unwrap(uintptr_t address) {
     uintptr_t stub = (address - (uintptr_t)stubs) / CODE_SLOT_SIZE;
-    return stub < N_STUBS && stub_hooks[stub] ? stub_hooks[stub]->target : address;
+    return stub < N_STUBS && stub_hooks[stub] ? stub_hooks[stub]->address : address;
 }

@@ -10,6 +10,7 @@
 #include "libclient/preload/calls/plan.h"
 
 Object *_Atomic objects;
+const Object *program_libc;
 
 const Object *object_at(uintptr_t address) {
     const Object *object = objects;
@@ -115,6 +116,7 @@ Object *object_open(struct link_map *map) {
     object->n_segments = image.n_segments;
     object->code = code_of(object);
     object->is_libc = strcmp(object->soname, LIBC_SO) == 0;
+    object->wraps_libc = strcmp(object->soname, "libtraced-exec.so") == 0;
     /* The dynamic linker's own functions do not all follow the calling convention. */
     object->traced = strcmp(object->soname, LD_SO) != 0 && plan_names_library(object->path, object->soname);
     if (plan->n_frames > 0)

@@ -24,6 +24,7 @@ typedef struct Object {
     uintptr_t base;
     Range code;
     bool traced, is_libc;
+    bool wraps_libc; /* it is libtraced-exec.so, whose functions are recorded as libc's */
     bool awaits_rebinding;
     ElfW(Addr) real_init;
     char *path, *soname;
@@ -34,6 +35,8 @@ typedef struct Object {
 
 /* All objects, newest first. Only code that holds the dynamic linker's lock changes the list. */
 extern Object *_Atomic objects;
+/* The libc of the first link namespace. */
+extern const Object *program_libc;
 
 /* Returns NULL if memory has run out. */
 Object *object_open(struct link_map *map);

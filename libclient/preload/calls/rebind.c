@@ -37,20 +37,15 @@ static void write_word(Patcher *patcher, uintptr_t address, uintptr_t word) {
 }
 
 /* Some of libc's functions, such as time(), resolve to the kernel's code. */
-static bool is_in_vdso(uintptr_t address) {
-    static Range vdso;
-    for (const Object *object = objects; object && vdso.size == 0; object = object->next)
-        if (!object->closed && strcmp(object->soname, "linux-vdso.so.1") == 0)
-            vdso = object->code;
-    return range_holds(vdso, address);
+static bool is_vdso(const Object *object) {
+    return strcmp(object->soname, "linux-vdso.so.1") == 0;
 }
 
 static const Object *hooked_object_at(uintptr_t address) {
-    for (const Object *object = objects; object; object = object->next)
-        if (!object->closed && (object->traced || object->is_libc) &&
-            (range_holds(object->code, address) || (object->is_libc && is_in_vdso(address))))
-            return object;
-    return NULL;
+    const Object *object = object_at(address);
+    if (object && (object->wraps_libc || is_vdso(object)))
+        return program_libc;
+    return object && (object->traced || object->is_libc) ? object : NULL;
 }
 
 static void rebind_slot(Patcher *patcher, uintptr_t slot, const ElfW(Sym) * symbol, const char *name) {

@@ -113,6 +113,7 @@ __attribute__((always_inline)) static inline void record_item(const PlanItem *it
     case FORM_REAL:
         return traced_site_arg_double(key_site(item, 0), real_of(word, item->word.size));
     case FORM_POINTER:
+    case FORM_FUNCTION:
         return traced_site_arg_pointer(key_site(item, 0), (const void *)word);
     case FORM_MORE:
         return traced_site_arg_string(key_site(item, 0), CUT_MARK);

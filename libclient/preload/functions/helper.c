@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,6 +21,13 @@ typedef struct HelperFiles {
     int input, output;
     const char *path;
 } HelperFiles;
+
+/*
+ * The children share the program's memory, so they must not enter a wrapper of libc's functions.
+ * ThreadSanitizer's takes any clone() for a fork and aborts. Hence this second name of glibc's for clone(),
+ * and the bare system calls.
+ */
+extern __typeof__(clone) __clone;
 
 static char helper_path[PATH_MAX + sizeof(HELPER_NAME)];
 static _Alignas(16) char waiter_stack[STACK_SIZE], helper_stack[STACK_SIZE];
@@ -34,17 +42,19 @@ void helper_locate(void) {
 /* With no environment the helper is not traced itself, and asks no debuginfod server. */
 static int become_helper(void *data) {
     const HelperFiles *files = data;
-    int input = fcntl(files->input, F_DUPFD, 3), output = fcntl(files->output, F_DUPFD, 3);
-    if (dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0) {
-        close_range(STDERR_FILENO, UINT_MAX, 0);
-        execve(helper_path, (char *[]){ helper_path, (char *)files->path, NULL }, (char *[]){ NULL });
+    long input = syscall(SYS_fcntl, files->input, F_DUPFD, 3),
+         output = syscall(SYS_fcntl, files->output, F_DUPFD, 3);
+    if (syscall(SYS_dup3, input, STDIN_FILENO, 0) >= 0 && syscall(SYS_dup3, output, STDOUT_FILENO, 0) >= 0) {
+        syscall(SYS_close_range, STDERR_FILENO, UINT_MAX, 0);
+        syscall(SYS_execve, helper_path, (const char *[]){ helper_path, files->path, NULL },
+                (char *[]){ NULL });
     }
     return 127;
 }
 
 static void run_child(int (*body)(void *), char stack[static STACK_SIZE], HelperFiles *files) {
-    pid_t pid = clone(body, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, files);
-    while (pid > 0 && waitpid(pid, NULL, __WALL) < 0 && errno == EINTR) {
+    pid_t pid = __clone(body, stack + STACK_SIZE, CLONE_VM | CLONE_VFORK, files);
+    while (pid > 0 && syscall(SYS_wait4, pid, NULL, __WALL, NULL) < 0 && errno == EINTR) {
     }
 }
 

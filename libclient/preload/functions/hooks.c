@@ -2,9 +2,12 @@
  * ones. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
 
 #include "libclient/bindings.h"
 #include "libclient/preload/functions/frames.h"
+#include "libclient/preload/functions/imports.h"
 #include "libclient/thread.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -31,6 +34,31 @@ EXPORT void __cyg_profile_func_exit(void *address, void *call_site);
 static THREAD_LOCAL Thread thread;
 static pthread_key_t exit_key;
 static bool has_exit_key;
+static bool has_started;
+static uintptr_t early_function;
+
+/*
+ * The dynamic linker runs ifunc resolvers while it relocates, so a hook can be called before this library is
+ * relocated, and before libc has the environment that names the daemon's socket. Until both have happened, a
+ * hook may touch nothing but this file's plain variables.
+ */
+__attribute__((cold, noinline)) static bool try_to_start(void *function) {
+    static const void *const volatile own_address = (const void *)&own_address;
+    has_started = own_address == &own_address && environ;
+    if (!has_started && !early_function)
+        early_function = (uintptr_t)function;
+    return has_started;
+}
+
+static void warn_of_early_calls(void) {
+    UnnamedFunction unnamed;
+    char text[256];
+    snprintf(
+        text, sizeof(text),
+        "%.100s ran before libc had started, as ifunc resolvers do; the calls of that time were not traced",
+        function_find(early_function, &unnamed)->site.name);
+    traced_warn(text);
+}
 
 /* The fences keep the compiler from moving work past the mark that a signal handler tests. */
 static inline void set_busy(const uintptr_t *sp) {
@@ -63,7 +91,7 @@ static bool make_room(Frames *frames) {
 }
 
 static inline void begin(Frames *frames, Frame *entering, Function *function) {
-    entering->scope = traced_site_begin(&function->site);
+    entering->scope = traced_scope_begin(&function->site);
     if (LIKELY(entering->scope)) {
         frames->open[frames->depth] = *entering;
         atomic_signal_fence(memory_order_seq_cst);
@@ -87,12 +115,14 @@ __attribute__((noinline)) static void enter_slowly(Frame entering, Function *fun
         frames->depth = n_live;
         if (frames->depth < frames->capacity || make_room(frames))
             begin(frames, &entering, function);
+        else
+            traced_event_dropped();
     }
     set_busy(NULL);
 }
 
 void __cyg_profile_func_enter(void *address, void *call_site) {
-    if (!traced_gate_is_open() || thread_skips_event())
+    if ((UNLIKELY(!has_started) && !try_to_start(address)) || !traced_gate_is_open() || thread_skips_event())
         return;
     Frame entering = CALLER(address, call_site);
     Function *function = function_if_cached(entering.function);
@@ -111,6 +141,8 @@ void __cyg_profile_func_enter(void *address, void *call_site) {
 }
 
 void __cyg_profile_func_exit(void *address, void *call_site) {
+    if (UNLIKELY(!has_started))
+        return;
     Frames *frames = &thread.frames;
     const uintptr_t *sp = __builtin_dwarf_cfa();
     if ((UNLIKELY(thread.busy_at) && interrupts_hook(sp)) || frames->depth == 0)
@@ -137,6 +169,8 @@ static Dlclose *next_dlclose(void) {
 
 /* Unlike dlopen and dlsym, dlclose does not depend on who calls it, so it is safe to wrap. */
 EXPORT int dlclose(void *handle) {
+    if (has_started && traced_gate_is_open())
+        warn_if_hooks_bypassed(handle);
     objects_begin_unload();
     int result = next_dlclose()(handle);
     objects_end_unload();
@@ -151,10 +185,18 @@ static void on_thread_exit(void *frames) {
 
 __attribute__((constructor)) static void on_load(void) {
     int saved_errno = errno;
+    has_started = true;
     set_busy(__builtin_dwarf_cfa());
     has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
     next_dlclose();
     objects_prepare();
+    if (early_function && traced_enabled())
+        warn_of_early_calls();
     set_busy(NULL);
     errno = saved_errno;
+}
+
+__attribute__((destructor)) static void on_exit_of_process(void) {
+    if (traced_gate_is_open())
+        warn_of_all_bypassed_hooks();
 }

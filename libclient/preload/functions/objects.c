@@ -8,7 +8,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <gnu/lib-names.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
@@ -19,9 +18,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "libclient/bindings.h"
 #include "libclient/preload/functions/helper.h"
-
-#define HOOK_NAME "__cyg_profile_func_enter"
+#include "libclient/preload/functions/imports.h"
 
 /*
  * An Object holds one file's functions. It outlives a dlclose, and is used again if the same file is loaded.
@@ -104,6 +103,18 @@ static Object *new_object(const struct stat *file, const FunctionTable *table) {
     return object;
 }
 
+static const FunctionTable *read_table(int fd, const char *path) {
+    const FunctionTable *table = fd >= 0 ? helper_read_table(fd, path) : NULL;
+    if (table)
+        return table;
+    char text[256];
+    snprintf(text, sizeof(text), "the functions of %.100s are named by address, because %s", basename(path),
+             fd < 0 ? "its file is gone or unreadable"
+                    : "the process could not run function-names to read its symbols");
+    traced_warn(text);
+    return &empty_table;
+}
+
 /* The path of a file that was replaced ends in " (deleted)", so its successor is never read in its place. */
 static Object *read_object(const struct dl_find_object *loaded) {
     const char *name = loaded->dlfo_link_map->l_name, *path = mapped_path(loaded->dlfo_map_start) ?: name;
@@ -115,7 +126,7 @@ static Object *read_object(const struct dl_find_object *loaded) {
     bool is_readable = fd >= 0 && fstat(fd, &file) == 0;
     Object *object = unloaded_object_of(&file);
     if (!object)
-        object = new_object(&file, (is_readable ? helper_read_table(fd, path) : NULL) ?: &empty_table);
+        object = new_object(&file, read_table(is_readable ? fd : -1, path));
     if (fd >= 0)
         close(fd);
     if (object) {
@@ -191,20 +202,6 @@ Function *function_find(uintptr_t address, UnnamedFunction *unnamed) {
     if (n_unloading == 0)
         atomic_store_explicit(function_cache_slot(address), function, memory_order_release);
     return function;
-}
-
-static bool imports_hook(const struct link_map *map) {
-    uintptr_t names = 0, size = 0;
-    for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-        names = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : names;
-        size = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : size;
-    }
-    /* The loader relocates this entry unless the section is read-only, as the vDSO's is. */
-    if (names <= map->l_addr)
-        return false;
-    /* libc has the name too, for its own empty hooks. */
-    return memmem((const void *)names, size, HOOK_NAME, sizeof(HOOK_NAME)) &&
-           strcmp(basename(map->l_name), LIBC_SO) != 0;
 }
 
 static void reset_after_fork(void) {

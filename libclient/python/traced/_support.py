@@ -3,6 +3,7 @@
 import dis
 import functools
 import inspect
+import traceback
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -40,6 +41,16 @@ def _name_of(function: Callable[..., Any]) -> str:
     name = getattr(function, "__qualname__", type(function).__qualname__)
     module = getattr(function, "__module__", None)
     return name if module in (None, "__main__", "__mp_main__", "builtins") else f"{module}.{name}"
+
+
+def came_from_signal_handler(error: BaseException) -> bool:
+    """A handler is known by an argument: Python passes it the very frame that it interrupted."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        names, rest, _, values = inspect.getargvalues(frame)
+        arguments = [*map(values.get, names), *(values.get(rest, ()) if rest else ())]
+        if frame.f_back and any(argument is frame.f_back for argument in arguments):
+            return True
+    return False
 
 
 @functools.lru_cache(maxsize=4096)
