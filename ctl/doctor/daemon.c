@@ -1,14 +1,12 @@
 /* Checks of the daemon and of the way to it. */
 #include <errno.h>
-#include <glib-unix.h>
 #include <inttypes.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "ctl/cli/installation.h"
 #include "ctl/doctor/checks.h"
+#include "ctl/remote/wait.h"
 
-#define TIMEOUT_S 10
 #define NEARLY_FULL 0.9
 
 static void explain_failure_to_connect(Checkup *checkup, const char *path, int number) {
@@ -16,7 +14,7 @@ static void explain_failure_to_connect(Checkup *checkup, const char *path, int n
     find(checkup, "socket", HEALTH_PROBLEM, "cannot connect to %s: %s", path, strerror(number));
     if (number == EACCES || number == EPERM)
         advise(checkup, "give the socket mode 0666 and its folder 0755");
-    else if (number == EAGAIN)
+    else if (number == ETIMEDOUT)
         advise(checkup, "the daemon is not taking connections; see 'systemctl status traced-collector'");
     else if (!is_default)
         advise(checkup, "correct or unset TRACED_SOCKET, or run 'tracedctl daemon' with the same value");
@@ -31,16 +29,13 @@ static Reply *ask(Connection *connection, Pb__Request__Verb verb, GError **error
 }
 
 void check_socket(Checkup *checkup) {
-    /* A stuck daemon must not hang the tool that is run to find it. */
     const char *path = message_socket_path();
-    int fd = message_connect(path, SOCK_NONBLOCK);
+    int fd = wait_connect(0);
     if (fd < 0) {
         explain_failure_to_connect(checkup, path, -fd);
         return;
     }
     g_autoptr(Connection) connection = g_memdup2(&(Connection){ fd, -1 }, sizeof(Connection));
-    g_unix_set_fd_nonblocking(fd, false, NULL);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ TIMEOUT_S }, sizeof(struct timeval));
 
     g_autoptr(GError) error = NULL;
     g_autoptr(Reply) info = ask(connection, PB__REQUEST__VERB__INFO, &error);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ctl/cli/shell.h"
 #include "ctl/doctor/checks.h"
 #include "daemon/lib/base/procfs_maps.h"
 
@@ -34,7 +35,7 @@ static void explain_absence(Checkup *checkup) {
                "it connects at its next trace macro; if it is running those, see the daemon's log and "
                "what traced_status() returns in it");
     } else if (!g_str_equal(socket, message_socket_path())) {
-        g_autofree char *quoted = g_shell_quote(socket);
+        g_autofree char *quoted = shell_word(socket);
         find(checkup, "process", HEALTH_PROBLEM, "it uses another socket, %s", socket);
         advise(checkup, "run tracedctl with TRACED_SOCKET=%s, or start the program with yours", quoted);
     } else {

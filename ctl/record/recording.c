@@ -64,8 +64,6 @@ static bool is_plain_capture(const Recording *recording) {
 
 static bool open_destination(Recording *recording, GError **error) {
     recording->destination = recording->destination ?: destination_open(recording->path, error);
-    if (recording->destination)
-        destination_discard_on_signal(recording->destination);
     return recording->destination;
 }
 
@@ -89,11 +87,6 @@ bool recording_open_capture(Recording *recording, GError **error) {
     }
     return recording->capture_fd >= 0 ||
            fail_errno(error, errno, "cannot create %s", recording->capture_path);
-}
-
-static void say_all(const GPtrArray *warnings) {
-    for (guint i = 0; i < warnings->len; i++)
-        cli_say("%s", (const char *)warnings->pdata[i]);
 }
 
 static bool export_here(Recording *recording, const char *source, GPtrArray *warnings, GError **error) {
@@ -120,13 +113,13 @@ static bool export_source(Recording *recording, const char *source, GError **err
               (in_daemon ? export_in_daemon : export_here)(recording, source, warnings, error);
     mask_policy = given;
     if (ok)
-        say_all(warnings);
+        cli_say_all("", (char **)warnings->pdata, warnings->len);
     return ok;
 }
 
 bool recording_finish_capture(Recording *recording, GError **error) {
     if (is_plain_capture(recording))
-        return true;
+        return sync_file(recording->capture_fd, recording->capture_path, error);
     if (export_source(recording, recording->capture_path, error) &&
         destination_commit(recording->destination, error))
         return unlink(recording->capture_path) == 0 || errno == ENOENT ||

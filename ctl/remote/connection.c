@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <pwd.h>
+#include <sys/socket.h>
 
+#include "ctl/remote/wait.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/mask/message.h"
@@ -17,7 +19,10 @@ void reply_free(Reply *reply) {
 
 Connection *connection_open(GError **error) {
     const char *path = message_socket_path();
-    int fd = message_connect(path, 0);
+    int timeout_ms;
+    if (!wait_timeout(&timeout_ms, error))
+        return NULL;
+    int fd = wait_connect(timeout_ms);
     if (fd >= 0)
         return g_memdup2(&(Connection){ fd, -1 }, sizeof(Connection));
 
@@ -76,6 +81,8 @@ bool connection_send(Connection *connection, const Pb__Request *request, const i
                           format_size(CONTROL_MAX_PACKET).text);
     g_autofree uint8_t *packet = g_malloc(size);
     pb__request__pack(&numeric, mempcpy(packet, CONTROL_MAGIC, CONTROL_MAGIC_SIZE));
+    connection->is_open_ended = request->wait || request->verb == PB__REQUEST__VERB__WAIT ||
+                                request->verb == PB__REQUEST__VERB__EXPORT;
     ssize_t r = message_send(connection->fd, packet, size, fds, n_fds, 0);
     return r >= 0 ||
            fail_errno(error, (int)-r, "the daemon has gone or has refused the connection (see its log)");
@@ -89,6 +96,12 @@ static Reply *read_long_reply(int fd, uint64_t size) {
 }
 
 Reply *connection_receive(Connection *connection, GError **error) {
+    if (!wait_for_daemon(&(struct pollfd){ connection->fd, POLLIN, 0 }, 1, connection->is_open_ended,
+                         error)) {
+        /* The reply may yet come, and a later request would take it for its own. */
+        shutdown(connection->fd, SHUT_RDWR);
+        return NULL;
+    }
     uint8_t packet[CONTROL_MAX_PACKET];
     Descriptors descriptors;
     ssize_t size = message_receive(connection->fd, packet, sizeof(packet), &descriptors, 0);

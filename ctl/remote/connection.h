@@ -7,7 +7,8 @@
 
 typedef struct Connection {
     int fd;
-    int received_fd; /* The descriptor that came with the last reply, or -1. Take it with g_steal_fd(). */
+    int received_fd;    /* The descriptor that came with the last reply, or -1. Take it with g_steal_fd(). */
+    bool is_open_ended; /* The last request may rightly take any time. */
 } Connection;
 
 typedef Pb__Reply Reply;
@@ -23,7 +24,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
 Pb__Request request_new(Pb__Request__Verb verb, const char *session);
 bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds,
                      GError **error);
-/* A reply that holds an error becomes that error. */
+/* Waits as wait.h describes. A reply that holds an error becomes that error. */
 Reply *connection_receive(Connection *connection, GError **error);
 /* Sends the request, with `fd` unless that is -1, and receives the reply. */
 Reply *connection_call(Connection *connection, const Pb__Request *request, int fd, GError **error);

@@ -7,6 +7,9 @@
 #include <unistd.h>
 
 #include "ctl/cli/cli.h"
+#include "ctl/cli/names.h"
+#include "ctl/cli/shell.h"
+#include "ctl/remote/connection.h"
 #include "ctl/remote/remote.h"
 #include "daemon/lib/import/import.h"
 #include "daemon/lib/symbols/callers.h"
@@ -63,7 +66,8 @@ void input_explain_failure(const char *source, GError **error) {
     if (!error || !*error || access(file, F_OK) < 0)
         return;
     g_autoptr(GError) cause = g_steal_pointer(error);
-    fail(error, "%s; for the file of that name, write ./%s", cause->message, file);
+    g_autofree char *word = shell_word(file);
+    fail(error, "%s; for the file of that name, write ./%s", cause->message, word);
 }
 
 static Capture *open_remote(const char *source, GError **error) {
@@ -119,12 +123,24 @@ void input_close(Capture *capture) {
     capture_free(capture);
 }
 
-char **input_choose(char **operands, const GPtrArray *units, GError **error) {
-    if (operands[0] || !units)
-        return g_strdupv(operands);
+/* A source that cannot be resolved stays as it is, so that opening it gives the error. */
+static char *resolve_last(const char *source) {
+    const char *at = strchr(source, '@');
+    if (!input_is_remote(source) || !at || g_ascii_strcasecmp(at, "@last") != 0)
+        return g_strdup(source);
+    g_autofree char *session = g_strndup(source, at - source);
+    Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOTS, session);
+    g_autoptr(Reply) reply = daemon_call(&request, -1, NULL);
+    if (!reply || reply->n_snapshots == 0)
+        return g_strdup(source);
+    return snapshot_source(reply->snapshots[reply->n_snapshots - 1], session);
+}
 
-    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(0, g_free, true);
-    for (guint i = 0; i < units->len; i++) {
+char **input_choose(char **operands, const GPtrArray *units, GError **error) {
+    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, g_free, true);
+    for (char **operand = operands; *operand; operand++)
+        g_ptr_array_add(names, resolve_last(*operand));
+    for (guint i = 0; !operands[0] && units && i < units->len; i++) {
         g_autoptr(GPtrArray) sessions = remote_sessions_of_unit(units->pdata[i], error);
         if (!sessions)
             return NULL;

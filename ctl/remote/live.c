@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "ctl/cli/cli.h"
 #include "ctl/remote/connection.h"
+#include "ctl/remote/wait.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/frame.h"
@@ -107,8 +109,18 @@ static void take_item(Live *live, const uint8_t *data, size_t size) {
     pb__live_item__free_unpacked(item, NULL);
 }
 
+bool live_wait(Live *live, struct pollfd *fds, size_t n_fds) {
+    g_autoptr(GError) error = NULL;
+    if (wait_for_daemon(fds, n_fds, true, &error))
+        return true;
+    cli_say("%s", error->message);
+    live->ended = true;
+    builder_finish(live->builder);
+    return false;
+}
+
 bool live_pump(Live *live) {
-    if (live->ended)
+    if (live->ended || !live_wait(live, &(struct pollfd){ live->fd, POLLIN, 0 }, 1))
         return false;
     GByteArray *unread = live->unread;
     guint n_before = unread->len;

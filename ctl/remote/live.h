@@ -1,6 +1,8 @@
 /* A running session's chunks as the daemon drains them, fed through the span builder into a sink. */
 #pragma once
 
+#include <poll.h>
+
 #include "daemon/lib/spans/builder.h"
 
 typedef struct Live Live;
@@ -19,5 +21,7 @@ const Tables *live_tables(const Live *live);
 
 /* The descriptor is readable when live_pump() has work. */
 int live_fd(const Live *live);
+/* Polls until a descriptor is ready. If the daemon is stuck, says so, ends the stream and returns false. */
+bool live_wait(Live *live, struct pollfd *fds, size_t n_fds);
 /* Reads once, which may wait. Returns false at the session's end, after delivering the spans still open. */
 bool live_pump(Live *live);

@@ -7,4 +7,5 @@ ctl_sources += files(
   'remote.c',
   'session.c',
   'tick_settings.c',
+  'wait.c',
 )

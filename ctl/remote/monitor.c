@@ -105,7 +105,12 @@ MonitorEvent monitor_wait(Monitor *monitor, int64_t deadline_ns, int input_fd) {
     struct pollfd fds[] = { { monitor->signal_fd, POLLIN, 0 },
                             { input_fd, POLLIN, 0 },
                             { monitor->has_ended ? -1 : live_fd(monitor->live), POLLIN, 0 } };
-    poll(fds, G_N_ELEMENTS(fds), (int)MIN(left_ns / NS_PER_MS + 1, INT_MAX));
+    if (deadline_ns < INT64_MAX || monitor->has_ended) {
+        poll(fds, G_N_ELEMENTS(fds), (int)MIN(left_ns / NS_PER_MS + 1, INT_MAX));
+    } else if (!live_wait(monitor->live, fds, G_N_ELEMENTS(fds))) {
+        monitor->has_ended = true;
+        return MONITOR_END;
+    }
     if (fds[0].revents)
         return read_signal(monitor->signal_fd);
     if (fds[1].revents)

@@ -1,11 +1,13 @@
 #include "ctl/remote/private_daemon.h"
 
 #include <errno.h>
+#include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "ctl/cli/arguments.h"
 #include "ctl/cli/installation.h"
+#include "ctl/remote/wait.h"
 #include "daemon/lib/base/io.h"
 
 /* A socket's path has room for 107 bytes. */
@@ -14,6 +16,8 @@
 struct PrivateDaemon {
     char *folder, *socket_path;
     GPid pid;
+    int pidfd; /* The pid alone could be reused, since `record` reaps all its children. */
+    int timeout_ms;
     int stdin_fd; /* The daemon exits when this pipe to its standard input closes. */
 };
 
@@ -21,6 +25,10 @@ struct PrivateDaemon {
  */
 static void leave_session(G_GNUC_UNUSED void *data) {
     setsid();
+}
+
+static bool becomes_readable(int fd, int timeout_ms) {
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms)) > 0;
 }
 
 static bool spawn(PrivateDaemon *daemon, GError **error) {
@@ -43,14 +51,17 @@ static bool spawn(PrivateDaemon *daemon, GError **error) {
                                   G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CLOEXEC_PIPES, leave_session, NULL,
                                   &daemon->pid, &daemon->stdin_fd, &ready, NULL, error))
         return false;
+    daemon->pidfd = pidfd_open(daemon->pid, 0);
     char line[16];
-    return TEMP_FAILURE_RETRY(read(ready, line, sizeof(line))) > 0 ||
+    return (becomes_readable(ready, daemon->timeout_ms) && read(ready, line, sizeof(line)) > 0) ||
            fail(error, "the daemon could not start");
 }
 
 PrivateDaemon *private_daemon_start(GError **error) {
     g_autoptr(PrivateDaemon) daemon = g_new(PrivateDaemon, 1);
-    *daemon = (PrivateDaemon){ .stdin_fd = -1 };
+    *daemon = (PrivateDaemon){ .stdin_fd = -1, .pidfd = -1 };
+    if (!wait_timeout(&daemon->timeout_ms, error))
+        return NULL;
     const char *parent = strlen(g_get_tmp_dir()) < MAX_FOLDER_LENGTH ? g_get_tmp_dir() : "/tmp";
     g_autofree char *folder = g_build_filename(parent, "traced-XXXXXX", NULL);
     /* Root's programs may change their user, and must still reach the socket. */
@@ -67,13 +78,25 @@ PrivateDaemon *private_daemon_start(GError **error) {
     return g_steal_pointer(&daemon);
 }
 
+/* A capture opens wherever its writing ended, so killing a daemon that is stuck loses nothing that it wrote.
+ */
+static void wait_for_exit(const PrivateDaemon *daemon) {
+    g_auto(Descriptor) pidfd = daemon->pidfd;
+    if (pidfd >= 0 && !becomes_readable(pidfd, daemon->timeout_ms)) {
+        cli_say("the private daemon did not exit, so it is killed");
+        pidfd_send_signal(pidfd, SIGKILL, NULL, 0);
+    } else {
+        TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
+    }
+}
+
 void private_daemon_free(PrivateDaemon *daemon) {
     if (!daemon)
         return;
     if (daemon->stdin_fd >= 0)
         close(daemon->stdin_fd);
     if (daemon->pid)
-        TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
+        wait_for_exit(daemon);
     if (daemon->folder) {
         unlink(daemon->socket_path);
         rmdir(daemon->folder);

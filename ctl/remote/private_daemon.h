@@ -8,7 +8,7 @@ typedef struct PrivateDaemon PrivateDaemon;
 
 /* Sets TRACED_SOCKET in this process, so that every later connection and child goes to it. */
 PrivateDaemon *private_daemon_start(GError **error);
-/* Waits for the daemon to exit. */
+/* Waits for the daemon to exit, and kills it after the timeout. */
 void private_daemon_free(PrivateDaemon *daemon);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(PrivateDaemon, private_daemon_free)
 

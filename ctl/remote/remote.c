@@ -1,8 +1,11 @@
 #include "ctl/remote/remote.h"
 
 #include "ctl/cli/names.h"
+#include "ctl/cli/shell.h"
 #include "ctl/remote/connection.h"
 #include "daemon/lib/capture/mask/policy.h"
+
+#define MAX_SUGGESTED_NAME 32
 
 Capture *remote_open(const char *source, GError **error) {
     Pb__Request request = request_new(PB__REQUEST__VERB__OPEN, source);
@@ -18,11 +21,12 @@ GPtrArray *remote_sessions_of_unit(const char *unit, GError **error) {
     if (!reply)
         return NULL;
     if (reply->n_sessions == 0) {
-        g_autofree char *quoted = g_shell_quote(unit);
-        g_autofree char *name =
-            g_strcanon(g_strndup(unit, strcspn(unit, ".")), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-", '_');
-        fail(error, "no session holds anything of that unit; start one with: tracedctl start %s --unit %s",
-             name, unit[strspn(unit, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.@")] ? quoted : unit);
+        g_autofree char *quoted = shell_word(unit);
+        /* A session's name has no glob in it, and does not start as an option does. */
+        const char *start = unit + strcspn(unit, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS);
+        int length = (int)strspn(start, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_");
+        fail(error, "no session holds anything of that unit; start one with: tracedctl start %.*s --unit %s",
+             length ? MIN(length, MAX_SUGGESTED_NAME) : -1, length ? start : "units", quoted);
         return NULL;
     }
 

@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #define IDLE_SECONDS 60
+#define DEADLINE_CHECK_MS 500
 
 typedef struct Server {
     const Delivery *delivery;
@@ -71,8 +72,14 @@ int web_server(const Delivery *delivery, uint16_t port, ListeningHandler *on_lis
         return errno ?: EIO;
 
     on_listening(delivery, MHD_get_daemon_info(http, MHD_DAEMON_INFO_BIND_PORT)->port, context);
-    while (!server.delivered && MHD_run_wait(http, -1) == MHD_YES)
-        ;
+    /* A transfer that has begun may finish after the deadline, as an idle connection is closed anyway. */
+    int64_t deadline_us = g_get_monotonic_time() + delivery->timeout_us;
+    bool is_late = false;
+    while (!server.delivered && !is_late && MHD_run_wait(http, DEADLINE_CHECK_MS) == MHD_YES)
+        is_late = g_get_monotonic_time() > deadline_us &&
+                  MHD_get_daemon_info(http, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections == 0;
     MHD_stop_daemon(http);
-    return server.delivered ? 0 : EIO;
+    if (server.delivered)
+        return 0;
+    return is_late ? ETIMEDOUT : EIO;
 }

@@ -1,6 +1,5 @@
 /* tracedctl attach: start, wait, export and delete in one step. */
 #include <errno.h>
-#include <poll.h>
 #include <sys/pidfd.h>
 
 #include "ctl/cli/arguments.h"
@@ -8,6 +7,7 @@
 #include "ctl/record/recording.h"
 #include "ctl/remote/input.h"
 #include "ctl/remote/session.h"
+#include "ctl/remote/wait.h"
 #include "ctl/view/session.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
@@ -111,7 +111,8 @@ static Reply *wait_for_end(Attach *attach, int signal_fd, GError **error) {
     struct pollfd fds[] = { { attach->connection->fd, POLLIN, 0 },
                             { signal_fd, POLLIN, 0 },
                             { target, POLLIN, 0 } };
-    TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), is_gone ? 0 : -1));
+    if (!is_gone && !wait_for_daemon(fds, G_N_ELEMENTS(fds), true, error))
+        return NULL;
     if (!fds[0].revents) {
         Pb__Request stop = request_new(PB__REQUEST__VERB__STOP, attach->name);
         g_autoptr(Reply) stopped = daemon_call(&stop, -1, error);

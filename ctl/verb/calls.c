@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "ctl/cli/arguments.h"
+#include "ctl/cli/shell.h"
 #include "ctl/record/calls/log.h"
 #include "ctl/record/calls/setup.h"
 #include "ctl/record/untraced.h"
@@ -86,13 +87,15 @@ static bool trace_command(Calls *calls, char **command, int *ret_status, GError 
     return true;
 }
 
-static void pump_until_interrupted(Live *live, const CallLog *log, const char *session) {
+/* Returns false if the daemon is stuck. */
+static bool pump_until_interrupted(Live *live, const CallLog *log, const char *session) {
     g_auto(Descriptor) signal_fd = cli_take_signals(0);
     struct pollfd fds[] = { { live_fd(live), POLLIN, 0 }, { signal_fd, POLLIN, 0 } };
     cli_say("following the calls in %s; Ctrl-C stops", session);
-    while (TEMP_FAILURE_RETRY(poll(fds, G_N_ELEMENTS(fds), -1)) > 0 && !fds[1].revents && live_pump(live) &&
-           !log->sink.stop) {
-    }
+    while (live_wait(live, fds, G_N_ELEMENTS(fds)))
+        if (fds[1].revents || !live_pump(live) || log->sink.stop)
+            return true;
+    return false;
 }
 
 /* Following a session cannot change what it records: that was decided when the service and the session
@@ -115,9 +118,10 @@ static bool follow_session(Calls *calls, const Verb *verb, char **operands, cons
     char **rest = cli_parse(&(Invocation){ verb, (int)g_strv_length(operands), operands }, groups, error);
     if (!rest || !check_following(calls, error) || !call_setup_read_exclusions(&calls->setup, error))
         return false;
+    g_autofree char *word = shell_word(session);
     if (rest[0] || calls->setup.libraries || calls->plan_path)
         return fail_usage(error, "put -- before a command, as in 'tracedctl calls --library libz -- %s'",
-                          session);
+                          word);
     g_autoptr(Filter) filter = filter_new(calls->spec.categories, calls->spec.filters, error);
     if (!filter || !open_stream(calls, stdout, error))
         return false;
@@ -133,8 +137,8 @@ static bool follow_session(Calls *calls, const Verb *verb, char **operands, cons
     if (!live)
         return false;
     log->tables = (Tables *)live_tables(live);
-    pump_until_interrupted(live, log, session);
-    return finish_log(calls, log, error);
+    bool is_whole = pump_until_interrupted(live, log, session);
+    return finish_log(calls, log, error) && (is_whole || fail(error, "the log ends early"));
 }
 
 /* In a unit file, quotes take C's escapes and % starts a specifier. */

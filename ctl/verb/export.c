@@ -58,11 +58,7 @@ static bool export_sources(Settings *settings, char **sources, int fd, GError **
 static bool write_output(Settings *settings, char **sources, GError **error) {
     g_autoptr(Destination) destination =
         destination_open_export(settings->path, export_is_binary(&settings->options), error);
-    if (!destination)
-        return false;
-
-    destination_discard_on_signal(destination);
-    return export_sources(settings, sources, destination->fd, error) &&
+    return destination && export_sources(settings, sources, destination->fd, error) &&
            destination_commit(destination, error);
 }
 

@@ -8,6 +8,7 @@
 #include "ctl/cli/installation.h"
 #include "ctl/cli/json.h"
 #include "ctl/remote/input.h"
+#include "ctl/remote/wait.h"
 #include "ctl/remote/web_server.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
@@ -127,12 +128,19 @@ static void announce(const Delivery *delivery, unsigned port, const void *contex
                 port, port, g_get_host_name());
 }
 
-static bool serve(const Delivery *delivery, const Settings *settings, GError **error) {
+static bool serve(Delivery *delivery, const Settings *settings, GError **error) {
     WebServer *server = installation_load("web_server", error);
-    if (!server)
+    int timeout_ms;
+    if (!server || !wait_timeout(&timeout_ms, error))
         return false;
+    delivery->timeout_us = timeout_ms * G_TIME_SPAN_MILLISECOND * TIMEOUTS_FOR_WORK;
     uint16_t port = settings->port;
     int number = server(delivery, port, announce, settings);
+    if (number == ETIMEDOUT)
+        return fail(error,
+                    "no browser fetched the trace in %s; run this again, or 'tracedctl export -o x.pftrace' "
+                    "and open that file in the UI",
+                    format_duration(delivery->timeout_us * NS_PER_US).text);
     if (number == EADDRINUSE)
         return fail(error, "port %u is in use; end the 'tracedctl open' or trace_processor that holds it",
                     port);

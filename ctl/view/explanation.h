@@ -8,7 +8,7 @@ typedef struct ExplanationView {
     const Question *question;
     const Explanation *explanation;
     const Capture *capture;
-    char *const *sources; /* as typed */
+    char *const *sources; /* as they can be typed again */
     TimeUnit time_unit;
 } ExplanationView;
 

@@ -1,7 +1,9 @@
 /* The phrases that the text and the JSON of an explanation share. */
 #include <math.h>
 
+#include "ctl/cli/shell.h"
 #include "ctl/view/explanation.h"
+#include "daemon/lib/capture/wall_clock.h"
 #include "daemon/lib/json/json_text.h"
 
 #define PATH_ENDS 4 /* A long path keeps this many names at each end. */
@@ -172,23 +174,33 @@ char *phrase_correlation(const ExplanationView *view, const Correlation *correla
                            usual);
 }
 
-static void append_word(GString *command, const char *word) {
-    bool plain = *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "@%+=:,./-_")];
-    g_autofree char *quoted = plain ? g_strdup(word) : g_shell_quote(word);
-    g_string_append_printf(command, " %s%s", word[0] == '-' && word[1] ? "./" : "", quoted);
+/*
+ * An offset counts from the source's start, which moves as a flight recorder forgets, and stands for another
+ * moment once the file is recorded again. A time of day always means the same. The offset remains for a
+ * capture that has no wall clock, and for a moment that a step of the wall clock has made ambiguous.
+ */
+static char *phrase_moment(const Capture *capture, int64_t ns) {
+    const Tables *tables = capture_tables(capture);
+    int64_t wall_ns, back_ns;
+    if (wall_clock_from_capture(tables, ns, &wall_ns) && wall_clock_to_capture(tables, wall_ns, &back_ns) &&
+        llabs(back_ns - ns) < NS_PER_US)
+        return wall_clock_text(tables, ns);
+    return g_strdup(format_offset(ns - capture_summary(capture).begin_ns).text);
 }
 
-/* A margin keeps the instance whole although offsets are rounded, and shows what led up to it. */
+/* A margin keeps the instance whole although times are rounded, and shows what led up to it. */
 char *phrase_export(const ExplanationView *view, unsigned position) {
     const WorstInstance *worst = &g_array_index(view->explanation->worst, WorstInstance, position);
-    int64_t origin_ns = capture_summary(view->capture).begin_ns;
     int64_t margin_ns = (worst->end_ns - worst->begin_ns) / 10 + 2 * NS_PER_US;
+    g_autofree char *from = phrase_moment(view->capture, worst->begin_ns - margin_ns);
+    g_autofree char *to = phrase_moment(view->capture, worst->end_ns + margin_ns);
 
     GString *command = g_string_new("tracedctl export");
-    for (char *const *source = view->sources; *source; source++)
-        append_word(command, *source);
-    g_string_append_printf(command, " --from %s --to %s -o slow-%u.pftrace",
-                           format_offset(worst->begin_ns - origin_ns - margin_ns).text,
-                           format_offset(worst->end_ns - origin_ns + margin_ns).text, position + 1);
+    for (char *const *source = view->sources; *source; source++) {
+        g_autofree char *word = shell_word(*source);
+        bool looks_like_option = (*source)[0] == '-' && (*source)[1];
+        g_string_append_printf(command, " %s%s", looks_like_option ? "./" : "", word);
+    }
+    g_string_append_printf(command, " --from %s --to %s -o slow-%u.pftrace", from, to, position + 1);
     return g_string_free(command, false);
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "ctl/cli/json.h"
+#include "ctl/cli/shell.h"
 #include "ctl/cli/terminal.h"
 #include "ctl/view/overhead.h"
 #include "daemon/lib/capture/wall_clock.h"
@@ -172,20 +173,10 @@ static void print_if_known(const char *name, const char *value) {
         print_field(name, "%s", value);
 }
 
-static char *quote_command(char *const *words, size_t n_words) {
-    GString *line = g_string_new(NULL);
-    for (size_t i = 0; i < n_words; i++) {
-        bool plain = g_regex_match_simple("\\A[\\w@%+=:,./-]+\\z", words[i], 0, 0);
-        g_autofree char *word = plain ? g_strdup(words[i]) : g_shell_quote(words[i]);
-        g_string_append_printf(line, "%s%s", i ? " " : "", word);
-    }
-    return g_string_free(line, false);
-}
-
 static void print_about(const Info *info) {
     const Pb__About *about = tables_about(info->tables);
     const CaptureSummary *summary = &info->summary;
-    g_autofree char *command = quote_command(about->command, about->n_command);
+    g_autofree char *command = shell_words(about->command, about->n_command);
     g_autofree char *begin = wall_clock_text(info->tables, summary->begin_ns);
     g_autofree char *end = wall_clock_text(info->tables, summary->end_ns);
     print_if_known("Source", capture_label(info->capture));

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "ctl/cli/names.h"
+#include "ctl/cli/shell.h"
 #include "ctl/view/result.h"
 #include "daemon/lib/config/session_spec.h"
 
@@ -23,7 +24,7 @@ static char *options_text(const Pb__SessionStatus *status) {
     for (size_t i = 0; i < status->n_options; i++) {
         const char *equals = strchrnul(status->options[i], '='), *value = *equals ? equals + 1 : "";
         g_autofree char *name = g_strndup(status->options[i], equals - status->options[i]);
-        g_autofree char *quoted = g_str_equal(name, "trigger") ? g_shell_quote(value) : g_strdup(value);
+        g_autofree char *quoted = shell_word(value);
         const Option *option = session_option_find(name);
         g_string_append_printf(text, "%s--%s", i ? " " : "", name);
         if (!option || option->type != OPTION_FLAG || !g_str_equal(value, "yes"))

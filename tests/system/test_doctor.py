@@ -81,7 +81,7 @@ def test_a_process_without_the_library(daemon, waiter, link, cause):
 
 def test_a_process_with_another_socket(daemon, waiter, workspace):
     process = waiter(env={**os.environ, "TRACED_SOCKET": f"{workspace}/an other\x1b"})
-    assert f"TRACED_SOCKET='{workspace}/an other\x1b'" in doctor("--pid", process.pid, status=1)["process"]
+    assert f"TRACED_SOCKET=$'{workspace}/an other\\033'" in doctor("--pid", process.pid, status=1)["process"]
     assert "\x1b" not in ctl("doctor", "--pid", process.pid, status=1).stdout
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import ctl, ctl_json, flat
+from harness import TRACEDCTL, ctl, ctl_json, flat, run
 from scripts import MS, scripted
 
 
-def write_trace(path, slow_every=0, query_us=100, name="request"):
-    script, now = [], MS
+def write_trace(path, slow_every=0, query_us=100, name="request", clock=""):
+    script, now = [clock], MS
     for i in range(400):
         slow = slow_every and i % slow_every == 7
         middle = now + 2 * MS
@@ -45,6 +45,39 @@ def test_the_printed_command_exports_the_instance():
     ctl(*words[1:])
     assert Path(words[-1]).stat().st_size > 0
     assert flat(source, *words[3:7])["request"]["max_ns"] == worst["duration_ns"]
+
+
+def paste(command):
+    """Runs a printed command in a shell, as CSV."""
+    command = command.replace("tracedctl", str(TRACEDCTL), 1).replace("slow-1.pftrace", "- --format csv")
+    return run("bash", "-c", command, status=None)
+
+
+def test_the_printed_command_names_a_time_of_day_and_so_no_later_recording(monkeypatch):
+    monkeypatch.setenv("TZ", "UTC")
+    source = write_trace("-line\nbreak's.traced", 100, clock="clock 0 1767225600000000000")
+    text = ctl("explain", "--worst", 1, "--", source, "request").stdout
+    [command] = [line for line in text.splitlines() if "tracedctl export" in line]
+    assert "--from 2026-01-01T00:00:00.337093Z --to 2026-01-01T00:00:00.345620Z" in command
+    monkeypatch.setenv("TZ", "JST-9")
+    assert "orders" in paste(command).stdout
+
+    write_trace(source, 100, clock="clock 0 1767225700000000000")
+    assert "that time is outside" in paste(command).stderr
+
+
+def test_the_printed_command_names_the_snapshot_that_was_last(daemon, watch):
+    subject = watch("--keep", "1M")
+    subject("scopes request 50", "begin request")
+    ctl("list")
+    subject("end")
+    ctl("snapshot", "web")
+    command = ctl_json("explain", "web@last", "request")["worst"][0]["command"]
+    assert command.startswith("tracedctl export web@1 ")
+    before = paste(command).stdout
+    ctl("clear", "web")
+    ctl("snapshot", "web")
+    assert paste(command).stdout == before and "request" in before
 
 
 def test_no_tail_says_so():

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, TRACEDCTL, counts, ctl, ctl_json, wait_until
+from harness import ROOT, TRACEDCTL, counts, ctl, ctl_json, run
 from scripts import scripted
 
 SMALL = """host here; clock 0 1700000000000000000; process 40 web nginx.service; thread 40 main
@@ -123,14 +123,43 @@ def test_a_closed_pipe_is_named(verb):
     os.close(writer)
 
 
-def test_an_interrupted_export_leaves_nothing_behind():
-    with subprocess.Popen([TRACEDCTL, "export", "-", "-o", "out.json"], stdin=subprocess.PIPE) as export:
-        export.stdin.write(bytes(1 << 20))  # more than a pipe holds, so it has started to read
+def interrupt_export(number, *wrapper):
+    """Returns the files that were there meanwhile."""
+    with subprocess.Popen([*wrapper, TRACEDCTL, "export", "-", "-o", "out.json"], stdin=subprocess.PIPE) as export:
+        export.stdin.write(bytes(4 << 20))  # more than a pipe holds, so it has opened its output and is reading
         export.stdin.flush()
-        wait_until(os.listdir, "the temporary file")
-        export.terminate()
-        assert export.wait() == -signal.SIGTERM
+        meanwhile = os.listdir()
+        export.send_signal(number)
+        assert export.wait() == -number
+    return meanwhile
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_export_leaves_nothing_behind(workspace, monkeypatch, number):
+    monkeypatch.setenv("TMPDIR", str(workspace))
+    Path("out.json").write_text("older")
+    interrupt_export(number)
+    assert os.listdir() == ["out.json"] and Path("out.json").read_text() == "older"
+
+
+def test_without_nameless_files_the_next_export_removes_what_a_kill_left(program):
+    """Where access() fails, tracedctl finds no /proc, and so does as on a file system without O_TMPFILE."""
+    call = "SYS_access" if os.uname().machine == "x86_64" else "SYS_faccessat"
+    wrapper = program("forbid_io_uring.c", f"-DFORBIDDEN={call}", link="none")
+    assert interrupt_export(signal.SIGTERM, wrapper) == [".out.json.unfinished"]
     assert os.listdir() == []
+    interrupt_export(signal.SIGKILL, wrapper)
+    source = scripted(SMALL)
+    run(wrapper, TRACEDCTL, "export", source, "-o", "out.json")
+    assert set(os.listdir()) == {source, "out.json"} and counts("out.json")
+
+
+@pytest.mark.parametrize("command", ["export small.traced -o out.json", "record -o out.traced -- true"])
+def test_an_output_that_cannot_be_synced_is_not_reported_as_saved(program, command):
+    wrapper = program("forbid_io_uring.c", "-DFORBIDDEN=SYS_fsync", link="none")
+    scripted(SMALL, "small.traced")
+    assert "not permitted" in run(wrapper, TRACEDCTL, *command.split(), status=1).stderr
+    assert not Path("out.json").exists()
 
 
 def test_an_output_keeps_its_link_and_its_permissions():
