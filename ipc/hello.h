@@ -1,6 +1,8 @@
 /* The one packet that a client sends, with its arena's descriptor. The daemon answers in the control page. */
 #pragma once
 
+#include <errno.h>
+
 #include "ipc/arena.h"
 
 #define HELLO_MAGIC 0x6f6c6568U
@@ -12,6 +14,11 @@
 #define HELLO_VERSION 2
 #define HELLO_OLDEST_VERSION 1
 #define HELLO_MAX_ANCESTORS 16
+
+/* These values of `error` say why a process that has no arena to send is absent from the capture. */
+#define HELLO_QUEUE_IS_FULL EAGAIN /* it keeps trying, so a hello with an arena may follow */
+#define HELLO_IS_PRIVILEGED ENOKEY /* it runs set-uid, set-gid or with file capabilities */
+#define HELLO_IS_CONFINED EXDEV    /* it cannot open the socket, and does not trust the side address */
 
 /* Later clients may add fields at the end. */
 typedef struct Hello {

@@ -25,20 +25,31 @@ int message_address(const char *path, struct sockaddr_un *ret) {
     return 0;
 }
 
-int message_connect(const char *path, int flags) {
-    struct sockaddr_un address;
-    int r = message_address(path, &address);
-    if (r < 0)
-        return r;
+/* This does without snprintf(), which a signal handler may not call. */
+void message_side_address(uint64_t device, uint64_t inode, struct sockaddr_un *ret) {
+    *ret = (struct sockaddr_un){ .sun_family = AF_UNIX, .sun_path = "\0traced/" };
+    char *at = ret->sun_path + 1 + strlen(ret->sun_path + 1);
+    for (int shift = 60; shift >= 0; shift -= 4, at++) {
+        at[0] = "0123456789abcdef"[device >> shift & 15];
+        at[16] = "0123456789abcdef"[inode >> shift & 15];
+    }
+}
 
+int message_connect_to(const struct sockaddr_un *address, int flags) {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0);
     if (fd < 0)
         return -errno;
-    if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+    if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) == 0)
         return fd;
-    r = -errno;
+    int r = -errno;
     close(fd);
     return r;
+}
+
+int message_connect(const char *path, int flags) {
+    struct sockaddr_un address;
+    int r = message_address(path, &address);
+    return r < 0 ? r : message_connect_to(&address, flags);
 }
 
 ssize_t message_send(int socket, const void *data, size_t size, const int *fds, size_t n_fds, int flags) {

@@ -17,6 +17,8 @@
 #include <unistd.h>
 
 #include "ipc/clock.h"
+#include "libclient/memory_bound.h"
+#include "libclient/surroundings.h"
 
 /*
  * This is the last number in a new process's descriptor table. A higher one would grow the table, which takes
@@ -49,11 +51,21 @@ void arena_keep_descriptor(int fd) {
     close(fd);
 }
 
+void arena_close_descriptor(void) {
+    if (arena_has_descriptor())
+        close(home->state.arena.fd);
+    home->state.arena.fd = -1;
+}
+
+/* Whoever answered in the control page has been trusted with an arena before. */
+static void remember_daemon(void) {
+    home->state.listener.daemon_uid = LOAD(home->control.daemon_uid) ?: home->state.listener.daemon_uid;
+}
+
 void arena_detach(void) {
     Arena *arena = &home->state.arena;
-    if (arena_has_descriptor())
-        close(arena->fd);
-    arena->fd = -1;
+    remember_daemon();
+    arena_close_descriptor();
     if (arena->attached && mmap(&home->control, ARENA_UNIT, PROT_READ | PROT_WRITE,
                                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
         return;
@@ -145,21 +157,6 @@ static int create_file(Arena *arena) {
     return r;
 }
 
-static bool kernel_trusts_counter(void) {
-    const char *choice = secure_getenv("TRACED_CLOCK");
-    if (choice && strcmp(choice, "monotonic") == 0)
-        return false;
-    char source[32] = "";
-    read_small_file(CLOCK_SOURCE_PATH, source, sizeof(source) - 1);
-    return strcmp(source, COUNTER_CLOCK_SOURCE) == 0;
-}
-
-static bool kernel_forbids_overcommit(void) {
-    char mode = 0;
-    read_small_file("/proc/sys/vm/overcommit_memory", &mode, 1);
-    return mode == '2';
-}
-
 /* `record` passes its settings in the environment, because they must hold before the daemon answers. */
 static void fill_control_page(ControlPage *page) {
     uint64_t limit = number_from_environment("TRACED_RING_BYTES");
@@ -234,10 +231,11 @@ int arena_create(void) {
     int fd = create_file(&fresh);
     if (fd < 0)
         return fd;
-    if (LOAD(state->arena.generation) == 0) {
-        state->uses_counter = kernel_trusts_counter();
+    if (LOAD(state->arena.generation) == 0)
         state->backs_pages = kernel_forbids_overcommit();
-    }
+    if (state->spare_memory == 0)
+        memory_bound_measure();
+    remember_daemon();
 
     /* seq_cst, as in names_find(): either that thread sees the flag, or this one sees its count. */
     atomic_store(&home->live.names_moving, true);
@@ -249,6 +247,7 @@ int arena_create(void) {
         close(fd);
         return r;
     }
+    state->uses_counter = kernel_trusts_counter(state->uses_counter);
     state->arena.fd = -1;
     state->arena.n_units = fresh.n_units;
     state->arena.max_units = fresh.max_units;

@@ -1,42 +1,26 @@
+/*
+ * A process has no thread to talk to the daemon, so events do it: an event that finds no owner in the gate makes an
+ * attempt if one is due. An attempt sends a hello and returns at once. The process records from then on, so that
+ * its start is not missed, and the daemon answers by writing to the control page.
+ */
 #include "libclient/contact.h"
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "ipc/message.h"
 #include "libclient/arena.h"
+#include "libclient/listener.h"
+#include "libclient/surroundings.h"
 
 #define MS INT64_C(1000000)
 #define RETRY_BUSY_NS (4 * MS)
 #define RETRY_ALONE_NS (500 * MS)
 #define RETRY_UNANSWERED_NS (2000 * MS) /* the daemon may have died with our hello in its queue */
 #define RETRY_REFUSED_NS (10000 * MS)
-
-static void describe_process(Hello *hello) {
-    const State *state = &home->state;
-    hello->pid = state->pid;
-    hello->uses_counter = state->uses_counter;
-    hello->missed_events = state->ancestors[0] != 0 || LOAD(state->retry_at_ns) != 0;
-
-    /* An orphan's parent is no longer the one that forked it, so both are named. */
-    bool parent_is_listed = state->ancestors[0] == (uint32_t)getppid();
-    size_t n_known = 0;
-    while (n_known < HELLO_MAX_ANCESTORS - 1 && state->ancestors[n_known])
-        n_known++;
-    memcpy(hello->ancestors, state->ancestors, n_known * sizeof(hello->ancestors[0]));
-    if (!parent_is_listed)
-        hello->ancestors[n_known] = getppid();
-
-    size_t length = read_small_file("/proc/self/comm", hello->name, sizeof(hello->name));
-    if (length > 0)
-        hello->name[length - 1] = '\0';
-    read_small_file("/proc/self/cgroup", hello->cgroup, sizeof(hello->cgroup) - 1);
-    hello->command_size = read_small_file("/proc/self/cmdline", hello->command, sizeof(hello->command));
-}
 
 /* Changes the gate unless a daemon has taken it meanwhile. */
 static void set_gate(uint32_t wanted) {
@@ -57,6 +41,7 @@ static int say_hello(int socket) {
     Hello hello = { .magic = HELLO_MAGIC, .version = HELLO_VERSION, .error = fd < 0 ? -fd : 0 };
     describe_process(&hello);
     if (fd >= 0) {
+        publish_clock_offset();
         STORE(home->control.refusal, 0);
         set_gate(GATE_ON);
     }
@@ -83,27 +68,45 @@ static bool record_while_waiting(void) {
 /* Under `record --lossless` a process waits for room in the daemon's queue, once, as it would for its ring.
  */
 static int connect_to_daemon(void) {
-    int socket = message_connect(message_socket_path(), SOCK_NONBLOCK);
+    int socket = listener_connect();
     if (socket != -EAGAIN || LOAD(home->state.retry_at_ns) != 0 ||
         !number_from_environment("TRACED_LOSSLESS"))
         return socket;
     for (int64_t waited_ns = 0; socket == -EAGAIN && waited_ns < LOSSLESS_PATIENCE_NS;
          waited_ns += RETRY_BUSY_NS) {
         nanosleep(&(struct timespec){ 0, RETRY_BUSY_NS }, NULL);
-        socket = message_connect(message_socket_path(), SOCK_NONBLOCK);
+        socket = listener_connect();
     }
     return socket;
 }
 
+/*
+ * The daemon may have dropped the process for what its arena holds, so the next hello brings a new one. A prepared
+ * thread cannot move to a new arena by itself. Returns how long the refusal lasts.
+ */
+static int64_t accept_refusal(int refusal) {
+    if (LOAD(home->control.n_prepared) == 0)
+        arena_close_descriptor();
+    if (refusal == REFUSAL_RENEW_ARENA)
+        return 0;
+    state_note_failure(EAGAIN);
+    set_gate(GATE_ALONE);
+    return LOAD(home->control.retry_after_ms) * MS ?: RETRY_REFUSED_NS;
+}
+
 /* Returns how long to wait before the next attempt. */
 static int64_t attempt(void) {
-    if (atomic_exchange(&home->control.refusal, 0)) {
-        state_note_failure(EAGAIN);
-        set_gate(GATE_ALONE);
-        return RETRY_REFUSED_NS;
-    }
+    int refusal = (int)atomic_exchange(&home->control.refusal, 0);
+    int64_t refused_ns = refusal ? accept_refusal(refusal) : 0;
+    if (refused_ns > 0)
+        return refused_ns;
+    /* An event in an ifunc resolver comes before libc knows the environment, which names the socket. */
+    if (!environ && !home->state.has_environment && record_while_waiting())
+        return 1;
 
     int socket = connect_to_daemon();
+    if (socket == -EAGAIN && LOAD(home->state.retry_at_ns) == 0)
+        listener_report_absence(HELLO_QUEUE_IS_FULL);
     int r = socket < 0 ? socket : say_hello(socket);
     if (socket >= 0)
         close(socket);

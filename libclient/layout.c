@@ -1,6 +1,6 @@
 /*
  * What the copies of the library in one process share, written out so that it does not change by accident.
- * Copies of any release that know this STATE_MAGIC use it at once. A field at the end of State or Live, for
+ * Copies of any release that know this STATE_MAGIC use it at once. A field at the end of State or Live, or in spare room, for
  * which zero is a valid start, needs only its line here. Any other change, here or in the arena, needs a new
  * magic: copies with different ones then keep a state and an arena each.
  */
@@ -24,13 +24,20 @@ FIELD(control, 393216, sizeof(ControlPage)); FIELD(control_unit, 393216, 65536);
 #undef STRUCT
 
 #define STRUCT State
-SIZE(264536); FIELD(magic, 0, 8); FIELD(n_copies, 8, 4); FIELD(n_copies_ever, 12, 4); FIELD(pid, 16, 4);
+SIZE(264704); FIELD(magic, 0, 8); FIELD(n_copies, 8, 4); FIELD(n_copies_ever, 12, 4); FIELD(pid, 16, 4);
 FIELD(fork_generation, 20, 4); FIELD(ancestors, 24, 64); FIELD(page_size, 88, 8); FIELD(uses_counter, 96, 1);
 FIELD(backs_pages, 97, 1); FIELD(paused, 98, 1); FIELD(stack_epoch, 100, 4); FIELD(retry_at_ns, 104, 8);
 FIELD(failure, 112, 4); FIELD(arena, 120, 56); FIELD(writers, 176, 8); FIELD(next_suspect, 184, 8);
 FIELD(exited, 192, 8); FIELD(spare_writers, 200, 8); FIELD(n_spare_writers, 208, 4);
 FIELD(n_name_slots, 212, 4); FIELD(overflow_names, 216, 128); FIELD(segments, 344, 2048);
-FIELD(buckets, 2392, 262144);
+FIELD(buckets, 2392, 262144); FIELD(listener, 264536, 136); FIELD(clock_offset_ns, 264672, 8);
+FIELD(has_clock_offset, 264680, 1); FIELD(has_environment, 264681, 1); FIELD(spare_memory, 264688, 8);
+FIELD(spare_memory_at_ns, 264696, 8);
+#undef STRUCT
+
+#define STRUCT Listener
+SIZE(136); FIELD(path, 0, 108); FIELD(owner, 108, 4); FIELD(daemon_uid, 112, 4); FIELD(device, 120, 8);
+FIELD(inode, 128, 8);
 #undef STRUCT
 
 #define STRUCT Arena
@@ -59,6 +66,6 @@ FIELD(arena_generation, 96, 4); FIELD(tid, 100, 4); FIELD(n_until_retry, 104, 4)
 FIELD(current, 120, 4); FIELD(oldest, 124, 4); FIELD(fresh, 128, 4); FIELD(kept, 132, 4);
 FIELD(next, 136, 8); FIELD(next_exited, 144, 8); FIELD(exited, 152, 1); FIELD(n_extents, 156, 4);
 FIELD(extents, 160, 536); FIELD(units, 696, 268); FIELD(max_depth, 964, 4); FIELD(first_deferred, 968, 4);
-FIELD(min_duration, 976, 8); FIELD(held, 984, 8); FIELD(open_calls, 992, 8);
+FIELD(min_duration, 976, 8); FIELD(held, 984, 8); FIELD(open_calls, 992, 8); FIELD(n_until_growth, 108, 4);
 #undef STRUCT
 // clang-format on

@@ -16,12 +16,15 @@
 #define SITE_SLOT_LIMIT (N_SLOTS - NAMES_PER_SEGMENT)
 #define RUN_TIME_SLOT_LIMIT (N_SLOTS / 2)
 #define N_PREPARED_SEGMENTS 4
+#define KEPT_HEAD 600
+#define KEPT_TAIL 390
+_Static_assert(KEPT_HEAD + 2 * sizeof(CUT_MARK) + 16 + KEPT_TAIL + 3 <= NAME_MAX_LENGTH, "a shortened text fits");
 
 typedef struct Key {
     const char *texts[NAME_N_TEXTS];
     uint16_t lengths[NAME_N_TEXTS];
     uint32_t hash, line;
-    uint8_t kind, cut;
+    uint8_t kind;
 } Key;
 
 static inline _Atomic uint32_t *bucket_of(uint32_t hash) {
@@ -33,20 +36,49 @@ static inline _Atomic uint32_t *bucket_of(uint32_t hash) {
  */
 static const char no_name[sizeof(Ends)] = "(null)", no_category[sizeof(Ends)] = "default";
 
-static inline void key_init(Key *key, const struct traced_site *site) {
+/* Returns the start of the UTF-8 character that `at` lies in. */
+static const char *character_start(const char *at) {
+    for (int i = 0; i < 3 && (*at & 0xc0) == 0x80; i++)
+        at--;
+    return at;
+}
+
+/*
+ * A long text keeps its start and its end, where a C++ name has its class and its method. A hash of the whole
+ * stands for the middle, so that two texts stay two. Returns the new length.
+ */
+static size_t shorten(char *to, const char *text) {
+    size_t length = strlen(text);
+    const char *tail = character_start(text + length - KEPT_TAIL);
+    char *at = mempcpy(to, text, character_start(text + KEPT_HEAD) - text);
+    at = stpcpy(at, CUT_MARK);
+    uint64_t hash = (uint64_t)hash_text(text, length, length) << 32 | hash_text(text, length, ~length);
+    for (int shift = 60; shift >= 0; shift -= 4)
+        *at++ = "0123456789abcdef"[hash >> shift & 15];
+    at = stpcpy(at, CUT_MARK);
+    return (char *)mempcpy(at, tail, text + length - tail) - to;
+}
+
+static inline void key_hash(Key *key) {
+    key->hash = hash_text(key->texts[NAME_NAME], key->lengths[NAME_NAME], key->line);
+    if (key->lengths[NAME_NAME] == 0)
+        key->hash = hash_text(key->texts[NAME_CATEGORY], key->lengths[NAME_CATEGORY], key->hash);
+}
+
+/* Returns false if a text is too long, and must be shortened before the key is used. */
+static inline bool key_init(Key *key, const struct traced_site *site) {
     *key = (Key){
         .texts = { site->name ?: no_name, site->category ?: no_category, site->file, site->detail },
         .line = site->line,
         .kind = site->kind & NAME_KIND_CATEGORY,
     };
+    bool fits = true;
     for (int i = 0; i < NAME_N_TEXTS; i++) {
-        size_t length = key->texts[i] ? strnlen(key->texts[i], NAME_MAX_LENGTH + 1) : 0;
-        key->cut |= (length > NAME_MAX_LENGTH) << i;
-        key->lengths[i] = length - (length > NAME_MAX_LENGTH);
+        key->lengths[i] = key->texts[i] ? strnlen(key->texts[i], NAME_MAX_LENGTH + 1) : 0;
+        fits &= key->lengths[i] <= NAME_MAX_LENGTH;
     }
-    key->hash = hash_text(key->texts[NAME_NAME], key->lengths[NAME_NAME], key->line);
-    if (key->lengths[NAME_NAME] == 0)
-        key->hash = hash_text(key->texts[NAME_CATEGORY], key->lengths[NAME_CATEGORY], key->hash);
+    key_hash(key);
+    return fits;
 }
 
 static inline size_t key_slots(const Key *key) {
@@ -67,7 +99,7 @@ static inline NameEntry *entry_at(uint32_t id, size_t n_slots) {
 
 static inline bool entry_matches(const NameEntry *entry, const Key *key) {
     if (entry->hash != key->hash || entry->line != key->line || entry->kind != key->kind ||
-        entry->cut != key->cut || memcmp(entry->lengths, key->lengths, sizeof(key->lengths)) != 0)
+        entry->cut != 0 || memcmp(entry->lengths, key->lengths, sizeof(key->lengths)) != 0)
         return false;
     const char *text = entry->texts;
     for (int i = 0; i < NAME_N_TEXTS; text += key->lengths[i++])
@@ -149,7 +181,6 @@ static NameEntry *add(const Key *key, size_t limit, bool may_map, bool *ret_full
     entry->hash = key->hash;
     entry->line = key->line;
     entry->kind = key->kind;
-    entry->cut = key->cut;
     memcpy(entry->lengths, key->lengths, sizeof(key->lengths));
     char *text = entry->texts;
     for (int i = 0; i < NAME_N_TEXTS; i++)
@@ -191,10 +222,26 @@ __attribute__((noinline)) static NameEntry *add_unless_moving(const Key *key, bo
     return entry;
 }
 
+/* This is out of line, so that only a long name needs its buffers on the stack. */
+__attribute__((noinline)) static NameEntry *find_shortened(Key key, bool may_map) {
+    char texts[NAME_N_TEXTS][NAME_MAX_LENGTH];
+    for (int i = 0; i < NAME_N_TEXTS; i++) {
+        if (key.lengths[i] > NAME_MAX_LENGTH) {
+            key.lengths[i] = shorten(texts[i], key.texts[i]);
+            key.texts[i] = texts[i];
+        }
+    }
+    key_hash(&key);
+    return look_up(&key) ?: add_unless_moving(&key, may_map);
+}
+
 NameEntry *names_find(struct traced_site *site, bool may_map) {
     Key key;
-    key_init(&key, site);
-    NameEntry *entry = look_up(&key) ?: add_unless_moving(&key, may_map);
+    NameEntry *entry;
+    if (LIKELY(key_init(&key, site)))
+        entry = look_up(&key) ?: add_unless_moving(&key, may_map);
+    else
+        entry = find_shortened(key, may_map);
     /* release: pairs with site_entry() */
     __atomic_store_n(&site->entry, entry, __ATOMIC_RELEASE);
     return entry;

@@ -50,7 +50,7 @@ static const char *const failure_texts[] = {
     [FAILURE_BUSY] = "not recording: the daemon is busy or has refused this process; its log says why",
     [FAILURE_NO_DESCRIPTORS] = "not recording: out of file descriptors (RLIMIT_NOFILE)",
     [FAILURE_NO_MEMORY] =
-        "not recording: no memory or address space for the rings (RLIMIT_AS, RLIMIT_MEMLOCK)",
+        "not recording: no memory or address space for the rings (RLIMIT_AS, RLIMIT_MEMLOCK, or the cgroup's limit)",
     [FAILURE_FILE_LIMIT] = "not recording: RLIMIT_FSIZE is too low for the rings",
     [FAILURE_SYSTEM_CALL] = "not recording: a system call was refused, as by a seccomp filter",
 };

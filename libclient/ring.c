@@ -8,11 +8,13 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "libclient/arena.h"
 #include "libclient/contact.h"
+#include "libclient/memory_bound.h"
 #include "libclient/prune.h"
 
 #define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
@@ -20,6 +22,7 @@
 #define BLOCK_TRAILER_WORDS 3
 #define FIRST_BLOCK ((Block){ 0, 1 })
 #define LOSSLESS_NAP_NS 50000
+#define N_EVENTS_BETWEEN_GROWTH_ATTEMPTS 16384
 
 static bool same_block(Block a, Block b) {
     return a.extent == b.extent && a.index == b.index;
@@ -60,15 +63,56 @@ bool ring_map_extent(Writer *writer) {
     return true;
 }
 
+static size_t bytes_before(Block block) {
+    size_t size = block.index * RING_BLOCK_SIZE;
+    for (unsigned i = 0; i < block.extent; i++)
+        size += ring_extent_size(i);
+    return size;
+}
+
+/* The daemon frees only the extents that n_touched counts. Pages that were backed in advance must stay. */
+static void note_touched(Writer *writer, uint32_t extent) {
+    if (LOAD(writer->ring->n_touched) <= extent && !home->state.backs_pages)
+        STORE(writer->ring->n_touched, extent + 1);
+}
+
+static uint32_t n_resident_extents(const Writer *writer) {
+    if (home->state.backs_pages || LOAD(writer->ring->prepared))
+        return writer->n_extents;
+    uint32_t n_touched = LOAD(writer->ring->n_touched);
+    return MIN(MAX(n_touched, 1), writer->n_extents);
+}
+
+/* An extent counts in full from its first use, since its writer fills it without asking again. */
+static size_t memory_of_all_rings(void) {
+    size_t size = 0;
+    for (const Writer *writer = home->state.writers; writer; writer = writer->next)
+        if (writer->ring)
+            size += bytes_before((Block){ n_resident_extents(writer), 0 });
+    return size;
+}
+
+/* Adding up thousands of rings is slow, so a ring is granted at once if the whole arena is within the bound. */
+static bool can_spare_a_ring(void) {
+    const Arena *arena = &home->state.arena;
+    if (arena->n_rings == 0 || memory_bound_allows(arena->n_units * ARENA_UNIT, ARENA_UNIT, NEED_FIRST_EXTENT) ||
+        memory_bound_allows(memory_of_all_rings(), ARENA_UNIT, NEED_FIRST_EXTENT))
+        return true;
+    memory_bound_report();
+    return false;
+}
+
 bool ring_create(Writer *writer) {
     Arena *arena = &home->state.arena;
+    bool is_allowed = arena->attached && arena->n_rings < ARENA_MAX_RINGS && can_spare_a_ring();
     errno = ENOMEM;
-    if (!arena->attached || arena->n_rings == ARENA_MAX_RINGS || !ring_map_extent(writer))
+    if (!is_allowed || !ring_map_extent(writer))
         return false;
     arena->n_rings++;
     writer->arena_generation = LOAD(arena->generation);
     writer->uses_counter = home->state.uses_counter;
     writer->in_gap = writer->cannot_grow = false;
+    writer->n_until_growth = 0;
 
     RingHeader *ring = writer->ring = (RingHeader *)writer->extents[0];
     writer->oldest = writer->kept = writer->fresh = FIRST_BLOCK;
@@ -117,20 +161,36 @@ void ring_recover(Writer *writer) {
     writer_request_sync(writer);
 }
 
-static size_t bytes_before(Block block) {
-    size_t size = block.index * RING_BLOCK_SIZE;
-    for (unsigned i = 0; i < block.extent; i++)
-        size += ring_extent_size(i);
-    return size;
+static bool add_extent(Writer *writer, uint32_t extent) {
+    HOLD_STATE_LOCK();
+    if (!memory_bound_allows(memory_of_all_rings(), ring_extent_size(extent), NEED_GROWTH)) {
+        memory_bound_report();
+        writer->n_until_growth = N_EVENTS_BETWEEN_GROWTH_ATTEMPTS;
+        return false;
+    }
+    if (extent == writer->n_extents &&
+        (writer->arena_generation != LOAD(home->state.arena.generation) || !ring_map_extent(writer))) {
+        writer->cannot_grow = true;
+        return false;
+    }
+    /* This is done under the lock, so that the next thread which asks for memory counts the extent. */
+    note_touched(writer, extent);
+    return true;
 }
 
-static bool grow(Writer *writer) {
-    if (writer->prepared || writer->cannot_grow || holds_state_lock)
+/* An extent whose pages the daemon has freed costs as much memory as a new one, and is asked for likewise. */
+static bool may_use_extent(Writer *writer, uint32_t extent) {
+    if (extent < n_resident_extents(writer))
+        return true;
+    if (writer->prepared || holds_state_lock)
+        return extent < writer->n_extents;
+    if (extent > writer->n_extents || (extent == writer->n_extents && writer->cannot_grow))
         return false;
-    HOLD_STATE_LOCK();
-    writer->cannot_grow =
-        writer->arena_generation != LOAD(home->state.arena.generation) || !ring_map_extent(writer);
-    return !writer->cannot_grow;
+    if (writer->n_until_growth > 0) {
+        writer->n_until_growth--;
+        return false;
+    }
+    return add_extent(writer, extent);
 }
 
 static bool take_fresh_block(Writer *writer, uint32_t trimming, Block *ret) {
@@ -147,13 +207,10 @@ static bool take_fresh_block(Writer *writer, uint32_t trimming, Block *ret) {
     if (block.extent >= RING_MAX_EXTENTS ||
         bytes_before(block) + RING_BLOCK_SIZE > LOAD(home->control.ring_limit))
         return false;
-    if (block.extent > writer->n_extents || (block.extent == writer->n_extents && !grow(writer)))
+    if (!may_use_extent(writer, block.extent))
         return false;
 
-    /* The daemon frees only the extents that n_touched counts. Pages that were backed in advance must stay.
-     */
-    if (LOAD(writer->ring->n_touched) <= block.extent && !home->state.backs_pages)
-        STORE(writer->ring->n_touched, block.extent + 1);
+    note_touched(writer, block.extent);
     *ret = block;
     writer->fresh = (Block){ block.extent, block.index + 1 };
     return true;

@@ -18,6 +18,7 @@
 
 #include "libclient/arena.h"
 #include "libclient/contact.h"
+#include "libclient/listener.h"
 #include "libclient/thread.h"
 #include "libclient/traced.h"
 
@@ -42,6 +43,9 @@ static Home *meeting_place(int attempt) {
 
 /* The kernel does the comparison, because the address may be unmapped or belong to the program. */
 static bool holds_state(Home *place) {
+    /* valgrind reports a futex call on unmapped memory as an error, and lets this probe pass. */
+    if (madvise(place, sizeof(uint64_t), MADV_WILLNEED) < 0 && errno == ENOMEM)
+        return false;
     uint32_t *halves = (uint32_t *)place;
     for (int i = 0; i < 2; i++)
         if (syscall(SYS_futex, &halves[i], FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &halves[i],
@@ -151,6 +155,11 @@ __attribute__((constructor(101))) static void on_load(void) {
     STORE(home->control.exit_mark, false);
     pthread_atfork(NULL, NULL, on_fork_in_child);
     threads_watch_exits();
+    if (holds_state_lock)
+        return;
+    HOLD_STATE_LOCK();
+    home->state.has_environment = true;
+    listener_remember();
 }
 
 /* Nothing is torn down: other threads and later destructors may go on tracing. */

@@ -52,6 +52,13 @@ typedef struct Arena {
     uint32_t n_rings;
 } Arena;
 
+/* What the process knows of the daemon's socket, for the time when it can no longer find or open it. */
+typedef struct Listener {
+    char path[108]; /* $TRACED_SOCKET when the library was loaded */
+    uint32_t owner, daemon_uid;
+    uint64_t device, inode; /* the inode is 0 until the socket has been seen */
+} Listener;
+
 typedef struct State {
     _Atomic uint64_t magic;
     _Atomic uint32_t n_copies, n_copies_ever;
@@ -77,6 +84,14 @@ typedef struct State {
     _Atomic(NameEntry *) overflow_names[NAME_KIND_CATEGORY + 1];
     _Atomic(char *) segments[NAMES_MAX_SEGMENTS];
     _Atomic uint32_t buckets[NAME_BUCKETS];
+
+    /* Copies from the first release leave the rest zero. A forked child inherits it, and so can do without /proc. */
+    Listener listener;
+    int64_t clock_offset_ns;
+    bool has_clock_offset;
+    bool has_environment;  /* a constructor has run; before that, libc may not have set `environ` */
+    uint64_t spare_memory; /* see memory_bound.c; 0 if unknown */
+    int64_t spare_memory_at_ns;
 } State;
 
 /* Home is one mapping. The control page keeps its address for the life of the process, whatever backs it. */

@@ -259,6 +259,13 @@ static Writer *claim_writer(void) {
     return writer;
 }
 
+/* A live thread gives up its ring in an old arena at its next event. Nothing else would free a dead thread's. */
+static void unmap_old_rings_of_dead_threads(void) {
+    for (Writer *writer = LOAD(home->state.exited); writer; writer = writer->next_exited)
+        if (writer->ring && !has_current_ring(writer) && thread_is_gone(writer, 0))
+            ring_unmap(writer);
+}
+
 Writer *thread_equip(void) {
     /* A vforked child would claim a writer under its own tid, in the parent's memory. */
     errno = ECHILD;
@@ -271,6 +278,8 @@ Writer *thread_equip(void) {
     if (!writer || has_current_ring(writer))
         return writer;
     ring_unmap(writer);
+    if (home->state.arena.n_rings == 0)
+        unmap_old_rings_of_dead_threads();
     if (!ring_create(writer)) {
         state_note_failure(errno);
         writer->n_until_retry = N_EVENTS_BETWEEN_RING_ATTEMPTS;
@@ -288,6 +297,24 @@ static void maintain_contact(void) {
     this_thread.n_unchecked = this_thread.stride;
     this_thread.checked_at_ns = now_ns;
     contact_maintain(now_ns);
+}
+
+/* Every C++ file that is built with TRACED_DISABLE defines this; see traced.h. */
+extern const char traced_disabled_code_ __attribute__((weak, visibility("default")));
+
+/* The warning is repeated whenever the daemon asks for a SYNC, which it does for each new session. */
+static void warn_of_disabled_code(Writer *writer) {
+    static const char text[] = "some C++ files were built with TRACED_DISABLE and others without; an inline function or "
+                               "a template that both kinds use may have lost its spans, so build all of them alike";
+    static _Atomic uint64_t last_warned;
+    uint64_t occasion = (uint64_t)writer->arena_generation << 32 | writer->sync_epoch;
+    if (LOAD(last_warned) == occasion)
+        return;
+    uint64_t *at = ring_reserve(writer, text_note_words(sizeof(text) - 1), writer_now(writer));
+    if (at) {
+        writer_commit(writer, put_text_note(at, NOTE_WARNING, text, sizeof(text) - 1));
+        STORE(last_warned, occasion);
+    }
 }
 
 static void catch_up(Writer *writer, uint64_t word) {
@@ -368,6 +395,8 @@ Writer *thread_enter(Refusal *ret_refusal) {
         return NULL;
     writer_hold(writer);
     catch_up(writer, word);
+    if (&traced_disabled_code_)
+        warn_of_disabled_code(writer);
     return writer;
 }
 

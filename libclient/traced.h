@@ -38,10 +38,10 @@
 /* On the innermost span: a bool, an integer, a floating-point number, a string (copied) or a pointer. */
 #define TRACED_ARG(key, ...)                                                                                 \
     TRACED_AT_SITE_(TRACED_SITE_ARG, "", key, traced_span_enabled(),                                         \
-                    TRACED_PUT_ARG_(&traced_site_, __VA_ARGS__))
+                    TRACED_PUT_ARG_(TRACED_AT_(traced_site_), __VA_ARGS__))
 /* An arrow from one innermost span to another. The id is host-wide, as from traced_new_id(). */
-#define TRACED_FLOW_OUT(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_out((uint64_t)(id)))
-#define TRACED_FLOW_IN(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_in((uint64_t)(id)))
+#define TRACED_FLOW_OUT(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_out(TRACED_ID_(id)))
+#define TRACED_FLOW_IN(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_in(TRACED_ID_(id)))
 
 #define TRACED_MARK(name) TRACED_MARK_IN(TRACED_CATEGORY, name)
 /* Each takes one number. The dots, here and above, let it be written with commas. */
@@ -51,31 +51,31 @@
 /* Whether events of this file's category are being recorded: guards costly preparation. */
 #define TRACED_ENABLED() TRACED_ENABLED_IN(TRACED_CATEGORY)
 
-#define TRACED_SCOPE_IN(category, name) TRACED_SCOPE_(TRACED_UNIQUE_, category, "" name "", 0)
+#define TRACED_SCOPE_IN(category, name) TRACED_SCOPE_(TRACED_UNIQUE_, category, "" name "", TRACED_NULL_)
 #define TRACED_FUNCTION_IN(category) TRACED_SCOPE_(TRACED_UNIQUE_, category, __func__, TRACED_SIGNATURE_)
 #define TRACED_BEGIN_IN(category, name)                                                                      \
-    TRACED_AT_SITE_(TRACED_SITE_SPAN, category, name, 1, traced_site_begin(&traced_site_))
+    TRACED_AT_SITE_(TRACED_SITE_SPAN, category, name, 1, traced_site_begin(TRACED_AT_(traced_site_)))
 #define TRACED_END_IN(category) TRACED_END()
 #define TRACED_TICK_IN(category, name, budget_ms) TRACED_TICK_EVERY_IN(category, name, budget_ms, 0)
 #define TRACED_TICK_EVERY_IN(category, name, budget_ms, n)                                                   \
     TRACED_TICK_(TRACED_UNIQUE_, category, "" name "", budget_ms, n)
 #define TRACED_ASYNC_BEGIN_IN(category, name, id)                                                            \
-    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_begin(&traced_site_, (uint64_t)(id)))
+    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_begin(TRACED_AT_(traced_site_), TRACED_ID_(id)))
 #define TRACED_ASYNC_END_IN(category, name, id)                                                              \
-    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_end(&traced_site_, (uint64_t)(id)))
+    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_end(TRACED_AT_(traced_site_), TRACED_ID_(id)))
 #define TRACED_ARG_IN(category, key, ...) TRACED_IF_CATEGORY_(category, TRACED_ARG(key, __VA_ARGS__))
 #define TRACED_FLOW_OUT_IN(category, id) TRACED_IF_CATEGORY_(category, TRACED_FLOW_OUT(id))
 #define TRACED_FLOW_IN_IN(category, id) TRACED_IF_CATEGORY_(category, TRACED_FLOW_IN(id))
 #define TRACED_MARK_IN(category, name)                                                                       \
-    TRACED_AT_SITE_(TRACED_SITE_MARK, category, name, 1, traced_site_mark(&traced_site_))
+    TRACED_AT_SITE_(TRACED_SITE_MARK, category, name, 1, traced_site_mark(TRACED_AT_(traced_site_)))
 #define TRACED_COUNTER_SET_IN(category, name, ...)                                                           \
-    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(set, &traced_site_, __VA_ARGS__))
+    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(set, TRACED_AT_(traced_site_), __VA_ARGS__))
 #define TRACED_COUNTER_ADD_IN(category, name, ...)                                                           \
-    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(add, &traced_site_, __VA_ARGS__))
+    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(add, TRACED_AT_(traced_site_), __VA_ARGS__))
 #define TRACED_ENABLED_IN(category)                                                                          \
     __extension__({                                                                                          \
-        TRACED_SITE_(traced_category_, TRACED_SITE_CATEGORY, category, "", 0);                               \
-        TRACED_GATE_() && traced_site_enabled(&traced_category_);                                            \
+        TRACED_SITE_(traced_category_, TRACED_SITE_CATEGORY, category, "", TRACED_NULL_);                               \
+        TRACED_GATE_() && traced_site_enabled(TRACED_AT_(traced_category_));                                            \
     })
 
 enum traced_site_kind {
@@ -241,18 +241,67 @@ static TRACED_INLINE_ void traced_scope_leave_(const traced_scope *scope) {
         traced_scope_end(*scope);
 }
 
-/* A counter is a signed integer or a double. */
-static TRACED_INLINE_ void traced_site_set_uint_(struct traced_site *site, uint64_t value) {
+/* Every arithmetic type fits one of these two or a double. A number that fits no 64-bit type is stored as a double. */
+__extension__ typedef __int128 traced_signed_;
+__extension__ typedef unsigned __int128 traced_unsigned_;
+
+static TRACED_INLINE_ void traced_arg_unsigned_(struct traced_site *key, traced_unsigned_ value) {
+    if (value >> 64)
+        traced_site_arg_double(key, (double)value);
+    else
+        traced_site_arg_uint(key, (uint64_t)value);
+}
+
+static TRACED_INLINE_ void traced_arg_signed_(struct traced_site *key, traced_signed_ value) {
+    if (value == (int64_t)value)
+        traced_site_arg_int(key, (int64_t)value);
+    else if (value > 0)
+        traced_arg_unsigned_(key, (traced_unsigned_)value);
+    else
+        traced_site_arg_double(key, (double)value);
+}
+
+/* A counter is a signed 64-bit integer or a double. */
+static TRACED_INLINE_ void traced_set_signed_(struct traced_site *site, traced_signed_ value) {
+    if (value == (int64_t)value)
+        traced_site_set_int(site, (int64_t)value);
+    else
+        traced_site_set_double(site, (double)value);
+}
+
+static TRACED_INLINE_ void traced_set_unsigned_(struct traced_site *site, traced_unsigned_ value) {
     if (value >> 63)
         traced_site_set_double(site, (double)value);
     else
         traced_site_set_int(site, (int64_t)value);
 }
 
-/* An amount with its top bit set is a difference of unsigned numbers, such as -size. */
-static TRACED_INLINE_ void traced_site_add_uint_(struct traced_site *site, uint64_t amount) {
-    traced_site_add_int(site, (int64_t)amount);
+static TRACED_INLINE_ void traced_add_signed_(struct traced_site *site, traced_signed_ amount) {
+    if (amount == (int64_t)amount)
+        traced_site_add_int(site, (int64_t)amount);
+    else
+        traced_site_add_double(site, (double)amount);
 }
+
+/* An amount of 64 or 128 bits whose top bit is set is a difference of unsigned numbers, such as -size. */
+static TRACED_INLINE_ void traced_add_unsigned_(struct traced_site *site, traced_unsigned_ amount) {
+    traced_add_signed_(site, amount >> 64 ? (traced_signed_)amount : (int64_t)amount);
+}
+
+/* A 32-bit amount can truly be that large, so it counts as negative only if it is written with a minus first. */
+static TRACED_INLINE_ void traced_add_negated_(struct traced_site *site, uint32_t amount) {
+    traced_site_add_int(site, -(int64_t)(uint32_t)-amount);
+}
+#define traced_set_negated_ traced_set_uint32_
+
+/* These widen a value explicitly, where the program's own warnings would object to an implicit conversion. */
+// clang-format off
+static TRACED_INLINE_ void traced_set_uint32_(struct traced_site *site, uint32_t n) { traced_site_set_int(site, n); }
+static TRACED_INLINE_ void traced_add_uint32_(struct traced_site *site, uint32_t n) { traced_site_add_int(site, n); }
+static TRACED_INLINE_ void traced_set_float_(struct traced_site *site, float x) { traced_site_set_double(site, x); }
+static TRACED_INLINE_ void traced_add_float_(struct traced_site *site, float x) { traced_site_add_double(site, x); }
+static TRACED_INLINE_ void traced_arg_float_(struct traced_site *key, float x) { traced_site_arg_double(key, x); }
+// clang-format on
 
 #ifdef __cplusplus
 }
@@ -265,17 +314,45 @@ static TRACED_INLINE_ void traced_site_add_uint_(struct traced_site *site, uint6
 #define TRACED_JOIN_NOW_(a, b) a##b
 #define TRACED_UNIQUE_ TRACED_JOIN_(traced_scope_, __COUNTER__)
 
+/*
+ * In C++ a site has a type of its own file's. Otherwise gcc would make the site of an inline function a unique
+ * symbol, and dlclose() never unloads a plug-in that has one.
+ */
+#ifdef __cplusplus
+#define TRACED_NULL_ nullptr
+#define TRACED_HOLDER_ ::traced_::holder
+#else
+#define TRACED_NULL_ NULL
+#define TRACED_HOLDER_ struct traced_holder_
+struct traced_holder_ {
+    struct traced_site site;
+};
+#endif
+#define TRACED_AT_(holder) (&(holder).site)
+#define TRACED_ID_(id) ((uint64_t)(id))
+
+/*
+ * The linker keeps one copy of an inline function, which may be that of a disabled file. This byte lets the library
+ * warn of the mix.
+ */
+#if defined(TRACED_DISABLE) && defined(__cplusplus)
+extern "C" {
+extern __attribute__((weak, visibility("default"))) const char traced_disabled_code_;
+const char traced_disabled_code_ = 0; /* NOLINT(misc-definitions-in-headers) */
+}
+#endif
+
 #ifdef TRACED_DISABLE
-/* No static data, so that even an unoptimised build holds no trace of the names. */
+/* These make no static data, so that even an unoptimised build holds no trace of the names. */
 #define TRACED_SITE_(variable, kind, category, name, detail)                                                 \
-    struct traced_site variable __attribute__((unused));                                                     \
+    TRACED_HOLDER_ variable;                                                     \
     (void)sizeof("" category ""), (void)sizeof(name)
 #define TRACED_SCOPE_(variable, category, name, detail) (void)sizeof("" category ""), (void)sizeof(name)
 #define TRACED_TICK_(variable, category, name, budget_ms, n)                                                 \
     (void)sizeof(name), (void)sizeof((budget_ms) + (n))
 #else
 #define TRACED_SITE_(variable, kind, category, name, detail)                                                 \
-    static struct traced_site variable = { 0, "" category "", name, __FILE__, detail, __LINE__, kind }
+    static TRACED_HOLDER_ variable = { { TRACED_NULL_, "" category "", name, __FILE__, detail, __LINE__, kind } }
 /*
  * A goto or a case label past a scope would end a span that never began. Only gcc's C allows such a jump, and
  * not where it passes a variably modified type, which costs no code.
@@ -292,13 +369,13 @@ static TRACED_INLINE_ void traced_site_add_uint_(struct traced_site *site, uint6
     __attribute__((cleanup(traced_scope_leave_), unused)) const traced_scope variable
 #define TRACED_SCOPE_(variable, category, name, detail)                                                      \
     TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_SPAN, category, name, detail);                   \
-    TRACED_GUARD_(variable) = TRACED_GATE_() ? traced_site_begin(&TRACED_JOIN_(variable, _site)) : 0
+    TRACED_GUARD_(variable) = TRACED_GATE_() ? traced_site_begin(TRACED_AT_(TRACED_JOIN_(variable, _site))) : 0
 #define TRACED_TICK_(variable, category, name, budget_ms, n)                                                 \
-    TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_TICK, category, name, 0);                        \
+    TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_TICK, category, name, TRACED_NULL_);                        \
     TRACED_GUARD_(variable) = !TRACED_GATE_() ? 0                                                            \
-                              : traced_site_enabled(&TRACED_JOIN_(variable, _site))                          \
-                                  ? traced_site_tick(&TRACED_JOIN_(variable, _site), budget_ms, n)           \
-                                  : traced_site_begin(&TRACED_JOIN_(variable, _site))
+                              : traced_site_enabled(TRACED_AT_(TRACED_JOIN_(variable, _site)))                          \
+                                  ? traced_site_tick(TRACED_AT_(TRACED_JOIN_(variable, _site)), budget_ms, n)           \
+                                  : traced_site_begin(TRACED_AT_(TRACED_JOIN_(variable, _site)))
 #endif
 
 #define TRACED_WHEN_(condition, action)                                                                      \
@@ -308,27 +385,33 @@ static TRACED_INLINE_ void traced_site_add_uint_(struct traced_site *site, uint6
     } while (0)
 #define TRACED_AT_SITE_(kind, category, name, condition, action)                                             \
     do {                                                                                                     \
-        TRACED_SITE_(traced_site_, kind, category, "" name "", 0);                                           \
+        TRACED_SITE_(traced_site_, kind, category, "" name "", TRACED_NULL_);                                           \
         TRACED_WHEN_(condition, action);                                                                     \
     } while (0)
 #define TRACED_IF_ON_(kind, category, name, action)                                                          \
-    TRACED_AT_SITE_(kind, category, name, traced_site_enabled(&traced_site_), action)
+    TRACED_AT_SITE_(kind, category, name, traced_site_enabled(TRACED_AT_(traced_site_)), action)
 #define TRACED_IF_CATEGORY_(category, action)                                                                \
     do {                                                                                                     \
         if (TRACED_ENABLED_IN(category))                                                                     \
             action;                                                                                          \
     } while (0)
 
+#define TRACED_IS_NEGATED_(...) (#__VA_ARGS__[0] == '-')
+
 #ifdef __cplusplus
 #define TRACED_SIGNATURE_ __PRETTY_FUNCTION__
-#define TRACED_PUT_ARG_(site, ...) traced_::arg(site, __VA_ARGS__)
-#define TRACED_PUT_NUMBER_(verb, site, ...)                                                                  \
-    traced_::number(traced_site_##verb##_int, traced_site_##verb##_uint_, traced_site_##verb##_double, site, \
-                    __VA_ARGS__)
+#define TRACED_PUT_ARG_(site, ...) ::traced_::arg(site, __VA_ARGS__)
+#define TRACED_PUT_NUMBER_(verb, site, ...) \
+    ::traced_::number(traced_##verb##_signed_, traced_##verb##_unsigned_, traced_##verb##_negated_, \
+                      traced_site_##verb##_double, TRACED_IS_NEGATED_(__VA_ARGS__), site, __VA_ARGS__)
 
 extern "C++" {
 namespace traced_ {
 namespace {
+struct holder {
+    traced_site site;
+};
+
 // clang-format off
 TRACED_INLINE_ void arg(traced_site *key, bool value) { traced_site_arg_bool(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, unsigned value) { traced_site_arg_uint(key, value); }
@@ -337,6 +420,8 @@ TRACED_INLINE_ void arg(traced_site *key, unsigned long long value) { traced_sit
 TRACED_INLINE_ void arg(traced_site *key, int value) { traced_site_arg_int(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, long value) { traced_site_arg_int(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, long long value) { traced_site_arg_int(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, traced_signed_ value) { traced_arg_signed_(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, traced_unsigned_ value) { traced_arg_unsigned_(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, double value) { traced_site_arg_double(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, long double value) { traced_site_arg_double(key, double(value)); }
 TRACED_INLINE_ void arg(traced_site *key, const char *value) { traced_site_arg_string(key, value); }
@@ -344,7 +429,7 @@ TRACED_INLINE_ void arg(traced_site *key, const void *value) { traced_site_arg_p
 TRACED_INLINE_ void arg(traced_site *key, decltype(nullptr)) { traced_site_arg_pointer(key, nullptr); }
 // clang-format on
 
-/* std::string, std::string_view and their like; then scoped enumerations. */
+/* The first template takes std::string, std::string_view and their like. The second takes enumerations. */
 template <class Text>
 TRACED_INLINE_ auto arg(traced_site *key, const Text &text)
     -> decltype(traced_site_arg_text(key, text.data(), text.size())) {
@@ -352,41 +437,48 @@ TRACED_INLINE_ auto arg(traced_site *key, const Text &text)
 }
 template <class Enum, char (*)[__is_enum(Enum) ? 1 : -1] = nullptr>
 TRACED_INLINE_ void arg(traced_site *key, Enum value) {
-    traced_site_arg_int(key, static_cast<int64_t>(value));
+    arg(key, +static_cast<__underlying_type(Enum)>(value));
 }
 
-template <class Int, class Unsigned, class Real, class T>
-TRACED_INLINE_ void number(Int as_int, Unsigned as_unsigned, Real as_real, traced_site *site,
-                           const T &value) {
+template <class Signed, class Unsigned, class Negated, class Real, class T>
+TRACED_INLINE_ void number(Signed as_signed, Unsigned as_unsigned, Negated as_negated, Real as_real, bool is_negated,
+                           traced_site *site, const T &value) {
     if (decltype(+value)(1) / 2 > 0)
         as_real(site, static_cast<double>(value));
-    else if (decltype(+value)(-1) > 0)
-        as_unsigned(site, static_cast<uint64_t>(value));
+    else if (!(decltype(+value)(-1) > 0))
+        as_signed(site, static_cast<traced_signed_>(value));
+    else if (is_negated && sizeof(+value) == sizeof(uint32_t))
+        as_negated(site, static_cast<uint32_t>(value));
     else
-        as_int(site, static_cast<int64_t>(value));
+        as_unsigned(site, static_cast<traced_unsigned_>(value));
 }
 } // namespace
 } // namespace traced_
 }
 #else
-#define TRACED_SIGNATURE_ 0
+#define TRACED_SIGNATURE_ NULL
+/* A class covers the types that _Generic cannot list: every pointer, and floating types such as _Float16. */
+#define TRACED_IF_LIKE_(example, value, then, otherwise) \
+    __builtin_choose_expr(__builtin_classify_type(value) == __builtin_classify_type(example), then, otherwise)
 // clang-format off
 #define TRACED_PUT_ARG_(site, ...) \
     _Generic((__VA_ARGS__), \
-        _Bool: traced_site_arg_bool, \
+        _Bool: traced_site_arg_bool, float: traced_arg_float_, \
         unsigned char: traced_site_arg_uint, unsigned short: traced_site_arg_uint, \
         unsigned: traced_site_arg_uint, unsigned long: traced_site_arg_uint, \
         unsigned long long: traced_site_arg_uint, \
-        float: traced_site_arg_double, double: traced_site_arg_double, long double: traced_site_arg_double, \
+        traced_signed_: traced_arg_signed_, traced_unsigned_: traced_arg_unsigned_, \
         char *: traced_site_arg_string, const char *: traced_site_arg_string, \
-        default: __builtin_choose_expr(__builtin_classify_type((__VA_ARGS__)) == __builtin_classify_type(""), \
-                                       traced_site_arg_pointer, traced_site_arg_int))(site, __VA_ARGS__)
+        default: TRACED_IF_LIKE_("", (__VA_ARGS__), traced_site_arg_pointer, \
+                 TRACED_IF_LIKE_(0.0, (__VA_ARGS__), traced_site_arg_double, traced_site_arg_int)))(site, __VA_ARGS__)
 #define TRACED_PUT_NUMBER_(verb, site, ...) \
     _Generic((__VA_ARGS__), \
-        float: traced_site_##verb##_double, double: traced_site_##verb##_double, \
-        long double: traced_site_##verb##_double, \
-        unsigned long: traced_site_##verb##_uint_, unsigned long long: traced_site_##verb##_uint_, \
-        default: traced_site_##verb##_int)(site, __VA_ARGS__)
+        unsigned: TRACED_IS_NEGATED_(__VA_ARGS__) ? traced_##verb##_negated_ : traced_##verb##_uint32_, \
+        float: traced_##verb##_float_, \
+        unsigned long: traced_##verb##_unsigned_, unsigned long long: traced_##verb##_unsigned_, \
+        traced_unsigned_: traced_##verb##_unsigned_, \
+        default: TRACED_IF_LIKE_(0.0, (__VA_ARGS__), traced_site_##verb##_double, traced_##verb##_signed_)) \
+        (site, __VA_ARGS__)
 // clang-format on
 #endif
 

@@ -44,7 +44,8 @@ struct Writer {
     uint32_t low;         /* the lowest depth since the last record that reached the ring */
     uint32_t sync_epoch, fork_generation, arena_generation;
     uint32_t tid;
-    uint32_t n_until_retry;
+    uint32_t n_until_retry;  /* events to lose before the next attempt to get a ring */
+    uint32_t n_until_growth; /* likewise, before asking again for memory that was denied */
     uint64_t *block_end;
     Block current, oldest, fresh, kept;
     Writer *next, *next_exited;

@@ -1,13 +1,15 @@
 """Whatever a program lacks or overdoes, it runs on within bounded memory, and can ask why it is not traced."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
+from cgroups import memory_cgroup
 from conftest import Puppet
-from guest import emitted, guest, native, unsanitized  # noqa: F401
-from harness import counts, ctl, info, run, spans
+from guest import emitted, guest, native, stopped, unsanitized  # noqa: F401
+from harness import TIMEOUT, counts, ctl, info, run, spans
 
 EMULATED = native("limits and filters apply to the emulator")
 
@@ -71,6 +73,38 @@ def test_memory_that_cannot_be_backed(guest, n_units):  # noqa: F811
     assert emitted("capture.traced") == (200_000 if n_units else 0)
 
 
+@EMULATED
+@unsanitized("needs memory of its own")
+@pytest.mark.parametrize("n_processes, n_threads", [(1, 40), (8, 2)])
+def test_a_service_near_its_memory_limit_survives_a_stalled_daemon(play, daemon, n_processes, n_threads):
+    ctl("start", "s", "--all")
+    with memory_cgroup(64 << 20) as enter, stopped(daemon.pid):
+        if not enter:
+            pytest.skip("cannot make a memory cgroup here")
+        run(*enter, *play, "heavy", 52, n_processes, n_threads, 5000, timeout=TIMEOUT)
+    assert emitted("s") == n_processes * n_threads * 5000 * 3
+    assert info("s")["events"] > 1000
+
+
+@EMULATED
+@unsanitized("has its own wrappers")
+@pytest.mark.parametrize("own_max, parent_high, cache, most_mib", [
+    ("max", "max", 0, 32), (256 << 20, "max", 0, 1.5), ("max", 256 << 20, 0, 1.5), (256 << 20, "max", 200 << 20, 8)])
+def test_rings_keep_within_the_limits_of_cgroup_v2(guest, daemon, own_max, parent_high, cache, most_mib):  # noqa: F811
+    """The files are mocks, as the memory controller may belong to cgroup v1. 250 MiB are in use."""
+    usage = {"memory.current": 250 << 20, "memory.stat": f"anon 1\nshmem 0\ninactive_file {cache}\nactive_file 0"}
+    for folder, files in {"proc/self": {"cgroup": "0::/slice/unit"},
+                          "sys/fs/cgroup/slice": {"memory.max": "max", "memory.high": parent_high, **usage},
+                          "sys/fs/cgroup/slice/unit": {"memory.max": own_max, "cgroup.procs": 1, **usage}}.items():
+        Path(folder).mkdir(parents=True)
+        for name, text in files.items():
+            Path(folder, name).write_text(f"{text}\n")
+    ctl("start", "s", "--all")
+    with stopped(daemon.pid):
+        shared_kib = int(run(*guest("guest_mocks.c"), "cgroups").stdout)
+    assert most_mib / 2 < shared_kib / 1024 < most_mib + 0.2
+
+
 @unsanitized("has its own wrappers")
 def test_a_clock_that_steps_and_no_stable_counter(guest, record):  # noqa: F811
     Path("source").write_text("hpet\n")
@@ -107,8 +141,8 @@ def test_ten_million_names_and_huge_strings(play):
     growth_kib = int(output(*play, "names", 10_000_000, options=["--lossless", "--ring-size", "4M"]))
     assert growth_kib < 16 * 1024
     assert emitted("capture.traced") == 10_000_007
-    assert [(row["name"], row["args"]) for row in spans("capture.traced")] == [
-        ("x" * 1024 + "…", {"text": "x" * 4093 + "…"}), ("(too many names)", {}), ("a literal", {})]
+    assert [(re.sub("….*…", "…", row["name"]), row["args"]) for row in spans("capture.traced")] == [
+        ("x" * 600 + "…" + "x" * 390, {"text": "x" * 4093 + "…"}), ("(too many names)", {}), ("a literal", {})]
 
 
 @native("a hundred million spans take too long")

@@ -1,10 +1,12 @@
 """libtraced and its header, as programs are built with them."""
 
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from compiler import LIBRARY
+from compiler import LIBRARY, LINK_FLAGS
 from harness import PROGRAMS, compile_program, counts, ctl, ctl_json, info, need, paths, run, sanitizers, spans
 from viewer import View
 
@@ -111,6 +113,105 @@ def test_values_with_commas_and_huge_counters(record, extension, with_comma):
     assert spans(capture)[0]["args"] == {"n": 7}
     assert {row["name"]: row["final"] for row in ctl_json("report", "--view", "counters")["counters"]} == {
         "level": 10, "huge": pytest.approx(3 << 62), "exact": 2**63 - 1}
+
+
+WHOLE_NUMBERS = {"bool": 1, "char": 65, "signed char": -128, "unsigned char": 255, "short": -2**15,
+                 "unsigned short": 2**16 - 1, "int": -2**31, "unsigned": 2**32 - 1, "long": -2**63,
+                 "unsigned long": 2**63 - 1, "long long": 2**63 - 1, "unsigned long long": 2**63 - 1, "wchar_t": 0x20ac,
+                 "enum": -7, "small int128": -5}
+REAL_NUMBERS = {"int128": -2.0**100, "uint128": 2.0**100, "float": 0.5, "double": -1.25, "long double": 2.75}
+
+
+@unsanitized
+@pytest.mark.parametrize("compiler", LANGUAGES)
+def test_every_arithmetic_type_keeps_its_value(record, compiler):
+    language = ["-xc++"] * ("++" in compiler)
+    run(need(compiler), *LANGUAGES[compiler], f"-I{LIBRARY / 'include'}", *language, PROGRAMS / "arithmetic.c",
+        "-o", "a", *LINK_FLAGS["shared"])
+    arguments = spans(record("./a"))[0]["args"]
+    counters = {row["name"]: row["final"] for row in ctl_json("report", "--view", "counters")["counters"]}
+    for values, prefix in (arguments, ""), (counters, "set "), (counters, "add "):
+        assert {name: int(values[prefix + name]) for name in WHOLE_NUMBERS} == WHOLE_NUMBERS
+        assert {name: values[prefix + name] for name in REAL_NUMBERS} == pytest.approx(REAL_NUMBERS)
+    assert (arguments["bool"] is True, arguments["unsigned bits"], arguments["signed bits"]) == (True, 5, -3)
+    assert [value for name, value in counters.items() if name.startswith("less ")] == [7] * 6
+
+
+GCC_WARNINGS = ["-Wall", "-Wextra", *STRICT, "-Wsign-conversion", "-Wcast-qual", "-Wcast-align=strict", "-Wformat=2",
+                "-Wdouble-promotion", "-Wfloat-equal", "-Wredundant-decls", "-Wlogical-op", "-Wduplicated-branches",
+                "-Wduplicated-cond", "-Wnull-dereference", "-Wmissing-declarations", "-Wwrite-strings", "-Wvla"]
+CLANG_WARNINGS = ["-Weverything", "-Wno-unknown-warning-option", "-Wno-declaration-after-statement",
+                  "-Wno-c++98-compat-pedantic", "-Wno-unreachable-code"]
+ALL_WARNINGS = {"gcc": [*GCC_WARNINGS, "-Wstrict-prototypes", "-Wbad-function-cast", "-Wc++-compat"],
+                "g++": [*GCC_WARNINGS, "-Wzero-as-null-pointer-constant", "-Wold-style-cast", "-Wuseless-cast",
+                        "-Weffc++"],
+                "clang": CLANG_WARNINGS, "clang++": CLANG_WARNINGS}
+EVERY_MACRO = """#include <traced.h>
+    void f(int n, unsigned size, uint64_t id, float x, const char *text);
+    void f(int n, unsigned size, uint64_t id, float x, const char *text) {
+        TRACED_FUNCTION(); TRACED_SCOPE("a"); TRACED_TICK("b", 1); TRACED_BEGIN("c"); TRACED_END(); TRACED_MARK("d");
+        TRACED_ARG("n", n); TRACED_ARG("size", size); TRACED_ARG("x", x); TRACED_ARG("text", text);
+        TRACED_ARG("literal", "text"); TRACED_ARG_IN("e", "id", id); TRACED_ARG("address", &n);
+        TRACED_COUNTER_SET("n", n); TRACED_COUNTER_ADD("size", -size); TRACED_COUNTER_ADD("x", x);
+        TRACED_ASYNC_BEGIN("f", id); TRACED_ASYNC_END("f", n); TRACED_FLOW_OUT(id); TRACED_FLOW_IN(size);
+        if (TRACED_ENABLED())
+            traced_mark("g", text);
+    }
+"""
+
+
+@pytest.mark.parametrize("mode", ["none", "optional", "disabled"])
+@pytest.mark.parametrize("compiler", LANGUAGES)
+def test_the_header_passes_the_strictest_warnings(compiler, mode):
+    Path("every.c").write_text(EVERY_MACRO)
+    run(need(compiler), "-xc++" if "++" in compiler else "-xc", *LANGUAGES[compiler], *ALL_WARNINGS[compiler],
+        "-Werror", *LINK_FLAGS[mode], "-O1", "-c", f"-I{LIBRARY / 'include'}", "every.c")
+
+
+@unsanitized
+def test_valgrind_finds_nothing(program):
+    command = [need("valgrind"), "-q", "--error-exitcode=9", "--leak-check=full", program("whole_api.c")]
+    assert run(*command).stderr == ""
+    ctl("record", "--", *command)
+    assert paths("capture.traced") == WHOLE_TREE
+
+
+@unsanitized
+def test_a_cxx_plugin_can_be_reloaded(record):
+    Path("plugin.cc").write_text("""#include <traced.h>
+        template <class T> struct Game { T update() { TRACED_FUNCTION(); TRACED_ARG("v", VERSION); return VERSION; } };
+        extern "C" int entry() { return Game<int>().update(); }""")
+    Path("host.c").write_text("""#include <dlfcn.h>
+        #include <stdio.h>
+        int main(int argc, char **argv) {
+            for (int i = 1; i < argc && rename(argv[i], "game.so") == 0; i++) {
+                void *game = dlopen("./game.so", RTLD_NOW);
+                ((int (*)(void))dlsym(game, "entry"))();
+                dlclose(game);
+            }
+        }""")
+    plugins = [compile_program("plugin.cc", f"v{n}.so", "-shared", "-fPIC", f"-DVERSION={n}") for n in (1, 2)]
+    capture = record(compile_program("host.c", "./host", link="none").absolute(), *plugins)
+    assert [row["args"] for row in spans(capture)] == [{"v": 1}, {"v": 2}]
+
+
+def test_long_names_stay_apart(record):
+    Path("long.c").write_text("""#include <string.h>
+        #include <traced.h>
+        int main(void) {
+            static char name[3001];
+            for (int i = 0; i < 3000; i += 2)
+                memcpy(name + i, "\\303\\251", 2);
+            for (int i = 0; i < 3; i++) {
+                memcpy(name + 1500, i == 0 ? "aa" : "bb", 2);
+                memcpy(name + 2994, "::slow", 6);
+                traced_begin("test", name);
+                traced_end();
+            }
+        }""")
+    found = counts(record(compile_program("long.c", "./long").absolute()))
+    assert sorted(found.values()) == [1, 2]
+    assert all(re.fullmatch("é+…[0-9a-f]+…é+::slow", name) for name in found)
 
 
 def compiles(body, *flags, compiler="cc"):

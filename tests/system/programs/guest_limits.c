@@ -249,6 +249,43 @@ static void stay_busy(void) {
     _exit(0);
 }
 
+static void *write_requests(void *barrier) {
+    char url[200] = "";
+    memset(url, 'x', sizeof(url) - 1);
+    for (long i = number_at(3); i > 0; i--) {
+        TRACED_SCOPE("request");
+        TRACED_ARG("url", url);
+    }
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+static void serve(void) {
+    long n_threads = number_at(2);
+    pthread_t *threads = calloc(n_threads, sizeof(*threads));
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, n_threads);
+    for (long i = 0; i < n_threads; i++)
+        threads[i] = start_thread(write_requests, &barrier);
+    for (long i = 0; i < n_threads; i++)
+        pthread_join(threads[i], NULL);
+    free(threads);
+}
+
+/* heavy HEAP_MIB PROCESSES THREADS REQUESTS: a service with a fixed heap, whose workers write flat out. */
+static void run_heavy_service(void) {
+    CHECK(mmap(NULL, number_at(0) << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) !=
+          MAP_FAILED);
+    for (long i = 0; i < number_at(1); i++) {
+        if (fork() == 0) {
+            serve();
+            _exit(0);
+        }
+    }
+    for (int status; wait(&status) > 0;)
+        CHECK(status == 0);
+}
+
 int main(__attribute__((unused)) int argc, char **argv) {
     static const Scenario scenarios[] = {
         { "limit", under_limit },
@@ -260,6 +297,7 @@ int main(__attribute__((unused)) int argc, char **argv) {
         { "flat", stay_flat },
         { "crowd", crowd },
         { "busy", stay_busy },
+        { "heavy", run_heavy_service },
         { 0 },
     };
     return play_scenario(scenarios, argv);

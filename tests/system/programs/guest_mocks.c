@@ -6,7 +6,7 @@
 
 #include "scenario.h"
 
-static int traces_libc;
+static int traces_libc, mocks_cgroups;
 static const char *mocked_path, *mock_path;
 static long n_backed_bytes_left = -1, clock_offset_s;
 
@@ -24,6 +24,8 @@ __attribute__((section(".preinit_array"), used)) static void (*const preinit)(in
 
 int open(const char *path, int flags, ...) {
     note_call("open");
+    if (mocks_cgroups && strstr(path, "cgroup"))
+        path++; /* now it is relative to the test's folder */
     return (int)syscall(SYS_openat, AT_FDCWD, mocked_path && strstr(path, mocked_path) ? mock_path : path,
                         flags, 0);
 }
@@ -98,11 +100,18 @@ static void step_clock(void) {
     }
 }
 
+static void fill_a_ring_in_cgroups(void) {
+    mocks_cgroups = 1;
+    scopes("work", 2500000);
+    printf("%ld\n", memory_kib("RssShmem"));
+}
+
 int main(__attribute__((unused)) int argc, char **argv) {
     static const Scenario scenarios[] = {
         { "wrappers", use_wrappers },
         { "no-memory", run_out_of_memory },
         { "clock", step_clock },
+        { "cgroups", fill_a_ring_in_cgroups },
         { 0 },
     };
     return play_scenario(scenarios, argv);
