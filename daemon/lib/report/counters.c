@@ -30,7 +30,7 @@ static const Field charge_fields[] = {
 };
 
 static void add_amount(Row *row, const char *key, Amount amount) {
-    if (fabsl(amount) < 0x1p63L && amount == truncl(amount))
+    if (amount >= -0x1p63L && amount < 0x1p63L && amount == truncl(amount))
         row_add(row, key, CELL_AMOUNT, (int64_t)amount);
     else
         row_add_real(row, key, CELL_REAL, (double)amount);
