@@ -20,9 +20,10 @@ const char *message_socket_path(void);
 int message_address(const char *path, struct sockaddr_un *ret);
 int message_connect(const char *path, int flags);
 /*
- * The daemon also takes hellos at an abstract address, named after its socket file. A process can reach that after
- * a chroot or a change of user, and it has a queue of its own, in which a process that found the main queue full
- * says so. Anybody can bind such an address, so a client checks who listens before it sends its arena.
+ * The daemon also takes hellos at an abstract address, named after its socket file. A process can reach that
+ * after a chroot or a change of user, and it has a queue of its own, in which a process that found the main
+ * queue full says so. Anybody can bind such an address, so a client checks who listens before it sends its
+ * arena.
  */
 void message_side_address(uint64_t device, uint64_t inode, struct sockaddr_un *ret);
 int message_connect_to(const struct sockaddr_un *address, int flags);

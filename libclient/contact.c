@@ -1,7 +1,7 @@
 /*
- * A process has no thread to talk to the daemon, so events do it: an event that finds no owner in the gate makes an
- * attempt if one is due. An attempt sends a hello and returns at once. The process records from then on, so that
- * its start is not missed, and the daemon answers by writing to the control page.
+ * A process has no thread to talk to the daemon, so events do it: an event that finds no owner in the gate
+ * makes an attempt if one is due. An attempt sends a hello and returns at once. The process records from then
+ * on, so that its start is not missed, and the daemon answers by writing to the control page.
  */
 #include "libclient/contact.h"
 
@@ -81,8 +81,8 @@ static int connect_to_daemon(void) {
 }
 
 /*
- * The daemon may have dropped the process for what its arena holds, so the next hello brings a new one. A prepared
- * thread cannot move to a new arena by itself. Returns how long the refusal lasts.
+ * The daemon may have dropped the process for what its arena holds, so the next hello brings a new one. A
+ * prepared thread cannot move to a new arena by itself. Returns how long the refusal lasts.
  */
 static int64_t accept_refusal(int refusal) {
     if (LOAD(home->control.n_prepared) == 0)

@@ -1,8 +1,8 @@
 /*
  * What the copies of the library in one process share, written out so that it does not change by accident.
- * Copies of any release that know this STATE_MAGIC use it at once. A field at the end of State or Live, or in spare room, for
- * which zero is a valid start, needs only its line here. Any other change, here or in the arena, needs a new
- * magic: copies with different ones then keep a state and an arena each.
+ * Copies of any release that know this STATE_MAGIC use it at once. A field at the end of State or Live, or in
+ * spare room, for which zero is a valid start, needs only its line here. Any other change, here or in the
+ * arena, needs a new magic: copies with different ones then keep a state and an arena each.
  */
 #include "ipc/layout.h"
 

@@ -67,7 +67,8 @@ void listener_remember(void) {
         report_ignored_socket();
 }
 
-/* Under systemd the socket file is root's, while the daemon runs as a user that it names in the control page. */
+/* Under systemd the socket file is root's, while the daemon runs as a user that it names in the control page.
+ */
 static bool is_our_daemon(int socket, const Listener *listener) {
     struct ucred peer;
     return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) == 0 &&

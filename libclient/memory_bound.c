@@ -1,11 +1,12 @@
 /*
- * The kernel charges a ring's pages to the cgroup of the process that writes them, so rings that grow during a
- * burst could get a service killed. All the rings of a process together therefore keep within what it can spare:
- * half of the memory that is free under each limit above it, and at most a sixteenth of that limit, which leaves
- * room for the service's own growth. The page cache counts as free, because the kernel reclaims it first.
+ * The kernel charges a ring's pages to the cgroup of the process that writes them, so rings that grow during
+ * a burst could get a service killed. All the rings of a process together therefore keep within what it can
+ * spare: half of the memory that is free under each limit above it, and at most a sixteenth of that limit,
+ * which leaves room for the service's own growth. The page cache counts as free, because the kernel reclaims
+ * it first.
  *
- * Only the writer knows that it is about to touch a page, and a stalled daemon is the very case in which rings
- * grow, so the daemon cannot enforce this bound.
+ * Only the writer knows that it is about to touch a page, and a stalled daemon is the very case in which
+ * rings grow, so the daemon cannot enforce this bound.
  */
 #include "libclient/memory_bound.h"
 
@@ -34,10 +35,20 @@ typedef struct Hierarchy {
 } Hierarchy;
 
 static const Hierarchy hierarchies[] = {
-    { ":memory:", "/sys/fs/cgroup/memory", { "memory.limit_in_bytes" }, "memory.usage_in_bytes",
-      "\ntotal_active_file ", "\ntotal_inactive_file ", "\ntotal_shmem " },
-    { "0::", "/sys/fs/cgroup", { "memory.max", "memory.high" }, "memory.current", "\nactive_file ",
-      "\ninactive_file ", "\nshmem " },
+    { ":memory:",
+      "/sys/fs/cgroup/memory",
+      { "memory.limit_in_bytes" },
+      "memory.usage_in_bytes",
+      "\ntotal_active_file ",
+      "\ntotal_inactive_file ",
+      "\ntotal_shmem " },
+    { "0::",
+      "/sys/fs/cgroup",
+      { "memory.max", "memory.high" },
+      "memory.current",
+      "\nactive_file ",
+      "\ninactive_file ",
+      "\nshmem " },
 };
 
 typedef struct Cgroup {
@@ -55,7 +66,8 @@ static const char *read_cgroup_file(const Cgroup *cgroup, const char *name) {
 static uint64_t read_limit(const Cgroup *cgroup) {
     uint64_t lowest = NO_LIMIT;
     for (int i = 0; i < 2 && cgroup->hierarchy->limit_files[i]; i++) {
-        uint64_t limit = number_after(read_cgroup_file(cgroup, cgroup->hierarchy->limit_files[i]), "", NO_LIMIT);
+        uint64_t limit =
+            number_after(read_cgroup_file(cgroup, cgroup->hierarchy->limit_files[i]), "", NO_LIMIT);
         lowest = MIN(lowest, limit);
     }
     return lowest;
@@ -73,14 +85,16 @@ static uint64_t less(uint64_t amount, uint64_t taken) {
 }
 
 /*
- * The workers of a service share one limit. Their rings are part of the cgroup's shared memory, so a process takes
- * only what that leaves. It may always take an equal share, since the shared memory could be the service's own.
+ * The workers of a service share one limit. Their rings are part of the cgroup's shared memory, so a process
+ * takes only what that leaves. It may always take an equal share, since the shared memory could be the
+ * service's own.
  */
 static uint64_t spare_under(const Cgroup *cgroup, uint64_t limit, uint64_t n_processes, uint64_t used) {
     const Hierarchy *names = cgroup->hierarchy;
     uint64_t usage = number_after(read_cgroup_file(cgroup, names->usage_file), "", 0);
     const char *stat = read_cgroup_file(cgroup, "memory.stat");
-    uint64_t cache = number_after(stat, names->active_cache_key, 0) + number_after(stat, names->inactive_cache_key, 0);
+    uint64_t cache =
+        number_after(stat, names->active_cache_key, 0) + number_after(stat, names->inactive_cache_key, 0);
     uint64_t shared_by_others = less(number_after(stat, names->shared_key, 0), used);
     uint64_t spare = MIN(less(limit, less(usage, cache)) / FREE_SHARE, limit / LIMIT_SHARE);
     return MAX(spare / MAX(n_processes, 1), less(spare, shared_by_others));
@@ -102,7 +116,8 @@ static bool find_own_cgroup(Cgroup *ret) {
     return false;
 }
 
-/* A container may see its own cgroup at the root, under a path that is the host's. Walking up finds it too. */
+/* A container may see its own cgroup at the root, under a path that is the host's. Walking up finds it too.
+ */
 static uint64_t spare_in_cgroups(uint64_t used) {
     uint64_t lowest = NO_LIMIT, n_processes = 0;
     Cgroup cgroup;
@@ -143,7 +158,8 @@ static uint64_t bound_for(RingNeed need) {
 }
 
 bool memory_bound_allows(size_t used, size_t size, RingNeed need) {
-    bool is_old = clock_read_ns(CLOCK_MONOTONIC_COARSE) - home->state.spare_memory_at_ns > MEASUREMENT_LIFE_NS;
+    bool is_old =
+        clock_read_ns(CLOCK_MONOTONIC_COARSE) - home->state.spare_memory_at_ns > MEASUREMENT_LIFE_NS;
     /* Other processes may have taken the memory since, so a large grant always rests on a new measurement. */
     if (is_old || (size >= LARGE_EXTENT && used + size <= bound_for(need)))
         measure(used);

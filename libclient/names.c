@@ -18,7 +18,8 @@
 #define N_PREPARED_SEGMENTS 4
 #define KEPT_HEAD 600
 #define KEPT_TAIL 390
-_Static_assert(KEPT_HEAD + 2 * sizeof(CUT_MARK) + 16 + KEPT_TAIL + 3 <= NAME_MAX_LENGTH, "a shortened text fits");
+_Static_assert(KEPT_HEAD + 2 * sizeof(CUT_MARK) + 16 + KEPT_TAIL + 3 <= NAME_MAX_LENGTH,
+               "a shortened text fits");
 
 typedef struct Key {
     const char *texts[NAME_N_TEXTS];
@@ -98,8 +99,8 @@ static inline NameEntry *entry_at(uint32_t id, size_t n_slots) {
 }
 
 static inline bool entry_matches(const NameEntry *entry, const Key *key) {
-    if (entry->hash != key->hash || entry->line != key->line || entry->kind != key->kind ||
-        entry->cut != 0 || memcmp(entry->lengths, key->lengths, sizeof(key->lengths)) != 0)
+    if (entry->hash != key->hash || entry->line != key->line || entry->kind != key->kind || entry->cut != 0 ||
+        memcmp(entry->lengths, key->lengths, sizeof(key->lengths)) != 0)
         return false;
     const char *text = entry->texts;
     for (int i = 0; i < NAME_N_TEXTS; text += key->lengths[i++])

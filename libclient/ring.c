@@ -92,10 +92,12 @@ static size_t memory_of_all_rings(void) {
     return size;
 }
 
-/* Adding up thousands of rings is slow, so a ring is granted at once if the whole arena is within the bound. */
+/* Adding up thousands of rings is slow, so a ring is granted at once if the whole arena is within the bound.
+ */
 static bool can_spare_a_ring(void) {
     const Arena *arena = &home->state.arena;
-    if (arena->n_rings == 0 || memory_bound_allows(arena->n_units * ARENA_UNIT, ARENA_UNIT, NEED_FIRST_EXTENT) ||
+    if (arena->n_rings == 0 ||
+        memory_bound_allows(arena->n_units * ARENA_UNIT, ARENA_UNIT, NEED_FIRST_EXTENT) ||
         memory_bound_allows(memory_of_all_rings(), ARENA_UNIT, NEED_FIRST_EXTENT))
         return true;
     memory_bound_report();

@@ -85,7 +85,8 @@ typedef struct State {
     _Atomic(char *) segments[NAMES_MAX_SEGMENTS];
     _Atomic uint32_t buckets[NAME_BUCKETS];
 
-    /* Copies from the first release leave the rest zero. A forked child inherits it, and so can do without /proc. */
+    /* Copies from the first release leave the rest zero. A forked child inherits it, and so can do without
+     * /proc. */
     Listener listener;
     int64_t clock_offset_ns;
     bool has_clock_offset;

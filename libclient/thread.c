@@ -259,7 +259,8 @@ static Writer *claim_writer(void) {
     return writer;
 }
 
-/* A live thread gives up its ring in an old arena at its next event. Nothing else would free a dead thread's. */
+/* A live thread gives up its ring in an old arena at its next event. Nothing else would free a dead thread's.
+ */
 static void unmap_old_rings_of_dead_threads(void) {
     for (Writer *writer = LOAD(home->state.exited); writer; writer = writer->next_exited)
         if (writer->ring && !has_current_ring(writer) && thread_is_gone(writer, 0))
@@ -304,8 +305,9 @@ extern const char traced_disabled_code_ __attribute__((weak, visibility("default
 
 /* The warning is repeated whenever the daemon asks for a SYNC, which it does for each new session. */
 static void warn_of_disabled_code(Writer *writer) {
-    static const char text[] = "some C++ files were built with TRACED_DISABLE and others without; an inline function or "
-                               "a template that both kinds use may have lost its spans, so build all of them alike";
+    static const char text[] =
+        "some C++ files were built with TRACED_DISABLE and others without; an inline function or "
+        "a template that both kinds use may have lost its spans, so build all of them alike";
     static _Atomic uint64_t last_warned;
     uint64_t occasion = (uint64_t)writer->arena_generation << 32 | writer->sync_epoch;
     if (LOAD(last_warned) == occasion)

@@ -60,22 +60,26 @@
 #define TRACED_TICK_EVERY_IN(category, name, budget_ms, n)                                                   \
     TRACED_TICK_(TRACED_UNIQUE_, category, "" name "", budget_ms, n)
 #define TRACED_ASYNC_BEGIN_IN(category, name, id)                                                            \
-    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_begin(TRACED_AT_(traced_site_), TRACED_ID_(id)))
+    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name,                                                         \
+                  traced_site_async_begin(TRACED_AT_(traced_site_), TRACED_ID_(id)))
 #define TRACED_ASYNC_END_IN(category, name, id)                                                              \
-    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name, traced_site_async_end(TRACED_AT_(traced_site_), TRACED_ID_(id)))
+    TRACED_IF_ON_(TRACED_SITE_ASYNC, category, name,                                                         \
+                  traced_site_async_end(TRACED_AT_(traced_site_), TRACED_ID_(id)))
 #define TRACED_ARG_IN(category, key, ...) TRACED_IF_CATEGORY_(category, TRACED_ARG(key, __VA_ARGS__))
 #define TRACED_FLOW_OUT_IN(category, id) TRACED_IF_CATEGORY_(category, TRACED_FLOW_OUT(id))
 #define TRACED_FLOW_IN_IN(category, id) TRACED_IF_CATEGORY_(category, TRACED_FLOW_IN(id))
 #define TRACED_MARK_IN(category, name)                                                                       \
     TRACED_AT_SITE_(TRACED_SITE_MARK, category, name, 1, traced_site_mark(TRACED_AT_(traced_site_)))
 #define TRACED_COUNTER_SET_IN(category, name, ...)                                                           \
-    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(set, TRACED_AT_(traced_site_), __VA_ARGS__))
+    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name,                                                       \
+                  TRACED_PUT_NUMBER_(set, TRACED_AT_(traced_site_), __VA_ARGS__))
 #define TRACED_COUNTER_ADD_IN(category, name, ...)                                                           \
-    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name, TRACED_PUT_NUMBER_(add, TRACED_AT_(traced_site_), __VA_ARGS__))
+    TRACED_IF_ON_(TRACED_SITE_COUNTER, category, name,                                                       \
+                  TRACED_PUT_NUMBER_(add, TRACED_AT_(traced_site_), __VA_ARGS__))
 #define TRACED_ENABLED_IN(category)                                                                          \
     __extension__({                                                                                          \
-        TRACED_SITE_(traced_category_, TRACED_SITE_CATEGORY, category, "", TRACED_NULL_);                               \
-        TRACED_GATE_() && traced_site_enabled(TRACED_AT_(traced_category_));                                            \
+        TRACED_SITE_(traced_category_, TRACED_SITE_CATEGORY, category, "", TRACED_NULL_);                    \
+        TRACED_GATE_() && traced_site_enabled(TRACED_AT_(traced_category_));                                 \
     })
 
 enum traced_site_kind {
@@ -241,7 +245,8 @@ static TRACED_INLINE_ void traced_scope_leave_(const traced_scope *scope) {
         traced_scope_end(*scope);
 }
 
-/* Every arithmetic type fits one of these two or a double. A number that fits no 64-bit type is stored as a double. */
+/* Every arithmetic type fits one of these two or a double. A number that fits no 64-bit type is stored as a
+ * double. */
 __extension__ typedef __int128 traced_signed_;
 __extension__ typedef unsigned __int128 traced_unsigned_;
 
@@ -288,7 +293,8 @@ static TRACED_INLINE_ void traced_add_unsigned_(struct traced_site *site, traced
     traced_add_signed_(site, amount >> 64 ? (traced_signed_)amount : (int64_t)amount);
 }
 
-/* A 32-bit amount can truly be that large, so it counts as negative only if it is written with a minus first. */
+/* A 32-bit amount can truly be that large, so it counts as negative only if it is written with a minus first.
+ */
 static TRACED_INLINE_ void traced_add_negated_(struct traced_site *site, uint32_t amount) {
     traced_site_add_int(site, -(int64_t)(uint32_t)-amount);
 }
@@ -315,8 +321,8 @@ static TRACED_INLINE_ void traced_arg_float_(struct traced_site *key, float x) {
 #define TRACED_UNIQUE_ TRACED_JOIN_(traced_scope_, __COUNTER__)
 
 /*
- * In C++ a site has a type of its own file's. Otherwise gcc would make the site of an inline function a unique
- * symbol, and dlclose() never unloads a plug-in that has one.
+ * In C++ a site has a type of its own file's. Otherwise gcc would make the site of an inline function a
+ * unique symbol, and dlclose() never unloads a plug-in that has one.
  */
 #ifdef __cplusplus
 #define TRACED_NULL_ nullptr
@@ -332,8 +338,8 @@ struct traced_holder_ {
 #define TRACED_ID_(id) ((uint64_t)(id))
 
 /*
- * The linker keeps one copy of an inline function, which may be that of a disabled file. This byte lets the library
- * warn of the mix.
+ * The linker keeps one copy of an inline function, which may be that of a disabled file. This byte lets the
+ * library warn of the mix.
  */
 #if defined(TRACED_DISABLE) && defined(__cplusplus)
 extern "C" {
@@ -345,14 +351,15 @@ const char traced_disabled_code_ = 0; /* NOLINT(misc-definitions-in-headers) */
 #ifdef TRACED_DISABLE
 /* These make no static data, so that even an unoptimised build holds no trace of the names. */
 #define TRACED_SITE_(variable, kind, category, name, detail)                                                 \
-    TRACED_HOLDER_ variable;                                                     \
+    TRACED_HOLDER_ variable;                                                                                 \
     (void)sizeof("" category ""), (void)sizeof(name)
 #define TRACED_SCOPE_(variable, category, name, detail) (void)sizeof("" category ""), (void)sizeof(name)
 #define TRACED_TICK_(variable, category, name, budget_ms, n)                                                 \
     (void)sizeof(name), (void)sizeof((budget_ms) + (n))
 #else
 #define TRACED_SITE_(variable, kind, category, name, detail)                                                 \
-    static TRACED_HOLDER_ variable = { { TRACED_NULL_, "" category "", name, __FILE__, detail, __LINE__, kind } }
+    static TRACED_HOLDER_ variable = { { TRACED_NULL_, "" category "", name, __FILE__, detail, __LINE__,     \
+                                         kind } }
 /*
  * A goto or a case label past a scope would end a span that never began. Only gcc's C allows such a jump, and
  * not where it passes a variably modified type, which costs no code.
@@ -369,13 +376,15 @@ const char traced_disabled_code_ = 0; /* NOLINT(misc-definitions-in-headers) */
     __attribute__((cleanup(traced_scope_leave_), unused)) const traced_scope variable
 #define TRACED_SCOPE_(variable, category, name, detail)                                                      \
     TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_SPAN, category, name, detail);                   \
-    TRACED_GUARD_(variable) = TRACED_GATE_() ? traced_site_begin(TRACED_AT_(TRACED_JOIN_(variable, _site))) : 0
+    TRACED_GUARD_(variable) =                                                                                \
+        TRACED_GATE_() ? traced_site_begin(TRACED_AT_(TRACED_JOIN_(variable, _site))) : 0
 #define TRACED_TICK_(variable, category, name, budget_ms, n)                                                 \
-    TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_TICK, category, name, TRACED_NULL_);                        \
-    TRACED_GUARD_(variable) = !TRACED_GATE_() ? 0                                                            \
-                              : traced_site_enabled(TRACED_AT_(TRACED_JOIN_(variable, _site)))                          \
-                                  ? traced_site_tick(TRACED_AT_(TRACED_JOIN_(variable, _site)), budget_ms, n)           \
-                                  : traced_site_begin(TRACED_AT_(TRACED_JOIN_(variable, _site)))
+    TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_TICK, category, name, TRACED_NULL_);             \
+    TRACED_GUARD_(variable) =                                                                                \
+        !TRACED_GATE_() ? 0                                                                                  \
+        : traced_site_enabled(TRACED_AT_(TRACED_JOIN_(variable, _site)))                                     \
+            ? traced_site_tick(TRACED_AT_(TRACED_JOIN_(variable, _site)), budget_ms, n)                      \
+            : traced_site_begin(TRACED_AT_(TRACED_JOIN_(variable, _site)))
 #endif
 
 #define TRACED_WHEN_(condition, action)                                                                      \
@@ -385,7 +394,7 @@ const char traced_disabled_code_ = 0; /* NOLINT(misc-definitions-in-headers) */
     } while (0)
 #define TRACED_AT_SITE_(kind, category, name, condition, action)                                             \
     do {                                                                                                     \
-        TRACED_SITE_(traced_site_, kind, category, "" name "", TRACED_NULL_);                                           \
+        TRACED_SITE_(traced_site_, kind, category, "" name "", TRACED_NULL_);                                \
         TRACED_WHEN_(condition, action);                                                                     \
     } while (0)
 #define TRACED_IF_ON_(kind, category, name, action)                                                          \
@@ -401,8 +410,8 @@ const char traced_disabled_code_ = 0; /* NOLINT(misc-definitions-in-headers) */
 #ifdef __cplusplus
 #define TRACED_SIGNATURE_ __PRETTY_FUNCTION__
 #define TRACED_PUT_ARG_(site, ...) ::traced_::arg(site, __VA_ARGS__)
-#define TRACED_PUT_NUMBER_(verb, site, ...) \
-    ::traced_::number(traced_##verb##_signed_, traced_##verb##_unsigned_, traced_##verb##_negated_, \
+#define TRACED_PUT_NUMBER_(verb, site, ...)                                                                  \
+    ::traced_::number(traced_##verb##_signed_, traced_##verb##_unsigned_, traced_##verb##_negated_,          \
                       traced_site_##verb##_double, TRACED_IS_NEGATED_(__VA_ARGS__), site, __VA_ARGS__)
 
 extern "C++" {
@@ -441,8 +450,8 @@ TRACED_INLINE_ void arg(traced_site *key, Enum value) {
 }
 
 template <class Signed, class Unsigned, class Negated, class Real, class T>
-TRACED_INLINE_ void number(Signed as_signed, Unsigned as_unsigned, Negated as_negated, Real as_real, bool is_negated,
-                           traced_site *site, const T &value) {
+TRACED_INLINE_ void number(Signed as_signed, Unsigned as_unsigned, Negated as_negated, Real as_real,
+                           bool is_negated, traced_site *site, const T &value) {
     if (decltype(+value)(1) / 2 > 0)
         as_real(site, static_cast<double>(value));
     else if (!(decltype(+value)(-1) > 0))
@@ -458,8 +467,10 @@ TRACED_INLINE_ void number(Signed as_signed, Unsigned as_unsigned, Negated as_ne
 #else
 #define TRACED_SIGNATURE_ NULL
 /* A class covers the types that _Generic cannot list: every pointer, and floating types such as _Float16. */
-#define TRACED_IF_LIKE_(example, value, then, otherwise) \
-    __builtin_choose_expr(__builtin_classify_type(value) == __builtin_classify_type(example), then, otherwise)
+#define TRACED_IF_LIKE_(example, value, then, otherwise)                                                     \
+    __builtin_choose_expr(__builtin_classify_type(_Generic(value, float : 0.0, default                       \
+                                                           : value)) == __builtin_classify_type(example),    \
+                          then, otherwise)
 // clang-format off
 #define TRACED_PUT_ARG_(site, ...) \
     _Generic((__VA_ARGS__), \

@@ -264,6 +264,6 @@ def test_the_library_is_small_and_shows_only_its_interface():
 
     exported = run("nm", "-D", "--defined-only", "--format=just-symbols", shared).stdout.split()
     assert "traced_begin@@TRACED_1" in exported
-    assert [name for name in exported if not (name.startswith("traced_") and "@@" in name)] == ["TRACED_1"]
+    assert [name for name in exported if not re.fullmatch(r"(traced_\w+@@)?TRACED_\d", name)] == []
     archived = run("nm", "-g", "--defined-only", "--format=just-symbols", LIBRARY / "libtraced.a").stdout.split()
     assert all("traced_" in name for name in archived)

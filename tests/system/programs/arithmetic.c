@@ -3,22 +3,24 @@
 #include <stdbool.h>
 #include <traced.h>
 
-#define GIVE(name, type, value) \
-    do { \
-        volatile type given = (type)(value); \
-        const type number = given; \
-        TRACED_ARG(name, number); \
-        TRACED_COUNTER_SET("set " name, number); \
-        TRACED_COUNTER_ADD("add " name, number); \
+#define GIVE(name, type, value)                                                                              \
+    do {                                                                                                     \
+        volatile type given = (type)(value);                                                                 \
+        const type number = given;                                                                           \
+        TRACED_ARG(name, number);                                                                            \
+        TRACED_COUNTER_SET("set " name, number);                                                             \
+        TRACED_COUNTER_ADD("add " name, number);                                                             \
     } while (0)
-#define SUBTRACT(name, type) \
-    do { \
-        const type size = 3; \
-        TRACED_COUNTER_ADD("less " name, 10); \
-        TRACED_COUNTER_ADD("less " name, -size); \
+#define SUBTRACT(name, type)                                                                                 \
+    do {                                                                                                     \
+        const type size = 3;                                                                                 \
+        TRACED_COUNTER_ADD("less " name, 10);                                                                \
+        TRACED_COUNTER_ADD("less " name, -size);                                                             \
     } while (0)
 
-enum small { SMALL = -7 };
+enum small {
+    SMALL = -7
+};
 
 int main(void) {
     TRACED_SCOPE("main");

@@ -274,8 +274,8 @@ static void serve(void) {
 
 /* heavy HEAP_MIB PROCESSES THREADS REQUESTS: a service with a fixed heap, whose workers write flat out. */
 static void run_heavy_service(void) {
-    CHECK(mmap(NULL, number_at(0) << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) !=
-          MAP_FAILED);
+    CHECK(mmap(NULL, number_at(0) << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
+               -1, 0) != MAP_FAILED);
     for (long i = 0; i < number_at(1); i++) {
         if (fork() == 0) {
             serve();
