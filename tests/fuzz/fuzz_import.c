@@ -1,10 +1,9 @@
-/* Any bytes as Chrome JSON. What imports must give a capture that opens and that both timeline formats
- * export. */
+/* Imports any bytes. What imports must give a capture that both timeline formats export. */
 #include <sys/mman.h>
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/export/export.h"
-#include "daemon/lib/import/chrome/chrome.h"
+#include "daemon/lib/import/import.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -17,15 +16,11 @@ static void export_as(Capture *capture, char *format) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_auto(Descriptor) input = memfd_create("input", MFD_CLOEXEC);
-    g_auto(Descriptor) output = memfd_create("output", MFD_CLOEXEC);
     if (write_fully(input, data, size) != size || lseek(input, 0, SEEK_SET) != 0)
         abort();
-    if (!import_json(input, "input", output, NULL))
-        return 0;
-
-    g_autoptr(Capture) capture = capture_open(g_steal_fd(&output), 0, "import", NULL);
+    g_autoptr(Capture) capture = import_open(g_steal_fd(&input), "input", NULL);
     if (!capture)
-        abort();
+        return 0;
     export_as(capture, "json");
     export_as(capture, "perfetto");
     return 0;

@@ -156,7 +156,7 @@ def test_unsorted_events_nest_by_time():
 def test_ends_merge_their_arguments_and_open_spans_are_flagged():
     trace = load([event("B", "open", 0), event("B", "a", 1, args={"x": 1, "y": {"z": [1, None, "s"]}}),
                   {"ph": "E", "pid": 1, "ts": 5, "args": {"x": 2**64 - 1}}, event("X", "endless", 6)])
-    assert trace.only("a")["args"] == {"x": [1, str(2**64 - 1)], "y": {"z": [1, None, "s"]}}
+    assert trace.only("a")["args"] == {"x": str(2**64 - 1), "y": {"z": [1, None, "s"]}}
     assert trace.only("open")["args"] == trace.only("endless")["args"] == {"traced.incomplete": "end unknown"}
     assert "begins with no end, kept as unfinished: 1" in trace.said
     assert ctl_json("info", "input.json")["incomplete_spans"] == 2
@@ -168,7 +168,34 @@ def test_overlaps_keep_their_lengths():
                   event("E", "c", 25, args={"k": 1})])
     assert trace.tree() == {"a": (0, 10000, None), "b": (5000, 10000, None), "c": (20000, 5000, None),
                             "d": (22000, 9000, None)}
-    assert trace.only("c")["args"] == {"k": 1} and "extra lanes: 1" in trace.said
+    assert trace.only("c")["args"] == {"k": 1} and "extra lanes: 2" in trace.said
+
+
+def test_crossed_begins_and_ends_keep_their_lengths_and_no_child_outlasts_its_parent():
+    trace = load([event("B", "open", 0), event("B", "upload", 5, args={"k": 1}), event("X", "inner", 6, dur=1),
+                  event("E", "open", 10), event("X", "later", 20, dur=1), event("E", "upload", 1000),
+                  event("X", "whole", 2000, dur=5), event("B", "long", 2001), event("E", "long", 2009)])
+    assert trace.tree() == {"open": (0, 10000, None), "upload": (5000, 995000, None), "inner": (6000, 1000, "open"),
+                            "later": (20000, 1000, None), "whole": (2000000, 5000, None), "long": (2001000, 8000, None)}
+    assert trace.only("upload")["args"]["k"] == 1 and "extra lanes: 2" in trace.said
+
+
+def test_ends_at_one_time_may_come_in_any_order():
+    trace = load([event("B", "a", 0), event("B", "b", 5), event("E", "a", 10), event("E", "b", 10)])
+    assert trace.tree() == {"a": (0, 10000, None), "b": (5000, 5000, "a")} and "warning" not in trace.said
+
+
+def test_an_end_of_another_name_ends_the_innermost_span_unless_it_is_one_too_many():
+    trace = load([event("B", "a", 0), event("E", "a done", 1), event("B", "b", 2), event("E", "b done", 4)])
+    assert trace.tree() == {"a": (0, 1000, None), "b": (2000, 2000, None)} and "the innermost: 2" in trace.said
+    trace = load([event("B", "a", 0), event("E", "unseen", 1), event("E", "a", 4)])
+    assert trace.tree() == {"a": (0, 4000, None)} and "no begin, skipped: 1" in trace.said
+
+
+def test_a_span_that_lost_its_end_stays_within_its_parent():
+    trace = load([event("B", "a", 0), event("B", "lost", 1), event("E", "a", 4), event("X", "next", 9, dur=1)])
+    assert trace.tree() == {"a": (0, 4000, None), "lost": (1000, 3000, "a"), "next": (9000, 1000, None)}
+    assert "traced.incomplete" in trace.only("lost")["args"]
 
 
 def test_wide_and_textual_ids_are_separate_named_threads():

@@ -14,7 +14,7 @@ typedef struct Slot {
 } Slot;
 
 typedef struct Run {
-    uint64_t offset, end; /* These bound the part that is still in the file. */
+    uint64_t start, offset, end; /* The part from `offset` on is still in the file. */
     GByteArray *buffer;
     size_t position; /* The current record starts here in the buffer. */
 } Run;
@@ -25,7 +25,8 @@ struct Sorter {
     GArray *slots;
     FILE *file;
     uint64_t file_size;
-    GArray *runs; /* While reading, this is a heap of the runs that have records left. */
+    GArray *runs;
+    size_t n_live; /* While reading, this many runs have records left. They come first, as a heap. */
     bool reading;
     size_t n_read;
     GError *error;
@@ -93,7 +94,7 @@ static bool open_file(Sorter *sorter) {
 
 static void write_run(Sorter *sorter) {
     if (!sorter->error && (sorter->file || open_file(sorter))) {
-        Run run = { .offset = sorter->file_size, .buffer = g_byte_array_new() };
+        Run run = { .start = sorter->file_size, .buffer = g_byte_array_new() };
         g_array_sort(sorter->slots, compare_slots);
         for (guint i = 0; i < sorter->slots->len; i++) {
             const Record *record = held_record(sorter, i);
@@ -150,10 +151,10 @@ static bool run_precedes(const Run *a, const Run *b) {
     return order ? order < 0 : a->end < b->end;
 }
 
-static void sift_down(GArray *heap, size_t index) {
-    Run *runs = (Run *)heap->data;
-    for (size_t child; (child = 2 * index + 1) < heap->len; index = child) {
-        child += child + 1 < heap->len && run_precedes(&runs[child + 1], &runs[child]);
+static void sift_down(Sorter *sorter, size_t index) {
+    Run *runs = (Run *)sorter->runs->data;
+    for (size_t child; (child = 2 * index + 1) < sorter->n_live; index = child) {
+        child += child + 1 < sorter->n_live && run_precedes(&runs[child + 1], &runs[child]);
         if (!run_precedes(&runs[child], &runs[index]))
             break;
         Run parent = runs[index];
@@ -163,23 +164,31 @@ static void sift_down(GArray *heap, size_t index) {
 }
 
 static void start_merging(Sorter *sorter) {
-    write_run(sorter);
+    if (sorter->slots->len > 0)
+        write_run(sorter);
     g_string_free(sorter->records, true);
     sorter->records = g_string_new(NULL);
     g_free(g_array_steal(sorter->slots, NULL));
 
-    for (guint i = 0; i < sorter->runs->len && !sorter->error; i++)
-        run_load(sorter, &g_array_index(sorter->runs, Run, i));
+    sorter->n_live = sorter->runs->len;
+    for (guint i = 0; i < sorter->runs->len && !sorter->error; i++) {
+        Run *run = &g_array_index(sorter->runs, Run, i);
+        *run = (Run){ run->start, run->start, run->end, g_byte_array_set_size(run->buffer, 0) };
+        run_load(sorter, run);
+    }
     for (guint i = sorter->runs->len / 2; i-- > 0 && !sorter->error;)
-        sift_down(sorter->runs, i);
+        sift_down(sorter, i);
 }
 
 static void advance_merge(Sorter *sorter) {
     Run *top = &g_array_index(sorter->runs, Run, 0);
     top->position += record_size(run_record(top)->size);
-    if (!run_load(sorter, top))
-        g_array_remove_index_fast(sorter->runs, 0);
-    sift_down(sorter->runs, 0);
+    if (!run_load(sorter, top)) {
+        Run ended = *top;
+        *top = top[--sorter->n_live];
+        top[sorter->n_live] = ended;
+    }
+    sift_down(sorter, 0);
 }
 
 const Record *sorter_next(Sorter *sorter) {
@@ -187,15 +196,20 @@ const Record *sorter_next(Sorter *sorter) {
         start_merging(sorter);
     else if (!sorter->reading)
         g_array_sort(sorter->slots, compare_slots);
-    else if (sorter->runs->len > 0 && !sorter->error)
+    else if (sorter->n_live > 0 && !sorter->error)
         advance_merge(sorter);
     sorter->reading = true;
 
     if (sorter->error)
         return NULL;
-    if (sorter->runs->len > 0)
+    if (sorter->n_live > 0)
         return run_record(&g_array_index(sorter->runs, Run, 0));
     return sorter->n_read < sorter->slots->len ? held_record(sorter, sorter->n_read++) : NULL;
+}
+
+void sorter_rewind(Sorter *sorter) {
+    sorter->reading = false;
+    sorter->n_read = 0;
 }
 
 bool sorter_check(const Sorter *sorter, GError **error) {

@@ -31,4 +31,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sorter, sorter_free)
 void *sorter_add(Sorter *sorter, RecordKey key, size_t size);
 /* The first call ends the adding. A record lasts until the next call; NULL follows the last. */
 const Record *sorter_next(Sorter *sorter);
+/* Makes the next record the first again. */
+void sorter_rewind(Sorter *sorter);
 bool sorter_check(const Sorter *sorter, GError **error);

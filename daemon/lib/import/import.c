@@ -1,93 +1,115 @@
 #include "daemon/lib/import/import.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/capture/file_index.h"
-#include "daemon/lib/import/chrome/chrome.h"
+#include "daemon/lib/import/importer.h"
 
 #define COPY_SIZE (256 * 1024)
 
-typedef bool Converter(int input_fd, const char *label, int output_fd, GError **error);
+extern const Importer chrome_json_importer;
 
-G_DEFINE_AUTO_CLEANUP_FREE_FUNC(gzFile, gzclose, NULL)
+/* The first whose probe accepts a file reads it, so a loose probe comes last. */
+static const Importer *const importers[] = {
+    &chrome_json_importer,
+};
+
+static char *list_formats(void) {
+    GString *text = g_string_new("a .traced file");
+    for (size_t i = 0; i < G_N_ELEMENTS(importers); i++)
+        g_string_append_printf(text, "%s%s", i + 1 < G_N_ELEMENTS(importers) ? ", " : " or ",
+                               importers[i]->name);
+    return g_string_free(text, false);
+}
 
 static bool store(int fd, const void *data, size_t size, const char *label, GError **error) {
     return write_fully(fd, data, size) == size ||
            fail_errno(error, errno, "cannot copy %s to %s (TMPDIR sets the folder)", label, g_get_tmp_dir());
 }
 
-static bool copy_stream(int input_fd, const char *label, int output_fd, GError **error) {
+static bool copy_stream(ImportInput *input, int input_fd, int output_fd, GError **error) {
     g_autofree char *buffer = g_malloc(COPY_SIZE);
     for (ssize_t n; (n = TEMP_FAILURE_RETRY(read(input_fd, buffer, COPY_SIZE))) != 0;) {
         if (n < 0)
-            return fail_errno(error, errno, "cannot read %s", label);
-        if (!store(output_fd, buffer, n, label, error))
+            return fail_errno(error, errno, "cannot read %s", input->label);
+        if (!store(output_fd, buffer, n, input->label, error))
             return false;
     }
     return true;
 }
 
-static gzFile open_gzip(int fd) {
-    lseek(fd, 0, SEEK_SET);
-    return gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r");
-}
-
 /* Damage to the gzip stream leaves a capture that is cut off or damaged, and is reported as that. */
-static bool expand_gzip(int input_fd, const char *label, int output_fd, GError **error) {
-    g_auto(gzFile) input = open_gzip(input_fd);
+static bool expand_gzip(ImportInput *input, int output_fd, GError **error) {
     g_autofree char *buffer = g_malloc(COPY_SIZE);
-    for (int n; (n = gzread(input, buffer, COPY_SIZE)) > 0;)
-        if (!store(output_fd, buffer, n, label, error))
+    for (size_t n; (n = import_read(input, buffer, COPY_SIZE)) > 0;)
+        if (!store(output_fd, buffer, n, input->label, error))
             return false;
     return true;
 }
 
-static bool is_gzipped_capture(int fd) {
-    g_auto(gzFile) input = open_gzip(fd);
-    char start[FILE_MAGIC_SIZE];
-    return gzread(input, start, sizeof(start)) == sizeof(start) &&
-           memcmp(start, FILE_MAGIC, sizeof(start)) == 0;
+static bool run_importer(const Importer *importer, ImportInput *input, int output_fd, GError **error) {
+    g_autoptr(ImportWriter) writer = import_writer_new();
+    if (!importer->read(input, writer, error))
+        return false;
+    if (input->error_number)
+        return fail_errno(error, input->error_number, "cannot read %s", input->label);
+    return import_writer_finish(writer, input->label, output_fd, error);
 }
 
-static bool is_capture(int fd, uint64_t size) {
+static bool convert(ImportInput *input, int input_fd, int output_fd, GError **error) {
+    uint8_t start[IMPORT_PROBE_SIZE];
+    if (!import_input_start(input, input_fd, error))
+        return false;
+    size_t size = import_read(input, start, sizeof(start));
+    const Importer *importer = NULL;
+    for (size_t i = 0; size > 0 && !importer && i < G_N_ELEMENTS(importers); i++)
+        importer = importers[i]->probe(start, size) ? importers[i] : NULL;
+
+    if (size >= FILE_MAGIC_SIZE && memcmp(start, FILE_MAGIC, FILE_MAGIC_SIZE) == 0)
+        return import_input_start(input, input_fd, error) && expand_gzip(input, output_fd, error);
+    if (!importer)
+        return import_refuse(input, 0, "it starts like no format that traced reads", error);
+    return import_input_start(input, input_fd, error) && run_importer(importer, input, output_fd, error);
+}
+
+typedef bool Converter(ImportInput *input, int input_fd, int output_fd, GError **error);
+
+/* Replaces the file with a temporary one that the converter makes of it. */
+static bool replace(Converter *converter, ImportInput *input, int *fd, GError **error) {
+    g_auto(Descriptor) result = open_temporary_file(error);
+    if (result < 0 || !converter(input, *fd, result, error))
+        return false;
+    close(*fd);
+    *fd = g_steal_fd(&result);
+    return true;
+}
+
+/* An empty file counts as a capture, for which capture_open() has the message. */
+static bool is_capture(int fd) {
     g_auto(FrameReader) reader;
-    frame_reader_init(&reader, fd, size);
+    frame_reader_init(&reader, fd, MAX(lseek(fd, 0, SEEK_END), 0));
     return file_is_capture(&reader);
 }
 
-/* Replaces the file, and its status, with what the converter makes of it. */
-static bool convert(Converter *converter, int *fd, struct stat *status, const char *label, GError **error) {
-    if (S_ISREG(status->st_mode))
-        lseek(*fd, 0, SEEK_SET);
-    g_auto(Descriptor) result = open_temporary_file(error);
-    if (result < 0 || !converter(*fd, label, result, error))
-        return false;
-
-    close(*fd);
-    *fd = g_steal_fd(&result);
-    return fstat(*fd, status) == 0 || fail_errno(error, errno, "cannot read %s", label);
-}
-
-static bool prepare(int *fd, const char *label, GError **error) {
+static bool prepare(ImportInput *input, int *fd, GError **error) {
     struct stat status;
     if (fstat(*fd, &status) < 0)
-        return fail_errno(error, errno, "cannot read %s", label);
+        return fail_errno(error, errno, "cannot read %s", input->label);
     if (S_ISDIR(status.st_mode))
-        return fail(error, "%s is a directory; name a .traced or Chrome JSON file", label);
+        return fail(error, "%s is a directory; name %s", input->label, input->expected);
     if (S_ISBLK(status.st_mode) || S_ISCHR(status.st_mode))
-        return fail(error, "%s is a terminal or device; name a .traced or Chrome JSON file", label);
-    if (!S_ISREG(status.st_mode) && !convert(copy_stream, fd, &status, label, error))
+        return fail(error, "%s is a terminal or device; name %s", input->label, input->expected);
+    if (!S_ISREG(status.st_mode) && !replace(copy_stream, input, fd, error))
         return false;
-    return status.st_size == 0 || is_capture(*fd, status.st_size) ||
-           convert(is_gzipped_capture(*fd) ? expand_gzip : import_json, fd, &status, label, error);
+    return is_capture(*fd) || replace(convert, input, fd, error);
 }
 
 Capture *import_open(int fd, const char *label, GError **error) {
-    if (prepare(&fd, label, error))
+    g_autofree char *expected = list_formats();
+    g_auto(ImportInput) input = { label, expected };
+    if (prepare(&input, &fd, error))
         return capture_open(fd, 0, label, error);
     close(fd);
     return NULL;

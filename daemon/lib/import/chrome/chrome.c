@@ -1,15 +1,9 @@
-#include "daemon/lib/import/chrome/chrome.h"
-
-#include <inttypes.h>
-
-#include "daemon/lib/base/limit.h"
-#include "daemon/lib/base/units.h"
-#include "daemon/lib/import/chrome/import.h"
+/* The importer of Chrome's JSON trace format, with what other producers and our own export add to it. */
 #include "daemon/lib/import/chrome/reader.h"
+#include "daemon/lib/import/chrome/state.h"
+#include "daemon/lib/import/importer.h"
 
-#define SORT_MEMORY (4 * MIB)
-/* September 2001. No machine has been up for so long, so later times count from 1970. */
-#define FIRST_WALL_TIME_NS (1000000000 * NS_PER_S)
+#define SORT_MEMORY (4 << 20)
 
 static guint name_hash(const void *site) {
     return g_str_hash(((const Site *)site)->name);
@@ -24,74 +18,44 @@ static void site_free(void *site) {
     pb__site__free_unpacked(site, NULL);
 }
 
-static void import_clear(Import *import) {
-    tables_free(import->tables);
-    roster_free(import->roster);
-    g_string_free(import->packed, true);
-    sorter_free(import->items);
-    sorter_free(import->async);
-    sorter_free(import->flows);
-    sorter_free(import->usd_items);
-    g_hash_table_unref(import->usd_labels);
-    g_hash_table_unref(import->own_sites);
+static Chrome *chrome_new(ImportWriter *writer) {
+    Chrome *chrome = g_new0(Chrome, 1);
+    chrome->handler = (EventHandler){ chrome_event, chrome_usd_event, chrome_usd_thread, chrome_fact };
+    chrome->writer = writer;
+    chrome->tables = import_tables(writer);
+    chrome->args = g_string_new(NULL);
+    chrome->usd_items = sorter_new(SORT_MEMORY);
+    chrome->usd_threads = g_hash_table_new(NULL, NULL);
+    chrome->own_sites = g_hash_table_new_full(name_hash, name_equal, site_free, NULL);
+    return chrome;
 }
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Import, import_clear)
-
-static bool check_contents(const Import *import, const char *label, GError **error) {
-    if (import->handler.stop)
-        return fail(
-            error,
-            "%s has more than %s names or %s threads; split it, or raise --max-import-names or --max-import-threads",
-            label, format_count(limits.import_names).text, format_count(limits.import_threads).text);
-
-    const Repairs *repairs = &import->repairs;
-    Repair fault = repairs->counts[REPAIR_NO_PHASE] ? REPAIR_NO_PHASE : REPAIR_BROKEN;
-    if (import->n_events == 0 && repairs->counts[fault])
-        return fail(error,
-                    "%s is not a trace: at byte %" PRIu64
-                    ", its list holds no event with a \"ph\"; expected a .traced file or Chrome JSON",
-                    label, repairs->first_offsets[fault]);
-    return true;
+static void chrome_free(Chrome *chrome) {
+    g_string_free(chrome->args, true);
+    sorter_free(chrome->usd_items);
+    g_hash_table_unref(chrome->usd_threads);
+    g_hash_table_unref(chrome->own_sites);
+    g_free(chrome);
 }
 
-static void add_wall_clock(Import *import) {
-    if (import->own || tables_clocks(import->tables)->len > 0 || tables_n_threads(import->tables) < 2)
-        return;
-    Pb__ClockPairing clock = PB__CLOCK_PAIRING__INIT;
-    clock.monotonic_ns = clock.boot_ns = clock.wall_ns = roster_by_id(import->roster, 1)->min_ns;
-    if (clock.wall_ns >= FIRST_WALL_TIME_NS && clock.wall_ns <= TIME_LIMIT_NS)
-        tables_add_clock(import->tables, &clock);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Chrome, chrome_free)
+
+/* It also accepts any byte order mark and a blank start, for which the reader has better messages. */
+static bool probe_json(const uint8_t *start, size_t size) {
+    size_t i = 0;
+    while (i < size && g_ascii_isspace(start[i]))
+        i++;
+    return i == size || start[i] == '{' || start[i] == '[' || *start == 0xef || *start >= 0xfe;
 }
 
-/* The file is read at once and through its index, so one copy of the tables, at its end, is enough. */
-static bool write_capture(Import *import, int fd, GError **error) {
-    g_autoptr(FileWriter) file = file_writer_new(fd, false);
-    if (!import_replay(import, file, error))
+static bool read_json(ImportInput *input, ImportWriter *writer, GError **error) {
+    g_autoptr(Chrome) chrome = chrome_new(writer);
+    if (!read_trace(input, writer, &chrome->handler, error))
         return false;
-
-    roster_store(import->roster, import->tables);
-    add_wall_clock(import);
-    repairs_add_notices(&import->repairs, import->tables);
-    g_autoptr(GBytes) tables = tables_pack(import->tables);
-    return file_writer_finish(file, tables, error);
+    if (chrome->n_events == 0 && chrome->handler.first_stray)
+        return import_refuse(input, chrome->handler.first_stray, "its list holds no event with a \"ph\"",
+                             error);
+    return chrome_usd_finish(chrome, error);
 }
 
-bool import_json(int input_fd, const char *label, int output_fd, GError **error) {
-    g_auto(Import) import = {
-        .handler = { import_event, import_usd_event, import_usd_thread, import_fact },
-        .tables = tables_new(),
-        .roster = roster_new(),
-        .packed = g_string_new(NULL),
-        .items = sorter_new(SORT_MEMORY),
-        .async = sorter_new(SORT_MEMORY),
-        .flows = sorter_new(SORT_MEMORY),
-        .usd_items = sorter_new(SORT_MEMORY),
-        .usd_labels = g_hash_table_new(NULL, NULL),
-        .own_sites = g_hash_table_new_full(name_hash, name_equal, site_free, NULL),
-    };
-    return read_trace(input_fd, label, &import.handler, &import.repairs, error) &&
-           check_contents(&import, label, error) && import_usd_finish(&import, error) &&
-           import_pair_async(&import, error) && import_count_stray_flows(&import, error) &&
-           write_capture(&import, output_fd, error);
-}
+const Importer chrome_json_importer = { "Chrome JSON", probe_json, read_json };

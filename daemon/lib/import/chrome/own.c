@@ -1,34 +1,28 @@
-/* What our own export adds to the format (own_json.h), read back so that nothing of the capture is lost. */
-#include <yajl/yajl_tree.h>
-
-#include "daemon/lib/capture/packed_args.h"
-#include "daemon/lib/import/chrome/import.h"
-#include "daemon/lib/import/chrome/numbers.h"
+/* Reads back what our own export adds to the format (own_json.h), so that nothing of the capture is lost. */
+#include "daemon/lib/import/chrome/state.h"
 #include "daemon/lib/json/json_text.h"
 #include "daemon/lib/json/own_json.h"
 
 #define MAX_ROW_DEPTH 2
 #define MAX_META_ROWS 4096
 
-G_DEFINE_AUTO_CLEANUP_FREE_FUNC(yajl_val, yajl_tree_free, NULL)
-
 static const char *arg_text(const RawEvent *event, const char *key) {
-    return token_text(event, import_find_arg(event, key));
+    return token_text(event, chrome_find_arg(event, key));
 }
 
 static uint64_t arg_number(const RawEvent *event, const char *key) {
     return g_ascii_strtoull(arg_text(event, key), NULL, 10);
 }
 
-static void adopt_process(Import *import, const char *pid, Process **row) {
-    RosterProcess *process = roster_process(import->roster, pid);
+static void adopt_process(Chrome *chrome, const char *pid, Process **row) {
+    ImportProcess *process = thread_table_process(import_threads(chrome->writer), pid);
     Process *old = process->row;
     (*row)->id = old->id;
     process->row = *row;
     *row = old;
 }
 
-static void adopt_thread(RosterThread *thread, Thread **row) {
+static void adopt_thread(ImportThread *thread, Thread **row) {
     Thread *old = thread->row;
     (*row)->id = old->id;
     (*row)->process = old->process;
@@ -38,14 +32,14 @@ static void adopt_thread(RosterThread *thread, Thread **row) {
     *row = old;
 }
 
-static void declare_lane(Import *import, const RawEvent *event, const char *pid, const char *tid) {
+static void declare_lane(Chrome *chrome, const RawEvent *event, const char *pid, const char *tid) {
     const char *role = arg_text(event, OWN_LANE);
-    RosterThread *lane = roster_thread(import->roster, pid, tid);
-    lane->owner = roster_thread(import->roster, pid, arg_text(event, OWN_OWNER));
-    lane->role = g_str_equal(role, OWN_LANE_GAPS)      ? LANE_GAPS
-                 : g_str_equal(role, OWN_LANE_STATES)  ? LANE_STATES
-                 : g_str_equal(role, OWN_LANE_SAMPLES) ? LANE_SAMPLES
-                                                       : LANE_SPANS;
+    ChromeThread *lane = chrome_thread(chrome, pid, tid);
+    lane->owner = chrome_thread(chrome, pid, arg_text(event, OWN_OWNER));
+    const char *const roles[] = { OWN_LANE_SPANS, OWN_LANE_GAPS, OWN_LANE_STATES, OWN_LANE_SAMPLES };
+    lane->role = LANE_SAMPLES;
+    while (lane->role > LANE_SPANS && !g_str_equal(role, roles[lane->role]))
+        lane->role--;
 }
 
 static const ProtobufCMessageDescriptor *row_type(const char *kind) {
@@ -64,102 +58,72 @@ static const ProtobufCMessageDescriptor *row_type(const char *kind) {
     return NULL;
 }
 
-static void add_notice(Import *import, Notice *notice, const RosterThread *thread) {
+static void add_notice(Chrome *chrome, Notice *notice, const ChromeThread *thread) {
     if (thread)
-        PB_SET(notice, thread, thread->row->id);
-    tables_add_notice(import->tables, notice);
+        PB_SET(notice, thread, thread->entry->row->id);
+    tables_add_notice(chrome->tables, notice);
 }
 
-static void add_row(Import *import, const RawEvent *event, const char *pid, const char *tid,
+static void add_row(Chrome *chrome, const RawEvent *event, const char *pid, const char *tid,
                     ProtobufCMessage *row) {
     const ProtobufCMessageDescriptor *type = row->descriptor;
     if (type == &pb__site__descriptor) {
-        g_hash_table_add(import->own_sites, row);
+        chrome_describe_site(chrome, (Site *)row);
         return;
     }
 
     Process *process = (Process *)row;
     Thread *thread = (Thread *)row;
     if (type == &pb__process__descriptor) {
-        adopt_process(import, pid, &process);
+        adopt_process(chrome, pid, &process);
         row = &process->base;
     } else if (type == &pb__thread__descriptor) {
-        adopt_thread(roster_thread(import->roster, pid, tid), &thread);
+        adopt_thread(chrome_thread(chrome, pid, tid)->entry, &thread);
         row = &thread->base;
     } else if (type == &pb__about__descriptor) {
-        tables_put_about(import->tables, (Pb__About *)row);
+        tables_put_about(chrome->tables, (Pb__About *)row);
     } else if (type == &pb__clock_pairing__descriptor) {
-        tables_add_clock(import->tables, (Pb__ClockPairing *)row);
+        tables_add_clock(chrome->tables, (Pb__ClockPairing *)row);
     } else if (type == &pb__notice__descriptor) {
-        add_notice(import, (Notice *)row,
-                   event->fields[FIELD_TID].type != TOKEN_ABSENT ? roster_thread(import->roster, pid, tid)
-                                                                 : NULL);
-    } else if (tables_meta(import->tables)->len < MAX_META_ROWS) {
-        tables_put_meta(import->tables, ((Pb__Meta *)row)->key, ((Pb__Meta *)row)->value);
+        add_notice(chrome, (Notice *)row,
+                   event->fields[FIELD_TID].type != TOKEN_ABSENT ? chrome_thread(chrome, pid, tid) : NULL);
+    } else if (tables_meta(chrome->tables)->len < MAX_META_ROWS) {
+        tables_put_meta(chrome->tables, ((Pb__Meta *)row)->key, ((Pb__Meta *)row)->value);
     }
     protobuf_c_message_free_unpacked(row, NULL);
 }
 
 /* An export in a later version is read as any other Chrome JSON. */
-void import_own_metadata(Import *import, const RawEvent *event, const char *pid, const char *tid) {
+void chrome_own_metadata(Chrome *chrome, const RawEvent *event, const char *pid, const char *tid) {
     const char *kind = field_text(event, FIELD_NAME);
     if (g_str_equal(kind, OWN_CAPTURE) && arg_number(event, OWN_VERSION) == OWN_JSON_VERSION) {
-        import->own = true;
-        import->origin_ns = time_clamp((int64_t)arg_number(event, OWN_ORIGIN));
+        chrome->own = true;
+        import_trust_places(chrome->writer);
+        chrome->origin_ns = time_clamp((int64_t)arg_number(event, OWN_ORIGIN));
     }
-    if (!import->own)
+    if (!chrome->own)
         return;
 
-    const Token *row = import_find_arg(event, OWN_ROW);
-    if (import_find_arg(event, OWN_LANE)->type != TOKEN_ABSENT)
-        declare_lane(import, event, pid, tid);
+    const Token *row = chrome_find_arg(event, OWN_ROW);
+    if (chrome_find_arg(event, OWN_LANE)->type != TOKEN_ABSENT)
+        declare_lane(chrome, event, pid, tid);
     else if (row->type == TOKEN_JSON && row->depth <= MAX_ROW_DEPTH && row_type(kind))
-        add_row(import, event, pid, tid, json_parse_row(row_type(kind), token_text(event, row), row->size));
+        add_row(chrome, event, pid, tid, json_parse_row(row_type(kind), token_text(event, row), row->size));
 }
 
-/* NULL unless it is a list of scalars. yajl's trees would end a string at a zero byte. */
-static yajl_val parse_list(const RawEvent *event, const Token *token) {
-    const char *text = token_text(event, token);
-    bool flat = token->type == TOKEN_JSON && token->depth == 1 && *text == '[' && !strstr(text, "\\u0000");
-    return flat ? yajl_tree_parse(text, NULL, 0) : NULL;
-}
-
-static Value element_value(yajl_val element) {
-    Value value = { VALUE_BOOL, .natural = YAJL_IS_TRUE(element) };
-    if (YAJL_IS_NUMBER(element))
-        parse_number(element->u.number.r, &value);
-    else if (YAJL_IS_STRING(element))
-        value = (Value){ VALUE_STRING, strlen(element->u.string), .bytes = element->u.string };
-    else if (YAJL_IS_NULL(element))
-        value = (Value){ VALUE_JSON, strlen("null"), .bytes = "null" };
-    return value;
-}
-
-bool import_own_array(Import *import, const char *key, const RawEvent *event, const Token *token) {
-    g_auto(yajl_val) list = parse_list(event, token);
-    if (!list || list->u.array.len < 2)
-        return false;
-    for (size_t i = 0; i < list->u.array.len; i++) {
-        Value value = element_value(list->u.array.values[i]);
-        import_pack_arg(import, key, &value);
-    }
-    return true;
-}
-
-static void add_counted(Import *import, RosterThread *thread, Item item, EventKind kind, uint64_t id,
+static void add_counted(Chrome *chrome, ChromeThread *thread, Item item, EventKind kind, uint64_t id,
                         uint64_t count) {
-    item.event = kind;
-    item.number = id;
-    args_pack(import->packed, 0, &(Value){ VALUE_UINT, .natural = count });
-    import_add(import, thread, &item, ORDER_AS_WRITTEN);
+    item = item_of_event(&(Event){ kind, item.explicit_time, .ns = item.ns, .id = id, .count = count },
+                         chrome->args);
+    chrome_add(chrome, thread, &item, RANK_FIRST);
 }
 
-static void add_state(Import *import, const RawEvent *event, RosterThread *thread, Item item) {
+static void add_state(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item) {
     const char *const names[] = { OWN_STATE_NAMES };
     ThreadState state = THREAD_RUNNING;
     while (state < THREAD_STATE_UNKNOWN && !g_str_equal(names[state], field_text(event, FIELD_NAME)))
         state++;
-    add_counted(import, thread, item, EVENT_STATE, state, 0);
+    add_counted(chrome, thread, item, EVENT_STATE, state, 0);
 }
 
 static void append_frame(GString *stack, uint32_t site) {
@@ -168,38 +132,38 @@ static void append_frame(GString *stack, uint32_t site) {
 }
 
 /* The event itself names the last frame, whose kind comes from its metadata as any mark's does. */
-static void add_sample(Import *import, const RawEvent *event, RosterThread *thread, Item item) {
-    const Token *frames = import_find_arg(event, OWN_STACK);
-    g_auto(yajl_val) list = parse_list(event, frames);
+static void add_sample(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item) {
+    const Token *frames = chrome_find_arg(event, OWN_STACK);
+    g_auto(yajl_val) list = chrome_parse_list(event, frames);
     g_autoptr(GString) stack = g_string_new(NULL);
     for (size_t i = 0;
          list && i + 1 < list->u.array.len && stack->len < CHUNK_MAX_BYTES - 2 * VARINT_MAX_SIZE; i++)
-        append_frame(stack, import_site(import, PB__SITE__KIND__FRAME,
+        append_frame(stack, chrome_site(chrome, PB__SITE__KIND__FRAME,
                                         YAJL_GET_STRING(list->u.array.values[i]) ?: "", ""));
     if (frames->type != TOKEN_ABSENT)
-        append_frame(stack, import_site(import, PB__SITE__KIND__MARK, field_text(event, FIELD_NAME),
+        append_frame(stack, chrome_site(chrome, PB__SITE__KIND__MARK, field_text(event, FIELD_NAME),
                                         field_text(event, FIELD_CAT)));
 
     item.event = EVENT_SAMPLE;
     item.number = arg_number(event, OWN_LENGTH);
-    args_pack(import->packed, 0, &(Value){ VALUE_BYTES, stack->len, .bytes = stack->str });
-    import_add(import, thread, &item, ORDER_AS_WRITTEN);
+    args_pack(chrome->args, 0, &(Value){ VALUE_BYTES, stack->len, .bytes = stack->str });
+    chrome_add(chrome, thread, &item, RANK_FIRST);
 }
 
-bool import_own_event(Import *import, const RawEvent *event, RosterThread *lane, Item item) {
+bool chrome_own_event(Chrome *chrome, const RawEvent *event, ChromeThread *lane, Item item) {
     char phase = *field_text(event, FIELD_PH);
     if (field_is_true(event, FIELD_DERIVED))
         return true;
 
     if (lane->role == LANE_STATES)
-        add_state(import, event, lane->owner, item);
+        add_state(chrome, event, lane->owner, item);
     else if (lane->role == LANE_SAMPLES)
-        add_sample(import, event, lane->owner, item);
+        add_sample(chrome, event, lane->owner, item);
     else if (lane->role == LANE_GAPS && phase == 'B')
-        add_counted(import, lane->owner, item, EVENT_GAP, arg_number(event, OWN_LENGTH),
+        add_counted(chrome, lane->owner, item, EVENT_GAP, arg_number(event, OWN_LENGTH),
                     arg_number(event, OWN_LOST));
-    else if (phase == 'E' && import_find_arg(event, OWN_BUDGET)->type != TOKEN_ABSENT)
-        add_counted(import, lane->owner, item, EVENT_TICK, arg_number(event, OWN_BUDGET),
+    else if (phase == 'E' && chrome_find_arg(event, OWN_BUDGET)->type != TOKEN_ABSENT)
+        add_counted(chrome, lane->owner, item, EVENT_TICK, arg_number(event, OWN_BUDGET),
                     arg_number(event, OWN_EVERY));
     return lane->role != LANE_SPANS;
 }

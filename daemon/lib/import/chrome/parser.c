@@ -2,7 +2,7 @@
 
 #include <yajl/yajl_parse.h>
 
-#include "daemon/lib/import/chrome/numbers.h"
+#include "daemon/lib/import/numbers.h"
 #include "daemon/lib/json/json_text.h"
 #include "daemon/lib/json/own_json.h"
 

@@ -83,18 +83,19 @@ struct EventHandler {
     void (*usd_thread)(EventHandler *handler, uint32_t thread, const char *label);
     /* A scalar of the top-level object, or (`described`) of its "metadata" or "otherData". */
     void (*fact)(EventHandler *handler, const char *key, const char *value, bool described);
-    bool stop; /* set by the consumer when it has failed */
+    uint64_t first_stray; /* the offset of the first entry that is no event, or 0 */
+    bool stop;            /* set by the consumer when it has failed */
 };
 
-typedef enum Place {
+typedef enum ParserPlace {
     PLACE_BEFORE_EVENTS,
     PLACE_BETWEEN_EVENTS,
     PLACE_IN_EVENT,
     PLACE_AFTER_EVENTS,
-} Place;
+} ParserPlace;
 
 typedef struct ParserStatus {
-    Place place;
+    ParserPlace place;
     uint64_t mark;    /* where the open event starts, or where the last one ended */
     uint64_t reached; /* the end of the last token, good or bad */
     bool probing;     /* see parser_restart() */

@@ -1,13 +1,8 @@
 #include "daemon/lib/import/chrome/reader.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <zlib.h>
 
-#include "daemon/lib/capture/capture.h"
 #include "daemon/lib/import/chrome/repair_text.h"
 
 #define READ_SIZE (256 * 1024)
@@ -18,17 +13,15 @@
 #define MAX_READ_SIZE (16 << 20)
 
 typedef struct Reader {
-    gzFile file;
-    uint64_t file_size;
-    int error_number;
-    bool damaged; /* the gzip stream */
+    ImportInput *input;
+    ImportWriter *writer;
+    EventHandler *handler;
 
     GString *window; /* the text from `base` on, as far as it was read */
     uint64_t base;
     uint64_t at;            /* what comes next */
     uint64_t n_vainly_read; /* by mending that failed */
     Parser *parser;
-    Repairs *repairs;
 } Reader;
 
 static uint64_t window_end(const Reader *reader) {
@@ -44,14 +37,8 @@ static bool read_more(Reader *reader, uint64_t keep, size_t size) {
     GString *window = g_string_erase(reader->window, 0, (gssize)(keep - reader->base));
     size_t held = window->len;
     reader->base = keep;
-    int n = gzread(reader->file, g_string_set_size(window, held + size)->str + held, size), fault;
-    g_string_truncate(window, held + MAX(n, 0));
-
-    gzerror(reader->file, &fault);
-    if (fault == Z_ERRNO)
-        reader->error_number = reader->error_number ?: errno;
-    reader->damaged |= fault != Z_OK;
-    capture_progress("importing", (double)gzoffset(reader->file) / (double)MAX(reader->file_size, 1));
+    size_t n = import_read(reader->input, g_string_set_size(window, held + size)->str + held, size);
+    g_string_truncate(window, held + n);
     return n > 0;
 }
 
@@ -92,7 +79,7 @@ static bool mend(Reader *reader, const ParserStatus *status) {
         reader->n_vainly_read += size ?: MAX_MEND_SIZE;
         return false;
     }
-    repairs_count(reader->repairs, REPAIR_TEXT, status->mark);
+    import_count(reader->writer, "events with a broken string or a bare NaN, repaired", status->mark);
     reader->at = status->mark + size;
     skip_commas(reader);
     return true;
@@ -105,12 +92,13 @@ static void recover(Reader *reader, ParserStatus status) {
         reader->at = status.mark;
         skip_commas(reader);
         if (peek(reader) == '{' || peek(reader) == ']') {
-            repairs_count(reader->repairs, REPAIR_COMMA, status.mark);
+            import_count(reader->writer, "stray or missing commas between events, repaired", status.mark);
             return;
         }
     }
+    reader->handler->first_stray = reader->handler->first_stray ?: status.mark;
     if (!status.probing)
-        repairs_count(reader->repairs, REPAIR_BROKEN, status.mark);
+        import_count(reader->writer, "pieces of text that are no valid JSON, skipped", status.mark);
     /* A fault may show only in the next event, as when a quote is missing. */
     uint64_t from = MAX(status.probing ? status.reached : 0, status.mark + 1);
     seek_event(reader,
@@ -123,11 +111,6 @@ static bool refill(Reader *reader, size_t *size) {
     bool mendable = amid_events && reader->at - status.mark <= MAX_MEND_SIZE;
     *size = mendable ? READ_SIZE : MIN(2 * *size, MAX_READ_SIZE);
     return read_more(reader, mendable ? MAX(status.mark, reader->base) : reader->at, *size);
-}
-
-static bool refuse(const char *label, uint64_t offset, const char *cause, GError **error) {
-    return fail(error, "%s is not a trace: at byte %" PRIu64 ", %s; expected a .traced file or Chrome JSON",
-                label, offset, cause);
 }
 
 /* Returns false at a fault outside the list of events. */
@@ -158,28 +141,22 @@ static bool read_document(Reader *reader, const char *label, const EventHandler 
     ParserStatus status = parser_status(reader->parser);
     bool complete = fed && parser_finish(reader->parser);
     uint64_t offset = fed ? reader->at : status.reached - (status.reached > 0);
-    if (reader->error_number)
-        return fail_errno(error, reader->error_number, "cannot read %s", label);
     if (status.place == PLACE_BEFORE_EVENTS) {
         g_autofree char *fault = complete ? NULL : parser_fault(reader->parser);
-        return refuse(label, offset, reader->damaged ? "the gzip data is damaged" : fault ?: "the JSON ends with no \"traceEvents\" list", error);
+        return import_refuse(reader->input, offset, fault ?: "the JSON ends with no \"traceEvents\" list",
+                             error);
     }
-    if (!complete || reader->damaged)
-        repairs_count(reader->repairs, fed ? REPAIR_CUT_OFF : REPAIR_TAIL, offset);
+    if (!complete || reader->input->is_damaged)
+        import_warn(reader->writer, "%s (at byte %" PRIu64 ")",
+                    fed ? "the file is cut off or damaged, and its whole events were kept"
+                        : "the text after the events is no valid JSON, and was ignored",
+                    offset);
     return true;
 }
 
-bool read_trace(int fd, const char *label, EventHandler *handler, Repairs *repairs, GError **error) {
-    struct stat status;
-    gzFile file = fstat(fd, &status) == 0 ? gzdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r") : NULL;
-    if (!file)
-        return fail_errno(error, errno, "cannot read %s", label);
-    gzbuffer(file, READ_SIZE / 4);
-
+bool read_trace(ImportInput *input, ImportWriter *writer, EventHandler *handler, GError **error) {
     g_autoptr(GString) window = g_string_new(NULL);
     g_autoptr(Parser) parser = parser_new(handler);
-    Reader reader = { file, status.st_size, .window = window, .parser = parser, .repairs = repairs };
-    bool ok = read_document(&reader, label, handler, error);
-    gzclose(file);
-    return ok;
+    Reader reader = { input, writer, handler, window, .parser = parser };
+    return read_document(&reader, input->label, handler, error);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/lib/import/chrome/parser.h"
-#include "daemon/lib/import/chrome/repairs.h"
+#include "daemon/lib/import/importer.h"
 
 /* Fails if the file cannot be read or has no list of events. */
-bool read_trace(int fd, const char *label, EventHandler *handler, Repairs *repairs, GError **error);
+bool read_trace(ImportInput *input, ImportWriter *writer, EventHandler *handler, GError **error);

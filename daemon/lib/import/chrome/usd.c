@@ -1,9 +1,7 @@
-/* OpenUSD's "libTraceData", which holds what Chrome's events cannot: counter deltas by thread, and timed
- * data. */
-#include "daemon/lib/base/limit.h"
-#include "daemon/lib/capture/packed_args.h"
-#include "daemon/lib/import/chrome/import.h"
-#include "daemon/lib/import/chrome/numbers.h"
+/* Reads OpenUSD's "libTraceData", which holds what Chrome's events cannot: counter deltas by thread, and
+ * timed data. */
+#include "daemon/lib/import/chrome/state.h"
+#include "daemon/lib/import/numbers.h"
 
 static const struct {
     const char *type;
@@ -13,7 +11,7 @@ static const struct {
 } types[] = {
     { "CounterDelta", ITEM_EVENT, EVENT_COUNTER_ADD, PB__SITE__KIND__COUNTER },
     { "CounterValue", ITEM_EVENT, EVENT_COUNTER_SET, PB__SITE__KIND__COUNTER },
-    { "Data", ITEM_USD_DATA, EVENT_ARG, PB__SITE__KIND__ARG },
+    { "Data", ITEM_SPAN_ARGS, EVENT_ARG, PB__SITE__KIND__ARG },
     { "Begin", ITEM_BEGIN },
     { "End", ITEM_END },
     { "Timespan", ITEM_COMPLETE },
@@ -31,54 +29,53 @@ static bool read_times(const RawEvent *event, Item *item) {
     return ok;
 }
 
-static bool pack_counter_value(Import *import, const RawEvent *event) {
+static bool pack_counter_value(Chrome *chrome, const RawEvent *event) {
     Value value;
     if (!parse_number(field_text(event, FIELD_VALUE), &value) || value.type == VALUE_UINT)
         return false;
-    args_pack(import->packed, 0, &value);
-    return import->usd_has_counters = true;
+    args_pack(chrome->args, 0, &value);
+    import_drop_fallbacks(chrome->writer);
+    return true;
 }
 
-void import_usd_event(EventHandler *handler, uint32_t thread, const RawEvent *event) {
-    Import *import = (Import *)handler;
+void chrome_usd_event(EventHandler *handler, uint32_t thread, const RawEvent *event) {
+    Chrome *chrome = (Chrome *)handler;
     size_t row = 0;
     while (!g_str_equal(types[row].type, field_text(event, FIELD_TYPE)))
         if (++row == G_N_ELEMENTS(types))
-            return repairs_count(&import->repairs, REPAIR_PHASE, event->offset);
+            return import_count(chrome->writer, OTHER_PHASE, event->offset);
 
     Item item = { .kind = types[row].kind, .event = types[row].event };
     if (!read_times(event, &item))
-        return repairs_count(&import->repairs, REPAIR_NO_TIME, event->offset);
-    if (types[row].site_kind == PB__SITE__KIND__COUNTER && !pack_counter_value(import, event))
-        return repairs_count(&import->repairs, REPAIR_COUNTER, event->offset);
+        return import_count(chrome->writer, NO_TIME, event->offset);
+    if (types[row].site_kind == PB__SITE__KIND__COUNTER && !pack_counter_value(chrome, event))
+        return import_count(chrome->writer, BAD_COUNTER, event->offset);
 
-    item.site = import_site(import, types[row].site_kind, field_text(event, FIELD_KEY), "");
-    if (item.kind == ITEM_USD_DATA) {
-        Value value = import_value(event, &event->fields[FIELD_DATA]);
-        args_pack(import->packed, item.site, &value);
+    item.site = chrome_site(chrome, types[row].site_kind, field_text(event, FIELD_KEY), "");
+    if (item.kind == ITEM_SPAN_ARGS) {
+        Value value = chrome_value(event, &event->fields[FIELD_DATA]);
+        args_pack(chrome->args, item.site, &value);
     }
-    import->n_events++;
-    handler->stop |= tables_n_sites(import->tables) > limits.import_names;
-    import_put(import, import->usd_items, (RecordKey){ thread }, &item, sizeof(item));
+    chrome->n_events++;
+    /* The item waits, because its thread's label may follow it. */
+    void *data = sorter_add(chrome->usd_items, (RecordKey){ thread }, sizeof(item) + chrome->args->len);
+    memcpy(mempcpy(data, &item, sizeof(item)), chrome->args->str, chrome->args->len);
+    g_string_truncate(chrome->args, 0);
 }
 
 /* OpenUSD writes every event with pid 0 and the thread's label for its tid. */
-void import_usd_thread(EventHandler *handler, uint32_t thread, const char *label) {
-    Import *import = (Import *)handler;
-    g_hash_table_insert(import->usd_labels, GUINT_TO_POINTER(thread),
-                        roster_thread(import->roster, "0", label));
-    handler->stop |= roster_is_overfull(import->roster);
+void chrome_usd_thread(EventHandler *handler, uint32_t thread, const char *label) {
+    Chrome *chrome = (Chrome *)handler;
+    g_hash_table_insert(chrome->usd_threads, GUINT_TO_POINTER(thread), chrome_thread(chrome, "0", label));
 }
 
-bool import_usd_finish(Import *import, GError **error) {
-    for (const Record *record; (record = sorter_next(import->usd_items));) {
+bool chrome_usd_finish(Chrome *chrome, GError **error) {
+    for (const Record *record; (record = sorter_next(chrome->usd_items));) {
         const Item *item = (const Item *)record->data;
-        RosterThread *thread = g_hash_table_lookup(import->usd_labels, GUINT_TO_POINTER(record->key.group));
-        g_string_append_len(import->packed, (const char *)(item + 1), (gssize)(record->size - sizeof(*item)));
-        import_add(import, thread ?: roster_thread(import->roster, "0", "0"), item,
-                   item->kind == ITEM_COMPLETE ? order_of_complete(item)
-                   : item->kind <= ITEM_END    ? ORDER_AS_WRITTEN
-                                               : ORDER_LAST);
+        ChromeThread *thread = g_hash_table_lookup(chrome->usd_threads, GUINT_TO_POINTER(record->key.group));
+        g_string_append_len(chrome->args, (const char *)(item + 1), (gssize)(record->size - sizeof(*item)));
+        chrome_add(chrome, thread ?: chrome_thread(chrome, "0", "0"), item,
+                   item->kind <= ITEM_COMPLETE ? item_place(item).rank : RANK_LAST);
     }
-    return sorter_check(import->usd_items, error);
+    return sorter_check(chrome->usd_items, error);
 }

@@ -9,17 +9,7 @@ static size_t size_of(uint32_t number) {
     return sizeof(number) + (number % 5000 == 7 ? 100000 : number % 23);
 }
 
-static void check_sort(size_t memory) {
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    g_autoptr(Sorter) sorter = sorter_new(memory);
-    for (uint32_t number = 0; number < N_RECORDS; number++) {
-        RecordKey key = { g_rand_int_range(random, 0, 3), g_rand_int_range(random, -4, 5),
-                          g_rand_int_range(random, -4, 5) };
-        uint32_t *data =
-            memset(sorter_add(sorter, key, size_of(number) + 1), (uint8_t)number, size_of(number) + 1);
-        *data = number;
-    }
-
+static void check_order(Sorter *sorter) {
     int64_t last = INT64_MIN, n_read = 0;
     for (const Record *record; (record = sorter_next(sorter)); n_read++) {
         uint32_t number = *(const uint32_t *)record->data;
@@ -34,6 +24,22 @@ static void check_sort(size_t memory) {
     assert_int_equal(n_read, N_RECORDS);
     assert_null(sorter_next(sorter));
     assert_true(sorter_check(sorter, NULL));
+}
+
+static void check_sort(size_t memory) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(Sorter) sorter = sorter_new(memory);
+    for (uint32_t number = 0; number < N_RECORDS; number++) {
+        RecordKey key = { g_rand_int_range(random, 0, 3), g_rand_int_range(random, -4, 5),
+                          g_rand_int_range(random, -4, 5) };
+        uint32_t *data =
+            memset(sorter_add(sorter, key, size_of(number) + 1), (uint8_t)number, size_of(number) + 1);
+        *data = number;
+    }
+
+    check_order(sorter);
+    sorter_rewind(sorter);
+    check_order(sorter);
 }
 
 TEST(equal_keys_keep_their_order_in_memory) {

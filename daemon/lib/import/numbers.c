@@ -1,4 +1,4 @@
-#include "daemon/lib/import/chrome/numbers.h"
+#include "daemon/lib/import/numbers.h"
 
 #define MAX_EXPONENT 400
 #define MAX_PLAIN_DIGITS 16

@@ -1,0 +1,88 @@
+/* What the files of the Chrome JSON importer share. */
+#pragma once
+
+#include <yajl/yajl_tree.h>
+
+#include "daemon/lib/base/sorter.h"
+#include "daemon/lib/import/chrome/parser.h"
+#include "daemon/lib/import/writer.h"
+
+#define NO_TIME "events with no usable \"ts\", skipped"
+#define OTHER_PHASE "events of a phase that has no meaning here (such as O, N, D or P), skipped"
+#define BAD_COUNTER "counter values that are no finite numbers, skipped"
+
+#define SITE_CACHE_SIZE 4096
+
+/* Our own export draws some of a thread's events on extra lanes, each with a tid of its own. */
+typedef enum LaneRole {
+    LANE_SPANS, /* also a thread itself */
+    LANE_GAPS,
+    LANE_STATES,
+    LANE_SAMPLES,
+} LaneRole;
+
+typedef struct ChromeThread {
+    ImportThread *entry;
+    struct ChromeThread *owner; /* itself, unless it is such a lane */
+    LaneRole role;
+    int64_t clock_ns; /* in our own export, the latest time that was not explicit */
+    int64_t edge_ns;  /* of its last B or E in the file; INT64_MAX after an X */
+} ChromeThread;
+
+typedef struct CachedSite {
+    const Site *row;
+    Pb__Site__Kind kind; /* that was asked for */
+} CachedSite;
+
+typedef struct Chrome {
+    EventHandler handler;
+    ImportWriter *writer;
+    Tables *tables;
+    GString *args; /* packed, for the next item */
+    uint64_t n_events;
+    CachedSite sites[SITE_CACHE_SIZE];
+
+    Sorter *usd_items; /* Item and packed arguments, by the number of libTraceData's thread */
+    GHashTable *usd_threads;
+
+    bool own; /* the file is an export of ours */
+    int64_t origin_ns;
+    GHashTable *own_sites; /* Site, by name and category */
+} Chrome;
+
+/* items.c */
+ChromeThread *chrome_thread(Chrome *chrome, const char *pid, const char *tid);
+uint32_t chrome_site(Chrome *chrome, Pb__Site__Kind kind, const char *name, const char *category);
+/* Takes ownership of a site that our export describes. Later events of its name and category get it. */
+void chrome_describe_site(Chrome *chrome, Site *site);
+Value chrome_value(const RawEvent *event, const Token *token);
+void chrome_pack_arg(Chrome *chrome, const char *key, const Value *value);
+void chrome_pack_args(Chrome *chrome, const RawEvent *event);
+/* Returns an absent token if there is no such argument. */
+const Token *chrome_find_arg(const RawEvent *event, const char *key);
+/* Returns NULL unless the token is a list of scalars. */
+yajl_val chrome_parse_list(const RawEvent *event, const Token *token);
+G_DEFINE_AUTO_CLEANUP_FREE_FUNC(yajl_val, yajl_tree_free, NULL)
+/* Adds the item with the packed arguments. */
+void chrome_add(Chrome *chrome, ChromeThread *thread, const Item *item, int64_t rank);
+
+/* events.c and metadata.c */
+void chrome_event(EventHandler *handler, const RawEvent *event);
+void chrome_metadata(Chrome *chrome, const RawEvent *event, const char *pid, const char *tid);
+void chrome_fact(EventHandler *handler, const char *key, const char *value, bool described);
+
+/* own.c */
+void chrome_own_metadata(Chrome *chrome, const RawEvent *event, const char *pid, const char *tid);
+/* Returns false if the event is an ordinary one. */
+bool chrome_own_event(Chrome *chrome, const RawEvent *event, ChromeThread *lane, Item item);
+
+/* links.c */
+void chrome_async(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item);
+void chrome_flow(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item, int64_t rank);
+void chrome_bound_flows(Chrome *chrome, const RawEvent *event, ChromeThread *thread, int64_t ns,
+                        int64_t rank);
+
+/* usd.c */
+void chrome_usd_event(EventHandler *handler, uint32_t thread, const RawEvent *event);
+void chrome_usd_thread(EventHandler *handler, uint32_t thread, const char *label);
+bool chrome_usd_finish(Chrome *chrome, GError **error);
