@@ -5,7 +5,9 @@
 
 #include "ctl/cli/cli.h"
 #include "ctl/cli/help.h"
+#include "ctl/cli/progress.h"
 #include "ctl/verbs.h"
+#include "daemon/lib/capture/capture.h"
 #include "daemon/lib/capture/mask/policy.h"
 
 #define EXIT_USAGE 2
@@ -48,7 +50,7 @@ static bool flush_output(GError **error) {
 
 static void say_what_was_masked(const Verb *verb) {
     g_autofree char *summary = mask_summary(true);
-    if (summary && verb_takes_mask_options(verb))
+    if (summary && verb && verb_takes_mask_options(verb))
         cli_say("%s", summary);
 }
 
@@ -65,6 +67,7 @@ int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "");
     survive(SIGPIPE);
     survive(SIGXFSZ);
+    capture_set_progress_handler(progress_show);
 
     g_autoptr(GError) error = NULL;
     Invocation invocation = { .argc = argc - 1, .argv = argv + 1 };

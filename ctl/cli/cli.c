@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/signalfd.h>
 
+#include "ctl/cli/progress.h"
+
 void cli_say(const char *format, ...) {
     va_list args;
     va_start(args, format);
@@ -11,6 +13,7 @@ void cli_say(const char *format, ...) {
     va_end(args);
 
     g_autofree char *printable = text_printable(text);
+    progress_end();
     fprintf(stderr, "tracedctl: %s\n", printable);
 }
 

@@ -21,22 +21,29 @@ static void print_option(const Option *option) {
     printf("%s%*s%s\n", width >= 32 ? "\n" : "", width >= 32 ? 32 : 32 - width, "", option->help);
 }
 
-void help_print_verb(const Verb *verb, const OptionGroup *groups) {
-    printf("Usage: tracedctl %s %s\n\n%s.\n", verb->name, verb->arguments, verb->summary);
-    if (verb->details)
-        printf("\n%s\n", verb->details);
-
-    printf("\nOptions:\n");
+static void print_options(const OptionGroup *groups, const char *const *common, bool wants_common) {
     for (const OptionGroup *group = groups; group->table; group++)
         for (const Option *option = group->table; option->name; option++)
-            print_option(option);
-    print_option(&(Option){ .name = "help", .letter = 'h', .help = "show this text" });
+            if (g_strv_contains(common, option->name) == wants_common)
+                print_option(option);
+}
 
-    if (verb->limits)
-        printf("\nIt also takes the --max-NAME options that 'tracedctl limits' lists.\n");
-
-    printf("\nExamples:\n");
+void help_print_verb(const Verb *verb, const OptionGroup *groups) {
+    printf("Usage: tracedctl %s %s\n\n%s.\n\nExamples:\n", verb->name, verb->arguments, verb->summary);
     g_auto(GStrv) lines = g_strsplit(verb->examples, "\n", -1);
     for (char **line = lines; *line; line++)
         printf("  %s\n", *line);
+
+    g_auto(GStrv) common = g_strsplit(verb->common_options ?: "", " ", -1);
+    if (*common) {
+        printf("\nCommon options:\n");
+        print_options(groups, (const char **)common, true);
+    }
+    if (verb->details)
+        printf("\n%s\n", verb->details);
+    printf("\n%s:\n", *common ? "More options" : "Options");
+    print_options(groups, (const char **)common, false);
+    print_option(&(Option){ .name = "help", .letter = 'h', .help = "show this text" });
+    if (verb->limits)
+        printf("\nIt also takes the --max-NAME options that 'tracedctl limits' lists.\n");
 }

@@ -6,6 +6,7 @@ ctl_sources += files(
   'installation.c',
   'json.c',
   'names.c',
+  'progress.c',
   'shell.c',
   'table.c',
   'terminal.c',

@@ -19,8 +19,7 @@ typedef struct Invocation {
     const struct Verb *verb;
     int argc;
     char **argv; /* The first word is the verb's name. */
-    /* The exit status if the verb succeeds. It is 0 unless the verb passes on a status, such as a command's.
-     */
+    /* The exit status on success. It is 0 unless the verb passes on a status, such as a command's. */
     int status;
 } Invocation;
 
@@ -29,7 +28,9 @@ typedef struct Verb {
     const char *arguments; /* as in "NAME [OPTION...]" */
     const char *summary;   /* one line */
     const char *details;   /* may be NULL */
-    const char *examples;  /* one command a line */
+    const char *examples;  /* one command a line, the most common first */
+    /* The names of the options that most people need, with spaces between. May be NULL. */
+    const char *common_options;
     unsigned min_operands, max_operands;
     VerbLimits limits;
     bool shows_recorded_text; /* Set this on a verb that reads no capture but shows names or command lines. */

@@ -12,7 +12,7 @@
 const Option recording_options[] = {
     { "output", 'o', OPTION_TEXT, offsetof(Recording, path), "FILE",
       "where to write, in any format of 'export' (" DEFAULT_CAPTURE ")" },
-    { "format", 0, OPTION_TEXT, offsetof(Recording, options.format), "FORMAT",
+    { "format", 0, OPTION_TEXT, offsetof(Recording, options.format), export_format_names,
       "instead of FILE's extension" },
     { NULL },
 };

@@ -4,6 +4,7 @@
 #include <pwd.h>
 #include <sys/socket.h>
 
+#include "ctl/cli/progress.h"
 #include "ctl/remote/wait.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
@@ -67,6 +68,19 @@ static char *with_numeric_user(const char *session, GError **error) {
     return NULL;
 }
 
+static const char *activity_of(Pb__Request__Verb verb) {
+    switch (verb) {
+    case PB__REQUEST__VERB__EXPORT:
+        return "exporting";
+    case PB__REQUEST__VERB__OPEN:
+        return "opening";
+    case PB__REQUEST__VERB__STOP:
+        return "stopping";
+    default:
+        return NULL;
+    }
+}
+
 bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds,
                      GError **error) {
     Pb__Request numeric = *request;
@@ -81,6 +95,7 @@ bool connection_send(Connection *connection, const Pb__Request *request, const i
                           format_size(CONTROL_MAX_PACKET).text);
     g_autofree uint8_t *packet = g_malloc(size);
     pb__request__pack(&numeric, mempcpy(packet, CONTROL_MAGIC, CONTROL_MAGIC_SIZE));
+    connection->activity = activity_of(request->verb);
     connection->is_open_ended = request->wait || request->verb == PB__REQUEST__VERB__WAIT ||
                                 request->verb == PB__REQUEST__VERB__EXPORT;
     ssize_t r = message_send(connection->fd, packet, size, fds, n_fds, 0);
@@ -96,8 +111,11 @@ static Reply *read_long_reply(int fd, uint64_t size) {
 }
 
 Reply *connection_receive(Connection *connection, GError **error) {
-    if (!wait_for_daemon(&(struct pollfd){ connection->fd, POLLIN, 0 }, 1, connection->is_open_ended,
-                         error)) {
+    progress_begin_wait(connection->activity);
+    bool has_answered =
+        wait_for_daemon(&(struct pollfd){ connection->fd, POLLIN, 0 }, 1, connection->is_open_ended, error);
+    progress_end();
+    if (!has_answered) {
         /* The reply may yet come, and a later request would take it for its own. */
         shutdown(connection->fd, SHUT_RDWR);
         return NULL;

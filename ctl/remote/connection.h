@@ -9,6 +9,7 @@ typedef struct Connection {
     int fd;
     int received_fd;    /* The descriptor that came with the last reply, or -1. Take it with g_steal_fd(). */
     bool is_open_ended; /* The last request may rightly take any time. */
+    const char *activity; /* of the last request, if it is long work that progress is shown for */
 } Connection;
 
 typedef Pb__Reply Reply;

@@ -8,44 +8,13 @@
 
 #include "ctl/cli/cli.h"
 #include "ctl/cli/names.h"
+#include "ctl/cli/progress.h"
 #include "ctl/cli/shell.h"
 #include "ctl/remote/connection.h"
 #include "ctl/remote/remote.h"
 #include "daemon/lib/import/import.h"
 #include "daemon/lib/symbols/callers.h"
 #include "daemon/lib/symbols/frames.h"
-
-#define PROGRESS_DELAY_US (500 * G_TIME_SPAN_MILLISECOND)
-#define PROGRESS_PERIOD_US (100 * G_TIME_SPAN_MILLISECOND)
-#define ERASE_LINE "\r\033[K"
-
-static int64_t progress_due_us;
-static bool progress_shown;
-
-static void erase_progress(void) {
-    if (progress_shown)
-        fputs(ERASE_LINE, stderr);
-    progress_shown = false;
-}
-
-static void show_progress(const char *activity, double done) {
-    if (done >= 1)
-        return erase_progress();
-
-    int64_t now_us = g_get_monotonic_time();
-    if (now_us < progress_due_us)
-        return;
-    progress_due_us = now_us + PROGRESS_PERIOD_US;
-    progress_shown = true;
-    fprintf(stderr, ERASE_LINE "%s: %d%%\r", activity, (int)(done * 100));
-}
-
-static void start_progress(void) {
-    if (progress_due_us || !isatty(STDERR_FILENO) || g_strcmp0(g_getenv("TERM"), "dumb") == 0)
-        return;
-    progress_due_us = g_get_monotonic_time() + PROGRESS_DELAY_US;
-    capture_set_progress_handler(show_progress);
-}
 
 bool input_is_remote(const char *source) {
     return source && *source && !strpbrk(source, "./") && !g_str_equal(source, "-");
@@ -84,10 +53,9 @@ Capture *input_open(const char *source, GError **error) {
         return NULL;
     }
 
-    start_progress();
     Capture *capture =
         input_is_remote(source) ? open_remote(source, error) : open_file(source ?: DEFAULT_CAPTURE, error);
-    erase_progress();
+    progress_end();
     if (!capture)
         return NULL;
     /* The daemon reads no program's files, so a session's callers and some frames come as offsets. */
@@ -115,7 +83,7 @@ Capture *input_open_all(char *const *sources, GError **error) {
 void input_close(Capture *capture) {
     if (!capture)
         return;
-    erase_progress();
+    progress_end();
     fflush(stdout);
     const GPtrArray *warnings = capture_warnings(capture);
     for (guint i = 0; i < warnings->len; i++)

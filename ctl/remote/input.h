@@ -5,7 +5,7 @@
 
 #define DEFAULT_CAPTURE "capture.traced"
 
-/* NULL means DEFAULT_CAPTURE, and "-" standard input. Shows progress on a terminal from here on. */
+/* NULL means DEFAULT_CAPTURE, and "-" standard input. */
 Capture *input_open(const char *source, GError **error);
 /* Merges a NULL-terminated list; an empty list means DEFAULT_CAPTURE. */
 Capture *input_open_all(char *const *sources, GError **error);

@@ -4,6 +4,7 @@
 #include <glib-unix.h>
 #include <sys/socket.h>
 
+#include "ctl/cli/progress.h"
 #include "daemon/lib/base/io.h"
 #include "ipc/clock.h"
 #include "ipc/control.h"
@@ -54,7 +55,7 @@ static bool daemon_answers(int timeout_ms) {
     uint8_t packet[64];
     size_t size = pb__request__pack(&request, mempcpy(packet, CONTROL_MAGIC, CONTROL_MAGIC_SIZE));
     message_send(fd, packet, CONTROL_MAGIC_SIZE + size, NULL, 0, 0);
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms)) != 0;
+    return progress_poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms) != 0;
 }
 
 bool wait_for_daemon(struct pollfd *fds, size_t n_fds, bool is_open_ended, GError **error) {
@@ -63,7 +64,7 @@ bool wait_for_daemon(struct pollfd *fds, size_t n_fds, bool is_open_ended, GErro
         return false;
     int64_t timeout_ns = timeout_ms * NS_PER_MS;
     for (unsigned n_halves = 0; is_open_ended || n_halves < 2 * TIMEOUTS_FOR_WORK; n_halves++) {
-        if (TEMP_FAILURE_RETRY(poll(fds, n_fds, timeout_ms / 2)) != 0)
+        if (progress_poll(fds, n_fds, timeout_ms / 2) != 0)
             return true;
         if (!daemon_answers(timeout_ms / 2) && poll(fds, n_fds, 0) == 0)
             return fail(error,

@@ -187,6 +187,7 @@ const Verb verb_attach = {
                 "tracedctl attach redis-server --probe processCommand --sched --duration 2s\n"
                 "tracedctl attach nginx --probe 'libssl:SSL_*' --list-probes\n"
                 "tracedctl attach 4242 --category db -o slow.pftrace",
+    .common_options = "output duration probe sched sample",
     .max_operands = 1,
     .shows_recorded_text = true,
     .run = run,

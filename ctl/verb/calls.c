@@ -205,6 +205,7 @@ const Verb verb_calls = {
         "tracedctl calls --library libOpenCL --profiling --file calls.log -- clinfo\n"
         "tracedctl calls --library libz --prepare /etc/traced/web.plan\n"
         "tracedctl calls web --print-begin",
+    .common_options = "library filter profiling file prototypes",
     .max_operands = ANY_NUMBER,
     .limits = TAKES_ALL_LIMITS,
     .run = run,

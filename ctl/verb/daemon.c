@@ -36,6 +36,7 @@ const Verb verb_daemon = {
         "the same state folder.",
     .examples = "tracedctl daemon\n"
                 "TRACED_SOCKET=$PWD/traced.sock tracedctl daemon --state-dir state",
+    .common_options = "socket state-dir config-dir",
     .limits = TAKES_DAEMON_LIMITS,
     .run = run,
 };

@@ -57,6 +57,7 @@ const Verb verb_diff = {
     .examples = "tracedctl diff capture.traced.old capture.traced\n"
                 "tracedctl diff main.traced branch.traced --fail-over 10%\n"
                 "tracedctl diff web@1 web@2 --filter 'db.*' --compare total",
+    .common_options = "fail-over compare filter json",
     .min_operands = 2,
     .max_operands = 2,
     .limits = TAKES_READING_LIMITS,

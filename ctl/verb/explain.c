@@ -71,6 +71,7 @@ const Verb verb_explain = {
                 "tracedctl explain web@last request\n"
                 "tracedctl explain run.traced query --slowest 5% --thread worker\n"
                 "tracedctl explain game.traced render --measure period",
+    .common_options = "slowest from to json",
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,

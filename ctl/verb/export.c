@@ -97,6 +97,7 @@ const Verb verb_export = {
                 "tracedctl export huge.traced --fit 100M -o overview.pftrace\n"
                 "tracedctl export client.traced server.traced -o both.pftrace\n"
                 "tracedctl export --filter 'db_.*' --format csv -o - | head",
+    .common_options = "output fit from to",
     .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,

@@ -175,6 +175,7 @@ const Verb verb_open = {
     .examples = "tracedctl open\n"
                 "tracedctl open web@last\n"
                 "tracedctl open big.traced --from 10s --to 12s --fit 100M",
+    .common_options = "no-browser fit from to",
     .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,

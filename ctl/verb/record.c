@@ -107,6 +107,7 @@ const Verb verb_record = {
                 "tracedctl record --python -- python3 app.py\n"
                 "tracedctl record --calls libsqlite3 --call-sites -- ./app\n"
                 "tracedctl record --filter 'parse.*' --meta commit=$(git rev-parse HEAD) -- make check",
+    .common_options = "output duration functions python calls sched sample",
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .limits = TAKES_ALL_LIMITS,

@@ -105,11 +105,13 @@ const Verb verb_report = {
     .summary = "Show where the time went",
     .details = "A SOURCE is a file, a session or a snapshot; the default is " DEFAULT_CAPTURE ".\n"
                "'total' includes the spans inside a span, and 'self' does not.",
-    .examples = "tracedctl report --depth 3 --min-percent 1\n"
+    .examples = "tracedctl report\n"
+                "tracedctl report --depth 3 --min-percent 1\n"
                 "tracedctl report web --view flat --sort p99\n"
                 "tracedctl report run.traced --callers malloc\n"
                 "tracedctl report build.json --by-thread --from 2s --to 5s\n"
                 "tracedctl report --style usd --fold-recursion --adjust-overhead",
+    .common_options = "view by-thread depth min-percent sort from to json",
     .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,

@@ -61,6 +61,7 @@ const Verb verb_start = {
                 "tracedctl start db --pid 4242 --category db --duration 30s\n"
                 "tracedctl start web --unit nginx --keep 30s --trigger 'slow:request>50ms' --trigger crash\n"
                 "tracedctl start workers --name 'worker-*' --paused",
+    .common_options = "pid unit name duration keep trigger",
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -340,6 +340,7 @@ const Verb verb_ticks = {
                 "tracedctl ticks show render --min-duration 10us\n"
                 "tracedctl ticks follow --pid 4242 --json\n"
                 "tracedctl ticks reset render",
+    .common_options = "pid unit budget every",
     .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,

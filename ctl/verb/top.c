@@ -161,6 +161,7 @@ const Verb verb_top = {
     .examples = "tracedctl top\n"
                 "tracedctl top --unit nginx --by thread --sort p99\n"
                 "tracedctl top web --once --duration 5s --json",
+    .common_options = "pid unit by sort once",
     .max_operands = 1,
     .limits = TAKES_READING_LIMITS,
     .run = run,

@@ -8,10 +8,7 @@ _tracedctl_verbs() {
 # A line for each spelling of each option: the spelling, then the name of its value if it takes one.
 _tracedctl_options() {
     "$1" "$2" --help 2>/dev/null |
-        sed -nE '/^Options:/,/^$/ {
-            s/^  (-.), (--[^ ]+) ([^ ]*).*/\1 \3\n\2 \3/p
-            s/^      (--[^ ]+) ([^ ]*).*/\1 \2/p
-        }'
+        sed -nE 's/^  (-.), (--[^ ]+) ([^ ]*).*/\1 \3\n\2 \3/p; s/^      (--[^ ]+) ([^ ]*).*/\1 \2/p'
 }
 
 _tracedctl_sessions() {

@@ -27,7 +27,7 @@ shift words
 help=$($program $words[1] --help 2>/dev/null) || return 1
 
 # The help of a long option is on the next line.
-for line in ${(f)${${${help#*$'\nOptions:\n'}%%$'\n\n'*}//$'\n        '/  }}; do
+for line in ${(f)${help//$'\n        '/  }}; do
   [[ $line =~ '^  (-.|  )[, ] (--[^ ]+) ([^ ]*) +(.*)' ]] || continue
   local letter=${match[1]// } name=$match[2] value=$match[3] meaning=${match[4]//(#m)[][\\:]/\\$MATCH}
   case $value in

@@ -36,15 +36,16 @@ def literal(text: str) -> str:
     return f".EX\n{roff(text.rstrip())}\n.EE"
 
 
-def paragraphs(text: str) -> Iterator[str]:
+def paragraphs(help_text: str) -> Iterator[str]:
     """Prose is filled. A paragraph with indented lines is a table or a list, and keeps its layout."""
-    for paragraph in text.strip().split("\n\n"):
-        yield ".PP"
-        yield literal(paragraph) if re.search("^ ", paragraph, re.MULTILINE) else roff(paragraph)
+    for paragraph in help_text.strip().split("\n\n"):
+        if not OPTION.search(paragraph):
+            yield ".PP"
+            yield literal(paragraph) if re.search("^ ", paragraph, re.MULTILINE) else roff(paragraph)
 
 
 def options(help_text: str, as_keys: bool = False) -> Iterator[str]:
-    for letter, name, value, meaning in OPTION.findall(help_text.partition("\nOptions:\n")[2]):
+    for letter, name, value, meaning in OPTION.findall(help_text):
         if name == "help" or (as_keys and name in NOT_KEYS):
             continue
         if as_keys:
@@ -58,12 +59,10 @@ def verbs() -> Iterator[str]:
     verb_list = tracedctl("--help").partition("\nExamples:\n")[0]
     for verb in re.findall(r"^  (\w+) ", verb_list, re.MULTILINE):
         help_text = tracedctl(verb, "--help")
-        usage, _, description = help_text.partition("\nOptions:\n")[0].partition("\n")
+        usage, _, rest = help_text.partition("\n")
         yield f".SS {roff(usage.removeprefix('Usage: tracedctl '))}"
-        yield from paragraphs(description)
-        yield from options(help_text)
-        yield ".PP"
-        yield literal(help_text.partition("\nExamples:\n")[2])
+        yield from paragraphs(rest)
+        yield from options(rest)
 
 
 def fill(mark: re.Match[str]) -> str:

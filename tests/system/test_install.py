@@ -97,8 +97,7 @@ def verbs():
 
 
 def options_of(verb):
-    listing = ctl(verb, "--help").stdout.partition("\nOptions:\n")[2].partition("\n\n")[0]
-    return re.findall(r"^.{6}(--[\w-]+)", listing, re.MULTILINE)
+    return re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", ctl(verb, "--help").stdout, re.MULTILINE)
 
 
 def manual(prefix, page):
@@ -169,4 +168,5 @@ def test_completion(prefix, daemon, monkeypatch, shell, script):
     assert offers("tracedctl ") >= set(verbs())
     assert offers("tracedctl record --") == set(options_of("record"))
     assert offers("tracedctl report --view t") == {"tree", "ticks"}
+    assert offers("tracedctl export --format p") >= {"pftrace", "pprof"}
     assert offers("tracedctl stop ") == {"nightly"}
