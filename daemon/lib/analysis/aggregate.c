@@ -28,7 +28,9 @@ static uint64_t path_key(const Node *parent, NodeKind kind, uint32_t name) {
 
 static guint hash_node(const void *pointer) {
     const Node *node = pointer;
-    return path_key(node->parent, node->kind, node->name) * GOLDEN_RATIO >> 32;
+    return ((uintptr_t)node->parent + ((uint64_t)node->name << 3 | node->kind) * GOLDEN_RATIO) *
+               GOLDEN_RATIO >>
+           32;
 }
 
 static gboolean same_path(const void *first, const void *second) {
@@ -38,7 +40,7 @@ static gboolean same_path(const void *first, const void *second) {
 
 static Node *add_node(Aggregate *aggregate, NodeKind kind, uint32_t name) {
     Node *node = g_new(Node, 1);
-    *node = (Node){ .kind = kind, .name = name, .id = aggregate->nodes->len };
+    *node = (Node){ .kind = kind, .name = name, .id = aggregate->nodes->len, .first_seen = ORDER_UNKNOWN };
     g_ptr_array_add(aggregate->nodes, node);
     return node;
 }
@@ -111,8 +113,10 @@ Node *aggregate_top(Aggregate *aggregate, uint32_t thread) {
 static void on_begin(SpanSink *sink, Span *span) {
     Tree *tree = (Tree *)sink;
     Node *parent = span->parent ? span->parent->user.pointer : thread_entry(tree, span->thread)->top;
-    span->user.pointer =
-        child_for_site(tree, parent, span->flags & SPAN_ASYNC ? NODE_ASYNC : NODE_SPAN, span->site);
+    Node *node = child_for_site(tree, parent, span->flags & SPAN_ASYNC ? NODE_ASYNC : NODE_SPAN, span->site);
+    if (G_UNLIKELY(span->order < node->first_seen))
+        node->first_seen = span->order;
+    span->user.pointer = node;
 }
 
 static void on_end(SpanSink *sink, Span *span) {
@@ -133,6 +137,7 @@ static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sampl
     Node *node = thread_entry(tree, at->thread)->top;
     for (uint32_t i = 0; i < MAX(sample->n_frames, 1); i++) {
         node = child_for_site(tree, node, NODE_FRAME, sample->n_frames ? sample->sites[i] : 0);
+        node->first_seen = MIN(node->first_seen, sample->order);
         node->tally.count++;
         add_saturating(&node->tally.total_ns, sample->weight_ns);
     }
@@ -145,6 +150,77 @@ static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED
     ((Aggregate *)sink)->totals.n_lost += n_lost;
 }
 
+static void merge_threads(Tree *tree, const Tree *fork) {
+    for (uint32_t id = 0; id < fork->threads->len; id++) {
+        const ThreadEntry *from = &g_array_index(fork->threads, ThreadEntry, id);
+        if (!from->top)
+            continue;
+        ThreadEntry *into = thread_entry(tree, id);
+        into->begin_ns = MIN(into->begin_ns, from->begin_ns);
+        into->end_ns = MAX(into->end_ns, from->end_ns);
+    }
+}
+
+Node **aggregate_merge(Aggregate *aggregate, const Aggregate *fork) {
+    Node **merged = g_new(Node *, fork->nodes->len);
+    for (guint id = 0; id < fork->nodes->len; id++) {
+        const Node *from = fork->nodes->pdata[id];
+        Node *into = merged[id] =
+            from->parent ? aggregate_child(aggregate, merged[from->parent->id], from->kind, from->name)
+                         : aggregate->nodes->pdata[id];
+        tally_merge_self(&into->tally, &from->tally);
+        tally_merge_total(&into->tally, &from->tally);
+        into->first_seen = MIN(into->first_seen, from->first_seen);
+    }
+    merge_threads((Tree *)aggregate, (const Tree *)fork);
+    totals_merge(&aggregate->totals, &fork->totals);
+    return merged;
+}
+
+static int compare_first_seen(const void *left, const void *right) {
+    const Node *a = *(Node *const *)left, *b = *(Node *const *)right;
+    return (a->first_seen > b->first_seen) - (a->first_seen < b->first_seen);
+}
+
+/* The sort is stable, and no parent is seen later than its child, so parents keep the lower ids. */
+void aggregate_restore_order(Aggregate *aggregate) {
+    GPtrArray *nodes = aggregate->nodes;
+    for (guint id = nodes->len; id-- > 0;) {
+        Node *node = nodes->pdata[id];
+        node->first_child = node->last_child = NULL;
+        if (node->parent)
+            node->parent->first_seen = MIN(node->parent->first_seen, node->first_seen);
+        else
+            node->first_seen = 0;
+    }
+    g_ptr_array_sort(nodes, compare_first_seen);
+    for (guint id = 0; id < nodes->len; id++) {
+        Node *node = nodes->pdata[id];
+        node->id = id;
+        if (node->parent)
+            append_child(node->parent, node);
+    }
+    memset(((Tree *)aggregate)->cache, 0, sizeof(((Tree *)aggregate)->cache));
+}
+
+static SpanSink *on_fork(const SpanSink *sink) {
+    const Aggregate *aggregate = (const Aggregate *)sink;
+    return &aggregate_new(aggregate->tables, aggregate->by_thread)->sink;
+}
+
+static void on_merge(SpanSink *sink, SpanSink *const *forks, unsigned n_forks) {
+    for (unsigned i = 0; i < n_forks; i++) {
+        g_free(aggregate_merge((Aggregate *)sink, (Aggregate *)forks[i]));
+        aggregate_free((Aggregate *)forks[i]);
+    }
+    aggregate_restore_order((Aggregate *)sink);
+}
+
+static void free_node(void *node) {
+    g_free(((Node *)node)->user);
+    g_free(node);
+}
+
 Aggregate *aggregate_new(const Tables *tables, bool by_thread) {
     Tree *tree = g_new0(Tree, 1);
     tree->public = (Aggregate){
@@ -152,10 +228,12 @@ Aggregate *aggregate_new(const Tables *tables, bool by_thread) {
                   .end = on_end,
                   .sample = on_sample,
                   .gap = on_gap,
+                  .fork = on_fork,
+                  .merge = on_merge,
                   .ignores_args = true },
         .tables = tables,
         .by_thread = by_thread,
-        .nodes = g_ptr_array_new_with_free_func(g_free),
+        .nodes = g_ptr_array_new_with_free_func(free_node),
     };
     tree->public.root = add_node(&tree->public, NODE_ROOT, 0);
     tree->discarded = add_node(&tree->public, NODE_ROOT, 0);

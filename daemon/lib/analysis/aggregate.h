@@ -24,6 +24,9 @@ struct Node {
     uint32_t id;    /* The index in `nodes` is greater than the parent's, and is a key for side tables. */
     uint32_t depth; /* The root has depth 0. */
 
+    uint64_t first_seen; /* the lowest Span.order in the node */
+    void *user;          /* The caller may put data here, which g_free() frees with the node. */
+
     /* aggregate_fold_recursion() sets these two. */
     Node *folded_into;
     bool has_folded_calls;
@@ -44,6 +47,14 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Aggregate, aggregate_free)
 
 /* Sums up the root, the threads and the totals. It may be called again after more spans. */
 void aggregate_finish(Aggregate *aggregate);
+
+/*
+ * Adds a fork's nodes, and returns the node that each became, by its id in the fork. After the last fork,
+ * call aggregate_restore_order(), which gives the nodes the order and the ids that one sink would have given
+ * them.
+ */
+Node **aggregate_merge(Aggregate *aggregate, const Aggregate *fork);
+void aggregate_restore_order(Aggregate *aggregate);
 
 /* Both return the child of that kind and name. If it is missing, the first returns NULL and the second adds
  * it. */

@@ -110,8 +110,8 @@ static void list_paths(GPtrArray *rows, const Profile *before, const Profile *af
         const Node *counterpart = counterparts[node->depth - 1];
         counterpart = counterparts[node->depth] =
             counterpart ? aggregate_find(new, counterpart, node->kind, profile_find_name(after, name)) : NULL;
-        DiffRow *row = add_row(rows, name, above[node->depth - 1], profile_path_figures(before, node),
-                               profile_path_figures(after, counterpart));
+        DiffRow *row = add_row(rows, name, above[node->depth - 1], profile_path_figures(node),
+                               profile_path_figures(counterpart));
         above[node->depth] = row;
         if (counterpart)
             new_rows[counterpart->id] = row;
@@ -119,7 +119,7 @@ static void list_paths(GPtrArray *rows, const Profile *before, const Profile *af
     for (const Node *node = new->root->first_child; node; node = next_listed(node, new->root))
         if (!new_rows[node->id])
             new_rows[node->id] = add_row(rows, aggregate_name(new, node), new_rows[node->parent->id],
-                                         (Figures){ 0 }, profile_path_figures(after, node));
+                                         (Figures){ 0 }, profile_path_figures(node));
 }
 
 static int changes_first(const void *left, const void *right) {

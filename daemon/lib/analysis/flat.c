@@ -34,6 +34,7 @@ G_GNUC_NO_INLINE static FlatRow *add_row(State *state, uint32_t site) {
     if (!state->by_site[name]) {
         state->by_site[name] = g_new0(FlatRow, 1);
         state->by_site[name]->name = name;
+        state->by_site[name]->first_seen = ORDER_UNKNOWN;
         g_ptr_array_add(state->public.rows, state->by_site[name]);
     }
     if (site < n_sites)
@@ -98,9 +99,16 @@ static void on_begin(SpanSink *sink, Span *span) {
         begin_any(state, span);
 }
 
+static inline bool is_slowest(const FlatRow *row, int64_t length_ns, uint64_t order) {
+    return length_ns >= row->lengths.max &&
+           (length_ns > row->lengths.max || row->lengths.count == 0 || order < row->slowest_order);
+}
+
 G_ALWAYS_INLINE static inline void count_span(State *state, FlatRow *row, const Span *restrict span,
                                               bool is_outermost) {
     tally_add_self(&row->tally, span);
+    if (G_UNLIKELY(span->order < row->first_seen))
+        row->first_seen = span->order;
     if (G_LIKELY(is_outermost))
         tally_add_total(&row->tally, span);
     if (!span->parent)
@@ -108,7 +116,8 @@ G_ALWAYS_INLINE static inline void count_span(State *state, FlatRow *row, const 
     if (span->flags & SPAN_INCOMPLETE)
         return;
 
-    if (G_UNLIKELY(span_length(span) > row->lengths.max || row->lengths.count == 0)) {
+    if (G_UNLIKELY(is_slowest(row, span_length(span), span->order))) {
+        row->slowest_order = span->order;
         row->slowest_thread = span->thread;
         row->slowest_begin_ns = span->begin_ns;
     }
@@ -168,6 +177,7 @@ static void on_sample(SpanSink *sink, G_GNUC_UNUSED const Moment *at, const Stac
         if (row->last_sample == totals->n_samples)
             continue;
         row->last_sample = totals->n_samples;
+        row->first_seen = MIN(row->first_seen, sample->order);
         row->sampled.count++;
         add_saturating(&row->sampled.total_ns, weight_ns);
     }
@@ -176,6 +186,48 @@ static void on_sample(SpanSink *sink, G_GNUC_UNUSED const Moment *at, const Stac
 static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED int64_t end_ns,
                    uint64_t n_lost) {
     ((Flat *)sink)->totals.n_lost += n_lost;
+}
+
+static void on_leave(SpanSink *sink, Span *span) {
+    State *state = (State *)sink;
+    if (follow(state, span, span))
+        leave(state, row_of(state, span->site), span);
+}
+
+static SpanSink *on_fork(const SpanSink *sink) {
+    return &flat_new(((const Flat *)sink)->tables)->sink;
+}
+
+static void merge_row(FlatRow *into, const FlatRow *from) {
+    if (from->lengths.count > 0 && is_slowest(into, from->lengths.max, from->slowest_order)) {
+        into->slowest_order = from->slowest_order;
+        into->slowest_thread = from->slowest_thread;
+        into->slowest_begin_ns = from->slowest_begin_ns;
+    }
+    histogram_merge(&into->lengths, &from->lengths);
+    tally_merge_self(&into->tally, &from->tally);
+    tally_merge_total(&into->tally, &from->tally);
+    tally_merge_self(&into->sampled, &from->sampled);
+    tally_merge_total(&into->sampled, &from->sampled);
+    into->first_seen = MIN(into->first_seen, from->first_seen);
+}
+
+static int compare_first_seen(const void *left, const void *right) {
+    const FlatRow *a = *(FlatRow *const *)left, *b = *(FlatRow *const *)right;
+    return (a->first_seen > b->first_seen) - (a->first_seen < b->first_seen);
+}
+
+static void on_merge(SpanSink *sink, SpanSink *const *forks, unsigned n_forks) {
+    State *state = (State *)sink;
+    for (unsigned i = 0; i < n_forks; i++) {
+        g_autoptr(Flat) fork = (Flat *)forks[i];
+        for (guint j = 0; j < fork->rows->len; j++) {
+            const FlatRow *row = fork->rows->pdata[j];
+            merge_row(row_of(state, row->name), row);
+        }
+        totals_merge(&state->public.totals, &fork->totals);
+    }
+    g_ptr_array_sort(state->public.rows, compare_first_seen);
 }
 
 static void free_row(void *pointer) {
@@ -191,6 +243,9 @@ Flat *flat_new(const Tables *tables) {
                   .end = on_end,
                   .sample = on_sample,
                   .gap = on_gap,
+                  .fork = on_fork,
+                  .merge = on_merge,
+                  .leave = on_leave,
                   .ignores_args = true },
         .tables = tables,
         .rows = g_ptr_array_new_with_free_func(free_row),
@@ -210,6 +265,7 @@ void flat_adjust_overhead(Flat *flat, double scope_cost_ns) {
     ((State *)flat)->scope_cost_ns = scope_cost_ns;
     flat->sink.begin = on_begin_adjusting;
     flat->sink.end = on_end_adjusting;
+    flat->sink.fork = NULL; /* A span's adjusted length depends on all of its children. */
 }
 
 void flat_finish(Flat *flat) {

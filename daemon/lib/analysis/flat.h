@@ -14,8 +14,9 @@ typedef struct FlatRow {
     uint32_t n_open;   /* Only the sink uses this. */
     uint32_t slowest_thread;
     int64_t slowest_begin_ns;
-    Tally sampled;        /* the stacks that hold a frame of this name */
-    uint64_t last_sample; /* Only the sink uses this. */
+    uint64_t slowest_order, first_seen; /* These values of Span.order break ties. */
+    Tally sampled;                      /* the stacks that hold a frame of this name */
+    uint64_t last_sample;               /* Only the sink uses this. */
 } FlatRow;
 
 typedef struct Flat {

@@ -3,14 +3,19 @@
 #include <math.h>
 
 #include "daemon/lib/analysis/flat.h"
+#include "daemon/lib/spans/pipeline.h"
 
 /* A span that ran once is assumed to vary by this much, unless the spans inside it vary more. */
 #define LONE_SPREAD 0.015
 #define LONE_SPREAD_NS 5000.0
 
-/* Welford's running mean and sum of squared deviations. */
+/* Logarithms are summed in fixed point, with this many steps to 1. */
+#define LOG_SCALE 0x1p32
+
+/* The sums are integers, because floating-point sums would depend on how the spans were shared among threads.
+ */
 typedef struct Moments {
-    double mean, squares;
+    unsigned __int128 sum, squares;
 } Moments;
 
 typedef struct Spread {
@@ -23,59 +28,74 @@ struct Profile {
     SpanSink sink;
     Aggregate *paths;
     Flat *names;
-    GArray *path_spreads; /* Spread, by node id */
-    Spread *name_spreads; /* by name id */
+
+    Spread *name_spreads; /* by name id; each node has its Spread in `user` */
     GHashTable *name_ids;
 };
 
-static void moments_add(Moments *moments, double value, double weight) {
-    double deviation = value - moments->mean;
-    moments->mean += deviation * weight;
-    moments->squares += deviation * (value - moments->mean);
+static void moments_add(Moments *moments, unsigned __int128 sum, unsigned __int128 squares) {
+    moments->sum += sum;
+    moments->squares += squares;
 }
 
-static void spread_add(Spread *spread, double ns, double log_ns) {
-    double weight = 1 / (double)++spread->n;
-    moments_add(&spread->plain, ns, weight);
-    moments_add(&spread->log, log_ns, weight);
+static void spread_add(Spread *spread, uint64_t ns, uint64_t log_ns) {
+    spread->n++;
+    moments_add(&spread->plain, ns, (unsigned __int128)ns * ns);
+    moments_add(&spread->log, log_ns, (unsigned __int128)log_ns * log_ns);
 }
 
-static Spread *path_spread(const Profile *profile, const Node *node) {
-    return &g_array_index(profile->path_spreads, Spread, node->id);
+static void spread_merge(Spread *into, const Spread *from) {
+    into->n += from->n;
+    moments_add(&into->plain, from->plain.sum, from->plain.squares);
+    moments_add(&into->log, from->log.sum, from->log.squares);
+}
+
+/* The squares are moved to the mean's integer part first. That step is exact, so no digits cancel. */
+static double squared_deviations(const Moments *moments, uint64_t n) {
+    unsigned __int128 mean = moments->sum / n, rest = moments->sum % n;
+    unsigned __int128 squares = moments->squares - 2 * mean * moments->sum + n * mean * mean;
+    return MAX((double)squares - (double)rest * (double)rest / (double)n, 0);
+}
+
+static Spread *path_spread(Node *node) {
+    return node->user = node->user ?: g_new0(Spread, 1);
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
     Profile *profile = (Profile *)sink;
     profile->paths->sink.begin(&profile->paths->sink, span);
     profile->names->sink.begin(&profile->names->sink, span);
-    if (profile->paths->nodes->len > profile->path_spreads->len)
-        g_array_set_size(profile->path_spreads, profile->paths->nodes->len);
+}
+
+static void on_leave(SpanSink *sink, Span *span) {
+    SpanSink *names = &((Profile *)sink)->names->sink;
+    names->leave(names, span);
 }
 
 static void on_end(SpanSink *sink, Span *span) {
     Profile *profile = (Profile *)sink;
-    const Node *node = span->user.pointer;
+    Node *node = span->user.pointer;
     profile->paths->sink.end(&profile->paths->sink, span);
     profile->names->sink.end(&profile->names->sink, span);
     if ((span->flags & SPAN_INCOMPLETE) || tables_thread(profile->paths->tables, span->thread)->synthetic)
         return;
 
-    double ns = (double)span_length(span), log_ns = log(ns + 1);
-    spread_add(path_spread(profile, node), ns, log_ns);
-    spread_add(&profile->name_spreads[node->name], ns, log_ns);
+    uint64_t ns = span_length(span), log_ns = (int64_t)(log((double)span_length(span) + 1) * LOG_SCALE);
+    spread_add(path_spread(node), ns, log_ns);
 }
 
-static Estimate estimate_of(const Moments *moments, uint64_t n) {
-    return (Estimate){ moments->mean, moments->squares / (double)(n - 1) / (double)n };
+static Estimate estimate_of(const Moments *moments, uint64_t n, double scale) {
+    double variance = squared_deviations(moments, n) / (scale * scale) / (double)(n - 1);
+    return (Estimate){ (double)moments->sum / scale / (double)n, variance / (double)n };
 }
 
 static Figures figures_of(const Tally *tally, const Spread *spread) {
     Figures figures = { *tally, spread->n };
     if (spread->n > 1) {
-        figures.mean_ns = estimate_of(&spread->plain, spread->n);
-        figures.log_ns = estimate_of(&spread->log, spread->n);
+        figures.mean_ns = estimate_of(&spread->plain, spread->n, 1);
+        figures.log_ns = estimate_of(&spread->log, spread->n, LOG_SCALE);
     } else if (tally->count > 0) {
-        double ns = spread->n ? spread->plain.mean : (double)tally->total_ns / (double)tally->count;
+        double ns = spread->n ? (double)spread->plain.sum : (double)tally->total_ns / (double)tally->count;
         double assumed = pow(LONE_SPREAD * ns, 2) + pow(LONE_SPREAD_NS, 2);
         figures.mean_ns = (Estimate){ ns, MAX(assumed, spread->inner_variance) };
     }
@@ -85,31 +105,60 @@ static Figures figures_of(const Tally *tally, const Spread *spread) {
 /* Children have larger ids than their parents, so one pass from the end carries their variance up. */
 static void sum_up(Profile *profile) {
     const GPtrArray *nodes = profile->paths->nodes;
-    for (unsigned i = profile->path_spreads->len; i-- > 0;) {
-        const Node *node = nodes->pdata[i];
+    profile->name_spreads = g_new0(Spread, tables_n_sites(profile->paths->tables));
+    for (unsigned i = nodes->len; i-- > 0;) {
+        Node *node = nodes->pdata[i];
         if (!node->parent)
             continue;
-        const Spread *spread = path_spread(profile, node);
+        const Spread *spread = path_spread(node);
         double n = (double)spread->n;
-        path_spread(profile, node->parent)->inner_variance +=
-            n > 1 ? spread->plain.squares * n / (n - 1) : spread->inner_variance;
+        path_spread(node->parent)->inner_variance +=
+            n > 1 ? squared_deviations(&spread->plain, spread->n) * n / (n - 1) : spread->inner_variance;
+        spread_merge(&profile->name_spreads[node->name], spread);
         profile->name_spreads[node->name].inner_variance += spread->inner_variance;
         g_hash_table_insert(profile->name_ids, (char *)aggregate_name(profile->paths, node),
                             GUINT_TO_POINTER(node->name));
     }
 }
 
-Profile *profile_of(Capture *capture, const Query *query, GError **error) {
-    const Tables *tables = capture_tables(capture);
-    g_autoptr(Profile) profile = g_new(Profile, 1);
+static void on_merge(SpanSink *sink, SpanSink *const *forks, unsigned n_forks) {
+    Profile *profile = (Profile *)sink;
+    SpanSink *names[MAX_WORKERS];
+    for (unsigned i = 0; i < n_forks; i++) {
+        g_autoptr(Profile) fork = (Profile *)forks[i];
+        g_autofree Node **merged = aggregate_merge(profile->paths, fork->paths);
+        for (guint id = 0; id < fork->paths->nodes->len; id++)
+            spread_merge(path_spread(merged[id]), path_spread(fork->paths->nodes->pdata[id]));
+        names[i] = &g_steal_pointer(&fork->names)->sink;
+    }
+    aggregate_restore_order(profile->paths);
+    profile->names->sink.merge(&profile->names->sink, names, n_forks);
+}
+
+static Profile *profile_new(const Tables *tables);
+
+static SpanSink *on_fork(const SpanSink *sink) {
+    return &profile_new(((const Profile *)sink)->paths->tables)->sink;
+}
+
+static Profile *profile_new(const Tables *tables) {
+    Profile *profile = g_new(Profile, 1);
     *profile = (Profile){
-        .sink = { .begin = on_begin, .end = on_end, .ignores_args = true },
+        .sink = { .begin = on_begin,
+                  .end = on_end,
+                  .fork = on_fork,
+                  .merge = on_merge,
+                  .leave = on_leave,
+                  .ignores_args = true },
         .paths = aggregate_new(tables, false),
         .names = flat_new(tables),
-        .path_spreads = g_array_new(false, true, sizeof(Spread)),
-        .name_spreads = g_new0(Spread, tables_n_sites(tables)),
         .name_ids = g_hash_table_new(g_str_hash, g_str_equal),
     };
+    return profile;
+}
+
+Profile *profile_of(Capture *capture, const Query *query, GError **error) {
+    g_autoptr(Profile) profile = profile_new(capture_tables(capture));
     if (!query_walk(query, capture, &profile->sink, error))
         return NULL;
     if (!profile->paths->root->first_child) {
@@ -124,7 +173,7 @@ Profile *profile_of(Capture *capture, const Query *query, GError **error) {
 void profile_free(Profile *profile) {
     aggregate_free(profile->paths);
     flat_free(profile->names);
-    g_array_unref(profile->path_spreads);
+
     g_free(profile->name_spreads);
     g_hash_table_unref(profile->name_ids);
     g_free(profile);
@@ -138,8 +187,8 @@ uint32_t profile_find_name(const Profile *profile, const char *name) {
     return GPOINTER_TO_UINT(g_hash_table_lookup(profile->name_ids, name));
 }
 
-Figures profile_path_figures(const Profile *profile, const Node *node) {
-    return node ? figures_of(&node->tally, path_spread(profile, node)) : (Figures){ 0 };
+Figures profile_path_figures(const Node *node) {
+    return node ? figures_of(&node->tally, node->user) : (Figures){ 0 };
 }
 
 Figures profile_name_figures(const Profile *profile, uint32_t name) {

@@ -27,5 +27,5 @@ const Aggregate *profile_paths(const Profile *profile);
 /* Returns the tables_name_id() of a name that some span has, or 0. */
 uint32_t profile_find_name(const Profile *profile, const char *name);
 /* The figures are zero for a NULL node, and for a name that no span has. */
-Figures profile_path_figures(const Profile *profile, const Node *node);
+Figures profile_path_figures(const Node *node);
 Figures profile_name_figures(const Profile *profile, uint32_t name);

@@ -70,3 +70,14 @@ typedef struct Totals {
     uint64_t n_spans, n_incomplete, n_samples, n_cut_samples, n_lost;
     bool has_states;
 } Totals;
+
+static inline void totals_merge(Totals *into, const Totals *from) {
+    add_saturating(&into->span_ns, from->span_ns);
+    add_saturating(&into->sampled_ns, from->sampled_ns);
+    into->n_spans += from->n_spans;
+    into->n_incomplete += from->n_incomplete;
+    into->n_samples += from->n_samples;
+    into->n_cut_samples += from->n_cut_samples;
+    into->n_lost += from->n_lost;
+    into->has_states |= from->has_states;
+}

@@ -1,5 +1,6 @@
 #include "daemon/lib/spans/builder.h"
 
+#include "daemon/lib/spans/threads/fragment.h"
 #include "daemon/lib/spans/threads/stream_merge.h"
 
 typedef struct ThreadEntry {
@@ -29,10 +30,11 @@ static void thread_entry_free(void *pointer) {
 
 Builder *builder_new(const Tables *tables, SpanSink *sink) {
     Builder *builder = g_new0(Builder, 1);
-    builder->context =
-        (StackContext){ tables, sink, process_events_new(tables, sink, &builder->context.pool) };
+    StackContext *context = &builder->context;
+    *context = (StackContext){ tables, sink, .wanted_from_ns = INT64_MIN, .next_order = 1 };
+    context->process_events = process_events_new(tables, sink, &context->pool, &context->next_order);
     builder->threads = g_tree_new_full(compare_ids, NULL, NULL, thread_entry_free);
-    builder->context.wanted_from_ns = INT64_MIN;
+
     builder->latest_ns = -TIME_LIMIT_NS;
     return builder;
 }
@@ -83,6 +85,12 @@ bool builder_add_chunk(Builder *builder, const Chunk *chunk) {
     return note_result(builder, stream_merge_add(thread->merge, chunk));
 }
 
+bool builder_add_fragment(Builder *builder, const Fragment *fragment) {
+    const ChunkInfo *info = &fragment_chunk(fragment)->info;
+    builder->latest_ns = MAX(builder->latest_ns, time_clamp(info->max_ns));
+    return note_result(builder, fragment_join(fragment, &find_thread(builder, info->thread)->builder));
+}
+
 bool builder_skim_chunk(Builder *builder, const Chunk *chunk) {
     return note_result(builder, thread_skim_chunk(&find_thread(builder, chunk->info.thread)->builder, chunk));
 }
@@ -117,6 +125,10 @@ void builder_forget_process(Builder *builder, uint32_t process) {
 
 void builder_ignore_before(Builder *builder, int64_t ns) {
     builder->context.wanted_from_ns = ns;
+}
+
+void builder_set_order(Builder *builder, uint64_t order) {
+    builder->context.next_order = order;
 }
 
 void builder_advance(Builder *builder, int64_t ns) {

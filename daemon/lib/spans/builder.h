@@ -8,6 +8,7 @@
 #include "daemon/lib/spans/span.h"
 
 typedef struct Builder Builder;
+typedef struct Fragment Fragment;
 
 /* The tables may grow between calls. */
 Builder *builder_new(const Tables *tables, SpanSink *sink);
@@ -16,6 +17,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)
 
 /* Returns false if the chunk is malformed. The sink still gets the events before the fault. */
 bool builder_add_chunk(Builder *builder, const Chunk *chunk);
+/* Does the same for a chunk that a worker has read. */
+bool builder_add_fragment(Builder *builder, const Fragment *fragment);
 /* Takes only the chunk's counters and async events, on which later parts of the capture depend. */
 bool builder_skim_chunk(Builder *builder, const Chunk *chunk);
 /* Shows a chunk that could not be read as a gap. */
@@ -28,6 +31,8 @@ void builder_start_counter(Builder *builder, const Pb__CounterBase *base, int64_
 void builder_forget_process(Builder *builder, uint32_t process);
 /* Says that chunks before `ns` are left out on purpose, so that their absence is not flagged as a gap. */
 void builder_ignore_before(Builder *builder, int64_t ns);
+/* Sets the Span.order of the next begin. */
+void builder_set_order(Builder *builder, uint64_t order);
 /* Promises that no chunk to come starts before `ns`. The builder then releases what it held back. */
 void builder_advance(Builder *builder, int64_t ns);
 /* Ends the thread's open spans, flagged, and frees the thread's state. */

@@ -61,6 +61,7 @@ static Candidate *candidate_new(Candidates *candidates, Span *original, Candidat
     span->site = original->site;
     span->thread = original->thread;
     span->depth = parent ? parent->span.depth + 1 : 0;
+    span->order = original->order;
     span->async_id = original->async_id;
     span->track = original->track;
     span->trace = original->trace;
@@ -172,6 +173,7 @@ static void show_end(Candidates *candidates, Candidate *candidate) {
     span->flags |= original->flags & ~SPAN_BEGIN_UNKNOWN;
     if (span->end_ns < original->end_ns)
         span->flags = (span->flags & ~SPAN_END_UNKNOWN) | SPAN_CLIPPED;
+    add_length(&span->child_ns, original->user_sum);
     span->trace = original->trace;
     span->failure = original->failure;
     span->args = original->args;
@@ -217,6 +219,24 @@ void candidates_end(Candidates *candidates, Span *span) {
         backlog_drop_span(&thread->backlog, &candidates->pool, candidate->position);
         review_backlog(candidates, thread, parent_of(candidate),
                        span->flags & SPAN_EXPLICIT_TIME ? -TIME_LIMIT_NS : span->end_ns);
+    }
+    recycle(candidates, candidate);
+}
+
+/* The filter that sees the whole span will judge it. It needs the lengths of the children that were kept
+ * here. */
+void candidates_leave(Candidates *candidates, Span *span) {
+    FilterThread *thread = &candidates->threads[span->thread];
+    Candidate *candidate = span->user.pointer;
+    if (!candidate || candidate->original != span)
+        return;
+
+    span->user_sum = candidate->span.child_ns;
+    if (is_waiting(candidate)) {
+        backlog_drop_span(&thread->backlog, &candidates->pool, candidate->position);
+        review_backlog(candidates, thread, parent_of(candidate), -TIME_LIMIT_NS);
+    } else if (candidates->output->leave) {
+        candidates->output->leave(candidates->output, &candidate->span);
     }
     recycle(candidates, candidate);
 }

@@ -29,6 +29,8 @@ void candidates_clear(Candidates *candidates);
 
 void candidates_begin(Candidates *candidates, Span *span);
 void candidates_end(Candidates *candidates, Span *span);
+/* See SpanSink.leave. */
+void candidates_leave(Candidates *candidates, Span *span);
 /* Makes the call now or later. call->at.span is a span of the input. */
 void candidates_pass_on(Candidates *candidates, SinkCall *call);
 /* Shows the async spans that have lasted long enough by `ns`. */

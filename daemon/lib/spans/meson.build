@@ -7,6 +7,7 @@ sources = files(
   'pipeline.c',
   'process_events.c',
   'query.c',
+  'threads/fragment.c',
   'threads/scheduling.c',
   'seek_plan.c',
   'selection.c',
@@ -18,6 +19,7 @@ sources = files(
   'threads/thread_events.c',
   'time_range.c',
   'walk.c',
+  'walk_plan.c',
 )
 needs = [lib_capture, dependency('threads')]
 lib_spans = declare_dependency(link_with: static_library('spans', sources, dependencies: needs), dependencies: needs)

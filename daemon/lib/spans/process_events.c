@@ -24,6 +24,7 @@ struct ProcessEvents {
     const Tables *tables;
     SpanSink *sink;
     ArgPool *pool;
+    uint64_t *next_order;
     HeldQueue held;
     Counter *recent[N_RECENT_COUNTERS]; /* by name, to spare most lookups */
     GHashTable *counters;               /* Counter, as a set */
@@ -40,9 +41,9 @@ gboolean name_key_equal(const void *a, const void *b) {
     return memcmp(a, b, sizeof(NameKey)) == 0;
 }
 
-ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool) {
+ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool, uint64_t *next_order) {
     ProcessEvents *events = g_new(ProcessEvents, 1);
-    *events = (ProcessEvents){ tables, sink, pool };
+    *events = (ProcessEvents){ tables, sink, pool, next_order };
     events->counters = g_hash_table_new_full(name_key_hash, name_key_equal, g_free, NULL);
     events->innermost = g_hash_table_new(name_key_hash, name_key_equal);
     return events;
@@ -131,6 +132,7 @@ static AsyncSpan *begin_async(ProcessEvents *events, const NameKey *key, const H
     async->span.site = held->site;
     async->span.thread = held->thread;
     async->span.depth = 0;
+    async->span.order = (*events->next_order)++;
     async->span.begin_ns = held->ns;
     span_reset(&async->span, SPAN_ASYNC | flags);
     async->span.async_id = held->id;

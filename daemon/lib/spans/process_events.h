@@ -17,7 +17,7 @@ gboolean name_key_equal(const void *a, const void *b);
 
 typedef struct ProcessEvents ProcessEvents;
 
-ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool);
+ProcessEvents *process_events_new(const Tables *tables, SpanSink *sink, ArgPool *pool, uint64_t *next_order);
 void process_events_free(ProcessEvents *events);
 /* Returns the bytes of the open spans, counters and held events. */
 size_t process_events_size(const ProcessEvents *events);

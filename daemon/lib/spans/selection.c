@@ -146,6 +146,7 @@ Selection *selection_new(const Query *query, Capture *capture, GError **error) {
     g_autoptr(Selection) selection = g_new0(Selection, 1);
     selection->min_duration_ns = query->min_duration_ns;
     selection->spans_only = query->spans_only;
+    selection->has_explicit_times = capture_summary(capture).kinds & 1U << CHUNK_OP_OFFSET;
     if (query->slow_ticks)
         selection->slow_ticks = g_hash_table_new_full(g_int64_hash, tick_key_equal, g_free, NULL);
 

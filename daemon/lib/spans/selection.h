@@ -7,6 +7,7 @@
 typedef struct Selection {
     int64_t from_ns, to_ns, min_duration_ns;
     bool spans_only;
+    bool has_explicit_times;           /* in the capture */
     bool *processes, *threads, *sites; /* by id */
     GHashTable *slow_ticks;            /* This set is NULL without --slow-ticks. */
 } Selection;

@@ -61,6 +61,9 @@ typedef struct WaitTimes {
     int64_t total_ns[N_WAIT_REASONS], self_ns[N_WAIT_REASONS];
 } WaitTimes;
 
+/* A fork sees this order in a span whose begin lies before its chunk. */
+#define ORDER_UNKNOWN UINT64_MAX
+
 typedef union SpanUser {
     void *pointer;
     uint64_t number;
@@ -75,6 +78,9 @@ struct Span {
     uint32_t depth; /* A span with no parent has depth 0. */
     uint32_t flags; /* More flags may be set by the end. */
     int64_t begin_ns;
+    /* Numbers the begins from 1, with jumps. It is the same in each walk that has the same query and wants.
+     */
+    uint64_t order;
     uint64_t async_id;
     const SpanTrack *track;    /* NULL means the thread's own stack. */
     const TraceContext *trace; /* The parent's, until the span sets its own. NULL means none. */
@@ -84,7 +90,8 @@ struct Span {
     int64_t end_ns;   /* It is never before begin_ns. */
     int64_t child_ns; /* the summed lengths of the children that the sink was given */
     int64_t suspended_ns,
-        ready_ns; /* the time in which the span's task could not run, and could but did not */
+        ready_ns;     /* the time in which the span's task could not run, and could but did not */
+    int64_t user_sum; /* the sum of the values that forks stored here in `leave` */
     OffCpu off_cpu, self_off_cpu;
     const WaitTimes *waits; /* NULL means that the thread never left the CPU. */
     const Value *failure;   /* the text of the error, if SPAN_FAILED is set */
@@ -118,7 +125,8 @@ static inline void span_reset(Span *span, uint32_t flags) {
     span->async_id = span->user.number = 0;
     span->track = NULL;
     span->trace = NULL;
-    span->end_ns = span->child_ns = span->suspended_ns = span->ready_ns = span->tick_budget_ns = 0;
+    span->user_sum = span->end_ns = span->child_ns = span->suspended_ns = span->ready_ns =
+        span->tick_budget_ns = 0;
     span->off_cpu = span->self_off_cpu = (OffCpu){ 0 };
     span->waits = NULL;
     span->failure = NULL;
@@ -154,6 +162,7 @@ typedef struct StackSample {
     const uint32_t *frames; /* ids for tables_frame(); all are 0 in format 1.0, which has names alone */
     uint32_t stack;         /* the id for tables_stack(), or 0 in format 1.0 and if a filter dropped frames */
     bool is_cut;            /* The outer frames are missing. */
+    uint64_t order;         /* the Span.order of the next begin */
 } StackSample;
 
 /* One stay of a thread off the CPU. A field is 0 where the capture does not say. */
@@ -196,8 +205,21 @@ struct SpanSink {
     /* Nothing earlier than `ns` is still to come, except explicit times and the ends of open spans. */
     void (*watermark)(SpanSink *sink, int64_t ns);
 
+    /*
+     * A sink whose result does not depend on the order of the spans can be fed by several threads. `fork`
+     * makes an empty sink for one worker, and `merge` adds all forks to the sink and frees them, after the
+     * last span.
+     *
+     * Each span's `end` goes to just one of them, and so does every other event. A span that crosses the edge
+     * of a chunk is also begun in each fork that needs it as a parent, and there gets `leave` in place of
+     * `end`. Use Span.order to break ties. A sink that has `mark` is never forked.
+     */
+    SpanSink *(*fork)(const SpanSink *sink);
+    void (*merge)(SpanSink *sink, SpanSink *const *forks, unsigned n_forks);
+    void (*leave)(SpanSink *fork, Span *span);
+
     bool by_thread;  /* Threads come one after another, by id, with no async spans, counters or watermarks. */
     bool async_only; /* `begin` and `end` get async spans alone, and no Moment has a span. */
-    bool ignores_args; /* The sink reads no arguments of spans, which saves copying them. */
+    bool ignores_args; /* The sink reads neither arguments nor trace contexts of spans, which saves work. */
     bool stop;         /* The sink sets this to end the walk early, as when its output has failed. */
 };

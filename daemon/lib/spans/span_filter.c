@@ -3,6 +3,7 @@
 
 #include "daemon/lib/capture/stacks.h"
 #include "daemon/lib/spans/candidates.h"
+#include "daemon/lib/spans/pipeline.h"
 
 struct SpanFilter {
     SpanSink input;
@@ -158,12 +159,45 @@ static void on_watermark(SpanSink *sink, int64_t ns) {
     sink->stop = filter->output->stop;
 }
 
+static void on_leave(SpanSink *sink, Span *span) {
+    candidates_leave(&((SpanFilter *)sink)->candidates, span);
+}
+
+static SpanSink *on_fork(const SpanSink *sink) {
+    const SpanFilter *filter = (const SpanFilter *)sink;
+    return span_filter_input(
+        span_filter_new(filter->selection, filter->tables, filter->output->fork(filter->output)));
+}
+
+static void on_merge(SpanSink *sink, SpanSink *const *forks, unsigned n_forks) {
+    SpanSink *output = ((SpanFilter *)sink)->output, *outputs[MAX_WORKERS];
+    for (unsigned i = 0; i < n_forks; i++) {
+        outputs[i] = ((SpanFilter *)forks[i])->output;
+        span_filter_free((SpanFilter *)forks[i]);
+    }
+    output->merge(output, outputs, n_forks);
+}
+
+/*
+ * Where spans wait to be judged, a fork must not hold anything that depends on the judgment. That rules out
+ * flows, which are dropped with their span, and explicit times, with which a long child can keep a short
+ * parent.
+ */
+static bool can_fork(const Selection *selection, const SpanSink *output) {
+    bool spans_wait = selection->min_duration_ns > 0 || selection->from_ns != INT64_MIN;
+    return output->fork && !selection->slow_ticks &&
+           !(spans_wait && (output->flow || selection->has_explicit_times));
+}
+
 /* The filter asks the builder only for what the output wants. */
 static SpanSink input_for(const Selection *selection, const SpanSink *output) {
     SpanSink input = { .begin = on_begin,
                        .end = on_end,
                        .gap = output->gap ? on_gap : NULL,
                        .watermark = on_watermark,
+                       .fork = can_fork(selection, output) ? on_fork : NULL,
+                       .merge = on_merge,
+                       .leave = on_leave,
                        .by_thread = output->by_thread,
                        .async_only = output->async_only,
                        .ignores_args = output->ignores_args };

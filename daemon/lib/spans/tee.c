@@ -4,6 +4,8 @@
  */
 #include "daemon/lib/spans/tee.h"
 
+#include "daemon/lib/spans/pipeline.h"
+
 typedef union TeeSlots {
     SpanUser of[TEE_MAX_BRANCHES];
     union TeeSlots *next_spare;
@@ -44,7 +46,7 @@ static void on_begin(SpanSink *sink, Span *span) {
     tee->spare = slots->next_spare;
     *slots = (TeeSlots){ 0 };
     span->user.pointer = slots;
-    CALL_BRANCHES(sink, span, begin, span)
+    CALL_BRANCHES(sink, span, begin, span);
 }
 
 static void release_slots(Tee *tee, Span *span) {
@@ -54,53 +56,83 @@ static void release_slots(Tee *tee, Span *span) {
 }
 
 static void on_end(SpanSink *sink, Span *span) {
-    CALL_BRANCHES(sink, span, end, span)
+    CALL_BRANCHES(sink, span, end, span);
     release_slots((Tee *)sink, span);
 }
 
 static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
-    CALL_BRANCHES(sink, at->span, mark, at, site, args, n_args)
+    CALL_BRANCHES(sink, at->span, mark, at, site, args, n_args);
 }
 
 static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
-    CALL_BRANCHES(sink, at->span, flow, at, id, outgoing)
+    CALL_BRANCHES(sink, at->span, flow, at, id, outgoing);
 }
 
 static void on_counter(SpanSink *sink, const CounterSample *sample) {
-    CALL_BRANCHES(sink, NULL, counter, sample)
+    CALL_BRANCHES(sink, NULL, counter, sample);
 }
 
 static void on_counter_add(SpanSink *sink, const Moment *at, uint32_t site, const Value *amount) {
-    CALL_BRANCHES(sink, at->span, counter_add, at, site, amount)
+    CALL_BRANCHES(sink, at->span, counter_add, at, site, amount);
 }
 
 static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
-    CALL_BRANCHES(sink, at->span, gap, at, end_ns, n_lost)
+    CALL_BRANCHES(sink, at->span, gap, at, end_ns, n_lost);
 }
 
 static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state) {
-    CALL_BRANCHES(sink, at->span, state, at, end_ns, state)
+    CALL_BRANCHES(sink, at->span, state, at, end_ns, state);
 }
 
 static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
-    CALL_BRANCHES(sink, at->span, sample, at, sample)
+    CALL_BRANCHES(sink, at->span, sample, at, sample);
 }
 
 static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
-    CALL_BRANCHES(sink, at->span, wait, at, wait)
+    CALL_BRANCHES(sink, at->span, wait, at, wait);
 }
 
 static void on_wake(SpanSink *sink, const Moment *at, const ThreadWake *wake) {
-    CALL_BRANCHES(sink, at->span, wake, at, wake)
+    CALL_BRANCHES(sink, at->span, wake, at, wake);
 }
 
-static void on_watermark(SpanSink *sink, int64_t ns){ CALL_BRANCHES(sink, NULL, watermark, ns) }
+static void on_watermark(SpanSink *sink, int64_t ns) {
+    CALL_BRANCHES(sink, NULL, watermark, ns)
+}
+
+static void on_leave(SpanSink *sink, Span *span) {
+    CALL_BRANCHES(sink, span, leave, span);
+    release_slots((Tee *)sink, span);
+}
+
+static SpanSink *on_fork(const SpanSink *sink) {
+    const Tee *tee = (const Tee *)sink;
+    SpanSink *branches[TEE_MAX_BRANCHES];
+    for (unsigned i = 0; i < tee->n_branches; i++)
+        branches[i] = tee->branches[i]->fork(tee->branches[i]);
+    return &tee_new(branches, tee->n_branches)->sink;
+}
+
+static void on_merge(SpanSink *sink, SpanSink *const *forks, unsigned n_forks) {
+    Tee *tee = (Tee *)sink;
+    for (unsigned branch = 0; branch < tee->n_branches; branch++) {
+        SpanSink *branch_forks[MAX_WORKERS];
+        for (unsigned i = 0; i < n_forks; i++)
+            branch_forks[i] = ((Tee *)forks[i])->branches[branch];
+        tee->branches[branch]->merge(tee->branches[branch], branch_forks, n_forks);
+    }
+    for (unsigned i = 0; i < n_forks; i++)
+        tee_free((Tee *)forks[i]);
+}
 
 Tee *tee_new(SpanSink *const *branches, unsigned n_branches) {
     g_assert(n_branches > 0 && n_branches <= TEE_MAX_BRANCHES);
     Tee *tee = g_new(Tee, 1);
     *tee = (Tee){ .sink = { .begin = on_begin,
                             .end = on_end,
+                            .fork = on_fork,
+                            .merge = on_merge,
+                            .leave = on_leave,
                             .by_thread = branches[0]->by_thread,
                             .async_only = branches[0]->async_only,
                             .ignores_args = true },
@@ -109,6 +141,8 @@ Tee *tee_new(SpanSink *const *branches, unsigned n_branches) {
         SpanSink *branch = tee->branches[i] = branches[i];
         g_assert(branch->by_thread == tee->sink.by_thread && branch->async_only == tee->sink.async_only);
         tee->sink.ignores_args &= branch->ignores_args;
+        if (!branch->fork)
+            tee->sink.fork = NULL;
 #define ASK_FOR(function) (tee->sink.function = branch->function ? on_##function : tee->sink.function)
         ASK_FOR(mark);
         ASK_FOR(flow);

@@ -1,6 +1,7 @@
 /*
  * A sink that gives one walk to several sinks, each of which has a `user` slot of its own in every span.
- * The branches must agree on `by_thread` and `async_only`. The walk stops as soon as any branch asks it to.
+ * The branches must agree on `by_thread` and `async_only`. The walk stops as soon as any branch asks it to,
+ * and it runs on several threads if all branches can fork.
  */
 #pragma once
 

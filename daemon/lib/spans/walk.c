@@ -1,193 +1,156 @@
+/*
+ * The plan's steps are cut into runs, and each run is a job of a pipeline. Any worker reads and decompresses
+ * a run's chunks, and, where the sink can fork, does most of the building too (see threads/fragment.h). The
+ * calling thread then takes the runs in order, and gives what is left to the one builder.
+ *
+ * A single worker goes through the very same steps, so the result cannot depend on the number of workers.
+ */
 #include "daemon/lib/spans/walk.h"
 
 #include "daemon/lib/spans/builder.h"
-#include "daemon/lib/spans/process_events.h"
+#include "daemon/lib/spans/pipeline.h"
 #include "daemon/lib/spans/seek_plan.h"
+#include "daemon/lib/spans/threads/fragment.h"
+#include "daemon/lib/spans/walk_plan.h"
 
-/* Positions in the capture's list of chunks, plus one so that 0 means none. */
-typedef struct Run {
-    uint32_t before;      /* the last chunk that ends before the range */
-    uint32_t first, last; /* those to read */
-} Run;
+/* A run is long enough that handing it over costs little, and short enough that a few take little memory. */
+#define MAX_RUN_STEPS 16
+#define RUN_EVENTS 32768
 
-typedef struct ThreadPlan {
-    Run runs[N_STREAMS];
-    uint32_t n_steps;
-    bool goes_on; /* after the range */
-    bool end_lost;
-} ThreadPlan;
-
-typedef struct Step {
-    uint32_t position, thread;
-    bool skim;
-    int64_t watermark_ns; /* holds before this step */
-} Step;
+typedef struct ChunkRun {
+    guint first_step, n_steps;
+    Chunk *chunks[MAX_RUN_STEPS]; /* NULL stands for a damaged chunk. */
+    Fragment *fragments[MAX_RUN_STEPS];
+} ChunkRun;
 
 typedef struct Walk {
-    Capture *capture;
-    const Tables *tables;
-    const GArray *chunks;
-    const Selection *selection;
+    const Capture *capture;
     SpanSink *sink;
-    ThreadPlan *threads; /* by id */
     GArray *steps;
-    SeekPlan *plan;
+    SeekPlan *seek_plan;
+    Builder *builder;
+    unsigned n_forks;
+    SpanSink *forks[MAX_WORKERS]; /* Each worker touches only its own fork and reader. */
+    CaptureReader *readers[MAX_WORKERS];
 } Walk;
 
-static const ChunkInfo *info_at(const Walk *walk, uint32_t position) {
-    return &g_array_index(walk->chunks, ChunkEntry, position).info;
+static const WalkStep *step_at(const Walk *walk, guint index) {
+    return &g_array_index(walk->steps, WalkStep, index);
 }
 
-/* Until when the spans that a thread left open are known to have stayed so. */
-static int64_t open_until(const Tables *tables, uint32_t id) {
-    const Thread *thread = tables_thread(tables, id);
-    const Process *process = tables_process(tables, thread->process);
-    bool died =
-        process->ending == PB__PROCESS__ENDING__KILLED || process->ending == PB__PROCESS__ENDING__ABRUPT;
-    if (thread->exited && !died)
-        return INT64_MIN;
-    if (process->has_end_ns)
-        return process->end_ns;
-    return tables_about(tables)->has_end_ns && !died ? tables_about(tables)->end_ns : INT64_MIN;
+static const ChunkInfo *info_of(const Walk *walk, const WalkStep *step) {
+    return &g_array_index(capture_chunks(walk->capture), ChunkEntry, step->position).info;
 }
 
-/*
- * A chunk lists the spans open at its start, so one after the range still tells what enclosed it. The one
- * before the range holds the scheduler's state, and often the arguments of the enclosing spans.
- */
-static void extend_run(Run *run, const ChunkInfo *info, uint32_t number, const Selection *selection) {
-    if (!run->first && info->max_ns < selection->from_ns) {
-        run->before = number;
-    } else if (!run->first) {
-        bool depends = info->depth > 0 || info->stream == STREAM_SCHED;
-        run->first = depends && run->before ? run->before : number;
-        run->last = depends || info->min_ns <= selection->to_ns ? number : 0;
-    } else if (info->min_ns <= selection->to_ns) {
-        run->last = number;
+static uint64_t order_of_step(guint index) {
+    return (uint64_t)index * 2 * ORDERS_PER_CHUNK + 1;
+}
+
+static ChunkRun *plan_run(Walk *walk, guint first_step) {
+    ChunkRun *run = g_new0(ChunkRun, 1);
+    run->first_step = first_step;
+    guint max_steps = MIN(MAX_RUN_STEPS, walk->steps->len - first_step);
+    for (uint64_t n_events = 0; run->n_steps < max_steps && n_events < RUN_EVENTS; run->n_steps++) {
+        const WalkStep *step = step_at(walk, first_step + run->n_steps);
+        if (step->kind == STEP_SKIM)
+            run->chunks[run->n_steps] = seek_plan_summary(walk->seek_plan, step->position);
+        if (!run->chunks[run->n_steps])
+            n_events += MIN(info_of(walk, step)->n_events, RUN_EVENTS);
+    }
+    return run;
+}
+
+static void read_run(void *context, void *job, unsigned worker) {
+    Walk *walk = context;
+    ChunkRun *run = job;
+    if (!walk->readers[worker])
+        walk->readers[worker] = capture_reader_new(walk->capture);
+
+    for (guint i = 0; i < run->n_steps; i++) {
+        const WalkStep *step = step_at(walk, run->first_step + i);
+        if (!run->chunks[i])
+            run->chunks[i] = capture_reader_read(walk->readers[worker], step->position);
+        ChunkPlace place = { order_of_step(run->first_step + i), step->previous_ns,
+                             step->keeps_process_events };
+        if (run->chunks[i] && step->kind == STEP_SPLIT)
+            run->fragments[i] =
+                fragment_read(capture_tables(walk->capture), run->chunks[i], &place, walk->forks[worker]);
     }
 }
 
-static void choose_runs(Walk *walk) {
-    for (uint32_t i = 0; i < walk->chunks->len; i++) {
-        const ChunkInfo *info = info_at(walk, i);
-        if (walk->selection->threads[info->thread])
-            extend_run(&walk->threads[info->thread].runs[info->stream], info, i + 1, walk->selection);
-    }
+static void take_step(Walk *walk, guint index, const Chunk *chunk, const Fragment *fragment) {
+    const WalkStep *step = step_at(walk, index);
+    builder_set_order(walk->builder, order_of_step(index));
+    builder_advance(walk->builder, step->watermark_ns);
+    if (fragment)
+        builder_add_fragment(walk->builder, fragment);
+    else if (chunk && step->kind == STEP_SKIM)
+        builder_skim_chunk(walk->builder, chunk);
+    else if (chunk)
+        builder_add_chunk(walk->builder, chunk);
+    else if (step->kind != STEP_SKIM)
+        builder_lose_chunk(walk->builder, info_of(walk, step));
 
-    for (uint32_t id = 1; id < tables_n_threads(walk->tables); id++) {
-        Run *runs = walk->threads[id].runs;
-        bool lives_on = open_until(walk->tables, id) >= walk->selection->from_ns;
-        for (int stream = 0; stream < N_STREAMS; stream++)
-            lives_on |= runs[stream].first != 0;
-        for (int stream = 0; lives_on && stream < N_STREAMS; stream++)
-            if (!runs[stream].first)
-                runs[stream].first = runs[stream].last = runs[stream].before;
-    }
+    /* If the thread's last chunk is damaged, its spans may have ended there. */
+    if (step->ends_thread)
+        builder_end_thread_at(walk->builder, step->thread, chunk ? step->open_until_ns : INT64_MIN);
 }
 
-static bool wants_threads(const SpanSink *sink) {
-    return !sink->async_only || sink->mark || sink->flow || sink->counter_add || sink->gap || sink->state ||
-           sink->sample;
-}
-
-static bool has_process_events(const Walk *walk, const ChunkInfo *info) {
-    return info->kinds & process_event_kinds(walk->sink);
-}
-
-/* Counters and async spans depend on every earlier event of theirs, in whichever thread of the process. */
-static bool needs_skimming(const Walk *walk, const ChunkInfo *info) {
-    const Process *process = tables_process(walk->tables, tables_thread(walk->tables, info->thread)->process);
-    return has_process_events(walk, info) && info->min_ns <= walk->selection->to_ns &&
-           walk->selection->processes[process->id];
-}
-
-static int compare_threads(const void *left, const void *right) {
-    const Step *a = left, *b = right;
-    return (a->thread > b->thread) - (a->thread < b->thread);
-}
-
-/* An explicit time may lie before its chunk's base, and a counter or async span has to wait for it. */
-static void set_watermarks(Walk *walk) {
-    int64_t earliest_ns = INT64_MAX;
-    for (guint i = walk->steps->len; i-- > 0;) {
-        Step *step = &g_array_index(walk->steps, Step, i);
-        const ChunkInfo *info = info_at(walk, step->position);
-        if (has_process_events(walk, info))
-            earliest_ns = MIN(earliest_ns, info->min_ns);
-        step->watermark_ns = MIN(earliest_ns, info->base_ns);
+static void finish_run(void *context, void *job) {
+    Walk *walk = context;
+    g_autofree ChunkRun *run = job;
+    capture_progress("reading", (double)run->first_step / walk->steps->len);
+    for (guint i = 0; i < run->n_steps; i++) {
+        if (!walk->sink->stop)
+            take_step(walk, run->first_step + i, run->chunks[i], run->fragments[i]);
+        fragment_free(run->fragments[i]);
+        g_clear_pointer(&run->chunks[i], chunk_free);
     }
 }
 
-static void choose_steps(Walk *walk) {
-    for (uint32_t i = 0; i < walk->chunks->len; i++) {
-        const ChunkInfo *info = info_at(walk, i);
-        ThreadPlan *thread = &walk->threads[info->thread];
-        const Run *run = &thread->runs[info->stream];
-        bool whole = run->first <= i + 1 && i + 1 <= run->last && wants_threads(walk->sink);
-        thread->goes_on |= info->base_ns > walk->selection->to_ns;
-        if (whole || needs_skimming(walk, info)) {
-            g_array_append_val(walk->steps, ((Step){ i, info->thread, !whole }));
-            thread->n_steps++;
-        }
-    }
-    set_watermarks(walk);
-    if (walk->sink->by_thread)
-        g_array_sort(walk->steps, compare_threads);
-}
-
-static void end_thread(const Walk *walk, Builder *builder, uint32_t id) {
-    const ThreadPlan *thread = &walk->threads[id];
-    if (thread->end_lost)
-        builder_end_thread(builder, id);
-    else
-        builder_end_thread_at(builder, id,
-                              thread->goes_on ? walk->selection->to_ns + 1 : open_until(walk->tables, id));
-}
-
-static void take_step(Walk *walk, Builder *builder, const Step *step) {
-    builder_advance(builder, step->watermark_ns);
-    g_autofree Chunk *chunk = step->skim ? seek_plan_summary(walk->plan, step->position) : NULL;
-    chunk = chunk ?: capture_read_chunk(walk->capture, step->position);
-    if (chunk)
-        (step->skim ? builder_skim_chunk : builder_add_chunk)(builder, chunk);
-    else if (!step->skim)
-        builder_lose_chunk(builder, info_at(walk, step->position));
-
-    ThreadPlan *thread = &walk->threads[step->thread];
-    thread->end_lost = !chunk;
-    if (--thread->n_steps == 0)
-        end_thread(walk, builder, step->thread);
+static void fork_sink(Walk *walk) {
+    for (guint i = 0; i < walk->steps->len && walk->n_forks == 0; i++)
+        if (step_at(walk, i)->kind == STEP_SPLIT)
+            walk->n_forks = pipeline_n_workers();
+    for (unsigned i = 0; i < walk->n_forks; i++)
+        walk->forks[i] = walk->sink->fork(walk->sink);
 }
 
 static void take_steps(Walk *walk) {
-    CaptureSummary summary = capture_summary(walk->capture);
-    g_autoptr(Builder) builder = builder_new(walk->tables, walk->sink);
-    builder_start_counters(builder, summary.begin_ns);
-    builder_ignore_before(builder, walk->selection->from_ns);
-
-    for (guint i = 0; i < walk->steps->len && !walk->sink->stop; i++) {
-        capture_progress("reading", (double)i / walk->steps->len);
-        take_step(walk, builder, &g_array_index(walk->steps, Step, i));
+    Pipeline *pipeline = pipeline_new(read_run, finish_run, walk);
+    for (guint next = 0; next < walk->steps->len && !walk->sink->stop;) {
+        ChunkRun *run = plan_run(walk, next);
+        next += run->n_steps;
+        pipeline_push(pipeline, run);
     }
+    pipeline_free(pipeline);
+    for (unsigned i = 0; i < MAX_WORKERS; i++)
+        g_clear_pointer(&walk->readers[i], capture_reader_free);
     capture_progress("reading", 1);
-
-    if (!walk->sink->stop)
-        builder_advance(builder, summary.end_ns);
-    builder_finish(builder);
-    if (builder_met_malformed(builder))
-        capture_warn(
-            walk->capture,
-            "%s has chunks that are malformed or nested too deeply (--max-open-spans); the rest of each was skipped",
-            capture_label(walk->capture));
 }
 
-void walk_chunks(Capture *capture, const Selection *selection, SpanSink *sink) {
-    g_autofree ThreadPlan *threads = g_new0(ThreadPlan, tables_n_threads(capture_tables(capture)));
-    g_autoptr(GArray) steps = g_array_new(false, false, sizeof(Step));
-    g_autoptr(SeekPlan) plan = seek_plan_new(capture, selection->from_ns);
-    Walk walk = { capture, capture_tables(capture), capture_chunks(capture), selection, sink, threads, steps,
-                  plan };
-    choose_runs(&walk);
-    choose_steps(&walk);
+void walk_chunks(const Capture *capture, const Selection *selection, SpanSink *sink) {
+    CaptureSummary summary = capture_summary(capture);
+    g_autoptr(GArray) steps = walk_plan(capture, selection, sink);
+    g_autoptr(SeekPlan) seek_plan = seek_plan_new(capture, selection->from_ns);
+    g_autoptr(Builder) builder = builder_new(capture_tables(capture), sink);
+    builder_start_counters(builder, summary.begin_ns);
+    builder_ignore_before(builder, selection->from_ns);
+
+    Walk walk = { capture, sink, steps, seek_plan, builder };
+    fork_sink(&walk);
     take_steps(&walk);
+    builder_set_order(builder, order_of_step(steps->len));
+    if (!sink->stop)
+        builder_advance(builder, summary.end_ns);
+    builder_finish(builder);
+    if (walk.n_forks > 0)
+        sink->merge(sink, walk.forks, walk.n_forks);
+
+    if (builder_met_malformed(builder))
+        capture_warn(
+            capture,
+            "%s has chunks that are malformed or nested too deeply (--max-open-spans); the rest of each "
+            "was skipped",
+            capture_label(capture));
 }

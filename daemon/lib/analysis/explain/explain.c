@@ -31,7 +31,9 @@ static bool fail_unmeasured(const Capture *capture, const char *name, const Over
 static int worst_first(const void *left, const void *right) {
     const WorstInstance *a = left, *b = right;
     int64_t a_ns = a->end_ns - a->begin_ns, b_ns = b->end_ns - b->begin_ns;
-    return a->triggered != b->triggered ? b->triggered - a->triggered : (a_ns < b_ns) - (a_ns > b_ns);
+    if (a->triggered != b->triggered)
+        return b->triggered - a->triggered;
+    return (a_ns < b_ns) - (a_ns > b_ns);
 }
 
 static void list_worst(GArray *worst, const GArray *instances, const Attribution *attribution, size_t limit) {
@@ -49,12 +51,13 @@ static void list_worst(GArray *worst, const GArray *instances, const Attribution
 }
 
 static bool compare(Capture *capture, const Question *question, Matcher matcher, const Cohorts *cohorts,
-                    bool has_flows, Explanation *explanation, GError **error) {
+                    Explanation *explanation, GError **error) {
     const GArray *instances = cohorts->instances;
     g_autoptr(Attribution) attribution = attribution_new(matcher.tables, matcher.name, cohorts);
     g_autoptr(Features) features = features_new(matcher.tables, cohorts);
     g_autoptr(PathBuilder) builder =
         path_builder_new(matcher.tables, instances, cohorts->overview.measure, attribution, features);
+    bool has_flows = capture_summary(capture).kinds & (1U << EVENT_FLOW_OUT | 1U << EVENT_FLOW_IN);
     bool across_threads = has_flows || cohorts->overview.async;
     if (!second_pass(capture, &question->query, matcher, instances, across_threads, builder, error))
         return false;
@@ -96,8 +99,8 @@ Explanation *explain(Capture *capture, const Question *question, GError **error)
     }
 
     g_auto(Cohorts) cohorts = { 0 };
-    bool has_flows;
-    if (!first_pass(capture, question, matcher, &cohorts, &has_flows, error))
+
+    if (!first_pass(capture, question, matcher, &cohorts, error))
         return NULL;
     if (cohorts.overview.n_instances == 0) {
         fail_unmeasured(capture, question->name, &cohorts.overview, error);
@@ -105,8 +108,7 @@ Explanation *explain(Capture *capture, const Question *question, GError **error)
     }
 
     g_autoptr(Explanation) explanation = explanation_new(cohorts.overview);
-    if (cohorts.instances->len > 0 &&
-        !compare(capture, question, matcher, &cohorts, has_flows, explanation, error))
+    if (cohorts.instances->len > 0 && !compare(capture, question, matcher, &cohorts, explanation, error))
         return NULL;
     return g_steal_pointer(&explanation);
 }

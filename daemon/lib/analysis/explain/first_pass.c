@@ -17,7 +17,7 @@ typedef struct FirstPass {
     GPtrArray *triggers; /* Notice, by begin */
     uint64_t n_incomplete;
     uint32_t flags; /* of any instance */
-    bool has_flows;
+
     bool lengths_only; /* Most instances then only need to be counted. */
 } FirstPass;
 
@@ -68,7 +68,7 @@ static void measure_period(FirstPass *pass, const Span *span) {
 
 G_GNUC_NO_INLINE static void measure_instance(FirstPass *pass, const Span *span) {
     bool async = span->flags & SPAN_ASYNC;
-    if (!async && (pass->measure == MEASURE_PERIOD || (span->flags & SPAN_TICK)))
+    if (!async && !pass->sink.fork && (pass->measure == MEASURE_PERIOD || (span->flags & SPAN_TICK)))
         measure_period(pass, span);
     pass->n_incomplete += (span->flags & SPAN_INCOMPLETE) != 0;
     if (span->flags & (SPAN_BEGIN_UNKNOWN | SPAN_CLIPPED))
@@ -97,17 +97,31 @@ static void on_end(SpanSink *sink, Span *span) {
         measure_instance(pass, span);
 }
 
-static void on_flow(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED uint64_t id,
-                    G_GNUC_UNUSED bool outgoing) {
-    ((FirstPass *)sink)->has_flows = true;
-}
-
 /* Whole instances may be missing in a gap, so the time to the next kept instance is not a period. */
 static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_ns,
                    G_GNUC_UNUSED uint64_t n_lost) {
     FirstPass *pass = (FirstPass *)sink;
     if (at->thread < pass->n_threads)
         pass->previous[at->thread].ordinal = 0;
+}
+
+/* A fork shares the tables that do not change. It measures no periods, so it needs no gaps. */
+static SpanSink *on_fork(const SpanSink *sink) {
+    FirstPass *fork = g_memdup2(sink, sizeof(FirstPass));
+    fork->sink.gap = NULL;
+    population_init(&fork->lengths);
+    return &fork->sink;
+}
+
+static void on_merge(SpanSink *sink, SpanSink *const *forks, unsigned n_forks) {
+    FirstPass *pass = (FirstPass *)sink;
+    for (unsigned i = 0; i < n_forks; i++) {
+        g_autofree FirstPass *fork = (FirstPass *)forks[i];
+        population_merge(&pass->lengths, &fork->lengths);
+        population_clear(&fork->lengths);
+        pass->n_incomplete += fork->n_incomplete;
+        pass->flags |= fork->flags;
+    }
 }
 
 static int earliest_first(const void *left, const void *right) {
@@ -118,7 +132,7 @@ static int earliest_first(const void *left, const void *right) {
 static void first_pass_init(FirstPass *pass, Matcher matcher, Measure wanted) {
     uint32_t n_threads = tables_n_threads(matcher.tables);
     *pass = (FirstPass){
-        .sink = { .begin = on_begin, .end = on_end, .flow = on_flow, .gap = on_gap, .ignores_args = true },
+        .sink = { .begin = on_begin, .end = on_end, .merge = on_merge, .gap = on_gap, .ignores_args = true },
         .matcher = matcher,
         .measure = wanted,
         .n_threads = n_threads,
@@ -161,10 +175,12 @@ static bool trouble_is_lateness(const Cohorts *lengths, const Cohorts *periods) 
     return periods->regular && excess_of(periods) > 2 * excess_of(lengths);
 }
 
-bool first_pass(Capture *capture, const Question *question, Matcher matcher, Cohorts *ret,
-                bool *ret_has_flows, GError **error) {
+bool first_pass(Capture *capture, const Question *question, Matcher matcher, Cohorts *ret, GError **error) {
     g_auto(FirstPass) state;
     first_pass_init(&state, matcher, question->measure);
+    /* A period lies between two instances, so it needs them in order. */
+    if (question->measure != MEASURE_PERIOD && !(capture_summary(capture).kinds & 1U << EVENT_TICK))
+        state.sink.fork = on_fork;
     if (!query_walk(&question->query, capture, &state.sink, error))
         return false;
 
@@ -181,6 +197,6 @@ bool first_pass(Capture *capture, const Question *question, Matcher matcher, Coh
     ret->overview.async = state.flags & SPAN_ASYNC;
     ret->overview.has_states = state.flags & SPAN_HAS_STATES;
     ret->overview.n_incomplete = state.n_incomplete;
-    *ret_has_flows = state.has_flows;
+
     return true;
 }

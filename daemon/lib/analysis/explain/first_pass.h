@@ -3,5 +3,4 @@
 
 #include "daemon/lib/analysis/explain/population.h"
 
-bool first_pass(Capture *capture, const Question *question, Matcher matcher, Cohorts *ret,
-                bool *ret_has_flows, GError **error);
+bool first_pass(Capture *capture, const Question *question, Matcher matcher, Cohorts *ret, GError **error);

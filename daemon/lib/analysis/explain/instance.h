@@ -5,7 +5,7 @@
 
 typedef struct Instance {
     int64_t begin_ns, end_ns;
-    uint64_t ordinal; /* from 1, in the order in which a walk delivers the instances' begins */
+    uint64_t ordinal; /* its Span.order, by which the second pass finds it again */
     uint64_t async_id;
     uint32_t thread, end_thread;
     float weight; /* the number of instances that it stands for */
@@ -36,20 +36,20 @@ typedef struct Matcher {
     uint32_t name;
     uint32_t n_sites;
     const bool *named; /* by site */
-    uint64_t n_begun;
+
 } Matcher;
 
 /* span->user holds this inside an instance. An instance holds its ordinal there, and any other span 0. */
 #define INSIDE_INSTANCE UINT64_MAX
 
 /* Call this at every begin. A span inside another of the same name is a part of that instance. */
-static inline bool matcher_begins_instance(Matcher *matcher, Span *span) {
+static inline bool matcher_begins_instance(const Matcher *matcher, Span *span) {
     if (span->parent && span->parent->user.number) {
         span->user.number = INSIDE_INSTANCE;
         return false;
     }
     bool named = span->site < matcher->n_sites && matcher->named[span->site];
-    span->user.number = named ? ++matcher->n_begun : 0;
+    span->user.number = named ? span->order : 0;
     return named;
 }
 

@@ -63,20 +63,38 @@ static void halve_sample(Population *population) {
     g_array_set_size(sample, n_kept);
 }
 
+static void offer_to_longest(Population *population, const Instance *instance) {
+    if (population_ranks(population, instance_length(instance), hash_ordinal(instance->ordinal)) &&
+        g_array_append_vals(population->longest, instance, 1)->len == 2 * N_LONGEST)
+        trim_longest(population);
+}
+
+static void offer_to_sample(Population *population, const Instance *instance) {
+    if (population_samples(population, hash_ordinal(instance->ordinal)) &&
+        g_array_append_vals(population->sample, instance, 1)->len == MAX_SAMPLE)
+        halve_sample(population);
+}
+
 void population_add(Population *population, const Instance *instance) {
     if (instance->triggered && population->triggered->len < limits.notices)
         g_array_append_vals(population->triggered, instance, 1);
     if (instance->unfinished)
         return;
-
     population->count++;
-    uint64_t hash = hash_ordinal(instance->ordinal);
-    if (population_ranks(population, instance_length(instance), hash) &&
-        g_array_append_vals(population->longest, instance, 1)->len == 2 * N_LONGEST)
-        trim_longest(population);
-    if (population_samples(population, hash) &&
-        g_array_append_vals(population->sample, instance, 1)->len == MAX_SAMPLE)
-        halve_sample(population);
+    offer_to_longest(population, instance);
+    offer_to_sample(population, instance);
+}
+
+void population_merge(Population *into, const Population *from) {
+    into->count += from->count;
+    into->n_spans += from->n_spans;
+    g_array_append_vals(into->triggered, from->triggered->data, from->triggered->len);
+    for (unsigned i = 0; i < from->longest->len; i++)
+        offer_to_longest(into, instance_at(from->longest, i));
+    while (into->sample_shift < from->sample_shift)
+        halve_sample(into);
+    for (unsigned i = 0; i < from->sample->len; i++)
+        offer_to_sample(into, instance_at(from->sample, i));
 }
 
 /* Returns the nearest rank in a sample that is sorted longest first. */
@@ -197,6 +215,7 @@ Cohorts population_select(Population *population, double slowest_percent) {
 
     trim_longest(population);
     g_array_sort(sample, longest_first);
+    g_array_sort(population->triggered, by_ordinal);
     cohorts.overview.median_ns = instance_length(instance_at(sample, rank_of(sample, 0.5)));
     cohorts.overview.max_ns = instance_length(instance_at(population->longest, 0));
     cohorts.regular = quantile(sample, 0.75) - quantile(sample, 0.25) <= AMPLE_EXCESS * quantile(sample, 0.5);

@@ -42,6 +42,8 @@ static inline bool population_wants(const Population *population, int64_t length
 }
 
 void population_add(Population *population, const Instance *instance);
+/* The result is the same as if `into` had been given all of the instances itself, in any order. */
+void population_merge(Population *into, const Population *from);
 
 typedef struct Cohorts {
     GArray *instances; /* Instance, by ordinal; empty when there is no tail */

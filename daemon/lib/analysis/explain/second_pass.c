@@ -35,8 +35,7 @@ typedef struct SecondPass {
     Matcher matcher;
     PathBuilder *builder;
     const GArray *instances;
-    unsigned next_instance;
-    uint64_t next_ordinal; /* that instance's, or else the last one's */
+    uint64_t unchosen_from, unchosen_to; /* No chosen instance has an ordinal in this range, ends included. */
     bool across_threads;
     GArray *windows; /* Window, sorted and apart: the times during which every thread matters */
     uint32_t n_threads;
@@ -192,14 +191,29 @@ static void on_watermark(SpanSink *sink, int64_t ns) {
         release(pass, ns);
 }
 
-/* Instances begin in the order of their ordinals, which is that of the instances. */
+static inline bool is_plainly_unchosen(const SecondPass *pass, const Span *span) {
+    return span->order >= pass->unchosen_from && span->order <= pass->unchosen_to;
+}
+
+/* Returns the span's index among the chosen instances. Ordinals mostly rise, so the search is seldom needed.
+ */
 static uint64_t instance_for(SecondPass *pass, const Span *span) {
-    if (span->user.number != pass->next_ordinal)
+    if (is_plainly_unchosen(pass, span))
         return NO_INSTANCE;
-    unsigned index = pass->next_instance++;
-    if (pass->next_instance < pass->instances->len)
-        pass->next_ordinal = g_array_index(pass->instances, Instance, pass->next_instance).ordinal;
-    return index;
+    const Instance *all = (const Instance *)pass->instances->data;
+    unsigned first = 0, n = pass->instances->len;
+    for (unsigned end = n; first < end;) {
+        unsigned middle = (first + end) / 2;
+        if (all[middle].ordinal < span->order)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    if (first < n && all[first].ordinal == span->order)
+        return first;
+    pass->unchosen_from = span->order;
+    pass->unchosen_to = first < n ? all[first].ordinal - 1 : UINT64_MAX;
+    return NO_INSTANCE;
 }
 
 static void begin_async(SecondPass *pass, Span *span) {
@@ -263,7 +277,8 @@ static inline bool is_plainly_irrelevant(const SecondPass *pass, const Span *spa
 static void on_begin(SpanSink *sink, Span *span) {
     SecondPass *pass = (SecondPass *)sink;
     bool is_instance = matcher_begins_instance(&pass->matcher, span);
-    if (span->user.number == pass->next_ordinal || !is_plainly_irrelevant(pass, span, span->begin_ns))
+    if ((is_instance && !is_plainly_unchosen(pass, span)) ||
+        !is_plainly_irrelevant(pass, span, span->begin_ns))
         take_begin(pass, span, is_instance);
 }
 
@@ -344,7 +359,7 @@ bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GA
         .matcher = matcher,
         .builder = builder,
         .instances = instances,
-        .next_ordinal = g_array_index(instances, Instance, 0).ordinal,
+
         .across_threads = across_threads,
         .windows = windows,
         .n_threads = n_threads,

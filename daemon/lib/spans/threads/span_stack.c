@@ -88,7 +88,7 @@ static void reset_level(Level *level, ArgPool *pool) {
     span_reset(&level->span, 0);
     arg_list_reset(&level->args, pool);
     free_details(level, pool);
-    level->special = level->ended = level->is_task = false;
+    level->special = level->ended = level->is_task = level->began_earlier = false;
     level->stream = STREAM_CLIENT;
 }
 
@@ -101,7 +101,17 @@ static void add_waits(Level *parent, ArgPool *pool, const Span *child) {
     add_length(&parent->span.off_cpu.blocked_ns, child->off_cpu.blocked_ns);
 }
 
+void span_stack_detach(SpanStack *stack, bool has_ended) {
+    Level *level = stack->top;
+    stack->context->save_part(stack->context, level, has_ended);
+    reset_level(level, &stack->context->pool);
+    stack->top = level->outer;
+}
+
 static void pop_level(SpanStack *stack) {
+    if (stack->top->began_earlier)
+        return span_stack_detach(stack, true);
+
     StackContext *context = stack->context;
     Level *level = stack->top, *outer = level->outer;
     Span *span = &level->span;

@@ -12,6 +12,14 @@
 
 #include "daemon/lib/spans/process_events.h"
 
+/*
+ * Each step of a walk owns twice this many values of Span.order. The upper half is for the chunk's own
+ * begins, so a worker can number them without knowing how many async spans and holes come first.
+ */
+#define ORDERS_PER_CHUNK (UINT64_C(1) << 31)
+
+typedef struct Level Level;
+
 /* What all the stacks of one builder share. */
 typedef struct StackContext {
     const Tables *tables;
@@ -20,6 +28,11 @@ typedef struct StackContext {
     ArgPool pool;
     size_t n_levels;
     int64_t wanted_from_ns; /* Chunks before this time are left out on purpose. */
+    uint64_t next_order;
+
+    /* A worker has these two in place of `process_events`. See fragment.h. */
+    void (*save_part)(struct StackContext *context, Level *level, bool has_ended);
+    GArray *deferred; /* the Events for the process, or NULL if nobody wants them */
 } StackContext;
 
 /* The storage behind a span's pointers. Few spans need it. */
@@ -30,16 +43,17 @@ typedef struct SpanDetails {
     ArgList failure;
 } SpanDetails;
 
-typedef struct Level {
-    struct Level *outer, *inner;
+struct Level {
+    Level *outer, *inner;
     bool special;
-    bool ended;   /* The span has ended, but a span of another stream is still open above it. */
-    bool is_task; /* The span is one run of a task, which only the task's leave ends. */
+    bool ended;         /* The span has ended, but a span of another stream is still open above it. */
+    bool is_task;       /* The span is one run of a task, which only the task's leave ends. */
+    bool began_earlier; /* The span began before the chunk that a worker is reading. */
     uint8_t stream;
     Span span;
     ArgList args;
     SpanDetails *details;
-} Level;
+};
 
 typedef struct SpanStack {
     StackContext *context;
@@ -55,6 +69,8 @@ void span_stack_clear(SpanStack *stack);
 /* Adds a level, which the caller then opens. Returns NULL if the spans nest too deeply. */
 Level *span_stack_push(SpanStack *stack, Stream stream, uint32_t flags);
 void span_stack_end(SpanStack *stack, Level *level, int64_t ns, uint32_t flags);
+/* Pops the top level of a worker's stack, and saves what the worker knows of the span. */
+void span_stack_detach(SpanStack *stack, bool has_ended);
 /* Ends the stream's `count` innermost spans, flagged, because their real ends were lost. */
 void span_stack_abandon(SpanStack *stack, Stream stream, uint64_t count, int64_t ns);
 
@@ -72,17 +88,18 @@ static inline void level_add_flags(Level *level, uint32_t flags) {
 }
 
 /* Sets the fields that no reset covers. */
-static inline void level_start(Level *level, uint32_t site, int64_t ns) {
+static inline void level_start(Level *level, uint32_t site, int64_t ns, uint64_t order) {
     level->span.site = site;
     level->span.begin_ns = ns;
+    level->span.order = order;
     level->span.track = level->outer->span.track;
     level->span.trace = level->outer->span.trace;
     level->span.user.number = 0;
     level->span.child_ns = 0;
 }
 
-static inline void level_open(Level *level, SpanSink *sink, uint32_t site, int64_t ns) {
-    level_start(level, site, ns);
+static inline void level_open(Level *level, SpanSink *sink, uint32_t site, int64_t ns, uint64_t order) {
+    level_start(level, site, ns, order);
     if (sink->begin)
         sink->begin(sink, &level->span);
 }

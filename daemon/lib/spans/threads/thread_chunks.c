@@ -36,8 +36,16 @@ static bool bridge_hole(ThreadBuilder *thread, const ChunkInfo *info, const Open
     return true;
 }
 
+void thread_start_chunk(ThreadBuilder *thread, const ChunkInfo *info, const ChunkReader *reader) {
+
+    thread->streams[info->stream] =
+        (StreamState){ .started = true, .next_sequence = info->sequence + 1, .last_ns = reader->cursor_ns };
+    if (info->depth > 0)
+        thread->last_ns = MAX(thread->last_ns, reader->cursor_ns);
+}
+
 bool thread_enter_chunk(ThreadBuilder *thread, const Chunk *chunk, ChunkReader *reader) {
-    StreamState *state = &thread->streams[chunk->info.stream];
+    const StreamState *state = &thread->streams[chunk->info.stream];
     bool follows = state->started && chunk->info.sequence == state->next_sequence;
     OpenSpan listed[CHUNK_MAX_FRAMES];
     uint32_t n_sites = tables_n_sites(thread->stack.context->tables);
@@ -45,11 +53,7 @@ bool thread_enter_chunk(ThreadBuilder *thread, const Chunk *chunk, ChunkReader *
         (!follows && !bridge_hole(thread, &chunk->info, listed, reader->cursor_ns)))
         return false;
 
-    *state = (StreamState){ .started = true,
-                            .next_sequence = chunk->info.sequence + 1,
-                            .last_ns = reader->cursor_ns };
-    if (chunk->info.depth > 0)
-        thread->last_ns = MAX(thread->last_ns, reader->cursor_ns);
+    thread_start_chunk(thread, &chunk->info, reader);
     return true;
 }
 
@@ -65,6 +69,7 @@ static void take_plain_scopes(ThreadBuilder *thread, ChunkReader *reader) {
     Level *top = thread->stack.top;
     const uint8_t *at = reader->at, *last = reader->end - PLAIN_EVENT_MAX_SIZE;
     int64_t ns = reader->cursor_ns;
+    uint64_t order = thread->stack.context->next_order;
     uint32_t tag, delta, n_sites = reader->n_sites;
 
     for (const uint8_t *next = at; at <= last && varint_get_short(&next, &tag); at = next) {
@@ -73,7 +78,7 @@ static void take_plain_scopes(ThreadBuilder *thread, ChunkReader *reader) {
                 break;
             ns += delta;
             top = top->inner;
-            level_open(top, sink, tag >> 2 < n_sites ? tag >> 2 : 0, ns);
+            level_open(top, sink, tag >> 2 < n_sites ? tag >> 2 : 0, ns, order++);
         } else {
             if (top->special)
                 break;
@@ -91,6 +96,7 @@ static void take_plain_scopes(ThreadBuilder *thread, ChunkReader *reader) {
         thread->streams[STREAM_CLIENT].last_ns = MAX(thread->streams[STREAM_CLIENT].last_ns, ns);
     }
     thread->stack.top = top;
+    thread->stack.context->next_order = order;
     reader->at = at;
     reader->cursor_ns = ns;
 }
@@ -103,6 +109,9 @@ static void take_compact_args(ThreadBuilder *thread, ChunkReader *reader) {
 }
 
 bool thread_read_chunk(ThreadBuilder *thread, ChunkReader *reader) {
+    StackContext *context = thread->stack.context;
+    context->next_order = (context->next_order | (ORDERS_PER_CHUNK - 1)) + 1;
+
     Event event;
     bool sound = true;
     do {

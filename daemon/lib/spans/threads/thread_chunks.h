@@ -17,6 +17,8 @@ bool thread_read_chunk(ThreadBuilder *thread, ChunkReader *reader);
 /* Applies only the chunk's counters and async events. */
 bool thread_skim_chunk(ThreadBuilder *thread, const Chunk *chunk);
 
+/* Does the part of thread_enter_chunk() that follows the bridging. */
+void thread_start_chunk(ThreadBuilder *thread, const ChunkInfo *info, const ChunkReader *reader);
 /* Shows a chunk that could not be read as a gap. */
 void thread_lose_chunk(ThreadBuilder *thread, const ChunkInfo *info);
 

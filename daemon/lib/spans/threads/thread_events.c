@@ -22,7 +22,7 @@ void thread_builder_clear(ThreadBuilder *thread) {
 static bool begin_span(SpanStack *stack, Stream stream, uint32_t site, int64_t ns, uint32_t flags) {
     Level *level = span_stack_push(stack, stream, flags);
     if (level)
-        level_open(level, stack->context->sink, site, ns);
+        level_open(level, stack->context->sink, site, ns, stack->context->next_order++);
     return level;
 }
 
@@ -32,7 +32,7 @@ static bool enter_task(SpanStack *stack, Stream stream, const OpenSpan *run, uin
         return false;
     SpanTrack *track = &level_details(level, &stack->context->pool)->track;
     *track = (SpanTrack){ SPAN_TRACK_TASK, run->site, run->task };
-    level_start(level, run->site, run->begin_ns);
+    level_start(level, run->site, run->begin_ns, stack->context->next_order++);
     level->span.track = track;
     level->is_task = true;
     if (stack->context->sink->begin)
@@ -136,7 +136,8 @@ void thread_show_gap(ThreadBuilder *thread, Stream stream, int64_t ns, int64_t e
         scheduling_change_state(&thread->scheduling, stack, ns, THREAD_STATE_UNKNOWN);
     else if (stream != STREAM_SAMPLES)
         level_add_flags(stack->top, SPAN_HAS_GAP);
-    arg_list_reset(&thread->next_args, &stack->context->pool);
+    if (stream == STREAM_CLIENT)
+        thread_apply_to_process(thread, &(Event){ EVENT_GAP, .ns = ns, .id = MAX(end_ns - ns, 0) });
 
     SpanSink *sink = stack->context->sink;
     Moment at = span_stack_moment(stack, ns);
@@ -159,7 +160,8 @@ G_GNUC_NO_INLINE static void show_sample(SpanStack *stack, const Event *event) {
                            .sites = sites.ids,
                            .frames = frames.ids,
                            .stack = tables_stack(tables, sample_stack(event))->id,
-                           .is_cut = sites.is_cut };
+                           .is_cut = sites.is_cut,
+                           .order = stack->context->next_order };
     Moment at = span_stack_moment(stack, event->ns);
     stack->context->sink->sample(stack->context->sink, &at, &sample);
 }
@@ -174,11 +176,17 @@ static void take_next_arg(ThreadBuilder *thread, const Event *event) {
 
 bool thread_apply_to_process(ThreadBuilder *thread, const Event *event) {
     StackContext *context = thread->stack.context;
+    if ((event->kind == EVENT_COUNTER_SET || event->kind == EVENT_COUNTER_ADD) &&
+        !value_is_amount(&event->value))
+        return false;
+    if (context->deferred)
+        g_array_append_vals(context->deferred, event, 1);
+    if (!context->process_events)
+        return true;
+
     switch (event->kind) {
     case EVENT_COUNTER_SET:
     case EVENT_COUNTER_ADD:
-        if (!value_is_amount(&event->value))
-            return false;
         process_events_hold_counter(context->process_events, thread->stack.thread, event);
         break;
     case EVENT_NEXT_ARG:
@@ -194,6 +202,7 @@ bool thread_apply_to_process(ThreadBuilder *thread, const Event *event) {
         thread->next_time_unknown = false;
         G_GNUC_FALLTHROUGH;
     case EVENT_MARK:
+    case EVENT_GAP:
         arg_list_reset(&thread->next_args, &context->pool);
         break;
     default:

@@ -1,0 +1,31 @@
+/*
+ * Reading one chunk apart from the others, on any thread.
+ *
+ * A chunk lists the spans that are open at its start, so a worker can rebuild the stack and give a fork of
+ * the sink every span that both begins and ends in the chunk. That is nearly all of the work. What depends on
+ * other chunks is left in a fragment: the parts of the spans that cross the chunk's edges, and the counter
+ * and async events. The one builder that sees all fragments in order joins them, and gives the result to the
+ * sink itself.
+ *
+ * A chunk whose events need more context than that, as a task's runs do, is not split. walk_plan.c decides.
+ */
+#pragma once
+
+#include "daemon/lib/spans/threads/thread_chunks.h"
+
+typedef struct Fragment Fragment;
+
+/* What a worker has to be told about a chunk's surroundings. */
+typedef struct ChunkPlace {
+    uint64_t order;            /* the Span.order at which the step that reads the chunk starts */
+    int64_t previous_ns;       /* the time of the thread's last event before the chunk */
+    bool keeps_process_events; /* The sink wants the counters or async spans of the chunk's process. */
+} ChunkPlace;
+
+/* The chunk must outlive the fragment. */
+Fragment *fragment_read(const Tables *tables, const Chunk *chunk, const ChunkPlace *place, SpanSink *fork);
+void fragment_free(Fragment *fragment);
+
+/* Has the effect on the thread that the whole chunk would have. Returns false if the chunk is malformed. */
+bool fragment_join(const Fragment *fragment, ThreadBuilder *thread);
+const Chunk *fragment_chunk(const Fragment *fragment);

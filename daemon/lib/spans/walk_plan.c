@@ -1,0 +1,197 @@
+#include "daemon/lib/spans/walk_plan.h"
+
+#include "daemon/lib/spans/process_events.h"
+
+/* The meaning of these events depends on the thread's earlier chunks. */
+#define SCHEDULER_KINDS (1U << EVENT_STATE | 1U << EVENT_WAIT | 1U << EVENT_WAKE)
+
+/* The chunks of one stream. Each field is one more than a position, so that 0 means none. */
+typedef struct ChunkRange {
+    uint32_t before;      /* the last chunk that ends before the time range */
+    uint32_t first, last; /* the chunks to read */
+} ChunkRange;
+
+typedef struct ThreadPlan {
+    ChunkRange ranges[N_STREAMS];
+    uint32_t kinds;     /* of all its chunks */
+    uint32_t last_step; /* one more than its position, or 0 */
+    int64_t last_ns;
+    bool outlasts_range;
+} ThreadPlan;
+
+typedef struct Planner {
+    const Tables *tables;
+    const GArray *chunks;
+    const Selection *selection;
+    const SpanSink *sink;
+    ThreadPlan *threads;     /* by id */
+    uint32_t *process_kinds; /* by id */
+    GArray *steps;
+} Planner;
+
+static const ChunkInfo *info_at(const Planner *planner, uint32_t position) {
+    return &g_array_index(planner->chunks, ChunkEntry, position).info;
+}
+
+static uint32_t process_of(const Planner *planner, const ChunkInfo *info) {
+    return tables_process(planner->tables, tables_thread(planner->tables, info->thread)->process)->id;
+}
+
+/* Returns the time until which the spans that a thread left open are known to have stayed open. */
+static int64_t open_until(const Tables *tables, uint32_t id) {
+    const Thread *thread = tables_thread(tables, id);
+    const Process *process = tables_process(tables, thread->process);
+    bool died =
+        process->ending == PB__PROCESS__ENDING__KILLED || process->ending == PB__PROCESS__ENDING__ABRUPT;
+    if (thread->exited && !died)
+        return INT64_MIN;
+    if (process->has_end_ns)
+        return process->end_ns;
+    return tables_about(tables)->has_end_ns && !died ? tables_about(tables)->end_ns : INT64_MIN;
+}
+
+/*
+ * A chunk lists the spans open at its start, so even a chunk after the time range tells what enclosed the
+ * range. The chunk before the range holds the scheduler's state, and often the arguments of the enclosing
+ * spans.
+ */
+static void extend_range(ChunkRange *range, const ChunkInfo *info, uint32_t number,
+                         const Selection *selection) {
+    if (!range->first && info->max_ns < selection->from_ns) {
+        range->before = number;
+    } else if (!range->first) {
+        bool depends = info->depth > 0 || info->stream == STREAM_SCHED;
+        range->first = depends && range->before ? range->before : number;
+        range->last = depends || info->min_ns <= selection->to_ns ? number : 0;
+    } else if (info->min_ns <= selection->to_ns) {
+        range->last = number;
+    }
+}
+
+static void scan_index(Planner *planner) {
+    for (uint32_t i = 0; i < planner->chunks->len; i++) {
+        const ChunkInfo *info = info_at(planner, i);
+        ThreadPlan *thread = &planner->threads[info->thread];
+        thread->kinds |= info->kinds;
+        thread->outlasts_range |= info->base_ns > planner->selection->to_ns;
+        planner->process_kinds[process_of(planner, info)] |= info->kinds;
+        if (planner->selection->threads[info->thread])
+            extend_range(&thread->ranges[info->stream], info, i + 1, planner->selection);
+    }
+}
+
+/* A stream that is silent during the time range may still have spans open, which its last chunk shows. */
+static void include_silent_streams(Planner *planner) {
+    for (uint32_t id = 1; id < tables_n_threads(planner->tables); id++) {
+        ChunkRange *ranges = planner->threads[id].ranges;
+        bool lives_on = open_until(planner->tables, id) >= planner->selection->from_ns;
+        for (int stream = 0; stream < N_STREAMS; stream++)
+            lives_on |= ranges[stream].first != 0;
+        for (int stream = 0; lives_on && stream < N_STREAMS; stream++)
+            if (!ranges[stream].first)
+                ranges[stream].first = ranges[stream].last = ranges[stream].before;
+    }
+}
+
+static bool wants_threads(const SpanSink *sink) {
+    return !sink->async_only || sink->mark || sink->flow || sink->counter_add || sink->gap || sink->state ||
+           sink->sample || sink->wait || sink->wake;
+}
+
+static bool keeps_process_events(const Planner *planner, const ChunkInfo *info) {
+    return planner->process_kinds[process_of(planner, info)] & process_event_kinds(planner->sink);
+}
+
+static bool has_process_events(const Planner *planner, const ChunkInfo *info) {
+    return info->kinds & process_event_kinds(planner->sink);
+}
+
+/* Counters and async spans depend on every earlier event of theirs, in whichever thread of the process. */
+static bool needs_skimming(const Planner *planner, const ChunkInfo *info) {
+    return has_process_events(planner, info) && info->min_ns <= planner->selection->to_ns &&
+           planner->selection->processes[process_of(planner, info)];
+}
+
+/* A worker knows only the chunk and its list of open spans. A mark's arguments may lie in the chunk before.
+ */
+static bool can_split(const Planner *planner, const ChunkInfo *info) {
+    const SpanSink *sink = planner->sink;
+    uint32_t streams = tables_thread(planner->tables, info->thread)->streams | 1U << info->stream;
+    uint32_t lasting_kinds = SCHEDULER_KINDS | (sink->ignores_args ? 0 : 1U << EVENT_CONTEXT);
+    return sink->fork && !sink->mark && streams == 1U << STREAM_CLIENT && info->depth <= CHUNK_MAX_FRAMES &&
+           !(info->kinds & (TASK_KINDS | TRACK_KINDS)) &&
+           !(planner->threads[info->thread].kinds & lasting_kinds);
+}
+
+static void add_step(Planner *planner, uint32_t position, StepKind kind) {
+    const ChunkInfo *info = info_at(planner, position);
+    ThreadPlan *thread = &planner->threads[info->thread];
+    if (!thread->last_step)
+        thread->last_ns = -TIME_LIMIT_NS;
+    WalkStep step = { position, info->thread, kind, keeps_process_events(planner, info),
+                      .previous_ns = thread->last_ns };
+    thread->last_step = g_array_append_val(planner->steps, step)->len;
+    if (kind != STEP_SKIM)
+        thread->last_ns = MAX(thread->last_ns, time_clamp(info->max_ns));
+}
+
+static void choose_steps(Planner *planner) {
+    for (uint32_t i = 0; i < planner->chunks->len; i++) {
+        const ChunkInfo *info = info_at(planner, i);
+        const ChunkRange *range = &planner->threads[info->thread].ranges[info->stream];
+        if (range->first <= i + 1 && i + 1 <= range->last && wants_threads(planner->sink))
+            add_step(planner, i, can_split(planner, info) ? STEP_SPLIT : STEP_READ);
+        else if (needs_skimming(planner, info))
+            add_step(planner, i, STEP_SKIM);
+    }
+}
+
+static void mark_thread_ends(Planner *planner) {
+    for (uint32_t id = 1; id < tables_n_threads(planner->tables); id++) {
+        const ThreadPlan *thread = &planner->threads[id];
+        if (!thread->last_step)
+            continue;
+        WalkStep *step = &g_array_index(planner->steps, WalkStep, thread->last_step - 1);
+        step->ends_thread = true;
+        step->open_until_ns =
+            thread->outlasts_range ? planner->selection->to_ns + 1 : open_until(planner->tables, id);
+    }
+}
+
+/* An explicit time may lie before its chunk's base, and counters and async spans have to wait for it. */
+static void set_watermarks(Planner *planner) {
+    int64_t earliest_ns = INT64_MAX;
+    for (guint i = planner->steps->len; i-- > 0;) {
+        WalkStep *step = &g_array_index(planner->steps, WalkStep, i);
+        const ChunkInfo *info = info_at(planner, step->position);
+        if (has_process_events(planner, info))
+            earliest_ns = MIN(earliest_ns, info->min_ns);
+        step->watermark_ns = MIN(earliest_ns, info->base_ns);
+    }
+}
+
+static int compare_threads(const void *left, const void *right) {
+    const WalkStep *a = left, *b = right;
+    return (a->thread > b->thread) - (a->thread < b->thread);
+}
+
+GArray *walk_plan(const Capture *capture, const Selection *selection, const SpanSink *sink) {
+    const Tables *tables = capture_tables(capture);
+    g_autofree ThreadPlan *threads = g_new0(ThreadPlan, tables_n_threads(tables));
+    g_autofree uint32_t *process_kinds = g_new0(uint32_t, tables_n_processes(tables));
+    Planner planner = { tables,
+                        capture_chunks(capture),
+                        selection,
+                        sink,
+                        threads,
+                        process_kinds,
+                        g_array_new(false, false, sizeof(WalkStep)) };
+    scan_index(&planner);
+    include_silent_streams(&planner);
+    choose_steps(&planner);
+    mark_thread_ends(&planner);
+    set_watermarks(&planner);
+    if (sink->by_thread)
+        g_array_sort(planner.steps, compare_threads);
+    return planner.steps;
+}

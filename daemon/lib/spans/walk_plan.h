@@ -1,0 +1,24 @@
+/* Chooses from a capture's index the chunks that a selection needs, and how each is to be read. */
+#pragma once
+
+#include "daemon/lib/spans/selection.h"
+
+typedef enum StepKind {
+    STEP_READ,
+    STEP_SPLIT, /* A worker reads the chunk into a fork of the sink, and the builder joins the rest. */
+    STEP_SKIM,  /* Only the chunk's counters and async events matter. */
+} StepKind;
+
+typedef struct WalkStep {
+    uint32_t position; /* in the capture's list of chunks */
+    uint32_t thread;
+    StepKind kind;
+    bool keeps_process_events;
+    bool ends_thread;
+    int64_t watermark_ns;  /* This holds before the step. */
+    int64_t previous_ns;   /* the latest time in the thread's earlier steps */
+    int64_t open_until_ns; /* After the thread's last step, its spans are known to stay open until then. */
+} WalkStep;
+
+/* Returns a list of WalkStep. It depends on what the sink asks for, but never on the number of workers. */
+GArray *walk_plan(const Capture *capture, const Selection *selection, const SpanSink *sink);
