@@ -42,6 +42,14 @@
     .cfi_restore x30
 .endm
 
+.macro enter_by function
+    ldr x0, [sp, INTEGERS + 72]
+    add x1, sp, INTEGERS
+    add x2, sp, 8
+    add x3, sp, FRAME_SIZE
+    bl \function
+.endm
+
     .text
 function stubs
     .cfi_startproc
@@ -66,12 +74,11 @@ function test_gate
     br x17
 
 1:  save
-    mov x0, x16
-    add x1, sp, INTEGERS
-    add x2, sp, 8
-    add x3, sp, FRAME_SIZE
-    bl call_enter
-    tst w0, 0xff
+    enter_by call_enter_quickly
+    cmp w0, QUICK_DECLINED
+    b.ne 3f
+    enter_by call_enter
+3:  tst w0, 0xff
     restore
     ldr x17, [x16, HOOK_TARGET]
     b.ne 2f
@@ -111,10 +118,14 @@ function thunks
 
     .cfi_startproc
     save
-    fmov x1, d0
+    add x1, sp, FRAME_SIZE
+    bl call_leave_quickly
+    tbnz w0, 0, 4f
+    ldr x0, [sp, INTEGERS]
+    ldr x1, [sp, VECTORS]
     add x2, sp, FRAME_SIZE
     bl call_leave
-    restore
+4:  restore
     ret
     .cfi_endproc
 

@@ -1,11 +1,8 @@
 /*
  * A caller is bound to a stub, which jumps straight to the function while nothing records the process.
- * Otherwise the stub saves the argument registers and calls call_enter(). A thunk (thunk.h) then calls the
- * function on the stack that the caller prepared, so arguments of any number and size arrive unchanged, and
- * calls call_leave() afterwards.
- *
- * Each thread lists its open calls only in order to end their spans. The way back to the caller does not
- * depend on the list, so a list that longjmp or a coroutine has made wrong cannot harm the program.
+ * Otherwise the stub tries the fast path in quick.c, and if that declines, saves all argument registers and
+ * calls call_enter(). A thunk (thunk.h) then calls the function on the stack that the caller prepared, so
+ * arguments of any number and size arrive unchanged, and calls call_leave() afterwards.
  */
 #include "libclient/preload/calls/enter.h"
 
@@ -16,30 +13,14 @@
 #include "libclient/emit.h"
 #include "libclient/preload/calls/callers.h"
 #include "libclient/preload/calls/memory.h"
+#include "libclient/preload/calls/open_calls.h"
 #include "libclient/preload/calls/rebind.h"
 #include "libclient/preload/calls/thunk.h"
-
-#define MAX_OPEN_CALLS 256
-
-typedef struct OpenCall {
-    const uint64_t *stack;
-    Hook *hook;
-    traced_scope scope;
-    bool is_tail_call; /* it returns together with the call before it */
-    uint64_t supplied;
-    uint64_t words[PLACE_KEPT + CALL_MAX_KEPT_WORDS];
-} OpenCall;
-
-typedef struct CallThread {
-    OpenCall *calls;
-    uint32_t n_calls;
-    pid_t vfork_parent;
-    bool busy; /* a signal handler's calls go unrecorded meanwhile */
-} CallThread;
+#include "libclient/preload/reentry.h"
 
 int *(*program_errno)(void);
 _Atomic uintptr_t thunk_returns[N_THUNKS];
-static THREAD_LOCAL CallThread thread;
+THREAD_LOCAL CallThread thread;
 
 static inline void set_busy(bool busy) {
     atomic_signal_fence(memory_order_seq_cst);
@@ -146,16 +127,6 @@ static bool allocate_open_calls(void) {
     return thread.calls;
 }
 
-static inline void keep_for_return(OpenCall *call, const Entry *entry) {
-    const PlanFunction *function = call->hook->function;
-    if (UNLIKELY(function->supplied.size) && *entry_word(entry, function->supplied.place) == 0) {
-        call->supplied = 0;
-        *entry_word(entry, function->supplied.place) = (uintptr_t)&call->supplied;
-    }
-    for (unsigned i = 0; i < function->n_kept; i++)
-        call->words[PLACE_KEPT + i] = *entry_word(entry, function->kept[i]);
-}
-
 /* Returns 0 if the call is not to be recorded after all. */
 static inline traced_scope begin_span(Hook *hook, const Entry *entry) {
     traced_scope scope = traced_scope_begin(&hook->site);
@@ -241,9 +212,11 @@ static bool is_from_own_library(const Hook *hook, uintptr_t return_address) {
 
 /* A static libtraced in the program calls libc too, and would wait for its own lock. */
 static bool is_from_libtraced(const Registers *registers) {
-    int owner = __atomic_load_n(&home->live.lock.__data.__owner, __ATOMIC_RELAXED);
-    return (this_thread.writer && this_thread.writer->busy) || (owner != 0 && owner == gettid()) ||
-           registers->integers[0] == (uintptr_t)&home->live.lock;
+    uintptr_t holder = this_thread.writer ? this_thread.writer->busy : 0;
+    if (holder && !(holder & HELD_BY_FAST_PATH) && !thread.busy)
+        return true;
+    return may_be_locking(registers) &&
+           (registers->integers[0] == (uintptr_t)&home->live.lock || lock_owner() == gettid());
 }
 
 static inline bool is_wanted(const Hook *hook, const Registers *registers, uintptr_t return_address) {
@@ -260,7 +233,7 @@ static inline bool is_wanted(const Hook *hook, const Registers *registers, uintp
 static inline bool record_if_wanted(Hook *hook, const Entry *entry, uintptr_t *return_address) {
     if (!is_wanted(hook, entry->registers, *return_address))
         return false;
-    if (UNLIKELY(thread.busy)) {
+    if (UNLIKELY(thread.busy || interrupts_event())) {
         thread_count_loss();
         thread_count_loss();
         return false;
@@ -298,5 +271,5 @@ bool call_enter(Hook *hook, Registers *registers, uintptr_t *return_address, con
     const Entry entry = { registers, stack };
     if (UNLIKELY(hook->flags & (HOOK_ALWAYS_ENTERED | HOOK_SHARES_MEMORY)))
         return enter_special(hook, &entry, return_address);
-    return !thread_skips_event() && record_if_wanted(hook, &entry, return_address);
+    return record_if_wanted(hook, &entry, return_address);
 }

@@ -143,19 +143,31 @@ static HookFlags recording_flags(const Object *object, const char *name) {
     return HOOK_RECORDED | flags;
 }
 
+static bool has_reals(PlanList list) {
+    const PlanItem *items = plan_at(list.offset);
+    for (uint32_t i = 0; i < list.length; i++)
+        if (items[i].form == FORM_REAL)
+            return true;
+    return false;
+}
+
 static Hook *new_hook(const Object *object, const char *name, uintptr_t offset, HookFlags flags) {
     static const uint32_t open_gate = GATE_ON;
     static const PlanFunction unknown;
     Hook *hook = n_stubs < N_STUBS ? allocate(sizeof(Hook) + strlen(name) + 1) : NULL;
-    if (!hook || (hook->stub = atomic_fetch_add(&n_stubs, 1)) >= N_STUBS)
+    uint32_t stub = hook ? atomic_fetch_add(&n_stubs, 1) : N_STUBS;
+    if (stub >= N_STUBS)
         return NULL;
 
+    hook->stub = stub;
     stpcpy(hook->name, name);
     hook->gate = flags & HOOK_ALWAYS_ENTERED ? &open_gate : traced_gate;
     hook->flags = flags;
     hook->object = object;
     hook->offset = offset;
     hook->function = plan_function(name) ?: &unknown;
+    hook->is_quick = (flags & ~HOOK_IS_ADDRESS) == HOOK_RECORDED && plan->n_frames == 0 &&
+                     !has_reals(hook->function->on_entry) && !has_reals(hook->function->on_return);
     hook->site = (struct traced_site){
         .kind = TRACED_SITE_CALL,
         .name = hook->function->label ? plan_at(hook->function->label) : hook->name,
@@ -203,7 +215,7 @@ uintptr_t hook_function(const Object *object, const char *name, uintptr_t target
     __atomic_store_n(&hook->address, target, __ATOMIC_RELAXED);
     __atomic_store_n(&hook->target, flags & HOOK_LOOKS_UP ? (uintptr_t)look_up : target, __ATOMIC_RELAXED);
     atomic_thread_fence(memory_order_release);
-    return (uintptr_t)stubs + hook->stub * CODE_SLOT_SIZE;
+    return (uintptr_t)stubs + (uintptr_t)hook->stub * CODE_SLOT_SIZE;
 }
 
 uintptr_t hook_unwrap(uintptr_t address) {

@@ -27,7 +27,8 @@ typedef struct Hook {
     uintptr_t target; /* where the stub jumps: `address`, unless the hook has HOOK_LOOKS_UP */
     const uint32_t *gate;
     unsigned flags;
-    uint32_t stub;
+    uint16_t stub;
+    bool is_quick; /* quick.c can record it */
     const Object *object;
     const PlanFunction *function; /* never NULL */
     struct traced_site site;

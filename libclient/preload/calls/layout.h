@@ -5,6 +5,11 @@
 #define N_THUNKS 32768
 #define CODE_SLOT_SIZE 16 /* of one stub or thunk */
 
+/* What call_enter_quickly() did. The first two agree with call_enter()'s false and true. */
+#define QUICK_PASSED 0
+#define QUICK_RECORDED 1
+#define QUICK_DECLINED 2
+
 #define HOOK_TARGET 0
 #define HOOK_GATE 8
 

@@ -1,10 +1,7 @@
 #include "libclient/preload/calls/memory.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define POOL_SIZE ((size_t)64 * 1024)
 
@@ -41,12 +38,3 @@ void *allocate(size_t size) {
     return pool->bytes;
 }
 
-/*
- * rt_sigprocmask() copies the signal set before it rejects the unknown operation, so EINVAL means that the
- * address is readable and EFAULT that it is not. Every sandbox allows this call, and it costs a fraction of
- * process_vm_readv().
- */
-bool kernel_can_read(uintptr_t address) {
-    return address >= MIN_PAGE_SIZE &&
-           syscall(SYS_rt_sigprocmask, -1, address & ~(uintptr_t)7, NULL, 8) < 0 && errno == EINVAL;
-}

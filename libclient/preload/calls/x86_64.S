@@ -21,6 +21,36 @@
     .endr
 .endm
 
+.macro store_integers
+    mov %rdi, 0(%rsp)
+    mov %rsi, 8(%rsp)
+    mov %rdx, 16(%rsp)
+    mov %rcx, 24(%rsp)
+    mov %r8, 32(%rsp)
+    mov %r9, 40(%rsp)
+    mov %rax, 48(%rsp)
+    mov %r10, 56(%rsp)
+.endm
+
+.macro load_integers
+    mov 0(%rsp), %rdi
+    mov 8(%rsp), %rsi
+    mov 16(%rsp), %rdx
+    mov 24(%rsp), %rcx
+    mov 32(%rsp), %r8
+    mov 40(%rsp), %r9
+    mov 48(%rsp), %rax
+    mov 56(%rsp), %r10
+.endm
+
+/* The fast path's frame holds the integer registers alone, and keeps the stack aligned. */
+#define QUICK_FRAME_SIZE 72
+
+.macro move_stack by
+    lea \by(%rsp), %rsp
+    .cfi_adjust_cfa_offset -(\by)
+.endm
+
 /* Vectors are saved whole, because libc's string functions clear their upper halves. */
 .macro save numbers:vararg
     push %rbp
@@ -30,14 +60,7 @@
     .cfi_def_cfa_register %rbp
     sub $REGISTERS_SIZE, %rsp
     and $-VECTOR_SIZE, %rsp
-    mov %rdi, 0(%rsp)
-    mov %rsi, 8(%rsp)
-    mov %rdx, 16(%rsp)
-    mov %rcx, 24(%rsp)
-    mov %r8, 32(%rsp)
-    mov %r9, 40(%rsp)
-    mov %rax, 48(%rsp)
-    mov %r10, 56(%rsp)
+    store_integers
     cmpl $32, vector_size(%rip)
     jb 1f
     ja 2f
@@ -76,14 +99,7 @@
     test $0xfc, %al
 3:  jnz 4f
     vzeroupper
-4:  mov 0(%rsp), %rdi
-    mov 8(%rsp), %rsi
-    mov 16(%rsp), %rdx
-    mov 24(%rsp), %rcx
-    mov 32(%rsp), %r8
-    mov 40(%rsp), %r9
-    mov 48(%rsp), %rax
-    mov 56(%rsp), %r10
+4:  load_integers
 .endm
 
 .macro drop_frame
@@ -115,7 +131,24 @@ function test_gate
     jnz 5f
     jmp *HOOK_TARGET(%r11)
 
-5:  save 0, 1, 2, 3, 4, 5, 6, 7
+5:  move_stack -QUICK_FRAME_SIZE
+    store_integers
+    mov %r11, 64(%rsp)
+    mov %r11, %rdi
+    mov %rsp, %rsi
+    lea QUICK_FRAME_SIZE(%rsp), %rdx
+    lea QUICK_FRAME_SIZE + 8(%rsp), %rcx
+    call call_enter_quickly
+    cmp $QUICK_RECORDED, %eax
+    load_integers
+    mov 64(%rsp), %r11
+    move_stack QUICK_FRAME_SIZE
+    ja 7f
+    mov HOOK_TARGET(%r11), %r11
+    je 6f
+    jmp *%r11
+
+7:  save 0, 1, 2, 3, 4, 5, 6, 7
     mov %r11, 64(%rsp)
     mov %r11, %rdi
     mov %rsp, %rsi
@@ -168,7 +201,18 @@ function thunks
 /* A long double result waits in the x87 stack, which the C code never uses. */
 function finish
     .cfi_startproc
-    save 0, 1
+    move_stack -QUICK_FRAME_SIZE
+    store_integers
+    mov %rax, %rdi
+    lea QUICK_FRAME_SIZE + 8(%rsp), %rsi
+    call call_leave_quickly
+    test %al, %al
+    load_integers
+    move_stack QUICK_FRAME_SIZE
+    jz 5f
+    ret
+
+5:  save 0, 1
     mov %rax, %rdi
     mov REGISTERS_VECTORS(%rsp), %rsi
     lea 16(%rbp), %rdx

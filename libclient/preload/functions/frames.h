@@ -69,3 +69,10 @@ frame_is_plain_call(const Frame *caller, const Frame *entering, const Function *
     return entering->hook_return - entering->function == LOAD(function->prologue) &&
            frame_lies_above(caller, entering, slot) && is_return_address(*slot, entering->call_site);
 }
+
+/* Tests whether frames_find_leaving() would find `innermost`, which must have a frame before it. */
+static inline bool frame_is_plain_return(const Frame *innermost, const Frame *leaving) {
+    bool is_tail_call = leaving->hook_return == leaving->call_site;
+    return innermost->function == leaving->function &&
+           (is_tail_call ? innermost[-1].sp >= leaving->sp : innermost->sp == leaving->sp);
+}

@@ -1,31 +1,39 @@
-/* The two calls that -finstrument-functions puts in every function. Preloaded, they replace libc's empty
- * ones. */
+/*
+ * -finstrument-functions puts calls to two hooks in every function. Preloaded, these replace libc's empty
+ * hooks.
+ *
+ * Each hook has a fast path for a known function that is called, or returns, in the ordinary way. That path
+ * holds the thread's writer once, for both the ring and the list of open functions (frames.h), and calls
+ * nothing. All other cases take the general path. The general path calls the library, which needs the writer
+ * free, so it marks itself with `busy_at` instead.
+ */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "libclient/bindings.h"
+#include "libclient/fast_path.h"
 #include "libclient/preload/functions/frames.h"
 #include "libclient/preload/functions/imports.h"
-#include "libclient/thread.h"
+#include "libclient/preload/reentry.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
 #ifdef __aarch64__
 #define CALLERS_RECORD *(const uintptr_t **)__builtin_frame_address(0)
 #else
-#define CALLERS_RECORD
+#define CALLERS_RECORD NULL
 #endif
 
-/* Describes the hook's caller, so it must be expanded in the hook itself. */
-#define CALLER(function, call_site)                                                                          \
-    ((Frame){ (uintptr_t)(function), (uintptr_t)(call_site), (uintptr_t)__builtin_return_address(0),         \
-              __builtin_dwarf_cfa(), CALLERS_RECORD })
+/* These describe the hook's caller, so they must be expanded in the hook itself. They travel in registers. */
+#define CALLER_PARAMETERS                                                                                    \
+    void *address, void *call_site, void *hook_return, const uintptr_t *sp,                                  \
+        __attribute__((unused)) const uintptr_t *record
+#define CALLER address, call_site, __builtin_return_address(0), __builtin_dwarf_cfa(), CALLERS_RECORD
 
 typedef struct Thread {
     Frames frames;
-    const uintptr_t *busy_at; /* the caller's stack pointer, while a hook runs */
+    const uintptr_t *busy_at; /* the caller's stack pointer, while a hook's general path runs */
 } Thread;
 
 EXPORT void __cyg_profile_func_enter(void *address, void *call_site);
@@ -60,6 +68,14 @@ static void warn_of_early_calls(void) {
     traced_warn(text);
 }
 
+ALWAYS_INLINE Frame frame_of(CALLER_PARAMETERS) {
+    Frame frame = { (uintptr_t)address, (uintptr_t)call_site, (uintptr_t)hook_return, sp };
+#ifdef __aarch64__
+    frame.record = record;
+#endif
+    return frame;
+}
+
 /* The fences keep the compiler from moving work past the mark that a signal handler tests. */
 static inline void set_busy(const uintptr_t *sp) {
     atomic_signal_fence(memory_order_seq_cst);
@@ -90,72 +106,121 @@ static bool make_room(Frames *frames) {
     return frames_grow(frames);
 }
 
-static inline void begin(Frames *frames, Frame *entering, Function *function) {
+static bool may_use_frames(const uintptr_t *in_frame) {
+    if (UNLIKELY(thread.busy_at))
+        return !interrupts_hook(in_frame);
+    if (LIKELY(!interrupts_event()))
+        return true;
+    traced_event_dropped();
+    return false;
+}
+
+ALWAYS_INLINE bool is_plain_call(const Frames *frames, const Frame *entering, const Function *function) {
+    return frames->depth > 0 && frame_is_plain_call(&frames->open[frames->depth - 1], entering, function);
+}
+
+static void begin(Frames *frames, Frame *entering, Function *function) {
+    if (!is_plain_call(frames, entering, function)) {
+        size_t n_live = frames_count_live(frames, entering, function);
+        if (n_live < frames->depth)
+            traced_scope_abandon(frames->open[n_live].scope);
+        frames->depth = n_live;
+    }
+    if (frames->depth == frames->capacity && !make_room(frames))
+        return traced_event_dropped();
     entering->scope = traced_scope_begin(&function->site);
-    if (LIKELY(entering->scope)) {
+    if (entering->scope) {
         frames->open[frames->depth] = *entering;
-        atomic_signal_fence(memory_order_seq_cst);
+        KEEP_ORDER();
         frames->depth++;
     }
 }
 
-__attribute__((noinline)) static void enter_slowly(Frame entering, Function *function) {
-    if (thread.busy_at && interrupts_hook(frame_return_slot(&entering)))
+__attribute__((noinline)) static void enter_slowly(CALLER_PARAMETERS) {
+    Frame entering = frame_of(address, call_site, hook_return, sp, record);
+    if (!may_use_frames(thread.busy_at ? frame_return_slot(&entering) : NULL))
         return;
-    set_busy(entering.sp);
-    Frames *frames = &thread.frames;
+    set_busy(sp);
     UnnamedFunction unnamed;
+    Function *function = function_if_cached(entering.function);
     if (!function && traced_enabled())
         function = function_find(entering.function, &unnamed);
+    if (function)
+        begin(&thread.frames, &entering, function);
+    set_busy(NULL);
+}
 
-    if (function) {
-        size_t n_live = frames_count_live(frames, &entering, function);
-        if (n_live < frames->depth)
-            traced_scope_abandon(frames->open[n_live].scope);
-        frames->depth = n_live;
-        if (frames->depth < frames->capacity || make_room(frames))
-            begin(frames, &entering, function);
-        else
-            traced_event_dropped();
+/*
+ * The frame is listed before its span begins. If a signal handler jumps out between the two, the next hook drops a
+ * frame that has no span, which is harmless. A span without a frame would never be closed.
+ */
+ALWAYS_INLINE bool enter_quickly(Writer *writer, Frame entering, const Function *function) {
+    Frames *frames = &thread.frames;
+    size_t depth = frames->depth;
+    if (UNLIKELY(thread.busy_at || depth == frames->capacity || !is_plain_call(frames, &entering, function)))
+        return false;
+    entering.scope = writer->scope + 1;
+    frames->open[depth] = entering;
+    KEEP_ORDER();
+    frames->depth = depth + 1;
+    if (LIKELY(begin_quickly(writer, site_entry(&function->site))))
+        return true;
+    frames->depth = depth;
+    return false;
+}
+
+/* The cache is empty until the library has started, so a hit needs no test of `has_started`. */
+void __cyg_profile_func_enter(void *address, void *call_site) {
+    const Function *function = function_if_cached((uintptr_t)address);
+    Writer *writer = LIKELY(function) ? WRITER_IF_CURRENT(seen_fast) : NULL;
+    if (LIKELY(writer)) {
+        bool done = enter_quickly(writer, frame_of(CALLER), function);
+        writer_release(writer);
+        if (LIKELY(done))
+            return;
+    }
+    if ((LIKELY(has_started) || try_to_start(address)) && traced_gate_is_open() && !thread_skips_event())
+        enter_slowly(CALLER);
+}
+
+__attribute__((noinline)) static void exit_slowly(CALLER_PARAMETERS) {
+    Frames *frames = &thread.frames;
+    if (!may_use_frames(sp) || frames->depth == 0)
+        return;
+    set_busy(sp);
+    Frame leaving = frame_of(address, call_site, hook_return, sp, record);
+    const Frame *frame = frames_find_leaving(frames, &leaving);
+    if (frame) {
+        traced_scope_end(frame->scope);
+        frames->depth = frame - frames->open;
     }
     set_busy(NULL);
 }
 
-void __cyg_profile_func_enter(void *address, void *call_site) {
-    if ((UNLIKELY(!has_started) && !try_to_start(address)) || !traced_gate_is_open() || thread_skips_event())
-        return;
-    Frame entering = CALLER(address, call_site);
-    Function *function = function_if_cached(entering.function);
+ALWAYS_INLINE bool exit_quickly(Writer *writer, Frame leaving) {
     Frames *frames = &thread.frames;
-    if (LIKELY(function && !thread.busy_at)) {
-        set_busy(entering.sp);
-        bool is_plain = frames->depth > 0 && frames->depth < frames->capacity &&
-                        frame_is_plain_call(&frames->open[frames->depth - 1], &entering, function);
-        if (LIKELY(is_plain))
-            begin(frames, &entering, function);
-        set_busy(NULL);
-        if (LIKELY(is_plain))
-            return;
-    }
-    enter_slowly(CALLER(address, call_site), function);
+    size_t depth = frames->depth;
+    if (UNLIKELY(thread.busy_at || depth < 2))
+        return false;
+    const Frame *frame = &frames->open[depth - 1];
+    if (UNLIKELY(!frame_is_plain_return(frame, &leaving) || !end_quickly(writer, frame->scope)))
+        return false;
+    frames->depth = depth - 1;
+    return true;
 }
 
 void __cyg_profile_func_exit(void *address, void *call_site) {
     if (UNLIKELY(!has_started))
         return;
-    Frames *frames = &thread.frames;
-    const uintptr_t *sp = __builtin_dwarf_cfa();
-    if ((UNLIKELY(thread.busy_at) && interrupts_hook(sp)) || frames->depth == 0)
-        return;
-    set_busy(sp);
-    const Frame *frame = &frames->open[frames->depth - 1];
-    if (frame->function != (uintptr_t)address || frame->sp != sp || __builtin_return_address(0) == call_site)
-        frame = frames_find_leaving(frames, &CALLER(address, call_site));
-    if (LIKELY(frame)) {
-        traced_scope_end(frame->scope);
-        frames->depth = frame - frames->open;
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (LIKELY(writer)) {
+        bool done = exit_quickly(writer, frame_of(CALLER));
+        writer_release(writer);
+        if (LIKELY(done))
+            return;
     }
-    set_busy(NULL);
+    if (this_thread.writer || thread.frames.depth > 0)
+        exit_slowly(CALLER);
 }
 
 typedef int Dlclose(void *handle);

@@ -1,0 +1,131 @@
+/*
+ * The fast path of a traced call, for a plain call of a function whose values are all integers, pointers and text.
+ *
+ * Saving the vector registers costs more than the rest of a call's tracing, so on x86-64 the assembly comes here
+ * without saving them. This file is therefore compiled to use general registers only, and must call no function:
+ * libc's string functions would overwrite the program's arguments.
+ *
+ * Arguments are written beyond the ring's cursor, and count only once they are committed. So either function can
+ * still decline at its last step, and leave the call to the general path in enter.c.
+ */
+#include "libclient/preload/calls/enter.h"
+#include "libclient/preload/calls/item.h"
+#include "libclient/preload/calls/open_calls.h"
+#include "libclient/preload/calls/thunk.h"
+
+ALWAYS_INLINE Writer *hold_writer(void) {
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (LIKELY(writer))
+        writer->busy |= HELD_BY_FAST_PATH;
+    return writer;
+}
+
+/* Returns the end of the argument's record, or NULL if the block lacks room or the key is new. */
+ALWAYS_INLINE uint64_t *put_item(const Writer *writer, uint64_t *at, const PlanItem *item, uint64_t word,
+                                 uint64_t count_word, const uint64_t *stack) {
+    ItemValue value;
+    if (UNLIKELY(at + 1 + item_max_words(item) >= writer->limit))
+        return NULL;
+    if (UNLIKELY(!item_read(item, word, count_word, stack, at + 1, &value)))
+        return at;
+    const NameEntry *key = site_entry(&plan_key_sites[value.key]);
+    if (UNLIKELY(!key))
+        return NULL;
+    *at = record_word(RECORD_ARG, key->id, value.size << 3 | value.type);
+    return at + 1 + words_for(value.size);
+}
+
+/* Tail calls, a library's calls to itself, and calls after a longjmp or a vfork() take the general path. */
+ALWAYS_INLINE bool is_plain_call(const Hook *hook, const Entry *entry, uintptr_t return_address) {
+    uint32_t n_calls = thread.n_calls;
+    return thread.calls && !thread.busy && !thread.vfork_parent && !is_thunk(return_address) &&
+           (n_calls == 0 || (n_calls < MAX_OPEN_CALLS && thread.calls[n_calls - 1].stack > entry->stack)) &&
+           !(hook->flags & HOOK_IS_ADDRESS && range_holds(hook->object->code, return_address)) &&
+           !(hook->object->is_libc && may_be_locking(entry->registers));
+}
+
+/* The call is listed before its span begins, so that no span is left unlisted if a signal handler jumps out. */
+ALWAYS_INLINE bool begin_call(Writer *writer, Hook *hook, const Entry *entry) {
+    const NameEntry *site = site_entry(&hook->site);
+    const PlanList *items = &hook->function->on_entry;
+    if (UNLIKELY(!site || is_off(writer, site)))
+        return false;
+    uint64_t *end = writer->cursor + 1;
+    for (const PlanItem *item = plan_at(items->offset), *last = item + items->length; item < last; item++)
+        if (UNLIKELY(!(end = put_item(writer, end, item, *entry_word(entry, item->word.place),
+                                      *entry_word(entry, item->count.place), entry->stack))))
+            return false;
+
+    OpenCall *call = &thread.calls[thread.n_calls];
+    call->stack = entry->stack;
+    call->hook = hook;
+    call->scope = writer->scope + 1;
+    call->is_tail_call = false;
+    KEEP_ORDER();
+    thread.n_calls++;
+    if (UNLIKELY(!begin_quickly(writer, site))) {
+        thread.n_calls--;
+        return false;
+    }
+    writer_commit(writer, end);
+    keep_for_return(call, entry);
+    return true;
+}
+
+int call_enter_quickly(Hook *hook, Registers *registers, uintptr_t *return_address, const uint64_t *stack) {
+    Writer *writer = LIKELY(hook->is_quick) ? hold_writer() : NULL;
+    if (UNLIKELY(!writer)) {
+        bool is_special = hook->flags & (HOOK_ALWAYS_ENTERED | HOOK_SHARES_MEMORY);
+        return !is_special && thread_skips_event() ? QUICK_PASSED : QUICK_DECLINED;
+    }
+    const Entry entry = { registers, stack };
+    uintptr_t thunk = LIKELY(is_plain_call(hook, &entry, *return_address)) ? thunk_for(*return_address) : 0;
+    bool done = LIKELY(thunk) && begin_call(writer, hook, &entry);
+    writer_release(writer);
+    if (UNLIKELY(!done))
+        return QUICK_DECLINED;
+    *return_address = thunk;
+    return QUICK_RECORDED;
+}
+
+/* A failed call takes the general path, which asks libc for errno. */
+ALWAYS_INLINE uint64_t *put_results(const Writer *writer, OpenCall *call, uint64_t result) {
+    const PlanFunction *function = call->hook->function;
+    const PlanItem *item = plan_at(function->on_return.offset), *last = item + function->on_return.length;
+    uint64_t *end = writer->cursor;
+    if (UNLIKELY(call_failed(function, result)))
+        return NULL;
+    call->words[PLACE_RESULT] = result;
+    for (; end && item < last; item++)
+        if (item->condition != WHEN_FAILED)
+            end = put_item(writer, end, item, call->words[item->word.place], call->words[item->count.place],
+                           call->stack);
+    return end;
+}
+
+ALWAYS_INLINE bool end_call(Writer *writer, uint64_t result, const uint64_t *stack) {
+    if (UNLIKELY(thread.busy || thread.n_calls == 0))
+        return false;
+    OpenCall *call = &thread.calls[thread.n_calls - 1];
+    if (UNLIKELY(call->stack != stack || call->is_tail_call || !call->hook->is_quick))
+        return false;
+    uint64_t *start = writer->cursor, *end = put_results(writer, call, result);
+    if (UNLIKELY(!end))
+        return false;
+    writer->cursor = end;
+    if (UNLIKELY(!end_quickly(writer, call->scope))) {
+        writer->cursor = start;
+        return false;
+    }
+    thread.n_calls--;
+    return true;
+}
+
+bool call_leave_quickly(uint64_t result, const uint64_t *stack) {
+    Writer *writer = hold_writer();
+    if (UNLIKELY(!writer))
+        return false;
+    bool done = end_call(writer, result, stack);
+    writer_release(writer);
+    return done;
+}
