@@ -10,10 +10,10 @@ from measure import PROGRAMS, TRACEDCTL, Daemon, compile_program, interleaved, s
 
 THREE_ARGUMENTS = ["-A", "three_arguments@arg1/i32,arg2/i64,arg3/s", "-R", "three_arguments@retval"]
 CASES = [
-    ("A library call without arguments", "none", [], 0.5),
-    ("A library call with three", "three", THREE_ARGUMENTS, 0.7),
+    ("A library call without arguments", "none", [], 0.35),
+    ("A library call with three", "three", THREE_ARGUMENTS, 0.35),
     # The kernel is asked whether such a string can be read.
-    ("The same with a string on the heap", "heap", THREE_ARGUMENTS, None),
+    ("The same with a string on the heap", "heap", THREE_ARGUMENTS, 1),
 ]
 
 

@@ -1,7 +1,7 @@
 """What tracing adds to a C function's call and to a Python call, beside uftrace and VizTracer.
 
 VizTracer is the program `viztracer` on PATH. It may belong to another interpreter, so each tracer's cost is taken
-over an untraced run of its own interpreter.
+over an untraced run of its own interpreter. Each timed thread is pinned to one CPU, and its recorder to another.
 """
 
 import json
@@ -15,6 +15,7 @@ from measure import BUILD, PROGRAMS, TRACEDCTL, compile_program, interleaved, sc
 from compiler import build_option
 
 ROUNDS = 7
+CPUS = sorted(os.sched_getaffinity(0))
 SCRIPT = """
 import os, sys, time
 
@@ -27,6 +28,7 @@ def main(n_calls):
         add(i)
     print((time.perf_counter_ns() - start) / n_calls, flush=True)
 
+os.sched_setaffinity(0, [int(os.environ["BENCH_CPU"])])
 time.sleep(0.05)  # lets a daemon answer
 main(int(sys.argv[1]))
 os._exit(0)  # spares VizTracer the writing of its report
@@ -34,8 +36,10 @@ os._exit(0)  # spares VizTracer the writing of its report
 
 
 def output_of(*command: object, **environment: str) -> str:
-    return subprocess.run([str(word) for word in command], check=True, capture_output=True, text=True,
-                          env={**os.environ, **environment}).stdout
+    result = subprocess.run(["taskset", "-c", str(CPUS[0]), *map(str, command)], check=True, capture_output=True,
+                            text=True, env={**os.environ, "BENCH_CPU": str(CPUS[-1]), **environment})
+    assert "LOST" not in result.stderr, f"uftrace lost records: {result.stderr}"
+    return result.stdout
 
 
 def timed(*command: object, **environment: str) -> Callable[[], float]:
@@ -46,7 +50,8 @@ def recorded(option: str, n_calls: int, *command: object) -> Callable[[], float]
     """Lossless, since an event that is dropped costs less than one that is kept."""
     def contestant() -> float:
         ns = timed(TRACEDCTL, "record", "--lossless", option, "--", *command, n_calls)()
-        assert json.loads(output_of(TRACEDCTL, "info", "--json"))["spans"] >= n_calls
+        facts = json.loads(output_of(TRACEDCTL, "info", "--json"))
+        assert facts["spans"] >= n_calls and facts["lost_events"] == 0
         return ns
 
     return contestant
@@ -78,7 +83,11 @@ def bench_c() -> None:
                    "traced": recorded("--functions", n_calls, hooked)}
     if shutil.which("uftrace"):
         contestants["peer"] = timed("uftrace", "record", "--no-libcall", profiled, n_calls)
-    compare("A function", "uftrace", 0.35, contestants)
+    compare("A function", "uftrace", 0.3, contestants)
+
+    output_of(TRACEDCTL, "record", "--functions", "--", hooked, 10 * n_calls)
+    show("Functions flat out, at default settings: lost",
+         json.loads(output_of(TRACEDCTL, "info", "--json"))["lost_events"], "events", at_most=0)
 
 
 def bench_python() -> None:

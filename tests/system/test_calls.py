@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, ROOT, TIMEOUT, TRACEDCTL, counts, ctl, ctl_json, need, perfetto, run, wait_until
+from harness import (BUILD, PROGRAMS, ROOT, TIMEOUT, TRACEDCTL, counts, ctl, ctl_json, need, perfetto, run,
+                     wait_until)
 from scripts import scripted
 
 HEADER = PROGRAMS / "calls_demo.h"
@@ -395,7 +396,7 @@ def test_service_runs_without_a_usable_plan(demo, damage):
     (["-l", "./missing.so"], 1, "cannot find the library ./missing.so"),
     (["--prototypes", "missing.h"], 1, "cannot read missing.h"),
     (["--prototypes", "prose"], 1, "prose:2: expected"),
-    (["--prototypes", "wide"], 1, "wide is binary or UTF-16"),
+    (["--prototypes", "wide"], 1, "binary or UTF-16"),
     (["--prototypes", "miscounted"], 1, "f has count(size), but no integer parameter"),
     (["--exclude-file", "prose"], 1, "prose:2: 'What is this?' is not a function's name"),
     (["--stack", "65"], 2, "at most 64"),
@@ -432,6 +433,23 @@ def test_aarch64_under_emulation(workspace):
     traced = ctl("calls", "-l", "libdemo", "--prototypes", HEADER, "--stack", "2", "--", *command, status=DEMO_STATUS)
     assert traced.stdout == run(*command, status=DEMO_STATUS).stdout
     assert set(VALUES[:3]) <= set(lines_of(traced.stderr)) and "    from main" in traced.stderr
+    quick = ctl("calls", "-l", "libdemo", "--prototypes", HEADER, "--", *command, "values", status=DEMO_STATUS)
+    assert quick.stdout.startswith(traced.stdout) and lines_of(quick.stderr).count(VALUES[0]) == 2
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has vector registers unsaved there")
+def test_the_fast_path_leaves_the_vector_registers_alone():
+    code = run("objdump", "-dr", BUILD / "libclient/preload/calls/libtraced_calls_quick.a").stdout
+    assert "call_enter_quickly" in code and not re.search(r"%[xyz]mm", code)
+    assert set(re.findall(r"PLT32\s+(\w+)|\*0x0\(%rip\).*\n.*GOTPCRELX\s+(\w+)", code)) <= {
+        ("__stack_chk_fail", ""), ("", "__stack_chk_fail")}
+
+
+def test_repeated_calls_read_as_their_first_does(demo):
+    """A function's first call takes the general path, and later ones the fast path."""
+    cases = ["values", "bad_pointers"]
+    once = log(demo.user, *cases, options=["--no-collapse"])
+    assert log(demo.user, *cases, *cases, options=["--no-collapse"]) == once * 2
 
 
 def ltrace_counts(library, *command):

@@ -106,13 +106,21 @@ static bool make_room(Frames *frames) {
     return frames_grow(frames);
 }
 
-static bool may_use_frames(const uintptr_t *in_frame) {
-    if (UNLIKELY(thread.busy_at))
-        return !interrupts_hook(in_frame);
-    if (LIKELY(!interrupts_event()))
-        return true;
+static bool is_any_hook_busy(void) {
+    return thread.busy_at || (this_thread.writer && this_thread.writer->busy);
+}
+
+/* `in_frame` is the highest address known to be in the frame of the hook's caller, which may be a large one. */
+__attribute__((cold)) static bool is_interrupting(const uintptr_t *in_frame) {
+    if (thread.busy_at)
+        return interrupts_hook(in_frame);
+    const void *holder = (const void *)this_thread.writer->busy;
+    if ((const void *)in_frame > holder && !lies_outside_signal_stack(holder))
+        traced_thread_recover();
+    if (!interrupts_event())
+        return false;
     traced_event_dropped();
-    return false;
+    return true;
 }
 
 ALWAYS_INLINE bool is_plain_call(const Frames *frames, const Frame *entering, const Function *function) {
@@ -138,7 +146,7 @@ static void begin(Frames *frames, Frame *entering, Function *function) {
 
 __attribute__((noinline)) static void enter_slowly(CALLER_PARAMETERS) {
     Frame entering = frame_of(address, call_site, hook_return, sp, record);
-    if (!may_use_frames(thread.busy_at ? frame_return_slot(&entering) : NULL))
+    if (UNLIKELY(is_any_hook_busy()) && is_interrupting(frame_return_slot(&entering)))
         return;
     set_busy(sp);
     UnnamedFunction unnamed;
@@ -185,7 +193,7 @@ void __cyg_profile_func_enter(void *address, void *call_site) {
 
 __attribute__((noinline)) static void exit_slowly(CALLER_PARAMETERS) {
     Frames *frames = &thread.frames;
-    if (!may_use_frames(sp) || frames->depth == 0)
+    if ((UNLIKELY(is_any_hook_busy()) && is_interrupting(sp)) || frames->depth == 0)
         return;
     set_busy(sp);
     Frame leaving = frame_of(address, call_site, hook_return, sp, record);

@@ -2,6 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
+
+#include "pin.h"
 
 static volatile long total;
 
@@ -17,6 +20,8 @@ static double now_ns(void) {
 
 int main(int argc, char **argv) {
     long n_calls = argc > 1 ? atol(argv[1]) : 1;
+    pin_to_bench_cpu();
+    usleep(50000); /* lets a daemon answer */
     double start_ns = now_ns();
     for (long i = 0; i < n_calls; i++)
         add(i);

@@ -6,6 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "pin.h"
+
 void no_arguments(void);
 long three_arguments(int count, long offset, const char *name);
 
@@ -29,6 +31,7 @@ int main(int argc, char **argv) {
         return EXIT_FAILURE;
     int n_calls = (int)strtol(argv[2], NULL, 10);
     const char *name = strcmp(argv[1], "heap") == 0 ? strdup("a name") : "a name";
+    pin_to_bench_cpu();
     no_arguments();
     usleep(50000); /* lets a daemon answer */
 
