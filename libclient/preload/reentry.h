@@ -5,8 +5,9 @@
 #include "libclient/thread.h"
 
 /*
- * The fast paths change their lists of open calls while they hold the thread's writer, so a held writer means that
- * the list must be left alone. If a handler has jumped out of the event, traced_enabled() notices and frees the writer.
+ * The fast paths change their lists of open calls while they hold the thread's writer, so a held writer means
+ * that the list must be left alone. If a handler has jumped out of the event, traced_enabled() notices and
+ * frees the writer.
  */
 static inline bool interrupts_event(void) {
     if (LIKELY(!this_thread.writer || !this_thread.writer->busy))

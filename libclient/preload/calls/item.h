@@ -1,7 +1,7 @@
 /*
- * Reads one of the values that the plan lists for a function. An item says where a word is (a register, the stack
- * or the result), how to read it, and under which key to record it, so this code knows nothing of C's types. It
- * follows a pointer only after can_read() has cleared the page.
+ * Reads one of the values that the plan lists for a function. An item says where a word is (a register, the
+ * stack or the result), how to read it, and under which key to record it, so this code knows nothing of C's
+ * types. It follows a pointer only after can_read() has cleared the page.
  *
  * The fast path (quick.c) uses this too, so nothing here may call libc or use floating point.
  */
@@ -32,9 +32,9 @@ ALWAYS_INLINE bool call_failed(const PlanFunction *function, uint64_t result) {
 }
 
 /*
- * Copies up to `limit` bytes, and with `to_terminator` only those before the first zero. It stops at a page that
- * cannot be read. Returns the length, or -1 if not even the first byte can be read. The stores are volatile
- * so that no compiler turns the loops into a call of memcpy().
+ * Copies up to `limit` bytes, and with `to_terminator` only those before the first zero. It stops at a page
+ * that cannot be read. Returns the length, or -1 if not even the first byte can be read. The stores are
+ * volatile so that no compiler turns the loops into a call of memcpy().
  */
 ALWAYS_INLINE ssize_t copy_readable(volatile char *to, uintptr_t from, size_t limit, bool to_terminator,
                                     uintptr_t stack) {
@@ -114,8 +114,8 @@ ALWAYS_INLINE uint64_t item_count(const PlanItem *item, uint64_t word) {
 }
 
 /*
- * Writes the item's value to `bytes`; a float keeps its own bits. Returns false if there is nothing to record.
- * `stack` is the caller's stack pointer.
+ * Writes the item's value to `bytes`; a float keeps its own bits. Returns false if there is nothing to
+ * record. `stack` is the caller's stack pointer.
  */
 ALWAYS_INLINE bool item_read(const PlanItem *item, uint64_t word, uint64_t count_word, const uint64_t *stack,
                              uint64_t *bytes, ItemValue *value) {

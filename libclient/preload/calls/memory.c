@@ -37,4 +37,3 @@ void *allocate(size_t size) {
     atomic_store(&current, pool);
     return pool->bytes;
 }
-

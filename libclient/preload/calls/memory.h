@@ -19,11 +19,12 @@ extern Range program_constants;
 #define MIN_PAGE_SIZE 4096
 
 /*
- * Only the kernel knows whether a page of the heap is readable now: the program may have protected or unmapped it
- * by any route since the last call, so no earlier answer can be kept.
+ * Only the kernel knows whether a page of the heap is readable now: the program may have protected or
+ * unmapped it by any route since the last call, so no earlier answer can be kept.
  *
- * rt_sigprocmask() copies the signal set before it rejects the unknown operation, so EINVAL means that the address is
- * readable and EFAULT that it is not. Every sandbox allows this call, and it does next to no work in the kernel.
+ * rt_sigprocmask() copies the signal set before it rejects the unknown operation, so EINVAL means that the
+ * address is readable and EFAULT that it is not. Every sandbox allows this call, and it does next to no work
+ * in the kernel.
  */
 static inline bool kernel_can_read(uintptr_t address) {
     if (address < MIN_PAGE_SIZE)
@@ -37,7 +38,8 @@ static inline bool kernel_can_read(uintptr_t address) {
                      : "rcx", "r11", "memory");
 #else
     register long number __asm__("x8") = SYS_rt_sigprocmask, result __asm__("x0") = -1;
-    register uintptr_t set __asm__("x1") = address & ~(uintptr_t)7, old __asm__("x2") = 0, size __asm__("x3") = 8;
+    register uintptr_t set __asm__("x1") = address & ~(uintptr_t)7, old __asm__("x2") = 0,
+                           size __asm__("x3") = 8;
     __asm__ volatile("svc 0" : "+r"(result) : "r"(number), "r"(set), "r"(old), "r"(size) : "memory");
 #endif
     return result == -EINVAL;

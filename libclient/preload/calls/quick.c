@@ -1,12 +1,13 @@
 /*
- * The fast path of a traced call, for a plain call of a function whose values are all integers, pointers and text.
+ * The fast path of a traced call, for a plain call of a function whose values are all integers, pointers and
+ * text.
  *
- * Saving the vector registers costs more than the rest of a call's tracing, so on x86-64 the assembly comes here
- * without saving them. This file is therefore compiled to use general registers only, and must call no function:
- * libc's string functions would overwrite the program's arguments.
+ * Saving the vector registers costs more than the rest of a call's tracing, so on x86-64 the assembly comes
+ * here without saving them. This file is therefore compiled to use general registers only, and must call no
+ * function: libc's string functions would overwrite the program's arguments.
  *
- * Arguments are written beyond the ring's cursor, and count only once they are committed. So either function can
- * still decline at its last step, and leave the call to the general path in enter.c.
+ * Arguments are written beyond the ring's cursor, and count only once they are committed. So either function
+ * can still decline at its last step, and leave the call to the general path in enter.c.
  */
 #include "libclient/preload/calls/enter.h"
 #include "libclient/preload/calls/item.h"
@@ -20,19 +21,56 @@ ALWAYS_INLINE Writer *hold_writer(void) {
     return writer;
 }
 
-/* Returns the end of the argument's record, or NULL if the block lacks room or the key is new. */
-ALWAYS_INLINE uint64_t *put_item(const Writer *writer, uint64_t *at, const PlanItem *item, uint64_t word,
-                                 uint64_t count_word, const uint64_t *stack) {
+ALWAYS_INLINE uint64_t *finish_record(uint64_t *at, uint32_t key_index, enum ring_value_type type,
+                                      size_t size) {
+    const NameEntry *key = site_entry(&plan_key_sites[key_index]);
+    if (UNLIKELY(!key))
+        return NULL;
+    put_halves(at, key->id << 4 | RECORD_ARG, size << 3 | type);
+    return at + 1 + words_for(size);
+}
+
+__attribute__((noinline)) static uint64_t *put_any_item(const Writer *writer, uint64_t *at,
+                                                        const PlanItem *item, uint64_t word,
+                                                        uint64_t count_word, const uint64_t *stack) {
     ItemValue value;
     if (UNLIKELY(at + 1 + item_max_words(item) >= writer->limit))
         return NULL;
     if (UNLIKELY(!item_read(item, word, count_word, stack, at + 1, &value)))
         return at;
-    const NameEntry *key = site_entry(&plan_key_sites[value.key]);
-    if (UNLIKELY(!key))
+    return finish_record(at, value.key, value.type, value.size);
+}
+
+/* Most items are an integer or a pointer with one key, which need none of item_read()'s work. */
+ALWAYS_INLINE bool is_plain_word(const PlanItem *item) {
+    return (item->form == FORM_INTEGER || item->form == FORM_POINTER) && !item->indirect && item->n_keys == 1;
+}
+
+/* Like put_any_item(), this returns the end of the record, or NULL if the block lacks room or the key is new.
+ */
+ALWAYS_INLINE uint64_t *put_plain_word(const Writer *writer, uint64_t *at, const PlanItem *item,
+                                       uint64_t word) {
+    if (UNLIKELY(at + 2 >= writer->limit))
         return NULL;
-    *at = record_word(RECORD_ARG, key->id, value.size << 3 | value.type);
-    return at + 1 + words_for(value.size);
+    enum ring_value_type integer_type = item->word.is_signed ? RING_INT : RING_UINT;
+    at[1] = widen(word, &item->word);
+    return finish_record(at, item->first_key, item->form == FORM_INTEGER ? integer_type : RING_POINTER,
+                         sizeof(word));
+}
+
+/* The first word is left for the begin, so that the span is not charged for reading its arguments. */
+ALWAYS_INLINE uint64_t *put_arguments(const Writer *writer, const PlanFunction *function,
+                                      const Entry *entry) {
+    const PlanItem *item = plan_at(function->on_entry.offset), *last = item + function->on_entry.length;
+    uint64_t *end = writer->cursor + 1;
+    for (; end && item < last; item++) {
+        uint64_t word = *entry_word(entry, item->word.place);
+        if (LIKELY(is_plain_word(item)))
+            end = put_plain_word(writer, end, item, word);
+        else
+            end = put_any_item(writer, end, item, word, *entry_word(entry, item->count.place), entry->stack);
+    }
+    return end;
 }
 
 /* Tail calls, a library's calls to itself, and calls after a longjmp or a vfork() take the general path. */
@@ -44,17 +82,14 @@ ALWAYS_INLINE bool is_plain_call(const Hook *hook, const Entry *entry, uintptr_t
            !(hook->object->is_libc && may_be_locking(entry->registers));
 }
 
-/* The call is listed before its span begins, so that no span is left unlisted if a signal handler jumps out. */
+/* The call is listed before its span begins, so that no span is left unlisted if a signal handler jumps out.
+ */
 ALWAYS_INLINE bool begin_call(Writer *writer, Hook *hook, const Entry *entry) {
     const NameEntry *site = site_entry(&hook->site);
-    const PlanList *items = &hook->function->on_entry;
-    if (UNLIKELY(!site || is_off(writer, site)))
+    uint64_t *end =
+        LIKELY(site && !is_off(writer, site)) ? put_arguments(writer, hook->function, entry) : NULL;
+    if (UNLIKELY(!end))
         return false;
-    uint64_t *end = writer->cursor + 1;
-    for (const PlanItem *item = plan_at(items->offset), *last = item + items->length; item < last; item++)
-        if (UNLIKELY(!(end = put_item(writer, end, item, *entry_word(entry, item->word.place),
-                                      *entry_word(entry, item->count.place), entry->stack))))
-            return false;
 
     OpenCall *call = &thread.calls[thread.n_calls];
     call->stack = entry->stack;
@@ -96,10 +131,15 @@ ALWAYS_INLINE uint64_t *put_results(const Writer *writer, OpenCall *call, uint64
     if (UNLIKELY(call_failed(function, result)))
         return NULL;
     call->words[PLACE_RESULT] = result;
-    for (; end && item < last; item++)
-        if (item->condition != WHEN_FAILED)
-            end = put_item(writer, end, item, call->words[item->word.place], call->words[item->count.place],
-                           call->stack);
+    for (; end && item < last; item++) {
+        if (item->condition == WHEN_FAILED)
+            continue;
+        uint64_t word = call->words[item->word.place];
+        if (LIKELY(is_plain_word(item)))
+            end = put_plain_word(writer, end, item, word);
+        else
+            end = put_any_item(writer, end, item, word, call->words[item->count.place], call->stack);
+    }
     return end;
 }
 

@@ -19,7 +19,7 @@ typedef struct Entry {
 } Entry;
 
 static inline uint64_t *entry_word(const Entry *entry, unsigned place) {
-    if (place < PLACE_VECTOR)
+    if (__builtin_expect(place < PLACE_VECTOR, 1))
         return &entry->registers->integers[place];
     if (place < PLACE_STACK)
         return entry->registers->vectors[place - PLACE_VECTOR];

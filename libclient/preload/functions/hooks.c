@@ -110,7 +110,8 @@ static bool is_any_hook_busy(void) {
     return thread.busy_at || (this_thread.writer && this_thread.writer->busy);
 }
 
-/* `in_frame` is the highest address known to be in the frame of the hook's caller, which may be a large one. */
+/* `in_frame` is the highest address known to be in the frame of the hook's caller, which may be a large one.
+ */
 __attribute__((cold)) static bool is_interrupting(const uintptr_t *in_frame) {
     if (thread.busy_at)
         return interrupts_hook(in_frame);
@@ -159,8 +160,8 @@ __attribute__((noinline)) static void enter_slowly(CALLER_PARAMETERS) {
 }
 
 /*
- * The frame is listed before its span begins. If a signal handler jumps out between the two, the next hook drops a
- * frame that has no span, which is harmless. A span without a frame would never be closed.
+ * The frame is listed before its span begins. If a signal handler jumps out between the two, the next hook
+ * drops a frame that has no span, which is harmless. A span without a frame would never be closed.
  */
 ALWAYS_INLINE bool enter_quickly(Writer *writer, Frame entering, const Function *function) {
     Frames *frames = &thread.frames;
