@@ -29,6 +29,7 @@ uint64_t traced_new_id(void) {
 void traced_pause(void) {
     if (!home_get())
         return;
+    traced_hints_.records_every_span = false;
     STORE(home->state.paused, true);
     state_announce();
 }

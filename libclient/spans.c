@@ -16,6 +16,8 @@ typedef struct Tick {
 } Tick;
 
 static void push(Writer *writer, uint64_t site, uint64_t now) {
+    if (site == 0)
+        traced_hints_.records_every_span = false;
     if (writer->depth < RING_MAX_FRAMES)
         writer->ring->frames[writer->depth] = (RingFrame){ now, site };
     else if (site == 0 && writer->hidden_from > writer->depth)

@@ -33,7 +33,10 @@
 /* The kernel's signal frame puts a handler further than this below the code that it interrupts. */
 #define LEAST_SIGNAL_FRAME 1024
 
+_Static_assert(TRACED_GATE_ALONE_ == GATE_ALONE, "the macros test for this value");
+
 THREAD_LOCAL ThreadLocal this_thread;
+THREAD_LOCAL struct traced_hints_ traced_hints_;
 static pthread_key_t exit_key;
 static _Atomic bool has_exit_key;
 
@@ -295,7 +298,7 @@ static void maintain_contact(void) {
     /* The faster a thread's events come, the more may pass between two looks at the clock. */
     this_thread.stride =
         now_ns == this_thread.checked_at_ns ? (this_thread.stride * 2 + 1) & MAX_UNCHECKED_EVENTS : 0;
-    this_thread.n_unchecked = this_thread.stride;
+    traced_hints_.n_unchecked = this_thread.stride;
     this_thread.checked_at_ns = now_ns;
     contact_maintain(now_ns);
 }
@@ -319,6 +322,13 @@ static void warn_of_disabled_code(Writer *writer) {
     }
 }
 
+static bool has_unrecorded_span(const Writer *writer) {
+    for (uint32_t i = 0; i < writer->depth && i < RING_MAX_FRAMES; i++)
+        if (writer->ring->frames[i].site == 0)
+            return true;
+    return writer->hidden_from != UINT32_MAX;
+}
+
 static void catch_up(Writer *writer, uint64_t word) {
     ControlPage *control = &home->control;
     uint32_t stack_epoch = LOAD(control->stack_epoch), sync_epoch = LOAD(control->sync_epoch);
@@ -338,6 +348,7 @@ static void catch_up(Writer *writer, uint64_t word) {
     if (!writer->prepared)
         contact_wake_daemon();
 
+    traced_hints_.records_every_span = !writer->muted && !has_unrecorded_span(writer);
     bool prunes = prune_configure(writer);
     /* A busy thread that awaits the daemon's answer looks again only once a block: see ring_reserve(). */
     bool is_busy = (uint32_t)word == GATE_ON && this_thread.stride == MAX_UNCHECKED_EVENTS;
@@ -377,6 +388,7 @@ static bool holder_is_gone(const Writer *writer) {
 
 Writer *thread_enter(Refusal *ret_refusal) {
     *ret_refusal = REFUSAL_OFF;
+    traced_hints_.records_every_span = false;
     if (thread_skips_event() || !home_get())
         return NULL;
 

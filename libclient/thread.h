@@ -1,14 +1,14 @@
 /* Which thread has which writer, and bringing a writer up to date before an event. */
 #pragma once
 
+#include "libclient/traced.h"
 #include "libclient/writer.h"
 
 #pragma GCC visibility push(hidden)
 
 typedef struct ThreadLocal {
     Writer *writer;
-    int32_t n_unchecked; /* events to let pass before looking at the clock again, while there is no daemon */
-    int32_t stride;
+    int32_t stride; /* what traced_hints_.n_unchecked starts from */
     int64_t checked_at_ns;
 } ThreadLocal;
 
@@ -46,9 +46,9 @@ static inline void writer_release(Writer *writer) {
 
 /* Returns true for most events of a process that found no daemon, which must cost next to nothing. */
 static inline bool thread_skips_event(void) {
-    if (UNLIKELY(this_thread.n_unchecked == 0 || LOAD(home->control.gate) != GATE_ALONE))
+    if (UNLIKELY(traced_hints_.n_unchecked <= 0 || LOAD(home->control.gate) != GATE_ALONE))
         return false;
-    this_thread.n_unchecked--;
+    traced_hints_.n_unchecked--;
     return true;
 }
 

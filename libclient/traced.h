@@ -37,11 +37,11 @@
 
 /* On the innermost span: a bool, an integer, a floating-point number, a string (copied) or a pointer. */
 #define TRACED_ARG(key, ...)                                                                                 \
-    TRACED_AT_SITE_(TRACED_SITE_ARG, "", key, traced_span_enabled(),                                         \
+    TRACED_AT_SITE_(TRACED_SITE_ARG, "", key, TRACED_SPAN_ENABLED_(),                                        \
                     TRACED_PUT_ARG_(TRACED_AT_(traced_site_), __VA_ARGS__))
 /* An arrow from one innermost span to another. The id is host-wide, as from traced_new_id(). */
-#define TRACED_FLOW_OUT(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_out(TRACED_ID_(id)))
-#define TRACED_FLOW_IN(id) TRACED_WHEN_(traced_span_enabled(), traced_flow_in(TRACED_ID_(id)))
+#define TRACED_FLOW_OUT(id) TRACED_WHEN_(TRACED_SPAN_ENABLED_(), traced_flow_out(TRACED_ID_(id)))
+#define TRACED_FLOW_IN(id) TRACED_WHEN_(TRACED_SPAN_ENABLED_(), traced_flow_in(TRACED_ID_(id)))
 
 #define TRACED_MARK(name) TRACED_MARK_IN(TRACED_CATEGORY, name)
 /* Each takes one number. The dots, here and above, let it be written with commas. */
@@ -152,7 +152,9 @@ typedef uint64_t traced_scope;
         return traced_function_ ? traced_function_ arguments : absent;                                       \
     }
 #else
-#define TRACED_GATE_() TRACED_GATE_AT_(&traced_gate)
+#define TRACED_GATE_() traced_gate_is_due_()
+#define TRACED_SPAN_ENABLED_()                                                                               \
+    (__builtin_expect(traced_hints_.records_every_span, 1) || traced_span_enabled())
 #if __has_attribute(noplt)
 #define TRACED_PUBLIC_ __attribute__((visibility("default"), nothrow, noplt))
 #else
@@ -160,6 +162,10 @@ typedef uint64_t traced_scope;
 #endif
 #define TRACED_PROCEDURE_(name, parameters, arguments) TRACED_PUBLIC_ void name parameters;
 #define TRACED_QUERY_(type, name, parameters, arguments, absent) TRACED_PUBLIC_ type name parameters;
+#endif
+
+#ifndef TRACED_SPAN_ENABLED_
+#define TRACED_SPAN_ENABLED_() traced_span_enabled()
 #endif
 
 /* What follows, and the macros above, should not trip the warnings that a program asks for on its own code.
@@ -174,6 +180,30 @@ extern "C" {
 
 /* The library has work to do while either of the two top bits of the word that this points to is set. */
 extern __attribute__((visibility("default"))) const uint32_t *traced_gate;
+
+/* These let a macro skip a call. They are only hints: the library checks everything again. */
+struct traced_hints_ {
+    int32_t n_unchecked;    /* events to let pass before looking for a daemon again */
+    int records_every_span; /* this thread has met no filter or pause, so arguments are worth evaluating */
+};
+extern __attribute__((visibility("default"),
+                      tls_model("initial-exec"))) __thread struct traced_hints_ traced_hints_;
+
+#if !defined(TRACED_DISABLE) && !defined(TRACED_OPTIONAL)
+/* The gate has this value while no daemon can be reached. Most events then only count down to the next
+ * attempt. */
+#define TRACED_GATE_ALONE_ 0x7fffffffU
+
+static TRACED_INLINE_ __attribute__((always_inline)) int traced_gate_is_due_(void) {
+    uint32_t gate = __atomic_load_n(__atomic_load_n(&traced_gate, __ATOMIC_RELAXED), __ATOMIC_RELAXED);
+    if (__builtin_expect(gate >> 30 == 0, 1))
+        return 0;
+    if (gate != TRACED_GATE_ALONE_ || traced_hints_.n_unchecked <= 0)
+        return 1;
+    traced_hints_.n_unchecked--;
+    return 0;
+}
+#endif
 
 // clang-format off
 /* Run-time names. All text is copied before the call returns; a NULL category means "default". */
@@ -243,6 +273,14 @@ TRACED_PROCEDURE_(traced_site_arg_bytes, (struct traced_site *key, const void *d
 static TRACED_INLINE_ void traced_scope_leave_(const traced_scope *scope) {
     if (__builtin_expect(*scope != 0, 0))
         traced_scope_end(*scope);
+}
+
+/* The compiler knows a literal's length, which saves measuring it at each event. */
+static TRACED_INLINE_ void traced_arg_string_(struct traced_site *key, const char *value) {
+    if (__builtin_constant_p(value ? __builtin_strlen(value) : 0) && value)
+        traced_site_arg_text(key, value, __builtin_strlen(value));
+    else
+        traced_site_arg_string(key, value);
 }
 
 /* Every arithmetic type fits one of these two or a double. A number that fits no 64-bit type is stored as a
@@ -433,7 +471,7 @@ TRACED_INLINE_ void arg(traced_site *key, traced_signed_ value) { traced_arg_sig
 TRACED_INLINE_ void arg(traced_site *key, traced_unsigned_ value) { traced_arg_unsigned_(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, double value) { traced_site_arg_double(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, long double value) { traced_site_arg_double(key, double(value)); }
-TRACED_INLINE_ void arg(traced_site *key, const char *value) { traced_site_arg_string(key, value); }
+TRACED_INLINE_ void arg(traced_site *key, const char *value) { traced_arg_string_(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, const void *value) { traced_site_arg_pointer(key, value); }
 TRACED_INLINE_ void arg(traced_site *key, decltype(nullptr)) { traced_site_arg_pointer(key, nullptr); }
 // clang-format on
@@ -479,7 +517,7 @@ TRACED_INLINE_ void number(Signed as_signed, Unsigned as_unsigned, Negated as_ne
         unsigned: traced_site_arg_uint, unsigned long: traced_site_arg_uint, \
         unsigned long long: traced_site_arg_uint, \
         traced_signed_: traced_arg_signed_, traced_unsigned_: traced_arg_unsigned_, \
-        char *: traced_site_arg_string, const char *: traced_site_arg_string, \
+        char *: traced_arg_string_, const char *: traced_arg_string_, \
         default: TRACED_IF_LIKE_("", (__VA_ARGS__), traced_site_arg_pointer, \
                  TRACED_IF_LIKE_(0.0, (__VA_ARGS__), traced_site_arg_double, traced_site_arg_int)))(site, __VA_ARGS__)
 #define TRACED_PUT_NUMBER_(verb, site, ...) \

@@ -8,6 +8,8 @@ Counting Tracy's events needs liblz4-dev.
 environment:
   TRACED_BENCH_PREFIX  a conda environment with tracy-profiler-client, openusd, tbb-devel, viztracer, and the
                        same minor version of Python as the build
+  TRACED_BENCH_TRACY   Tracy's source folder. Its client is then compiled into the program, as its users do;
+                       otherwise the prefix's shared library is used, which is slower
   TRACED_BENCH_ZSTD    zstd's source folder, as from `apt-get source libzstd`
   TRACED_BENCH_SCALE   below 1 for fewer events and rounds
 """
@@ -96,7 +98,7 @@ def show_targets(results: dict[Workload, Results]) -> None:
     for peer, target in (Lttng.name, 12), (OpenUsd.name, 3.5):
         if peer in empty:
             show(f"a scope, cheaper than {peer}'s", ratios(empty[peer], ours, "thread_ns"), "x", at_least=target)
-    for workload, target in (ARGUMENTS, 1.6), (NAMES, 2):
+    for workload, target in (ARGUMENTS, 1.4), (NAMES, 2):
         runs = results[workload]
         show(f"a scope, {workload.title}", ratios(runs[Traced.name], runs[Floor.name], "thread_ns"), "x floor",
              at_most=target)

@@ -195,6 +195,33 @@ def test_a_cxx_plugin_can_be_reloaded(record):
     assert [row["args"] for row in spans(capture)] == [{"v": 1}, {"v": 2}]
 
 
+@pytest.mark.parametrize("options, n_evaluated", [([], 300), (["--filter", "shown"], 200)])
+def test_arguments_are_evaluated_only_for_recorded_spans(options, n_evaluated):
+    """The daemon filters a site when it first meets it, so the program waits for that before it counts."""
+    Path("lazy.c").write_text("""#include <stdio.h>
+        #include <traced.h>
+        #include <unistd.h>
+        static int hidden(int *n) { TRACED_SCOPE("hidden"); TRACED_ARG("n", ++*n); return traced_span_enabled(); }
+        int main(int argc, char **argv) {
+            int n = 0;
+            while (hidden(&n) && argc > 1 && argv[1])
+                usleep(1000);
+            n = 0;
+            for (int i = 0; i < 100; i++) {
+                TRACED_SCOPE("shown");
+                TRACED_ARG("before", ++n);
+                hidden(&n);
+                TRACED_ARG("after", ++n);
+            }
+            traced_pause();
+            TRACED_ARG("paused", ++n);
+            printf("%d", n);
+        }""")
+    program = compile_program("lazy.c", "./lazy").absolute()
+    assert run(program).stdout == "0"
+    assert ctl("record", *options, "--", program, *options).stdout == str(n_evaluated)
+
+
 def test_long_names_stay_apart(record):
     Path("long.c").write_text("""#include <string.h>
         #include <traced.h>

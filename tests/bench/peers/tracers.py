@@ -102,10 +102,17 @@ class Tracy(Tracer):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        headers = f"-isystem{in_prefix('include/tracy')}"
         need_library("liblz4")
-        self.sink = build_peer("tracy_sink.cc", folder, "-std=c++17", headers, "-llz4")
-        self.program = build_peer("with_tracy.cc", folder, "-DTRACY_ENABLE", headers, *prefix_flags(), "-lTracyClient")
+        if source := os.environ.get("TRACED_BENCH_TRACY"):
+            headers = Path(source).resolve() / "public"
+            client = ["-std=c++17", "-w", str(headers / "TracyClient.cpp"), "-ldl"]
+            print(f"Tracy is linked statically, compiled with -O2 from {source}.")
+        else:
+            headers = in_prefix("include/tracy")
+            client = [*prefix_flags(), "-lTracyClient"]
+            print("Tracy is linked as a shared library, which is slower than a static build; see TRACED_BENCH_TRACY.")
+        self.sink = build_peer("tracy_sink.cc", folder, "-std=c++17", f"-isystem{headers}", "-llz4")
+        self.program = build_peer("with_tracy.cc", folder, "-DTRACY_ENABLE", f"-isystem{headers}", *client)
 
     def command(self, workload: Workload, index: int) -> list[object]:
         return [self.sink, self.program]

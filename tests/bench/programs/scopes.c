@@ -38,6 +38,14 @@ static void arguments(long n) {
     }
 }
 
+static void literal_arguments(long n) {
+    for (long i = 0; i < n; i++) {
+        TRACED_SCOPE("request");
+        TRACED_ARG("id", i);
+        TRACED_ARG("path", "index.html");
+    }
+}
+
 static void run_time_names(long n) {
     for (long i = 0; i < n; i++) {
         traced_begin("bench", names[i % 16]);
@@ -61,11 +69,9 @@ static Workload *find_workload(const char *name) {
     static const struct {
         const char *name;
         Workload *run;
-    } workloads[] = { { "empty", empty },
-                      { "pairs", pairs },
-                      { "arguments", arguments },
-                      { "names", run_time_names },
-                      { "jittered", jittered } };
+    } workloads[] = { { "empty", empty },          { "pairs", pairs },
+                      { "arguments", arguments },  { "literal", literal_arguments },
+                      { "names", run_time_names }, { "jittered", jittered } };
     for (size_t i = 0; i < sizeof(workloads) / sizeof(workloads[0]); i++)
         if (strcmp(workloads[i].name, name) == 0)
             return workloads[i].run;
