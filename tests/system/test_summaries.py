@@ -49,7 +49,7 @@ def test_folded_keeps_names_apart_and_apart_from_counts():
         "stage_1 (2)", "stage_2", "stage_1", "a:b (2)", "a:b", "a b", "a b (2)", "v_1.5", "end_", "_end", "io_[k]_"]
 
 
-@pytest.mark.parametrize("extension", ["json", "pftrace", "pprof", "atp", "svg", "traced"])
+@pytest.mark.parametrize("extension", ["json", "pftrace", "pprof", "atp", "svg", "html", "traced"])
 def test_an_export_says_what_was_left_out(extension):
     def text(*arguments):
         path = export(scripted(WORK), extension, *arguments)

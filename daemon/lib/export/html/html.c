@@ -8,6 +8,7 @@
 #include "daemon/lib/export/exporter.h"
 #include "daemon/lib/export/html/flame.h"
 #include "daemon/lib/spans/tee.h"
+#include "daemon/lib/export/notes.h"
 
 #define MAX_BARS 48
 #define BARS_PER_DOUBLING 16 /* Finer bars would show the histogram's own buckets as a comb. */
@@ -40,9 +41,20 @@ static void write_metadata(const Export *export, const Totals *totals) {
     write_pair(output, "Lost events", format_count(totals->n_lost).text);
     if (host && *host)
         write_pair(output, "Host", host);
-    for (guint i = 0; i < meta->len; i++)
-        write_pair(output, ((Pb__Meta *)meta->pdata[i])->key, ((Pb__Meta *)meta->pdata[i])->value);
+    for (guint i = 0; i < meta->len; i++) {
+        const Pb__Meta *row = meta->pdata[i];
+        if (!is_note_key(row->key))
+            write_pair(output, row->key, row->value);
+    }
     output_text(output, "</dl>\n");
+    for (NoteKind kind = 0; kind < N_NOTES; kind++) {
+        g_autofree char *note = note_text(export, kind);
+        if (!note)
+            continue;
+        output_text(output, "<p>This export: ");
+        markup_text(output, note);
+        output_text(output, ".</p>\n");
+    }
 }
 
 /* Writes the counts in equal steps of the logarithm, from the minimum to the maximum. */
