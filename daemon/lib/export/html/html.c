@@ -7,8 +7,8 @@
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/export/exporter.h"
 #include "daemon/lib/export/html/flame.h"
-#include "daemon/lib/spans/tee.h"
 #include "daemon/lib/export/notes.h"
+#include "daemon/lib/spans/tee.h"
 
 #define MAX_BARS 48
 #define BARS_PER_DOUBLING 16 /* Finer bars would show the histogram's own buckets as a comb. */
