@@ -1,4 +1,5 @@
-/* The --json output of every verb, on standard output. Text is made valid UTF-8. */
+/* A writer of JSON on standard output, for the printer of results and for output that is streamed. Text is
+ * made valid UTF-8. */
 #pragma once
 
 #include <glib.h>

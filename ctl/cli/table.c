@@ -17,7 +17,7 @@ typedef struct Cell {
 } Cell;
 
 struct Table {
-    const Column *columns;
+    Column *columns;
     unsigned n_columns;
     unsigned *widths; /* of the widest cell in each column */
     GArray *cells;
@@ -26,9 +26,9 @@ struct Table {
 
 Table *table_new(const Column *columns) {
     Table *table = g_new0(Table, 1);
-    table->columns = columns;
     while (columns[table->n_columns].title)
         table->n_columns++;
+    table->columns = g_memdup2(columns, table->n_columns * sizeof(Column));
     table->widths = g_new0(unsigned, table->n_columns);
     table->cells = g_array_new(false, false, sizeof(Cell));
     table->texts = g_string_chunk_new(4096);
@@ -38,6 +38,7 @@ Table *table_new(const Column *columns) {
 void table_free(Table *table) {
     if (!table)
         return;
+    g_free(table->columns);
     g_free(table->widths);
     g_array_unref(table->cells);
     g_string_chunk_free(table->texts);

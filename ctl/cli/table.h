@@ -20,7 +20,6 @@ typedef struct Column {
 
 typedef struct Table Table;
 
-/* The columns must outlive the table. */
 Table *table_new(const Column *columns);
 void table_free(Table *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_free)

@@ -48,7 +48,9 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Calls, calls_clear)
 
 static bool open_stream(Calls *calls, FILE *usual, GError **error) {
     bool to_stdout = calls->to_stdout || g_strcmp0(calls->file, "-") == 0;
-    calls->stream = to_stdout ? stdout : calls->file ? fopen(calls->file, "we") : usual;
+    calls->stream = to_stdout ? stdout : usual;
+    if (calls->file && !to_stdout)
+        calls->stream = fopen(calls->file, "we");
     return calls->stream || fail_errno(error, errno, "cannot write %s", calls->file);
 }
 

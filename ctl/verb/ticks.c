@@ -5,6 +5,7 @@
 #include "ctl/remote/monitor.h"
 #include "ctl/remote/tick_settings.h"
 #include "ctl/view/loops.h"
+#include "ctl/view/result.h"
 #include "ctl/view/tick_settings.h"
 #include "daemon/lib/analysis/tick_text.h"
 #include "daemon/lib/base/units.h"
@@ -145,16 +146,12 @@ static bool list(Command *command, GError **error) {
         monitor_check_end(&command->monitor, error) ? tick_settings_fetch(error) : NULL;
     if (!settings)
         return false;
-    if (command->json) {
-        Json *json = json_begin(false);
-        loops_put_json(json, command->ticks, command->chosen);
-        tick_settings_put_json(json, settings->tick_overrides, settings->n_tick_overrides);
-        json_end(json);
-    } else {
-        if (found)
-            loops_print(command->ticks, command->chosen, command->time_unit);
+    g_autoptr(Result) result = result_new();
+    loops_fill(result, command->ticks, command->chosen);
+    tick_settings_fill(result, settings->tick_overrides, settings->n_tick_overrides);
+    result_print(result, command->json, command->time_unit);
+    if (!command->json)
         tick_settings_print(settings, found);
-    }
     ticks_say_caveats(command->ticks);
     g_autofree char *reason = found ? NULL : explain_silence(command);
     if (reason)

@@ -79,10 +79,7 @@ static bool print_intervals(Settings *settings, GError **error) {
         if (!monitor_check_end(&settings->monitor, error))
             return false;
         top_roll(top);
-        if (settings->json)
-            top_print_json(top, !settings->once);
-        else
-            top_print(top);
+        top_print(top, settings->json, !settings->once);
         goes_on &= fflush(stdout) == 0;
     }
     return true;

@@ -21,5 +21,5 @@ char *phrase_change(const ExplanationView *view, const Cause *cause); /* "called
 char *phrase_path(const ExplanationView *view, const Cause *cause);
 char *phrase_correlation(const ExplanationView *view, const Correlation *correlation);
 char *phrase_thread(const ExplanationView *view, uint32_t thread);
-/* The command that exports the worst instance at this position. */
+/* Returns the command that exports the worst instance at this position. */
 char *phrase_export(const ExplanationView *view, unsigned position);

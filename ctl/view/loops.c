@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "ctl/cli/cli.h"
-#include "ctl/cli/table.h"
+#include "ctl/view/result.h"
 #include "daemon/lib/analysis/tick_text.h"
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/capture/wall_clock.h"
@@ -27,158 +27,137 @@ GPtrArray *loops_in_order(const Ticks *ticks) {
     return loops;
 }
 
-static void add_time_if(Table *table, bool is_known, double ns, TimeUnit unit) {
-    table_add(table, is_known ? STYLE_PLAIN : STYLE_DIM,
-              is_known ? format_time((int64_t)ns, unit).text : "-");
+/* The JSON has 0 for a setting that is off, and people read a dash. */
+static void add_setting(Row *row, const char *key, CellType type, int64_t value) {
+    row_add(row, key, type, value);
+    if (value <= 0)
+        row_add_label(row, key, EMPHASIS_DIM, "-");
 }
 
-static void add_loop(Table *table, const Ticks *ticks, const TickLoop *loop, TimeUnit unit) {
-    table_add(table, STYLE_BOLD, loop->who.tick);
-    table_add(table, STYLE_PLAIN, loop->who.thread);
-    table_addf(table, STYLE_PLAIN, "%" PRId64, loop->who.tid);
-    table_addf(table, STYLE_PLAIN, "%s (%" PRId64 ")", loop->who.process, loop->who.pid);
-    add_time_if(table, loop->budget_ns > 0, (double)loop->budget_ns, unit);
-    table_add(table, loop->every ? STYLE_PLAIN : STYLE_DIM,
-              loop->every ? format_count(loop->every).text : "-");
-    table_add(table, STYLE_PLAIN, format_count(loop->lengths.count).text);
-    table_add(table, loop->n_overruns ? STYLE_RED : STYLE_PLAIN, format_count(loop->n_overruns).text);
-    add_time_if(table, true, histogram_mean(&loop->lengths), unit);
-    add_time_if(table, true, (double)loop->lengths.max, unit);
-    add_time_if(table, loop->n_periods > 0, loop->mean_period_ns, unit);
-    add_time_if(table, loop->n_periods > 1, loop_jitter_ns(loop), unit);
-    bool has_exited = loop_has_exited(ticks, loop);
-    table_add(table, has_exited ? STYLE_YELLOW : STYLE_PLAIN, has_exited ? "exited" : "live");
+static void add_identity(Row *row, const TickLoop *loop) {
+    const Ticker *who = &loop->who;
+    row_add_text(row, "tick", who->tick)->emphasis = EMPHASIS_STRONG;
+    row_add_text(row, "thread", who->thread);
+    row_add(row, "tid", CELL_ID, who->tid);
+    row_add_text(row, "process", who->process);
+    row_add_label(row, "process", EMPHASIS_NONE,
+                  result_printf(row->result, "%s (%" PRId64 ")", who->process, who->pid));
+    row_add(row, "pid", CELL_ID, who->pid);
+    row_add_text(row, "unit", who->service);
+    add_setting(row, "budget_ns", CELL_DURATION, loop->budget_ns);
+    add_setting(row, "every", CELL_COUNT, loop->every);
 }
 
-void loops_print(const Ticks *ticks, const GPtrArray *loops, TimeUnit unit) {
-    static const Column columns[] = {
-        { "#" },
-        { "tick", COLUMN_TEXT },
-        { "thread", COLUMN_TEXT },
-        { "tid", .optional = 1 },
-        { "process", COLUMN_TEXT, 2 },
-        { "budget" },
-        { "every" },
-        { "count" },
-        { "over" },
-        { "mean", .optional = 4 },
-        { "max", .optional = 3 },
-        { "period" },
-        { "jitter" },
-        { "state", COLUMN_TEXT },
-        { NULL },
-    };
-    g_autoptr(Table) table = table_new(columns);
-    for (guint i = 0; i < loops->len; i++) {
-        table_addf(table, STYLE_PLAIN, "%u", i + 1);
-        add_loop(table, ticks, loops->pdata[i], unit);
-    }
-    table_print(table);
+static void add_lengths(Row *row, Lengths lengths) {
+    row_add(row, "min_ns", CELL_DURATION, lengths.min_ns);
+    row_add(row, "mean_ns", CELL_DURATION, lengths_mean(&lengths));
+    row_add(row, "max_ns", CELL_DURATION, lengths.max_ns);
+    row_add(row, "count", CELL_COUNT, (int64_t)lengths.count);
 }
 
-static void put_loop(Json *json, const TickLoop *loop) {
-    json_text(json, "tick", loop->who.tick);
-    json_text(json, "thread", loop->who.thread);
-    json_int(json, "tid", loop->who.tid);
-    json_text(json, "process", loop->who.process);
-    json_int(json, "pid", loop->who.pid);
-    json_text(json, "unit", loop->who.service);
-    json_int(json, "budget_ns", loop->budget_ns);
-    json_uint(json, "every", loop->every);
+static void add_history(Row *row, const TickLoop *loop, const TickName *name) {
+    add_lengths(row_add_row(row, "recent"), name ? loop_recent(loop, name) : (Lengths){ 0 });
+    add_lengths(row_add_row(row, "lifetime"), name ? name->lifetime : (Lengths){ 0 });
 }
 
-static void put_lengths(Json *json, const char *key, Lengths lengths) {
-    json_open_object(json, key);
-    json_int(json, "min_ns", lengths.min_ns);
-    json_int(json, "mean_ns", lengths_mean(&lengths));
-    json_int(json, "max_ns", lengths.max_ns);
-    json_uint(json, "count", lengths.count);
-    json_close_object(json);
-}
-
-static void put_history(Json *json, const TickLoop *loop, const TickName *name) {
-    put_lengths(json, "recent", name ? loop_recent(loop, name) : (Lengths){ 0 });
-    put_lengths(json, "lifetime", name ? name->lifetime : (Lengths){ 0 });
-}
-
-static void put_names(Json *json, const Tables *tables, const TickLoop *loop) {
+static void add_names(Row *parent, const Tables *tables, const TickLoop *loop) {
     g_autoptr(GPtrArray) names = loop_names_by_time(loop);
-    uint64_t n_ticks = loop_n_recent_ticks(loop);
-    json_uint(json, "recent_ticks", n_ticks);
-    json_open_array(json, "per_tick");
+    int64_t n_ticks = (int64_t)loop_n_recent_ticks(loop);
+    row_add(parent, "recent_ticks", CELL_COUNT, n_ticks);
+    RowList *list = row_add_list(parent, "per_tick");
     for (guint i = 0; i < names->len; i++) {
         const TickName *name = names->pdata[i];
         Lengths recent = loop_recent(loop, name);
-        json_open_object(json, NULL);
-        json_text(json, "name", tables_site(tables, name->name)->name);
-        json_int(json, "total_ns", recent.outermost_ns / (int64_t)n_ticks);
-        json_double(json, "count", (double)recent.count / (double)n_ticks);
-        put_history(json, loop, name);
-        json_close_object(json);
+        Row *row = result_add_row(parent->result, list, NULL);
+        row_add_text(row, "name", tables_site(tables, name->name)->name);
+        row_add(row, "total_ns", CELL_DURATION, recent.outermost_ns / n_ticks);
+        row_add_real(row, "count", CELL_REAL, (double)recent.count / (double)n_ticks);
+        add_history(row, loop, name);
     }
-    json_close_array(json);
 }
 
-static void put_time_if(Json *json, const char *key, bool is_known, double ns) {
+static void add_time_if(Row *row, const char *key, bool is_known, double ns) {
     if (is_known)
-        json_int(json, key, (int64_t)(ns + 0.5));
+        row_add(row, key, CELL_DURATION, (int64_t)(ns + 0.5));
     else
-        json_text(json, key, NULL);
+        row_add(row, key, CELL_UNKNOWN, 0)->emphasis = EMPHASIS_DIM;
 }
 
-void loops_put_json(Json *json, const Ticks *ticks, const GPtrArray *loops) {
-    json_open_array(json, "loops");
+static void fill_loop(Row *row, const Ticks *ticks, const TickLoop *loop) {
+    bool has_exited = loop_has_exited(ticks, loop);
+    add_identity(row, loop);
+    row_add(row, "count", CELL_COUNT, (int64_t)loop->lengths.count);
+    row_add(row, "overruns", CELL_COUNT, (int64_t)loop->n_overruns)->emphasis =
+        loop->n_overruns ? EMPHASIS_HOT : EMPHASIS_NONE;
+    row_add(row, "mean_ns", CELL_DURATION, (int64_t)histogram_mean(&loop->lengths));
+    row_add(row, "p99_ns", CELL_DURATION, histogram_percentile(&loop->lengths, 99));
+    row_add(row, "max_ns", CELL_DURATION, loop->lengths.max);
+    add_time_if(row, "period_ns", loop->n_periods > 0, loop->mean_period_ns);
+    add_time_if(row, "max_period_ns", loop->n_periods > 0, (double)loop->max_period_ns);
+    add_time_if(row, "jitter_ns", loop->n_periods > 1, loop_jitter_ns(loop));
+    row_add(row, "exited", CELL_BOOL, has_exited);
+    row_add_label(row, "exited", has_exited ? EMPHASIS_WARM : EMPHASIS_NONE, has_exited ? "exited" : "live");
+    row_add(row, "restarts", CELL_COUNT, (int64_t)loop->n_restarts);
+    add_names(row, ticks->tables, loop);
+}
+
+void loops_fill(Result *result, const Ticks *ticks, const GPtrArray *loops) {
+    static const Field fields[] = {
+        { "#", "index" },
+        { "tick", "tick", .is_text = true },
+        { "thread", "thread", .is_text = true },
+        { "tid", "tid", 1 },
+        { "process", "process", 2, .is_text = true },
+        { "budget", "budget_ns" },
+        { "every", "every" },
+        { "count", "count" },
+        { "over", "overruns" },
+        { "mean", "mean_ns", 4 },
+        { "max", "max_ns", 3 },
+        { "period", "period_ns" },
+        { "jitter", "jitter_ns" },
+        { "state", "exited", .is_text = true },
+        { NULL },
+    };
+    RowList *list = row_add_list(result->root, "loops"), *table = result_add_table(result, fields);
     for (guint i = 0; i < loops->len; i++) {
-        const TickLoop *loop = loops->pdata[i];
-        json_open_object(json, NULL);
-        json_uint(json, "index", i + 1);
-        put_loop(json, loop);
-        json_uint(json, "count", loop->lengths.count);
-        json_uint(json, "overruns", loop->n_overruns);
-        json_int(json, "mean_ns", (int64_t)histogram_mean(&loop->lengths));
-        json_int(json, "p99_ns", histogram_percentile(&loop->lengths, 99));
-        json_int(json, "max_ns", loop->lengths.max);
-        put_time_if(json, "period_ns", loop->n_periods > 0, loop->mean_period_ns);
-        put_time_if(json, "max_period_ns", loop->n_periods > 0, (double)loop->max_period_ns);
-        put_time_if(json, "jitter_ns", loop->n_periods > 1, loop_jitter_ns(loop));
-        json_bool(json, "exited", loop_has_exited(ticks, loop));
-        json_uint(json, "restarts", loop->n_restarts);
-        put_names(json, ticks->tables, loop);
-        json_close_object(json);
+        Row *row = result_add_row(result, list, table);
+        row_add(row, "index", CELL_ID, i + 1);
+        fill_loop(row, ticks, loops->pdata[i]);
     }
-    json_close_array(json);
-    json_uint(json, "lost_events", ticks->n_lost);
+    row_add(result->root, "lost_events", CELL_COUNT, (int64_t)ticks->n_lost);
 }
 
-void logged_span_put_json(Json *json, const Tables *tables, const SpanTree *tree, const LoggedSpan *span) {
-    json_text(json, "name", tables_site(tables, span->site)->name);
-    json_uint(json, "depth", span->depth - tree->spans[0].depth);
-    json_int(json, "offset_ns", span->begin_ns - tree->spans[0].begin_ns);
-    json_int(json, "duration_ns", span->length_ns);
-    json_int(json, "self_ns", span->self_ns);
-    json_bool(json, "incomplete", span->flags & SPAN_INCOMPLETE);
+void logged_span_fill(Row *row, const Tables *tables, const SpanTree *tree, const LoggedSpan *span) {
+    row_add_text(row, "name", tables_site(tables, span->site)->name);
+    row_add(row, "depth", CELL_ID, span->depth - tree->spans[0].depth);
+    row_add(row, "offset_ns", CELL_DURATION, span->begin_ns - tree->spans[0].begin_ns);
+    row_add(row, "duration_ns", CELL_DURATION, span->length_ns);
+    row_add(row, "self_ns", CELL_DURATION, span->self_ns);
+    row_add(row, "incomplete", CELL_BOOL, (span->flags & SPAN_INCOMPLETE) != 0);
 }
 
 void tick_put_json(Json *json, const Ticks *ticks, const TickLoop *loop, const Span *tick) {
     g_autofree char *time = wall_clock_text(ticks->tables, tick->begin_ns);
     g_autofree SpanTree *tree = loop_cut_tree(loop, tick);
-    put_loop(json, loop);
-    json_uint(json, "number", loop->lengths.count);
-    json_text(json, "time", time);
-    json_int(json, "begin_ns", tick->begin_ns);
-    json_int(json, "duration_ns", span_length(tick));
-    json_bool(json, "slow", tick_is_slow(tick));
-    json_bool(json, "due", tick_is_due(loop));
-    json_open_array(json, "spans");
+    g_autoptr(Result) result = result_new();
+    Row *root = result->root;
+    add_identity(root, loop);
+    row_add(root, "number", CELL_COUNT, (int64_t)loop->lengths.count);
+    row_add_text(root, "time", time);
+    row_add(root, "begin_ns", CELL_ID, tick->begin_ns);
+    row_add(root, "duration_ns", CELL_DURATION, span_length(tick));
+    row_add(root, "slow", CELL_BOOL, tick_is_slow(tick));
+    row_add(root, "due", CELL_BOOL, tick_is_due(loop));
+    RowList *spans = row_add_list(root, "spans");
     for (const LoggedSpan *span = tree->spans; span < tree->spans + tree->n_spans; span++) {
-        json_open_object(json, NULL);
-        logged_span_put_json(json, ticks->tables, tree, span);
-        put_history(json, loop, loop_find_name(loop, tables_name_id(ticks->tables, span->site)));
-        json_close_object(json);
+        Row *row = result_add_row(result, spans, NULL);
+        logged_span_fill(row, ticks->tables, tree, span);
+        add_history(row, loop, loop_find_name(loop, tables_name_id(ticks->tables, span->site)));
     }
-    json_close_array(json);
-    json_uint(json, "spans_not_shown", tree->n_left_out);
-    put_names(json, ticks->tables, loop);
+    row_add(root, "spans_not_shown", CELL_COUNT, (int64_t)tree->n_left_out);
+    add_names(root, ticks->tables, loop);
+    row_put_json(json, root);
 }
 
 static int64_t unit_ns(TimeUnit unit) {
@@ -210,7 +189,7 @@ void ticks_say_caveats(const Ticks *ticks) {
             format_count(limits.loops).text, format_count(limits.loop_names).text);
 }
 
-void loops_print_in_full(const Ticks *ticks, const GPtrArray *loops, TimeUnit unit) {
+void loops_print_names(const Ticks *ticks, const GPtrArray *loops, TimeUnit unit) {
     for (guint i = 0; i < loops->len; i++) {
         const TickLoop *loop = loops->pdata[i];
         g_autofree char *who = ticker_text(&loop->who);
@@ -218,5 +197,4 @@ void loops_print_in_full(const Ticks *ticks, const GPtrArray *loops, TimeUnit un
         loop_append_names(text, ticks->tables, loop, unit_ns(unit), UINT32_MAX);
         printf("%sLoop %u: %s%s\n%s\n", style_on(STYLE_BOLD), i + 1, who, style_off(STYLE_BOLD), text->str);
     }
-    loops_print(ticks, loops, unit);
 }

@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "ctl/cli/cli.h"
-#include "ctl/cli/table.h"
 
-Style style_of(Emphasis emphasis) {
+static Style style_of(Emphasis emphasis) {
     static const Style styles[] = {
         [EMPHASIS_NONE] = STYLE_PLAIN,  [EMPHASIS_DIM] = STYLE_DIM, [EMPHASIS_GOOD] = STYLE_GREEN,
         [EMPHASIS_WARM] = STYLE_YELLOW, [EMPHASIS_HOT] = STYLE_RED, [EMPHASIS_HEADING] = STYLE_CYAN,
+        [EMPHASIS_STRONG] = STYLE_BOLD,
     };
     return styles[emphasis];
 }
@@ -54,14 +54,20 @@ void row_put_json(Json *json, const Row *row) {
         put_cell(json, cell);
 }
 
-static void print_table(const RowList *list, TimeUnit unit) {
+void row_print_json(const Row *row, bool one_line) {
+    Json *json = json_begin(one_line);
+    row_put_json(json, row);
+    json_end(json);
+}
+
+Table *table_of(const RowList *list, TimeUnit unit) {
     g_autoptr(GArray) columns = g_array_new(true, true, sizeof(Column));
     for (const Field *field = list->fields; field->title; field++)
         g_array_append_vals(
             columns, &(Column){ field->title, field->is_text ? COLUMN_TEXT : COLUMN_NUMBER, field->optional },
             1);
 
-    g_autoptr(Table) table = table_new((Column *)columns->data);
+    Table *table = table_new((Column *)columns->data);
     for (guint i = 0; i < list->rows->len; i++)
         for (const Field *field = list->fields; field->title; field++) {
             const Cell *cell = row_find(list->rows->pdata[i], field->key, true)
@@ -69,20 +75,21 @@ static void print_table(const RowList *list, TimeUnit unit) {
             g_autofree char *text = cell_text(cell, unit);
             table_add_nested(table, style_of(cell->emphasis), cell->depth, text);
         }
-    table_print(table);
+    return table;
 }
 
 static void print_text(const Result *result, TimeUnit unit) {
     if (result->headline)
         print_line("%s", result->headline);
     for (guint i = 0; i < result->tables->len; i++) {
-        const RowList *table = result->tables->pdata[i];
+        const RowList *list = result->tables->pdata[i];
+        g_autoptr(Table) table = table_of(list, unit);
         if (i > 0 || result->headline)
             putchar('\n');
-        if (table->rows->len > 0)
-            print_table(table, unit);
-        if (table->footer)
-            printf("%s%s%s\n", style_on(STYLE_DIM), table->footer, style_off(STYLE_DIM));
+        if (list->rows->len > 0)
+            table_print(table);
+        if (list->footer)
+            printf("%s%s%s\n", style_on(STYLE_DIM), list->footer, style_off(STYLE_DIM));
     }
 }
 
@@ -94,12 +101,9 @@ void result_say_warnings(const Result *result) {
 
 /* A view that printed as it walked leaves the result empty. */
 void result_print(const Result *result, bool as_json, TimeUnit unit) {
-    if (!as_json) {
+    if (!as_json)
         print_text(result, unit);
-    } else if (result->root->first) {
-        Json *json = json_begin(false);
-        row_put_json(json, result->root);
-        json_end(json);
-    }
+    else if (result->root->first)
+        row_print_json(result->root, false);
     result_say_warnings(result);
 }

@@ -6,6 +6,7 @@
 
 #include "ctl/cli/cli.h"
 #include "ctl/cli/names.h"
+#include "ctl/view/result.h"
 #include "daemon/lib/analysis/tick_text.h"
 
 static ShortText budget_text(int64_t budget_ns) {
@@ -44,33 +45,31 @@ void tick_settings_print(const Pb__Reply *settings, bool after_blank_line) {
     }
 }
 
-void tick_settings_put_json(Json *json, TickOverride *const *overrides, size_t n) {
-    json_open_array(json, "settings");
+void tick_settings_fill(Result *result, TickOverride *const *overrides, size_t n) {
+    RowList *list = row_add_list(result->root, "settings");
     for (size_t i = 0; i < n; i++) {
         const TickOverride *override = overrides[i];
-        json_open_object(json, NULL);
-        json_text(json, "tick", override->tick);
-        json_text(json, "thread", override->thread);
-        json_text(json, "process", override->process);
-        json_text(json, "unit", override->unit);
-        json_uint(json, "uid", override->uid);
+        Row *row = result_add_row(result, list, NULL);
+        row_add_text(row, "tick", override->tick);
+        row_add_text(row, "thread", override->thread);
+        row_add_text(row, "process", override->process);
+        row_add_text(row, "unit", override->unit);
+        row_add(row, "uid", CELL_ID, override->uid);
         if (override->pid)
-            json_int(json, "pid", override->pid);
+            row_add(row, "pid", CELL_ID, override->pid);
         if (override->tid)
-            json_int(json, "tid", override->tid);
+            row_add(row, "tid", CELL_ID, override->tid);
         if (override->has_budget_ns)
-            json_uint(json, "budget_ns", override->budget_ns);
+            row_add(row, "budget_ns", CELL_DURATION, (int64_t) override->budget_ns);
         if (override->has_every)
-            json_uint(json, "every", override->every);
-        json_close_object(json);
+            row_add(row, "every", CELL_COUNT, override->every);
     }
-    json_close_array(json);
 }
 
 static void print_json(const GPtrArray *overrides) {
-    Json *json = json_begin(false);
-    tick_settings_put_json(json, (TickOverride **)overrides->pdata, overrides->len);
-    json_end(json);
+    g_autoptr(Result) result = result_new();
+    tick_settings_fill(result, (TickOverride **)overrides->pdata, overrides->len);
+    row_print_json(result->root, false);
 }
 
 static void say_change(const TickLoop *loop, const TickOverride *values) {

@@ -3,6 +3,7 @@
  * such ticks, so the view prints as it walks instead of keeping rows.
  */
 #include "ctl/view/loops.h"
+#include "ctl/view/result.h"
 #include "daemon/lib/report/view.h"
 
 typedef struct TickReport {
@@ -60,12 +61,15 @@ static bool run(const Report *report, Result *result, GError **error) {
         return false;
 
     g_autoptr(GPtrArray) loops = loops_in_order(ticks);
+    g_autoptr(Result) summary = result_new();
+    loops_fill(summary, ticks, loops);
     if (report->json) {
         json_close_array(json_of(&state));
-        loops_put_json(state.json, ticks, loops);
+        row_put_json(state.json, summary->root);
         json_end(state.json);
-    } else if (loops->len > 0) {
-        loops_print_in_full(ticks, loops, report->time_unit);
+    } else {
+        loops_print_names(ticks, loops, report->time_unit);
+        result_print(summary, false, report->time_unit);
     }
     ticks_say_caveats(ticks);
     if (loops->len == 0)

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ctl/cli/cli.h"
 #include "ctl/view/loops.h"
 #include "ctl/view/result.h"
 #include "daemon/lib/report/view.h"
@@ -103,49 +102,6 @@ static ShortText format_rate(double rate) {
     return text;
 }
 
-static void add_time(Table *table, const Top *top, bool is_known, int64_t ns) {
-    table_add(table, is_known ? STYLE_PLAIN : STYLE_DIM,
-              is_known ? format_time(ns, top->time_unit).text : "-");
-}
-
-static void add_row(Table *table, const Top *top, const LiveRow *row) {
-    const IntervalStats *figures = top_figures(top, row);
-    const Histogram *lengths = &figures->lengths;
-    Style style = figures->count > 0 ? STYLE_PLAIN : STYLE_DIM;
-    double load = view_share(figures->self_ns, top_length_ns(top));
-    g_autofree char *group = group_label(row);
-    table_add(table, style, row->name);
-    table_add(table, STYLE_CYAN, !*group && top->stats->grouping == GROUP_BY_UNIT ? "-" : group);
-    table_add(table, style, format_rate(per_second(top, figures->count)).text);
-    add_time(table, top, lengths->count > 0, histogram_percentile(lengths, 50));
-    add_time(table, top, lengths->count > 0, histogram_percentile(lengths, 99));
-    add_time(table, top, lengths->count > 0, lengths->max);
-    add_time(table, top, figures->count > 0, figures->self_ns);
-    table_add(table, figures->count > 0 ? style_of(view_heat(load)) : STYLE_DIM, format_percent(load).text);
-    table_add(table, figures->n_lost > 0 ? STYLE_RED : STYLE_DIM, format_count(figures->n_lost).text);
-    add_time(table, top, row->worst, row->worst_ns);
-}
-
-/* The column that is sorted by stays, however narrow the terminal. */
-Table *top_table(Top *top, const GPtrArray *rows) {
-    const Column columns[N_TOP_COLUMNS + 1] = {
-        { "name", COLUMN_TEXT },
-        { group_names[top->stats->grouping], COLUMN_TEXT },
-        { "rate/s" },
-        { "p50", .optional = top->sort == TOP_SORT_P50 ? 0 : 2 },
-        { "p99" },
-        { "max", .optional = top->sort != TOP_SORT_MAX },
-        { "self" },
-        { "load", .optional = 4 },
-        { "lost", .optional = top->sort != TOP_SORT_LOST },
-        { "worst", .optional = top->sort == TOP_SORT_WORST ? 0 : 3 },
-    };
-    Table *table = table_new(memcpy(top->columns, columns, sizeof(columns)));
-    for (guint i = 0; i < rows->len; i++)
-        add_row(table, top, rows->pdata[i]);
-    return table;
-}
-
 static IntervalStats sum_rows(const Top *top) {
     IntervalStats sum = { 0 };
     for (guint i = 0; i < top->stats->rows->len; i++) {
@@ -167,71 +123,6 @@ char *top_summary(const Top *top) {
                            format_rate(per_second(top, sum.count)).text, format_count(sum.n_lost).text);
 }
 
-void top_print(Top *top) {
-    g_autoptr(GPtrArray) rows = top_rows(top);
-    g_autoptr(Table) table = top_table(top, rows);
-    g_autofree char *summary = top_summary(top);
-    if (rows->len > 0)
-        table_print(table);
-    fflush(stdout);
-    cli_say("%s in %s%s", summary, format_duration(top_length_ns(top)).text,
-            top->stats->rows->len > 0 ? "" : "; 'tracedctl ps' lists what can be traced");
-}
-
-static void put_worst(Json *json, const Top *top, const LiveRow *row) {
-    SpanTree *tree = row->worst;
-    span_tree_sort(tree);
-    json_open_object(json, "worst");
-    json_int(json, "begin_ns", tree->spans[0].begin_ns);
-    json_int(json, "duration_ns", row->worst_ns);
-    json_open_array(json, "spans");
-    for (const LoggedSpan *span = tree->spans; span < tree->spans + tree->n_spans; span++) {
-        json_open_object(json, NULL);
-        logged_span_put_json(json, top->stats->tables, tree, span);
-        json_close_object(json);
-    }
-    json_close_array(json);
-    json_uint(json, "spans_not_shown", tree->n_left_out);
-    json_close_object(json);
-}
-
-static void put_row(Json *json, const Top *top, const LiveRow *row) {
-    const IntervalStats *figures = top_figures(top, row);
-    json_text(json, "name", row->name);
-    if (top->stats->grouping != GROUP_BY_NAME)
-        json_text(json, group_names[top->stats->grouping], row->group);
-    if (row->pid)
-        json_int(json, "pid", row->pid);
-    if (row->tid)
-        json_int(json, "tid", row->tid);
-    json_uint(json, "count", figures->count);
-    json_double(json, "rate", per_second(top, figures->count));
-    json_int(json, "p50_ns", histogram_percentile(&figures->lengths, 50));
-    json_int(json, "p99_ns", histogram_percentile(&figures->lengths, 99));
-    json_int(json, "max_ns", figures->lengths.max);
-    json_int(json, "self_ns", figures->self_ns);
-    json_uint(json, "lost_events", figures->n_lost);
-}
-
-/* A stream would repeat the same trees at every line, so only --once has them. */
-void top_print_json(const Top *top, bool one_line) {
-    g_autoptr(GPtrArray) rows = top_rows(top);
-    Json *json = json_begin(one_line);
-    json_int(json, "interval_ns", top_length_ns(top));
-    json_uint(json, "lost_events", sum_rows(top).n_lost);
-    json_open_array(json, "spans");
-    for (guint i = 0; i < rows->len; i++) {
-        const LiveRow *row = rows->pdata[i];
-        json_open_object(json, NULL);
-        put_row(json, top, row);
-        if (row->worst && !one_line)
-            put_worst(json, top, row);
-        json_close_object(json);
-    }
-    json_close_array(json);
-    json_end(json);
-}
-
 /* Draws a bar that shows where in its root a span lies. */
 static ShortText timeline(const LoggedSpan *root, const LoggedSpan *span) {
     double from = view_share(span->begin_ns - root->begin_ns, root->length_ns) * BAR_WIDTH;
@@ -243,24 +134,122 @@ static ShortText timeline(const LoggedSpan *root, const LoggedSpan *span) {
     return bar;
 }
 
-Table *top_tree_table(const Top *top, SpanTree *tree) {
-    static const Column columns[] = {
-        { "span", COLUMN_TEXT },         { "offset", .optional = 1 },   { "length" }, { "self" },
-        { "self share", .optional = 2 }, { "timeline", .optional = 3 }, { NULL }
-    };
-    Table *table = table_new(columns);
-    span_tree_sort(tree);
+/* The tree must be sorted. `table` may be NULL. */
+static void add_tree(Row *parent, const Top *top, SpanTree *tree, RowList *table) {
     const LoggedSpan *root = tree->spans;
+    RowList *list = row_add_list(parent, "spans");
     for (const LoggedSpan *span = root; span < root + tree->n_spans; span++) {
+        Row *row = result_add_row(parent->result, list, table);
         double share = view_share(span->self_ns, root->length_ns);
         g_autofree char *name =
             g_strconcat(tables_site(top->stats->tables, span->site)->name, logged_span_suffix(span), NULL);
-        table_add_nested(table, style_of(view_heat(share)), span->depth - root->depth, name);
-        add_time(table, top, true, span->begin_ns - root->begin_ns);
-        add_time(table, top, true, span->length_ns);
-        add_time(table, top, true, span->self_ns);
-        table_add(table, style_of(view_heat(share)), format_percent(share).text);
-        table_add(table, STYLE_CYAN, timeline(root, span).text);
+        logged_span_fill(row, top->stats->tables, tree, span);
+        row_add_label(row, "name", view_heat(share), name)->depth = span->depth - root->depth;
+        row_add_label(row, "share", view_heat(share), format_percent(share).text);
+        row_add_label(row, "timeline", EMPHASIS_HEADING, timeline(root, span).text);
     }
-    return table;
+    row_add(parent, "spans_not_shown", CELL_COUNT, (int64_t)tree->n_left_out);
+}
+
+Table *top_tree_table(const Top *top, SpanTree *tree) {
+    static const Field fields[] = {
+        { "span", "name", .is_text = true },
+        { "offset", "offset_ns", 1 },
+        { "length", "duration_ns" },
+        { "self", "self_ns" },
+        { "self share", "share", 2 },
+        { "timeline", "timeline", 3 },
+        { NULL },
+    };
+    g_autoptr(Result) result = result_new();
+    span_tree_sort(tree);
+    add_tree(result->root, top, tree, result_add_table(result, fields));
+    return table_of(result->tables->pdata[0], top->time_unit);
+}
+
+/* The JSON has 0 for a time that is not known, and people read a dash. */
+static void add_time(Row *row, const char *key, bool is_known, int64_t ns) {
+    row_add(row, key, CELL_DURATION, ns);
+    if (!is_known)
+        row_add_label(row, key, EMPHASIS_DIM, "-");
+}
+
+static void fill_row(Row *row, const Top *top, const LiveRow *live) {
+    const IntervalStats *figures = top_figures(top, live);
+    const Histogram *lengths = &figures->lengths;
+    Emphasis emphasis = figures->count > 0 ? EMPHASIS_NONE : EMPHASIS_DIM;
+    double load = view_share(figures->self_ns, top_length_ns(top)), rate = per_second(top, figures->count);
+    g_autofree char *group = group_label(live);
+    row_add_text(row, "name", live->name)->emphasis = emphasis;
+    if (top->stats->grouping != GROUP_BY_NAME)
+        row_add_text(row, group_names[top->stats->grouping], live->group);
+    row_add_label(row, "group", EMPHASIS_HEADING,
+                  !*group && top->stats->grouping == GROUP_BY_UNIT ? "-" : group);
+    if (live->pid)
+        row_add(row, "pid", CELL_ID, live->pid);
+    if (live->tid)
+        row_add(row, "tid", CELL_ID, live->tid);
+    row_add(row, "count", CELL_COUNT, (int64_t)figures->count);
+    row_add_real(row, "rate", CELL_REAL, rate);
+    row_add_label(row, "rate", emphasis, format_rate(rate).text);
+    add_time(row, "p50_ns", lengths->count > 0, histogram_percentile(lengths, 50));
+    add_time(row, "p99_ns", lengths->count > 0, histogram_percentile(lengths, 99));
+    add_time(row, "max_ns", lengths->count > 0, lengths->max);
+    add_time(row, "self_ns", figures->count > 0, figures->self_ns);
+    row_add_label(row, "load", emphasis ?: view_heat(load), format_percent(load).text);
+    row_add(row, "lost_events", CELL_COUNT, (int64_t)figures->n_lost)->emphasis =
+        figures->n_lost ? EMPHASIS_HOT : EMPHASIS_DIM;
+    row_add_label(row, "worst", live->worst ? EMPHASIS_NONE : EMPHASIS_DIM,
+                  live->worst ? format_time(live->worst_ns, top->time_unit).text : "-");
+}
+
+/* The column that is sorted by stays, however narrow the terminal. */
+static Result *top_result(const Top *top, const GPtrArray *rows, bool with_trees) {
+    const Field fields[] = {
+        { "name", "name", .is_text = true },
+        { group_names[top->stats->grouping], "group", .is_text = true },
+        { "rate/s", "rate" },
+        { "p50", "p50_ns", top->sort == TOP_SORT_P50 ? 0 : 2 },
+        { "p99", "p99_ns" },
+        { "max", "max_ns", top->sort != TOP_SORT_MAX },
+        { "self", "self_ns" },
+        { "load", "load", 4 },
+        { "lost", "lost_events", top->sort != TOP_SORT_LOST },
+        { "worst", "worst", top->sort == TOP_SORT_WORST ? 0 : 3 },
+        { NULL },
+    };
+    Result *result = result_new();
+    row_add(result->root, "interval_ns", CELL_DURATION, top_length_ns(top));
+    row_add(result->root, "lost_events", CELL_COUNT, (int64_t)sum_rows(top).n_lost);
+    RowList *list = row_add_list(result->root, "spans"), *table = result_add_table(result, fields);
+    for (guint i = 0; i < rows->len; i++) {
+        const LiveRow *live = rows->pdata[i];
+        Row *row = result_add_row(result, list, table);
+        fill_row(row, top, live);
+        if (!with_trees || !live->worst)
+            continue;
+        Row *worst = row_add_row(row, "worst");
+        span_tree_sort(live->worst);
+        row_add(worst, "begin_ns", CELL_ID, live->worst->spans[0].begin_ns);
+        row_add(worst, "duration_ns", CELL_DURATION, live->worst_ns);
+        add_tree(worst, top, live->worst, NULL);
+    }
+    return result;
+}
+
+Table *top_table(const Top *top, const GPtrArray *rows) {
+    g_autoptr(Result) result = top_result(top, rows, false);
+    return table_of(result->tables->pdata[0], top->time_unit);
+}
+
+/* A stream would repeat the same trees at every line, so only a single document has them. */
+void top_print(const Top *top, bool as_json, bool is_stream) {
+    g_autoptr(GPtrArray) rows = top_rows(top);
+    g_autoptr(Result) result = top_result(top, rows, as_json && !is_stream);
+    if (as_json)
+        return row_print_json(result->root, is_stream);
+    g_autofree char *summary = top_summary(top);
+    result_warn(result, "%s in %s%s", summary, format_duration(top_length_ns(top)).text,
+                top->stats->rows->len > 0 ? "" : "; 'tracedctl ps' lists what can be traced");
+    result_print(result, false, top->time_unit);
 }

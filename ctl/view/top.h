@@ -5,7 +5,6 @@
 #include "daemon/lib/analysis/live_stats.h"
 #include "daemon/lib/capture/filter.h"
 
-#define N_TOP_COLUMNS 10
 #define TOP_GROUPINGS "name|unit|process|thread"
 #define TOP_SORTS "name|rate|p50|p99|max|self|lost|worst"
 
@@ -29,7 +28,6 @@ typedef struct Top {
     TimeUnit time_unit;
     Filter *filter;
     char *search; /* NULL, or what a shown row's name or group holds, in any letter case */
-    Column columns[N_TOP_COLUMNS + 1];
 } Top;
 
 /* Finishes the interval. */
@@ -37,10 +35,9 @@ void top_roll(Top *top);
 int64_t top_length_ns(const Top *top);
 /* Returns the rows to show, in order. */
 GPtrArray *top_rows(const Top *top);
-Table *top_table(Top *top, const GPtrArray *rows);
+Table *top_table(const Top *top, const GPtrArray *rows);
 /* Returns text such as "2 processes, 1,200 spans/s, 0 lost". */
 char *top_summary(const Top *top);
-void top_print(Top *top);
-void top_print_json(const Top *top, bool one_line);
+void top_print(const Top *top, bool as_json, bool is_stream);
 /* Makes the table of one instance's spans, after sorting the tree. */
 Table *top_tree_table(const Top *top, SpanTree *tree);

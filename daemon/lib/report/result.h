@@ -41,6 +41,7 @@ typedef enum Emphasis {
     EMPHASIS_WARM,
     EMPHASIS_HOT,
     EMPHASIS_HEADING,
+    EMPHASIS_STRONG,
 } Emphasis;
 
 typedef struct Cell {
