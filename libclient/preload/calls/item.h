@@ -90,6 +90,8 @@ ALWAYS_INLINE void read_text(const PlanItem *item, uintptr_t address, uint64_t c
         length = copy_readable((char *)bytes, address, count <= limit ? count : limit + 1,
                                item->form == FORM_STRING, stack);
     if (length < 0) {
+        value->type = RING_POINTER;
+        value->size = sizeof(address);
         *bytes = address;
         return;
     }
@@ -102,6 +104,11 @@ ALWAYS_INLINE void read_integer(const PlanItem *item, uint64_t word, ItemValue *
     value->type = item->word.is_signed ? RING_INT : RING_UINT;
     while (value->key + 1 < item->first_key + item->n_keys && keys[value->key + 1].lowest <= (int64_t)word)
         value->key++;
+}
+
+/* The word below a caller's stack pointer is in use, while the word at it may be past the stack's end. */
+ALWAYS_INLINE uintptr_t stack_in_use(const uint64_t *stack) {
+    return (uintptr_t)(stack - 1);
 }
 
 ALWAYS_INLINE uint64_t item_count(const PlanItem *item, uint64_t word) {
@@ -119,8 +126,7 @@ ALWAYS_INLINE uint64_t item_count(const PlanItem *item, uint64_t word) {
  */
 ALWAYS_INLINE bool item_read(const PlanItem *item, uint64_t word, uint64_t count_word, const uint64_t *stack,
                              uint64_t *bytes, ItemValue *value) {
-    /* The word below the stack pointer is in use, while the word at it may be past the stack's end. */
-    uintptr_t in_use = (uintptr_t)(stack - 1);
+    uintptr_t in_use = stack_in_use(stack);
     uint64_t count = item_count(item, count_word);
     if (UNLIKELY(item->indirect)) {
         uintptr_t address = word + (uintptr_t)item->index * item->word.size;

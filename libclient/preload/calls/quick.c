@@ -58,6 +58,20 @@ ALWAYS_INLINE uint64_t *put_plain_word(const Writer *writer, uint64_t *at, const
                          sizeof(word));
 }
 
+ALWAYS_INLINE bool is_plain_string(const PlanItem *item) {
+    return item->form == FORM_STRING && !item->indirect && item->count.size == 0;
+}
+
+/* This is inline because a system call can empty the processor's return predictor, which makes each return costly. */
+ALWAYS_INLINE uint64_t *put_plain_string(const Writer *writer, uint64_t *at, const PlanItem *item, uint64_t address,
+                                         const uint64_t *stack) {
+    ItemValue value;
+    if (UNLIKELY(at + 1 + item_max_words(item) >= writer->limit))
+        return NULL;
+    read_text(item, address, UINT64_MAX, stack_in_use(stack), at + 1, &value);
+    return finish_record(at, item->first_key, value.type, value.size);
+}
+
 /* The first word is left for the begin, so that the span is not charged for reading its arguments. */
 ALWAYS_INLINE uint64_t *put_arguments(const Writer *writer, const PlanFunction *function,
                                       const Entry *entry) {
@@ -67,6 +81,8 @@ ALWAYS_INLINE uint64_t *put_arguments(const Writer *writer, const PlanFunction *
         uint64_t word = *entry_word(entry, item->word.place);
         if (LIKELY(is_plain_word(item)))
             end = put_plain_word(writer, end, item, word);
+        else if (LIKELY(is_plain_string(item)))
+            end = put_plain_string(writer, end, item, word, entry->stack);
         else
             end = put_any_item(writer, end, item, word, *entry_word(entry, item->count.place), entry->stack);
     }
