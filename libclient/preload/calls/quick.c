@@ -62,9 +62,10 @@ ALWAYS_INLINE bool is_plain_string(const PlanItem *item) {
     return item->form == FORM_STRING && !item->indirect && item->count.size == 0;
 }
 
-/* This is inline because a system call can empty the processor's return predictor, which makes each return costly. */
-ALWAYS_INLINE uint64_t *put_plain_string(const Writer *writer, uint64_t *at, const PlanItem *item, uint64_t address,
-                                         const uint64_t *stack) {
+/* This is inline because a system call can empty the processor's return predictor, which makes each return
+ * costly. */
+ALWAYS_INLINE uint64_t *put_plain_string(const Writer *writer, uint64_t *at, const PlanItem *item,
+                                         uint64_t address, const uint64_t *stack) {
     ItemValue value;
     if (UNLIKELY(at + 1 + item_max_words(item) >= writer->limit))
         return NULL;
@@ -118,6 +119,8 @@ ALWAYS_INLINE bool begin_call(Writer *writer, Hook *hook, const Entry *entry) {
         thread.n_calls--;
         return false;
     }
+    /* A call with arguments can fill more than the one cache line that the begin asks for. */
+    prefetch_ring(end);
     writer_commit(writer, end);
     keep_for_return(call, entry);
     return true;
