@@ -240,6 +240,42 @@ def test_each_series_of_a_counter_is_its_own():
                               "queue id: x": [(1000, 4)]}
 
 
+def test_names_that_differ_after_a_zero_or_in_half_a_pair_stay_apart():
+    names = ["key\0one", "key\0two", "file\udc80", "file\udc81", "x\ud83d", "x\ud83e!", "n" * 70000, "n" * 70001]
+    trace = load([event("X", name, 2 * n, dur=1, args={name: "a\0b"}) for n, name in enumerate(names)])
+    assert len(trace.tree()) == len({key for span in trace.spans for key in span["args"]}) == len(names)
+    assert trace.only("key\\u0000one")["args"] == {"key\\u0000one": "a\0b"} and trace.only("file\\udc80")
+
+
+def test_an_event_reads_the_same_wherever_a_read_ends():
+    args = {"s": 'é"\\😀', "n": [-1.5e-3, True, None, {"k": []}], "f": False}
+    text = json.dumps(event("X", "naïve", 12.5, dur=1, args=args))
+    # The length is odd, so the ends of reads fall on ever other bytes of the event.
+    trace = load("[" + ",".join([text.ljust(len(text) // 2 * 2 + 2)] * 30_000) + "]")
+    assert len(trace.spans) == 30_000 and "warning" not in trace.said
+    assert {(span["name"], span["begin"], json.dumps(span["args"])) for span in trace.spans} == {
+        ("naïve", 12500, json.dumps({**args, "n": ["-0.0015", *args["n"][1:]]}))}
+
+
+def test_large_values_are_cut_or_passed_over():
+    trace = load({"systemTraceEvents": "a\n" * 500_000, "other": [[{"k": "]"}]] * 50_000,
+                  "traceEvents": [event("X", "a", 1, dur=1, args={"k": "v" * 1_000_000}), json.loads(B)]})
+    assert trace.tree() == A_AND_B and trace.only("a")["args"]["k"].endswith("v…")
+    assert '"systemTraceEvents" are in another format' in trace.said and "16 KiB, cut: 1" in trace.said
+
+
+def test_samples_get_their_stacks_threads_and_shares():
+    samples = [{"tid": 7, "ts": 1000 + 200 * n, "sf": frame, "weight": weight}
+               for n, (frame, weight) in enumerate([(2, 30), (2, 30), ("1", 10), (9, 20)])]
+    frames = {"1": {"name": "main", "category": "js"}, "2": {"name": "parse", "parent": 1}}
+    trace = load({"samples": samples, "stackFrames": frames,
+                  "traceEvents": [event("P", "cpu", 5, pid=3, tid=7, sf="1", weight=10)]})
+    folded = ctl("export", "input.json", "--format", "folded", "-o", "-").stdout
+    assert sorted(folded.splitlines()) == ["main 200000", "main;parse 600000"]
+    assert [process["pid"] for process in ctl_json("info", "input.json")["processes"]] == [3]
+    assert "their median spacing" in trace.said and '"stackFrames", skipped: 1' in trace.said
+
+
 def test_urtrace_calls_move_back_to_their_begins():
     call = json.dumps(event("X", "urInit", 100, dur=30, cat="UR", tid=140737353, args="(.n = 1)"))
     trace = load(f'{{\n "traceEvents": [\n{call},\n')

@@ -36,7 +36,7 @@ static size_t record_size(size_t data_size) {
     return sizeof(Record) + ((data_size + 7) & ~(size_t)7);
 }
 
-static int compare_keys(const RecordKey *a, const RecordKey *b) {
+static inline int compare_keys(const RecordKey *a, const RecordKey *b) {
     if (a->group != b->group)
         return a->group < b->group ? -1 : 1;
     if (a->major != b->major)
@@ -44,9 +44,56 @@ static int compare_keys(const RecordKey *a, const RecordKey *b) {
     return (a->minor > b->minor) - (a->minor < b->minor);
 }
 
-/* Equal keys keep their order, since GLib's sort is stable. */
-static int compare_slots(const void *a, const void *b) {
-    return compare_keys(&((const Slot *)a)->key, &((const Slot *)b)->key);
+/*
+ * This merge sort is stable, and moves only the slots that are out of order. Traces are nearly sorted, so it
+ * mostly takes linear time. `spare` has room for half of the slots.
+ */
+static void merge_sort(Slot *slots, size_t n_slots, Slot *spare) {
+    Slot *right = slots + n_slots / 2, *end = slots + n_slots, *to = right;
+    if (n_slots >= 4)
+        merge_sort(slots, n_slots / 2, spare);
+    if (n_slots >= 3)
+        merge_sort(right, end - right, spare);
+
+    while (to > slots && compare_keys(&to[-1].key, &right->key) > 0)
+        to--;
+    if (to == right)
+        return;
+    const Slot *left = spare, *left_end = mempcpy(spare, to, (right - to) * sizeof(Slot));
+    while (left < left_end)
+        *to++ = right < end && compare_keys(&right->key, &left->key) < 0 ? *right++ : *left++;
+}
+
+/* Threads take turns in a file, each in its own order. Gathering each small group first exposes that order.
+ */
+static void gather_groups(Slot *slots, size_t n_slots, Slot *spare) {
+    uint64_t lowest = UINT64_MAX, highest = 0;
+    for (size_t i = 0; i < n_slots; i++) {
+        lowest = MIN(lowest, slots[i].key.group);
+        highest = MAX(highest, slots[i].key.group);
+    }
+    if (highest == lowest || highest - lowest >= n_slots)
+        return;
+
+    g_autofree size_t *starts = g_new0(size_t, highest - lowest + 2);
+    for (size_t i = 0; i < n_slots; i++)
+        starts[slots[i].key.group - lowest + 1]++;
+    for (uint64_t group = 0; group < highest - lowest; group++)
+        starts[group + 1] += starts[group];
+    for (size_t i = 0; i < n_slots; i++)
+        spare[starts[slots[i].key.group - lowest]++] = slots[i];
+    memcpy(slots, spare, n_slots * sizeof(Slot));
+}
+
+static void sort_slots(Sorter *sorter) {
+    size_t n_slots = sorter->slots->len;
+    if (n_slots == 0)
+        return;
+    /* The array's second half is the spare room, which saves allocating it for each run. */
+    Slot *slots = (Slot *)g_array_set_size(sorter->slots, 2 * n_slots)->data;
+    gather_groups(slots, n_slots, slots + n_slots);
+    merge_sort(slots, n_slots, slots + n_slots);
+    g_array_set_size(sorter->slots, n_slots);
 }
 
 static void run_clear(void *run) {
@@ -95,7 +142,7 @@ static bool open_file(Sorter *sorter) {
 static void write_run(Sorter *sorter) {
     if (!sorter->error && (sorter->file || open_file(sorter))) {
         Run run = { .start = sorter->file_size, .buffer = g_byte_array_new() };
-        g_array_sort(sorter->slots, compare_slots);
+        sort_slots(sorter);
         for (guint i = 0; i < sorter->slots->len; i++) {
             const Record *record = held_record(sorter, i);
             fwrite_unlocked(record, 1, record_size(record->size), sorter->file);
@@ -195,7 +242,7 @@ const Record *sorter_next(Sorter *sorter) {
     if (!sorter->reading && sorter->file)
         start_merging(sorter);
     else if (!sorter->reading)
-        g_array_sort(sorter->slots, compare_slots);
+        sort_slots(sorter);
     else if (sorter->n_live > 0 && !sorter->error)
         advance_merge(sorter);
     sorter->reading = true;

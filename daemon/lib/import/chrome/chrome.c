@@ -1,5 +1,4 @@
 /* The importer of Chrome's JSON trace format, with what other producers and our own export add to it. */
-#include "daemon/lib/import/chrome/reader.h"
 #include "daemon/lib/import/chrome/state.h"
 #include "daemon/lib/import/importer.h"
 
@@ -20,10 +19,15 @@ static void site_free(void *site) {
 
 static Chrome *chrome_new(ImportWriter *writer) {
     Chrome *chrome = g_new0(Chrome, 1);
-    chrome->handler = (EventHandler){ chrome_event, chrome_usd_event, chrome_usd_thread, chrome_fact };
+    chrome->handler = (EventHandler){ chrome_event, chrome_usd_event, chrome_usd_thread,
+                                      chrome_fact,  chrome_sample,    chrome_stack_frame };
     chrome->writer = writer;
     chrome->tables = import_tables(writer);
     chrome->args = g_string_new(NULL);
+    chrome->json = g_string_new(NULL);
+    chrome->samples = sorter_new(SORT_MEMORY);
+    chrome->stack_frames = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    chrome->threads_by_tid = g_hash_table_new(g_str_hash, g_str_equal);
     chrome->usd_items = sorter_new(SORT_MEMORY);
     chrome->usd_threads = g_hash_table_new(NULL, NULL);
     chrome->own_sites = g_hash_table_new_full(name_hash, name_equal, site_free, NULL);
@@ -32,6 +36,10 @@ static Chrome *chrome_new(ImportWriter *writer) {
 
 static void chrome_free(Chrome *chrome) {
     g_string_free(chrome->args, true);
+    g_string_free(chrome->json, true);
+    sorter_free(chrome->samples);
+    g_hash_table_unref(chrome->stack_frames);
+    g_hash_table_unref(chrome->threads_by_tid);
     sorter_free(chrome->usd_items);
     g_hash_table_unref(chrome->usd_threads);
     g_hash_table_unref(chrome->own_sites);
@@ -55,7 +63,7 @@ static bool read_json(ImportInput *input, ImportWriter *writer, GError **error) 
     if (chrome->n_events == 0 && chrome->handler.first_stray)
         return import_refuse(input, chrome->handler.first_stray, "its list holds no event with a \"ph\"",
                              error);
-    return chrome_usd_finish(chrome, error);
+    return chrome_usd_finish(chrome, error) && chrome_samples_finish(chrome, error);
 }
 
 const Importer chrome_json_importer = { "Chrome JSON", probe_json, read_json };

@@ -37,7 +37,7 @@ static bool is_clang_total(const RawEvent *event, int64_t ns) {
 
 static void add_complete(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item) {
     int64_t length;
-    Field field = event->fields[FIELD_DUR].type != TOKEN_ABSENT ? FIELD_DUR : FIELD_TDUR;
+    Field field = field_is_set(event, FIELD_DUR) ? FIELD_DUR : FIELD_TDUR;
     if (!parse_microseconds(field_text(event, field), &length) || length < 0) {
         import_count(chrome->writer, "X events with no usable \"dur\", kept as unfinished", event->offset);
         length = 0;
@@ -69,11 +69,11 @@ static void add_mark(Chrome *chrome, const RawEvent *event, ChromeThread *thread
 
 /* Series are named as in Perfetto, except that a lone key "value" is left out because it says nothing. */
 static const char *series_name(const RawEvent *event, const RawArg *series, GString *name) {
-    const char *key = token_text(event, &series->key);
+    const char *key = series->key.text;
     g_string_assign(name, field_text(event, FIELD_NAME));
-    if (event->fields[FIELD_ID].type != TOKEN_ABSENT)
+    if (field_is_set(event, FIELD_ID))
         g_string_append(g_string_append(name, " id: "), field_text(event, FIELD_ID));
-    if (*key && (event->args->len > 1 || !g_str_equal(key, "value")))
+    if (*key && (event->n_args > 1 || !g_str_equal(key, "value")))
         g_string_append(g_string_append_c(name, ' '), key);
     return name->str;
 }
@@ -83,10 +83,10 @@ static void add_counters(Chrome *chrome, const RawEvent *event, ChromeThread *th
     g_autoptr(GString) name = g_string_new(NULL);
     item.is_fallback = true; /* OpenUSD writes its counters again, with more detail, in libTraceData */
     item.event = EVENT_COUNTER_SET;
-    for (guint i = 0; i < event->args->len; i++) {
-        const RawArg *series = &g_array_index(event->args, RawArg, i);
+    for (guint i = 0; i < event->n_args; i++) {
+        const RawArg *series = &event->args[i];
         Value value;
-        if (!parse_number(token_text(event, &series->value), &value) ||
+        if (!parse_number(series->value.text, &value) ||
             (value.type == VALUE_DOUBLE && !isfinite(value.real))) {
             import_count(chrome->writer, BAD_COUNTER, event->offset);
             continue;
@@ -130,8 +130,7 @@ static void add_timed(Chrome *chrome, const RawEvent *event, ChromeThread *threa
 
 /* urtrace and JAX end their lists with an empty event, to avoid a trailing comma. */
 static bool is_filler(const RawEvent *event) {
-    return event->is_empty ||
-           (event->fields[FIELD_PH].type != TOKEN_ABSENT && event->fields[FIELD_NAME].size == 0);
+    return event->is_empty || (field_is_set(event, FIELD_PH) && event->fields[FIELD_NAME].size == 0);
 }
 
 static bool read_time(const Chrome *chrome, const RawEvent *event, int64_t *ret_ns) {
@@ -156,13 +155,17 @@ void chrome_event(EventHandler *handler, const RawEvent *event) {
         if (is_filler(event))
             return;
         handler->first_stray = handler->first_stray ?: event->offset;
-        return import_count(chrome->writer, "entries with no \"ph\", skipped", event->offset);
+        return import_count(chrome->writer, NO_PHASE, event->offset);
     }
     chrome->n_events++;
 
-    const char *pid = event->fields[FIELD_PID].type != TOKEN_ABSENT ? field_text(event, FIELD_PID) : "0";
-    const char *tid = event->fields[FIELD_TID].type != TOKEN_ABSENT ? field_text(event, FIELD_TID) : pid;
+    const char *pid = field_is_set(event, FIELD_PID) ? field_text(event, FIELD_PID) : "0";
+    const char *tid = field_is_set(event, FIELD_TID) ? field_text(event, FIELD_TID) : pid;
     Item item = { .kind = ITEM_EVENT };
+    if (field_is_set(event, FIELD_SF) && g_str_equal(phase, "P"))
+        return chrome_sample(handler, event);
+    if (field_is_set(event, FIELD_SF))
+        import_count(chrome->writer, "events whose stack (\"sf\") was left out", event->offset);
     if (phase[1] || !strchr("BEXMCiIRbenSFTpstf", *phase))
         return import_count(chrome->writer, OTHER_PHASE, event->offset);
     if (*phase == 'M')

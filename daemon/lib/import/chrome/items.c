@@ -2,11 +2,15 @@
 #include "daemon/lib/import/chrome/state.h"
 #include "daemon/lib/import/numbers.h"
 
+/* A deeper argument is kept as a string, since readers of JSON tend to recurse. */
+#define MAX_JSON_DEPTH 64
+
 ChromeThread *chrome_thread(Chrome *chrome, const char *pid, const char *tid) {
     ImportThread *entry = thread_table_thread(import_threads(chrome->writer), pid, tid);
     if (!entry->user) {
         ChromeThread *thread = entry->user = g_new(ChromeThread, 1);
         *thread = (ChromeThread){ entry, thread, .clock_ns = INT64_MIN, .edge_ns = INT64_MAX };
+        g_hash_table_insert(chrome->threads_by_tid, (char *)entry->tid, thread);
         chrome->handler.stop |= import_is_full(chrome->writer);
     }
     return entry->user;
@@ -41,12 +45,18 @@ void chrome_describe_site(Chrome *chrome, Site *site) {
     g_hash_table_add(chrome->own_sites, site);
 }
 
-Value chrome_value(const RawEvent *event, const Token *token) {
-    const char *text = token_text(event, token);
-    Value value = { token->type == TOKEN_JSON ? VALUE_JSON : VALUE_STRING, token->size, .bytes = text };
+Value chrome_value(Chrome *chrome, const Token *token) {
+    Value value = { VALUE_STRING, token->size, .bytes = token->text };
+    if (token->type == TOKEN_BOOL)
+        value = (Value){ VALUE_BOOL, .natural = *token->text == 't' };
     if (token->type == TOKEN_NUMBER)
-        parse_number(text, &value);
-    return token->type == TOKEN_BOOL ? (Value){ VALUE_BOOL, .natural = *text == 't' } : value;
+        parse_number(token->text, &value);
+    if (token->type != TOKEN_JSON)
+        return value;
+
+    token_append_json(g_string_truncate(chrome->json, 0), token);
+    return (Value){ token->depth > MAX_JSON_DEPTH ? VALUE_STRING : VALUE_JSON, chrome->json->len,
+                    .bytes = chrome->json->str };
 }
 
 void chrome_pack_arg(Chrome *chrome, const char *key, const Value *value) {
@@ -54,8 +64,8 @@ void chrome_pack_arg(Chrome *chrome, const char *key, const Value *value) {
 }
 
 /* A list that holds a zero byte is refused, since yajl's trees would end its string there. */
-yajl_val chrome_parse_list(const RawEvent *event, const Token *token) {
-    const char *text = token_text(event, token);
+yajl_val chrome_parse_list(const Token *token) {
+    const char *text = token->text;
     bool flat = token->type == TOKEN_JSON && token->depth == 1 && *text == '[' && !strstr(text, "\\u0000");
     return flat ? yajl_tree_parse(text, NULL, 0) : NULL;
 }
@@ -72,8 +82,8 @@ static Value element_value(yajl_val element) {
 }
 
 /* Our export writes a repeated key as a list. Returns false if the token is no such list. */
-static bool pack_repeated(Chrome *chrome, const char *key, const RawEvent *event, const Token *token) {
-    g_auto(yajl_val) list = chrome_parse_list(event, token);
+static bool pack_repeated(Chrome *chrome, const char *key, const Token *token) {
+    g_auto(yajl_val) list = chrome_parse_list(token);
     if (!list || list->u.array.len < 2)
         return false;
     for (size_t i = 0; i < list->u.array.len; i++) {
@@ -84,9 +94,9 @@ static bool pack_repeated(Chrome *chrome, const char *key, const RawEvent *event
 }
 
 static void pack_token(Chrome *chrome, const RawEvent *event, const char *key, const Token *token) {
-    if (chrome->own && pack_repeated(chrome, key, event, token))
+    if (chrome->own && pack_repeated(chrome, key, token))
         return;
-    Value value = chrome_value(event, token);
+    Value value = chrome_value(chrome, token);
     if (value.size > CHUNK_MAX_BYTES) {
         import_count(chrome->writer, "arguments over 16 KiB, cut", event->offset);
         value.size = CHUNK_MAX_BYTES + 1; /* the chunk writer cuts it, and marks the cut */
@@ -95,19 +105,19 @@ static void pack_token(Chrome *chrome, const RawEvent *event, const char *key, c
 }
 
 void chrome_pack_args(Chrome *chrome, const RawEvent *event) {
-    if (event->fields[FIELD_ARGS].type != TOKEN_ABSENT)
+    if (field_is_set(event, FIELD_ARGS))
         pack_token(chrome, event, "args", &event->fields[FIELD_ARGS]);
-    for (guint i = 0; i < event->args->len; i++) {
-        const RawArg *arg = &g_array_index(event->args, RawArg, i);
-        pack_token(chrome, event, token_text(event, &arg->key), &arg->value);
+    for (guint i = 0; i < event->n_args; i++) {
+        const RawArg *arg = &event->args[i];
+        pack_token(chrome, event, arg->key.text, &arg->value);
     }
 }
 
 const Token *chrome_find_arg(const RawEvent *event, const char *key) {
-    static const Token absent;
-    for (guint i = 0; i < event->args->len; i++) {
-        const RawArg *arg = &g_array_index(event->args, RawArg, i);
-        if (g_str_equal(token_text(event, &arg->key), key))
+    static const Token absent = { "" };
+    for (guint i = 0; i < event->n_args; i++) {
+        const RawArg *arg = &event->args[i];
+        if (g_str_equal(arg->key.text, key))
             return &arg->value;
     }
     return &absent;

@@ -42,7 +42,7 @@ void chrome_async(Chrome *chrome, const RawEvent *event, ChromeThread *thread, I
     chrome_pack_args(chrome, event);
     /* The writer gives each span an id of its own, so the file's id is kept as an argument. */
     if (begins && !chrome->own) {
-        Value value = chrome_value(event, &event->fields[id]);
+        Value value = chrome_value(chrome, &event->fields[id]);
         chrome_pack_arg(chrome, OWN_ASYNC_ID, &value);
     }
     import_add_async(chrome->writer, thread->entry, &item, hash_id(event, id), chrome->args);

@@ -4,8 +4,7 @@
 #include "daemon/lib/import/numbers.h"
 
 void chrome_metadata(Chrome *chrome, const RawEvent *event, const char *pid, const char *tid) {
-    const char *kind = field_text(event, FIELD_NAME),
-               *name = token_text(event, chrome_find_arg(event, "name"));
+    const char *kind = field_text(event, FIELD_NAME), *name = chrome_find_arg(event, "name")->text;
     if (g_str_equal(kind, "process_name"))
         row_set_text(&thread_table_process(import_threads(chrome->writer), pid)->row->name, name);
     else if (g_str_equal(kind, "thread_name"))

@@ -7,7 +7,7 @@
 #define MAX_META_ROWS 4096
 
 static const char *arg_text(const RawEvent *event, const char *key) {
-    return token_text(event, chrome_find_arg(event, key));
+    return chrome_find_arg(event, key)->text;
 }
 
 static uint64_t arg_number(const RawEvent *event, const char *key) {
@@ -86,7 +86,7 @@ static void add_row(Chrome *chrome, const RawEvent *event, const char *pid, cons
         tables_add_clock(chrome->tables, (Pb__ClockPairing *)row);
     } else if (type == &pb__notice__descriptor) {
         add_notice(chrome, (Notice *)row,
-                   event->fields[FIELD_TID].type != TOKEN_ABSENT ? chrome_thread(chrome, pid, tid) : NULL);
+                   field_is_set(event, FIELD_TID) ? chrome_thread(chrome, pid, tid) : NULL);
     } else if (tables_meta(chrome->tables)->len < MAX_META_ROWS) {
         tables_put_meta(chrome->tables, ((Pb__Meta *)row)->key, ((Pb__Meta *)row)->value);
     }
@@ -108,7 +108,7 @@ void chrome_own_metadata(Chrome *chrome, const RawEvent *event, const char *pid,
     if (chrome_find_arg(event, OWN_LANE)->type != TOKEN_ABSENT)
         declare_lane(chrome, event, pid, tid);
     else if (row->type == TOKEN_JSON && row->depth <= MAX_ROW_DEPTH && row_type(kind))
-        add_row(chrome, event, pid, tid, json_parse_row(row_type(kind), token_text(event, row), row->size));
+        add_row(chrome, event, pid, tid, json_parse_row(row_type(kind), row->text, row->size));
 }
 
 static void add_counted(Chrome *chrome, ChromeThread *thread, Item item, EventKind kind, uint64_t id,
@@ -134,7 +134,7 @@ static void append_frame(GString *stack, uint32_t site) {
 /* The event itself names the last frame, whose kind comes from its metadata as any mark's does. */
 static void add_sample(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item) {
     const Token *frames = chrome_find_arg(event, OWN_STACK);
-    g_auto(yajl_val) list = chrome_parse_list(event, frames);
+    g_auto(yajl_val) list = chrome_parse_list(frames);
     g_autoptr(GString) stack = g_string_new(NULL);
     for (size_t i = 0;
          list && i + 1 < list->u.array.len && stack->len < CHUNK_MAX_BYTES - 2 * VARINT_MAX_SIZE; i++)

@@ -4,8 +4,7 @@
 #include <yajl/yajl_tree.h>
 
 #include "daemon/lib/base/sorter.h"
-#include "daemon/lib/import/chrome/parser.h"
-#include "daemon/lib/import/writer.h"
+#include "daemon/lib/import/chrome/reader.h"
 
 #define NO_TIME "events with no usable \"ts\", skipped"
 #define OTHER_PHASE "events of a phase that has no meaning here (such as O, N, D or P), skipped"
@@ -39,8 +38,13 @@ typedef struct Chrome {
     ImportWriter *writer;
     Tables *tables;
     GString *args; /* packed, for the next item */
+    GString *json; /* the bytes of the last nested value */
     uint64_t n_events;
     CachedSite sites[SITE_CACHE_SIZE];
+
+    Sorter *samples;
+    GHashTable *stack_frames;   /* by their id in the file */
+    GHashTable *threads_by_tid; /* ChromeThread, for samples that give no pid */
 
     Sorter *usd_items; /* Item and packed arguments, by the number of libTraceData's thread */
     GHashTable *usd_threads;
@@ -55,13 +59,14 @@ ChromeThread *chrome_thread(Chrome *chrome, const char *pid, const char *tid);
 uint32_t chrome_site(Chrome *chrome, Pb__Site__Kind kind, const char *name, const char *category);
 /* Takes ownership of a site that our export describes. Later events of its name and category get it. */
 void chrome_describe_site(Chrome *chrome, Site *site);
-Value chrome_value(const RawEvent *event, const Token *token);
+/* The value's bytes last until the next call. */
+Value chrome_value(Chrome *chrome, const Token *token);
 void chrome_pack_arg(Chrome *chrome, const char *key, const Value *value);
 void chrome_pack_args(Chrome *chrome, const RawEvent *event);
 /* Returns an absent token if there is no such argument. */
 const Token *chrome_find_arg(const RawEvent *event, const char *key);
 /* Returns NULL unless the token is a list of scalars. */
-yajl_val chrome_parse_list(const RawEvent *event, const Token *token);
+yajl_val chrome_parse_list(const Token *token);
 G_DEFINE_AUTO_CLEANUP_FREE_FUNC(yajl_val, yajl_tree_free, NULL)
 /* Adds the item with the packed arguments. */
 void chrome_add(Chrome *chrome, ChromeThread *thread, const Item *item, int64_t rank);
@@ -81,6 +86,11 @@ void chrome_async(Chrome *chrome, const RawEvent *event, ChromeThread *thread, I
 void chrome_flow(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item, int64_t rank);
 void chrome_bound_flows(Chrome *chrome, const RawEvent *event, ChromeThread *thread, int64_t ns,
                         int64_t rank);
+
+/* samples.c */
+void chrome_sample(EventHandler *handler, const RawEvent *event);
+void chrome_stack_frame(EventHandler *handler, const char *id, const RawEvent *event);
+bool chrome_samples_finish(Chrome *chrome, GError **error);
 
 /* usd.c */
 void chrome_usd_event(EventHandler *handler, uint32_t thread, const RawEvent *event);

@@ -53,7 +53,7 @@ void chrome_usd_event(EventHandler *handler, uint32_t thread, const RawEvent *ev
 
     item.site = chrome_site(chrome, types[row].site_kind, field_text(event, FIELD_KEY), "");
     if (item.kind == ITEM_SPAN_ARGS) {
-        Value value = chrome_value(event, &event->fields[FIELD_DATA]);
+        Value value = chrome_value(chrome, &event->fields[FIELD_DATA]);
         args_pack(chrome->args, item.site, &value);
     }
     chrome->n_events++;
