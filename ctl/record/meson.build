@@ -9,6 +9,7 @@ ctl_sources += files(
   'snapshot_folder.c',
   'untraced.c',
   '../../ipc/exec_check.c',
+  'calls/built_in.c',
   'calls/dwarf.c',
   'calls/libraries.c',
   'calls/log.c',

@@ -1,7 +1,9 @@
 #include "libclient/python/calls.h"
 
+#include <Python.h>
 #include <semaphore.h>
 
+#include "libclient/python/hook.h"
 #include "libclient/python/values.h"
 
 #define POLL_PERIOD_NS 100000000
@@ -14,6 +16,9 @@ typedef struct Poller {
 static bool is_wanted;
 static _Atomic bool is_hooked;
 static Poller *poller;
+
+/* Installs or removes the hook, as is needed now. */
+static void calls_follow_session(void);
 
 /* A paused session counts, so that the hook stays installed and a resume misses nothing. */
 static bool has_session(void) {
@@ -101,7 +106,7 @@ static PyObject *on_collection(PyObject *Py_UNUSED(self), PyObject *arguments) {
 static bool follow_session(void) {
     bool needs_hook = is_wanted && has_session();
     if (needs_hook && !is_hooked) {
-        if (!hook_install())
+        if (!hook_install(calls_follow_session))
             return is_wanted = false;
         is_hooked = true;
     } else if (!needs_hook && is_hooked) {
@@ -114,7 +119,7 @@ static bool follow_session(void) {
     return true;
 }
 
-void calls_follow_session(void) {
+static void calls_follow_session(void) {
     if (follow_session())
         return;
     clear_error();

@@ -1,5 +1,5 @@
 /* From 3.12 on, sys.monitoring reports the calls of all threads, and leaves other profilers undisturbed. */
-#include "libclient/python/calls.h"
+#include "libclient/python/hook.h"
 #include "libclient/python/values.h"
 
 /* sys.monitoring reserves the other ids for debuggers, coverage, profilers and optimisers. */
@@ -10,6 +10,7 @@
 #define CALLBACK(name)                                                                                       \
     static PyObject *name(PyObject *Py_UNUSED(self), PyObject *const *arguments, Py_ssize_t n_arguments)
 
+IdleHandler *hook_on_idle;
 static PyObject *monitoring;
 static int tool_id = -1;
 static long all_events;
@@ -75,7 +76,8 @@ static bool set_events(long wanted) {
     return result;
 }
 
-bool hook_install(void) {
+bool hook_install(IdleHandler *on_idle) {
+    hook_on_idle = on_idle;
     monitoring = monitoring ?: Py_XNewRef(PySys_GetObject("monitoring"));
     return claim_tool_id() && register_callbacks() && set_events(all_events);
 }

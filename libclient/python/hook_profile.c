@@ -10,7 +10,7 @@
  * in place, which calls both profile functions. The program's profile object stays, so sys.getprofile() shows
  * no difference.
  */
-#include "libclient/python/calls.h"
+#include "libclient/python/hook.h"
 #include "libclient/python/values.h"
 
 /* A frame's layout is fixed within 3.11, and reading it saves a call in the hottest path. */
@@ -20,6 +20,7 @@
     "some of its Python calls are missing: another profiler took a thread's profile function in a way that " \
     "traced cannot share. Run without that profiler, or use Python 3.12 or later"
 
+IdleHandler *hook_on_idle;
 /* This is NULL while calls are not traced. */
 static PyInterpreterState *interpreter;
 static PyObjectArenaAllocator arena_allocator;
@@ -134,7 +135,8 @@ static void install_wrappers(void) {
         clear_error();
 }
 
-bool hook_install(void) {
+bool hook_install(IdleHandler *on_idle) {
+    hook_on_idle = on_idle;
     if (!arena_allocator.alloc)
         install_wrappers();
     interpreter = PyInterpreterState_Get();

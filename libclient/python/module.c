@@ -1,6 +1,8 @@
 /* traced._native: the functions of the traced package. */
+#include "libclient/bindings.h"
 #include "libclient/python/calls.h"
 #include "libclient/python/scope.h"
+#include "libclient/python/thread_name.h"
 #include "libclient/python/values.h"
 
 #define FUNCTION(name, ...) static PyObject *name(PyObject *Py_UNUSED(module), __VA_ARGS__)

@@ -2,17 +2,6 @@
 
 #include <string.h>
 
-#define MAX_ERRNO 255
-
-static const char built_in[] =
-    "typedef signed char int8_t; typedef short int16_t; typedef int int32_t, pid_t, wchar_t, clockid_t;"
-    "typedef long int64_t, intptr_t, intmax_t, ptrdiff_t, ssize_t, off_t, off64_t, time_t;"
-    "typedef unsigned char uint8_t; typedef unsigned short uint16_t;"
-    "typedef unsigned uint32_t, uid_t, gid_t, socklen_t;"
-    "typedef unsigned long uint64_t, uintptr_t, uintmax_t, size_t;"
-    "typedef struct opaque *va_list, *__gnuc_va_list, *__builtin_va_list;"
-    "typedef enum [[octal]] : unsigned {} mode_t;";
-
 const char *prototypes_text(Prototypes *set, const char *text) {
     return text ? g_string_chunk_insert_const(set->texts, text) : NULL;
 }
@@ -66,16 +55,7 @@ void enumeration_guess_naming(Enumeration *enumeration) {
         enumeration->naming = NAMING_FLAGS;
 }
 
-static const Type *errno_type(Prototypes *set) {
-    Enumeration *codes = prototypes_new_enumeration(set);
-    codes->naming = NAMING_ERROR;
-    for (int number = 1; number <= MAX_ERRNO; number++)
-        if (strerrorname_np(number))
-            g_array_append_vals(codes->constants, &(Constant){ strerrorname_np(number), number }, 1);
-    return prototypes_type(set, (Type){ TYPE_INTEGER, sizeof(int), .is_signed = true, .enumeration = codes });
-}
-
-Prototypes *prototypes_new(void) {
+Prototypes *prototypes_new_empty(void) {
     Prototypes *set = g_new(Prototypes, 1);
     *set = (Prototypes){
         .functions = g_hash_table_new(g_str_hash, g_str_equal),
@@ -87,8 +67,6 @@ Prototypes *prototypes_new(void) {
         .blocks = g_ptr_array_new_with_free_func(g_free),
         .arrays = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
     };
-    g_hash_table_insert(set->typedefs, "errno_t", (void *)errno_type(set));
-    prototypes_parse(set, built_in, strlen(built_in), "built-in types", NULL, NULL);
     return set;
 }
 

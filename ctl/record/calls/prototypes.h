@@ -58,6 +58,7 @@ typedef struct Prototypes {
 
 /* A new set knows the usual integer types, and errno_t. */
 Prototypes *prototypes_new(void);
+Prototypes *prototypes_new_empty(void);
 void prototypes_free(Prototypes *set);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Prototypes, prototypes_free)
 

@@ -19,8 +19,6 @@
 #include "libclient/preload/reentry.h"
 
 int *(*program_errno)(void);
-_Atomic uintptr_t thunk_returns[N_THUNKS];
-THREAD_LOCAL CallThread thread;
 
 static inline void set_busy(bool busy) {
     atomic_signal_fence(memory_order_seq_cst);

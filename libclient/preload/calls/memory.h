@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <sys/syscall.h>
 
-#include "libclient/preload/calls/object.h"
+#include "libclient/preload/calls/range.h"
 
 #pragma GCC visibility push(hidden)
 

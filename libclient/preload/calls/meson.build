@@ -6,7 +6,8 @@ calls_quick = static_library('traced_calls_quick', 'quick.c', pic: true, c_args:
 
 # A sanitizer's run-time cannot be loaded into an audit namespace, so this has its own copy of the client.
 shared_module('traced-calls', 'audit.c', 'callers.c', 'enter.c', 'hook.c', 'memory.c', 'object.c', 'plan.c',
-              'rebind.c', 'values.c', host_machine.cpu_family() + '.S', client_sources, link_with: calls_quick,
+              'open_calls.c', 'rebind.c', 'thunk.c', 'values.c', host_machine.cpu_family() + '.S',
+              client_sources, link_with: calls_quick,
               c_args: client_args, gnu_symbol_visibility: 'hidden', include_directories: root_include,
               override_options: ['b_sanitize=none', 'b_lto=false'],
               link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'calls.map',

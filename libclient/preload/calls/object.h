@@ -4,15 +4,9 @@
 #include <link.h>
 #include <stdbool.h>
 
+#include "libclient/preload/calls/range.h"
+
 #pragma GCC visibility push(hidden)
-
-typedef struct Range {
-    uintptr_t start, size;
-} Range;
-
-static inline bool range_holds(Range range, uintptr_t address) {
-    return address - range.start < range.size;
-}
 
 /* Hooks point to an Object, so none is ever freed. A file that is loaded again gets its old Object back. */
 typedef struct Object {

@@ -1,0 +1,26 @@
+/* The hook that hears of the interpreter's calls. hook_profile.c defines it for 3.11, hook_monitoring.c for
+ * later. */
+#pragma once
+
+#include "libclient/python/sites.h"
+#include "libclient/python/stack.h"
+#include "libclient/python/thread_name.h"
+
+/* The hook calls this when a call finds that nothing records the process. */
+typedef void IdleHandler(void);
+extern __attribute__((visibility("hidden"))) IdleHandler *hook_on_idle;
+
+/* Returns false with an exception set. */
+bool hook_install(IdleHandler *on_idle);
+void hook_remove(void);
+
+static inline void call_begin(const void *key, struct traced_site *site) {
+    if (!site || !stack_prepare())
+        return;
+    traced_scope scope = traced_site_begin(site);
+    stack_push(key, scope, stack_generation);
+    if (UNLIKELY(!scope))
+        hook_on_idle();
+    else
+        thread_name_follow();
+}
