@@ -65,10 +65,11 @@ static void add_charge(const Listing *listing, RowList *spans, const Charge *cha
 
 /* A charge that is left out takes its descendants with it. */
 static void add_charges(Listing *listing, Row *row, const Counter *counter, const char *heading) {
-    const Charge *root = counter->charges->len > 0 ? counter->charges->pdata[0] : NULL;
-    add_amount(row, "added", root ? root->total / listing->report->iterations : 0);
+    bool has_adds = counter->charges->len > 0;
+    Amount added = has_adds ? ((Charge *)counter->charges->pdata[0])->total : 0;
+    add_amount(row, "added", added / listing->report->iterations);
     RowList *spans = row_add_list(row, "spans");
-    if (root && !listing->charges)
+    if (has_adds && !listing->charges)
         listing->charges = result_add_table(listing->result, charge_fields);
 
     uint32_t max_depth = UINT32_MAX;

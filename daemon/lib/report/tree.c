@@ -103,7 +103,7 @@ static void add_table(Result *result, const Tree *tree, Part parts) {
 static void fill(Result *result, Tree *tree) {
     view_add_totals(result, tree->report, &tree->totals);
     view_warn_of_totals(result, tree->report, &tree->totals);
-    g_autofree int64_t *positions = tree->positions = g_new0(int64_t, tree->aggregate->nodes->len);
+    tree->positions = g_new0(int64_t, tree->aggregate->nodes->len);
     tree->nodes = row_add_list(result->root, "nodes");
     if (tree->report->usd_style)
         return add_table(result, tree, PART_SPANS | PART_SAMPLES);
@@ -169,6 +169,7 @@ static bool run(const Report *report, Result *result, GError **error) {
     if (built)
         fill(result, &tree);
     aggregate_free(tree.aggregate);
+    g_free(tree.positions);
     return built;
 }
 
