@@ -9,6 +9,7 @@
 #include "ctl/verbs.h"
 #include "daemon/lib/capture/capture.h"
 #include "daemon/lib/capture/mask/policy.h"
+#include "daemon/lib/import/import.h"
 
 #define EXIT_USAGE 2
 
@@ -19,8 +20,9 @@ static const VerbRow verbs[] = { FOR_EACH_VERB(LIST_VERB){ NULL } };
 
 static bool run(Invocation *invocation, GError **error) {
     char **argv = invocation->argv;
+    g_autofree char *formats = import_list_formats();
     if (!argv[0]) {
-        help_print_verbs(stderr, verbs);
+        help_print_verbs(stderr, verbs, formats);
         invocation->status = EXIT_USAGE;
         return true;
     }
@@ -35,7 +37,7 @@ static bool run(Invocation *invocation, GError **error) {
         }
 
     if (g_strv_contains((const char *[]){ "--help", "-h", "help", NULL }, argv[0]))
-        help_print_verbs(stdout, verbs);
+        help_print_verbs(stdout, verbs, formats);
     else if (g_str_equal(argv[0], "--version"))
         puts("tracedctl " TRACED_VERSION);
     else

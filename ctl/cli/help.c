@@ -1,6 +1,6 @@
 #include "ctl/cli/help.h"
 
-void help_print_verbs(FILE *to, const VerbRow *table) {
+void help_print_verbs(FILE *to, const VerbRow *table, const char *formats) {
     fputs("Usage: tracedctl VERB [OPTION...]\n\nRecords what programs do, and says where the time went.\n",
           to);
     for (const VerbRow *row = table; row->verb; row++) {
@@ -8,6 +8,7 @@ void help_print_verbs(FILE *to, const VerbRow *table) {
             fprintf(to, "\n%s:\n", row->job);
         fprintf(to, "  %-10s %s\n", row->verb->name, row->verb->summary);
     }
+    fprintf(to, "\nA SOURCE is a session, a snapshot, %s.\n", formats);
     fputs("\nExamples:\n"
           "  tracedctl record -- ./program && tracedctl report\n"
           "  tracedctl attach nginx --duration 5s -o nginx.pftrace\n"

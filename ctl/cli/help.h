@@ -5,5 +5,6 @@
 
 #include "ctl/cli/verb.h"
 
-void help_print_verbs(FILE *to, const VerbRow *table);
+/* `formats` names the kinds of file that can be read. */
+void help_print_verbs(FILE *to, const VerbRow *table, const char *formats);
 void help_print_verb(const Verb *verb, const OptionGroup *groups);

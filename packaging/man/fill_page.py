@@ -4,6 +4,7 @@
 Usage: fill_page.py TRACEDCTL TEMPLATE
 
     @VERSION@       the version
+    @SOURCES@       the sentence on what a SOURCE may be
     @VERBS@         a subsection for each verb
     @OPTIONS verb@  the options of one verb
     @KEYS verb@     the same, written as the keys of a configuration file
@@ -69,9 +70,11 @@ def fill(mark: re.Match[str]) -> str:
     kind, verb = mark.groups()
     if kind == "VERSION":
         return tracedctl("--version").split()[1]
+    if kind == "SOURCES":
+        return roff(re.findall("^A SOURCE .*", tracedctl("--help"), re.MULTILINE)[0])
     return "\n".join(verbs() if kind == "VERBS" else options(tracedctl(verb, "--help"), as_keys=kind == "KEYS"))
 
 
 if __name__ == "__main__":
     template = Path(sys.argv[2]).read_text(encoding="utf-8")
-    sys.stdout.write(re.sub(r"@(VERSION|VERBS|OPTIONS|KEYS) ?(\w*)@", fill, template))
+    sys.stdout.write(re.sub(r"@(VERSION|SOURCES|VERBS|OPTIONS|KEYS) ?(\w*)@", fill, template))

@@ -16,7 +16,7 @@ static const Importer *const importers[] = {
     &chrome_json_importer,
 };
 
-static char *list_formats(void) {
+char *import_list_formats(void) {
     GString *text = g_string_new("a .traced file");
     for (size_t i = 0; i < G_N_ELEMENTS(importers); i++)
         g_string_append_printf(text, "%s%s", i + 1 < G_N_ELEMENTS(importers) ? ", " : " or ",
@@ -107,7 +107,7 @@ static bool prepare(ImportInput *input, int *fd, GError **error) {
 }
 
 Capture *import_open(int fd, const char *label, GError **error) {
-    g_autofree char *expected = list_formats();
+    g_autofree char *expected = import_list_formats();
     g_auto(ImportInput) input = { label, expected };
     if (prepare(&input, &fd, error))
         return capture_open(fd, 0, label, error);

@@ -8,3 +8,5 @@
  * format is turned into a temporary .traced file. `label` is how messages name the source.
  */
 Capture *import_open(int fd, const char *label, GError **error);
+/* Returns text, to be freed, such as "a .traced file or Chrome JSON". */
+char *import_list_formats(void);
