@@ -7,13 +7,14 @@
 #include <sys/signalfd.h>
 
 #include "daemon/control/export_process.h"
+#include "daemon/daemon.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/manager/config.h"
 #include "daemon/runtime/log.h"
 
-static Daemon the_daemon;
+static DaemonSettings daemon_settings;
 static int signal_fd;
 
 static const Option *find_option(DaemonSettings *settings, const char *name, void **ret_target) {
@@ -36,7 +37,9 @@ static bool parse_arguments(DaemonSettings *settings, char **words, GError **err
         const Option *option = find_option(settings, pair[0] ?: "", &target);
         if (!option)
             return fail_usage(error, "unknown option '%s'", *words);
-        const char *value = pair[1] ?: option->value_name && words[1] ? *++words : "yes";
+        const char *value = pair[1];
+        if (!value)
+            value = option->value_name && words[1] ? *++words : "yes";
         if (!option_set(option, target, value, error))
             return false;
     }
@@ -55,7 +58,7 @@ static void choose_folders(DaemonSettings *settings) {
 }
 
 static void prepare_process(void) {
-    /* Before any thread starts, so that all inherit the mask. */
+    /* The signals are blocked before any thread starts, so that all threads inherit the mask. */
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
@@ -77,56 +80,56 @@ static void prepare_process(void) {
 }
 
 static void on_signal(void *context) {
-    Daemon *daemon = context;
+    Manager *manager = context;
     struct signalfd_siginfo info;
     if (read(signal_fd, &info, sizeof(info)) != sizeof(info))
         return;
     if (info.ssi_signo == SIGHUP)
-        config_reload(daemon);
+        config_reload(manager);
     else
-        daemon->stopping = true;
+        manager->runtime->is_stopping = true;
 }
 
-static void serve(Daemon *daemon) {
-    Watch *signals = loop_watch(daemon->loop, signal_fd, on_signal, daemon);
-    Watch *parent = daemon->settings.is_private
-                        ? loop_watch(daemon->loop, STDIN_FILENO, set_flag, &daemon->stopping)
-                        : NULL;
-    log_line(LOG_INFO, "version " TRACED_VERSION " is ready, on %s", loop_backend_name(daemon->loop));
-    if (daemon->settings.ready_fd) {
-        dprintf((int)daemon->settings.ready_fd, "ready\n");
-        close((int)daemon->settings.ready_fd);
+static void serve(Manager *manager) {
+    Runtime *runtime = manager->runtime;
+    Watch *signals = loop_watch(runtime->loop, signal_fd, on_signal, manager), *parent = NULL;
+    /* A private daemon ends with its tracedctl, which holds the other end of its standard input. */
+    if (runtime->settings.is_private)
+        parent = loop_watch(runtime->loop, STDIN_FILENO, set_flag, &runtime->is_stopping);
+    log_line(LOG_INFO, "version " TRACED_VERSION " is ready, on %s", loop_backend_name(runtime->loop));
+    if (runtime->settings.ready_fd) {
+        dprintf((int)runtime->settings.ready_fd, "ready\n");
+        close((int)runtime->settings.ready_fd);
     }
 
-    while (!daemon->stopping)
-        loop_turn(daemon->loop);
+    loop_turn_until(runtime->loop, &runtime->is_stopping);
     watch_free(parent);
     watch_free(signals);
 }
 
-static bool run(Daemon *daemon, char **words, GError **error) {
-    daemon->settings = daemon_settings_default();
-    if (!parse_arguments(&daemon->settings, words, error)) {
+static bool run(DaemonSettings *settings, char **words, GError **error) {
+    *settings = daemon_settings_default();
+    if (!parse_arguments(settings, words, error)) {
         g_prefix_error(error, "see 'tracedctl daemon --help': ");
         return false;
     }
-    choose_folders(&daemon->settings);
+    choose_folders(settings);
     prepare_process();
     if (!exporter_open(error))
         return false;
-    log_open(daemon->settings.is_private ? LOG_ERR : LOG_INFO);
+    log_open(settings->is_private ? LOG_ERR : LOG_INFO);
 
-    bool opened = daemon_open(daemon, error);
-    if (opened)
-        serve(daemon);
-    bool closed = daemon->loop && daemon_close(daemon, opened ? error : NULL);
+    Daemon *daemon = daemon_open(settings, error);
+    if (daemon)
+        serve(daemon_manager(daemon));
+    bool is_closed = daemon && daemon_close(daemon, error);
     exporter_close();
-    /* Its tracedctl made a folder for the socket, and may have been killed. */
-    if (daemon->settings.is_private && daemon->settings.socket_path) {
-        g_autofree char *folder = g_path_get_dirname(daemon->settings.socket_path);
+    /* A private daemon's tracedctl made a folder for the socket, and may have been killed since. */
+    if (settings->is_private && settings->socket_path) {
+        g_autofree char *folder = g_path_get_dirname(settings->socket_path);
         rmdir(folder);
     }
-    return opened && closed;
+    return is_closed;
 }
 
 int main(G_GNUC_UNUSED int argc, char **argv) {
@@ -138,8 +141,10 @@ int main(G_GNUC_UNUSED int argc, char **argv) {
         exporter_serve();
 
     g_autoptr(GError) error = NULL;
-    if (!run(&the_daemon, argv + 1, &error))
+    if (!run(&daemon_settings, argv + 1, &error))
         log_line(LOG_ERR, "%s", error->message);
     log_close();
-    return !error ? EXIT_SUCCESS : g_error_matches(error, TRACED_ERROR, ERROR_USAGE) ? 2 : EXIT_FAILURE;
+    if (!error)
+        return EXIT_SUCCESS;
+    return g_error_matches(error, TRACED_ERROR, ERROR_USAGE) ? 2 : EXIT_FAILURE;
 }

@@ -12,7 +12,7 @@
 
 bool arena_view_open(ArenaView *view, int fd, GError **error) {
     *view = (ArenaView){ .fd = fd };
-    /* The seals come first: only they make the size that is read next a lasting one. */
+    /* The seals are checked first, because only they keep the size, which is read next, from changing. */
     int seals = fcntl(fd, F_GET_SEALS);
     struct statfs file_system;
     struct stat status;
@@ -61,7 +61,9 @@ uint64_t arena_view_touched_bytes(const ArenaView *view) {
     return fstat(view->fd, &status) == 0 ? (uint64_t)status.st_blocks * 512 : 0;
 }
 
-/* C++ gives a function's bare name, and its signature as the detail: "int db::Pool::get(int)" has the scope.
+/*
+ * C++ gives a function's bare name, with its signature as the detail. This takes the name's scope from the
+ * signature, so that "int db::Pool::get(int)" gives "db::Pool::get".
  */
 static void qualify_function(char *name, size_t size, char *signature) {
     g_autofree char *call = g_strconcat("::", name, "(", NULL);

@@ -19,7 +19,9 @@ typedef struct ArenaView {
 bool arena_view_open(ArenaView *view, int fd, GError **error);
 void arena_view_close(ArenaView *view);
 
-/* NULL if the range lies outside the arena. May move the mapping, unless an earlier call covered the range.
+/*
+ * Returns NULL if the range lies outside the arena. The call may move the mapping, unless an earlier call
+ * covered the range.
  */
 void *arena_view_at(ArenaView *view, uint64_t position, size_t size);
 uint64_t arena_view_touched_bytes(const ArenaView *view);

@@ -1,70 +1,120 @@
-/* A traced process: one image's arena, from its hello to its death or exec. */
+/*
+ * A client is one image of a traced process, from its hello to its death or exec. It has an arena, a ring for
+ * each thread, and a list of subscribers. clients.c makes and ends clients, and drain.c decides when they are
+ * read.
+ */
 #pragma once
 
-#include "daemon/client/arena_view.h"
+#include "daemon/client/futex_waiter.h"
+#include "daemon/client/subscriber.h"
 #include "daemon/client/turn.h"
-#include "daemon/daemon.h"
 #include "daemon/lib/base/procfs.h"
+#include "daemon/runtime/runtime.h"
 
-/* The kernel's word on who is at the other end of a socket. */
+/* Who is at the other end of a socket, according to the kernel. */
 typedef struct Peer {
     pid_t pid;
     uid_t uid;
     bool is_admin;
 } Peer;
 
-struct Client {
-    Daemon *daemon;
+typedef enum ClientPolling {
+    CLIENT_PARKED, /* it is read only on demand, and its next event wakes the daemon */
+    CLIENT_POLLED,
+    CLIENT_PARKING, /* it is read once more, for an event that was under way when its wake-up was armed */
+} ClientPolling;
+
+/* The scheduler's state for a client. Only drain.c and share.c change it. */
+typedef struct ClientSchedule {
+    ClientPolling polling;
+    bool is_listed, was_read; /* for the next round; in this round */
+    bool has_had_turn;        /* and waits until its user's other processes have had theirs */
+    int64_t active_at_ns;
+    guint next_ring; /* to read first, after a turn that ran out of time */
+    GQueue syncs;
+    uint64_t n_passes_begun, n_passes_done;
+    Fault fault;
+} ClientSchedule;
+
+typedef struct Client {
+    Runtime *runtime;
+    struct Clients *clients;
+    struct Scheduler *scheduler;
+
     Peer peer;
     Hello hello;
     Lineage lineage;
     Process row;                 /* as the sessions' tables get it; its text points into this struct */
-    uint64_t adopted_start_time; /* if it came from the descriptor store: whom the pid meant then */
+    uint64_t adopted_start_time; /* for a client from the descriptor store: which process the pid meant */
     char name[THREAD_NAME_SIZE];
-    bool identified, ended;
+    bool is_identified, is_ending, has_ended;
+    Pb__Process__Ending ending; /* with `status`, what the row will say once the rings have been read */
+    int status;                 /* -1 if it is not known */
 
     ArenaView arena;
-    Post *post;
+    ControlMapping *mapping;
     ControlPage *control;
     int pidfd;
     Watch *death_watch;
-    Timer reaping_timer; /* runs once, if it has died and its status is not to be had yet */
+    Timer reaping_timer; /* fires once, if the process has died and its status cannot be had yet */
 
     GPtrArray *rings;
     uint32_t last_ring;
-    GPtrArray *members; /* one for each session that records it */
-    const char *fault;  /* how it broke the protocol */
+    GPtrArray *subscribers;
 
+    ClientSchedule schedule;
     Turn turn;
-    bool has_had_turn; /* and waits until its user's other processes have */
-    guint next_ring;   /* to read first, after a turn that ran out of time */
     uint64_t n_touched_bytes;
-
-    bool is_polled, is_trimming, is_being_inspected;
-    int64_t active_at_ns;
+    bool is_trimming, is_being_inspected;
     int64_t inspect_at_ns, inspect_interval_ns;
     Charge process_charge, ring_charge, touched_charge;
+} Client;
+
+struct Ring {
+    Client *client;
+    uint64_t position; /* of its header */
+    uint64_t tail;
+    uint64_t head, n_lost_at_head; /* as ring_load_head() found them */
+    GPtrArray *states;             /* a RingState for each subscriber that has met its present thread */
+
+    uint32_t serial, tid, host_tid;
+    uint64_t header_name[THREAD_NAME_SIZE / 8]; /* as last seen there; /proc may have told a newer name */
+    char name[THREAD_NAME_SIZE];
+    bool exited;
+
+    RecordCursor cursor;
+    uint64_t n_lost, n_interrupted;
+
+    bool was_busy;
+    uint32_t n_trims_left;
 };
 
-/* Takes ownership of both descriptors; `pidfd` is -1 if the process is gone. */
-void client_accept(Daemon *daemon, Peer peer, const Hello *hello, int arena_fd, int pidfd,
-                   uint64_t adopted_start_time);
-/* Jobs hold references. The arena stays mapped until the last is gone. */
+/* The pointer is valid until the arena's mapping next grows. */
+static inline RingHeader *ring_header(const Ring *ring) {
+    return (RingHeader *)(ring->client->arena.base + ring->position);
+}
+
+#define FOR_EACH_SUBSCRIBER(name, client) FOR_EACH_IN(Subscriber, name, (client)->subscribers)
+#define FOR_EACH_STATE(name, ring) FOR_EACH_IN(RingState, name, (ring)->states)
+
+/* Takes ownership of `pidfd`. The client has no arena yet. */
+Client *client_new(Runtime *runtime, Peer peer, const Hello *hello, int pidfd);
+/* Jobs hold references, and the arena stays mapped until the last is gone. */
 Client *client_ref(Client *client);
 void client_unref(Client *client);
 
-/* Makes the control page say what the client's sessions want now. */
-void client_publish(Client *client);
-/* Charges its user for the pages of its arena, and for what the daemon holds on its behalf. */
-void client_count_memory(Client *client);
-/* Has the worker read its threads' names and see whether it is dead. */
-void client_inspect(Client *client);
-/* Drains it for the last time, and lets it go. */
-void client_end(Client *client, Pb__Process__Ending ending, const int *status);
-void client_end_with_wait_status(Client *client, int wait_status);
-/* Turns it away, keeping what it had recorded. */
-void client_drop(Client *client, const char *reason);
-/* At shutdown: lets it go, for the next daemon to carry on with. */
-void client_leave_behind(Client *client);
-/* Its row, with its name in full. */
+/* Returns the client's row, with its name in full. */
 Process client_row(const Client *client);
+/* Charges the client's user for the pages of its arena, and for what the daemon holds on its behalf. */
+void client_count_memory(Client *client);
+
+/* Returns false if the client has as many subscribers as it can. Call clients_publish() after either. */
+bool client_subscribe(Client *client, Subscriber *subscriber);
+void client_unsubscribe(Client *client, Subscriber *subscriber);
+/* Makes the control page say what the subscribers want now. */
+void client_write_settings(Client *client);
+void client_set_gate(ControlPage *control, uint32_t gate);
+
+/* Offers a site to every subscriber, and switches it off in the client if none wants it. */
+Fault client_filter_site(Client *client, uint32_t id);
+RingState *ring_find_state(const Ring *ring, const Subscriber *subscriber);

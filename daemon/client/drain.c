@@ -1,211 +1,253 @@
 #include "daemon/client/drain.h"
 
 #include "daemon/client/ring_reader.h"
+#include "daemon/client/ring_threads.h"
 #include "daemon/client/share.h"
 #include "daemon/client/trim.h"
 #include "daemon/lib/base/units.h"
-#include "daemon/session/session.h"
-#include "daemon/source/ring/subscription.h"
 #include "ipc/clock.h"
 
 #define BUSY_INTERVAL_NS NS_PER_MS
 #define PREPARED_INTERVAL_NS (3 * NS_PER_MS) /* a prepared thread's ring cannot grow */
 #define CALM_INTERVAL_NS (10 * NS_PER_MS)
-#define TIDY_INTERVAL_NS (100 * NS_PER_MS)
+#define HOUSEKEEPING_INTERVAL_NS (100 * NS_PER_MS)
 #define PARK_AFTER_NS NS_PER_S
-#define MAX_INSPECTION_INTERVAL_NS (16 * NS_PER_S)
 /* A turn is short, so that one client's backlog delays the others little. */
 #define BLOCKS_PER_TURN 256
 #define SMALL_RING_LIMIT (8 * MIB)
 
-/* Returns the most bytes that any one ring gave. */
-static size_t drain_client(Client *client, size_t max_blocks, void (*give_way)(Client *client)) {
-    if (client->fault || !client->identified)
-        return 0;
-    turn_begin(client, give_way);
-    rings_discover(client);
-    for (guint i = 0; i < client->members->len; i++)
-        member_check_resume(client->members->pdata[i]);
+typedef struct Sync {
+    uint64_t pass; /* the first pass that begins after the request */
+    ClientCallback *done;
+    void *context;
+} Sync;
 
-    size_t most = rings_read_ringless_loss(client);
-    for (guint i = 0; i < client->rings->len && !client->fault && !client->turn.is_over; i++) {
-        size_t n_bytes = ring_drain(client->rings->pdata[client->next_ring], max_blocks);
-        client->next_ring = (client->next_ring + 1) % client->rings->len;
-        most = MAX(most, n_bytes);
+static void list(Client *client) {
+    Scheduler *scheduler = client->scheduler;
+    if (!client->schedule.is_listed) {
+        client->schedule.is_listed = true;
+        /* A newcomer waits behind the others. Otherwise a stream of newcomers could starve them. */
+        client->schedule.has_had_turn = true;
+        g_ptr_array_add(scheduler->listed, client);
     }
-    return most;
+    timer_arm_by(&scheduler->timer, scheduler->loop, 0);
 }
 
-static void give_others_a_turn(Client *client);
+static void unlist(Client *client) {
+    if (client->schedule.is_listed)
+        g_ptr_array_remove_fast(client->scheduler->listed, client);
+    client->schedule.is_listed = false;
+}
 
-void drain_fully(Client *client) {
-    int64_t start_ns = monotonic_ns();
-    if (drain_client(client, RING_MAX_LIMIT / RING_BLOCK_SIZE, give_others_a_turn) > 0 || client->fault)
-        drain_poll(client);
-    /* Many short backlogs in a row hold up the others as much as a long one. */
-    client->daemon->unshared_ns += monotonic_ns() - start_ns;
-    if (client->daemon->unshared_ns > SHARE_NS)
-        give_others_a_turn(client);
+static void note_activity(Client *client, int64_t now_ns) {
+    client->schedule.active_at_ns = now_ns;
+    if (client->schedule.polling != CLIENT_POLLED)
+        control_mapping_disarm_wakeup(client->mapping);
+    client->schedule.polling = CLIENT_POLLED;
 }
 
 void drain_poll(Client *client) {
-    Daemon *daemon = client->daemon;
-    int64_t now_ns = monotonic_ns();
-    client->active_at_ns = now_ns;
-    if (!client->is_polled) {
-        client->is_polled = true;
-        client->has_had_turn = true; /* or a stream of newcomers could keep the others waiting */
-        post_disarm_wakeup(client->post);
-        g_ptr_array_add(daemon->polled, client);
+    note_activity(client, monotonic_ns());
+    list(client);
+}
+
+void drain_sync(Client *client, ClientCallback *done, void *context) {
+    Sync sync = { client->schedule.n_passes_begun + 1, done, context };
+    g_queue_push_tail(&client->schedule.syncs, g_memdup2(&sync, sizeof(sync)));
+    list(client);
+}
+
+static void release_latch(G_GNUC_UNUSED Client *client, void *latch) {
+    latch_release(latch);
+}
+
+void drain_sync_latch(Client *client, Latch *latch) {
+    drain_sync(client, release_latch, latch_ref(latch));
+}
+
+void drain_report_fault(Client *client, Fault fault) {
+    client->schedule.fault = client->schedule.fault ?: fault;
+    list(client);
+}
+
+static void answer_syncs(Client *client, uint64_t last_pass) {
+    GQueue *syncs = &client->schedule.syncs;
+    while (syncs->head && ((Sync *)syncs->head->data)->pass <= last_pass) {
+        g_autofree Sync *sync = g_queue_pop_head(syncs);
+        sync->done(client, sync->context);
     }
-    if (!daemon->drain_timer.position || daemon->drain_timer.deadline_ns > now_ns)
-        timer_arm(&daemon->drain_timer, daemon->loop, now_ns);
 }
 
 void drain_forget(Client *client) {
-    if (client->is_polled)
-        g_ptr_array_remove_fast(client->daemon->polled, client);
-    client->is_polled = false;
+    g_assert(!client->scheduler->is_reading);
+    unlist(client);
+    answer_syncs(client, UINT64_MAX);
 }
 
-void drain_on_wakeup(void *context) {
-    Daemon *daemon = context;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, daemon->clients);
-    for (Client *client; g_hash_table_iter_next(&iterator, NULL, (void **)&client);)
-        if (post_was_woken(client->post))
-            drain_poll(client);
+static bool is_in_pass(const Client *client) {
+    return client->schedule.n_passes_begun > client->schedule.n_passes_done;
 }
 
-static void park(Client *client) {
-    if (client->members->len > 0) {
-        post_arm_wakeup(client->post);
-        /* Every thread's next event now checks the wake-up futex. One that was under way is read just below.
-         */
-        client->control->epoch++;
+/* A pass is one turn that lasts several slices, so its heads are loaded only once. */
+static Fault begin_slice(Client *client) {
+    if (is_in_pass(client)) {
+        turn_resume(&client->turn);
+        return NULL;
     }
-    drain_forget(client);
-    drain_fully(client);
-    /* A thread that was prepared just now found the daemon awake, and will not look again. */
-    if (client->members->len > 0 && client->control->n_prepared > 0)
-        drain_poll(client);
-    for (guint i = 0; i < client->members->len; i++)
-        member_flush(client->members->pdata[i]);
-    trim_client(client);
+    client->schedule.n_passes_begun += client->schedule.syncs.length > 0;
+    turn_begin(&client->turn);
+    Fault fault = rings_discover(client);
+    FOR_EACH_IN(Ring, ring, client->rings)
+        ring_load_head(ring);
+    /* This comes after the heads, so that a subscriber sees whatever the client set before those events. */
+    FOR_EACH_SUBSCRIBER(subscriber, client) {
+        subscriber->ops->begin_turn(subscriber);
+        fault = fault ?: subscriber->fault;
+    }
+    return fault;
 }
 
-static bool may_park(const Client *client, int64_t now_ns) {
-    if (client->members->len == 0)
-        return true;
-    return now_ns - client->active_at_ns > PARK_AFTER_NS && client->control->n_prepared == 0 &&
-           sentinels_can_wake(client->daemon->sentinels);
+/* Returns the most bytes that any one ring gave. */
+static size_t read_rings(Client *client) {
+    ClientSchedule *schedule = &client->schedule;
+    schedule->fault = begin_slice(client);
+    size_t max_blocks = is_in_pass(client) ? SIZE_MAX : BLOCKS_PER_TURN;
+    size_t most = rings_read_ringless_loss(client), n_bytes;
+    for (guint i = 0; i < client->rings->len && !schedule->fault && !client->turn.is_slice_over; i++) {
+        schedule->fault = ring_drain(client->rings->pdata[schedule->next_ring], max_blocks, &n_bytes);
+        schedule->next_ring = (schedule->next_ring + 1) % client->rings->len;
+        most = MAX(most, n_bytes);
+    }
+    if (!client->turn.is_slice_over)
+        schedule->n_passes_done = schedule->n_passes_begun;
+    return most;
 }
 
-/* Under --lossless a slow disk must slow the program down, rather than cost it events. */
+/*
+ * Under --lossless a slow disk must slow the program down, instead of costing it events. A sync is not held
+ * back, because a reader that never reads would then keep the request from ever being answered.
+ */
 static bool must_hold_back(const Client *client) {
-    for (guint i = 0; i < client->members->len; i++)
-        if (session_holds_back(((Member *)client->members->pdata[i])->session))
-            return true;
+    FOR_EACH_SUBSCRIBER(subscriber, client)
+        if (subscriber->ops->is_congested(subscriber))
+            return client->schedule.syncs.length == 0;
     return false;
 }
 
 /* Returns how long the client can wait for its next turn. */
 static int64_t take_turn(Client *client, int64_t now_ns) {
-    bool held_back = must_hold_back(client);
-    size_t n_bytes = held_back ? 0 : drain_client(client, BLOCKS_PER_TURN, NULL);
-    if (n_bytes > 0 || held_back)
-        client->active_at_ns = now_ns;
+    if (must_hold_back(client)) {
+        note_activity(client, now_ns);
+        return BUSY_INTERVAL_NS;
+    }
+    size_t n_bytes = read_rings(client);
+    if (n_bytes > 0 || client->turn.is_slice_over)
+        note_activity(client, now_ns);
 
-    if ((!held_back && client->turn.is_over) || n_bytes > (BLOCKS_PER_TURN - 2) * RING_BLOCK_SIZE * 3 / 4)
+    if (client->turn.is_slice_over || n_bytes > (BLOCKS_PER_TURN - 2) * RING_BLOCK_SIZE * 3 / 4)
         return 0;
-    if (n_bytes > RING_BLOCK_SIZE || held_back || client->control->ring_limit < SMALL_RING_LIMIT)
+    if (n_bytes > RING_BLOCK_SIZE || client->control->ring_limit < SMALL_RING_LIMIT)
         return BUSY_INTERVAL_NS;
     return client->control->n_prepared > 0 ? PREPARED_INTERVAL_NS : CALM_INTERVAL_NS;
 }
 
-static int64_t take_share(Shares *shares, Client *client, int64_t now_ns) {
-    int64_t start_ns = monotonic_ns(), patience_ns = take_turn(client, now_ns);
-    shares_count_turn(shares, client, monotonic_ns() - start_ns);
-    return patience_ns;
+/* The first half of a round. Returns how long the next round can wait. */
+static int64_t read_listed(Scheduler *scheduler, int64_t now_ns) {
+    g_assert(!scheduler->is_reading);
+    scheduler->is_reading = true;
+    int64_t wait_ns = CALM_INTERVAL_NS;
+    g_autoptr(Shares) shares = shares_new(scheduler->listed);
+    FOR_EACH_IN(Client, client, scheduler->listed) {
+        client->schedule.was_read = !client->schedule.fault && shares_allow(shares, client);
+        if (!client->schedule.was_read) {
+            wait_ns = 0;
+            continue;
+        }
+        int64_t start_ns = monotonic_ns(), patience_ns = take_turn(client, now_ns);
+        shares_count_turn(shares, client, monotonic_ns() - start_ns);
+        wait_ns = MIN(wait_ns, patience_ns);
+    }
+    scheduler->is_reading = false;
+    return wait_ns;
 }
 
-/* Reading only adds chunks and notes faults, so it is safe in the middle of any request. */
-static void give_others_a_turn(Client *client) {
-    Daemon *daemon = client->daemon;
-    daemon->unshared_ns = 0;
-    drain_on_wakeup(daemon);
-    g_autoptr(Shares) shares = shares_new(daemon->polled, client);
-    for (guint i = 0; i < daemon->polled->len; i++)
-        if (daemon->polled->pdata[i] != client && shares_allow(shares, daemon->polled->pdata[i]))
-            take_share(shares, daemon->polled->pdata[i], monotonic_ns());
+static bool may_park(const Client *client, int64_t now_ns) {
+    if (client->subscribers->len == 0)
+        return true;
+    return now_ns - client->schedule.active_at_ns > PARK_AFTER_NS && client->control->n_prepared == 0 &&
+           client->scheduler->can_park;
 }
 
-static Client *largest_client_of(Daemon *daemon, uid_t uid) {
-    Client *largest = NULL;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, daemon->clients);
-    for (Client *client; g_hash_table_iter_next(&iterator, NULL, (void **)&client);)
-        if (client->peer.uid == uid &&
-            (!largest || client->touched_charge.amount > largest->touched_charge.amount))
-            largest = client;
-    return largest;
-}
-
-/* The pages exist by the time that they are counted, so the user's largest process pays for an excess. */
-static void count_touched_pages(Client *client) {
-    Daemon *daemon = client->daemon;
-    client_count_memory(client);
-    if (quotas_used(daemon->quotas, client->peer.uid, RESOURCE_TOUCHED_BYTES) <=
-        daemon->settings.limits[RESOURCE_TOUCHED_BYTES])
+static void begin_parking(Client *client) {
+    client->schedule.polling = CLIENT_PARKING;
+    if (client->subscribers->len == 0)
         return;
-    Client *largest = largest_client_of(daemon, client->peer.uid);
-    largest->fault = "its user's rings have passed the daemon's limit --max-ring-memory";
-    charge_refund(&largest->touched_charge);
-    drain_poll(largest);
+    control_mapping_arm_wakeup(client->mapping);
+    /* A new epoch makes each thread's next event look at the wake-up futex. */
+    client->control->epoch++;
 }
 
-static void tidy_client(Client *client, int64_t now_ns) {
-    count_touched_pages(client);
-    if (client->members->len == 0 || now_ns < client->inspect_at_ns || client->is_being_inspected)
+static void finish_parking(Client *client, int64_t now_ns) {
+    /* A thread that was prepared just now found the daemon awake, and will not look again. */
+    if (client->subscribers->len > 0 && client->control->n_prepared > 0) {
+        note_activity(client, now_ns);
         return;
-    client->inspect_interval_ns = MIN(client->inspect_interval_ns * 2, MAX_INSPECTION_INTERVAL_NS);
-    client->inspect_at_ns = now_ns + client->inspect_interval_ns;
-    client_inspect(client);
+    }
+    client->schedule.polling = CLIENT_PARKED;
+    FOR_EACH_SUBSCRIBER(subscriber, client)
+        subscriber->ops->flush(subscriber);
+    client->scheduler->housekeep(client, now_ns);
     trim_client(client);
 }
 
-static void drain_round(void *context) {
-    Daemon *daemon = context;
-    int64_t now_ns = monotonic_ns(), wait_ns = CALM_INTERVAL_NS;
-    bool tidies = now_ns >= daemon->tidy_at_ns;
-    g_autoptr(Shares) shares = shares_new(daemon->polled, NULL);
-    daemon->unshared_ns = 0;
+/* The second half of a round, for one client. */
+static void follow_up(Client *client, int64_t now_ns, bool does_housekeeping) {
+    ClientSchedule *schedule = &client->schedule;
+    answer_syncs(client, schedule->fault ? UINT64_MAX : schedule->n_passes_done);
+    if (!client->has_ended && !schedule->fault && does_housekeeping)
+        client->scheduler->housekeep(client, now_ns);
+    if (!client->has_ended && schedule->fault)
+        client->scheduler->drop(client);
+    if (client->has_ended || !schedule->was_read)
+        return;
 
-    /* Backwards, because a client that leaves the list is replaced by the last. */
-    for (guint i = daemon->polled->len; i-- > 0;) {
-        Client *client = daemon->polled->pdata[i];
-        bool is_read = shares_allow(shares, client);
-        int64_t patience_ns = is_read ? take_share(shares, client, now_ns) : 0;
-        wait_ns = MIN(wait_ns, patience_ns);
-        bool parks = is_read && may_park(client, now_ns);
-        if (!client->fault && (tidies || parks))
-            tidy_client(client, now_ns);
-        if (client->fault)
-            client_drop(client, client->fault);
-        else if (parks)
-            park(client);
-    }
-
-    bool is_idle = daemon->polled->len == 0;
-    if (tidies || is_idle) {
-        daemon->tidy_at_ns = now_ns + TIDY_INTERVAL_NS;
-        for (guint i = 0; i < daemon->sessions->len; i++)
-            session_tidy(daemon->sessions->pdata[i], now_ns, is_idle);
-    }
-    if (!is_idle)
-        timer_arm(&daemon->drain_timer, daemon->loop, now_ns + wait_ns);
+    schedule->was_read = false;
+    if (schedule->syncs.length > 0)
+        list(client);
+    else if (schedule->polling == CLIENT_POLLED && may_park(client, now_ns))
+        begin_parking(client);
+    else if (schedule->polling == CLIENT_PARKING)
+        finish_parking(client, now_ns);
+    if (schedule->polling == CLIENT_PARKED && schedule->syncs.length == 0 && !schedule->fault)
+        unlist(client);
 }
 
-void drain_init(Daemon *daemon) {
-    daemon->drain_timer = (Timer){ .callback = drain_round, .context = daemon };
+static void run_round(void *context) {
+    Scheduler *scheduler = context;
+    int64_t now_ns = monotonic_ns(), wait_ns = read_listed(scheduler, now_ns);
+    bool does_housekeeping = now_ns >= scheduler->housekeeping_at_ns;
+    /* This goes backwards, because a client that leaves the list is replaced by the last. */
+    for (guint i = scheduler->listed->len; i-- > 0;) {
+        Client *client = client_ref(scheduler->listed->pdata[i]);
+        follow_up(client, now_ns, does_housekeeping);
+        client_unref(client);
+    }
+
+    bool is_idle = scheduler->listed->len == 0;
+    if (does_housekeeping || is_idle) {
+        scheduler->housekeeping_at_ns = now_ns + HOUSEKEEPING_INTERVAL_NS;
+        scheduler->round_ended(scheduler->context, now_ns, is_idle);
+    }
+    if (!is_idle)
+        timer_arm_by(&scheduler->timer, scheduler->loop, now_ns + wait_ns);
+}
+
+void scheduler_init(Scheduler *scheduler) {
+    scheduler->listed = g_ptr_array_new();
+    scheduler->timer = (Timer){ .callback = run_round, .context = scheduler };
+}
+
+void scheduler_clear(Scheduler *scheduler) {
+    timer_disarm(&scheduler->timer);
+    g_ptr_array_unref(scheduler->listed);
 }

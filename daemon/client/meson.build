@@ -1,8 +1,11 @@
 daemon_sources += files(
   'arena_view.c',
   'client.c',
+  'client_store.c',
+  'clients.c',
   'drain.c',
   'futex_waiter.c',
+  'inspection.c',
   'record_cursor.c',
   'ring_reader.c',
   'ring_threads.c',

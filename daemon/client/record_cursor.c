@@ -5,8 +5,9 @@
 static Stretch find_stretch(RecordCursor *cursor, uint64_t time) {
     if (!cursor->timebase) {
         uint64_t now_ns = monotonic_ns();
-        return time <= now_ns ? (Stretch){ 0, now_ns + 1, 0, UINT64_C(1) << STRETCH_SHIFT }
-                              : (Stretch){ time, 1, (int64_t)now_ns, 0 };
+        if (time > now_ns)
+            return (Stretch){ time, 1, (int64_t)now_ns, 0 };
+        return (Stretch){ 0, now_ns + 1, 0, UINT64_C(1) << STRETCH_SHIFT };
     }
     if (time >= timebase_latest(cursor->timebase)->ticks && cursor->may_pair) {
         cursor->may_pair = false;
@@ -27,15 +28,15 @@ int64_t cursor_advance_to(RecordCursor *cursor, uint64_t time) {
     return cursor->ns = MAX(cursor->ns, ns);
 }
 
-Window cursor_window(const RecordCursor *cursor) {
+WordClock cursor_word_clock(const RecordCursor *cursor) {
     const Stretch *stretch = &cursor->stretch;
     uint64_t lowest = record_time(0, cursor->time);
     uint64_t start = MAX(stretch->start, lowest),
              end = MIN(stretch->start + stretch->length, lowest + UINT32_MAX);
     if (start >= end)
-        return (Window){ 0 };
-    return (Window){ start << 32, (end - start) << 32, stretch_ns(stretch, start),
-                     stretch->rate >> (STRETCH_SHIFT - 32) };
+        return (WordClock){ 0 };
+    return (WordClock){ start << 32, (end - start) << 32, stretch_ns(stretch, start),
+                        stretch->rate >> (STRETCH_SHIFT - 32) };
 }
 
 /* How many words the event's record takes, or 0 if this word starts none. */
@@ -43,7 +44,9 @@ static size_t record_words(uint64_t word) {
     unsigned kind = record_kind(word);
     if (kind == RECORD_ARG)
         return record_arg_words(word);
-    return kind == RECORD_INVALID || kind > RECORD_FLOW_IN ? 0 : kind < RECORD_SET_INT ? 1 : 2;
+    if (kind == RECORD_INVALID || kind > RECORD_FLOW_IN)
+        return 0;
+    return kind < RECORD_SET_INT ? 1 : 2;
 }
 
 static Value record_value(const uint64_t *record) {
@@ -53,7 +56,10 @@ static Value record_value(const uint64_t *record) {
     return (Value){ .type = type, .size = record_high(*record) >> 3, .bytes = (const char *)&record[1] };
 }
 
-/* All but its time. Filled in place: copying a struct whose fields were just stored stalls the CPU. */
+/*
+ * Decodes all of an event but its time. The event is filled in place, because copying a struct whose
+ * fields were just stored stalls the CPU.
+ */
 static void record_event(const uint64_t *record, Event *ret) {
     unsigned kind = record_kind(*record);
     *ret = (Event){ .kind = record_event_kind(*record), .site = record_site(*record) };

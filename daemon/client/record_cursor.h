@@ -1,11 +1,14 @@
-/* A place among the records of a block, in the daemon's private copy of it, with the thread's time there. */
+/*
+ * A cursor is a position in the daemon's private copy of a block, together with the thread's time at that
+ * position.
+ */
 #pragma once
 
 #include "daemon/lib/capture/chunk.h"
 #include "daemon/runtime/timebase.h"
 #include "ipc/records.h"
 
-/* So many bytes after the end can be read. */
+/* This many bytes past the end of the records may be read, which allows copies of a fixed size. */
 #define RECORD_CURSOR_SLACK 16
 
 typedef struct RecordCursor {
@@ -26,19 +29,19 @@ bool cursor_next(RecordCursor *cursor, Event *ret);
 
 /* The part of the cursor's stretch that records can fall in, arranged so that one multiplication times a
  * word. */
-typedef struct Window {
+typedef struct WordClock {
     uint64_t start, length; /* as words */
     int64_t start_ns;
     uint64_t rate;
-} Window;
+} WordClock;
 
-Window cursor_window(const RecordCursor *cursor);
+WordClock cursor_word_clock(const RecordCursor *cursor);
 
-static inline int64_t window_ns(const Window *window, uint64_t word) {
-    return window->start_ns + (int64_t)((unsigned __int128)(word - window->start) * window->rate >> 64);
+static inline int64_t word_clock_ns(const WordClock *clock, uint64_t word) {
+    return clock->start_ns + (int64_t)((unsigned __int128)(word - clock->start) * clock->rate >> 64);
 }
 
-/* 0 for a malformed argument. */
+/* Returns the words that an argument takes, or 0 if it is malformed. */
 static inline size_t record_arg_words(uint64_t word) {
     uint64_t size = record_high(word) >> 3, type = record_high(word) & 7;
     bool is_valid =

@@ -1,8 +1,6 @@
 #include "daemon/client/ring_reader.h"
 
-#include "daemon/source/ring/subscription.h"
-#include "daemon/source/ring/thread_recorder.h"
-#include "daemon/source/ring/tick_overrides.h"
+#include "daemon/client/ring_threads.h"
 #include "ipc/clock.h"
 
 #define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
@@ -13,6 +11,7 @@ typedef struct Reading {
     RecordCursor *cursor;
     uint64_t next_block;
     const uint64_t *first_word; /* of the copy that is being read */
+    Fault fault;
 } Reading;
 
 static Reading start_reading(Ring *ring) {
@@ -20,23 +19,21 @@ static Reading start_reading(Ring *ring) {
     return (Reading){ ring, &ring->cursor };
 }
 
+/* Keeps the first fault of a drain. `what` may be NULL. Returns whether reading can go on. */
 static bool fault(Reading *reading, const char *what) {
-    reading->ring->client->fault = what;
-    return false;
+    reading->fault = reading->fault ?: what;
+    return !reading->fault;
 }
 
-#define FOR_EACH_TAP(tap, ring)                                                                              \
-    for (Tap **tap##_at = (Tap **)(ring)->taps->pdata, *(tap);                                               \
-         (ring)->taps->len > 0 && tap##_at < (Tap **)(ring)->taps->pdata + (ring)->taps->len &&              \
-         ((tap) = *tap##_at);                                                                                \
-         tap##_at++)
-
-/* Each tap reads the same records for itself, which is quicker than decoding them once into a list. */
+/*
+ * Each subscriber decodes the same records for itself, which is quicker than decoding them once into a
+ * list.
+ */
 static bool read_events(Reading *reading) {
     const RecordCursor start = *reading->cursor;
-    FOR_EACH_TAP(tap, reading->ring) {
+    FOR_EACH_STATE(state, reading->ring) {
         *reading->cursor = start;
-        tap_take_records(tap, reading->cursor);
+        state->subscriber->ops->records(state, reading->cursor);
     }
     for (Event unwanted; cursor_next(reading->cursor, &unwanted);) {
     }
@@ -49,8 +46,8 @@ static bool read_event_at(Reading *reading, uint64_t ns) {
         return fault(reading, "a ring holds a time with no event");
     event.explicit_time = true;
     event.ns = (int64_t)MIN(ns, INT64_MAX / 2);
-    FOR_EACH_TAP(tap, reading->ring)
-    tap_take_event(tap, &event);
+    FOR_EACH_STATE(state, reading->ring)
+        state->subscriber->ops->event(state, &event);
     return true;
 }
 
@@ -61,23 +58,25 @@ static const uint64_t *take_words(Reading *reading, size_t n) {
     return reading->cursor->at - n;
 }
 
-static void open_missing_taps(Ring *ring) {
-    const GPtrArray *members = ring->client->members;
-    for (guint i = 0; ring->taps->len < members->len && i < members->len; i++)
-        if (!tap_find(members->pdata[i], ring))
-            tap_new(members->pdata[i], ring);
+static void open_missing_states(Ring *ring) {
+    if (ring->states->len == ring->client->subscribers->len)
+        return;
+    FOR_EACH_SUBSCRIBER(subscriber, ring->client)
+        if (!ring_find_state(ring, subscriber))
+            g_ptr_array_add(ring->states, subscriber->ops->open_ring(subscriber, ring));
 }
 
 static void report_loss(Ring *ring, uint64_t n_lost, int64_t from_ns, int64_t to_ns) {
-    open_missing_taps(ring);
-    FOR_EACH_TAP(tap, ring)
-    tap_take_gap(tap, n_lost, from_ns ?: to_ns, to_ns);
+    open_missing_states(ring);
+    FOR_EACH_STATE(state, ring)
+        state->subscriber->ops->gap(state, n_lost, from_ns ?: to_ns, to_ns);
 }
 
 static void change_thread(Ring *ring, const RingSync *sync) {
     ring->exited = true;
-    while (ring->taps->len > 0)
-        tap_free(ring->taps->pdata[0]);
+    FOR_EACH_STATE(state, ring)
+        state->subscriber->ops->close_ring(state);
+    g_ptr_array_set_size(ring->states, 0);
     ring->exited = false;
     ring->serial = sync->serial;
     ring->tid = sync->tid;
@@ -87,9 +86,9 @@ static void change_thread(Ring *ring, const RingSync *sync) {
     ring_set_name(ring, sync->name);
 }
 
-/* Tells the taps which spans are open, leaving out those that the client filtered. */
+/* Tells the subscribers which spans are open, leaving out those that the client filtered. */
 static void report_stack(Reading *reading, const RingFrame *frames, uint32_t low, uint32_t depth) {
-    Stack stack = { 0 };
+    RingStack stack = { 0 };
     for (uint32_t i = 0; i < MIN(depth, RING_MAX_FRAMES); i++) {
         if (frames[i].site == 0)
             continue;
@@ -100,8 +99,8 @@ static void report_stack(Reading *reading, const RingFrame *frames, uint32_t low
     }
     stack.low += low - MIN(low, RING_MAX_FRAMES);
     stack.depth = stack.n_frames + depth - MIN(depth, RING_MAX_FRAMES);
-    FOR_EACH_TAP(tap, reading->ring)
-    tap_take_stack(tap, &stack);
+    FOR_EACH_STATE(state, reading->ring)
+        state->subscriber->ops->stack(state, &stack);
 }
 
 static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words) {
@@ -121,10 +120,9 @@ static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words)
     if (sync->n_lost > ring->n_lost)
         report_loss(ring, sync->n_lost - ring->n_lost, before_ns, ring->cursor.ns);
     ring->n_lost = MAX(ring->n_lost, sync->n_lost);
-    open_missing_taps(ring);
+    open_missing_states(ring);
     report_stack(reading, sync->frames, sync->low, sync->depth);
-    turn_check_cost(ring->client);
-    return !ring->client->fault;
+    return fault(reading, turn_check_cost(&ring->client->turn));
 }
 
 static bool read_note(Reading *reading, uint64_t word) {
@@ -155,8 +153,7 @@ static bool read_note(Reading *reading, uint64_t word) {
     case NOTE_AT:
         return read_event_at(reading, payload[0]);
     case NOTE_ASK:
-        members_judge_site(ring->client, record_site(payload[0] << 4));
-        return true;
+        return fault(reading, client_filter_site(ring->client, record_site(payload[0] << 4)));
     case NOTE_ABANDON:
         event = (Event){ .kind = EVENT_ABANDON,
                          .ns = cursor_advance_to(reading->cursor, payload[0]),
@@ -166,28 +163,33 @@ static bool read_note(Reading *reading, uint64_t word) {
         event = (Event){ .kind = EVENT_TICK, .ns = ring->cursor.ns, .id = payload[0], .count = payload[1] };
         /* The note comes straight after its tick's begin. */
         if (payload - reading->first_word >= 2)
-            tick_overrides_apply(ring->client->daemon->tick_overrides, ring, record_site(payload[-2]),
-                                 &event);
+            event.site = record_site(payload[-2]);
         break;
     default:
         return true;
     }
-    FOR_EACH_TAP(tap, ring)
-    tap_take_event(tap, &event);
+    FOR_EACH_STATE(state, ring)
+        state->subscriber->ops->event(state, &event);
     return true;
 }
 
 static bool read_records(Reading *reading) {
-    while (reading->cursor->at < reading->cursor->end)
-        if (!(record_kind(*reading->cursor->at) == RECORD_NOTE ? read_note(reading, *reading->cursor->at++)
-                                                               : read_events(reading)))
-            return false;
-    return !reading->ring->client->fault;
+    RecordCursor *cursor = reading->cursor;
+    for (bool is_valid = true; is_valid && cursor->at < cursor->end;) {
+        if (record_kind(*cursor->at) == RECORD_NOTE)
+            is_valid = read_note(reading, *cursor->at++);
+        else
+            is_valid = read_events(reading);
+    }
+    FOR_EACH_STATE(state, reading->ring)
+        fault(reading, state->subscriber->fault);
+    return !reading->fault;
 }
 
 /* Reads from the tail to the head, or to the end of the tail's block. Returns the bytes read. */
-static size_t read_block(Reading *reading, uint64_t head) {
+static size_t read_block(Reading *reading) {
     Ring *ring = reading->ring;
+    uint64_t head = ring->head;
     size_t room = RING_BLOCK_SIZE - ring->tail % RING_BLOCK_SIZE;
     size_t size = MIN(head - ring->tail, room);
     const void *shared =
@@ -204,8 +206,8 @@ static size_t read_block(Reading *reading, uint64_t head) {
     reading->first_word = reading->cursor->at = reading->cursor->end = NULL;
     if (!is_valid)
         return 0;
-    if (size == room ? !reading->next_block || reading->next_block % RING_BLOCK_SIZE
-                     : reading->next_block != 0)
+    /* A block ends with a link to the next, and no link comes earlier. */
+    if ((size == room) != (reading->next_block != 0) || reading->next_block % RING_BLOCK_SIZE)
         return fault(reading, "a ring's blocks do not link up");
     ring->tail = reading->next_block ?: head;
     return size;
@@ -218,40 +220,45 @@ static void publish_tail(Ring *ring) {
     atomic_store_explicit(&header->time_seen, ring->cursor.time, memory_order_relaxed);
     atomic_store_explicit(&header->n_lost_seen, ring->n_lost, memory_order_relaxed);
     atomic_store_explicit(&header->n_interrupted_seen, ring->n_interrupted, memory_order_relaxed);
-    /* release: the block has been copied before the writer may take it back */
+    /* This is a release, so that the block has been copied before the writer may take it back. */
     atomic_store_explicit(&header->tail, ring->tail, memory_order_release);
-    FOR_EACH_TAP(tap, ring)
-    tap_write_position(tap);
+    FOR_EACH_STATE(state, ring)
+        state->subscriber->ops->save_position(state, &header->positions[state->subscriber->slot]);
 }
 
-/* Or a session that stops during the gap would take them to be open still. */
+/*
+ * Closes the spans that ended while events were being dropped. Otherwise a session stopped now reports
+ * them as open.
+ */
 static void end_spans_lost_in_gap(Ring *ring) {
     const RingHeader *header = ring_header(ring);
-    /* acquire: if the head has not moved after this, the depth is that of the gap which follows it */
+    /*
+     * This is an acquire, so that if the head has not moved afterwards, the depth is that of the gap which
+     * follows the head.
+     */
     uint32_t low = atomic_load_explicit(&header->gap_low, memory_order_acquire), n_open = low;
-    /* A frame that changes meanwhile is of a span that has ended, so no open one is missed. */
+    /* A frame that changes meanwhile belongs to a span that has ended, so no open span is missed. */
     for (uint32_t i = 0; i < MIN(low, RING_MAX_FRAMES); i++)
         n_open -= __atomic_load_n(&header->frames[i].site, __ATOMIC_RELAXED) == 0;
     if (header->head != ring->tail)
         return;
-    FOR_EACH_TAP(tap, ring)
-    if (tap->state == TAP_IN_STEP && tap->depth > n_open)
-        tap_take_event(
-            tap,
-            &(Event){ .kind = EVENT_ABANDON, .ns = tap->writer.cursor_ns, .count = tap->depth - n_open });
+    FOR_EACH_STATE(state, ring)
+        state->subscriber->ops->unwind(state, n_open);
 }
 
 /* A thread that falls silent in a gap writes no SYNC, so its loss is taken from the header. */
-static bool read_trailing_loss(Reading *reading, uint64_t n_lost) {
+static bool read_trailing_loss(Reading *reading) {
     Ring *ring = reading->ring;
     const RingHeader *header = ring_header(ring);
     uint64_t n_interrupted = atomic_load_explicit(&header->n_interrupted, memory_order_relaxed);
-    uint64_t n_unreported = n_lost - MIN(n_lost, ring->n_lost);
+    uint64_t n_unreported = ring->n_lost_at_head - MIN(ring->n_lost_at_head, ring->n_lost);
     if (n_unreported == 0 && n_interrupted <= ring->n_interrupted)
         return false;
 
     int64_t from_ns = ring->cursor.ns;
-    int64_t until_ns = n_unreported ? cursor_to_ns(reading->cursor, header->gap_last_time) : from_ns ?: monotonic_ns();
+    int64_t until_ns = from_ns ?: monotonic_ns();
+    if (n_unreported > 0)
+        until_ns = cursor_to_ns(reading->cursor, header->gap_last_time);
     report_loss(ring, n_unreported + n_interrupted - MIN(n_interrupted, ring->n_interrupted), from_ns,
                 MAX(from_ns, until_ns));
     if (n_unreported > 0)
@@ -262,38 +269,53 @@ static bool read_trailing_loss(Reading *reading, uint64_t n_lost) {
     return true;
 }
 
-size_t ring_drain(Ring *ring, size_t max_blocks) {
-    /* acquire, in this order: losses up to this count lie before the head, or after it with nothing between
+void ring_load_head(Ring *ring) {
+    /*
+     * Both are acquires, and the count comes first. So the losses in the count lie before the head, or right
+     * after it with no event in between.
      */
-    uint64_t n_lost = atomic_load_explicit(&ring_header(ring)->n_lost, memory_order_acquire);
-    uint64_t head = atomic_load_explicit(&ring_header(ring)->head, memory_order_acquire);
+    ring->n_lost_at_head = atomic_load_explicit(&ring_header(ring)->n_lost, memory_order_acquire);
+    ring->head = atomic_load_explicit(&ring_header(ring)->head, memory_order_acquire);
+}
 
+/* No turn of an honest client reads a byte twice. The last count of pages spares most turns a new count. */
+static Fault count_block(Client *client, size_t size) {
+    client->turn.n_bytes += size;
+    if (client->turn.n_bytes > client->n_touched_bytes)
+        client->n_touched_bytes = arena_view_touched_bytes(&client->arena);
+    if (client->turn.n_bytes > client->n_touched_bytes)
+        return "its rings loop or share blocks";
+    return turn_check_cost(&client->turn);
+}
+
+Fault ring_drain(Ring *ring, size_t max_blocks, size_t *ret_n_bytes) {
     Reading reading = start_reading(ring);
     size_t n_bytes = 0;
-    for (size_t n = 0; ring->tail != head && n < max_blocks; n++) {
-        size_t size = read_block(&reading, head);
+    for (size_t n = 0; ring->tail != ring->head && n < max_blocks; n++) {
+        size_t size = read_block(&reading);
         n_bytes += size;
-        if (ring->client->fault)
-            return n_bytes;
+        if (reading.fault)
+            break;
         publish_tail(ring);
-        if (!turn_count_block(ring->client, size))
+        if (!fault(&reading, count_block(ring->client, size)) || ring->client->turn.is_slice_over)
             break;
     }
     ring->was_busy |= n_bytes > RING_BLOCK_SIZE;
-    return n_bytes + (ring->tail == head && read_trailing_loss(&reading, n_lost));
+    *ret_n_bytes = n_bytes + (!reading.fault && ring->tail == ring->head && read_trailing_loss(&reading));
+    return reading.fault;
 }
 
-size_t rings_read_ringless_loss(Client *client) {
+bool rings_read_ringless_loss(Client *client) {
     uint64_t n_lost = client->control->n_lost, n_seen = client->control->n_lost_seen;
     if (n_lost <= n_seen)
-        return 0;
+        return false;
     client->control->n_lost_seen = n_lost;
-    for (guint i = 0; i < client->members->len; i++)
-        member_take_ringless_loss(client->members->pdata[i], n_lost - n_seen);
-    return 1;
+    FOR_EACH_SUBSCRIBER(subscriber, client)
+        subscriber->ops->ringless_gap(subscriber, n_lost - n_seen);
+    return true;
 }
 
-void ring_read_last_words(Ring *ring) {
+void ring_read_final_state(Ring *ring) {
     ring_check_thread(ring);
     const RingHeader *header = ring_header(ring);
     uint32_t low = header->gap_low, depth = header->gap_depth;

@@ -1,44 +1,19 @@
-/* The reading side of a ring: copies each block, checks its records, and hands the events to the taps. */
+/*
+ * The reading side of a ring. The client can rewrite a ring at any moment, so each block is copied before its
+ * records are checked and handed to the subscribers. Only the scheduler calls these functions.
+ */
 #pragma once
 
 #include "daemon/client/client.h"
-#include "daemon/client/record_cursor.h"
 
-struct Ring {
-    Client *client;
-    uint64_t position; /* of its header */
-    uint64_t tail;
-    GPtrArray *taps; /* one for each session that has met its present thread */
-
-    uint32_t serial, tid, host_tid;
-    uint64_t header_name[THREAD_NAME_SIZE / 8]; /* as last seen there; /proc may have told a newer one */
-    char name[THREAD_NAME_SIZE];
-    bool exited;
-
-    RecordCursor cursor;
-    uint64_t n_lost, n_interrupted;
-
-    bool was_busy;
-    uint32_t n_trims_left;
-};
-
-/* Valid until the arena's mapping next grows. */
-static inline RingHeader *ring_header(const Ring *ring) {
-    return (RingHeader *)(ring->client->arena.base + ring->position);
-}
-
-void ring_free(Ring *ring);
-
-/* These note what is malformed in client->fault. */
-void rings_discover(Client *client);
-/* Returns the bytes read, or 1 if there was only loss to read. */
-size_t ring_drain(Ring *ring, size_t max_blocks);
-size_t rings_read_ringless_loss(Client *client);
-/* For a dead writer: the spans that were open if it died in a gap, and its name. */
-void ring_read_last_words(Ring *ring);
-
-/* Passes on a change of the thread's name, or its exit, that the header tells of. */
-void ring_check_thread(Ring *ring);
-void rings_apply_task_names(Client *client, const GArray *tasks);
-/* Notes a name for the ring's present thread. It need not be terminated. */
-void ring_set_name(Ring *ring, const void *name);
+/* Notes how far the thread has written. ring_drain() stops there, however much is written later. */
+void ring_load_head(Ring *ring);
+/*
+ * Reads until the loaded head, `max_blocks` or the end of the turn's slice. `ret_n_bytes` gets the bytes
+ * read, or 1 if there was only a loss to report.
+ */
+Fault ring_drain(Ring *ring, size_t max_blocks, size_t *ret_n_bytes);
+/* Reports the events of threads that could get no ring. Returns whether there were any. */
+bool rings_read_ringless_loss(Client *client);
+/* Reports the last name of a dead writer, and the spans that were open if it died in a gap. */
+void ring_read_final_state(Ring *ring);

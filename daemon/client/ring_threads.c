@@ -1,58 +1,56 @@
-/* Finding a client's rings, and keeping up with the names of their threads. */
-#include "daemon/client/ring_reader.h"
-#include "daemon/source/ring/subscription.h"
-#include "daemon/source/ring/thread_recorder.h"
+#include "daemon/client/ring_threads.h"
 
-void ring_free(Ring *ring) {
-    g_ptr_array_unref(ring->taps);
-    g_free(ring);
-}
-
-/* The reader's fields in the header are all zero for a new ring, and otherwise an earlier daemon's. */
+/* The reader's fields in the header are zero for a new ring. Otherwise an earlier daemon wrote them. */
 static Ring *ring_new(Client *client, uint64_t position) {
     Ring *ring = g_new(Ring, 1);
-    *ring = (Ring){ .client = client, .position = position, .taps = g_ptr_array_new() };
+    *ring = (Ring){ .client = client, .position = position, .states = g_ptr_array_new() };
     RingHeader *header = ring_header(ring);
     ring->tail = header->tail;
     ring->serial = header->serial_seen;
     ring->tid = ring->host_tid = header->tid_seen;
     ring->cursor.time = header->time_seen;
-    ring->cursor.timebase = client->hello.uses_counter ? &client->daemon->timebase : NULL;
+    ring->cursor.timebase = client->hello.uses_counter ? &client->runtime->timebase : NULL;
     ring->n_lost = header->n_lost_seen;
     ring->n_interrupted = header->n_interrupted_seen;
     header->trimming = 0;
     return ring;
 }
 
-void rings_discover(Client *client) {
-    /* acquire: pairs with the client's release of a new ring */
+static void resume_subscribers(Ring *ring) {
+    FOR_EACH_SUBSCRIBER(subscriber, ring->client) {
+        RingState *state = subscriber->ops->resume(subscriber, ring);
+        if (state)
+            g_ptr_array_add(ring->states, state);
+    }
+}
+
+Fault rings_discover(Client *client) {
+    /* This acquire pairs with the release by which the client publishes a new ring. */
     uint32_t newest = atomic_load_explicit(&client->control->last_ring, memory_order_acquire);
-    /* Units only rise, so a list that does not fall is no list. */
+    /* Rings are allocated at increasing offsets and linked newest first. A link that does not decrease is
+     * corrupt. */
     for (uint32_t unit = newest, above = UINT32_MAX; unit != client->last_ring;) {
         const RingHeader *header = arena_view_at(&client->arena, unit * ARENA_UNIT, ARENA_UNIT);
-        if (unit >= above || unit < client->last_ring || !header || header->magic != RING_MAGIC) {
-            client->fault = "its list of rings is malformed";
-            return;
-        }
+        if (unit >= above || unit < client->last_ring || !header || header->magic != RING_MAGIC)
+            return "its list of rings is malformed";
         if (client->rings->len == ARENA_MAX_RINGS ||
-            !charge_set(&client->ring_charge, client->rings->len + 1, NULL)) {
-            client->fault = "its user has reached the daemon's limit --max-rings";
-            return;
-        }
+            !charge_set(&client->ring_charge, client->rings->len + 1, NULL))
+            return "its user has reached the daemon's limit --max-rings";
         above = unit;
         unit = __atomic_load_n(&header->previous_ring, __ATOMIC_RELAXED);
 
         Ring *ring = ring_new(client, above * ARENA_UNIT);
         g_ptr_array_add(client->rings, ring);
-        for (guint i = 0; ring->serial && i < client->members->len; i++)
-            tap_resume(client->members->pdata[i], ring);
+        if (ring->serial)
+            resume_subscribers(ring);
     }
     client->last_ring = newest;
+    return NULL;
 }
 
-static void pass_on(Ring *ring) {
-    for (guint i = 0; i < ring->taps->len; i++)
-        tap_note_thread(ring->taps->pdata[i]);
+static void report_change(Ring *ring) {
+    FOR_EACH_STATE(state, ring)
+        state->subscriber->ops->thread_changed(state);
 }
 
 /* A process goes by the name of its first thread. */
@@ -60,15 +58,15 @@ static void rename_process(Client *client, const char *name) {
     if (!*name || g_str_equal(client->name, name))
         return;
     g_strlcpy(client->name, name, sizeof(client->name));
-    for (guint i = 0; i < client->members->len; i++)
-        member_note_process(client->members->pdata[i]);
+    FOR_EACH_SUBSCRIBER(subscriber, client)
+        subscriber->ops->process_changed(subscriber);
 }
 
 void ring_set_name(Ring *ring, const void *name) {
     if (strncmp(ring->name, name, sizeof(ring->name) - 1) == 0)
         return;
     memcpy(ring->name, name, sizeof(ring->name) - 1);
-    pass_on(ring);
+    report_change(ring);
     if (ring->tid == ring->client->hello.pid)
         rename_process(ring->client, ring->name);
 }
@@ -88,7 +86,7 @@ void ring_check_thread(Ring *ring) {
     /* Readers close the open spans of a thread that has exited, so its last events must come first. */
     if (exited && !ring->exited && ring->tail == header->head) {
         ring->exited = true;
-        pass_on(ring);
+        report_change(ring);
     }
 }
 
@@ -101,8 +99,7 @@ void rings_apply_task_names(Client *client, const GArray *tasks) {
             rename_process(client, task->name);
     }
 
-    for (guint i = 0; i < client->rings->len; i++) {
-        Ring *ring = client->rings->pdata[i];
+    FOR_EACH_IN(Ring, ring, client->rings) {
         const TaskName *task = g_hash_table_lookup(by_inner_tid, GUINT_TO_POINTER(ring->tid));
         ring_check_thread(ring);
         if (!task || ring->exited)
@@ -110,7 +107,7 @@ void rings_apply_task_names(Client *client, const GArray *tasks) {
         ring_set_name(ring, task->name);
         if (ring->host_tid != task->tid) {
             ring->host_tid = task->tid;
-            pass_on(ring);
+            report_change(ring);
         }
     }
 }

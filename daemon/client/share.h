@@ -1,6 +1,6 @@
 /*
- * Shares a round of reading out by user. Each user has the same time, however many its processes; those that
- * it does not reach come first in the next round.
+ * Divides a round of reading among users. Each user gets the same time, however many processes it has. The
+ * processes that a round does not reach come first in the next.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 typedef GHashTable Shares;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Shares, g_hash_table_unref)
 
-/* Begins a round of `clients` without `absent`, which may be NULL. */
-Shares *shares_new(const GPtrArray *clients, const Client *absent);
+/* Begins a round of `clients`. */
+Shares *shares_new(const GPtrArray *clients);
 bool shares_allow(Shares *shares, const Client *client);
 void shares_count_turn(Shares *shares, Client *client, int64_t length_ns);

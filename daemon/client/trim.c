@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "daemon/client/ring_reader.h"
-
 typedef struct Trim {
     Client *client;
     guint ring;
@@ -30,19 +28,24 @@ static void finish(void *context) {
     g_autofree Trim *trim = context;
     Client *client = trim->client;
     ring_header(client->rings->pdata[trim->ring])->trimming = 0;
-    if (!client->ended)
+    if (!client->has_ended)
         trim_from(client, trim->ring);
     client_unref(client);
 }
 
-/* A drained ring needs only its current block, and its writer's next choice starts afresh from the lowest. */
+/*
+ * A drained ring needs only its current block, because the writer's next choice starts again from the
+ * lowest extent.
+ */
 static bool claim_extent(Ring *ring, Trim *trim) {
     RingHeader *header = ring_header(ring);
     uint32_t extent = header->n_touched - 1;
     if (extent == 0 || extent >= MIN(ring->n_trims_left + 1, RING_MAX_EXTENTS) || header->prepared)
         return false;
 
-    /* seq_cst, with `switching`: either the writer avoids this extent, or its choice of block is seen here.
+    /*
+     * This store and the load of `switching` are sequentially consistent. So either the writer avoids this
+     * extent, or its choice of a block is seen here.
      */
     header->trimming = extent;
     if (header->switching || header->head != ring->tail) {
@@ -58,18 +61,19 @@ static bool claim_extent(Ring *ring, Trim *trim) {
 }
 
 static void trim_from(Client *client, guint first_ring) {
-    for (guint i = first_ring; i < client->rings->len; i++) {
+    /* A sync compares the bytes that it reads with the pages that exist, so no page may go in between. */
+    for (guint i = first_ring; i < client->rings->len && client->schedule.syncs.length == 0; i++) {
         Trim trim = { .client = client, .ring = i };
         if (claim_extent(client->rings->pdata[i], &trim)) {
             client_ref(client);
-            worker_submit(client->daemon->chore_worker, free_pages, finish, g_memdup2(&trim, sizeof(trim)));
+            worker_submit(client->runtime->chore_worker, free_pages, finish, g_memdup2(&trim, sizeof(trim)));
             return;
         }
     }
     client->is_trimming = false;
     client_count_memory(client);
     /* An idle client then costs the daemon two pages. */
-    if (!client->is_polled)
+    if (client->schedule.polling == CLIENT_PARKED)
         madvise(client->arena.base, client->arena.mapped_size, MADV_DONTNEED);
 }
 
@@ -78,7 +82,8 @@ void trim_client(Client *client) {
         return;
     for (guint i = 0; i < client->rings->len; i++) {
         Ring *ring = client->rings->pdata[i];
-        ring->n_trims_left = ring->was_busy && client->is_polled ? 0 : RING_MAX_EXTENTS;
+        ring->n_trims_left =
+            ring->was_busy && client->schedule.polling != CLIENT_PARKED ? 0 : RING_MAX_EXTENTS;
         ring->was_busy = false;
     }
     client->is_trimming = true;

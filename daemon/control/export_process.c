@@ -30,28 +30,28 @@ typedef struct Order {
     uint8_t request[CONTROL_MAX_PACKET];
 } Order;
 
-/* The daemon's. */
+/* These two are used in the daemon. */
 static int parent_socket = -1;
 static pid_t parent_pid;
 
-/* An export's. */
-static int channel;
+/* These three are used in the process of an export. */
+static int daemon_socket;
 static uint64_t first_peak;
 static GByteArray *memory_refusal;
 
-static GByteArray *pack_reply(const GError *error, const GPtrArray *remarks) {
+static GByteArray *pack_reply(const GError *error, const GPtrArray *warnings) {
     Pb__Reply reply = PB__REPLY__INIT;
     reply.error = error ? error->message : NULL;
     PB_SET(&reply, error_is_usage, g_error_matches(error, TRACED_ERROR, ERROR_USAGE));
-    reply.n_remarks = remarks ? remarks->len : 0;
-    reply.remarks = remarks ? (char **)remarks->pdata : NULL;
+    reply.n_remarks = warnings ? warnings->len : 0;
+    reply.remarks = warnings ? (char **)warnings->pdata : NULL;
     GByteArray *packed = g_byte_array_set_size(g_byte_array_new(), pb__reply__get_packed_size(&reply));
     pb__reply__pack(&reply, packed->data);
     return packed;
 }
 
 G_GNUC_NORETURN static void end_with(const GByteArray *reply) {
-    _exit(write(channel, reply->data, reply->len) < 0);
+    _exit(write(daemon_socket, reply->data, reply->len) < 0);
 }
 
 static uint64_t peak_memory(void) {
@@ -79,20 +79,23 @@ static void limit_memory(void) {
     setitimer(ITIMER_PROF, &(struct itimerval){ { 0, MEMORY_CHECK_US }, { 0, MEMORY_CHECK_US } }, NULL);
 }
 
-/* SIGIO kills. The daemon says nothing after its order but that it has hung up. */
+/*
+ * The daemon sends nothing after its order, so any input means that it has hung up. Input raises SIGIO,
+ * which kills the process.
+ */
 static void die_on_hang_up(void) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGIO, SIG_DFL);
-    fcntl(channel, F_SETOWN, getpid());
-    fcntl(channel, F_SETFL, O_ASYNC);
-    if (poll(&(struct pollfd){ channel, POLLIN, 0 }, 1, 0) > 0)
+    fcntl(daemon_socket, F_SETOWN, getpid());
+    fcntl(daemon_socket, F_SETFL, O_ASYNC);
+    if (poll(&(struct pollfd){ daemon_socket, POLLIN, 0 }, 1, 0) > 0)
         _exit(EXIT_FAILURE);
 }
 
 static bool fulfil(const Order *order, const Pb__Request *request, const int fds[static 2],
-                   GPtrArray *remarks, GError **error) {
+                   GPtrArray *warnings, GError **error) {
     Query query = { 0 };
     ExportOptions options = { 0 };
     if (!options_apply(query_options, &query, request->query, request->n_query, error) ||
@@ -100,12 +103,12 @@ static bool fulfil(const Order *order, const Pb__Request *request, const int fds
         !export_options_resolve(&options, "-", error))
         return false;
     Capture *capture = capture_open(fds[0], order->size, order->label, error);
-    if (!capture || !export_run(capture, &query, &options, fds[1], "the export", remarks, error))
+    if (!capture || !export_run(capture, &query, &options, fds[1], "the export", warnings, error))
         return false;
-    g_ptr_array_extend(remarks, (GPtrArray *)capture_warnings(capture), NULL, NULL);
+    g_ptr_array_extend(warnings, (GPtrArray *)capture_warnings(capture), NULL, NULL);
     char *masked = mask_summary(true);
     if (masked)
-        g_ptr_array_add(remarks, masked);
+        g_ptr_array_add(warnings, masked);
     return true;
 }
 
@@ -113,7 +116,7 @@ static bool fulfil(const Order *order, const Pb__Request *request, const int fds
 G_GNUC_NORETURN static void run_export(void) {
     static Order order;
     Descriptors passed;
-    ssize_t size = message_receive(channel, &order, sizeof(order), &passed, 0);
+    ssize_t size = message_receive(daemon_socket, &order, sizeof(order), &passed, 0);
     if (size <= 0 || passed.n != 2)
         _exit(EXIT_FAILURE);
     limits = order.limits;
@@ -122,14 +125,17 @@ G_GNUC_NORETURN static void run_export(void) {
     die_on_hang_up();
 
     GError *error = NULL;
-    GPtrArray *remarks = g_ptr_array_new();
+    GPtrArray *warnings = g_ptr_array_new();
     fulfil(&order, pb__request__unpack(NULL, size - offsetof(Order, request), order.request), passed.fds,
-           remarks, &error);
+           warnings, &error);
     signal(SIGPROF, SIG_IGN);
-    end_with(pack_reply(error, remarks));
+    end_with(pack_reply(error, warnings));
 }
 
-/* It gets only each export's socket, since closing a peer's descriptor could stall it. */
+/*
+ * The parent of the exports is sent only each export's socket, because closing a peer's descriptor could
+ * stall it.
+ */
 void exporter_serve(void) {
     close(STDOUT_FILENO);
     closefrom(STDERR_FILENO + 1);
@@ -141,7 +147,7 @@ void exporter_serve(void) {
     for (char byte; message_receive(STDIN_FILENO, &byte, 1, &passed, 0) > 0; descriptors_close(&passed))
         if (passed.n == 1 && fork() == 0) {
             close(STDIN_FILENO);
-            channel = passed.fds[0];
+            daemon_socket = passed.fds[0];
             run_export();
         }
     _exit(EXIT_SUCCESS);
@@ -178,7 +184,9 @@ static bool start_parent(int (*start)(int socket), GError **error) {
 }
 
 bool exporter_open(GError **error) {
-    /* If this was ignored, a dead child's pid could be another's by the time of exporter_close(). */
+    /*
+     * If SIGCHLD were ignored, a dead child's pid could be another process's by the time of exporter_close().
+     */
     signal(SIGCHLD, SIG_DFL);
     return start_parent(fork_parent, error);
 }
@@ -191,7 +199,7 @@ void exporter_close(void) {
     waitpid(parent_pid, NULL, 0);
 }
 
-/* It never writes, so any news of it is its death. */
+/* The parent never writes, so its socket is readable only once it has died. */
 static bool replace_dead_parent(GError **error) {
     if (parent_socket >= 0 && poll(&(struct pollfd){ parent_socket, POLLIN, 0 }, 1, 0) <= 0)
         return true;

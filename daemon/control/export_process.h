@@ -14,7 +14,7 @@ typedef struct ExportJob {
     uint64_t size;             /* of the capture */
 } ExportJob;
 
-/* Call before any thread starts. */
+/* Request before any thread starts. */
 bool exporter_open(GError **error);
 void exporter_close(void);
 

@@ -1,29 +1,28 @@
 /* The requests about snapshots and triggers. */
-#include "daemon/sink/flight/flight.h"
-#include "daemon/control/control.h"
-#include "daemon/manager/state_folder.h"
+#include "daemon/control/handlers.h"
+#include "daemon/manager/outputs.h"
 
 #define MAX_REASON_LENGTH 1024
 
-static void reply_with_snapshots(Call *call, const Snapshot *const *snapshots, size_t n) {
+static void reply_with_snapshots(Request *request, const Snapshot *const *snapshots, size_t n) {
     Pb__Reply reply = PB__REPLY__INIT;
     reply.n_snapshots = n;
     reply.snapshots = (Snapshot **)snapshots;
-    call_reply(call, &reply, -1);
+    request_reply(request, &reply, -1);
 }
 
-static void reply_with_snapshot(void *call, const Snapshot *snapshot, const GError *error) {
+static void reply_with_snapshot(void *request, const Snapshot *snapshot, const GError *error) {
     if (error)
-        call_fail(call, error);
+        request_fail(request, error);
     else
-        reply_with_snapshots(call, &snapshot, 1);
+        reply_with_snapshots(request, &snapshot, 1);
 }
 
-static bool check_has_recorder(const Session *session, GError **error) {
-    const char *name = session->status.name;
-    if (session->flight)
+static bool check_has_recorder(Session *session, GError **error) {
+    const char *name = session_name(session);
+    if (flight_of(session))
         return true;
-    if (!session->tables)
+    if (!session_channel(session)->tables)
         return fail(error, "session '%s' has stopped; 'tracedctl export %s -o FILE' saves what it holds",
                     name, name);
     return fail(error,
@@ -32,151 +31,121 @@ static bool check_has_recorder(const Session *session, GError **error) {
 }
 
 static void take_snapshot(void *context, G_GNUC_UNUSED uint64_t size, G_GNUC_UNUSED const GError *failure) {
-    Call *call = context;
-    const Pb__Request *request = call->request;
+    Request *request = context;
+    const Pb__Request *message = request->message;
     g_autoptr(GError) error = NULL;
-    int64_t before_ns = request->has_before_ns ? MAX(request->before_ns, 0) : INT64_MAX;
-    if (!check_has_recorder(call->session, &error) ||
-        !flight_snapshot(call->session->flight, request->reason ?: "manual", before_ns, reply_with_snapshot,
-                         call, &error))
-        call_fail(call, error);
+    int64_t before_ns = message->has_before_ns ? MAX(message->before_ns, 0) : INT64_MAX;
+    if (!check_has_recorder(request->session, &error) ||
+        !flight_snapshot(flight_of(request->session), message->reason ?: "manual", before_ns,
+                         reply_with_snapshot, request, &error))
+        request_fail(request, error);
 }
 
-bool handle_snapshot(Call *call, GError **error) {
-    if (call->request->reason && strlen(call->request->reason) > MAX_REASON_LENGTH)
+bool handle_snapshot(Request *request, GError **error) {
+    if (request->message->reason && strlen(request->message->reason) > MAX_REASON_LENGTH)
         return fail_usage(error, "a reason takes at most %d bytes", MAX_REASON_LENGTH);
-    session_checkpoint(call->session, take_snapshot, call);
+    session_checkpoint(request->session, take_snapshot, request);
     return true;
 }
 
-/* The name may be that of a session that was deleted. */
-Album *call_find_album(Call *call, GError **error) {
-    uid_t owner;
-    const char *text;
-    if (!call_parse_session_name(call, &owner, &text, error))
-        return NULL;
-    g_autofree char *name = g_strndup(text, strcspn(text, "@"));
-    Daemon *daemon = call->daemon;
-    Session *session = sessions_find(daemon, owner, name);
-    /* As with their sessions, administrators know the snapshots of a configured one by its bare name. */
-    if (!session && !albums_hold(daemon, owner, name) && call->peer.is_admin &&
-        text == call->request->session)
-        session = sessions_find(daemon, 0, name);
-    session = session && (session->status.owner == owner || session->status.configured) ? session : NULL;
-
-    if (session && !call->session)
-        call->session = session_ref(session);
-    if (session)
-        return albums_get(daemon, session->status.owner, name, error);
-    if (albums_hold(daemon, owner, name))
-        return albums_find(daemon, owner, name);
-    fail(error, "there is no session '%s', and no snapshot of one; 'tracedctl list' shows the sessions",
-         name);
-    return NULL;
-}
-
-typedef struct Settling {
-    Call *call;
-    Callback *then;
+typedef struct SnapshotWait {
+    SnapshotWaiter waiter;
+    Request *request;
+    SnapshotSet *set;
+    Callback *done;
     void *context;
-} Settling;
+} SnapshotWait;
 
 static void on_checkpoint(void *context, G_GNUC_UNUSED uint64_t size, G_GNUC_UNUSED const GError *error) {
-    g_autofree Settling *settling = context;
-    flight_settle(settling->call->session, settling->then, settling->context);
+    g_autofree SnapshotWait *wait = context;
+    flight_wait_pending(wait->request->session, wait->done, wait->context);
 }
 
-void call_settle(Call *call, Callback *then, void *context) {
-    if (call->session)
-        session_checkpoint(call->session, on_checkpoint,
-                           g_memdup2(&(Settling){ call, then, context }, sizeof(Settling)));
+void request_wait_for_snapshots(Request *request, Callback *done, void *context) {
+    SnapshotWait wait = { .request = request, .done = done, .context = context };
+    /* A deleted session's last snapshots may still be with the worker. */
+    if (!request->session)
+        worker_after(request->runtime->snapshot_worker, done, context);
     else
-        worker_submit(call->daemon->snapshot_worker, NULL, then, context);
+        session_checkpoint(request->session, on_checkpoint, g_memdup2(&wait, sizeof(wait)));
 }
 
-static void list_snapshots(void *call) {
+static void list_snapshots(void *request) {
     g_autoptr(GError) error = NULL;
-    const Album *album = call_find_album(call, &error);
-    if (album)
-        reply_with_snapshots(call, (const Snapshot **)album->snapshots->pdata, album->snapshots->len);
+    const SnapshotSet *set = request_find_snapshot_set(request, &error);
+    if (set)
+        reply_with_snapshots(request, (const Snapshot **)set->snapshots->pdata, set->snapshots->len);
     else
-        call_fail(call, error);
+        request_fail(request, error);
 }
 
-typedef struct Wait {
-    Call *call;
-    Album *album;
-} Wait;
-
-static Call *end_wait(Wait *taken) {
-    g_autofree Wait *wait = taken;
-    g_ptr_array_remove(wait->album->waiters, wait);
-    session_forget_waiter(wait->call->session, wait);
-    return wait->call;
+static Request *end_wait(SnapshotWait *taken) {
+    g_autofree SnapshotWait *wait = taken;
+    g_ptr_array_remove(wait->set->waiters, wait);
+    session_forget_waiter(wait->request->session, wait);
+    return wait->request;
 }
 
-void announce_snapshot(Album *album, const Snapshot *snapshot) {
-    while (album->waiters->len > 0)
-        reply_with_snapshots(end_wait(album->waiters->pdata[0]), &snapshot, 1);
+static void on_snapshot(SnapshotWaiter *waiter, const Snapshot *snapshot) {
+    reply_with_snapshots(end_wait((SnapshotWait *)waiter), &snapshot, 1);
 }
 
 static void on_hang_up(void *wait) {
-    call_succeed(end_wait(wait));
+    request_succeed(end_wait(wait));
 }
 
 static void on_stopped(Session *session, void *wait) {
     g_autoptr(GError) error = NULL;
-    fail(&error, "session '%s' has stopped, so no snapshot will come", session->status.name);
-    call_fail(end_wait(wait), error);
+    fail(&error, "session '%s' has stopped, so no snapshot will come", session_name(session));
+    request_fail(end_wait(wait), error);
 }
 
-bool handle_snapshots(Call *call, GError **error) {
-    Album *album = call_find_album(call, error);
-    if (!album)
+bool handle_snapshots(Request *request, GError **error) {
+    SnapshotSet *set = request_find_snapshot_set(request, error);
+    if (!set)
         return false;
-    if (!call->request->wait) {
-        call_settle(call, list_snapshots, call);
+    if (!request->message->wait) {
+        request_wait_for_snapshots(request, list_snapshots, request);
         return true;
     }
-    if (!call->session)
-        return fail(error, "session '%s' was deleted, so no snapshot will come", album->name);
-    call->on_hang_up = on_hang_up;
-    call->hang_up_context = g_memdup2(&(Wait){ call, album }, sizeof(Wait));
-    g_ptr_array_add(album->waiters, call->hang_up_context);
-    session_when_stopped(call->session, on_stopped, call->hang_up_context);
+    if (!request->session)
+        return fail(error, "session '%s' was deleted, so no snapshot will come", set->name);
+    request->on_hang_up = on_hang_up;
+    request->hang_up_context =
+        g_memdup2(&(SnapshotWait){ { on_snapshot }, request, set }, sizeof(SnapshotWait));
+    g_ptr_array_add(set->waiters, request->hang_up_context);
+    session_when_stopped(request->session, on_stopped, request->hang_up_context);
     return true;
 }
 
-static void succeed(void *call) {
-    call_succeed(call);
-}
-
 static void reply_when_removed(void *context) {
-    Call *call = context;
-    worker_submit(call->daemon->disk_worker, NULL, succeed, call);
+    Request *request = context;
+    /* Waits for the removal of the session's files. */
+    worker_after(request->runtime->disk_worker, request_succeed, request);
 }
 
-/* After the snapshots that the session's end has hurried on. */
 static void delete_snapshots(void *context) {
-    g_autofree Wait *wait = context;
-    if (wait->album->snapshots->len > 0) {
-        album_trim(wait->album, 0, 0);
-        album_save(wait->album);
+    g_autofree SnapshotWait *wait = context;
+    if (wait->set->snapshots->len > 0) {
+        snapshot_set_trim(wait->set, 0, 0);
+        snapshot_set_save(wait->set);
     }
-    worker_submit(wait->call->daemon->snapshot_worker, NULL, reply_when_removed, wait->call);
+    /* Waits for the removal of the snapshots' files. */
+    worker_after(wait->request->runtime->snapshot_worker, reply_when_removed, wait->request);
 }
 
-bool handle_delete_with_snapshots(Call *call, GError **error) {
-    Album *album = call_find_album(call, error);
-    if (!album)
+bool handle_delete_with_snapshots(Request *request, GError **error) {
+    SnapshotSet *set = request_find_snapshot_set(request, error);
+    if (!set)
         return false;
-    if (strchr(call->request->session, '@'))
+    if (strchr(request->message->session, '@'))
         return fail_usage(error, "snapshots are deleted together: tracedctl delete %s --snapshots",
-                          album->name);
-    if (call->session)
-        session_delete(call->session);
-    worker_submit(call->daemon->snapshot_worker, NULL, delete_snapshots,
-                  g_memdup2(&(Wait){ call, album }, sizeof(Wait)));
+                          set->name);
+    if (request->session)
+        manager_delete(request->session);
+    /* Waits for the snapshots that the session's end has closed early. */
+    worker_after(request->runtime->snapshot_worker, delete_snapshots,
+                 g_memdup2(&(SnapshotWait){ .request = request, .set = set }, sizeof(SnapshotWait)));
     return true;
 }
 
@@ -199,59 +168,48 @@ static bool edit_rule(GPtrArray *texts, const char *text, bool adds, GError **er
            fail(error, "the session has no rule '%s'; 'tracedctl triggers NAME' lists them", text);
 }
 
-static GPtrArray *edited_rules(const Session *session, const Pb__Request *request, GError **error) {
+static GPtrArray *edited_rules(const Session *session, const Pb__Request *message, GError **error) {
     g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
-    if (session->spec.triggers && !request->clear_rules)
-        for (guint i = 0; i < session->spec.triggers->len; i++)
-            g_ptr_array_add(texts, g_strdup(session->spec.triggers->pdata[i]));
-    for (size_t i = 0; i < request->n_removed_rules; i++)
-        if (!edit_rule(texts, request->removed_rules[i], false, error))
+    if (session_spec(session)->triggers && !message->clear_rules)
+        for (guint i = 0; i < session_spec(session)->triggers->len; i++)
+            g_ptr_array_add(texts, g_strdup(session_spec(session)->triggers->pdata[i]));
+    for (size_t i = 0; i < message->n_removed_rules; i++)
+        if (!edit_rule(texts, message->removed_rules[i], false, error))
             return NULL;
-    for (size_t i = 0; i < request->n_added_rules; i++)
-        if (!edit_rule(texts, request->added_rules[i], true, error) || !rules_check(texts, error))
+    for (size_t i = 0; i < message->n_added_rules; i++)
+        if (!edit_rule(texts, message->added_rules[i], true, error) || !rules_check(texts, error))
             return NULL;
     return g_steal_pointer(&texts);
 }
 
-/* The options are what `status` shows, and what the next daemon starts the session from. */
-static void rewrite_options(Session *session) {
-    Pb__SessionStatus *status = &session->status;
-    GPtrArray *options = g_ptr_array_new_null_terminated(1, NULL, true);
-    for (size_t i = 0; i < status->n_options; i++)
-        if (!g_str_has_prefix(status->options[i], "trigger="))
-            g_ptr_array_add(options, g_strdup(status->options[i]));
-    for (guint i = 0; session->spec.triggers && i < session->spec.triggers->len; i++)
-        g_ptr_array_add(options, g_strconcat("trigger=", session->spec.triggers->pdata[i], NULL));
-    g_strfreev(status->options);
-    status->n_options = options->len;
-    status->options = (char **)g_ptr_array_free(options, false);
-}
-
-static bool change_rules(Session *session, const Pb__Request *request, GError **error) {
-    if (session->status.stop_reason)
-        return fail(error, "session '%s' has stopped, so its rules cannot change", session->status.name);
-    GPtrArray *texts = edited_rules(session, request, error);
+static bool change_rules(Session *session, const Pb__Request *message, GError **error) {
+    if (session_state(session) >= SESSION_STOPPING)
+        return fail(error, "session '%s' has stopped, so its rules cannot change", session_name(session));
+    GPtrArray *texts = edited_rules(session, message, error);
     if (!texts)
         return false;
-    g_autoptr(GPtrArray) former = g_steal_pointer(&session->spec.triggers);
-    session->spec.triggers = texts;
-    if (!flight_set_rules(session, error)) {
-        g_ptr_array_unref(texts);
-        session->spec.triggers = g_steal_pointer(&former);
+    g_autoptr(GPtrArray) unused = session_swap_triggers(session, texts);
+    if (!outputs_update_triggers(session, error)) {
+        unused = session_swap_triggers(session, unused);
         return false;
     }
-    rewrite_options(session);
-    state_folder_save(session);
+    entry_save(session);
     return true;
 }
 
-bool handle_triggers(Call *call, GError **error) {
-    const Pb__Request *request = call->request;
-    bool changes = request->clear_rules || request->n_added_rules + request->n_removed_rules > 0;
-    if (!changes)
-        return handle_status(call, error);
-    if (!change_rules(call->session, request, error))
-        return false;
-    call_drain_and_reply_when_saved(call);
+static void on_synced(Session *session, G_GNUC_UNUSED int64_t synced_ns, void *context) {
+    Request *request = context;
+    g_autoptr(GError) error = NULL;
+    if (change_rules(session, request->message, &error))
+        request_checkpoint_when_saved(request);
+    else
+        request_fail(request, error);
+}
+
+bool handle_triggers(Request *request, GError **error) {
+    const Pb__Request *message = request->message;
+    if (!message->clear_rules && message->n_added_rules + message->n_removed_rules == 0)
+        return handle_status(request, error);
+    session_sync(request->session, on_synced, request);
     return true;
 }

@@ -4,7 +4,10 @@ daemon_sources += files(
   'export_process.c',
   'flight.c',
   'kernel.c',
+  'request.c',
   'server.c',
+  'session_verbs.c',
   'start.c',
   'status.c',
+  'ticks.c',
 )

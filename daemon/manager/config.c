@@ -1,25 +1,29 @@
 #include "daemon/manager/config.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
+#include "daemon/lib/base/units.h"
 #include "daemon/lib/config/session_file.h"
-#include "daemon/manager/state_folder.h"
+#include "daemon/manager/outputs.h"
 #include "daemon/runtime/log.h"
 #include "daemon/runtime/service.h"
+#include "ipc/clock.h"
 
 #define FILE_SUFFIX ".conf"
 #define PREVIOUS_SUFFIX "-previous"
 
 typedef struct Reload {
-    Daemon *daemon;
+    Manager *manager;
     GHashTable *wanted; /* name -> options (GStrv), or NULL for a file with an error */
 } Reload;
 
 static void read_files(void *context) {
     Reload *reload = context;
-    if (!reload->daemon->settings.config_dir)
+    if (!reload->manager->runtime->settings.config_dir)
         return;
-    g_autofree char *folder = g_build_filename(reload->daemon->settings.config_dir, "sessions.d", NULL);
+    g_autofree char *folder =
+        g_build_filename(reload->manager->runtime->settings.config_dir, "sessions.d", NULL);
     g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
     for (const char *file; listing && (file = g_dir_read_name(listing));) {
         if (!g_str_has_suffix(file, FILE_SUFFIX) || file[0] == '.')
@@ -39,79 +43,80 @@ static void read_files(void *context) {
 }
 
 /* What a session recorded stays readable for one generation, as NAME-previous. */
-static void retire(Session *session) {
-    g_autofree char *stem = g_strndup(session->status.name, SESSION_NAME_MAX - strlen(PREVIOUS_SUFFIX));
-    char *name = g_strconcat(stem, PREVIOUS_SUFFIX, NULL);
-    Session *older = sessions_find(session->daemon, session->status.owner, name);
-    if (older)
-        session_delete(older);
-    g_free(session->status.name);
-    session->status.name = name;
-    session->status.configured = false;
-    session_stop(session, "its configuration changed", NULL, NULL);
-    state_folder_save(session);
+static void retire(Manager *manager, Session *session) {
+    g_autofree char *stem = g_strndup(session_name(session), SESSION_NAME_MAX - strlen(PREVIOUS_SUFFIX));
+    g_autofree char *name = g_strconcat(stem, PREVIOUS_SUFFIX, NULL);
+    Session *older = manager_find(manager, session_owner(session), name);
+    if (older && older != session)
+        manager_delete(older);
+    session_rename(session, name);
+    entry_of(session)->is_configured = false;
+    session_stop(session, "its configuration changed");
+    entry_save(session);
 }
 
-static void start(Daemon *daemon, const char *name, GStrv options) {
+static void start(Manager *manager, const char *name, GStrv options) {
     /* The system's sessions are root's; those of a daemon run by hand are its user's. */
     Peer owner = { .uid = g_getenv("NOTIFY_SOCKET") ? 0 : geteuid(), .is_admin = true };
-    Session *existing = sessions_find(daemon, owner.uid, name);
-    if (existing && existing->status.configured && !existing->status.stop_reason &&
-        g_strv_equal((const char **)existing->status.options, (const char **)options))
+    Session *existing = manager_find(manager, owner.uid, name);
+    if (existing && entry_of(existing)->is_configured && !session_stop_reason(existing) &&
+        g_strv_equal((const char **)session_pairs(existing), (const char **)options))
         return;
     if (existing)
-        retire(existing);
+        retire(manager, existing);
 
     g_autoptr(GError) error = NULL;
-    g_autoptr(Session) session = session_new(daemon, owner, name, options, g_strv_length(options), &error);
-    if (!session || !state_folder_add(session, &error)) {
-        log_line(LOG_ERR, "cannot start the configured session %s: %s", name, error->message);
-        return;
+    g_autoptr(Session) session =
+        manager_new_session(manager, owner, name, options, g_strv_length(options), &error);
+    if (session && entry_choose_path(session, &error)) {
+        session_open(session);
+        entry_of(session)->is_configured = true;
+        if (outputs_open_in_state_folder(session, &error))
+            manager_launch(session);
+        else
+            manager_delete(session);
     }
-    PB_SET(&session->status, configured, true);
-    session_launch(session);
+    if (error)
+        log_line(LOG_ERR, "cannot start the configured session %s: %s", name, error->message);
 }
 
 static void apply_files(Reload *reload) {
-    Daemon *daemon = reload->daemon;
-    for (guint i = 0; i < daemon->sessions->len; i++) {
-        Session *session = daemon->sessions->pdata[i];
-        if (session->status.configured && !g_hash_table_contains(reload->wanted, session->status.name))
-            session_stop(session, "its configuration file was removed", NULL, NULL);
-    }
+    FOR_EACH_IN(Session, session, reload->manager->sessions)
+        if (entry_of(session)->is_configured && !g_hash_table_contains(reload->wanted, session_name(session)))
+            session_stop(session, "its configuration file was removed");
 
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, reload->wanted);
     for (void *name, *options; g_hash_table_iter_next(&iterator, &name, &options);)
         if (options)
-            start(daemon, name, options);
+            start(reload->manager, name, options);
 }
 
-static Reload *reload_new(Daemon *daemon) {
-    Reload *reload = g_new(Reload, 1);
-    *reload = (Reload){ daemon,
-                        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev) };
-    daemon->n_busy++;
-    return reload;
+static Reload *reload_new(Manager *manager) {
+    runtime_hold(manager->runtime);
+    Reload reload = { manager,
+                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev) };
+    return g_memdup2(&reload, sizeof(reload));
 }
 
 static void finish_reload(void *context) {
     g_autofree Reload *reload = context;
-    if (!reload->daemon->stopping) {
+    if (!reload->manager->runtime->is_stopping) {
         apply_files(reload);
-        service_ready(reload->daemon);
+        manager_report_status(reload->manager);
+        service_notify("READY=1");
     }
     g_hash_table_unref(reload->wanted);
-    reload->daemon->n_busy--;
+    runtime_release(reload->manager->runtime);
 }
 
-void config_load(Daemon *daemon) {
-    Reload *reload = reload_new(daemon);
+void config_load(Manager *manager) {
+    Reload *reload = reload_new(manager);
     read_files(reload);
     finish_reload(reload);
 }
 
-void config_reload(Daemon *daemon) {
-    service_reloading(daemon);
-    worker_submit(daemon->disk_worker, read_files, finish_reload, reload_new(daemon));
+void config_reload(Manager *manager) {
+    service_notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64, monotonic_ns() / NS_PER_US);
+    worker_submit(manager->runtime->disk_worker, read_files, finish_reload, reload_new(manager));
 }

@@ -1,11 +1,11 @@
 /* Always-on sessions, one for each file of sessions.d. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/manager/manager.h"
 
 /*
- * Both start, restart and stop sessions to match the files, and then tell systemd that the daemon is ready.
- * A bad file is logged, and its session left as it is. The second reads them off the drain thread.
+ * Both functions start, restart and stop sessions to match the files, and then tell systemd that the daemon
+ * is ready. A bad file is logged, and its session is left as it is. A reload reads the files on a worker.
  */
-void config_load(Daemon *daemon);
-void config_reload(Daemon *daemon);
+void config_load(Manager *manager);
+void config_reload(Manager *manager);

@@ -8,7 +8,7 @@
 
 #define PATIENCE_NS NS_PER_MS
 
-/* It lasts while its sender has something to close. */
+/* A closer exists only while its sender has something to close. */
 typedef struct Closer {
     uid_t sender;
     GQueue fds;
@@ -36,7 +36,10 @@ static void nudge_every(const timer_t *nudge, long ns) {
         timer_settime(*nudge, 0, &(struct itimerspec){ { 0, ns }, { 0, ns } }, NULL);
 }
 
-/* With -1 the closer is gone. The daemon's own stays, since every connection ends there. */
+/*
+ * Returns -1 after freeing a closer that has no more work. The daemon's own closer waits instead, because
+ * every connection ends there.
+ */
 static int next_descriptor(Closer *closer) {
     pthread_mutex_lock(&lock);
     while (closer->fds.length == 0 && closer->sender == NO_SENDER && !is_finishing)
@@ -70,7 +73,10 @@ static Closer *find(uid_t sender) {
     return NULL;
 }
 
-/* One whose thread could not be started is tried again with each descriptor. Returns whether any runs. */
+/*
+ * A closer whose thread could not be started is tried again with each descriptor. Returns whether any
+ * thread runs.
+ */
 static bool start_threads(void) {
     bool any_runs = false;
     for (GList *link = closers; link; link = link->next) {

@@ -9,13 +9,13 @@
 /* The sender of what the daemon opened itself. */
 #define NO_SENDER ((uid_t)-1)
 
-/* From any thread. Ignores -1. */
+/* Any thread may call these. They ignore -1. */
 void close_passed(uid_t sender, int fd);
 void close_later(int fd); /* for NO_SENDER */
-/* All that were not taken by setting them to -1. */
+/* Closes the descriptors that nobody has taken by setting them to -1. */
 void descriptors_close_passed(uid_t sender, Descriptors *descriptors);
 
 /* How many of a user's descriptors are waiting to be closed. */
 size_t closer_backlog(uid_t sender);
-/* Waits for them all. */
+/* Waits until every descriptor has been closed. */
 void closer_finish(void);

@@ -8,7 +8,9 @@
 
 static int unwritable_fd = -1;
 
-/* On the writer's own thread, because replacing a descriptor closes it, and that may block. */
+/*
+ * This handler runs on the writer's own thread, because replacing a descriptor closes it, which may block.
+ */
 static void replace_descriptor(G_GNUC_UNUSED int number, siginfo_t *info, G_GNUC_UNUSED void *context) {
     int saved_errno = errno;
     if (info->si_code == SI_QUEUE && info->si_pid == getpid())
@@ -16,7 +18,7 @@ static void replace_descriptor(G_GNUC_UNUSED int number, siginfo_t *info, G_GNUC
     errno = saved_errno;
 }
 
-/* At start-up, because this is needed most when descriptors have run out. */
+/* The descriptor is opened at start-up, because it is needed most when descriptors have run out. */
 __attribute__((constructor)) static void prepare(void) {
     unwritable_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     sigaction(SIGURG, &(struct sigaction){ .sa_sigaction = replace_descriptor, .sa_flags = SA_SIGINFO },

@@ -1,5 +1,6 @@
 #include "daemon/runtime/log.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #define SD_JOURNAL_SUPPRESS_LOCATION
@@ -8,7 +9,6 @@
 #include "daemon/lib/base/printable.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/mask/shapes.h"
-#include "daemon/runtime/worker.h"
 #include "ipc/clock.h"
 
 #define MAX_QUEUED_ENTRIES 1024
@@ -20,19 +20,12 @@ typedef struct PeerSlot {
     uint64_t n_suppressed;
 } PeerSlot;
 
-static Worker *writer;
+/* The log has a thread of its own instead of a Worker, because the loop that workers rely on logs too. */
+static pthread_t writer;
+static GAsyncQueue *entries; /* NULL without that thread; the queue itself, as an entry, ends the thread */
 static int priority_limit = LOG_INFO;
 static _Atomic unsigned n_queued;
 static PeerSlot peer_slots[N_PEER_SLOTS];
-
-void log_open(int max_priority) {
-    priority_limit = max_priority;
-    writer = worker_new(NULL, "log");
-}
-
-void log_close(void) {
-    g_clear_pointer(&writer, worker_free);
-}
 
 static void write_entry(void *context) {
     g_autoptr(GPtrArray) fields = context;
@@ -45,6 +38,29 @@ static void write_entry(void *context) {
         fprintf(stderr, "traced: %s\n", strchr(fields->pdata[0], '=') + 1);
     }
     n_queued--;
+}
+
+static void *write_entries(void *queue) {
+    for (void *entry; (entry = g_async_queue_pop(queue)) != queue;)
+        write_entry(entry);
+    return NULL;
+}
+
+void log_open(int max_priority) {
+    priority_limit = max_priority;
+    entries = g_async_queue_new();
+    if (pthread_create(&writer, NULL, write_entries, entries) == 0)
+        pthread_setname_np(writer, "log");
+    else
+        g_clear_pointer(&entries, g_async_queue_unref);
+}
+
+void log_close(void) {
+    if (!entries)
+        return;
+    g_async_queue_push(entries, entries);
+    pthread_join(writer, NULL);
+    g_clear_pointer(&entries, g_async_queue_unref);
 }
 
 /* Span names, reasons and command lines reach the journal, which more people can read than a capture. */
@@ -64,8 +80,8 @@ void log_report(int priority, const char *const *extra, const char *message) {
         g_ptr_array_add(fields, masked_field("", *extra));
 
     n_queued++;
-    if (writer)
-        worker_submit(writer, write_entry, NULL, fields);
+    if (entries)
+        g_async_queue_push(entries, fields);
     else
         write_entry(fields);
 }

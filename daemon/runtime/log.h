@@ -13,8 +13,14 @@ void log_close(void);
 /* `fields` is NULL, or a NULL-terminated list of "NAME=value" for the journal. Never blocks the caller. */
 void log_entry(int priority, const char *const *fields, const char *format, ...) G_GNUC_PRINTF(3, 4);
 #define log_line(priority, ...) log_entry(priority, NULL, __VA_ARGS__)
-/* For what a user has asked to be logged, so at any priority: printable text, which may have many lines. */
+/*
+ * Logs what a user has asked to be logged, whatever its priority. The text is printable, and may have many
+ * lines.
+ */
 void log_report(int priority, const char *const *fields, const char *message);
 
-/* For what a peer can cause at will: one line in ten seconds for each user, with a count of the rest. */
+/*
+ * Logs something that a peer can cause at will. Each user gets one line in ten seconds, with a count of
+ * the rest.
+ */
 void log_peer(uid_t uid, pid_t pid, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -10,6 +10,7 @@
 #include "ipc/clock.h"
 
 struct Loop {
+    pthread_t thread;
     Poller *poller;
     GHashTable *watches; /* by token */
     uint64_t last_token;
@@ -75,6 +76,7 @@ Loop *loop_new(LoopChoice choice, GError **error) {
 
     Loop *loop = g_new(Loop, 1);
     *loop = (Loop){
+        .thread = pthread_self(),
         .poller = poller,
         .watches = g_hash_table_new(NULL, NULL),
         .timers = g_sequence_new(NULL),
@@ -103,7 +105,12 @@ const char *loop_backend_name(const Loop *loop) {
     return loop->poller->name;
 }
 
+void loop_assert_thread(const Loop *loop) {
+    g_assert(pthread_equal(loop->thread, pthread_self()));
+}
+
 Watch *loop_watch(Loop *loop, int fd, Callback *callback, void *context) {
+    loop_assert_thread(loop);
     Watch *watch = g_new(Watch, 1);
     *watch = (Watch){ loop, fd, ++loop->last_token, callback, context };
     g_hash_table_insert(loop->watches, GSIZE_TO_POINTER(watch->token), watch);
@@ -126,9 +133,15 @@ static int compare_deadlines(const void *left, const void *right, G_GNUC_UNUSED 
 }
 
 void timer_arm(Timer *timer, Loop *loop, int64_t deadline_ns) {
+    loop_assert_thread(loop);
     timer_disarm(timer);
     timer->deadline_ns = MAX(deadline_ns, loop->fired_until_ns);
     timer->position = g_sequence_insert_sorted(loop->timers, timer, compare_deadlines, NULL);
+}
+
+void timer_arm_by(Timer *timer, Loop *loop, int64_t deadline_ns) {
+    if (!timer->position || deadline_ns < timer->deadline_ns)
+        timer_arm(timer, loop, deadline_ns);
 }
 
 void timer_disarm(Timer *timer) {
@@ -157,10 +170,19 @@ void loop_turn(Loop *loop) {
     for (size_t i = 0; i < n; i++)
         dispatch(loop, ready[i]);
 
-    /* One reading of the clock, so that a timer which keeps arming itself cannot starve the descriptors. */
+    /* The clock is read once, so that a timer which keeps arming itself cannot starve the descriptors. */
     loop->fired_until_ns = monotonic_ns();
     while ((timer = first_timer(loop)) && timer->deadline_ns < loop->fired_until_ns) {
         timer_disarm(timer);
         timer->callback(timer->context);
     }
+}
+
+void loop_turn_until(Loop *loop, const bool *flag) {
+    while (!*flag)
+        loop_turn(loop);
+}
+
+void set_flag(void *flag) {
+    *(bool *)flag = true;
 }

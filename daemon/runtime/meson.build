@@ -1,11 +1,13 @@
 daemon_sources += files(
   'closer.c',
+  'file_job.c',
   'interrupt.c',
   'log.c',
   'loop.c',
   'poller_epoll.c',
   'poller_io_uring.c',
   'quota.c',
+  'runtime.c',
   'service.c',
   'timebase.c',
   'unit_status.c',

@@ -18,6 +18,6 @@ struct Poller {
     void (*free)(Poller *poller);
 };
 
-/* NULL sets errno. */
+/* On failure these return NULL and set errno. */
 Poller *poller_new_io_uring(void);
 Poller *poller_new_epoll(void);

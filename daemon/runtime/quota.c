@@ -1,8 +1,11 @@
 #include "daemon/runtime/quota.h"
 
+#include <pthread.h>
+
 #include "daemon/lib/base/units.h"
 
 struct Quotas {
+    pthread_t thread;
     uint64_t limits[N_RESOURCES];
     GHashTable *used; /* account -> amount; an account at zero has no entry */
 };
@@ -14,6 +17,7 @@ static void *account_of(uid_t uid, Resource resource) {
 Quotas *quotas_new(const uint64_t limits[static N_RESOURCES]) {
     Quotas *quotas = g_new(Quotas, 1);
     memcpy(quotas->limits, limits, sizeof(quotas->limits));
+    quotas->thread = pthread_self();
     quotas->used = g_hash_table_new(NULL, NULL);
     return quotas;
 }
@@ -29,11 +33,16 @@ uint64_t quotas_used(const Quotas *quotas, uid_t uid, Resource resource) {
     return GPOINTER_TO_SIZE(g_hash_table_lookup(quotas->used, account_of(uid, resource)));
 }
 
+uint64_t quotas_left(const Quotas *quotas, uid_t uid, Resource resource) {
+    return quotas->limits[resource] - MIN(quotas->limits[resource], quotas_used(quotas, uid, resource));
+}
+
 static uint64_t total_with(const Charge *charge, uint64_t amount) {
     return quotas_used(charge->quotas, charge->uid, charge->resource) - charge->amount + amount;
 }
 
 void charge_force(Charge *charge, uint64_t amount) {
+    g_assert(pthread_equal(charge->quotas->thread, pthread_self()));
     uint64_t total = total_with(charge, amount);
     void *account = account_of(charge->uid, charge->resource);
     if (total > 0)

@@ -1,26 +1,23 @@
-/* The daemon as a systemd service: readiness, status, the watchdog and the descriptor store. Idle elsewhere.
+/*
+ * The daemon as a systemd service: readiness, status, the watchdog and the descriptor store, which keeps
+ * named descriptors for the next daemon. Without systemd these functions do nothing.
  */
 #pragma once
 
-#include "daemon/client/client.h"
+#include "daemon/runtime/runtime.h"
 
 /* Takes the descriptors that systemd passed. Returns the listening socket, or -1 if there is none. */
-int service_open(Daemon *daemon);
-/* Carries on with the clients of the daemon before, which the descriptor store kept. */
-void service_adopt_clients(Daemon *daemon);
-void service_close(Daemon *daemon);
+int service_open(Runtime *runtime);
+void service_close(void);
 
 bool service_is_supervised(void);
-void service_ready(Daemon *daemon);
-void service_reloading(Daemon *daemon);
-/* The numbers of processes or sessions have changed. */
-void service_note_change(Daemon *daemon);
+/* Sends lines such as "READY=1". Never blocks the caller. */
+void service_notify(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
-void service_keep_client(Client *client);
-void service_forget_client(Client *client);
-
-/* The same for the memfd of a session with --keep, which stays the caller's. */
-void service_keep_memory(Session *session, int fd);
-void service_forget_memory(Session *session);
-/* The one that the store passed back, or -1. Call it before service_adopt_clients(). */
-int service_take_memory(Session *session);
+/* Puts a copy of `fd` in the store. The caller keeps `fd` open until the loop calls `done`. */
+void service_store(const char *name, int fd, Callback *done, void *context);
+void service_forget(const char *name);
+/* Takes the descriptor that the last daemon stored under this name, or returns -1. */
+int service_take(const char *name);
+/* Takes the next descriptor whose name starts with `prefix`, or returns -1. The caller frees the name. */
+int service_take_next(const char *prefix, char **ret_name);

@@ -5,7 +5,7 @@
 
 #define CALIBRATION_NS (200 * NS_PER_US)
 #define N_COST_SAMPLES 256
-/* Over less than this, the jitter of the pairings outweighs any real difference of rate. */
+/* Over a shorter time, the jitter of the pairings outweighs any real difference of rate. */
 #define LONG_STRETCH_NS (10 * NS_PER_MS)
 
 Pairing pairing_now(void) {
@@ -31,7 +31,7 @@ static uint64_t rate_between(const Pairing *from, const Pairing *to) {
     return ((unsigned __int128)(to->ns - from->ns) << STRETCH_SHIFT) / (to->ticks - from->ticks);
 }
 
-/* False where the counter ran on through a suspend, which CLOCK_MONOTONIC does not count. */
+/* A rate is unusual where the counter ran on through a suspend, which CLOCK_MONOTONIC does not count. */
 static bool is_usual(const Timebase *timebase, uint64_t rate) {
     return MAX(rate, timebase->usual_rate) - MIN(rate, timebase->usual_rate) < timebase->usual_rate / 64;
 }
@@ -100,7 +100,10 @@ Stretch timebase_stretch(const Timebase *timebase, uint64_t ticks) {
 
     while (high - low > 1) {
         uint64_t middle = low + (high - low) / 2;
-        *(pairing_at(timebase, middle)->ticks <= ticks ? &low : &high) = middle;
+        if (pairing_at(timebase, middle)->ticks <= ticks)
+            low = middle;
+        else
+            high = middle;
     }
     const Pairing *from = pairing_at(timebase, low), *to = pairing_at(timebase, high);
     uint64_t rate = rate_between(from, to);

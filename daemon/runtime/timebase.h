@@ -31,7 +31,7 @@ typedef struct Timebase {
 } Timebase;
 
 void timebase_init(Timebase *timebase);
-/* Adds a pairing. Separate from reading the clocks, so that a test can be the clocks. */
+/* Adding a pairing is separate from reading the clocks, so that a test can supply the readings. */
 void timebase_add(Timebase *timebase, Pairing pairing);
 Pairing pairing_now(void);
 

@@ -20,7 +20,9 @@ bool unit_wait_status(sd_bus *bus, const char *unit, pid_t pid, int *ret) {
     bus = bus ?: own;
     sd_bus_set_method_call_timeout(bus, TIMEOUT_US);
 
-    /* The pid last: if it is still that process's, no restart has replaced the other two. */
+    /*
+     * The pid is read last. If it is still that process's, no restart has replaced the code and the status.
+     */
     int32_t code, status;
     uint32_t main_pid;
     if (!get_number(bus, path, "ExecMainCode", 'i', &code) ||

@@ -1,5 +1,7 @@
-/* How a service's main process ended, as systemd saw it: for kernels that tell a pidfd nothing after the
- * reaping. */
+/*
+ * Asks systemd how a service's main process ended. Older kernels tell a pidfd nothing once the process has
+ * been reaped.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -51,15 +51,15 @@ static void *work(void *context) {
     return NULL;
 }
 
-/* Workers are made at start-up, where there is no way to go on without one. */
-Worker *worker_new(Loop *loop, const char *name) {
-    Worker *worker = g_new(Worker, 1);
+Worker *worker_new(Loop *loop, const char *name, GError **error) {
+    g_autofree Worker *worker = g_new(Worker, 1);
     *worker =
         (Worker){ .loop = loop, .lock = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER };
-    g_autoptr(GError) error = NULL;
-    if (!thread_start(&worker->thread, name, work, worker, &error))
-        g_error("%s", error->message);
-    return worker;
+    return thread_start(&worker->thread, name, work, worker, error) ? g_steal_pointer(&worker) : NULL;
+}
+
+pthread_t worker_thread(const Worker *worker) {
+    return worker->thread;
 }
 
 void worker_free(Worker *worker) {
@@ -80,4 +80,8 @@ void worker_submit(Worker *worker, Callback *run, Callback *done, void *context)
     g_queue_push_tail_link(&worker->jobs, &job->link);
     pthread_mutex_unlock(&worker->lock);
     pthread_cond_signal(&worker->has_work);
+}
+
+void worker_after(Worker *worker, Callback *done, void *context) {
+    worker_submit(worker, NULL, done, context);
 }

@@ -1,5 +1,7 @@
 daemon_sources += files(
+  'channel.c',
+  'identity.c',
   'resume_points.c',
   'session.c',
-  'session_output.c',
+  'sink.c',
 )

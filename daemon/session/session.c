@@ -1,26 +1,369 @@
 #include "daemon/session/session.h"
 
-#include "daemon/client/drain.h"
-#include "daemon/control/server.h"
-#include "daemon/manager/state_folder.h"
-#include "daemon/runtime/log.h"
-#include "daemon/runtime/service.h"
-#include "daemon/session/resume_points.h"
-#include "daemon/sink/flight/flight.h"
-#include "daemon/source/kernel/kernel.h"
-#include "daemon/source/ring/subscription.h"
+#include "daemon/lib/base/units.h"
 #include "ipc/clock.h"
 
-typedef struct Waiter {
+/* What has been read reaches the file within a second, even if the daemon is killed. */
+#define FLUSH_INTERVAL_NS (400 * NS_PER_MS)
+#define TRIGGER_PAIR "trigger="
+
+struct Session {
+    Channel channel;
+    const SessionHandlers *handlers;
+    void *context;
+
+    uint64_t id;
+    char *name;
+    GPtrArray *pairs;
+    SessionSpec spec;
+    Charge charge;
+
+    SessionState state;
+    bool is_recording; /* as the sources were last told */
+    bool awaits_resume, has_failed;
+    char *stop_reason;
+    int64_t started_ns, started_wall_ns; /* when its --delay ends; when it was made */
+    Timer timer;                         /* for the --delay, then the --duration, then the start of a stop */
+    GArray *stop_waiters;
+
+    GPtrArray *sources;
+    int64_t flush_at_ns;
+};
+
+typedef struct StopWaiter {
     SessionCallback *done;
     void *context;
-} Waiter;
+} StopWaiter;
 
-typedef struct Checkpoint {
+/* A sync or a checkpoint that is under way. It holds a reference to the session. */
+typedef struct Wait {
     Session *session;
-    SpoolCallback *done;
+    int64_t synced_ns;
+    SyncCallback *synced;
+    SinkCallback *flushed;
     void *context;
-} Checkpoint;
+} Wait;
+
+#define tell_sources(session, operation, ...)                                                                \
+    FOR_EACH_IN(Source, told, (session)->sources)                                                            \
+        if (told->ops->operation)                                                                            \
+    told->ops->operation(told, ##__VA_ARGS__)
+
+static uint64_t new_id(void) {
+    return (uint64_t)g_random_int() << 32 | g_random_int() | 1;
+}
+
+static void report_change(Session *session, SessionState former) {
+    if (session->handlers)
+        session->handlers->changed(session, former);
+}
+
+static bool may_change(SessionState from, SessionState to) {
+    switch (to) {
+    case SESSION_RUNNING:
+    case SESSION_PAUSED:
+        return from < SESSION_STOPPING;
+    case SESSION_STOPPING:
+    case SESSION_STOPPED:
+    case SESSION_DELETED:
+        return from != SESSION_DELETED;
+    default:
+        return false;
+    }
+}
+
+/* This is the only place where the state of a session that has started is changed. */
+static void set_state(Session *session, SessionState state) {
+    loop_assert_thread(session->channel.runtime->loop);
+    g_assert(may_change(session->state, state));
+    g_autoptr(Session) held = session_ref(session);
+    SessionState former = held->state;
+    session->state = state;
+    if (state < SESSION_STOPPING) {
+        session->is_recording = state == SESSION_RUNNING;
+        tell_sources(session, set_recording, session->is_recording);
+    } else {
+        timer_disarm(&session->timer);
+    }
+    report_change(session, former);
+
+    while (session->state >= SESSION_STOPPED && session->stop_waiters->len > 0) {
+        StopWaiter waiter = g_array_index(session->stop_waiters, StopWaiter, 0);
+        g_array_remove_index(session->stop_waiters, 0);
+        waiter.done(session, waiter.context);
+    }
+}
+
+void session_when_stopped(Session *session, SessionCallback *done, void *context) {
+    if (session->state >= SESSION_STOPPED)
+        done(session, context);
+    else
+        g_array_append_vals(session->stop_waiters, &(StopWaiter){ done, context }, 1);
+}
+
+void session_forget_waiter(Session *session, void *context) {
+    for (guint i = session->stop_waiters->len; i-- > 0;)
+        if (g_array_index(session->stop_waiters, StopWaiter, i).context == context)
+            g_array_remove_index(session->stop_waiters, i);
+}
+
+void session_add_source(Session *session, Source *source) {
+    g_assert(session->channel.tables);
+    g_ptr_array_add(session->sources, source);
+    source->ops->set_recording(source, session->is_recording);
+}
+
+void session_remove_source(Session *session, Source *source) {
+    g_ptr_array_remove(session->sources, source);
+    source->ops->close(source);
+}
+
+Source *session_find_source(const Session *session, const SourceOps *ops) {
+    FOR_EACH_IN(Source, source, session->sources)
+        if (source->ops == ops)
+            return source;
+    return NULL;
+}
+
+void session_read_now(Session *session) {
+    tell_sources(session, read_now);
+}
+
+void session_visit_open_spans(Session *session, WriterVisitor *visit, void *context) {
+    tell_sources(session, open_spans, visit, context);
+}
+
+static void flush(Session *session, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context) {
+    session->flush_at_ns = monotonic_ns() + FLUSH_INTERVAL_NS;
+    tell_sources(session, flush);
+    channel_flush(&session->channel, watermark_ns, is_exact, done, context);
+}
+
+void session_flush(Session *session, SinkCallback *done, void *context) {
+    flush(session, monotonic_ns(), false, done, context);
+}
+
+void session_housekeep(Session *session, int64_t now_ns, bool daemon_is_idle) {
+    bool is_due = daemon_is_idle || now_ns >= session->flush_at_ns;
+    FOR_EACH_IN(Sink, sink, session->channel.sinks)
+        is_due |= sink->is_live;
+    if (is_due)
+        session_flush(session, NULL, NULL);
+}
+
+static void finish_sync(void *context) {
+    g_autofree Wait *wait = context;
+    g_autoptr(Session) session = wait->session;
+    wait->synced(session, wait->synced_ns, wait->context);
+}
+
+static void begin_sync(void *context) {
+    Wait *wait = context;
+    wait->synced_ns = monotonic_ns();
+    g_autoptr(Latch) latch = latch_new(wait->session->channel.runtime, finish_sync, wait);
+    tell_sources(wait->session, sync, latch);
+}
+
+static Wait *wait_new(Session *session, SyncCallback *synced, void *context) {
+    return g_memdup2(&(Wait){ session_ref(session), .synced = synced, .context = context }, sizeof(Wait));
+}
+
+void session_sync(Session *session, SyncCallback *done, void *context) {
+    begin_sync(wait_new(session, done, context));
+}
+
+static void discover_and_sync(Session *session, SyncCallback *done, void *context) {
+    g_autoptr(Latch) latch =
+        latch_new(session->channel.runtime, begin_sync, wait_new(session, done, context));
+    tell_sources(session, discover, latch);
+}
+
+static void finish_checkpoint(Session *session, void *context) {
+    g_autofree Wait *wait = context;
+    flush(session, wait->synced_ns, true, wait->flushed, wait->context);
+}
+
+static void on_checkpoint_synced(Session *session, int64_t synced_ns, void *context) {
+    ((Wait *)context)->synced_ns = synced_ns;
+    if (session->state == SESSION_STOPPING)
+        session_when_stopped(session, finish_checkpoint, context);
+    else
+        finish_checkpoint(session, context);
+}
+
+void session_checkpoint(Session *session, SinkCallback *done, void *context) {
+    discover_and_sync(session, on_checkpoint_synced,
+                      g_memdup2(&(Wait){ .flushed = done, .context = context }, sizeof(Wait)));
+}
+
+static void close_all(Session *session, SinkEnd end, SinkCallback *done, void *context) {
+    while (session->sources->len > 0)
+        session_remove_source(session, session->sources->pdata[session->sources->len - 1]);
+    if (session->channel.tables)
+        channel_close_sinks(&session->channel, end, done, context);
+    channel_close(&session->channel);
+}
+
+static void enter_stopped(void *context) {
+    g_autoptr(Session) session = context;
+    if (session->state == SESSION_STOPPING)
+        set_state(session, SESSION_STOPPED);
+}
+
+static void on_storage_finished(void *context, uint64_t size, const GError *error) {
+    Session *session = context;
+    if (error) {
+        g_free(session->stop_reason);
+        session->stop_reason = g_strdup(error->message);
+        session->has_failed = true;
+    }
+    session->channel.totals.n_bytes = size;
+    /* With no storage this is called inside close_all(), which must end before anybody hears of the stop. */
+    loop_post(session->channel.runtime->loop, enter_stopped, session);
+}
+
+static void finish_stop(Session *session, G_GNUC_UNUSED int64_t synced_ns, G_GNUC_UNUSED void *context) {
+    if (session->state == SESSION_STOPPING)
+        close_all(session, SINK_FINISH, on_storage_finished, session_ref(session));
+}
+
+/* A sink may ask for a stop while rings are being read, so the work starts from the timer. */
+void session_stop(Session *session, const char *reason) {
+    if (session->state >= SESSION_STOPPING)
+        return;
+    session->stop_reason = g_strdup(reason);
+    set_state(session, SESSION_STOPPING);
+    timer_arm(&session->timer, session->channel.runtime->loop, 0);
+}
+
+static void on_abort(void *context, const char *reason, bool has_failed) {
+    Session *session = context;
+    if (session->state >= SESSION_STOPPING)
+        return;
+    session->has_failed = has_failed;
+    tables_put_meta(session->channel.tables, META_STOPPED_EARLY, reason);
+    session_stop(session, reason);
+}
+
+static void set_limits(Session *session) {
+    uint64_t max_events = session->spec.max_events;
+    session->channel.n_events_left =
+        max_events ? max_events - MIN(max_events, session->channel.totals.n_events) : UINT64_MAX;
+    if (session->spec.duration_ns)
+        timer_arm(&session->timer, session->channel.runtime->loop,
+                  session->started_ns + session->spec.duration_ns);
+}
+
+static void begin_recording(Session *session) {
+    session->awaits_resume = session->spec.paused;
+    set_limits(session);
+    set_state(session, session->spec.paused ? SESSION_PAUSED : SESSION_RUNNING);
+}
+
+static void on_timer(void *context) {
+    Session *session = context;
+    if (session->state == SESSION_WAITING)
+        begin_recording(session);
+    else if (session->state == SESSION_STOPPING)
+        discover_and_sync(session, finish_stop, NULL);
+    else
+        session_stop(session, "it reached --duration");
+}
+
+void session_start(Session *session) {
+    if (session->state == SESSION_RUNNING || session->state == SESSION_PAUSED) {
+        set_limits(session);
+        set_state(session, session->state);
+    } else if (session->state == SESSION_WAITING && session->started_ns <= monotonic_ns()) {
+        begin_recording(session);
+    } else if (session->state == SESSION_WAITING) {
+        timer_arm(&session->timer, session->channel.runtime->loop, session->started_ns);
+        report_change(session, session->state);
+    }
+}
+
+void session_set_paused(Session *session, bool is_paused) {
+    session->awaits_resume = false;
+    set_state(session, is_paused ? SESSION_PAUSED : SESSION_RUNNING);
+    session_flush(session, NULL, NULL);
+    channel_tell_sinks(&session->channel, pause_changed);
+}
+
+void session_note_resumed_by_program(Session *session) {
+    if (session->state == SESSION_PAUSED)
+        set_state(session, SESSION_RUNNING);
+}
+
+void session_open(Session *session) {
+    channel_open(&session->channel, session->name, MAX(session->started_ns, monotonic_ns()));
+}
+
+bool session_clear(Session *session, bool (*open_sinks)(Session *session, GError **error), GError **error) {
+    g_assert(session->state != SESSION_STOPPING && session->state != SESSION_DELETED);
+    tell_sources(session, reset);
+    channel_close_sinks(&session->channel, SINK_DISCARD, NULL, NULL);
+    channel_forget_contents(&session->channel);
+    session->id = new_id();
+    session_open(session);
+    bool is_open = open_sinks(session, error);
+
+    if (session->state == SESSION_STOPPED) {
+        set_state(session, SESSION_STOPPING);
+        finish_stop(session, 0, NULL);
+    } else if (!is_open) {
+        channel_abort(&session->channel, (*error)->message, true);
+    } else if (session->state == SESSION_RUNNING || session->state == SESSION_PAUSED) {
+        session_start(session);
+    }
+    return is_open;
+}
+
+static void end_at_once(Session *session, SinkEnd end) {
+    if (session->state == SESSION_DELETED)
+        return;
+    close_all(session, end, NULL, NULL);
+    charge_refund(&session->charge);
+    set_state(session, SESSION_DELETED);
+}
+
+void session_delete(Session *session) {
+    end_at_once(session, SINK_DISCARD);
+}
+
+void session_suspend(Session *session) {
+    end_at_once(session, session->state == SESSION_STOPPING ? SINK_FINISH : SINK_SUSPEND);
+}
+
+static void on_channel_change(void *session) {
+    report_change(session, session_state(session));
+}
+
+Session *session_new(Runtime *runtime, uid_t owner, const char *name, char *const *options, size_t n_options,
+                     GError **error) {
+    g_autoptr(Session) session = g_rc_box_new(Session);
+    *session = (Session){
+        .channel = { runtime_hold(runtime), owner, &session->spec, on_abort, on_channel_change, session },
+        .id = new_id(),
+        .name = g_strdup(name),
+        .pairs = g_ptr_array_new_null_terminated(n_options + 1, g_free, true),
+        .charge = charge_open(runtime->quotas, owner, RESOURCE_SESSIONS),
+        .started_wall_ns = clock_read_ns(CLOCK_REALTIME),
+        .timer = { .callback = on_timer, .context = session },
+        .stop_waiters = g_array_new(false, false, sizeof(StopWaiter)),
+        .sources = g_ptr_array_new(),
+    };
+    for (size_t i = 0; i < n_options; i++)
+        g_ptr_array_add(session->pairs, g_strdup(options[i]));
+
+    bool is_valid =
+        session_name_check(name, error) && session_spec_parse(&session->spec, options, n_options, error);
+    channel_init(&session->channel);
+    if (!is_valid || !charge_set(&session->charge, 1, error))
+        return NULL;
+    session->started_ns = monotonic_ns() + session->spec.delay_ns;
+    session->channel.filter = filter_new(session->spec.categories, session->spec.filters, error);
+    return session->channel.filter ? g_steal_pointer(&session) : NULL;
+}
 
 Session *session_ref(Session *session) {
     return g_rc_box_acquire(session);
@@ -28,352 +371,138 @@ Session *session_ref(Session *session) {
 
 static void session_release(void *context) {
     Session *session = context;
+    if (session->handlers && session->handlers->free_context)
+        session->handlers->free_context(session->context);
     timer_disarm(&session->timer);
-    g_free(session->status.name);
-    g_strfreev(session->status.options);
-    g_free(session->status.last_trigger);
-    g_free(session->status.kernel_sources);
-    g_free(session->status.stop_reason);
+    channel_clear(&session->channel);
     session_spec_clear(&session->spec);
-    filter_free(session->filter);
-    g_array_unref(session->roots);
-    tables_free(session->tables);
-    bookmarks_free(session->bookmarks);
-    g_hash_table_unref(session->members);
-    g_hash_table_unref(session->units);
-    g_hash_table_unref(session->name_bytes);
-    g_ptr_array_unref(session->remarks);
-    g_free(session->path);
-    g_ptr_array_unref(session->followers);
+    g_free(session->name);
+    g_free(session->stop_reason);
+    g_ptr_array_unref(session->pairs);
+    g_ptr_array_unref(session->sources);
     g_array_unref(session->stop_waiters);
-    charge_refund(&session->session_charge);
-    charge_refund(&session->stored_charge);
-    charge_refund(&session->names_charge);
-    session->daemon->n_busy--;
+    charge_refund(&session->charge);
+    runtime_release(session->channel.runtime);
 }
 
 void session_unref(Session *session) {
     g_rc_box_release_full(session, session_release);
 }
 
-static uint64_t new_id(void) {
-    return (uint64_t)g_random_int() << 32 | g_random_int() | 1;
+void session_set_handlers(Session *session, const SessionHandlers *handlers, void *context) {
+    session->handlers = handlers;
+    session->context = context;
 }
 
-static void on_timer(void *context);
-
-Session *session_new(Daemon *daemon, Peer owner, const char *name, char *const *options, size_t n_options,
-                     GError **error) {
-    g_autoptr(Session) session = g_rc_box_new(Session);
-    *session = (Session){
-        .daemon = daemon,
-        .id = new_id(),
-        .status = PB__SESSION_STATUS__INIT,
-        .roots = g_array_new(false, false, sizeof(ProcessKey)),
-        .sees_all_users = owner.is_admin,
-        .timer = { .callback = on_timer, .context = session },
-        .members = g_hash_table_new(NULL, NULL),
-        .units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-        .name_bytes = g_hash_table_new(NULL, NULL),
-        .remarks = g_ptr_array_new_with_free_func(g_free),
-        .followers = g_ptr_array_new(),
-        .stop_waiters = g_array_new(false, false, sizeof(Waiter)),
-        .session_charge = charge_open(daemon->quotas, owner.uid, RESOURCE_SESSIONS),
-        .stored_charge = charge_open(daemon->quotas, owner.uid, RESOURCE_STORED_BYTES),
-        .names_charge = charge_open(daemon->quotas, owner.uid, RESOURCE_NAME_BYTES),
-    };
-    daemon->n_busy++;
-
-    Pb__SessionStatus *status = &session->status;
-    status->name = g_strdup(name);
-    status->owner = owner.uid;
-    status->options = g_new0(char *, n_options + 1);
-    for (; status->n_options < n_options; status->n_options++)
-        status->options[status->n_options] = g_strdup(options[status->n_options]);
-    status->has_n_events = status->has_n_lost = status->has_n_bytes = status->has_failed = true;
-    PB_SET(status, started_wall_ns, clock_read_ns(CLOCK_REALTIME));
-
-    if (!session_name_check(name, error) || !session_spec_parse(&session->spec, options, n_options, error) ||
-        !charge_set(&session->session_charge, 1, error))
-        return NULL;
-    PB_SET(status, max_bytes,
-           session_keeps(session) ? keep_bytes(&session->spec.keep) : session->spec.max_bytes);
-    session->started_ns = monotonic_ns() + session->spec.delay_ns;
-    session->filter = filter_new(session->spec.categories, session->spec.filters, error);
-    return session->filter ? g_steal_pointer(&session) : NULL;
+void session_rename(Session *session, const char *name) {
+    g_free(session->name);
+    session->name = g_strdup(name);
 }
 
-Session *sessions_find(Daemon *daemon, uid_t owner, const char *name) {
-    for (guint i = 0; i < daemon->sessions->len; i++) {
-        Session *session = daemon->sessions->pdata[i];
-        if (session->status.owner == owner && g_str_equal(session->status.name, name))
-            return session;
-    }
-    return NULL;
+/* The options are what `status` shows, and what the next daemon starts the session from. */
+GPtrArray *session_swap_triggers(Session *session, GPtrArray *texts) {
+    for (guint i = session->pairs->len; i-- > 0;)
+        if (g_str_has_prefix(session->pairs->pdata[i], TRIGGER_PAIR))
+            g_ptr_array_remove_index(session->pairs, i);
+    for (guint i = 0; texts && i < texts->len; i++)
+        g_ptr_array_add(session->pairs, g_strconcat(TRIGGER_PAIR, texts->pdata[i], NULL));
+    GPtrArray *former = session->spec.triggers;
+    session->spec.triggers = texts;
+    return former;
 }
 
-static void log_change(const Session *session, const char *change, const char *reason) {
-    g_autofree char *name_field = g_strconcat("TRACED_SESSION=", session->status.name, NULL);
-    g_autofree char *uid_field = g_strdup_printf("TRACED_UID=%u", session->status.owner);
-    log_entry(session->status.failed && !session->is_transient ? LOG_ERR : LOG_INFO,
-              (const char *[]){ name_field, uid_field, NULL }, "session %s of user %u %s%s%s",
-              session->status.name, session->status.owner, change, reason ? ": " : "", reason ?: "");
-    service_note_change(session->daemon);
+/* The protocol has no state for a session that is stopping; its stop reason shows that. */
+static Pb__SessionStatus__State shown_state(const Session *session) {
+    if (session->state == SESSION_WAITING)
+        return PB__SESSION_STATUS__STATE__WAITING;
+    if (session->state >= SESSION_STOPPED)
+        return PB__SESSION_STATUS__STATE__STOPPED;
+    return session->is_recording ? PB__SESSION_STATUS__STATE__RUNNING : PB__SESSION_STATUS__STATE__PAUSED;
 }
 
-static void enter_state(Session *session, Pb__SessionStatus__State state) {
-    kernel_drain(session);
-    session->status.state = state;
-    state_folder_save(session);
+void session_describe(const Session *session, Pb__SessionStatus *status, GPtrArray *parts) {
+    pb__session_status__init(status);
+    status->name = session->name;
+    status->state = shown_state(session);
+    status->n_options = session->pairs->len;
+    status->options = (char **)session->pairs->pdata;
+    status->stop_reason = session->stop_reason;
+    PB_SET(status, failed, session->has_failed);
+    PB_SET(status, started_wall_ns, session->started_wall_ns);
+    channel_describe(&session->channel, status, parts);
 }
 
-static void gather_members(Session *session) {
-    uint64_t max_events = session->spec.max_events;
-    session->n_events_left = max_events ? max_events - MIN(max_events, session->status.n_events) : UINT64_MAX;
-    if (session->spec.duration_ns)
-        timer_arm(&session->timer, session->daemon->loop, session->started_ns + session->spec.duration_ns);
-
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, session->daemon->clients);
-    for (Client *client; g_hash_table_iter_next(&iterator, NULL, (void **)&client);)
-        if (client->identified)
-            session_consider(session, client, false);
+void session_store(const Session *session, Pb__StoredSession *stored) {
+    stored->id = session->id;
+    PB_SET(stored, started_ns, session->started_ns);
+    PB_SET(stored, awaits_resume, session->awaits_resume);
 }
 
-static void begin_recording(Session *session) {
-    session->awaits_resume = session->spec.paused;
-    enter_state(session, session->spec.paused ? PB__SESSION_STATUS__STATE__PAUSED
-                                              : PB__SESSION_STATUS__STATE__RUNNING);
-    gather_members(session);
+void session_restore(Session *session, const Pb__StoredSession *stored) {
+    static const SessionState states[] = { SESSION_WAITING, SESSION_RUNNING, SESSION_PAUSED,
+                                           SESSION_STOPPED };
+    const Pb__SessionStatus *status = stored->status;
+    session->state = states[MIN((unsigned)status->state, G_N_ELEMENTS(states) - 1)];
+    session->stop_reason = g_strdup(status->stop_reason);
+    session->has_failed = status->failed;
+    session->started_wall_ns = status->started_wall_ns;
+    session->id = stored->id;
+    session->started_ns = stored->started_ns;
+    session->awaits_resume = stored->awaits_resume;
+    channel_restore(&session->channel, stored);
 }
 
-static void on_timer(void *context) {
-    Session *session = context;
-    if (session->status.stop_reason || session->status.state != PB__SESSION_STATUS__STATE__WAITING)
-        session_stop(session, "it reached --duration", NULL, NULL);
-    else
-        begin_recording(session);
+void session_restore_as_stopped(Session *session, const char *reason, bool has_failed) {
+    close_all(session, SINK_DISCARD, NULL, NULL);
+    session->stop_reason = session->stop_reason ?: g_strdup(reason);
+    session->has_failed |= has_failed;
+    set_state(session, SESSION_STOPPED);
 }
 
-void session_launch(Session *session) {
-    g_ptr_array_add(session->daemon->sessions, session_ref(session));
-    if (session->status.state == PB__SESSION_STATUS__STATE__STOPPED)
-        return;
-    log_change(session, session->bookmarks ? "carries on" : "started", NULL);
-
-    if (session->status.state != PB__SESSION_STATUS__STATE__WAITING) {
-        gather_members(session);
-    } else if (session->started_ns <= monotonic_ns()) {
-        begin_recording(session);
-    } else {
-        timer_arm(&session->timer, session->daemon->loop, session->started_ns);
-        state_folder_save(session);
-    }
+void *session_context(const Session *session) {
+    return session->context;
 }
 
-void session_set_paused(Session *session, bool paused) {
-    session->awaits_resume = false;
-    enter_state(session, paused ? PB__SESSION_STATUS__STATE__PAUSED : PB__SESSION_STATUS__STATE__RUNNING);
-    g_autoptr(GList) members = g_hash_table_get_keys(session->members);
-    for (GList *link = members; link; link = link->next) {
-        Member *member = link->data;
-        drain_fully(member->client);
-        member_set_paused(member, paused);
-        client_publish(member->client);
-    }
-    if (session->flight) {
-        session_flush(session, NULL, NULL);
-        triggers_forget_periods(session->flight->triggers);
-    }
+const char *session_name(const Session *session) {
+    return session->name;
 }
 
-/* The other processes of the session go on waiting, each for its own call or for `resume`. */
-void session_note_resumed_by_program(Session *session) {
-    if (session->status.state == PB__SESSION_STATUS__STATE__PAUSED)
-        enter_state(session, PB__SESSION_STATUS__STATE__RUNNING);
+uid_t session_owner(const Session *session) {
+    return session->channel.owner;
 }
 
-static void dismiss_members(Session *session) {
-    g_autoptr(GList) members = g_hash_table_get_keys(session->members);
-    for (GList *link = members; link; link = link->next) {
-        Client *client = ((Member *)link->data)->client;
-        drain_fully(client);
-        member_flush(link->data);
-        member_free(link->data);
-        client_publish(client);
-    }
+uint64_t session_id(const Session *session) {
+    return session->id;
 }
 
-/* Processes that have only just said hello, names that have changed and deaths are all known when `then`
- * runs. */
-static void catch_up(Session *session, Callback *then, void *context) {
-    server_take_hellos(session->daemon->server);
-    g_autoptr(GList) members = g_hash_table_get_keys(session->members);
-    for (GList *link = members; link; link = link->next) {
-        Client *client = ((Member *)link->data)->client;
-        drain_fully(client);
-        client_inspect(client);
-    }
-    worker_submit(session->daemon->proc_worker, NULL, then, context);
+char *const *session_pairs(const Session *session) {
+    return (char *const *)session->pairs->pdata;
 }
 
-void session_drain(Session *session) {
-    kernel_drain(session);
-    g_autoptr(GList) members = g_hash_table_get_keys(session->members);
-    for (GList *link = members; link; link = link->next)
-        drain_fully(((Member *)link->data)->client);
+const SessionSpec *session_spec(const Session *session) {
+    return &session->spec;
 }
 
-static void finish_checkpoint(Session *session, void *context) {
-    g_autofree Checkpoint *checkpoint = context;
-    session_drain(session);
-    session_flush(session, checkpoint->done, checkpoint->context);
-    session_unref(session);
+Channel *session_channel(Session *session) {
+    return &session->channel;
 }
 
-static void on_caught_up(void *context) {
-    Session *session = ((Checkpoint *)context)->session;
-    if (session->status.stop_reason)
-        session_when_stopped(session, finish_checkpoint, context);
-    else
-        finish_checkpoint(session, context);
+SessionState session_state(const Session *session) {
+    return session->state;
 }
 
-void session_checkpoint(Session *session, SpoolCallback *done, void *context) {
-    catch_up(session, on_caught_up,
-             g_memdup2(&(Checkpoint){ session_ref(session), done, context }, sizeof(Checkpoint)));
+const char *session_stop_reason(const Session *session) {
+    return session->stop_reason;
 }
 
-static void wake_waiters(Session *session) {
-    g_autoptr(Session) held = session_ref(session);
-    while (held->stop_waiters->len > 0) {
-        Waiter waiter = g_array_index(held->stop_waiters, Waiter, 0);
-        g_array_remove_index(held->stop_waiters, 0);
-        waiter.done(held, waiter.context);
-    }
+bool session_has_failed(const Session *session) {
+    return session->has_failed;
 }
 
-void session_when_stopped(Session *session, SessionCallback *done, void *context) {
-    g_array_append_vals(session->stop_waiters, &(Waiter){ done, context }, 1);
-    if (session->status.state == PB__SESSION_STATUS__STATE__STOPPED)
-        wake_waiters(session);
+bool session_is_recording(const Session *session) {
+    return session->is_recording;
 }
 
-void session_forget_waiter(Session *session, void *context) {
-    for (guint i = session->stop_waiters->len; i-- > 0;)
-        if (g_array_index(session->stop_waiters, Waiter, i).context == context)
-            g_array_remove_index(session->stop_waiters, i);
-}
-
-static void on_outputs_closed(void *context, uint64_t size, const GError *error) {
-    g_autoptr(Session) session = context;
-    if (error) {
-        g_free(session->status.stop_reason);
-        session->status.stop_reason = g_strdup(error->message);
-        session->status.failed = true;
-    }
-    session->status.n_bytes = size;
-    if (session->is_deleted)
-        return;
-    charge_force(&session->stored_charge, session->path ? size : 0);
-    enter_state(session, PB__SESSION_STATUS__STATE__STOPPED);
-    log_change(session, "stopped", session->status.stop_reason);
-    wake_waiters(session);
-}
-
-static void finish_stop(void *context) {
-    g_autoptr(Session) session = context;
-    if (!session->tables)
-        return;
-    kernel_close(session);
-    dismiss_members(session);
-    session_close_outputs(session_ref(session), on_outputs_closed);
-}
-
-void session_stop(Session *session, const char *reason, SessionCallback *done, void *context) {
-    if (!session->is_stopping && session->status.state != PB__SESSION_STATUS__STATE__STOPPED) {
-        session->is_stopping = true;
-        session->status.stop_reason = session->status.stop_reason ?: g_strdup(reason);
-        timer_disarm(&session->timer);
-        catch_up(session, finish_stop, session_ref(session));
-    }
-    if (done)
-        session_when_stopped(session, done, context);
-}
-
-void session_stop_soon(Session *session, const char *reason, bool failed) {
-    session->n_events_left = 0;
-    if (session->status.stop_reason)
-        return;
-    session->status.stop_reason = g_strdup(reason);
-    session->status.failed = failed;
-    if (session->tables)
-        tables_put_meta(session->tables, META_STOPPED_EARLY, reason);
-    timer_arm(&session->timer, session->daemon->loop, 0);
-}
-
-bool session_clear(Session *session, GError **error) {
-    if (!session->path)
-        return fail(error, "session '%s' belongs to a running tracedctl, and cannot be cleared",
-                    session->status.name);
-    bool is_stopped = session->status.state == PB__SESSION_STATUS__STATE__STOPPED;
-    if (session->status.stop_reason && !is_stopped)
-        return fail(error, "session '%s' is stopping; try again", session->status.name);
-
-    kernel_forget_rows(session);
-    dismiss_members(session);
-    session_close_outputs(session, NULL);
-    session->id = new_id();
-    session->status.n_events = session->status.n_lost = session->status.n_bytes =
-        session->status.n_processes = session->status.n_overwritten = 0;
-    charge_refund(&session->stored_charge);
-    g_hash_table_remove_all(session->units);
-    g_hash_table_remove_all(session->name_bytes);
-    g_ptr_array_set_size(session->remarks, 0);
-    session_reset_tables(session);
-    if (!session_open_output(session, (SpoolTarget){ .path = session->path }, error)) {
-        session_stop_soon(session, (*error)->message, true);
-        return false;
-    }
-
-    if (is_stopped) {
-        session->status.state = PB__SESSION_STATUS__STATE__PAUSED;
-        session->is_stopping = true;
-        session_close_outputs(session_ref(session), on_outputs_closed);
-    } else if (session->status.state != PB__SESSION_STATUS__STATE__WAITING) {
-        gather_members(session);
-        state_folder_save(session);
-    }
-    return true;
-}
-
-static void unlist(Session *session) {
-    timer_disarm(&session->timer);
-    session->is_deleted = session->is_stopping = true;
-    session->status.state = PB__SESSION_STATUS__STATE__STOPPED;
-    g_ptr_array_remove(session->daemon->sessions, session);
-    wake_waiters(session);
-    session_unref(session);
-}
-
-void session_delete(Session *session) {
-    if (session->is_deleted)
-        return;
-    kernel_close(session);
-    dismiss_members(session);
-    session_close_outputs(session, NULL);
-    state_folder_remove(session);
-    charge_refund(&session->session_charge);
-    charge_refund(&session->stored_charge);
-    log_change(session, "deleted", NULL);
-    unlist(session);
-}
-
-void session_leave_behind(Session *session) {
-    kernel_close(session);
-    if (session->tables) {
-        state_folder_save(session);
-        session_close_outputs(session_ref(session), on_outputs_closed);
-    }
-    unlist(session);
+bool session_awaits_resume(const Session *session) {
+    return session->awaits_resume;
 }

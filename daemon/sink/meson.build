@@ -1,9 +1,12 @@
 daemon_sources += files(
+  'file_sink.c',
+  'live_stream.c',
   'span_observer.c',
   'spool.c',
   'tick_log.c',
   'flight/blocks.c',
   'flight/counter_state.c',
+  'flight/finalize.c',
   'flight/firing_text.c',
   'flight/flight.c',
   'flight/pending_snapshot.c',
@@ -11,6 +14,5 @@ daemon_sources += files(
   'flight/snapshot_set.c',
   'flight/snapshot_window.c',
   'flight/store.c',
-  'flight/sweep.c',
   'flight/triggers.c',
 )

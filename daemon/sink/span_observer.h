@@ -1,40 +1,39 @@
 /*
- * Turns a session's chunks into the span stream as they are drained, for an observer in the daemon. Each
- * observer has a watcher of its own, and with it the `user` field of its spans. Its calls come from inside a
- * drain, so it must not drain, flush or stop anything there.
+ * An observer turns a session's chunks into the span stream as they arrive, for a sink that looks at spans.
+ * Each such sink has an observer of its own, and with it the `user` field of the spans.
  */
 #pragma once
 
-#include "daemon/daemon.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/spans/builder.h"
+#include "daemon/session/session.h"
 #include "daemon/sink/flight/prefilter.h"
 
-/* How long one thread's counters and async spans wait for earlier ones of another thread. */
+/* One thread's counters and async spans wait this long for earlier ones of another thread. */
 #define WATERMARK_LAG_NS (50 * NS_PER_MS)
 
-typedef struct Watcher {
+typedef struct SpanObserver {
     Session *session;
     SpanSink *sink;
     Builder *builder;
-    GHashTable
-        *threads;      /* those that the builder has met -> how many more chunks it has had than they made */
+    /* This maps each thread that the builder has met to the extra chunks that the prefilter has made of it.
+     */
+    GHashTable *threads;
     int64_t latest_ns; /* of the chunks that it was given */
     Charge charge;     /* for the builder */
     bool chunk_has_explicit_times;
-    /* If set, says before each chunk what the observer needs, and most of the rest is left out. */
-    Interests (*get_interests)(SpanSink *sink);
-} Watcher;
+    /* If this is set, it says before each chunk what the sink needs, and most of the rest is left out. */
+    PrefilterSpec (*get_prefilter_spec)(SpanSink *sink);
+} SpanObserver;
 
-/* The session must have its tables, and the watcher be freed before they are. */
-Watcher *watcher_new(Session *session, SpanSink *sink);
-void watcher_free(Watcher *watcher);
-/* Shows it the open spans of threads that have been silent since it was made. Call it after a flush. */
-void watcher_meet_silent_threads(Watcher *watcher);
+/* The session's channel must be open until the observer is freed. */
+SpanObserver *observer_new(Session *session, SpanSink *sink);
+void observer_free(SpanObserver *observer);
 
-void watchers_add_chunk(Session *session, const Chunk *chunk);
-/* Releases the counters, async spans and merged streams from before `ns`. Returns whether any are left. */
-bool watchers_advance(Session *session, int64_t ns);
-void watchers_end_thread(Session *session, uint32_t thread);
-/* Its id is about to be used again. */
-void watchers_forget_process(Session *session, uint32_t process);
+void observer_add_chunk(SpanObserver *observer, const Chunk *chunk);
+/* Adds the open spans of the threads that have been silent since the observer was made. Call after a flush.
+ */
+void observer_meet_silent_threads(SpanObserver *observer);
+/* Releases the counters, async spans and merged streams that a flush covers. Returns whether any are left. */
+bool observer_advance(SpanObserver *observer, int64_t watermark_ns, bool is_exact);
+void observer_end_thread(SpanObserver *observer, uint32_t thread);

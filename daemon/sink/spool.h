@@ -1,40 +1,61 @@
 /*
- * A session's way out: a bounded queue, and a thread that writes it to a .traced file or to a follower's
- * pipe. The drain thread never waits for it. A chunk that finds the queue full is dropped, and its events are
- * counted in a gap at the start of that thread's next chunk.
+ * A spool is the base of a sink that writes to a descriptor: a bounded queue, and a worker of its own that
+ * empties it. The main thread never waits for the worker. A chunk that finds the queue full is dropped, and
+ * its events are counted in a gap at the start of that thread's next chunk.
  */
 #pragma once
 
-#include "daemon/lib/capture/file_writer.h"
-#include "daemon/runtime/loop.h"
+#include <stdatomic.h>
+
+#include "daemon/runtime/runtime.h"
+#include "daemon/session/sink.h"
+
+/* An item holds tables, or a chunk, or neither for a flush. The last item holds all the tables. */
+typedef struct SpoolItem {
+    GBytes *tables;
+    SharedChunk *shared;
+    int64_t watermark_ns;
+    bool is_last;
+} SpoolItem;
 
 typedef struct Spool Spool;
 
-typedef struct SpoolTarget {
-    const char *path;    /* a file to create; or NULL, and then: */
-    int fd;              /* the spool takes ownership */
-    bool is_follower;    /* the descriptor is a pipe for LiveItems */
-    uid_t sender;        /* of that pipe */
-    FileWriter *resumed; /* if not NULL, the writer of that descriptor, also taken */
-} SpoolTarget;
+typedef struct SpoolOps {
+    /* This runs on the worker, and is not called again after a failure. */
+    bool (*write)(Spool *spool, const SpoolItem *item, GError **error);
+    /* A write has failed while the spool was open. */
+    void (*failed)(Spool *spool, const GError *error);
+    /* The worker has ended. This frees the object that the spool is part of. */
+    void (*free)(Spool *spool);
+} SpoolOps;
 
-/* `error` is NULL unless writing has failed; `size` covers the whole frames written. */
-typedef void SpoolCallback(void *context, uint64_t size, const GError *error);
+struct Spool {
+    Sink sink;
+    const SpoolOps *ops;
+    Runtime *runtime;
+    Worker *worker;
+    GArray *batch; /* the items that the worker has not been given yet */
+    size_t n_batch_bytes;
+    GHashTable *dropped; /* thread and stream -> ChunkInfo, summed over the chunks dropped in a row */
+    bool is_closing;
 
-/* `on_failure` runs on the loop, once, if a write fails before spool_close(). */
-Spool *spool_new(Loop *loop, SpoolTarget target, SpoolCallback *on_failure, void *context, GError **error);
-/*
- * Writes what is queued, finishes a file with `all_tables`, and frees the spool; then calls `done`.
- * With no tables it drops the queue instead, and does not wait even for a reader that never reads.
+    _Atomic size_t n_queued_bytes;
+    _Atomic bool is_discarding;
+
+    /* These two belong to the worker. write() keeps the first up to date. */
+    uint64_t n_written_bytes;
+    GError *error;
+};
+
+bool spool_open(Spool *spool, const SpoolOps *ops, Runtime *runtime, GError **error);
+/* Drops the queue. Unless `fd` is -1, it also frees the worker from a write to `fd` that may never end. */
+void spool_discard(Spool *spool, int fd);
+/* Writes what is queued and `all_tables`, unless the spool discards. Then calls `done`, and frees the spool.
  */
-void spool_close(Spool *spool, GBytes *all_tables, SpoolCallback *done, void *context);
+void spool_close(Spool *spool, GBytes *all_tables, SinkCallback *done, void *context);
 
-/* Until `done` is called, has a spool that is closing drop its queue after all. */
-void spool_abandon(Spool *spool);
-
-void spool_add_tables(Spool *spool, GBytes *packed);
-/* Takes ownership. Returns false if the chunk was dropped. */
-bool spool_add_chunk(Spool *spool, Chunk *chunk);
-bool spool_is_congested(const Spool *spool);
-/* Has all that is queued written now, and then calls `done`, which may be NULL. */
-void spool_flush(Spool *spool, int64_t watermark_ns, SpoolCallback *done, void *context);
+/* These are operations of the Sink. */
+void spool_add_tables(Sink *sink, GBytes *changes);
+bool spool_add_chunk(Sink *sink, SharedChunk *shared);
+void spool_flush(Sink *sink, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context);
+bool spool_is_congested(const Sink *sink);

@@ -5,7 +5,6 @@
 #include "daemon/lib/analysis/tick_text.h"
 #include "daemon/lib/base/limit.h"
 #include "daemon/runtime/log.h"
-#include "daemon/session/session.h"
 #include "daemon/sink/span_observer.h"
 #include "ipc/clock.h"
 
@@ -13,13 +12,14 @@
 #define ENTRY_INTERVAL_NS (NS_PER_S / (int64_t)limits.logged_ticks)
 #define BURST_NS (10 * NS_PER_S)
 
-struct TickLog {
+typedef struct TickLog {
+    Sink sink;
     Session *session;
     Ticks *ticks;
-    Watcher *watcher;
+    SpanObserver *observer;
     int64_t paid_until_ns; /* each entry uses up one interval */
     uint64_t n_suppressed;
-};
+} TickLog;
 
 static bool may_write(TickLog *log) {
     int64_t now_ns = monotonic_ns();
@@ -32,7 +32,7 @@ static bool may_write(TickLog *log) {
 
 static GStrv journal_fields(const TickLog *log, const TickLoop *loop, const Span *tick) {
     char *fields[] = {
-        g_strconcat("TRACED_SESSION=", log->session->status.name, NULL),
+        g_strconcat("TRACED_SESSION=", session_name(log->session), NULL),
         g_strconcat("TRACED_TICK=", loop->who.tick, NULL),
         g_strdup_printf("TRACED_PID=%" PRId64, loop->who.pid),
         g_strdup_printf("TRACED_TID=%" PRId64, loop->who.tid),
@@ -64,22 +64,44 @@ static void on_tick(void *context, const TickLoop *loop, const Span *tick) {
                g_strchomp(text->str));
 }
 
-TickLog *tick_log_new(Session *session) {
-    TickLog *log = g_new(TickLog, 1);
-    *log = (TickLog){ session, ticks_new(), .paid_until_ns = INT64_MIN };
-    log->ticks->tables = session->tables;
-    log->ticks->on_tick = on_tick;
-    log->ticks->context = log;
-    log->ticks->min_duration_ns = session->spec.log_min_duration_ns;
-    log->ticks->max_tree_spans = limits.logged_spans;
-    log->watcher = watcher_new(session, &log->ticks->sink);
-    return log;
+static bool add_chunk(Sink *sink, SharedChunk *shared) {
+    observer_add_chunk(((TickLog *)sink)->observer, shared->chunk);
+    return true;
 }
 
-void tick_log_free(TickLog *log) {
-    if (!log)
-        return;
-    watcher_free(log->watcher);
+static void end_thread(Sink *sink, uint32_t thread) {
+    observer_end_thread(((TickLog *)sink)->observer, thread);
+}
+
+static void forget_process(Sink *sink, uint32_t process) {
+    builder_forget_process(((TickLog *)sink)->observer->builder, process);
+}
+
+static void flush(Sink *sink, int64_t watermark_ns, bool is_exact, G_GNUC_UNUSED SinkCallback *done,
+                  G_GNUC_UNUSED void *context) {
+    observer_advance(((TickLog *)sink)->observer, watermark_ns, is_exact);
+}
+
+static void close_log(Sink *sink, G_GNUC_UNUSED SinkEnd end, G_GNUC_UNUSED GBytes *all_tables,
+                      G_GNUC_UNUSED SinkCallback *done, G_GNUC_UNUSED void *context) {
+    g_autofree TickLog *log = (TickLog *)sink;
+    observer_free(log->observer);
     ticks_free(log->ticks);
-    g_free(log);
+}
+
+void tick_log_open(Session *session) {
+    static const SinkOps ops = { .chunk = add_chunk,
+                                 .end_thread = end_thread,
+                                 .forget_process = forget_process,
+                                 .flush = flush,
+                                 .close = close_log };
+    TickLog *log = g_new(TickLog, 1);
+    *log = (TickLog){ { &ops, .is_live = true }, session, ticks_new(), .paid_until_ns = INT64_MIN };
+    log->ticks->tables = session_channel(session)->tables;
+    log->ticks->on_tick = on_tick;
+    log->ticks->context = log;
+    log->ticks->min_duration_ns = session_spec(session)->log_min_duration_ns;
+    log->ticks->max_tree_spans = limits.logged_spans;
+    log->observer = observer_new(session, &log->ticks->sink);
+    channel_add_sink(session_channel(session), &log->sink);
 }

@@ -14,7 +14,7 @@ static void say(Choice choice, const uint8_t *data, size_t size, int arena) {
     if (choice.gone) {
         Hello hello;
         take_bytes(&data, &size, &hello, sizeof(hello));
-        client_accept(rig_daemon(), (Peer){ INT32_MAX, getuid() }, &hello, dup(arena), -1, 0);
+        clients_accept(rig_manager()->clients, (Peer){ INT32_MAX, getuid() }, &hello, dup(arena), -1, 0);
     } else {
         g_auto(Descriptor) socket = rig_connect();
         message_send(socket, data, size, (int[]){ arena, arena, arena }, choice.n_fds, 0);

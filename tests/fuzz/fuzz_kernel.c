@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "daemon/lib/base/io.h"
-#include "daemon/source/kernel/kernel.h"
-#include "daemon/source/kernel/sources.h"
+#include "daemon/manager/outputs.h"
+#include "daemon/source/kernel/kernel_source.h"
 #include "ipc/clock.h"
 #include "tests/fuzz/support/rig.h"
 
@@ -80,24 +80,25 @@ static Pb__KernelPlan *make_plan(uint8_t flags) {
 }
 
 /* Memory stands in for the kernel's buffers. */
-static void start_kernel(Session *session, uint8_t flags) {
-    Kernel *kernel = kernel_new(rig_daemon(), getuid());
-    Feed *feed = &kernel->feed;
-    *feed = (Feed){ .plan = make_plan(flags),
-                    .fds = g_array_new(false, false, sizeof(int)),
-                    .buffers = g_new0(PerfBuffer, N_BUFFERS),
-                    .events = g_hash_table_new(g_int64_hash, g_int64_equal) };
+static PerfBuffer *start_kernel(Session *session, uint8_t flags) {
+    KernelSource *source = kernel_source_new(rig_manager()->runtime, getuid());
+    PerfEvents *events = kernel_source_events(source);
+    *events = (PerfEvents){ .plan = make_plan(flags),
+                            .fds = g_array_new(false, false, sizeof(int)),
+                            .buffers = g_new0(PerfBuffer, N_BUFFERS),
+                            .by_id = g_hash_table_new(g_int64_hash, g_int64_equal) };
     for (size_t i = 0; i < N_EVENTS; i++) {
-        g_array_append_vals(feed->fds, &(int){ eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) }, 1);
-        g_hash_table_insert(feed->events, &feed->plan->events[i]->id, feed->plan->events[i]);
+        g_array_append_vals(events->fds, &(int){ eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) }, 1);
+        g_hash_table_insert(events->by_id, &events->plan->events[i]->id, events->plan->events[i]);
     }
     for (size_t i = 0; i < N_BUFFERS; i++) {
         g_auto(Descriptor) memory = memfd_create("buffer", MFD_CLOEXEC);
         if (ftruncate(memory, getpagesize() + BUFFER_SIZE) < 0 ||
-            !perf_buffer_map(&feed->buffers[i], memory, BUFFER_SIZE, NULL))
+            !perf_buffer_map(&events->buffers[i], memory, BUFFER_SIZE, NULL))
             abort();
     }
-    kernel_start(kernel, session);
+    kernel_source_start(source, session);
+    return events->buffers;
 }
 
 static void put_word(PerfBuffer *buffer, uint64_t word) {
@@ -125,32 +126,43 @@ static void put_record(PerfBuffer *buffer, Step step, const uint8_t **data, size
         put_identity(buffer, step);
 }
 
+static int capture_fd;
+
+static bool reopen_capture(Session *session, GError **error) {
+    close(capture_fd);
+    capture_fd = memfd_create("capture", MFD_CLOEXEC);
+    return outputs_open_passed_file(session, dup(capture_fd), error);
+}
+
+/* None of these turns the loop, so the source stays open. */
 static void obey(Session *session, unsigned verb) {
-    if (verb == 1)
-        kernel_drain(session);
-    else if (verb == 2)
-        kernel_flush(session);
-    else if (verb == 3)
-        session->status.state = PB__SESSION_STATUS__STATE__PAUSED;
-    else if (verb == 4)
-        session->status.state = PB__SESSION_STATUS__STATE__RUNNING;
+    if (verb == 0 || session_state(session) >= SESSION_STOPPING)
+        return;
+    session_read_now(session);
+    if (session_state(session) >= SESSION_STOPPING)
+        return;
+    if (verb == 2)
+        session_flush(session, NULL, NULL);
+    else if (verb == 3 || verb == 4)
+        session_set_paused(session, verb == 3);
     else if (verb == 5)
-        kernel_forget_rows(session);
+        session_clear(session, reopen_capture, &(GError *){ NULL });
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    g_auto(Descriptor) capture = memfd_create("capture", MFD_CLOEXEC);
-    Session *session = rig_start_session((char *[]){ "all=yes", NULL }, capture);
+    capture_fd = memfd_create("capture", MFD_CLOEXEC);
+    Session *session = rig_start_session((char *[]){ "all=yes", NULL }, capture_fd);
     uint8_t flags;
     take_bytes(&data, &size, &flags, sizeof(flags));
-    start_kernel(session, flags);
+    PerfBuffer *buffers = start_kernel(session, flags);
     for (int i = 0; i < MAX_STEPS && size > 0; i++) {
         Step step;
         take_bytes(&data, &size, &step, sizeof(step));
-        put_record(&session->kernel->feed.buffers[step.buffer], step, &data, &size);
+        put_record(&buffers[step.buffer], step, &data, &size);
         obey(session, step.verb);
     }
-    rig_check_session(session, capture);
+    rig_check_session(session, capture_fd);
+    close(capture_fd);
     rig_reset();
     return 0;
 }

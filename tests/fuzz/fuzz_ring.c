@@ -4,7 +4,6 @@
  */
 #include <sys/eventfd.h>
 
-#include "daemon/client/drain.h"
 #include "daemon/client/trim.h"
 #include "daemon/lib/base/io.h"
 #include "tests/fuzz/support/rig.h"
@@ -57,13 +56,16 @@ static void take_step(Client *client, Session *session, ControlPage *control, St
         ring->head = next;
         break;
     case STEP_DRAIN:
-        drain_fully(client);
+        rig_sync(session);
         break;
     case STEP_PAUSE:
-        session_set_paused(session, step.offset % 2);
+        rig_sync(session);
+        if (session_state(session) < SESSION_STOPPING)
+            session_set_paused(session, step.offset % 2);
         break;
     case STEP_TRIM:
-        trim_client(client);
+        if (!client->has_ended)
+            trim_client(client);
         break;
     default:
         memcpy(arena_at(control, (step.kind % N_STEP_KINDS - STEP_WRITE_CONTROL) * ARENA_UNIT +
@@ -84,9 +86,10 @@ static ControlPage *lay_out(int fd) {
 /* An eventfd stands in for the pidfd of a process that lives on. */
 static Client *admit(int arena, bool uses_counter) {
     Hello hello = { .pid = 1, .uses_counter = uses_counter };
-    client_accept(rig_daemon(), (Peer){ PID, getuid() }, &hello, dup(arena), eventfd(0, EFD_CLOEXEC), 0);
+    clients_accept(rig_manager()->clients, (Peer){ PID, getuid() }, &hello, dup(arena),
+                   eventfd(0, EFD_CLOEXEC), 0);
     rig_catch_up();
-    return g_hash_table_lookup(rig_daemon()->clients_by_pid, GINT_TO_POINTER(PID));
+    return client_ref(clients_find(rig_manager()->clients, PID));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -109,7 +112,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         take_bytes(&data, &size, words, step.n_words * sizeof(uint64_t));
         take_step(client, session, control, step, words);
     }
-    client_end(client, PB__PROCESS__ENDING__ABRUPT, NULL);
+    clients_end(client, PB__PROCESS__ENDING__ABRUPT, -1);
+    client_unref(client);
     munmap(control, SIZE);
 
     rig_check_session(session, capture);

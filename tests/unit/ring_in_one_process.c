@@ -15,9 +15,10 @@ static _Atomic bool has_read_enough;
 
 static void *read_ring(void *context) {
     Ring *ring = context;
-    for (size_t n_bytes = 0; n_bytes < N_BYTES && !ring->client->fault; sched_yield()) {
-        turn_begin(ring->client, NULL);
-        n_bytes += ring_drain(ring, SIZE_MAX);
+    for (size_t n_bytes = 0, n_read; n_bytes < N_BYTES; n_bytes += n_read, sched_yield()) {
+        turn_begin(&ring->client->turn);
+        ring_load_head(ring);
+        g_assert_cmpstr(ring_drain(ring, SIZE_MAX, &n_read), ==, NULL);
     }
     /* relaxed: this must not order anything that the ring itself should */
     atomic_store_explicit(&has_read_enough, true, memory_order_relaxed);
@@ -49,10 +50,10 @@ int main(void) {
         .arena = { .base = writer->extents[0] - position,
                    .file_size = position + ARENA_UNIT,
                    .mapped_size = position + ARENA_UNIT },
-        .members = g_ptr_array_new(),
+        .subscribers = g_ptr_array_new(),
         .n_touched_bytes = UINT64_MAX,
     };
-    Ring ring = { &client, position, writer->ring->tail, g_ptr_array_new() };
+    Ring ring = { &client, position, writer->ring->tail, .states = g_ptr_array_new() };
 
     pthread_t reader;
     pthread_create(&reader, NULL, read_ring, &ring);
@@ -64,6 +65,6 @@ int main(void) {
             sched_yield();
     }
     pthread_join(reader, NULL);
-    g_assert_cmpstr(client.fault, ==, NULL);
+
     return 0;
 }

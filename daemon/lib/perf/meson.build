@@ -1,5 +1,10 @@
 sources = files(
   'perf_buffer.c',
+  'perf_decoder.c',
+  'probes.c',
+  'records.c',
+  'samples.c',
+  'threads.c',
 )
 needs = [lib_capture]
 lib_perf = declare_dependency(link_with: static_library('perf', sources, dependencies: needs), dependencies: needs)

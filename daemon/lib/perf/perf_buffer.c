@@ -30,7 +30,7 @@ void perf_buffer_unmap(PerfBuffer *buffer) {
 }
 
 static uint64_t written(const PerfBuffer *buffer) {
-    /* acquire: the records before the head */
+    /* This is an acquire, so that the records before the head are visible. */
     return __atomic_load_n(&buffer->page->data_head, __ATOMIC_ACQUIRE);
 }
 
@@ -86,7 +86,7 @@ void perf_buffer_pop(PerfBuffer *buffer) {
 }
 
 void perf_buffer_release(PerfBuffer *buffer) {
-    /* release: our reads of the space come before the kernel's next writes to it */
+    /* This is a release, so that our reads of the space come before the kernel next writes to it. */
     __atomic_store_n(&buffer->page->data_tail, buffer->tail, __ATOMIC_RELEASE);
     buffer->was_full |= written(buffer) - buffer->released > buffer->size - sizeof(buffer->copy);
     buffer->released = buffer->tail;

@@ -1,6 +1,7 @@
 /*
- * One CPU's ring of perf records. Whoever passed the descriptor chose their layout and can write the ring's
- * first page, so its size is our own, and a record is copied before it is looked at.
+ * One CPU's ring of perf records. Whoever passed the descriptor chose the records' layout, and can write
+ * the ring's first page. So the ring's size is kept privately, and a record is copied before it is looked
+ * at.
  */
 #pragma once
 

@@ -27,7 +27,7 @@ typedef struct Block {
     };
 } Block;
 
-/* In the place of block 0. */
+/* The header takes the place of block 0. */
 typedef struct Header {
     uint64_t magic;
     uint32_t n_blocks, n_touched;
@@ -187,14 +187,20 @@ ItemId blocks_put(Blocks *blocks, ItemKind kind, const void *head, size_t head_s
             memcpy(blocks->all[last].data, (const uint8_t *)body + done, body_size - done);
     }
     first->head = (ItemHead){ blocks->next_serial++, size, last };
-    /* release: the contents come before the kind, for a daemon that follows a killed one */
+    /*
+     * This is a release, so that a daemon which follows a killed one never finds the kind without the
+     * contents.
+     */
     atomic_store_explicit(&first->kind, kind, memory_order_release);
     return item;
 }
 
 void blocks_release(Blocks *blocks, ItemId item) {
     Block *first = &blocks->all[item];
-    /* seq_cst: the kind goes before any of the blocks is used again */
+    /*
+     * This store is sequentially consistent, so that the kind is cleared before any of the blocks is used
+     * again.
+     */
     first->kind = ITEM_NONE;
     blocks->all[first->head.last_block].next = blocks->first_free;
     blocks->first_free = item;

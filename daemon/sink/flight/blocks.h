@@ -1,7 +1,7 @@
 /*
- * Items of any size in one memfd, each a chain of small blocks, so that freeing them in any order leaves no
- * holes. An item counts from the moment that its kind is set, which is last: whenever the daemon is killed,
- * the next one finds whole items only.
+ * Stores items of any size in one memfd. Each item is a chain of small blocks, so freeing items in any
+ * order leaves no holes. An item counts only once its kind is set, and that is written last. So whenever
+ * the daemon is killed, the next daemon finds only whole items.
  */
 #pragma once
 
@@ -29,7 +29,10 @@ Blocks *blocks_adopt(int fd, GArray *items, GError **error);
 void blocks_free(Blocks *blocks);
 int blocks_fd(const Blocks *blocks);
 
-/* Through a file, for where no service manager keeps the memfd. Loading gives one to adopt, or -1. */
+/*
+ * These pass the blocks through a file, for when no service manager keeps the memfd. Loading returns a
+ * memfd to adopt, or -1.
+ */
 bool blocks_save(const Blocks *blocks, const char *path, GError **error);
 int blocks_load(const char *path);
 

@@ -2,18 +2,18 @@
 
 #include "daemon/lib/capture/chunk_reader.h"
 
-static guint carry_hash(const void *key) {
-    const Carry *carry = key;
-    return carry->process * 0x9e3779b1 + carry->site;
+static guint counter_state_hash(const void *key) {
+    const CounterState *counter = key;
+    return counter->process * 0x9e3779b1 + counter->site;
 }
 
-static gboolean carry_equal(const void *left, const void *right) {
-    const Carry *a = left, *b = right;
+static gboolean counter_state_equal(const void *left, const void *right) {
+    const CounterState *a = left, *b = right;
     return a->process == b->process && a->site == b->site;
 }
 
-GHashTable *carries_new(void) {
-    return g_hash_table_new_full(carry_hash, carry_equal, g_free, NULL);
+GHashTable *counter_states_new(void) {
+    return g_hash_table_new_full(counter_state_hash, counter_state_equal, g_free, NULL);
 }
 
 static Value sum(Value a, Value b) {
@@ -24,11 +24,11 @@ static Value sum(Value a, Value b) {
     return (Value){ VALUE_DOUBLE, .real = amount_as_real(&a) + amount_as_real(&b) };
 }
 
-static Carry carry_empty(uint32_t process, uint32_t site) {
-    return (Carry){ process, site, { VALUE_INT }, { VALUE_INT }, INT64_MIN, INT64_MAX, INT64_MIN };
+static CounterState counter_state_empty(uint32_t process, uint32_t site) {
+    return (CounterState){ process, site, { VALUE_INT }, { VALUE_INT }, INT64_MIN, INT64_MAX, INT64_MIN };
 }
 
-void carry_merge(Carry *into, const Carry *from) {
+void counter_state_merge(CounterState *into, const CounterState *from) {
     if (from->set_ns != INT64_MIN && from->set_ns >= into->set_ns) {
         into->set = from->set;
         into->set_ns = from->set_ns;
@@ -44,60 +44,65 @@ void carry_merge(Carry *into, const Carry *from) {
     into->last_ns = MAX(into->last_ns, from->last_ns);
 }
 
-void carry_cover(Carry *carry, const Carry *held) {
-    if (held->set_ns <= carry->set_ns || held->set_ns >= carry->last_ns)
+void counter_state_cover(CounterState *counter, const CounterState *held) {
+    if (held->set_ns <= counter->set_ns || held->set_ns >= counter->last_ns)
         return;
-    carry->set = held->set;
-    carry->set_ns = held->set_ns;
+    counter->set = held->set;
+    counter->set_ns = held->set_ns;
 }
 
-void carries_merge(GHashTable *carries, const Carry *carry) {
-    Carry *known = g_hash_table_lookup(carries, carry);
+void counter_states_merge(GHashTable *counters, const CounterState *counter) {
+    CounterState *known = g_hash_table_lookup(counters, counter);
     if (known)
-        carry_merge(known, carry);
+        counter_state_merge(known, counter);
     else
-        g_hash_table_add(carries, g_memdup2(carry, sizeof(*carry)));
+        g_hash_table_add(counters, g_memdup2(counter, sizeof(*counter)));
 }
 
-static void add_event(GHashTable *carries, const Tables *tables, uint32_t process, const Event *event) {
+static void add_event(GHashTable *counters, const Tables *tables, uint32_t process, const Event *event) {
     if ((event->kind != EVENT_COUNTER_SET && event->kind != EVENT_COUNTER_ADD) ||
         !value_is_amount(&event->value))
         return;
-    Carry carry = carry_empty(process, tables_name_id(tables, event->site));
-    bool sets = event->kind == EVENT_COUNTER_SET;
-    *(sets ? &carry.set : &carry.added) = event->value;
-    *(sets ? &carry.set_ns : &carry.first_add_ns) = carry.last_ns = event->ns;
-    carries_merge(carries, &carry);
+    CounterState counter = counter_state_empty(process, tables_name_id(tables, event->site));
+    if (event->kind == EVENT_COUNTER_SET) {
+        counter.set = event->value;
+        counter.set_ns = counter.last_ns = event->ns;
+    } else {
+        counter.added = event->value;
+        counter.first_add_ns = counter.last_ns = event->ns;
+    }
+    counter_states_merge(counters, &counter);
 }
 
-void carries_add_event(GHashTable *carries, const Tables *tables, uint32_t thread, const Event *event) {
-    add_event(carries, tables, tables_thread(tables, thread)->process, event);
+void counter_states_add_event(GHashTable *counters, const Tables *tables, uint32_t thread,
+                              const Event *event) {
+    add_event(counters, tables, tables_thread(tables, thread)->process, event);
 }
 
-GArray *carries_of_chunk(const Tables *tables, const Chunk *chunk) {
+GArray *counter_states_of_chunk(const Tables *tables, const Chunk *chunk) {
     ChunkReader reader;
     if (!(chunk->info.kinds & COUNTER_KINDS) ||
         !chunk_reader_init(&reader, chunk, tables_n_sites(tables), NULL))
         return NULL;
-    g_autoptr(GHashTable) carries = carries_new();
+    g_autoptr(GHashTable) counters = counter_states_new();
     uint32_t process = tables_thread(tables, chunk->info.thread)->process;
     for (Event event; chunk_reader_skip_scopes(&reader), chunk_reader_next(&reader, &event);)
-        add_event(carries, tables, process, &event);
+        add_event(counters, tables, process, &event);
 
-    GArray *list = g_array_sized_new(false, false, sizeof(Carry), g_hash_table_size(carries));
+    GArray *list = g_array_sized_new(false, false, sizeof(CounterState), g_hash_table_size(counters));
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, carries);
-    for (void *carry; g_hash_table_iter_next(&iterator, &carry, NULL);)
-        g_array_append_vals(list, carry, 1);
+    g_hash_table_iter_init(&iterator, counters);
+    for (void *counter; g_hash_table_iter_next(&iterator, &counter, NULL);)
+        g_array_append_vals(list, counter, 1);
     return list;
 }
 
-Pb__CounterBase carry_to_base(const Carry *carry) {
+Pb__CounterBase counter_state_to_base(const CounterState *counter) {
     Pb__CounterBase base = PB__COUNTER_BASE__INIT;
-    base.process = carry->process;
-    base.site = carry->site;
-    base.time_ns = carry->last_ns;
-    Value value = sum(carry->set, carry->added);
+    base.process = counter->process;
+    base.site = counter->site;
+    base.time_ns = counter->last_ns;
+    Value value = sum(counter->set, counter->added);
     if (value.type == VALUE_DOUBLE)
         PB_SET(&base, real, value.real);
     else

@@ -1,4 +1,4 @@
-/* What triggers say to people. */
+/* The texts that tell people why a trigger fired, or why it cannot. */
 #include <inttypes.h>
 
 #include "daemon/lib/base/units.h"
@@ -46,8 +46,14 @@ char *firing_reason(const Firing *firing, const Tables *tables) {
     return g_strdup_printf("%s: %s, in %s[%" PRId64 "]", rule->text, event, process->name, process->pid);
 }
 
+static const char *noun_for(const Rule *rule) {
+    if (rule->kind == RULE_MARK)
+        return "mark";
+    return rule->kind == RULE_COUNTER ? "counter" : "span";
+}
+
 char *rule_warning(const Rule *rule, const Tables *tables) {
-    bool is_span = rule->kind != RULE_MARK && rule->kind != RULE_COUNTER;
+
     uint32_t kinds = rule_site_kinds(rule);
     if (!rule->name || rule->kind == RULE_APP || tables_n_sites(tables) == 1)
         return NULL;
@@ -57,9 +63,6 @@ char *rule_warning(const Rule *rule, const Tables *tables) {
             return NULL;
     }
     g_autofree char *near = near_site_names(rule->name, tables, kinds);
-    return g_strdup_printf("trigger %s: no %s '%s' has been seen%s%s%s", rule->text,
-                           is_span                   ? "span"
-                           : rule->kind == RULE_MARK ? "mark"
-                                                     : "counter",
+    return g_strdup_printf("trigger %s: no %s '%s' has been seen%s%s%s", rule->text, noun_for(rule),
                            rule->name, near ? "; did you mean " : "", near ?: "", near ? "?" : "");
 }

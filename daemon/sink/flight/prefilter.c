@@ -6,15 +6,15 @@
 
 typedef struct Begin {
     int64_t ns;
-    const SiteInterest *site;
+    const PrefilterSite *site;
 } Begin;
 
-typedef struct Thinning {
+typedef struct Prefilter {
     Replay *replay;
-    Interests interests;
+    PrefilterSpec spec;
     uint32_t n_unwritten;
     Begin unwritten[MAX_UNWRITTEN]; /* the innermost open spans, while nothing in them has been kept */
-} Thinning;
+} Prefilter;
 
 static inline bool leaves_out(const Begin *begin, int64_t end_ns) {
     int64_t length_ns = end_ns - begin->ns;
@@ -26,20 +26,22 @@ static inline bool leaves_out(const Begin *begin, int64_t end_ns) {
 }
 
 /* Passes, in registers, over begins and over the ends of spans that are left out. */
-static void skip_plain_run(Thinning *thinning) {
-    ChunkReader *reader = &thinning->replay->reader;
+static void skip_plain_run(Prefilter *prefilter) {
+    ChunkReader *reader = &prefilter->replay->reader;
     if (!chunk_reader_has_plain_run(reader))
         return;
     const uint8_t *at = reader->at, *last = reader->end - PLAIN_EVENT_MAX_SIZE;
-    const SiteInterest *sites = thinning->interests.sites;
-    const uint32_t n_sites = thinning->interests.n_sites;
-    Begin *bottom = thinning->unwritten, *top = bottom + thinning->n_unwritten;
+    const PrefilterSite *sites = prefilter->spec.sites;
+    const uint32_t n_sites = prefilter->spec.n_sites;
+    Begin *bottom = prefilter->unwritten, *top = bottom + prefilter->n_unwritten;
     int64_t ns = reader->cursor_ns;
 
     uint32_t tag, delta;
     for (const uint8_t *next = at; at <= last; at = next) {
-        /* A leaf in three bytes, which the busiest threads are made of. Its size needs no decoding to wait
-         * for. */
+        /*
+         * The busiest threads consist of leaf spans that take three bytes. Testing for these first lets the
+         * CPU move on without waiting for their size to be decoded.
+         */
         uint32_t bytes = at[0] | at[1] << 8 | at[2] << 16 | (uint32_t)at[3] << 24;
         uint32_t site = bytes >> 2 & 0x1f, length_ns = bytes >> 17 & 0x3f;
         if ((bytes & 0x818083) == 1 && site < n_sites && leaves_out(&(Begin){ 0, &sites[site] }, length_ns)) {
@@ -63,18 +65,18 @@ static void skip_plain_run(Thinning *thinning) {
     }
     reader->at = at;
     reader->cursor_ns = ns;
-    thinning->n_unwritten = top - bottom;
+    prefilter->n_unwritten = top - bottom;
 }
 
-static void write_begins(Thinning *thinning) {
-    for (const Begin *begin = thinning->unwritten; thinning->n_unwritten > 0;
-         thinning->n_unwritten--, begin++)
+static void write_begins(Prefilter *prefilter) {
+    for (const Begin *begin = prefilter->unwritten; prefilter->n_unwritten > 0;
+         prefilter->n_unwritten--, begin++)
         chunk_writer_add(
-            &thinning->replay->writer,
-            &(Event){ EVENT_BEGIN, .site = begin->site - thinning->interests.sites, .ns = begin->ns });
+            &prefilter->replay->writer,
+            &(Event){ EVENT_BEGIN, .site = begin->site - prefilter->spec.sites, .ns = begin->ns });
 }
 
-static bool is_wanted(const Thinning *thinning, const Event *event) {
+static bool is_wanted(const Prefilter *prefilter, const Event *event) {
     switch (event->kind) {
     case EVENT_ARG:
     case EVENT_NEXT_ARG:
@@ -86,41 +88,41 @@ static bool is_wanted(const Thinning *thinning, const Event *event) {
     case EVENT_COUNTER_ADD:
     case EVENT_ASYNC_BEGIN:
     case EVENT_ASYNC_END:
-        return thinning->interests.sites[event->site].rules;
+        return prefilter->spec.sites[event->site].rules;
     case EVENT_TICK:
-        return thinning->interests.keeps_ticks;
+        return prefilter->spec.keeps_ticks;
     default:
         return true;
     }
 }
 
-static void take_event(Thinning *thinning, const Event *event) {
-    uint32_t n = thinning->n_unwritten;
+static void take_event(Prefilter *prefilter, const Event *event) {
+    uint32_t n = prefilter->n_unwritten;
     if (event->kind == EVENT_BEGIN && n < MAX_UNWRITTEN) {
-        thinning->unwritten[thinning->n_unwritten++] =
-            (Begin){ event->ns, &thinning->interests.sites[event->site] };
-    } else if (event->kind == EVENT_END && n > 0 && leaves_out(&thinning->unwritten[n - 1], event->ns)) {
-        thinning->n_unwritten--;
-    } else if (is_wanted(thinning, event)) {
-        write_begins(thinning);
-        chunk_writer_add(&thinning->replay->writer, event);
+        prefilter->unwritten[prefilter->n_unwritten++] =
+            (Begin){ event->ns, &prefilter->spec.sites[event->site] };
+    } else if (event->kind == EVENT_END && n > 0 && leaves_out(&prefilter->unwritten[n - 1], event->ns)) {
+        prefilter->n_unwritten--;
+    } else if (is_wanted(prefilter, event)) {
+        write_begins(prefilter);
+        chunk_writer_add(&prefilter->replay->writer, event);
     }
 }
 
-void chunk_thin(const Chunk *chunk, const Interests *interests, uint64_t *sequence, ChunkHandler *handler,
-                void *context) {
+void prefilter_chunk(const Chunk *chunk, const PrefilterSpec *spec, uint64_t *sequence, ChunkHandler *handler,
+                     void *context) {
     g_autoptr(Replay) replay = replay_new(chunk);
     ChunkWriter *writer = &replay->writer;
-    Thinning thinning = { replay, *interests };
-    replay->reader.n_sites = interests->n_sites;
+    Prefilter prefilter = { replay, *spec };
+    replay->reader.n_sites = spec->n_sites;
     writer->handler = handler;
     writer->context = context;
     writer->info.sequence = *sequence;
     chunk_writer_open(writer);
 
-    for (Event event; skip_plain_run(&thinning), chunk_reader_next(&replay->reader, &event);)
-        take_event(&thinning, &event);
-    write_begins(&thinning);
+    for (Event event; skip_plain_run(&prefilter), chunk_reader_next(&replay->reader, &event);)
+        take_event(&prefilter, &event);
+    write_begins(&prefilter);
     chunk_writer_flush(writer);
     *sequence = writer->info.sequence;
 }

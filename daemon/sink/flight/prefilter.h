@@ -7,22 +7,22 @@
 #include "daemon/lib/analysis/histogram.h"
 #include "daemon/lib/capture/chunk_writer.h"
 
-typedef struct SiteInterest {
+typedef struct PrefilterSite {
     int64_t floor_ns;   /* a span no longer than this is left out */
     Histogram *lengths; /* if not NULL, receives the lengths of those that are */
     uint64_t rules;     /* if 0, its marks, counters and async events are left out */
-} SiteInterest;
+} PrefilterSite;
 
-typedef struct Interests {
-    const SiteInterest *sites;
+typedef struct PrefilterSpec {
+    const PrefilterSite *sites;
     uint32_t n_sites;
     bool keeps_ticks;
-} Interests;
+} PrefilterSpec;
 
-static inline bool chunk_can_be_thinned(const Chunk *chunk) {
+static inline bool prefilter_accepts(const Chunk *chunk) {
     return chunk->info.stream == STREAM_CLIENT && !(chunk->info.kinds & 1U << CHUNK_OP_OFFSET);
 }
 
 /* Hands over one chunk, or rarely two, numbered from `sequence`, which it moves past them. */
-void chunk_thin(const Chunk *chunk, const Interests *interests, uint64_t *sequence, ChunkHandler *handler,
-                void *context);
+void prefilter_chunk(const Chunk *chunk, const PrefilterSpec *spec, uint64_t *sequence, ChunkHandler *handler,
+                     void *context);

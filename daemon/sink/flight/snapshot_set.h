@@ -1,16 +1,27 @@
 /*
- * The snapshots of one user's session name. An album outlasts its sessions, and goes on counting after its
- * snapshots are deleted, so that NAME@N never comes to mean something else.
+ * A snapshot set holds the snapshots of one user's session name. It outlasts its sessions, and goes on
+ * counting after its snapshots are deleted, so that NAME@N never comes to mean something else.
  */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/runtime/runtime.h"
 #include "proto/control.pb-c.h"
 
 typedef Pb__Snapshot Snapshot;
 
-typedef struct Album {
-    Daemon *daemon;
+typedef struct SnapshotSets {
+    Runtime *runtime;
+    GQueue all;
+} SnapshotSets;
+
+/* Somebody who waits for a set's next snapshot. The set takes the waiter off its list before the call. */
+typedef struct SnapshotWaiter SnapshotWaiter;
+struct SnapshotWaiter {
+    void (*added)(SnapshotWaiter *waiter, const Snapshot *snapshot);
+};
+
+typedef struct SnapshotSet {
+    Runtime *runtime;
     uid_t owner;
     char *name;
     char *prefix;       /* of its files' paths */
@@ -20,26 +31,29 @@ typedef struct Album {
     GPtrArray *snapshots; /* oldest first */
     uint64_t n_bytes;
     Charge charge;
-    GPtrArray *waiters; /* the Calls that wait for the next snapshot */
-} Album;
+    GPtrArray *waiters;
+} SnapshotSet;
 
-/* Lists those in the state folder. */
-void albums_load(Daemon *daemon);
-void albums_free(Daemon *daemon);
-Album *albums_find(Daemon *daemon, uid_t owner, const char *name);
-bool albums_hold(Daemon *daemon, uid_t owner, const char *name);
-/* Makes it if need be. */
-Album *albums_get(Daemon *daemon, uid_t owner, const char *name, GError **error);
-/* One beside the output of `record`. Takes ownership of the folder, which `shown_prefix` leads into. */
-void albums_add_beside(Daemon *daemon, uid_t owner, const char *name, int folder_fd, const char *shown_prefix,
-                       uint64_t last_number);
+/* Lists the sets in the state folder. */
+void snapshot_sets_load(SnapshotSets *sets);
+void snapshot_sets_clear(SnapshotSets *sets);
+SnapshotSet *snapshot_sets_find(SnapshotSets *sets, uid_t owner, const char *name);
+/* Returns whether the name has any snapshot. */
+bool snapshot_sets_hold(SnapshotSets *sets, uid_t owner, const char *name);
+/* Finds the set, or makes it. */
+SnapshotSet *snapshot_sets_get(SnapshotSets *sets, uid_t owner, const char *name, GError **error);
+/* Adds a set beside the output of `record`. Takes ownership of the folder, which `shown_prefix` leads into.
+ */
+void snapshot_sets_add_beside(SnapshotSets *sets, uid_t owner, const char *name, int folder_fd,
+                              const char *shown_prefix, uint64_t last_number);
 
-char *album_path(const Album *album, uint64_t number);
+char *snapshot_set_path(const SnapshotSet *set, uint64_t number);
 /* `which` is a number or "last". */
-const Snapshot *album_find(const Album *album, const char *which, GError **error);
+const Snapshot *snapshot_set_find(const SnapshotSet *set, const char *which, GError **error);
+/* Lists a snapshot whose file has been written, and tells the waiters. */
+const Snapshot *snapshot_set_add(SnapshotSet *set, uint64_t number, const char *reason, int64_t wall_ns,
+                                 uint64_t n_bytes);
 
-/* These change the files on the snapshot worker. */
-const Snapshot *album_add(Album *album, uint64_t number, const char *reason, int64_t wall_ns,
-                          uint64_t n_bytes);
-void album_trim(Album *album, uint64_t max_count, uint64_t max_bytes);
-void album_save(Album *album);
+/* These two change the files on the snapshot worker. */
+void snapshot_set_trim(SnapshotSet *set, uint64_t max_count, uint64_t max_bytes);
+void snapshot_set_save(SnapshotSet *set);

@@ -3,7 +3,6 @@
 #include <math.h>
 #include <signal.h>
 
-#include "daemon/session/session.h"
 #include "daemon/sink/flight/counter_state.h"
 
 #define MIN_SAMPLES 100
@@ -20,10 +19,11 @@ typedef uint64_t Mask;
 struct Triggers {
     SpanSink sink;
     Session *session;
-    Watcher *watcher; /* NULL unless a rule needs one */
+    const Tables *tables;
+    SpanObserver *observer; /* NULL unless a rule needs one */
     GPtrArray *list;
     Mask of_kind[N_RULE_KINDS];
-    GArray *sites;          /* SiteInterest */
+    GArray *sites;          /* PrefilterSite */
     GArray *learning_sites; /* the ids of those whose floor may move */
     FiringHandler *handler;
     void *context;
@@ -34,7 +34,7 @@ static Trigger *trigger_new(Rule rule) {
     *trigger =
         (Trigger){ rule, .fired_ns = INT64_MIN, .limit_ns = rule.percentile ? INT64_MAX : rule.limit_ns,
                    .memory = g_hash_table_new(NULL, NULL) };
-    /* Before that, the percentile is no more than the longest so far. */
+    /* With fewer samples, the percentile would be no more than the longest span so far. */
     trigger->review_at_count = (uint64_t)CLAMP(round(100 / (100 - rule.percentile)), MIN_SAMPLES, 0x1p62);
     return trigger;
 }
@@ -57,43 +57,45 @@ static Mask match_site(const Triggers *triggers, const Site *site) {
     return mask;
 }
 
-/* One percentile that has been learnt goes on learning from the spans that are left out; any other sees all.
+/*
+ * Works out what the prefilter may leave out at a site. One percentile rule that has learnt its limit can
+ * go on learning from the spans that are left out. Any further one must see every span.
  */
-static SiteInterest work_out_interest(const Triggers *triggers, Mask mask) {
-    SiteInterest interest = { INT64_MAX, NULL, mask };
+static PrefilterSite prefilter_site_for(const Triggers *triggers, Mask mask) {
+    PrefilterSite wanted = { INT64_MAX, NULL, mask };
     FOR_EACH_TRIGGER(triggers, mask) {
         RuleKind kind = trigger->rule.kind;
         if (kind == RULE_LATE ||
-            (trigger->rule.percentile && (interest.lengths || trigger->limit_ns == INT64_MAX)))
-            return (SiteInterest){ -1, NULL, mask };
+            (trigger->rule.percentile && (wanted.lengths || trigger->limit_ns == INT64_MAX)))
+            return (PrefilterSite){ -1, NULL, mask };
         if (kind == RULE_SLOW || kind == RULE_STUCK)
-            interest.floor_ns = MIN(interest.floor_ns, trigger->limit_ns);
+            wanted.floor_ns = MIN(wanted.floor_ns, trigger->limit_ns);
         if (trigger->rule.percentile)
-            interest.lengths = &trigger->lengths;
+            wanted.lengths = &trigger->lengths;
     }
-    return interest;
+    return wanted;
 }
 
 static void match_new_sites(Triggers *triggers) {
-    const Tables *tables = triggers->session->tables;
+    const Tables *tables = triggers->tables;
     while (triggers->sites->len < tables_n_sites(tables)) {
         uint32_t site = triggers->sites->len;
-        SiteInterest interest = work_out_interest(triggers, match_site(triggers, tables_site(tables, site)));
-        g_array_append_val(triggers->sites, interest);
-        if (interest.lengths || interest.floor_ns < 0)
+        PrefilterSite wanted = prefilter_site_for(triggers, match_site(triggers, tables_site(tables, site)));
+        g_array_append_val(triggers->sites, wanted);
+        if (wanted.lengths || wanted.floor_ns < 0)
             g_array_append_val(triggers->learning_sites, site);
     }
 }
 
-static inline const SiteInterest *site_rules(Triggers *triggers, uint32_t site) {
+static inline const PrefilterSite *site_rules(Triggers *triggers, uint32_t site) {
     if (G_UNLIKELY(site >= triggers->sites->len))
         match_new_sites(triggers);
-    return &g_array_index(triggers->sites, SiteInterest, site);
+    return &g_array_index(triggers->sites, PrefilterSite, site);
 }
 
 static void fire(Triggers *triggers, Firing firing) {
-    firing.process = firing.process ?: tables_thread(triggers->session->tables, firing.thread)->process;
-    firing.has_explicit_time |= triggers->watcher && triggers->watcher->chunk_has_explicit_times;
+    firing.process = firing.process ?: tables_thread(triggers->tables, firing.thread)->process;
+    firing.has_explicit_time |= triggers->observer && triggers->observer->chunk_has_explicit_times;
     triggers->handler(triggers->context, &firing);
 }
 
@@ -108,7 +110,7 @@ static void review(Trigger *trigger) {
     if (!trigger->rule.percentile || count < trigger->review_at_count)
         return;
     trigger->review_at_count = count + MIN(count / 16, MAX_SAMPLES_PER_REVIEW);
-    /* With the width of a bucket on top, so that spans of one length never fire. */
+    /* The width of a bucket is added, so that spans which all have one length never fire. */
     trigger->limit_ns = histogram_percentile(&trigger->lengths, trigger->rule.percentile);
     add_saturating(&trigger->limit_ns, trigger->limit_ns >> HISTOGRAM_STEP_BITS);
 }
@@ -135,17 +137,17 @@ static void on_end(SpanSink *sink, Span *span) {
     judge_span(triggers, span, site_rules(triggers, span->site)->rules);
 }
 
-static Interests get_interests(SpanSink *sink) {
+static PrefilterSpec get_prefilter_spec(SpanSink *sink) {
     Triggers *triggers = (Triggers *)sink;
     match_new_sites(triggers);
-    SiteInterest *sites = (SiteInterest *)triggers->sites->data;
+    PrefilterSite *sites = (PrefilterSite *)triggers->sites->data;
     FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_SLOW])
-    review(trigger);
+        review(trigger);
     for (guint i = 0; i < triggers->learning_sites->len; i++) {
-        SiteInterest *site = &sites[g_array_index(triggers->learning_sites, uint32_t, i)];
-        *site = work_out_interest(triggers, site->rules);
+        PrefilterSite *site = &sites[g_array_index(triggers->learning_sites, uint32_t, i)];
+        *site = prefilter_site_for(triggers, site->rules);
     }
-    return (Interests){ sites, triggers->sites->len, triggers->of_kind[RULE_TICK] };
+    return (PrefilterSpec){ sites, triggers->sites->len, triggers->of_kind[RULE_TICK] };
 }
 
 static void judge_period(Triggers *triggers, const Span *span, Mask mask) {
@@ -173,7 +175,7 @@ static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUS
     Mask mask =
         site_rules(triggers, site)->rules & (triggers->of_kind[RULE_MARK] | triggers->of_kind[RULE_APP]);
     FOR_EACH_TRIGGER(triggers, mask)
-    fire(triggers, (Firing){ trigger, 0, at->thread, site, at->ns, at->ns });
+        fire(triggers, (Firing){ trigger, 0, at->thread, site, at->ns, at->ns });
 }
 
 static void on_counter(SpanSink *sink, const CounterSample *sample) {
@@ -196,17 +198,17 @@ static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_n
 
 void triggers_forget_thread(Triggers *triggers, uint32_t thread) {
     FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE])
-    g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(thread));
+        g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(thread));
 }
 
 void triggers_forget_process(Triggers *triggers, uint32_t process) {
     FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_COUNTER])
-    g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(process));
+        g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(process));
 }
 
 void triggers_forget_periods(Triggers *triggers) {
     FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE])
-    g_hash_table_remove_all(trigger->memory);
+        g_hash_table_remove_all(trigger->memory);
 }
 
 typedef struct StuckSearch {
@@ -224,7 +226,7 @@ static void check_open_span(void *context, Span *span) {
     StuckSearch *search = context;
     Triggers *triggers = search->triggers;
     Mask mask = site_rules(triggers, span->site)->rules & triggers->of_kind[RULE_STUCK] & ~span->user.number;
-    if (!mask || !can_still_end(triggers->session->tables, span))
+    if (!mask || !can_still_end(triggers->tables, span))
         return;
     FOR_EACH_TRIGGER(triggers, mask) {
         int64_t due_ns = time_after(span->begin_ns, trigger->limit_ns);
@@ -240,8 +242,8 @@ static void check_open_span(void *context, Span *span) {
 int64_t triggers_find_stuck(Triggers *triggers, int64_t ns) {
     StuckSearch search = { triggers, ns, INT64_MAX };
     if (triggers->of_kind[RULE_STUCK]) {
-        watcher_meet_silent_threads(triggers->watcher);
-        builder_visit_open(triggers->watcher->builder, check_open_span, &search);
+        observer_meet_silent_threads(triggers->observer);
+        builder_visit_open(triggers->observer->builder, check_open_span, &search);
     }
     return search.next_ns;
 }
@@ -254,17 +256,18 @@ static bool has_crashed(const Process *process) {
 }
 
 void triggers_note_ending(Triggers *triggers, uint32_t process) {
-    const Process *row = tables_process(triggers->session->tables, process);
+    const Process *row = tables_process(triggers->tables, process);
     FOR_EACH_TRIGGER(triggers, has_crashed(row) ? triggers->of_kind[RULE_CRASH] : 0)
-    fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
+        fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
 }
 
 Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) {
     Triggers *triggers = g_new(Triggers, 1);
     *triggers = (Triggers){
         .session = session,
+        .tables = session_channel(session)->tables,
         .list = g_ptr_array_new_with_free_func(trigger_free),
-        .sites = g_array_new(false, false, sizeof(SiteInterest)),
+        .sites = g_array_new(false, false, sizeof(PrefilterSite)),
         .learning_sites = g_array_new(false, false, sizeof(uint32_t)),
         .handler = handler,
         .context = context,
@@ -273,7 +276,7 @@ Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) 
 }
 
 void triggers_free(Triggers *triggers) {
-    watcher_free(triggers->watcher);
+    observer_free(triggers->observer);
     g_ptr_array_unref(triggers->list);
     g_array_unref(triggers->sites);
     g_array_unref(triggers->learning_sites);
@@ -296,20 +299,20 @@ static void subscribe(Triggers *triggers) {
     };
     if (!sink->begin && !sink->end && !sink->mark && !sink->counter)
         return;
-    triggers->watcher = watcher_new(triggers->session, sink);
-    triggers->watcher->get_interests = get_interests;
+    triggers->observer = observer_new(triggers->session, sink);
+    triggers->observer->get_prefilter_spec = get_prefilter_spec;
 }
 
-static void start_counters(Triggers *triggers, GHashTable *carries) {
+static void start_counters(Triggers *triggers, GHashTable *counters) {
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, carries);
-    for (Carry *carry; g_hash_table_iter_next(&iterator, (void **)&carry, NULL);) {
-        Pb__CounterBase base = carry_to_base(carry);
-        builder_start_counter(triggers->watcher->builder, &base, base.time_ns);
+    g_hash_table_iter_init(&iterator, counters);
+    for (CounterState *counter; g_hash_table_iter_next(&iterator, (void **)&counter, NULL);) {
+        Pb__CounterBase base = counter_state_to_base(counter);
+        builder_start_counter(triggers->observer->builder, &base, base.time_ns);
     }
 }
 
-void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *carries) {
+void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *counters) {
     g_autoptr(GPtrArray) former = g_steal_pointer(&triggers->list);
     triggers->list = g_ptr_array_new_with_free_func(trigger_free);
     memset(triggers->of_kind, 0, sizeof(triggers->of_kind));
@@ -329,12 +332,16 @@ void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *carrie
 
     g_array_set_size(triggers->sites, 0);
     g_array_set_size(triggers->learning_sites, 0);
-    g_clear_pointer(&triggers->watcher, watcher_free);
+    g_clear_pointer(&triggers->observer, observer_free);
     subscribe(triggers);
     if (triggers->of_kind[RULE_COUNTER])
-        start_counters(triggers, carries);
+        start_counters(triggers, counters);
 }
 
 const GPtrArray *triggers_list(const Triggers *triggers) {
     return triggers->list;
+}
+
+SpanObserver *triggers_observer(const Triggers *triggers) {
+    return triggers->observer;
 }

@@ -1,4 +1,7 @@
-/* Holds a session's span stream against its rules. */
+/*
+ * Triggers check a session's span stream against its rules, and report each firing to a handler, which
+ * decides whether it gets a snapshot.
+ */
 #pragma once
 
 #include "daemon/lib/analysis/histogram.h"
@@ -31,22 +34,27 @@ typedef struct Triggers Triggers;
 
 Triggers *triggers_new(Session *session, FiringHandler *handler, void *context);
 void triggers_free(Triggers *triggers);
-/* Rules that stay keep their state. `texts` may be NULL; `carries` is a set of Carry, the counters so far. */
-void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *carries);
+/* Rules that stay keep their state. `texts` may be NULL; `counters` is a set of CounterState, the counters so
+ * far. */
+void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *counters);
 const GPtrArray *triggers_list(const Triggers *triggers);
+/* Returns the observer that takes the chunks, or NULL if no rule looks at events. */
+SpanObserver *triggers_observer(const Triggers *triggers);
 
 /*
- * Fires on the spans that were stuck by `ns`, up to which all must have been drained and flushed. Returns
- * when the next will be, or INT64_MAX.
+ * Fires on the spans that were stuck by `ns`. The session must have been synced and flushed up to that
+ * time. Returns when the next span will be stuck, or INT64_MAX.
  */
 int64_t triggers_find_stuck(Triggers *triggers, int64_t ns);
 void triggers_forget_process(Triggers *triggers, uint32_t process);
 void triggers_note_ending(Triggers *triggers, uint32_t process);
 void triggers_forget_thread(Triggers *triggers, uint32_t thread);
-/* Ticks may have gone unseen, so the time to the next is no period. */
+/*
+ * Call when ticks may have gone unseen, so that the time until the next tick is not taken for a period.
+ */
 void triggers_forget_periods(Triggers *triggers);
 
-/* In firing_text.c. One line that starts with the rule. */
+/* These two are in firing_text.c. The reason is one line that starts with the rule. */
 char *firing_reason(const Firing *firing, const Tables *tables);
-/* NULL unless the rule names something that the tables lack. */
+/* Returns NULL unless the rule names something that the tables lack. */
 char *rule_warning(const Rule *rule, const Tables *tables);

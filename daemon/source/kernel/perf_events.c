@@ -52,71 +52,76 @@ static void release(G_GNUC_UNUSED void *context, void *pointer) {
 }
 
 /* Two bytes of a packed message can become hundreds, so the memory is counted as it is taken. */
-static bool read_plan(Feed *feed, int fd, size_t size, uint64_t max_bytes, GError **error) {
+static bool read_plan(PerfEvents *events, int fd, size_t size, uint64_t max_bytes, GError **error) {
     Budget budget = { 0, max_bytes };
     g_autofree uint8_t *packed = allocate_within(&budget, size);
     if (packed && read_fully_at(fd, packed, size, 0))
-        feed->plan =
+        events->plan =
             pb__kernel_plan__unpack(&(ProtobufCAllocator){ allocate_within, release, &budget }, size, packed);
     if (budget.used > budget.limit)
         return fail(error, "the target's function names would pass the daemon's limit --max-name-memory");
-    feed->plan_bytes = budget.used - size;
-    return (feed->plan && plan_is_sound(feed->plan)) || fail(error, "the plan of kernel events is malformed");
+    events->plan_bytes = budget.used - size;
+    return (events->plan && plan_is_sound(events->plan)) ||
+           fail(error, "the plan of kernel events is malformed");
 }
 
 static size_t count_descriptors(const Pb__KernelPlan *plan) {
     return plan->n_events + plan->n_links;
 }
 
-/* Any other file could be cut short under its mapping, or stall a read or a close. No path looks like these.
+/*
+ * Checks that a descriptor is of the kind that the plan names. Any other file could be cut short under its
+ * mapping, or stall a read or a close. No real path looks like these names.
  */
-static bool is_next_in_plan(const Feed *feed, int fd) {
+static bool is_next_in_plan(const PerfEvents *events, int fd) {
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
     g_autofree char *kind = g_file_read_link(link, NULL);
-    if (feed->fds->len < feed->plan->n_events)
+    if (events->fds->len < events->plan->n_events)
         return g_strcmp0(kind, "anon_inode:[perf_event]") == 0;
     return g_strcmp0(kind, "anon_inode:bpf_link") == 0;
 }
 
-static bool take_descriptors(Feed *feed, int socket, GError **error) {
-    size_t n_wanted = count_descriptors(feed->plan);
-    while (feed->fds->len < n_wanted) {
+static bool take_descriptors(PerfEvents *events, int socket, GError **error) {
+    size_t n_wanted = count_descriptors(events->plan);
+    while (events->fds->len < n_wanted) {
         char byte;
         Descriptors batch = { 0 };
         if (message_receive(socket, &byte, 1, &batch, MSG_DONTWAIT) <= 0 || batch.n == 0) {
-            descriptors_close_passed(feed->sender, &batch);
+            descriptors_close_passed(events->sender, &batch);
             return fail(error,
-                        "the daemon got %u of %zu perf descriptors; check its LimitNOFILE=", feed->fds->len,
+                        "the daemon got %u of %zu perf descriptors; check its LimitNOFILE=", events->fds->len,
                         n_wanted);
         }
         size_t n_taken = 0;
-        while (n_taken < batch.n && feed->fds->len < n_wanted && is_next_in_plan(feed, batch.fds[n_taken]))
-            g_array_append_vals(feed->fds, &(int){ g_steal_fd(&batch.fds[n_taken++]) }, 1);
+        while (n_taken < batch.n && events->fds->len < n_wanted &&
+               is_next_in_plan(events, batch.fds[n_taken]))
+            g_array_append_vals(events->fds, &(int){ g_steal_fd(&batch.fds[n_taken++]) }, 1);
         bool took_all = n_taken == batch.n;
-        descriptors_close_passed(feed->sender, &batch);
+        descriptors_close_passed(events->sender, &batch);
         if (!took_all)
             return fail(error, "a descriptor is not the perf event or BPF link that the plan names");
     }
     return true;
 }
 
-bool feed_open(Feed *feed, int plan_fd, size_t plan_size, int socket, Allowance allowance, GError **error) {
-    feed->fds = g_array_new(false, false, sizeof(int));
-    feed->events = g_hash_table_new(g_int64_hash, g_int64_equal);
-    if (!read_plan(feed, plan_fd, plan_size, allowance.n_bytes, error))
+bool perf_events_open(PerfEvents *events, int plan_fd, size_t plan_size, int socket, Allowance allowance,
+                      GError **error) {
+    events->fds = g_array_new(false, false, sizeof(int));
+    events->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
+    if (!read_plan(events, plan_fd, plan_size, allowance.n_bytes, error))
         return false;
-    const Pb__KernelPlan *plan = feed->plan;
+    const Pb__KernelPlan *plan = events->plan;
     if (count_descriptors(plan) > allowance.n_fds)
         return fail(error, "%zu perf events would pass the daemon's limit --max-perf-events",
                     count_descriptors(plan));
-    if (!take_descriptors(feed, socket, error))
+    if (!take_descriptors(events, socket, error))
         return false;
 
     for (size_t i = 0; i < plan->n_events; i++)
-        g_hash_table_insert(feed->events, &plan->events[i]->id, plan->events[i]);
-    feed->buffers = g_new0(PerfBuffer, plan->n_buffers);
+        g_hash_table_insert(events->by_id, &plan->events[i]->id, plan->events[i]);
+    events->buffers = g_new0(PerfBuffer, plan->n_buffers);
     for (size_t i = 0; i < plan->n_buffers; i++)
-        if (!perf_buffer_map(&feed->buffers[i], g_array_index(feed->fds, int, i), plan->buffers[i]->size,
+        if (!perf_buffer_map(&events->buffers[i], g_array_index(events->fds, int, i), plan->buffers[i]->size,
                              error))
             return false;
     return true;
@@ -127,7 +132,7 @@ typedef struct Closing {
     int n_left;
 } Closing;
 
-/* From the end, where the probes are. */
+/* Closes descriptors from the end of the list, where the probes are. */
 static void *close_some(void *context) {
     Closing *closing = context;
     for (int n; (n = g_atomic_int_add(&closing->n_left, -1)) > 0;)
@@ -136,10 +141,11 @@ static void *close_some(void *context) {
 }
 
 /* Closing a link waits for a grace period of RCU, which any number of threads can share. */
-static void close_descriptors(const Feed *feed) {
-    Closing closing = { feed->fds, (int)feed->fds->len };
+static void close_descriptors(const PerfEvents *events) {
+    Closing closing = { events->fds, (int)events->fds->len };
     pthread_t helpers[MAX_CLOSERS];
-    size_t n = 0, n_links = feed->plan && feed->fds->len > feed->plan->n_events ? feed->plan->n_links : 0;
+    size_t n = 0,
+           n_links = events->plan && events->fds->len > events->plan->n_events ? events->plan->n_links : 0;
     while (n + 1 < MIN(n_links, MAX_CLOSERS) &&
            thread_start(&helpers[n], "perf-close", close_some, &closing, NULL))
         n++;
@@ -148,26 +154,26 @@ static void close_descriptors(const Feed *feed) {
         pthread_join(helpers[--n], NULL);
 }
 
-void feed_close(Feed *feed) {
-    for (size_t i = 0; feed->buffers && i < feed->plan->n_buffers; i++)
-        perf_buffer_unmap(&feed->buffers[i]);
-    if (feed->fds)
-        close_descriptors(feed);
-    g_clear_pointer(&feed->buffers, g_free);
-    g_clear_pointer(&feed->fds, g_array_unref);
-    g_clear_pointer(&feed->events, g_hash_table_unref);
-    if (feed->plan)
-        pb__kernel_plan__free_unpacked(g_steal_pointer(&feed->plan), NULL);
+void perf_events_close(PerfEvents *events) {
+    for (size_t i = 0; events->buffers && i < events->plan->n_buffers; i++)
+        perf_buffer_unmap(&events->buffers[i]);
+    if (events->fds)
+        close_descriptors(events);
+    g_clear_pointer(&events->buffers, g_free);
+    g_clear_pointer(&events->fds, g_array_unref);
+    g_clear_pointer(&events->by_id, g_hash_table_unref);
+    if (events->plan)
+        pb__kernel_plan__free_unpacked(g_steal_pointer(&events->plan), NULL);
 }
 
-uint64_t feed_count_lost(const Feed *feed, size_t buffer) {
+uint64_t perf_events_count_lost(const PerfEvents *events, size_t buffer) {
     uint64_t n_lost = 0;
-    for (size_t i = 0; i < feed->plan->n_events; i++) {
+    for (size_t i = 0; i < events->plan->n_events; i++) {
         struct {
             uint64_t count, n_lost;
         } values;
-        if (feed->plan->events[i]->buffer == buffer &&
-            read(g_array_index(feed->fds, int, i), &values, sizeof(values)) == sizeof(values))
+        if (events->plan->events[i]->buffer == buffer &&
+            read(g_array_index(events->fds, int, i), &values, sizeof(values)) == sizeof(values))
             n_lost += values.n_lost;
     }
     return n_lost;

@@ -1,17 +1,20 @@
-/* The descriptors of one KERNEL request, checked and mapped. Opening and closing both wait on the kernel. */
+/*
+ * The descriptors of one KERNEL request, checked and mapped. Opening and closing both wait on the kernel,
+ * so neither runs on the main thread.
+ */
 #pragma once
 
 #include "daemon/lib/perf/perf_buffer.h"
 #include "proto/kernel.pb-c.h"
 
-typedef struct Feed {
+typedef struct PerfEvents {
     uid_t sender;
     Pb__KernelPlan *plan; /* every index in it is in range */
     uint64_t plan_bytes;  /* the memory that it takes */
     GArray *fds;
     PerfBuffer *buffers;
-    GHashTable *events; /* Pb__PerfEvent by a pointer to its id */
-} Feed;
+    GHashTable *by_id; /* Pb__PerfEvent by a pointer to its id */
+} PerfEvents;
 
 /* What is left of the user's quotas. */
 typedef struct Allowance {
@@ -19,7 +22,11 @@ typedef struct Allowance {
 } Allowance;
 
 /* Reads the plan from a sealed memfd, and takes the descriptors that wait in a socket. */
-bool feed_open(Feed *feed, int plan_fd, size_t plan_size, int socket, Allowance allowance, GError **error);
-void feed_close(Feed *feed);
-/* How many records a buffer has had no room for, by its events' own counts; 0 before Linux 6.0. */
-uint64_t feed_count_lost(const Feed *feed, size_t buffer);
+bool perf_events_open(PerfEvents *events, int plan_fd, size_t plan_size, int socket, Allowance allowance,
+                      GError **error);
+void perf_events_close(PerfEvents *events);
+/*
+ * Returns how many records a buffer has had no room for, by its events' own counts. Before Linux 6.0 that
+ * is always 0.
+ */
+uint64_t perf_events_count_lost(const PerfEvents *events, size_t buffer);

@@ -1,15 +1,15 @@
 /*
- * The daemon's hot loop: records to chunk bytes. It does what tap_take_event() would, in registers, for the
- * plain case: a site that has been met, a time in the window, a depth within the frames and room in the
- * chunk.
+ * The encoder does what recorder_take_event() would, but with its state in registers, and only for the
+ * plain case: a site that has been met, a time that the word clock covers, a depth within the frames, and
+ * room in the chunk. It stops at any other record, which recorder_take_event() then handles before the
+ * encoder goes on.
  */
-#include "daemon/session/session.h"
-#include "daemon/source/ring/thread_recorder.h"
+#include "daemon/source/ring/record_encoder.h"
 
 /* No record grows to more than this in a chunk. */
 #define MAX_BYTES_PER_WORD 16
 
-/* Small enough to be returned in registers. */
+/* This struct is small enough to be returned in registers. */
 typedef struct Progress {
     const uint64_t *at;
     uint8_t *out;
@@ -28,23 +28,27 @@ static inline bool is_wanted(uint32_t site) {
     return site - 1 < SITE_FILTERED - 1;
 }
 
-/* Takes a run of arguments. Out of line, as is put_points(), so that the loop below keeps its registers. */
-__attribute__((noinline, flatten)) static Progress put_args(Tap *tap, const uint64_t *at, const uint64_t *end,
-                                                            uint8_t *out, const GArray *sites) {
+/*
+ * Takes a run of arguments. This and put_points() are out of line, so that encode() keeps its registers.
+ */
+__attribute__((noinline, flatten)) static Progress put_args(ThreadRecorder *recorder, const uint64_t *at,
+                                                            const uint64_t *end, uint8_t *out,
+                                                            const GArray *sites) {
     do {
         uint64_t word = *at;
         uint32_t site = site_of(sites, word);
         size_t n_words = record_arg_words(word);
-        if (G_UNLIKELY(n_words == 0 || n_words > (size_t)(tap->ring->cursor.end - at) || !is_wanted(site)))
+        if (G_UNLIKELY(n_words == 0 || n_words > (size_t)(recorder->ring->cursor.end - at) ||
+                       !is_wanted(site)))
             break;
         ValueType type = record_high(word) & 7;
         if (type < VALUE_STRING)
-            out = chunk_put_number_arg(&tap->writer.args, out, site, type, at[1]);
+            out = chunk_put_number_arg(&recorder->writer.args, out, site, type, at[1]);
         else
-            out = chunk_put_text_arg(&tap->writer.args, out, site, type, at + 1, record_high(word) >> 3);
+            out = chunk_put_text_arg(&recorder->writer.args, out, site, type, at + 1, record_high(word) >> 3);
         at += n_words;
-        tap->writer.info.n_events -= n_words - 1; /* the caller counts words */
-        tap->writer.info.kinds |= 1U << EVENT_ARG;
+        recorder->writer.info.n_events -= n_words - 1; /* the caller counts words */
+        recorder->writer.info.kinds |= 1U << EVENT_ARG;
     } while (at < end && record_kind(*at) == RECORD_ARG);
     return (Progress){ at, out };
 }
@@ -58,20 +62,21 @@ static inline uint8_t *put_payload(uint8_t *out, unsigned kind, uint64_t word) {
 }
 
 /* Takes a run of marks, counters and ends of async spans, from the writer's cursor on. */
-__attribute__((noinline, flatten)) static Progress
-put_points(Tap *tap, const uint64_t *at, const uint64_t *end, uint8_t *out, const Window *shared_window) {
-    const GArray sites = *tap->member->sites;
-    const Window window = *shared_window;
-    int64_t cursor_ns = tap->writer.cursor_ns;
+__attribute__((noinline, flatten)) static Progress put_points(ThreadRecorder *recorder, const uint64_t *at,
+                                                              const uint64_t *end, uint8_t *out,
+                                                              const WordClock *shared_clock) {
+    const GArray sites = *recorder->subscription->sites;
+    const WordClock clock = *shared_clock;
+    int64_t cursor_ns = recorder->writer.cursor_ns;
     uint32_t kinds = 0, n_payloads = 0;
     /* A payload must lie in the block. */
-    for (end = MIN(end, tap->ring->cursor.end - 1); at < end; at++) {
+    for (end = MIN(end, recorder->ring->cursor.end - 1); at < end; at++) {
         uint64_t word = *at;
         unsigned kind = record_kind(word);
         uint32_t site = site_of(&sites, word);
-        int64_t ns = window_ns(&window, word);
+        int64_t ns = word_clock_ns(&clock, word);
         if (kind < RECORD_MARK || kind > RECORD_ASYNC_END || !is_wanted(site) ||
-            word - window.start >= window.length || ns < cursor_ns)
+            word - clock.start >= clock.length || ns < cursor_ns)
             break;
         EventKind stored = record_event_kind(word);
         out = varint_put(varint_put_small(chunk_put_kind(out, stored), site), ns - cursor_ns);
@@ -82,22 +87,22 @@ put_points(Tap *tap, const uint64_t *at, const uint64_t *end, uint8_t *out, cons
             n_payloads++;
         }
     }
-    tap->writer.cursor_ns = cursor_ns;
-    tap->writer.info.kinds |= kinds;
-    tap->writer.info.n_events -= n_payloads; /* the caller counts words */
+    recorder->writer.cursor_ns = cursor_ns;
+    recorder->writer.info.kinds |= kinds;
+    recorder->writer.info.n_events -= n_payloads; /* the caller counts words */
     return (Progress){ at, out };
 }
 
-/* Without `filters`, every open span is a kept one, and the loop ends at a site that is not. */
-__attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor *cursor, const uint64_t *end,
-                                                         const bool filters) {
-    ChunkWriter *writer = &tap->writer;
+/* Without `filters`, every open span is a kept span, and the loop ends at a site that is not kept. */
+__attribute__((always_inline)) static inline void encode(ThreadRecorder *recorder, RecordCursor *cursor,
+                                                         const uint64_t *end, const bool filters) {
+    ChunkWriter *writer = &recorder->writer;
     /* Only one of these has its address taken, so the other stays in registers. */
-    const Window stored_window = cursor_window(cursor), window = stored_window;
-    const GArray sites = *tap->member->sites;
+    const WordClock stored_clock = cursor_word_clock(cursor), clock = stored_clock;
+    const GArray sites = *recorder->subscription->sites;
     const uint64_t *at = cursor->at;
-    uint8_t *out = writer->at, *kept = tap->kept->data;
-    size_t depth = writer->depth, ring_depth = tap->depth;
+    uint8_t *out = writer->at, *kept = recorder->kept->data;
+    size_t depth = writer->depth, ring_depth = recorder->depth;
     int64_t cursor_ns = writer->cursor_ns;
 
     while (at < end) {
@@ -106,9 +111,9 @@ __attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor 
             Progress progress = { at, out };
             writer->cursor_ns = cursor_ns;
             if (record_kind(word) != RECORD_ARG)
-                progress = put_points(tap, at, end, out, &stored_window);
+                progress = put_points(recorder, at, end, out, &stored_clock);
             else if (filters ? ring_depth > 0 && kept[ring_depth - 1] : depth > 0)
-                progress = put_args(tap, at, end, out, tap->member->sites);
+                progress = put_args(recorder, at, end, out, recorder->subscription->sites);
             if (progress.at == at)
                 break;
             at = progress.at;
@@ -117,8 +122,8 @@ __attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor 
             continue;
         }
 
-        int64_t ns = window_ns(&window, word);
-        if (G_UNLIKELY(word - window.start >= window.length || ns < cursor_ns))
+        int64_t ns = word_clock_ns(&clock, word);
+        if (G_UNLIKELY(word - clock.start >= clock.length || ns < cursor_ns))
             break;
         bool is_kept;
         if (record_kind(word) == RECORD_END) {
@@ -147,9 +152,9 @@ __attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor 
         at++;
     }
 
-    if (!filters && depth > tap->depth)
-        memset(kept + tap->depth, true, depth - tap->depth);
-    tap->depth = filters ? ring_depth : depth;
+    if (!filters && depth > recorder->depth)
+        memset(kept + recorder->depth, true, depth - recorder->depth);
+    recorder->depth = filters ? ring_depth : depth;
     writer->info.n_events += at - cursor->at;
     writer->at = out;
     writer->depth = depth;
@@ -158,35 +163,37 @@ __attribute__((always_inline)) static inline void encode(Tap *tap, RecordCursor 
     cursor->ns = MAX(cursor->ns, cursor_ns);
 }
 
-__attribute__((noinline)) static void encode_all(Tap *tap, RecordCursor *cursor, const uint64_t *end) {
-    encode(tap, cursor, end, false);
+__attribute__((noinline)) static void encode_all(ThreadRecorder *recorder, RecordCursor *cursor,
+                                                 const uint64_t *end) {
+    encode(recorder, cursor, end, false);
 }
 
-__attribute__((noinline)) static void encode_filtered(Tap *tap, RecordCursor *cursor, const uint64_t *end) {
-    encode(tap, cursor, end, true);
+__attribute__((noinline)) static void encode_filtered(ThreadRecorder *recorder, RecordCursor *cursor,
+                                                      const uint64_t *end) {
+    encode(recorder, cursor, end, true);
 }
 
-static void take_plain_records(Tap *tap, RecordCursor *cursor) {
-    ChunkWriter *writer = &tap->writer;
-    Session *session = tap->member->session;
-    if (writer->at >= writer->limit || tap->state == TAP_WAITING ||
-        !member_is_recording(tap->member, cursor->ns))
+static void take_plain_records(ThreadRecorder *recorder, RecordCursor *cursor) {
+    ChunkWriter *writer = &recorder->writer;
+    Channel *channel = recorder->subscription->channel;
+    if (writer->at >= writer->limit || recorder->state == RECORDER_WAITING ||
+        !subscription_is_recording(recorder->subscription, cursor->ns))
         return;
 
     /* The last record may be longer than its first word, which the chunk has room to spare for. */
     size_t n_words =
-        MIN((size_t)(writer->limit - writer->at) / MAX_BYTES_PER_WORD + 1, session->n_events_left);
+        MIN((size_t)(writer->limit - writer->at) / MAX_BYTES_PER_WORD + 1, channel->n_events_left);
     const uint64_t *end = cursor->at + MIN(n_words, (size_t)(cursor->end - cursor->at));
     uint64_t n_before = writer->info.n_events;
-    bool keeps_all =
-        tap->depth == writer->depth && (tap->ring->taps->len == 1 || filter_keeps_all(session->filter));
-    (keeps_all ? encode_all : encode_filtered)(tap, cursor, end);
-    session_count_events(session, writer->info.n_events - n_before);
+    bool keeps_all = recorder->depth == writer->depth &&
+                     (recorder->ring->states->len == 1 || filter_keeps_all(channel->filter));
+    (keeps_all ? encode_all : encode_filtered)(recorder, cursor, end);
+    channel_count_events(channel, writer->info.n_events - n_before);
 }
 
-void tap_take_records(Tap *tap, RecordCursor *cursor) {
-    for (Event event;; tap_take_event(tap, &event)) {
-        take_plain_records(tap, cursor);
+void recorder_take_records(RingState *state, RecordCursor *cursor) {
+    for (Event event;; recorder_take_event(state, &event)) {
+        take_plain_records((ThreadRecorder *)state, cursor);
         if (!cursor_next(cursor, &event))
             return;
     }

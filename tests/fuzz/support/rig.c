@@ -6,12 +6,13 @@
 #include <sys/socket.h>
 
 #include "daemon/control/export_process.h"
-#include "daemon/control/server.h"
+#include "daemon/daemon.h"
 #include "daemon/lib/export/export.h"
+#include "daemon/manager/outputs.h"
 #include "daemon/runtime/log.h"
-#include "daemon/sink/flight/snapshot_set.h"
+#include "ipc/message.h"
 
-static Daemon the_daemon;
+static Daemon *the_daemon;
 static char *folder;
 
 static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status, G_GNUC_UNUSED int kind,
@@ -20,96 +21,107 @@ static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *statu
 }
 
 static void close_daemon(void) {
-    bool closed =
-        the_daemon.n_busy > 0 /* libFuzzer is leaving in mid-input */ || daemon_close(&the_daemon, NULL);
+    /* With holds left, libFuzzer is leaving in the middle of an input. */
+    bool closed = rig_manager()->runtime->n_holds > 0 || daemon_close(the_daemon, NULL);
     exporter_close();
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     g_assert(closed);
 }
 
-Daemon *rig_daemon(void) {
+Manager *rig_manager(void) {
     if (folder)
-        return &the_daemon;
+        return daemon_manager(the_daemon);
     folder = g_dir_make_tmp("traced-fuzz-XXXXXX", NULL);
     g_assert(folder);
     signal(SIGPIPE, SIG_IGN);
     g_unsetenv("NOTIFY_SOCKET");
-    the_daemon.settings = daemon_settings_default();
+    DaemonSettings settings = daemon_settings_default();
     if (!exporter_open(NULL))
         abort();
     log_open(LOG_CRIT);
-    the_daemon.settings.loop = LOOP_EPOLL;
-    the_daemon.settings.socket_path = g_build_filename(folder, "socket", NULL);
-    the_daemon.settings.state_dir = folder;
-    if (!daemon_open(&the_daemon, NULL))
+    settings.loop = LOOP_EPOLL;
+    settings.socket_path = g_build_filename(folder, "socket", NULL);
+    settings.state_dir = folder;
+    the_daemon = daemon_open(&settings, NULL);
+    if (!the_daemon)
         abort();
     atexit(close_daemon);
-    return &the_daemon;
+    return daemon_manager(the_daemon);
 }
 
 int rig_connect(void) {
-    int fd = message_connect(rig_daemon()->settings.socket_path, SOCK_NONBLOCK);
+    int fd = message_connect(rig_manager()->runtime->settings.socket_path, SOCK_NONBLOCK);
     g_assert(fd >= 0);
     return fd;
 }
 
 static void wait_for(Worker *worker) {
-    bool done = false;
-    worker_submit(worker, NULL, set_flag, &done);
-    while (!done)
-        loop_turn(the_daemon.loop);
+    bool is_done = false;
+    worker_after(worker, set_flag, &is_done);
+    loop_turn_until(rig_manager()->runtime->loop, &is_done);
 }
 
 void rig_catch_up(void) {
-    server_take_hellos(rig_daemon()->server);
-    wait_for(the_daemon.proc_worker);
+    clients_take_hellos(rig_manager()->clients);
+    wait_for(rig_manager()->runtime->proc_worker);
+}
+
+static void on_synced(G_GNUC_UNUSED Session *session, G_GNUC_UNUSED int64_t synced_ns, void *flag) {
+    set_flag(flag);
+}
+
+void rig_sync(Session *session) {
+    bool is_synced = false;
+    session_sync(session, on_synced, &is_synced);
+    loop_turn_until(rig_manager()->runtime->loop, &is_synced);
 }
 
 void rig_reset(void) {
-    Daemon *daemon = rig_daemon();
+    Manager *manager = rig_manager();
+    Runtime *runtime = manager->runtime;
     do {
         rig_catch_up();
-        g_autoptr(GList) clients = g_hash_table_get_values(daemon->clients);
+        g_autoptr(GList) clients = g_hash_table_get_values(manager->clients->by_pid);
         for (GList *link = clients; link; link = link->next)
-            client_end(link->data, PB__PROCESS__ENDING__ABRUPT, NULL);
-        while (daemon->sessions->len > 0)
-            session_delete(daemon->sessions->pdata[0]);
-    } while (daemon->n_busy > 0 || quotas_used(daemon->quotas, getuid(), RESOURCE_CONNECTIONS) > 0);
+            clients_end(link->data, PB__PROCESS__ENDING__ABRUPT, -1);
+        while (manager->sessions->len > 0)
+            manager_delete(manager->sessions->pdata[0]);
+    } while (runtime->n_holds > 0 || quotas_used(runtime->quotas, getuid(), RESOURCE_CONNECTIONS) > 0);
 
-    for (GList *link = daemon->albums.head; link; link = link->next)
-        album_trim(link->data, 0, 0);
-    if (daemon->albums.length > 0)
-        wait_for(daemon->snapshot_worker);
-    albums_free(daemon);
+    for (GList *link = manager->snapshot_sets.all.head; link; link = link->next)
+        snapshot_set_trim(link->data, 0, 0);
+    if (manager->snapshot_sets.all.length > 0)
+        wait_for(runtime->snapshot_worker);
+    snapshot_sets_clear(&manager->snapshot_sets);
     for (int resource = 0; resource < N_RESOURCES; resource++)
-        g_assert_cmpuint(quotas_used(daemon->quotas, getuid(), resource), ==, 0);
+        g_assert_cmpuint(quotas_used(runtime->quotas, getuid(), resource), ==, 0);
 }
 
 Session *rig_start_session(char **options, int fd) {
-    Daemon *daemon = rig_daemon();
-    g_autofree char *name = g_strdup_printf("s%u", daemon->sessions->len);
+    Manager *manager = rig_manager();
+    g_autofree char *name = g_strdup_printf("s%u", manager->sessions->len);
     g_autoptr(Session) session =
-        session_new(daemon, (Peer){ .uid = getuid() }, name, options, g_strv_length(options), NULL);
+        manager_new_session(manager, (Peer){ .uid = getuid() }, name, options, g_strv_length(options), NULL);
     g_assert(session);
-    session_reset_tables(session);
-    if (!session_open_output(session, (SpoolTarget){ .fd = dup(fd) }, NULL))
+    session_open(session);
+    if (!outputs_open_passed_file(session, dup(fd), NULL))
         abort();
-    session_launch(session);
+    manager_launch(session);
     return session;
 }
 
 void rig_check_session(Session *session, int fd) {
-    session_stop(session, "the input has ended", NULL, NULL);
-    while (session->status.state != PB__SESSION_STATUS__STATE__STOPPED)
-        loop_turn(the_daemon.loop);
+    session_stop(session, "the input has ended");
+    while (session_state(session) != SESSION_STOPPED)
+        loop_turn(rig_manager()->runtime->loop);
 
     g_autoptr(Capture) capture = capture_open(dup(fd), 0, "capture", NULL);
-    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     g_assert(capture);
     /* A million open spans are within the rules, but exporting them would take all the fuzzer's time. */
     if (capture_summary(capture).n_bytes > 1 << 16)
         return;
-    if (!export_run(capture, &(Query){ 0 }, &(ExportOptions){ .format = "perfetto" }, -1, "output", remarks,
+    if (!export_run(capture, &(Query){ 0 }, &(ExportOptions){ .format = "perfetto" }, -1, "output", warnings,
                     NULL))
         abort();
     for (guint i = 0; i < capture_chunks(capture)->len; i++)

@@ -2,15 +2,17 @@
  */
 #pragma once
 
-#include "daemon/session/session.h"
+#include "daemon/manager/manager.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Opens it at the first call. It is closed at exit, and must then have refunded everything. */
-Daemon *rig_daemon(void);
+/* Opens the daemon at the first call. It is closed at exit, and must then have refunded everything. */
+Manager *rig_manager(void);
 int rig_connect(void);
 /* Turns the loop until the packets sent by now have been read, and each worker has caught up once. */
 void rig_catch_up(void);
+/* Turns the loop until the session's sources have read all that there is. */
+void rig_sync(Session *session);
 /* Ends every client and session, and aborts if that leaves a quota charged. */
 void rig_reset(void);
 

@@ -1,4 +1,4 @@
-/* Thinning random chunks must keep exactly the spans over the floor, and tally exactly the others. */
+/* Prefiltering random chunks must keep exactly the spans over the floor, and tally exactly the others. */
 #include "tests/unit/support/testing.h"
 
 #include "daemon/lib/spans/builder.h"
@@ -7,38 +7,38 @@
 #define N_SITES 40
 #define N_EVENTS 200000
 
-typedef struct Digest {
+typedef struct Summary {
     SpanSink sink;
     Builder *builder;
     int64_t floor_ns;
     uint64_t n_spans, n_long, hash_of_long;
-} Digest;
+} Summary;
 
 typedef struct Trial {
-    Digest whole, thinned;
-    Interests interests;
+    Summary whole, filtered;
+    PrefilterSpec spec;
     uint64_t sequence;
 } Trial;
 
 static void on_end(SpanSink *sink, Span *span) {
-    Digest *digest = (Digest *)sink;
-    digest->n_spans++;
-    if (span_length(span) <= digest->floor_ns)
+    Summary *summary = (Summary *)sink;
+    summary->n_spans++;
+    if (span_length(span) <= summary->floor_ns)
         return;
     const uint64_t parts[] = { span->site, span->depth, span->flags, span->begin_ns, span->end_ns };
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
-        digest->hash_of_long = digest->hash_of_long * 1000003 + parts[i];
-    digest->n_long++;
+        summary->hash_of_long = summary->hash_of_long * 1000003 + parts[i];
+    summary->n_long++;
 }
 
-static void build(void *digest, Chunk *chunk) {
-    assert_true(builder_add_chunk(((Digest *)digest)->builder, chunk));
+static void build(void *summary, Chunk *chunk) {
+    assert_true(builder_add_chunk(((Summary *)summary)->builder, chunk));
     g_free(chunk);
 }
 
 static void on_chunk(void *context, Chunk *chunk) {
     Trial *trial = context;
-    chunk_thin(chunk, &trial->interests, &trial->sequence, build, &trial->thinned);
+    prefilter_chunk(chunk, &trial->spec, &trial->sequence, build, &trial->filtered);
     build(&trial->whole, chunk);
 }
 
@@ -59,13 +59,13 @@ static void write_events(GRand *random, ChunkWriter *writer, int longest_step_bi
 
 static void run_trial(const Tables *tables, unsigned seed, int64_t floor_ns) {
     g_auto(Histogram) lengths = { 0 };
-    SiteInterest sites[N_SITES];
+    PrefilterSite sites[N_SITES];
     for (int i = 0; i < N_SITES; i++)
-        sites[i] = (SiteInterest){ floor_ns, &lengths, i % 2 };
-    Digest blank = { { .end = on_end }, .floor_ns = floor_ns };
+        sites[i] = (PrefilterSite){ floor_ns, &lengths, i % 2 };
+    Summary blank = { { .end = on_end }, .floor_ns = floor_ns };
     Trial trial = { blank, blank, { sites, N_SITES } };
     trial.whole.builder = builder_new(tables, &trial.whole.sink);
-    trial.thinned.builder = builder_new(tables, &trial.thinned.sink);
+    trial.filtered.builder = builder_new(tables, &trial.filtered.sink);
 
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     g_autofree ChunkWriter *writer = g_new(ChunkWriter, 1);
@@ -73,15 +73,15 @@ static void run_trial(const Tables *tables, unsigned seed, int64_t floor_ns) {
     write_events(random, writer, seed % 2 ? 7 : 31, seed % 3 ? 0 : 1000);
 
     builder_free(trial.whole.builder);
-    builder_free(trial.thinned.builder);
+    builder_free(trial.filtered.builder);
     assert_true(trial.whole.n_long > 0);
-    assert_int_equal(trial.thinned.n_long, trial.whole.n_long);
-    assert_int_equal(trial.thinned.hash_of_long, trial.whole.hash_of_long);
-    assert_int_equal(trial.thinned.n_spans + lengths.count, trial.whole.n_spans);
+    assert_int_equal(trial.filtered.n_long, trial.whole.n_long);
+    assert_int_equal(trial.filtered.hash_of_long, trial.whole.hash_of_long);
+    assert_int_equal(trial.filtered.n_spans + lengths.count, trial.whole.n_spans);
     assert_int_equal(lengths.count > 0, floor_ns >= 0);
 }
 
-TEST(test_thinning) {
+TEST(long_spans_are_kept_and_the_rest_tallied) {
     g_autoptr(Tables) tables = tables_new();
     Site site = PB__SITE__INIT;
     site.name = "span";
@@ -95,6 +95,6 @@ TEST(test_thinning) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = { cmocka_unit_test(test_thinning) };
+    const struct CMUnitTest tests[] = { cmocka_unit_test(long_spans_are_kept_and_the_rest_tallied) };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,97 @@
+/* The requests that change a session that exists, and EXITED. */
+#include "daemon/control/handlers.h"
+#include "daemon/sink/live_stream.h"
+
+static void reply_when_stopped(Session *session, void *context) {
+    Request *request = context;
+    request->on_hang_up = NULL;
+    /* With triggers, this waits for the snapshots that the stop has closed. */
+    if (session_spec(session)->triggers)
+        worker_after(request->runtime->snapshot_worker, request_reply_with_status, request);
+    else
+        request_reply_with_status(request);
+}
+
+bool handle_stop(Request *request, G_GNUC_UNUSED GError **error) {
+    session_stop(request->session, "it was told to");
+    session_when_stopped(request->session, reply_when_stopped, request);
+    return true;
+}
+
+static void give_up_waiting(void *context) {
+    Request *request = context;
+    session_forget_waiter(request->session, request);
+    request_succeed(request);
+}
+
+bool handle_wait(Request *request, G_GNUC_UNUSED GError **error) {
+    request->on_hang_up = give_up_waiting;
+    request->hang_up_context = request;
+    session_when_stopped(request->session, reply_when_stopped, request);
+    return true;
+}
+
+static bool check_not_stopped(const Session *session, GError **error) {
+    return session_state(session) < SESSION_STOPPING ||
+           fail(error, "session '%s' has stopped (%s); delete it and start it again", session_name(session),
+                session_stop_reason(session) ?: "it was deleted");
+}
+
+static void pause_or_resume(Session *session, G_GNUC_UNUSED int64_t synced_ns, void *context) {
+    Request *request = context;
+    g_autoptr(GError) error = NULL;
+    if (!check_not_stopped(session, &error)) {
+        request_fail(request, error);
+        return;
+    }
+    session_set_paused(session, request->message->verb == PB__REQUEST__VERB__PAUSE);
+    request_reply_when_saved(request);
+}
+
+bool handle_pause_or_resume(Request *request, GError **error) {
+    Session *session = request->session;
+    if (session_state(session) == SESSION_WAITING)
+        return fail(error, "session '%s' is still waiting out its --delay", session_name(session));
+    session_sync(session, pause_or_resume, request);
+    return true;
+}
+
+bool handle_clear(Request *request, GError **error) {
+    if (!manager_clear(request->session, error))
+        return false;
+    request_checkpoint_when_saved(request);
+    return true;
+}
+
+bool handle_delete(Request *request, GError **error) {
+    if (request->message->with_snapshots)
+        return handle_delete_with_snapshots(request, error);
+    if (!request_find_session(request, error))
+        return false;
+    manager_delete(request->session);
+    /* Waits for the removal of the session's files. */
+    worker_after(request->runtime->disk_worker, request_succeed, request);
+    return true;
+}
+
+bool handle_follow(Request *request, GError **error) {
+    int fd = check_not_stopped(request->session, error) ? request_take_descriptor(request, 0, error) : -1;
+    if (fd < 0 || !live_stream_open(request->session, request->peer.uid, fd, error))
+        return false;
+    request_reply_with_status(request);
+    return true;
+}
+
+static void apply_exit(void *context) {
+    Request *request = context;
+    Client *client = clients_find(request->manager->clients, request->message->pid);
+    if (client && (request->peer.is_admin || request->peer.uid == client->peer.uid))
+        clients_end_with_wait_status(client, request->message->wait_status);
+    request_succeed(request);
+}
+
+/* The caller leaves its child unreaped until the answer, so the process can still be identified. */
+bool handle_exited(Request *request, G_GNUC_UNUSED GError **error) {
+    clients_after_hellos(request->manager->clients, apply_exit, request);
+    return true;
+}

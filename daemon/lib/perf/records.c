@@ -1,0 +1,140 @@
+#include "daemon/lib/perf/records.h"
+
+#include "daemon/lib/perf/probes.h"
+#include "daemon/lib/perf/samples.h"
+#include "daemon/lib/perf/threads.h"
+
+/* In an MMAP2 record, by word. */
+enum {
+    MAP_START = 1,
+    MAP_SIZE,
+    MAP_OFFSET,
+    MAP_INODE = 5,
+    MAP_PATH = 8,
+};
+
+static void take_mapping(PerfThread *thread, const PerfRecord *record) {
+    const uint64_t *words = record->words;
+    if (record->n_words > MAP_PATH)
+        perf_process_replace_mapping(thread->decoder, thread->process,
+                                     &(Pb__CodeMapping){ .start = words[MAP_START],
+                                                         .size = words[MAP_SIZE],
+                                                         .offset = words[MAP_OFFSET],
+                                                         .inode = words[MAP_INODE],
+                                                         .path = (char *)&words[MAP_PATH] });
+}
+
+/* The raw data is the first word: its size, then the point. */
+static void take_linked_hit(PerfThread *thread, PerfRecord record) {
+    const Pb__KernelPlan *plan = thread->decoder->plan;
+    if (record.n_words == 0 || record.words[0] >> 32 >= plan->n_points)
+        return;
+    const Pb__ProbePoint *point = plan->points[*record.words++ >> 32];
+    record.n_words--;
+    perf_probes_take_hit(thread, point, &record);
+}
+
+static void take_sample(PerfThread *thread, const PerfRecord *record) {
+    const PerfDecoder *decoder = thread->decoder;
+    const Pb__PerfEvent *event = g_hash_table_lookup(decoder->events, &record->event_id);
+    if (event && event->carries_point) {
+        take_linked_hit(thread, *record);
+    } else if (event && event->has_point) {
+        perf_probes_take_hit(thread, decoder->plan->points[event->point], record);
+    } else if (event) {
+        /* A thread that began while the events were being opened may have inherited one and got its own too.
+         */
+        thread->origin = thread->origin ?: event->origin;
+        if (thread->origin == event->origin)
+            perf_samples_take(thread, record);
+    }
+}
+
+static ThreadState state_after_switch(uint32_t misc) {
+    if (!(misc & PERF_RECORD_MISC_SWITCH_OUT))
+        return THREAD_RUNNING;
+    return misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_PREEMPTED : THREAD_BLOCKED;
+}
+
+static void take_thread_record(PerfThread *thread, const PerfRecord *record) {
+    if (record->type == PERF_RECORD_SAMPLE)
+        take_sample(thread, record);
+    else if (record->type == PERF_RECORD_SWITCH)
+        perf_thread_set_state(thread, state_after_switch(record->misc), record->ns);
+    else if (record->type == PERF_RECORD_MMAP2)
+        take_mapping(thread, record);
+}
+
+static void lose_calls(PerfThread *thread) {
+    if (!thread->calls || thread->calls->len == 0)
+        return;
+    perf_thread_emit(thread, STREAM_PROBES, (Event){ .kind = EVENT_GAP });
+    perf_probes_abandon(thread, 0);
+}
+
+static PerfThread *any_thread(PerfDecoder *decoder, uint32_t preferred_tid) {
+    PerfProcess *process = g_queue_peek_tail(&decoder->processes);
+    return g_hash_table_lookup(decoder->live_threads, GUINT_TO_POINTER(preferred_tid))
+               ?: (process ? g_queue_peek_head(&process->threads) : NULL);
+}
+
+/*
+ * The kernel does not say whose records were lost. So every thread loses its open calls or its state, and
+ * the thread that was seen last gets the count.
+ */
+void perf_records_count_loss(PerfDecoder *decoder, size_t index, uint64_t n_in_all, int64_t until_ns) {
+    const Pb__KernelPlan *plan = decoder->plan;
+    PerfBuffer *buffer = &decoder->buffers[index];
+    buffer->was_full = false;
+    if (n_in_all <= buffer->n_lost_counted)
+        return;
+    uint64_t n_lost = n_in_all - buffer->n_lost_counted;
+    buffer->n_lost_counted = n_in_all;
+    int64_t from_ns = MIN(buffer->last_ns ?: until_ns, until_ns);
+
+    Stream stream = plan->sched ? STREAM_SCHED : STREAM_SAMPLES;
+    if (plan->buffers[index]->holds_probes) {
+        stream = STREAM_PROBES;
+        perf_decoder_visit(decoder, lose_calls);
+    } else if (plan->sched) {
+        g_autoptr(GList) threads = g_hash_table_get_values(decoder->live_threads);
+        for (GList *link = threads; link; link = link->next)
+            perf_thread_set_state(link->data, THREAD_STATE_UNKNOWN, from_ns);
+    }
+    PerfThread *thread = any_thread(decoder, buffer->last_tid);
+    if (thread && decoder->is_recording)
+        perf_thread_emit(thread, stream,
+                         (Event){ .kind = EVENT_GAP,
+                                  .ns = from_ns,
+                                  .id = until_ns - from_ns,
+                                  .count = MIN(n_lost, UINT32_MAX) });
+}
+
+void perf_records_take(PerfDecoder *decoder, size_t index) {
+    PerfBuffer *buffer = &decoder->buffers[index];
+    const PerfRecord *record = &buffer->next;
+    switch (record->type) {
+    case PERF_RECORD_LOST:
+        if (record->n_words >= 2)
+            perf_records_count_loss(decoder, index, buffer->n_lost_reported += record->words[1], record->ns);
+        return;
+    case PERF_RECORD_FORK:
+        return perf_threads_take_fork(decoder, record);
+    case PERF_RECORD_COMM:
+        return perf_threads_take_name(decoder, record);
+    case PERF_RECORD_EXIT:
+        return perf_threads_take_exit(decoder, record);
+    default:
+        break;
+    }
+
+    /* Probes fire in every process; the other events of a plan that is bound to threads are the targets' own.
+     */
+    bool is_target = !decoder->plan->sees_all_tasks && !decoder->plan->buffers[index]->holds_probes;
+    PerfThread *thread = perf_threads_find(decoder, record->pid, record->tid)
+                             ?: (is_target ? perf_threads_adopt(decoder, record) : NULL);
+    if (!thread)
+        return;
+    buffer->last_tid = thread->tid;
+    take_thread_record(thread, record);
+}

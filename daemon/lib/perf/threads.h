@@ -1,0 +1,18 @@
+/* Follows the targets' processes and threads through forks, execs and exits. */
+#pragma once
+
+#include "daemon/lib/perf/perf_decoder.h"
+
+/* Starts a decoder with the processes that its plan lists. */
+void perf_threads_init(PerfDecoder *decoder);
+/* Flushes every thread, and frees all that the decoder holds. */
+void perf_threads_clear(PerfDecoder *decoder);
+void perf_threads_forget_ended(PerfDecoder *decoder, int64_t before_ns);
+
+/* Returns the thread that a record is about, or NULL if its process is not followed. */
+PerfThread *perf_threads_find(PerfDecoder *decoder, uint32_t pid, uint32_t tid);
+/* Starts following a process whose fork went unseen. */
+PerfThread *perf_threads_adopt(PerfDecoder *decoder, const PerfRecord *record);
+void perf_threads_take_fork(PerfDecoder *decoder, const PerfRecord *record);
+void perf_threads_take_name(PerfDecoder *decoder, const PerfRecord *record);
+void perf_threads_take_exit(PerfDecoder *decoder, const PerfRecord *record);

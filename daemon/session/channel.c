@@ -1,0 +1,315 @@
+#include "daemon/session/channel.h"
+
+#include "daemon/lib/base/units.h"
+#include "ipc/clock.h"
+
+#define MAX_WARNINGS 16
+#define MAX_UNITS 4096
+#define MAX_SUMMARY_LENGTH 256
+#define CLOCK_STEP_NS (100 * NS_PER_US)
+
+static void pass_on_tables(Channel *channel) {
+    g_autoptr(GBytes) changes = tables_pack_changes(channel->tables);
+    if (!changes)
+        return;
+    channel->totals.n_bytes += g_bytes_get_size(changes);
+    channel_tell_sinks(channel, tables, changes);
+}
+
+void channel_note_change(Channel *channel) {
+    channel->changed(channel->context);
+}
+
+static void on_process_described(void *context, const Process *process, bool is_new) {
+    Channel *channel = context;
+    channel->totals.n_processes += is_new;
+    const char *units[] = { process->unit, process->user_unit };
+    for (size_t i = 0; i < G_N_ELEMENTS(units); i++)
+        if (*units[i] && g_hash_table_size(channel->units) < MAX_UNITS &&
+            g_hash_table_insert(channel->units, g_strdup(units[i]),
+                                GSIZE_TO_POINTER((size_t)process->uid + 1)))
+            channel_note_change(channel);
+}
+
+static void on_thread_end(void *context, uint32_t thread) {
+    channel_tell_sinks((Channel *)context, end_thread, thread);
+}
+
+static void on_process_forgotten(void *context, uint32_t process) {
+    channel_tell_sinks((Channel *)context, forget_process, process);
+}
+
+void channel_init(Channel *channel) {
+    static const IdentityHandlers handlers = { on_process_described, on_thread_end, on_process_forgotten };
+    channel->identities = (Identities){ keep_is_given(&channel->spec->keep), &handlers, channel };
+    channel->sinks = g_ptr_array_new();
+    channel->warnings = g_ptr_array_new_with_free_func(g_free);
+    channel->units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    channel->name_bytes = g_hash_table_new(NULL, NULL);
+    channel->names_charge = charge_open(channel->runtime->quotas, channel->owner, RESOURCE_NAME_BYTES);
+}
+
+void channel_clear(Channel *channel) {
+    g_assert(channel->sinks->len == 0);
+    channel_close(channel);
+    filter_free(channel->filter);
+    g_ptr_array_unref(channel->sinks);
+    g_ptr_array_unref(channel->warnings);
+    g_hash_table_unref(channel->units);
+    g_hash_table_unref(channel->name_bytes);
+    g_free(channel->triggers.last_reason);
+    g_free(channel->kernel_sources);
+}
+
+/* A pairing is stored only when the clocks have moved against each other: by a step, a slew or a suspend. */
+static void note_clocks(Tables *tables) {
+    Pb__ClockPairing now = PB__CLOCK_PAIRING__INIT;
+    now.monotonic_ns = monotonic_ns();
+    now.boot_ns = clock_read_ns(CLOCK_BOOTTIME);
+    now.wall_ns = clock_read_ns(CLOCK_REALTIME);
+
+    const GPtrArray *clocks = tables_clocks(tables);
+    const Pb__ClockPairing *last = clocks->len ? clocks->pdata[clocks->len - 1] : NULL;
+    if (!last || llabs(now.wall_ns - now.monotonic_ns - (last->wall_ns - last->monotonic_ns)) > CLOCK_STEP_NS)
+        tables_add_clock(tables, &now);
+}
+
+static void replace_tables(Channel *channel, Tables *tables, ResumePoints *points) {
+    tables_free(channel->tables);
+    resume_points_free(channel->resume_points);
+    channel->tables = tables;
+    channel->resume_points = points;
+    charge_refund(&channel->names_charge);
+    if (tables)
+        identities_open(&channel->identities, tables);
+    else
+        identities_close(&channel->identities);
+}
+
+void channel_forget_contents(Channel *channel) {
+    channel->totals = (SessionTotals){ 0 };
+    g_hash_table_remove_all(channel->units);
+    g_hash_table_remove_all(channel->name_bytes);
+    g_ptr_array_set_size(channel->warnings, 0);
+}
+
+void channel_open(Channel *channel, const char *session_name, int64_t begin_ns) {
+    replace_tables(channel, tables_new(), NULL);
+
+    Pb__About about = PB__ABOUT__INIT;
+    about.session = (char *)session_name;
+    about.host = (char *)g_get_host_name();
+    about.boot_id = channel->runtime->boot_id;
+    about.producer = "traced " TRACED_VERSION;
+    about.has_frames_need_names = about.frames_need_names = channel->frames_need_names;
+    PB_SET(&about, begin_ns, begin_ns);
+    PB_SET(&about, scope_cost_ns, channel->runtime->timebase.scope_cost_ns);
+    PB_SET(&about, clock_quantum_ns, channel->runtime->timebase.quantum_ns);
+    tables_put_about(channel->tables, &about);
+    note_clocks(channel->tables);
+
+    for (guint i = 0; channel->spec->meta && i < channel->spec->meta->len; i++) {
+        g_auto(GStrv) pair = g_strsplit(channel->spec->meta->pdata[i], "=", 2);
+        tables_put_meta(channel->tables, pair[0], pair[1]);
+    }
+}
+
+void channel_resume(Channel *channel, Tables *tables, ResumePoints *points) {
+    replace_tables(channel, tables, points);
+    /* The stored count may be older than the tables. With --keep, the tables may have forgotten some. */
+    channel->totals.n_processes = MAX(channel->totals.n_processes, tables_n_processes(tables) - 1);
+}
+
+void channel_close_sinks(Channel *channel, SinkEnd end, SinkCallback *done, void *context) {
+    g_autoptr(GBytes) all_tables = NULL;
+    if (end != SINK_DISCARD) {
+        Pb__About about = PB__ABOUT__INIT;
+        PB_SET(&about, end_ns, monotonic_ns());
+        tables_put_about(channel->tables, &about);
+        note_clocks(channel->tables);
+        pass_on_tables(channel);
+        all_tables = tables_pack(channel->tables);
+    }
+    bool has_storage = channel_storage(channel);
+    while (channel->sinks->len > 0) {
+        Sink *sink = g_ptr_array_steal_index(channel->sinks, 0);
+        sink->ops->close(sink, end, all_tables, sink->is_storage ? done : NULL, context);
+    }
+    if (done && !has_storage)
+        done(context, 0, NULL);
+}
+
+void channel_close(Channel *channel) {
+    replace_tables(channel, NULL, NULL);
+}
+
+void channel_describe(const Channel *channel, Pb__SessionStatus *status, GPtrArray *parts) {
+    const Keep *keep = &channel->spec->keep;
+    status->owner = channel->owner;
+    status->kernel_sources = channel->kernel_sources;
+    status->last_trigger = channel->triggers.last_reason;
+    PB_SET(status, frames_need_names, channel->frames_need_names);
+    PB_SET(status, max_bytes, keep_is_given(keep) ? keep_bytes(keep) : channel->spec->max_bytes);
+    PB_SET(status, n_events, channel->totals.n_events);
+    PB_SET(status, n_lost, channel->totals.n_lost);
+    PB_SET(status, n_bytes, channel->totals.n_bytes);
+    PB_SET(status, n_processes, channel->totals.n_processes);
+    if (keep_is_given(keep))
+        PB_SET(status, n_overwritten, channel->totals.n_overwritten);
+    if (channel->triggers.n_suppressed > 0)
+        PB_SET(status, n_suppressed, channel->triggers.n_suppressed);
+    if (channel->triggers.n_fired > 0) {
+        PB_SET(status, n_fired, channel->triggers.n_fired);
+        PB_SET(status, last_trigger_wall_ns, channel->triggers.last_wall_ns);
+    }
+    if (!parts)
+        return;
+    status->n_remarks = channel->warnings->len;
+    status->remarks = (char **)channel->warnings->pdata;
+    channel_tell_sinks(channel, describe, status, parts);
+}
+
+void channel_restore(Channel *channel, const Pb__StoredSession *stored) {
+    const Pb__SessionStatus *status = stored->status;
+    channel->totals = (SessionTotals){ status->n_events, status->n_lost, status->n_bytes,
+                                       status->n_overwritten, status->n_processes };
+    channel->triggers = (TriggerTotals){ status->n_fired, status->n_suppressed,
+                                         g_strdup(status->last_trigger), status->last_trigger_wall_ns };
+    channel->kernel_sources = g_strdup(status->kernel_sources);
+    /* Version 0.1 stored no such field, so for its sessions the options tell. */
+    channel->frames_need_names = status->has_frames_need_names
+                                     ? status->frames_need_names
+                                     : strstr(status->kernel_sources ?: "", "--sample") != NULL;
+    for (size_t i = 0; i < stored->n_units; i++)
+        g_hash_table_insert(channel->units, g_strdup(stored->units[i]), NULL);
+}
+
+void channel_add_sink(Channel *channel, Sink *sink) {
+    g_assert(channel->tables && !(sink->is_storage && channel_storage(channel)));
+    g_ptr_array_add(channel->sinks, sink);
+}
+
+void channel_remove_sink(Channel *channel, Sink *sink) {
+    g_ptr_array_remove(channel->sinks, sink);
+}
+
+Sink *channel_find_sink(const Channel *channel, const SinkOps *ops) {
+    FOR_EACH_IN(Sink, sink, channel->sinks)
+        if (sink->ops == ops)
+            return sink;
+    return NULL;
+}
+
+Sink *channel_storage(const Channel *channel) {
+    FOR_EACH_IN(Sink, sink, channel->sinks)
+        if (sink->is_storage)
+            return sink;
+    return NULL;
+}
+
+void channel_add_chunk(void *context, Chunk *chunk) {
+    Channel *channel = context;
+    loop_assert_thread(channel->runtime->loop);
+    pass_on_tables(channel);
+    channel->totals.n_events += chunk->info.n_events;
+    channel->totals.n_lost += chunk->info.n_lost;
+
+    g_autoptr(SharedChunk) shared = shared_chunk_new(chunk);
+    FOR_EACH_IN(Sink, sink, channel->sinks) {
+        if (sink->ops->chunk(sink, shared) || !sink->is_storage)
+            continue;
+        channel->totals.n_events -= chunk->info.n_events;
+        channel->totals.n_lost += chunk->info.n_events;
+        channel_warn(channel, "events were lost because writing fell behind; try --lossless, or raise the "
+                              "daemon's --max-write-queue");
+    }
+}
+
+void channel_flush(Channel *channel, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context) {
+    if (channel->tables) {
+        note_clocks(channel->tables);
+        /* The sinks get each row's last state before the row can be removed. */
+        pass_on_tables(channel);
+        identities_collect(&channel->identities, monotonic_ns());
+        if (channel->identities.forgets_rows)
+            channel_count_names(channel);
+    }
+    /* The storage comes last, because its `done` may run at once and close the session. */
+    FOR_EACH_IN(Sink, sink, channel->sinks)
+        if (!sink->is_storage)
+            sink->ops->flush(sink, watermark_ns, is_exact, NULL, NULL);
+    Sink *storage = channel_storage(channel);
+    if (storage)
+        storage->ops->flush(storage, watermark_ns, is_exact, done, context);
+    else if (done)
+        done(context, channel->tables ? 0 : channel->totals.n_bytes, NULL);
+}
+
+/* A live stream holds a session back only if no file does, so that a slow viewer cannot slow the program. */
+bool channel_is_congested(const Channel *channel) {
+    if (!channel->spec->lossless)
+        return false;
+    const Sink *storage = channel_storage(channel);
+    if (storage && storage->ops->is_congested)
+        return storage->ops->is_congested(storage);
+    FOR_EACH_IN(Sink, sink, channel->sinks)
+        if (sink->ops->is_congested && sink->ops->is_congested(sink))
+            return true;
+    return false;
+}
+
+void channel_abort(Channel *channel, const char *reason, bool has_failed) {
+    channel->n_events_left = 0;
+    channel->abort(channel->context, reason, has_failed);
+}
+
+void channel_warn(Channel *channel, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    g_autofree char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+    if (channel->warnings->len == MAX_WARNINGS ||
+        g_ptr_array_find_with_equal_func(channel->warnings, text, g_str_equal, NULL))
+        return;
+
+    Notice notice = PB__NOTICE__INIT;
+    notice.kind = PB__NOTICE__KIND__WARNING;
+    notice.text = text;
+    if (channel->tables)
+        tables_add_notice(channel->tables, &notice);
+    g_ptr_array_add(channel->warnings, g_steal_pointer(&text));
+}
+
+void channel_note_kernel_sources(Channel *channel, const char *summary, bool frames_need_names) {
+    g_free(channel->kernel_sources);
+    channel->kernel_sources = g_utf8_make_valid(summary, (gssize)strnlen(summary, MAX_SUMMARY_LENGTH));
+    channel->frames_need_names |= frames_need_names;
+    Pb__About about = PB__ABOUT__INIT;
+    about.has_frames_need_names = about.frames_need_names = channel->frames_need_names;
+    tables_put_about(channel->tables, &about);
+    channel_note_change(channel);
+}
+
+void channel_count_names(Channel *channel) {
+    g_autoptr(GError) error = NULL;
+    if (!charge_set(&channel->names_charge, tables_size(channel->tables), &error))
+        channel_abort(channel, error->message, true);
+}
+
+static size_t name_bytes_of(const Channel *channel, uid_t uid) {
+    return GPOINTER_TO_SIZE(g_hash_table_lookup(channel->name_bytes, GUINT_TO_POINTER(uid)));
+}
+
+bool channel_has_room_for_names_of(const Channel *channel, uid_t uid) {
+    /* With --keep, rows that a user once added may be gone. */
+    size_t size = MIN(name_bytes_of(channel, uid), tables_size(channel->tables));
+    return uid == channel->owner || size <= channel->runtime->settings.limits[RESOURCE_NAME_BYTES] / 4;
+}
+
+bool channel_count_names_of(Channel *channel, uid_t uid) {
+    size_t size = tables_size(channel->tables), growth = size - MIN(size, channel->names_charge.amount);
+    g_hash_table_insert(channel->name_bytes, GUINT_TO_POINTER(uid),
+                        GSIZE_TO_POINTER(name_bytes_of(channel, uid) + growth));
+    channel_count_names(channel);
+    return channel_has_room_for_names_of(channel, uid);
+}

@@ -1,0 +1,41 @@
+/*
+ * A snapshot from its cause to its file. A firing opens a window on the store, if the cooldown and the caps
+ * allow. The window closes when its --after has passed. The snapshot worker then writes it, and the snapshot
+ * is listed in its set. A snapshot on request has no --after, and closes at once.
+ */
+#pragma once
+
+#include "daemon/sink/flight/snapshot_set.h"
+#include "daemon/sink/flight/snapshot_window.h"
+#include "daemon/sink/flight/triggers.h"
+
+/* The snapshots of one flight recorder that are not written yet. */
+typedef struct PendingSnapshots {
+    Session *session;
+    Store *store;
+    SnapshotSets *sets;
+    GQueue queue;
+    int64_t full_until_ns; /* until then, firings are suppressed without another look at the caps */
+} PendingSnapshots;
+
+/* `snapshot` is NULL if there is an error. */
+typedef void SnapshotCallback(void *context, const Snapshot *snapshot, const GError *error);
+
+/* Returns the earliest time that --keep covers. */
+int64_t keep_horizon(const SessionSpec *spec, int64_t now_ns);
+/* Returns a closed window on what the store holds now, from `before_ns` ago at the most. */
+SnapshotWindow *snapshot_window_of_recent(Session *session, Store *store, int64_t before_ns);
+
+bool pending_snapshots_take(PendingSnapshots *all, const char *reason, int64_t before_ns,
+                            SnapshotCallback *done, void *context, GError **error);
+/* Returns when the new snapshot's window ends, or INT64_MAX if the firing was suppressed. */
+int64_t pending_snapshots_fire(PendingSnapshots *all, const Firing *firing);
+/* Hands the windows that end by `ns` to the worker. Returns when the next one ends, or INT64_MAX. */
+int64_t pending_snapshots_close(PendingSnapshots *all, int64_t ns);
+/* Closes every window if they pin too much memory. */
+void pending_snapshots_limit_memory(PendingSnapshots *all);
+/* Lets go of the snapshots, which must be closed. They are written all the same. */
+void pending_snapshots_detach(PendingSnapshots *all);
+/* Calls back once those that are nearly due have been written. Returns false, and does not, if there are
+ * none. */
+bool pending_snapshots_wait(PendingSnapshots *all, Callback *done, void *context);
