@@ -6,7 +6,7 @@ subdir('doctor')
 subdir('view')
 subdir('verb')
 
-ctl_dependencies = [lib_export, lib_import, lib_probes, dependency('ncursesw')]
+ctl_dependencies = [lib_export, lib_import, lib_stacks, dependency('ncursesw')]
 # The parts are a library, so that tests and fuzzers can reach them.
 ctl_parts = declare_dependency(
   link_with: static_library('ctl', ctl_sources, dependencies: ctl_dependencies,

@@ -7,6 +7,7 @@
     X("Record", attach) \
     X("Find the cause", report) \
     X("Find the cause", explain) \
+    X("Find the cause", stacks) \
     X("Find the cause", diff) \
     X("Find the cause", info) \
     X("Share", export) \

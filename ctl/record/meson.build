@@ -7,6 +7,7 @@ ctl_sources += files(
   'recorders.c',
   'recording.c',
   'snapshot_folder.c',
+  'thread_stacks.c',
   'untraced.c',
   '../../ipc/exec_check.c',
   'calls/built_in.c',

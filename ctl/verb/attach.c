@@ -36,10 +36,7 @@ static void attach_clear(Attach *attach) {
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Attach, attach_clear)
 
 static bool add_target(Attach *attach, const char *target, GError **error) {
-    if (target) {
-        bool is_pid = *target && !target[strspn(target, G_CSET_DIGITS)];
-        g_ptr_array_add(attach->given, g_strconcat(is_pid ? "pid=" : "unit=", target, NULL));
-    }
+    session_pairs_add_target(attach->given, target);
     session_spec_clear(&attach->spec);
     return session_spec_parse(&attach->spec, (char **)attach->given->pdata, attach->given->len, error);
 }

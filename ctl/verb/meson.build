@@ -19,6 +19,7 @@ ctl_sources += files(
   'resume.c',
   'snapshot.c',
   'snapshots.c',
+  'stacks.c',
   'start.c',
   'status.c',
   'stop.c',

@@ -39,6 +39,14 @@ char *procfs_boot_id(void) {
     return g_strstrip(id ?: g_strdup(""));
 }
 
+int64_t procfs_clock_offset_ns(void) {
+    g_autofree char *offsets = NULL;
+    g_file_get_contents("/proc/self/timens_offsets", &offsets, NULL, NULL);
+    char *at = offsets ? strstr(offsets, "monotonic") : NULL;
+    int64_t seconds = at ? strtoll(at + strlen("monotonic"), &at, 10) : 0;
+    return at ? seconds * 1000000000 + strtoll(at, NULL, 10) : 0;
+}
+
 static GArray *ids_in(const char *path) {
     GArray *ids = g_array_new(false, false, sizeof(pid_t));
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
@@ -91,6 +99,7 @@ bool procfs_stat(pid_t pid, ProcessStat *ret) {
     *ret = (ProcessStat){
         .key = { pid, g_ascii_strtoull(fields[STAT_START_TIME], NULL, 10) },
         .parent = (pid_t)strtol(fields[STAT_PARENT], NULL, 10),
+        .group = (pid_t)status_number(status, "\nTgid:\t", false),
         .inner_pid = (pid_t)status_number(status, "\nNSpid:\t", true),
         .uid = status_number(status, "\nUid:\t", false),
         .state = fields[STAT_STATE][0],

@@ -17,6 +17,8 @@ char *procfs_read(pid_t pid, const char *name, size_t *ret_size);
 /* Returns a path that leads where `path` would lead the process, in its own root and mounts. */
 char *procfs_path(pid_t pid, const char *path);
 char *procfs_boot_id(void);
+/* Returns what our time namespace adds to CLOCK_MONOTONIC. The times in perf records lack that. */
+int64_t procfs_clock_offset_ns(void);
 
 /* These return ids (pid_t): those of all processes, and those of one process's threads. */
 GArray *procfs_pids(void);
@@ -35,6 +37,7 @@ typedef struct ProcessKey {
 typedef struct ProcessStat {
     ProcessKey key;
     pid_t parent;
+    pid_t group;     /* This is the pid of a thread's process. */
     pid_t inner_pid; /* The id inside the process's own pid namespace. */
     uid_t uid;
     char state;

@@ -133,6 +133,12 @@ void session_spec_clear(SessionSpec *spec) {
     options_clear(session_storage_options, spec);
 }
 
+void session_pairs_add_target(GPtrArray *pairs, const char *target) {
+    bool is_pid = target && *target && !target[strspn(target, G_CSET_DIGITS ",")];
+    if (target)
+        g_ptr_array_add(pairs, g_strconcat(is_pid ? "pid=" : "unit=", target, NULL));
+}
+
 static gboolean starts_with(const void *text, const void *prefix) {
     return g_str_has_prefix(text, prefix);
 }

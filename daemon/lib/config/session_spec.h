@@ -56,6 +56,8 @@ bool session_spec_check(const SessionSpec *spec, GError **error);
 void session_spec_clear(SessionSpec *spec);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SessionSpec, session_spec_clear)
 
+/* Adds the pair for an operand that is a PID or a UNIT, unless the operand is NULL. */
+void session_pairs_add_target(GPtrArray *pairs, const char *target);
 /* A session that runs unattended with triggers is a flight recorder, so this adds --keep if it is missing. */
 void session_pairs_imply_keep(GPtrArray *pairs);
 

@@ -4,6 +4,7 @@ sources = files(
   'links.c',
   'matches.c',
   'perf.c',
+  'perf_event.c',
   'probe_scope.c',
   'probes.c',
   'signature.c',

@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
@@ -17,7 +15,6 @@
 #include "ipc/message.h"
 
 #define UPROBE_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
-#define PARANOID_PATH "/proc/sys/kernel/perf_event_paranoid"
 #define KERNEL_ENOTSUPP 524
 
 /* These sizes are for one CPU. With many CPUs, or little right to lock memory, the buffers are smaller. */
@@ -92,73 +89,9 @@ void perf_free(Perf *perf) {
     g_free(perf);
 }
 
-static long read_number(const char *path, long otherwise) {
-    g_autofree char *text = NULL;
-    return g_file_get_contents(path, &text, NULL, NULL) ? strtol(text, NULL, 10) : otherwise;
-}
-
-static Attributes base_attributes(void) {
-    return (Attributes){
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .size = sizeof(Attributes),
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID,
-        .read_format = PERF_FORMAT_LOST,
-        .sample_id_all = true,
-        .use_clockid = true,
-        .clockid = CLOCK_MONOTONIC,
-        .exclude_kernel = true,
-        .exclude_hv = true,
-    };
-}
-
-static int open_event(Attributes attributes, pid_t pid, int cpu, unsigned long flags) {
-    int fd = (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
-    if (fd >= 0 || errno != EINVAL)
-        return fd;
-    attributes.read_format = 0; /* PERF_FORMAT_LOST came with Linux 6.0. */
-    return (int)syscall(SYS_perf_event_open, &attributes, pid, cpu, -1, flags | PERF_FLAG_FD_CLOEXEC);
-}
-
-static bool is_denial(int number) {
-    return number == EACCES || number == EPERM;
-}
-
-static bool fail_to_open(GError **error, int number) {
-    if (number == EMFILE)
-        return fail(
-            error,
-            "the kernel events need more descriptors than 'ulimit -Hn' allows; raise it, or trace less");
-    if (number == ENOSYS)
-        return fail(error, "this kernel has no perf events (CONFIG_PERF_EVENTS)");
-    if (!is_denial(number))
-        return fail_errno(error, number, "cannot open a perf event");
-    long level = read_number(PARANOID_PATH, 2);
-    if (level > 2)
-        return fail(
-            error,
-            "the sysctl kernel.perf_event_paranoid is %ld, which keeps perf events for CAP_SYS_ADMIN; run as root, or set it to 2",
-            level);
-    return fail(
-        error,
-        "perf_event_open is forbidden here, though kernel.perf_event_paranoid is %ld; a container needs CAP_PERFMON and a seccomp filter that allows it",
-        level);
-}
-
-bool perf_check_threads(GError **error) {
-    g_auto(Descriptor) fd = open_event(base_attributes(), 0, -1, 0);
-    return fd >= 0 || fail_to_open(error, errno);
-}
-
-bool perf_check_process(pid_t pid, GError **error) {
-    g_auto(Descriptor) fd = open_event(base_attributes(), pid, -1, 0);
-    return fd >= 0 || !is_denial(errno) ||
-           fail(error, "the kernel will not let you watch process %d; that takes root or CAP_PERFMON", pid);
-}
-
 static Attributes probe_attributes(const char *path, uint64_t offset) {
-    Attributes attributes = base_attributes();
-    attributes.type = read_number(UPROBE_TYPE_PATH, 0);
+    Attributes attributes = perf_attributes();
+    attributes.type = perf_read_setting(UPROBE_TYPE_PATH, 0);
     attributes.config = 0;
     attributes.uprobe_path = (uintptr_t)path;
     attributes.probe_offset = offset;
@@ -173,8 +106,8 @@ bool perf_check_probes(GError **error) {
             error,
             "this kernel has no uprobe events (CONFIG_UPROBE_EVENTS, Linux 4.17), or /sys is not mounted");
     /* The kernel checks the right before it finds that a folder cannot be probed. */
-    g_auto(Descriptor) fd = open_event(probe_attributes("/", 0), 0, -1, 0);
-    return fd >= 0 || !is_denial(errno) ||
+    g_auto(Descriptor) fd = perf_open(probe_attributes("/", 0), 0, -1, 0);
+    return fd >= 0 || !perf_is_denial(errno) ||
            fail(
                error,
                "probes take CAP_SYS_ADMIN, or on some kernels CAP_PERFMON, whatever kernel.perf_event_paranoid is; run as root");
@@ -191,9 +124,9 @@ static Pb__PerfEvent *list_event(Perf *perf, int fd, uint32_t buffer) {
 /* A buffer is mapped here first, so that it counts against the caller's locked memory rather than the
  * daemon's. */
 static bool add_buffer(Perf *perf, int cpu, bool for_probes, uint64_t size) {
-    Attributes attributes = base_attributes();
+    Attributes attributes = perf_attributes();
     attributes.disabled = true;
-    int fd = open_event(attributes, 0, cpu, 0);
+    int fd = perf_open(attributes, 0, cpu, 0);
     if (fd < 0)
         return errno == ENODEV; /* The CPU is offline. */
     list_event(perf, fd, perf->plan->n_buffers);
@@ -221,13 +154,11 @@ bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error) {
         if (added)
             return true;
         if (perf->plan->n_events == perf->plan->n_buffers)
-            return fail_to_open(error, errno);
+            return perf_fail_to_open(error, errno);
         drop_buffers_from(perf, 0);
         drop_events_from(perf, 0);
         if (PROBE_BUFFER_SIZE >> shift <= MIN_BUFFER_SIZE)
-            return fail(
-                error,
-                "there is no room for perf buffers; raise 'ulimit -l' or the sysctl kernel.perf_event_mlock_kb");
+            return perf_fail_to_map(error);
     }
 }
 
@@ -238,7 +169,7 @@ static bool add_on_each_cpu(Perf *perf, Attributes attributes, pid_t pid, unsign
     for (uint32_t i = 0; i < perf->buffers->len; i++) {
         if (perf->plan->buffers[i]->holds_probes != (model->has_point || model->carries_point))
             continue;
-        int fd = open_event(attributes, pid, g_array_index(perf->buffers, Buffer, i).cpu, flags);
+        int fd = perf_open(attributes, pid, g_array_index(perf->buffers, Buffer, i).cpu, flags);
         if (fd < 0 && errno == ENODEV)
             continue;
         Pb__PerfEvent *event = fd >= 0 ? list_event(perf, fd, i) : NULL;
@@ -282,7 +213,7 @@ bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error) {
     perf->registers = registers;
     if (!perf->links)
         return true;
-    Attributes attributes = base_attributes();
+    Attributes attributes = perf_attributes();
     attributes.config = PERF_COUNT_SW_BPF_OUTPUT;
     attributes.sample_type |= PERF_SAMPLE_RAW;
     attributes.sample_period = 1;
@@ -294,7 +225,7 @@ bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error) {
         added = links_set_output(perf->links,
                                  g_array_index(perf->buffers, Buffer, perf->plan->events[i]->buffer).cpu,
                                  g_array_index(perf->fds, int, i));
-    return added || fail_to_open(error, errno);
+    return added || perf_fail_to_open(error, errno);
 }
 
 static bool blames_instruction(int number) {
@@ -339,11 +270,11 @@ bool perf_add_probes(Perf *perf, int file_fd, Probe *probes, size_t n, GError **
         added = add_link(perf, path, probes, n, g_array_index(perf->pids, pid_t, i));
     for (size_t i = 0; added && !perf->links && i < n; i++)
         added = add_probe_events(perf, path, &probes[i]);
-    return added || fail_to_open(error, errno);
+    return added || perf_fail_to_open(error, errno);
 }
 
 static Attributes thread_attributes(const Plan *plan, pid_t tid, bool from_exec) {
-    Attributes attributes = base_attributes();
+    Attributes attributes = perf_attributes();
     attributes.inherit = tid > 0;
     attributes.task = attributes.comm = attributes.comm_exec = true;
     attributes.disabled = attributes.enable_on_exec = from_exec;
@@ -365,7 +296,8 @@ bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error) {
         return true;
     /* Time in system calls can be sampled only with CAP_PERFMON, or kernel.perf_event_paranoid below 2. */
     attributes.exclude_kernel = true;
-    return add_on_each_cpu(perf, attributes, tid, 0, &model) || errno == ESRCH || fail_to_open(error, errno);
+    return add_on_each_cpu(perf, attributes, tid, 0, &model) || errno == ESRCH ||
+           perf_fail_to_open(error, errno);
 }
 
 int perf_seal_plan(const Perf *perf, GError **error) {

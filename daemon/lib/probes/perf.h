@@ -1,9 +1,7 @@
 /* Opens perf events with the caller's rights, and lists each in a plan. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "daemon/lib/base/error.h"
+#include "daemon/lib/probes/perf_event.h"
 #include "daemon/lib/probes/plan.h"
 
 typedef struct Perf Perf;
@@ -13,10 +11,8 @@ Perf *perf_new(Plan *plan);
 void perf_free(Perf *perf);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Perf, perf_free)
 
-/* Each finds out whether the kernel would let the caller do it, and if not, says what it takes. */
-bool perf_check_threads(GError **error);
+/* Finds out whether the kernel would let the caller set probes, and if not, says what that takes. */
 bool perf_check_probes(GError **error);
-bool perf_check_process(pid_t pid, GError **error);
 
 /* Makes a buffer on each CPU. `cgroup_fd` is -1, or stays the caller's and limits what the probes report. */
 bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error);

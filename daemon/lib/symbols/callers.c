@@ -6,7 +6,7 @@
 #include "daemon/lib/symbols/symbols.h"
 
 struct Callers {
-    GHashTable *files; /* from a path to its Symbols, or to NULL */
+    GHashTable *files; /* This maps a path to its Symbols, or to NULL. */
     uint32_t n_sites_seen;
 };
 

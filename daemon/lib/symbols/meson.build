@@ -1,8 +1,26 @@
 sources = files(
+  'address_space.c',
   'binary.c',
   'callers.c',
+  'elf_file.c',
+  'frame_pointer.c',
   'frames.c',
+  'go_table.c',
+  'inlines.c',
+  'jit_map.c',
+  'kernel_symbols.c',
+  'namer.c',
+  'object_file.c',
+  'packages.c',
+  'raw_stack.c',
   'symbols.c',
+  'unwind.c',
+  'unwind_rule.c',
+  'python/code.c',
+  'python/interpreter.c',
+  'python/layout.c',
+  'python/memory.c',
+  'python/merge.c',
 )
 needs = [lib_capture, libdw, libiberty]
 lib_symbols = declare_dependency(link_with: static_library('symbols', sources, dependencies: needs), dependencies: needs)

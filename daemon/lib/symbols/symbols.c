@@ -19,7 +19,7 @@ struct Symbols {
     char *debug_folders;
     Dwfl *dwfl;
     Dwfl_Module *module;
-    GArray *functions, *unit_ranges; /* each made on first use */
+    GArray *functions, *unit_ranges; /* Each is made on first use. */
     Dwarf_Addr dwarf_bias;
 };
 
@@ -32,7 +32,7 @@ Symbols *symbols_open_fd(int fd, const char *path, GError **error) {
 
 Symbols *symbols_open_fd_in(int fd, const char *path, const char *root, GError **error) {
     g_autoptr(Symbols) symbols = g_new0(Symbols, 1);
-    /* NULL stands for the first three. */
+    /* NULL stands for libdw's default, which is the first three of these folders. */
     symbols->debug_folders = root ? g_strconcat(":.debug:" DEBUG_FOLDER ":", root, DEBUG_FOLDER, NULL) : NULL;
     symbols->callbacks = (Dwfl_Callbacks){
         .find_elf = dwfl_build_id_find_elf,
@@ -86,7 +86,7 @@ static int compare_functions(const void *a, const void *b) {
                ?: (int)strspn(first->name, "_") - (int)strspn(second->name, "_");
 }
 
-/* How many elements of a sorted array start at or before the address. */
+/* Returns how many elements of a sorted array start at or before the address. */
 static size_t count_up_to(GArray *array, uint64_t address) {
     size_t low = 0, high = array->len, size = g_array_get_element_size(array);
     while (low < high) {
@@ -160,11 +160,19 @@ char *symbols_source_at(Symbols *symbols, uint64_t address, unsigned *ret_line) 
     if (!file || dwarf_lineno(line, &number) != 0)
         return NULL;
     *ret_line = number;
+    return unit_full_path(unit, file);
+}
+
+char *unit_full_path(Dwarf_Die *unit, const char *file) {
     const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &(Dwarf_Attribute){ 0 }));
     return folder && g_path_is_absolute(folder) ? g_canonicalize_filename(file, folder) : g_strdup(file);
 }
 
 char *symbol_source_name(const char *name) {
+    /* Rust comes first, because its older mangling is also valid C++, and has dots of its own. */
+    char *rust = rust_demangle(name, 0);
+    if (rust)
+        return rust;
     g_autofree char *bare = g_strndup(name, strcspn(name, "@.") ?: strlen(name));
     return cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP) ?: g_steal_pointer(&bare);
 }

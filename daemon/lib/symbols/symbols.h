@@ -13,29 +13,32 @@ typedef struct Symbols Symbols;
 
 typedef struct FunctionSymbol {
     uint64_t address, size;
-    const char *name; /* as the linker knows it */
+    const char *name; /* This is the name as the linker knows it. */
     bool is_local;
-    bool is_import; /* a PLT entry that stands for another object's function in a non-PIE executable */
+    bool is_import; /* This PLT entry of a non-PIE executable stands for another object's function. */
 } FunctionSymbol;
 
 Symbols *symbols_open(const char *path, GError **error);
 /* Takes the descriptor. The path only guides the search for a debug file. */
 Symbols *symbols_open_fd(int fd, const char *path, GError **error);
-/* The same for a container's file: the debug folder under its root is searched too. */
+/* This does the same for a container's file: the debug folder under its root is searched too. */
 Symbols *symbols_open_fd_in(int fd, const char *path, const char *root, GError **error);
 void symbols_free(Symbols *symbols);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Symbols, symbols_free)
 
-/* For reading more than this file offers. */
+/* Returns libdw's handle, for reading more than this file offers. */
 Dwfl_Module *symbols_module(const Symbols *symbols);
-/* FunctionSymbols by address. Aliases follow one another, the most public first. */
+/* Returns FunctionSymbols by address. Aliases follow one another, the most public first. */
 const GArray *symbols_functions(Symbols *symbols);
-/* The function that holds the address, or NULL. */
+/* Returns the function that holds the address, or NULL. */
 const FunctionSymbol *symbols_function_at(Symbols *symbols, uint64_t address);
-/* The compilation unit that holds the address, or NULL. */
+/* Returns the compilation unit that holds the address, or NULL. */
 Dwarf_Die *symbols_unit_at(Symbols *symbols, uint64_t address);
-/* The full path of the address's source file, to be freed; NULL without debug information. */
+/* Returns the full path of the address's source file, to be freed, or NULL without debug information. */
 char *symbols_source_at(Symbols *symbols, uint64_t address, unsigned *ret_line);
+/* Makes a file's name from a unit's line table absolute, as far as the unit allows. */
+char *unit_full_path(Dwarf_Die *unit, const char *file);
 
-/* A symbol's name as the source has it: demangled, without a version or a compiler's suffix. To be freed. */
+/* Returns a new string with the name as the source has it: demangled, with no version or compiler's suffix.
+ */
 char *symbol_source_name(const char *name);

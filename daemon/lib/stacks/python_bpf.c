@@ -1,0 +1,199 @@
+/*
+ * The program does in the kernel what python_copy_frames() does from outside, and writes a Copy to a BPF
+ * ring. It knows nothing of Python but the recipe that it finds under the thread's id, and it only reads.
+ */
+#include "daemon/lib/stacks/python_bpf.h"
+
+#include <linux/bpf.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define RING_SIZE (4 << 20)
+#define MAX_THREADS 16384
+#define INITIAL_PID_NAMESPACE 0xeffffffc /* The kernel gives that namespace this inode on every boot. */
+
+typedef struct Copy {
+    int64_t ns;
+    uint64_t tid;
+    PythonFrames frames; /* The ring has only the frames in use, and their number follows from the size. */
+} Copy;
+
+enum {
+    RECIPES,
+    SCRATCH,
+    RING,
+    PROGRAM,
+    N_FDS
+};
+
+struct PythonBpf {
+    int fds[N_FDS];
+    uint64_t *consumed; /* The first page of the ring is ours to write. */
+    uint8_t *pages;     /* Here come the kernel's page, and the data mapped twice so that no record wraps. */
+    GHashTable *queues; /* This has a GQueue of Copy for each thread with a recipe. */
+    Copy taken;
+};
+
+static int call_bpf(enum bpf_cmd command, union bpf_attr *request) {
+    return (int)syscall(SYS_bpf, command, request, sizeof(*request));
+}
+
+static int create_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t n) {
+    union bpf_attr request;
+    memset(&request, 0, sizeof(request));
+    request.map_type = type;
+    request.key_size = key_size;
+    request.value_size = value_size;
+    request.max_entries = n;
+    return call_bpf(BPF_MAP_CREATE, &request);
+}
+
+// clang-format off
+#define SET(to, number) { BPF_ALU64 | BPF_MOV, to, .imm = (number) }
+#define MOVE(to, from) { BPF_ALU64 | BPF_MOV | BPF_X, to, from }
+#define ADD(to, number) { BPF_ALU64 | BPF_ADD, to, .imm = (number) }
+#define ADD_REGISTER(to, from) { BPF_ALU64 | BPF_ADD | BPF_X, to, from }
+#define LOAD(to, base, offset) { BPF_LDX | BPF_MEM | BPF_DW, to, base, offset }
+#define STORE(base, offset, from) { BPF_STX | BPF_MEM | BPF_DW, base, from, offset }
+#define MAP(to, fd) { BPF_LD | BPF_DW, to, BPF_PSEUDO_MAP_FD, .imm = (fd) }, { 0 }
+#define CALL(helper) { BPF_JMP | BPF_CALL, .imm = BPF_FUNC_##helper }
+#define SKIP_IF(test, left, number, n_skipped) { BPF_JMP | (test), left, .off = (n_skipped), .imm = (number) }
+#define KEEP_SAMPLE SET(0, 1), { BPF_JMP | BPF_EXIT }
+#define STACK(to) MOVE(to, 10), ADD(to, -8)
+/* Replaces the address in r3 by the word there, or by 0. This takes five instructions. */
+#define READ_WORD STACK(1), SET(2, 8), CALL(probe_read_user), LOAD(3, 10, -8)
+
+static int load_program(const int fds[static N_FDS]) {
+    const struct bpf_insn code[] = {
+        /* r6 is the thread's id, r7 its recipe, and r8 the Copy. */
+        CALL(get_current_pid_tgid), { BPF_ALU | BPF_MOV | BPF_X, 6, 0 },
+        STORE(10, -8, 6), MAP(1, fds[RECIPES]), STACK(2), CALL(map_lookup_elem), SKIP_IF(BPF_JNE, 0, 0, 2), KEEP_SAMPLE,
+        MOVE(7, 0),
+        SET(1, 0), STORE(10, -8, 1), MAP(1, fds[SCRATCH]), STACK(2), CALL(map_lookup_elem), SKIP_IF(BPF_JNE, 0, 0, 2), KEEP_SAMPLE,
+        MOVE(8, 0),
+        CALL(ktime_get_ns), STORE(8, offsetof(Copy, ns), 0), STORE(8, offsetof(Copy, tid), 6),
+
+        /* r3 becomes the address of the top frame. */
+        LOAD(3, 7, offsetof(PythonRecipe, root_address)), READ_WORD, STORE(8, offsetof(Copy, frames.root), 3),
+        LOAD(1, 7, offsetof(PythonRecipe, inner_offset)), SKIP_IF(BPF_JSLT, 1, 0, 6), ADD_REGISTER(3, 1), READ_WORD,
+
+        /* r9 is the size of the Copy so far. Each turn adds the frame at r3, and goes on to its caller. */
+        SET(9, offsetof(Copy, frames.frames)),
+        SKIP_IF(BPF_JEQ, 3, 0, 17),
+        MOVE(6, 3), MOVE(1, 8), ADD_REGISTER(1, 9), STORE(1, offsetof(PythonFrame, address), 3),
+        ADD(1, offsetof(PythonFrame, bytes)), SET(2, PYTHON_FRAME_SIZE), CALL(probe_read_user), SKIP_IF(BPF_JNE, 0, 0, 9),
+        ADD(9, sizeof(PythonFrame)),
+        LOAD(3, 7, offsetof(PythonRecipe, previous_offset)), ADD_REGISTER(3, 6), READ_WORD,
+        SKIP_IF(BPF_JLT, 9, sizeof(Copy), -18),
+
+        MAP(1, fds[RING]), MOVE(2, 8), MOVE(3, 9), SET(4, BPF_RB_NO_WAKEUP), CALL(ringbuf_output), KEEP_SAMPLE,
+    };
+    // clang-format on
+    union bpf_attr request;
+    memset(&request, 0, sizeof(request));
+    request.prog_type = BPF_PROG_TYPE_PERF_EVENT;
+    request.insns = (uintptr_t)code;
+    request.insn_cnt = G_N_ELEMENTS(code);
+    request.license = (uintptr_t) "Dual MIT/GPL";
+    g_strlcpy(request.prog_name, "traced_python", sizeof(request.prog_name));
+    return call_bpf(BPF_PROG_LOAD, &request);
+}
+
+static void *map_ring(const PythonBpf *bpf, size_t size, int protection, off_t offset) {
+    void *pages = mmap(NULL, size, protection, MAP_SHARED, bpf->fds[RING], offset);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+static void queue_free(void *queue) {
+    g_queue_free_full(queue, g_free);
+}
+
+PythonBpf *python_bpf_new(void) {
+    /* The program sees the host's thread ids, which are ours only outside a container. */
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != INITIAL_PID_NAMESPACE)
+        return NULL;
+    PythonBpf *bpf = g_new0(PythonBpf, 1);
+    bpf->queues = g_hash_table_new_full(NULL, NULL, NULL, queue_free);
+    bpf->fds[RECIPES] = create_map(BPF_MAP_TYPE_HASH, sizeof(uint32_t), sizeof(PythonRecipe), MAX_THREADS);
+    bpf->fds[SCRATCH] = create_map(BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(uint32_t), sizeof(Copy), 1);
+    bpf->fds[RING] = create_map(BPF_MAP_TYPE_RINGBUF, 0, 0, RING_SIZE);
+    bpf->fds[PROGRAM] = load_program(bpf->fds);
+    bpf->consumed = map_ring(bpf, getpagesize(), PROT_READ | PROT_WRITE, 0);
+    bpf->pages = map_ring(bpf, getpagesize() + 2 * RING_SIZE, PROT_READ, getpagesize());
+    if (bpf->fds[PROGRAM] < 0 || !bpf->consumed || !bpf->pages)
+        g_clear_pointer(&bpf, python_bpf_free);
+    return bpf;
+}
+
+void python_bpf_free(PythonBpf *bpf) {
+    if (!bpf)
+        return;
+    if (bpf->consumed)
+        munmap(bpf->consumed, getpagesize());
+    if (bpf->pages)
+        munmap(bpf->pages, getpagesize() + 2 * RING_SIZE);
+    for (int i = 0; i < N_FDS; i++)
+        if (bpf->fds[i] >= 0)
+            close(bpf->fds[i]);
+    g_hash_table_unref(bpf->queues);
+    g_free(bpf);
+}
+
+void python_bpf_attach(const PythonBpf *bpf, int event_fd) {
+    ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, bpf->fds[PROGRAM]);
+}
+
+void python_bpf_list_fds(const PythonBpf *bpf, GArray *fds) {
+    g_array_append_vals(fds, bpf->fds, N_FDS);
+}
+
+void python_bpf_set_thread(PythonBpf *bpf, pid_t tid, const PythonRecipe *recipe) {
+    union bpf_attr request;
+    memset(&request, 0, sizeof(request));
+    request.map_fd = bpf->fds[RECIPES];
+    request.key = (uintptr_t)&tid;
+    request.value = (uintptr_t)recipe;
+    call_bpf(recipe ? BPF_MAP_UPDATE_ELEM : BPF_MAP_DELETE_ELEM, &request);
+    if (recipe)
+        g_hash_table_insert(bpf->queues, GINT_TO_POINTER(tid), g_queue_new());
+    else
+        g_hash_table_remove(bpf->queues, GINT_TO_POINTER(tid));
+}
+
+void python_bpf_drain(PythonBpf *bpf) {
+    /* The acquiring loads pair with the kernel's stores, which follow the bytes that they announce. */
+    uint64_t at = *bpf->consumed, end = __atomic_load_n((uint64_t *)bpf->pages, __ATOMIC_ACQUIRE);
+    while (at < end) {
+        uint8_t *record = bpf->pages + getpagesize() + at % RING_SIZE;
+        uint32_t size = __atomic_load_n((uint32_t *)record, __ATOMIC_ACQUIRE);
+        if (size & BPF_RINGBUF_BUSY_BIT)
+            break;
+        Copy *copy = g_memdup2(record + BPF_RINGBUF_HDR_SZ, size);
+        copy->frames.n = (size - offsetof(Copy, frames.frames)) / sizeof(PythonFrame);
+        GQueue *queue = g_hash_table_lookup(bpf->queues, GSIZE_TO_POINTER(copy->tid));
+        if (queue)
+            g_queue_push_tail(queue, copy);
+        else
+            g_free(copy);
+        at += BPF_RINGBUF_HDR_SZ + size;
+    }
+    /* The release keeps our reads of the space before the kernel's next writes to it. */
+    __atomic_store_n(bpf->consumed, at, __ATOMIC_RELEASE);
+}
+
+const PythonFrames *python_bpf_take(PythonBpf *bpf, pid_t tid, int64_t ns, int64_t slack_ns) {
+    GQueue *queue = g_hash_table_lookup(bpf->queues, GINT_TO_POINTER(tid));
+    while (queue && queue->head && ((Copy *)queue->head->data)->ns <= ns + slack_ns) {
+        g_autofree Copy *copy = g_queue_pop_head(queue);
+        if (copy->ns < ns - slack_ns)
+            continue;
+        memcpy(&bpf->taken, copy, offsetof(Copy, frames.frames) + copy->frames.n * sizeof(PythonFrame));
+        return &bpf->taken.frames;
+    }
+    return NULL;
+}

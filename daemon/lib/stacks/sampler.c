@@ -1,0 +1,172 @@
+#include "daemon/lib/stacks/sampler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "daemon/lib/base/io.h"
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/stacks/tracker.h"
+#include "ipc/clock.h"
+
+#define SUBMIT_INTERVAL_NS (250 * NS_PER_MS)
+#define LONGEST_PAUSE_MS 20
+#define URGENT_PAUSE_MS 2
+#define START_TIMEOUT_MS 30000
+
+/* These let the sampler read the targets' memory, files and mappings, see the kernel's names, and start
+ * bursts. */
+#define KEPT_CAPABILITIES                                                                                    \
+    (1ULL << CAP_SYS_PTRACE | 1ULL << CAP_DAC_READ_SEARCH | 1ULL << CAP_CHECKPOINT_RESTORE |                 \
+     1ULL << CAP_SYSLOG | 1ULL << CAP_PERFMON | 1ULL << CAP_BPF)
+
+/*
+ * A thread finishes one record before it takes the time for its next. So if the clock is read before the
+ * buffers' heads, every record from before that time has all its forerunners in sight, on whichever CPU they
+ * were written.
+ */
+static void read_buffers(SampleEvents *events, Tracker *tracker, int64_t until_ns) {
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
+    for (size_t i = 0; i < events->n_buffers; i++)
+        if (perf_buffer_refresh(&events->buffers[i].ring) > 0 && sample_buffer_peek(&events->buffers[i]))
+            g_ptr_array_add(waiting, &events->buffers[i]);
+    if (events->bpf)
+        python_bpf_drain(events->bpf);
+
+    while (waiting->len > 0) {
+        SampleBuffer *oldest = waiting->pdata[0];
+        for (guint i = 1; i < waiting->len; i++)
+            if (((SampleBuffer *)waiting->pdata[i])->ring.next.ns < oldest->ring.next.ns)
+                oldest = waiting->pdata[i];
+        if (oldest->ring.next.ns >= until_ns)
+            break;
+        tracker_take(tracker, &oldest->ring.next);
+        sample_buffer_pop(oldest);
+        if (!sample_buffer_peek(oldest))
+            g_ptr_array_remove_fast(waiting, oldest);
+    }
+}
+
+/* A buffer's own event reports a hang-up for good once its opener has exited, so only the edges are watched.
+ */
+static int watch_buffers(const SampleEvents *events) {
+    int watcher = events->bpf ? -1 : epoll_create1(EPOLL_CLOEXEC);
+    for (size_t i = 0; watcher >= 0 && i < events->n_buffers; i++)
+        epoll_ctl(watcher, EPOLL_CTL_ADD, g_array_index(events->buffer_fds, int, i),
+                  &(struct epoll_event){ EPOLLIN | EPOLLET });
+    return watcher;
+}
+
+/* The sampler wakes by its own timer, since a wake-up by the kernel would cost the target an interrupt. */
+static int pause_ms(const SampleEvents *events, Urgency urgency) {
+    int64_t fill_ms =
+        (int64_t)(events->buffers[0].ring.size / events->stack_size) * events->period_ns / NS_PER_MS;
+    return (int)CLAMP(fill_ms / 8, 1, urgency == URGENCY_SOON ? URGENT_PAUSE_MS : LONGEST_PAUSE_MS);
+}
+
+G_GNUC_NORETURN static void run(SampleEvents *events, int socket) {
+    int64_t clock_offset_ns = procfs_clock_offset_ns(), now_ns = monotonic_ns() - clock_offset_ns,
+            submit_at_ns = 0;
+    BatchWriter *writer = batch_writer_new(socket);
+    Tracker *tracker = tracker_new(events, writer, now_ns);
+    g_auto(Descriptor) watcher = watch_buffers(events);
+    for (bool is_asked = false;;) {
+        now_ns = monotonic_ns() - clock_offset_ns;
+        read_buffers(events, tracker, now_ns);
+        tracker_update(tracker, now_ns, is_asked);
+        if (is_asked || now_ns >= submit_at_ns) {
+            batch_writer_submit(writer, now_ns, is_asked);
+            submit_at_ns = now_ns + SUBMIT_INTERVAL_NS;
+        }
+
+        Urgency urgency = tracker_urgency(tracker, now_ns);
+        struct pollfd fds[] = { { socket, POLLIN, 0 },
+                                { urgency == URGENCY_AT_ONCE ? watcher : -1, POLLIN, 0 } };
+        poll(fds, G_N_ELEMENTS(fds), pause_ms(events, urgency));
+        if (fds[1].revents)
+            epoll_wait(watcher, (struct epoll_event[16]){ 0 }, 16, 0);
+        if ((is_asked = fds[0].revents) && read(socket, &(char){ 0 }, 1) <= 0)
+            break;
+    }
+    /* The naming thread may be waiting for debuginfod, and nobody is left to want its result. */
+    _exit(0);
+}
+
+static int compare_fds(const void *a, const void *b) {
+    return *(const int *)a - *(const int *)b;
+}
+
+static void close_between(int first, int last) {
+    if (first <= last && close_range(first, last, 0) < 0)
+        for (int fd = first, end = MIN(last, getdtablesize()); fd <= end;
+             fd++) /* That call came with Linux 5.9. */
+            close(fd);
+}
+
+/* The caller's connection, probes and pipes must end with the caller, and not with the sampler. */
+static void close_all_but(GArray *kept) {
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    g_array_sort(kept, compare_fds);
+    int first = STDERR_FILENO + 1;
+    for (guint i = 0; i < kept->len; first = g_array_index(kept, int, i++) + 1)
+        close_between(first, g_array_index(kept, int, i) - 1);
+    close_between(first, INT_MAX);
+}
+
+static bool drop_rights(void) {
+    struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct words[2] = { 0 };
+    if (syscall(SYS_capget, &header, words) < 0)
+        return false;
+    for (int i = 0; i < 2; i++) {
+        words[i].effective = words[i].permitted =
+            words[i].effective & (uint32_t)(KEPT_CAPABILITIES >> 32 * i);
+        words[i].inheritable = 0;
+    }
+    /* A core file would hold the targets' stacks. */
+    return syscall(SYS_capset, &header, words) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 }) == 0;
+}
+
+G_GNUC_NORETURN static void become_sampler(SampleEvents *events, int socket) {
+    /* Ctrl-C is for the recorded command or for tracedctl, which then still wants the last samples. */
+    setsid();
+    prctl(PR_SET_NAME, "traced-sampler");
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    g_autoptr(GArray) kept = g_array_append_val(sample_events_list_fds(events), socket);
+    close_all_but(kept);
+    if (chdir("/") < 0 || !sample_events_map_again(events) || !drop_rights())
+        _exit(1);
+    run(events, socket);
+}
+
+int sampler_spawn(SampleEvents *events, pid_t *ret_pid, GError **error) {
+    int ends[2] = { -1, -1 };
+    *ret_pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+    if (*ret_pid == 0)
+        become_sampler(events, ends[1]);
+    int number = errno;
+    g_auto(Descriptor) daemon_end = ends[0];
+    close(ends[1]);
+    /* A buffer lasts only while somebody has it mapped. The sampler's first batch shows that it has. */
+    if (*ret_pid < 0)
+        fail_errno(error, number, "cannot start the sampler");
+    else if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ daemon_end, POLLIN, 0 }, 1, START_TIMEOUT_MS)) <= 0 ||
+             recv(daemon_end, &(char){ 0 }, 1, MSG_PEEK) != 1)
+        fail(error, "the sampler could not start; it needs to lock memory, so check 'ulimit -l'");
+    else
+        return g_steal_fd(&daemon_end);
+    return -1;
+}

@@ -1,0 +1,14 @@
+/* The system calls in which a thread can wait. */
+#pragma once
+
+#include "daemon/lib/capture/event.h"
+
+typedef struct SystemCall {
+    long number;
+    const char *name;
+    WaitReason reason;   /* This is WAIT_UNKNOWN where the descriptor decides. */
+    bool has_descriptor; /* The first argument is a descriptor. */
+} SystemCall;
+
+/* Returns NULL for a call that seldom waits. */
+const SystemCall *system_call_find(long number);
