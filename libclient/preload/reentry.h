@@ -1,4 +1,4 @@
-/* How a hook's general path finds out that it runs in a signal handler, on top of a hook's fast path. */
+/* How a hook finds out that it runs in a signal handler, on top of another hook or event. */
 #pragma once
 
 #include "libclient/bindings.h"
@@ -14,4 +14,11 @@ static inline bool interrupts_event(void) {
         return false;
     traced_enabled();
     return this_thread.writer && this_thread.writer->busy;
+}
+
+/* Returns true if the thread is in a signal handler on an alternate stack that does not hold `sp`. */
+static inline bool lies_outside_signal_stack(const void *sp) {
+    stack_t stack;
+    return sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_ONSTACK &&
+           (uintptr_t)sp - (uintptr_t)stack.ss_sp >= stack.ss_size;
 }

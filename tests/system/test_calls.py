@@ -193,6 +193,27 @@ def test_calls_nest_with_scopes_and_survive_longjmp(demo):
     assert ctl_json("info")["incomplete_spans"] == 301
 
 
+@pytest.mark.parametrize("call", ["demo_scale(1, 2, 0)", "demo_add(1, 2)"], ids=["general path", "fast path"])
+def test_recording_goes_on_after_a_handler_jumps_out_of_a_call(demo, call):
+    Path("timeouts.c").write_text(f"""
+        #include <setjmp.h>
+        #include <signal.h>
+        #include <unistd.h>
+        #include "{HEADER}"
+        static sigjmp_buf back;
+        static void give_up(int number) {{ siglongjmp(back, number); }}
+        int main(void) {{
+            signal(SIGALRM, give_up);
+            for (volatile int i = 0; i < 20; i++) {{
+                demo_nothing();
+                if (!sigsetjmp(back, 1))
+                    for (ualarm(300, 0);;) {call};
+            }}
+        }}""")
+    ctl("record", "--lossless", "--calls", "libdemo", "--", demo.link(str(Path("timeouts.c").resolve()), "timeouts"))
+    assert call_counts()["demo_nothing"] == 20 and tree() == ["demo_nothing", call.partition("(")[0]]
+
+
 def test_threads_and_children_are_counted_exactly(demo):
     ctl("record", "--calls", "libdemo", "--", demo.user, "threads", "children", status=DEMO_STATUS)
     assert call_counts() == {"demo_add": 4001, "demo_call": 1}

@@ -20,10 +20,24 @@
 
 int *(*program_errno)(void);
 
-static inline void set_busy(bool busy) {
-    atomic_signal_fence(memory_order_seq_cst);
-    thread.busy = busy;
-    atomic_signal_fence(memory_order_seq_cst);
+static inline void set_busy(const uint64_t *stack) {
+    KEEP_ORDER();
+    thread.busy_at = stack;
+    KEEP_ORDER();
+}
+
+/*
+ * A call from below the running general path is a signal handler's. A call from as high or higher shows that
+ * a handler has left that path by siglongjmp, and then the thread must not stay busy for good.
+ */
+static bool interrupts_general_path(const uint64_t *stack) {
+    if (LIKELY(!thread.busy_at))
+        return false;
+    if (stack < thread.busy_at || lies_outside_signal_stack(thread.busy_at))
+        return true;
+    traced_thread_recover();
+    set_busy(NULL);
+    return false;
 }
 
 static inline bool is_innermost(traced_scope scope) {
@@ -44,9 +58,10 @@ static bool is_still_open(const OpenCall *call) {
 }
 
 static void abandon_innermost(void) {
-    const OpenCall *call = &thread.calls[--thread.n_calls];
+    const OpenCall *call = &thread.calls[thread.n_calls - 1];
     if (is_still_open(call))
         traced_scope_abandon(call->scope);
+    thread.n_calls--;
 }
 
 /* How a call ended: with results, or by unwinding, or in some way that is not known. */
@@ -91,15 +106,16 @@ static bool find_open_call(const uint64_t *stack) {
 }
 
 static inline void end_calls_at(const uint64_t *stack, Ending ending) {
-    if (UNLIKELY(thread.busy))
+    if (interrupts_general_path(stack))
         return;
-    set_busy(true);
+    set_busy(stack);
     for (bool more = find_open_call(stack); more;) {
-        OpenCall *call = &thread.calls[--thread.n_calls];
+        OpenCall *call = &thread.calls[thread.n_calls - 1];
         end_call(call, ending);
+        thread.n_calls--;
         more = call->is_tail_call && thread.n_calls > 0 && call[-1].stack == stack;
     }
-    set_busy(false);
+    set_busy(NULL);
 }
 
 void call_leave(uint64_t result, uint64_t vector_result, const uint64_t *stack) {
@@ -118,7 +134,9 @@ _Unwind_Reason_Code call_unwind(__attribute__((unused)) int version, _Unwind_Act
 
 /* The list belongs to the writer, so that a later thread reuses both. */
 static bool allocate_open_calls(void) {
-    Writer *writer = this_thread.writer;
+    Writer *writer = traced_enabled() ? this_thread.writer : NULL;
+    if (!writer)
+        return false;
     if (!writer->open_calls)
         writer->open_calls = allocate(MAX_OPEN_CALLS * sizeof(OpenCall));
     thread.calls = writer->open_calls;
@@ -165,6 +183,26 @@ __attribute__((cold, noinline)) static void warn_of_unhooked_functions(Hook *hoo
     traced_warn(text);
 }
 
+static traced_scope begin_call(Hook *hook, const Entry *entry, uintptr_t return_address) {
+    if (UNLIKELY(!site_entry(&hook->site)) && traced_site_enabled(&hook->site))
+        values_register_keys(hook->function);
+    traced_scope scope =
+        plan->n_frames ? begin_span_with_callers(hook, entry, return_address) : begin_span(hook, entry);
+    if (scope && UNLIKELY(LOAD(hooks_ran_out) || hook->flags & HOOK_RETURNS_FUNCTION))
+        warn_of_unhooked_functions(hook);
+    return scope;
+}
+
+/* Past a limit the return cannot be seen either, and then the span is flagged instead of getting a false
+ * length. */
+static void record_entry_only(Hook *hook, const Entry *entry, uintptr_t return_address) {
+    traced_scope scope = begin_call(hook, entry, return_address);
+    if (scope && hook->flags & HOOK_ENTRY_ONLY)
+        traced_scope_end(scope);
+    else if (scope)
+        traced_scope_abandon(scope);
+}
+
 static inline bool record(Hook *hook, const Entry *entry, uintptr_t *return_address) {
     bool is_tail_call = is_thunk(*return_address);
     while (thread.n_calls > 0 &&
@@ -172,30 +210,17 @@ static inline bool record(Hook *hook, const Entry *entry, uintptr_t *return_addr
         abandon_innermost();
 
     uintptr_t thunk = is_tail_call ? 0 : thunk_for(*return_address);
-    if (UNLIKELY(!site_entry(&hook->site)) && traced_site_enabled(&hook->site))
-        values_register_keys(hook->function);
-    traced_scope scope =
-        plan->n_frames ? begin_span_with_callers(hook, entry, *return_address) : begin_span(hook, entry);
-    if (!scope)
-        return false;
-    if (UNLIKELY(LOAD(hooks_ran_out) || hook->flags & HOOK_RETURNS_FUNCTION))
-        warn_of_unhooked_functions(hook);
-    if (UNLIKELY(hook->flags & HOOK_ENTRY_ONLY)) {
-        traced_scope_end(scope);
+    if (UNLIKELY(hook->flags & HOOK_ENTRY_ONLY || !(thunk || is_tail_call) ||
+                 thread.n_calls == MAX_OPEN_CALLS || !(thread.calls || allocate_open_calls()) ||
+                 !this_thread.writer)) {
+        record_entry_only(hook, entry, *return_address);
         return false;
     }
-    /* Past a limit the return cannot be seen, so the span is flagged instead of getting a false length. */
-    if (UNLIKELY(!(thunk || is_tail_call) || thread.n_calls == MAX_OPEN_CALLS ||
-                 !(thread.calls || allocate_open_calls()))) {
-        traced_scope_abandon(scope);
+    OpenCall *call = list_call(this_thread.writer, hook, entry, is_tail_call);
+    if (!(call->scope = begin_call(hook, entry, *return_address))) {
+        thread.n_calls--;
         return false;
     }
-
-    OpenCall *call = &thread.calls[thread.n_calls++];
-    call->stack = entry->stack;
-    call->hook = hook;
-    call->scope = scope;
-    call->is_tail_call = is_tail_call;
     keep_for_return(call, entry);
     if (thunk)
         *return_address = thunk;
@@ -211,7 +236,7 @@ static bool is_from_own_library(const Hook *hook, uintptr_t return_address) {
 /* A static libtraced in the program calls libc too, and would wait for its own lock. */
 static bool is_from_libtraced(const Registers *registers) {
     uintptr_t holder = this_thread.writer ? this_thread.writer->busy : 0;
-    if (holder && !(holder & HELD_BY_FAST_PATH) && !thread.busy)
+    if (holder && !(holder & HELD_BY_FAST_PATH) && !thread.busy_at)
         return true;
     return may_be_locking(registers) &&
            (registers->integers[0] == (uintptr_t)&home->live.lock || lock_owner() == gettid());
@@ -231,14 +256,14 @@ static inline bool is_wanted(const Hook *hook, const Registers *registers, uintp
 static inline bool record_if_wanted(Hook *hook, const Entry *entry, uintptr_t *return_address) {
     if (!is_wanted(hook, entry->registers, *return_address))
         return false;
-    if (UNLIKELY(thread.busy || interrupts_event())) {
+    if (UNLIKELY(interrupts_general_path(entry->stack) || interrupts_event())) {
         thread_count_loss();
         thread_count_loss();
         return false;
     }
-    set_busy(true);
+    set_busy(entry->stack);
     bool replaced = record(hook, entry, return_address);
-    set_busy(false);
+    set_busy(NULL);
     return replaced;
 }
 

@@ -25,10 +25,26 @@ typedef struct CallThread {
     OpenCall *calls;
     uint32_t n_calls;
     pid_t vfork_parent;
-    bool busy; /* the general path is running; a signal handler's calls are lost meanwhile */
+    const uint64_t *busy_at; /* the caller's stack pointer, while the general path runs */
 } CallThread;
 
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL CallThread thread;
+
+/*
+ * A call is listed before its span begins, and until after its span has ended. If a signal handler jumps out
+ * in between, the list has a call too many, which the next call drops. A span that was not listed would never
+ * be closed.
+ */
+ALWAYS_INLINE OpenCall *list_call(const Writer *writer, Hook *hook, const Entry *entry, bool is_tail_call) {
+    OpenCall *call = &thread.calls[thread.n_calls];
+    call->stack = entry->stack;
+    call->hook = hook;
+    call->scope = writer->scope + 1;
+    call->is_tail_call = is_tail_call;
+    KEEP_ORDER();
+    thread.n_calls++;
+    return call;
+}
 
 static inline void keep_for_return(OpenCall *call, const Entry *entry) {
     const PlanFunction *function = call->hook->function;

@@ -93,14 +93,12 @@ ALWAYS_INLINE uint64_t *put_arguments(const Writer *writer, const PlanFunction *
 /* Tail calls, a library's calls to itself, and calls after a longjmp or a vfork() take the general path. */
 ALWAYS_INLINE bool is_plain_call(const Hook *hook, const Entry *entry, uintptr_t return_address) {
     uint32_t n_calls = thread.n_calls;
-    return thread.calls && !thread.busy && !thread.vfork_parent && !is_thunk(return_address) &&
+    return thread.calls && !thread.busy_at && !thread.vfork_parent && !is_thunk(return_address) &&
            (n_calls == 0 || (n_calls < MAX_OPEN_CALLS && thread.calls[n_calls - 1].stack > entry->stack)) &&
            !(hook->flags & HOOK_IS_ADDRESS && range_holds(hook->object->code, return_address)) &&
            !(hook->object->is_libc && may_be_locking(entry->registers));
 }
 
-/* The call is listed before its span begins, so that no span is left unlisted if a signal handler jumps out.
- */
 ALWAYS_INLINE bool begin_call(Writer *writer, Hook *hook, const Entry *entry) {
     const NameEntry *site = site_entry(&hook->site);
     uint64_t *end =
@@ -108,13 +106,7 @@ ALWAYS_INLINE bool begin_call(Writer *writer, Hook *hook, const Entry *entry) {
     if (UNLIKELY(!end))
         return false;
 
-    OpenCall *call = &thread.calls[thread.n_calls];
-    call->stack = entry->stack;
-    call->hook = hook;
-    call->scope = writer->scope + 1;
-    call->is_tail_call = false;
-    KEEP_ORDER();
-    thread.n_calls++;
+    OpenCall *call = list_call(writer, hook, entry, false);
     if (UNLIKELY(!begin_quickly(writer, site))) {
         thread.n_calls--;
         return false;
@@ -163,7 +155,7 @@ ALWAYS_INLINE uint64_t *put_results(const Writer *writer, OpenCall *call, uint64
 }
 
 ALWAYS_INLINE bool end_call(Writer *writer, uint64_t result, const uint64_t *stack) {
-    if (UNLIKELY(thread.busy || thread.n_calls == 0))
+    if (UNLIKELY(thread.busy_at || thread.n_calls == 0))
         return false;
     OpenCall *call = &thread.calls[thread.n_calls - 1];
     if (UNLIKELY(call->stack != stack || call->is_tail_call || !call->hook->is_quick))

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "libclient/preload/reentry.h"
+
 #define FIRST_CAPACITY 1024
 
 bool frames_grow(Frames *frames) {
@@ -22,12 +24,6 @@ bool frames_grow(Frames *frames) {
 void frames_release(Frames *frames) {
     munmap(frames->open, frames->capacity * sizeof(Frame));
     *frames = (Frames){ 0 };
-}
-
-bool lies_outside_signal_stack(const void *sp) {
-    stack_t stack;
-    return sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_ONSTACK &&
-           (uintptr_t)sp - (uintptr_t)stack.ss_sp >= stack.ss_size;
 }
 
 /* An inlined copy calls the hook from another function, or from further into its own. */

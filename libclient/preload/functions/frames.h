@@ -34,8 +34,6 @@ size_t frames_count_live(const Frames *frames, const Frame *entering, Function *
 const Frame *frames_find_leaving(const Frames *frames, const Frame *leaving);
 /* Returns where the machine frame holds its return address: the highest word known to be part of it. */
 const uintptr_t *frame_return_slot(const Frame *entering);
-/* Whether the thread is in a signal handler on an alternate stack that does not hold `sp`. */
-bool lies_outside_signal_stack(const void *sp);
 
 /* Leaves out the signature that pointer authentication adds to a saved return address. */
 static inline bool is_return_address(uintptr_t word, uintptr_t call_site) {
