@@ -1,39 +1,68 @@
+/*
+ * Records gather in memory, with their keys in an array of their own, which is what gets sorted. When memory
+ * is full they go to the file as one run. There each key is stored as its difference from the one before,
+ * since writing and reading the file is the largest cost. Reading merges the runs through a heap.
+ */
 #include "daemon/lib/base/sorter.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <unistd.h>
 
 #include "daemon/lib/base/io.h"
+#include "daemon/lib/base/varint.h"
 
 #define READ_SIZE (16 * 1024)
+#define WRITE_SIZE (128 * 1024)
+#define MAX_HEAD_SIZE (4 * VARINT_MAX_SIZE)
+#define SHORT_DATA_SIZE 16
+
+typedef struct Buffer {
+    uint8_t *bytes;
+    size_t size, capacity;
+} Buffer;
 
 typedef struct Slot {
     RecordKey key;
-    size_t offset;
+    uint32_t offset, size; /* of its data */
 } Slot;
 
 typedef struct Run {
     uint64_t start, offset, end; /* The part from `offset` on is still in the file. */
-    GByteArray *buffer;
-    size_t position; /* The current record starts here in the buffer. */
+    Buffer buffer;
+    Slot current; /* Its data lies in the buffer. */
 } Run;
 
 struct Sorter {
     size_t memory;
-    GString *records; /* These records are not yet in a run. */
-    GArray *slots;
-    FILE *file;
+    Buffer slots, data; /* These records are not yet in a run. */
+    Buffer scratch;     /* This holds bytes on their way to the file, and later the record that was read. */
+    int fd;
     uint64_t file_size;
-    GArray *runs;
+    GPtrArray *runs;
     size_t n_live; /* While reading, this many runs have records left. They come first, as a heap. */
     bool reading;
     size_t n_read;
     GError *error;
 };
 
-static size_t record_size(size_t data_size) {
-    return sizeof(Record) + ((data_size + 7) & ~(size_t)7);
+/* Returns room for `size` more bytes. Some slack follows, so that short data is copied without a call. */
+static inline void *buffer_reserve(Buffer *buffer, size_t size) {
+    if (G_UNLIKELY(buffer->size + size + SHORT_DATA_SIZE > buffer->capacity)) {
+        buffer->capacity = MAX(2 * buffer->capacity, buffer->size + size + SHORT_DATA_SIZE);
+        buffer->bytes = g_realloc(buffer->bytes, buffer->capacity);
+    }
+    return buffer->bytes + buffer->size;
+}
+
+static void buffer_clear(Buffer *buffer) {
+    g_free(buffer->bytes);
+    *buffer = (Buffer){ 0 };
+}
+
+static inline void copy_data(uint8_t *to, const Buffer *from, const Slot *slot) {
+    if (G_LIKELY(slot->size <= SHORT_DATA_SIZE))
+        memcpy(to, from->bytes + slot->offset, SHORT_DATA_SIZE);
+    else
+        memcpy(to, from->bytes + slot->offset, slot->size);
 }
 
 static inline int compare_keys(const RecordKey *a, const RecordKey *b) {
@@ -72,7 +101,7 @@ static void gather_groups(Slot *slots, size_t n_slots, Slot *spare) {
         lowest = MIN(lowest, slots[i].key.group);
         highest = MAX(highest, slots[i].key.group);
     }
-    if (highest == lowest || highest - lowest >= n_slots)
+    if (highest <= lowest || highest - lowest >= n_slots)
         return;
 
     g_autofree size_t *starts = g_new0(size_t, highest - lowest + 2);
@@ -86,38 +115,30 @@ static void gather_groups(Slot *slots, size_t n_slots, Slot *spare) {
 }
 
 static void sort_slots(Sorter *sorter) {
-    size_t n_slots = sorter->slots->len;
-    if (n_slots == 0)
-        return;
-    /* The array's second half is the spare room, which saves allocating it for each run. */
-    Slot *slots = (Slot *)g_array_set_size(sorter->slots, 2 * n_slots)->data;
-    gather_groups(slots, n_slots, slots + n_slots);
-    merge_sort(slots, n_slots, slots + n_slots);
-    g_array_set_size(sorter->slots, n_slots);
+    Slot *spare = buffer_reserve(&sorter->slots, sorter->slots.size), *slots = (Slot *)sorter->slots.bytes;
+    gather_groups(slots, spare - slots, spare);
+    merge_sort(slots, spare - slots, spare);
 }
 
-static void run_clear(void *run) {
-    g_byte_array_unref(((Run *)run)->buffer);
+static void run_free(void *run) {
+    buffer_clear(&((Run *)run)->buffer);
+    g_free(run);
 }
 
 Sorter *sorter_new(size_t memory) {
-    Sorter *sorter = g_new0(Sorter, 1);
-    sorter->memory = memory;
-    sorter->records = g_string_new(NULL);
-    sorter->slots = g_array_new(false, false, sizeof(Slot));
-    sorter->runs = g_array_new(false, false, sizeof(Run));
-    g_array_set_clear_func(sorter->runs, run_clear);
-    return sorter;
+    Sorter sorter = { MIN(memory, INT32_MAX), .fd = -1, .runs = g_ptr_array_new_with_free_func(run_free) };
+    return g_memdup2(&sorter, sizeof(sorter));
 }
 
 void sorter_free(Sorter *sorter) {
     if (!sorter)
         return;
-    if (sorter->file)
-        fclose(sorter->file);
-    g_string_free(sorter->records, true);
-    g_array_unref(sorter->slots);
-    g_array_unref(sorter->runs);
+    if (sorter->fd >= 0)
+        close(sorter->fd);
+    buffer_clear(&sorter->slots);
+    buffer_clear(&sorter->data);
+    buffer_clear(&sorter->scratch);
+    g_ptr_array_unref(sorter->runs);
     g_clear_error(&sorter->error);
     g_free(sorter);
 }
@@ -127,119 +148,159 @@ static bool file_failed(Sorter *sorter, int number) {
                       "cannot sort through a temporary file (TMPDIR sets the folder)");
 }
 
-static const Record *held_record(const Sorter *sorter, size_t index) {
-    return (const Record *)(sorter->records->str + g_array_index(sorter->slots, Slot, index).offset);
+static void write_scratch(Sorter *sorter) {
+    Buffer *scratch = &sorter->scratch;
+    if (sorter->fd < 0 && !sorter->error)
+        sorter->fd = open_temporary_file(&sorter->error);
+    if (!sorter->error && write_fully(sorter->fd, scratch->bytes, scratch->size) != scratch->size)
+        file_failed(sorter, errno);
+    sorter->file_size += scratch->size;
+    scratch->size = 0;
 }
 
-static bool open_file(Sorter *sorter) {
-    int fd = open_temporary_file(&sorter->error);
-    if (fd < 0)
-        return false;
-    sorter->file = fdopen(fd, "w");
-    return sorter->file || file_failed(sorter, errno);
+static inline uint8_t *put_difference(uint8_t *at, uint64_t number, uint64_t before) {
+    return varint_put(at, zigzag_encode((int64_t)(number - before)));
 }
 
 static void write_run(Sorter *sorter) {
-    if (!sorter->error && (sorter->file || open_file(sorter))) {
-        Run run = { .start = sorter->file_size, .buffer = g_byte_array_new() };
-        sort_slots(sorter);
-        for (guint i = 0; i < sorter->slots->len; i++) {
-            const Record *record = held_record(sorter, i);
-            fwrite_unlocked(record, 1, record_size(record->size), sorter->file);
-        }
-        if (fflush(sorter->file) != 0 || ferror(sorter->file))
-            file_failed(sorter, errno);
-        run.end = sorter->file_size += sorter->records->len;
-        g_array_append_val(sorter->runs, run);
+    Run *run = g_new0(Run, 1);
+    run->start = sorter->file_size;
+    sort_slots(sorter);
+
+    const Slot *slot = (const Slot *)sorter->slots.bytes, *end = slot + sorter->slots.size / sizeof(Slot);
+    for (RecordKey before = { 0 }; slot < end; before = slot->key, slot++) {
+        uint8_t *at = buffer_reserve(&sorter->scratch, MAX_HEAD_SIZE + slot->size);
+        at = put_difference(at, slot->key.group, before.group);
+        at = put_difference(at, slot->key.major, before.major);
+        at = put_difference(at, slot->key.minor, before.minor);
+        at = varint_put_small(at, slot->size);
+        copy_data(at, &sorter->data, slot);
+        sorter->scratch.size = at + slot->size - sorter->scratch.bytes;
+        if (sorter->scratch.size >= WRITE_SIZE)
+            write_scratch(sorter);
     }
-    g_string_truncate(sorter->records, 0);
-    g_array_set_size(sorter->slots, 0);
+    write_scratch(sorter);
+    run->end = sorter->file_size;
+    g_ptr_array_add(sorter->runs, run);
+    sorter->slots.size = sorter->data.size = 0;
 }
 
 void *sorter_add(Sorter *sorter, RecordKey key, size_t size) {
-    if (sorter->records->len + sorter->slots->len * sizeof(Slot) >= sorter->memory)
+    /* Sorting needs as much room again for the slots. */
+    if (sorter->data.size + 2 * sorter->slots.size >= sorter->memory && sorter->slots.size > 0)
         write_run(sorter);
 
-    Slot slot = { key, sorter->records->len };
-    g_array_append_val(sorter->slots, slot);
-    g_string_set_size(sorter->records, slot.offset + record_size(size));
-    Record *record = (Record *)(sorter->records->str + slot.offset);
-    *record = (Record){ key, size };
-    return record->data;
+    Slot *slot = buffer_reserve(&sorter->slots, sizeof(Slot));
+    *slot = (Slot){ key, sorter->data.size, size };
+    sorter->slots.size += sizeof(Slot);
+    void *data = buffer_reserve(&sorter->data, size);
+    sorter->data.size += (size + 7) & ~(size_t)7;
+    return data;
 }
 
-static const Record *run_record(const Run *run) {
-    return (const Record *)(run->buffer->data + run->position);
-}
+/* Makes the buffer hold `size` bytes from `*position` on, or all that the run has left. */
+static bool run_need(Sorter *sorter, Run *run, size_t *position, size_t size) {
+    Buffer *buffer = &run->buffer;
+    size_t held = buffer->size - *position;
+    if (G_LIKELY(held >= size) || run->offset == run->end)
+        return held > 0 || size == 0;
 
-static bool run_need(Sorter *sorter, Run *run, size_t size) {
-    size_t held = run->buffer->len - run->position;
-    if (held >= size)
-        return true;
     size_t more = MIN(MAX(size, READ_SIZE) - held, run->end - run->offset);
-    if (held + more < size)
+    if (held > 0)
+        memmove(buffer->bytes, buffer->bytes + *position, held);
+    buffer->size = held;
+    *position = 0;
+    errno = EIO;
+    bool is_read = read_fully_at(sorter->fd, buffer_reserve(buffer, more), more, run->offset);
+    buffer->size += more;
+    run->offset += more;
+    return is_read || file_failed(sorter, errno);
+}
+
+static inline uint64_t get_number(const uint8_t **at, const Buffer *buffer) {
+    uint64_t number = 0;
+    if (G_LIKELY(**at < 0x80))
+        return *(*at)++;
+    varint_get(at, buffer->bytes + buffer->size, &number);
+    return number;
+}
+
+/* Moves on to the run's next record. Returns false if there is none. */
+__attribute__((flatten)) static bool run_advance(Sorter *sorter, Run *run) {
+    Slot *slot = &run->current;
+    size_t position = (size_t)slot->offset + slot->size;
+    if (!run_need(sorter, run, &position, MAX_HEAD_SIZE))
         return false;
 
-    g_byte_array_remove_range(run->buffer, 0, run->position);
-    g_byte_array_set_size(run->buffer, held + more);
-    run->position = 0;
-    ssize_t got = pread(fileno(sorter->file), run->buffer->data + held, more, (off_t)run->offset);
-    run->offset += more;
-    return got == (ssize_t)more || file_failed(sorter, got < 0 ? errno : EIO);
-}
-
-static bool run_load(Sorter *sorter, Run *run) {
-    return run_need(sorter, run, sizeof(Record)) && run_need(sorter, run, record_size(run_record(run)->size));
+    const uint8_t *at = run->buffer.bytes + position;
+    slot->key.group += zigzag_decode(get_number(&at, &run->buffer));
+    slot->key.major = (int64_t)((uint64_t)slot->key.major + zigzag_decode(get_number(&at, &run->buffer)));
+    slot->key.minor = (int64_t)((uint64_t)slot->key.minor + zigzag_decode(get_number(&at, &run->buffer)));
+    slot->size = get_number(&at, &run->buffer);
+    position = at - run->buffer.bytes;
+    bool has_data = run_need(sorter, run, &position, slot->size);
+    slot->offset = position;
+    return has_data;
 }
 
 /* Of equal keys the earlier run's comes first, which keeps the sort stable. */
-static bool run_precedes(const Run *a, const Run *b) {
-    int order = compare_keys(&run_record(a)->key, &run_record(b)->key);
+static inline bool run_precedes(const Run *a, const Run *b) {
+    int order = compare_keys(&a->current.key, &b->current.key);
     return order ? order < 0 : a->end < b->end;
 }
 
-static void sift_down(Sorter *sorter, size_t index) {
-    Run *runs = (Run *)sorter->runs->data;
+static void swap_runs(Run **runs, size_t a, size_t b) {
+    Run *run = runs[a];
+    runs[a] = runs[b];
+    runs[b] = run;
+}
+
+static inline void sift_down(Sorter *sorter, size_t index) {
+    Run **runs = (Run **)sorter->runs->pdata;
     for (size_t child; (child = 2 * index + 1) < sorter->n_live; index = child) {
-        child += child + 1 < sorter->n_live && run_precedes(&runs[child + 1], &runs[child]);
-        if (!run_precedes(&runs[child], &runs[index]))
+        child += child + 1 < sorter->n_live && run_precedes(runs[child + 1], runs[child]);
+        if (!run_precedes(runs[child], runs[index]))
             break;
-        Run parent = runs[index];
-        runs[index] = runs[child];
-        runs[child] = parent;
+        swap_runs(runs, index, child);
     }
 }
 
 static void start_merging(Sorter *sorter) {
-    if (sorter->slots->len > 0)
+    if (sorter->slots.size > 0)
         write_run(sorter);
-    g_string_free(sorter->records, true);
-    sorter->records = g_string_new(NULL);
-    g_free(g_array_steal(sorter->slots, NULL));
+    buffer_clear(&sorter->slots);
+    buffer_clear(&sorter->data);
 
     sorter->n_live = sorter->runs->len;
     for (guint i = 0; i < sorter->runs->len && !sorter->error; i++) {
-        Run *run = &g_array_index(sorter->runs, Run, i);
-        *run = (Run){ run->start, run->start, run->end, g_byte_array_set_size(run->buffer, 0) };
-        run_load(sorter, run);
+        Run *run = sorter->runs->pdata[i];
+        run->offset = run->start;
+        run->buffer.size = 0;
+        run->current = (Slot){ 0 };
+        run_advance(sorter, run);
     }
     for (guint i = sorter->runs->len / 2; i-- > 0 && !sorter->error;)
         sift_down(sorter, i);
 }
 
 static void advance_merge(Sorter *sorter) {
-    Run *top = &g_array_index(sorter->runs, Run, 0);
-    top->position += record_size(run_record(top)->size);
-    if (!run_load(sorter, top)) {
-        Run ended = *top;
-        *top = top[--sorter->n_live];
-        top[sorter->n_live] = ended;
-    }
+    if (!run_advance(sorter, sorter->runs->pdata[0]))
+        swap_runs((Run **)sorter->runs->pdata, 0, --sorter->n_live);
     sift_down(sorter, 0);
 }
 
+static const Record *make_record(Sorter *sorter, const Buffer *from, const Slot *slot) {
+    Record *record = buffer_reserve(&sorter->scratch, sizeof(Record) + slot->size);
+    record->key.group = slot->key.group;
+    record->key.major = slot->key.major;
+    record->key.minor = slot->key.minor;
+    record->size = slot->size;
+    copy_data(record->data, from, slot);
+    return record;
+}
+
 const Record *sorter_next(Sorter *sorter) {
-    if (!sorter->reading && sorter->file)
+    if (!sorter->reading && sorter->runs->len > 0)
         start_merging(sorter);
     else if (!sorter->reading)
         sort_slots(sorter);
@@ -249,9 +310,13 @@ const Record *sorter_next(Sorter *sorter) {
 
     if (sorter->error)
         return NULL;
-    if (sorter->n_live > 0)
-        return run_record(&g_array_index(sorter->runs, Run, 0));
-    return sorter->n_read < sorter->slots->len ? held_record(sorter, sorter->n_read++) : NULL;
+    if (sorter->n_live > 0) {
+        const Run *run = sorter->runs->pdata[0];
+        return make_record(sorter, &run->buffer, &run->current);
+    }
+    if (sorter->n_read == sorter->slots.size / sizeof(Slot))
+        return NULL;
+    return make_record(sorter, &sorter->data, (const Slot *)sorter->slots.bytes + sorter->n_read++);
 }
 
 void sorter_rewind(Sorter *sorter) {

@@ -194,7 +194,28 @@ static void add_event(ChunkWriter *writer, const Event *event) {
     account(writer, event);
 }
 
+/* Most events are begins and ends that follow the cursor and have room. Returns false for any other. */
+static inline bool add_plain_scope(ChunkWriter *writer, const Event *event) {
+    int64_t delta_ns = wrapping_difference(event->ns, writer->cursor_ns);
+    if (event->kind < EVENT_BEGIN || event->explicit_time || writer->at >= writer->limit ||
+        event->ns < writer->cursor_ns || delta_ns < 0 || writer->depth >= CHUNK_MAX_FRAMES)
+        return false;
+
+    if (event->kind == EVENT_BEGIN) {
+        writer->open[writer->depth++] = (OpenSpan){ event->ns, event->site };
+        writer->at = chunk_put_begin(writer->at, event->site, delta_ns);
+    } else {
+        writer->depth -= writer->depth > 0 && !writer->open[writer->depth - 1].is_task;
+        writer->at = chunk_put_end(writer->at, delta_ns);
+    }
+    writer->cursor_ns = event->ns;
+    writer->info.n_events++;
+    return true;
+}
+
 void chunk_writer_add(ChunkWriter *writer, const Event *event) {
+    if (add_plain_scope(writer, event))
+        return;
     if (G_LIKELY(!(chunk_fields[event->kind] & CHUNK_FIELD_VALUE) || event->value.type < VALUE_STRING ||
                  event->value.size <= CHUNK_MAX_BYTES))
         return add_event(writer, event);

@@ -1,16 +1,20 @@
 /* Packs keys and values end to end, so that they outlive the bytes they point to or pass through a Sorter. */
 #pragma once
 
-#include "daemon/lib/base/varint.h"
-#include "daemon/lib/capture/chunk.h"
+#include "daemon/lib/capture/chunk_args.h"
 
 static inline void args_pack(GString *packed, uint32_t key, const Value *value) {
     bool has_bytes = value->type >= VALUE_STRING;
-    uint8_t head[3 * VARINT_MAX_SIZE], *at = varint_put(head, (uint64_t)key << 3 | value->type);
+    size_t start = packed->len, size = has_bytes ? value->size : 0;
+    if (start + 2 * VARINT_MAX_SIZE + size >= packed->allocated_len)
+        g_string_set_size(packed, start + 2 * VARINT_MAX_SIZE + size);
+
+    /* This writes into the string itself, as two calls of GLib would take longer than all the rest. */
+    uint8_t *at = varint_put((uint8_t *)packed->str + start, (uint64_t)key << 3 | value->type);
     at = varint_put(at, has_bytes ? value->size : value->natural);
-    g_string_append_len(packed, (const char *)head, at - head);
-    if (has_bytes)
-        g_string_append_len(packed, value->bytes, value->size);
+    at = arg_bytes_copy(at, (const uint8_t *)value->bytes, size);
+    *at = '\0';
+    packed->len = (char *)at - packed->str;
 }
 
 /* Returns false at the end. Trusts the bytes, which this process packed. */

@@ -22,9 +22,9 @@ typedef struct Item {
     uint64_t number;
     uint32_t site;
     uint8_t kind, event;
-    bool explicit_time : 1;
-    bool unknown_time : 1; /* the span was open at `ns`, and its real begin or end is not known */
-    bool is_fallback : 1;  /* left out after import_drop_fallbacks() */
+    bool explicit_time;
+    bool unknown_time; /* the span was open at `ns`, and its real begin or end is not known */
+    bool is_fallback;  /* left out after import_drop_fallbacks() */
 } Item;
 
 /* An item's place among those of its thread. Items with equal places stay in the order of their adding. */

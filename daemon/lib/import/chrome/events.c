@@ -5,7 +5,7 @@
 #include "daemon/lib/import/numbers.h"
 
 static uint32_t event_site(Chrome *chrome, const RawEvent *event, Pb__Site__Kind kind) {
-    return chrome_site(chrome, kind, field_text(event, FIELD_NAME), field_text(event, FIELD_CAT));
+    return chrome_token_site(chrome, kind, &event->fields[FIELD_NAME], &event->fields[FIELD_CAT]);
 }
 
 /* Among B and E events the file's order tells what encloses a moment; an X event may be written at any time.
@@ -145,7 +145,12 @@ static bool read_time(const Chrome *chrome, const RawEvent *event, int64_t *ret_
 static bool is_off_clock(const RawEvent *event, const ChromeThread *lane) {
     if (lane->role != LANE_SPANS)
         return lane->role == LANE_GAPS;
-    return field_is_true(event, FIELD_EXPLICIT) || strchr("isf", *field_text(event, FIELD_PH));
+    char phase = *field_text(event, FIELD_PH);
+    return field_is_true(event, FIELD_EXPLICIT) || phase == 'i' || phase == 's' || phase == 'f';
+}
+
+static bool is_known_phase(char phase) {
+    return phase == 'X' || phase == 'B' || phase == 'E' || strchr("MCiIRbenSFTpstf", phase);
 }
 
 void chrome_event(EventHandler *handler, const RawEvent *event) {
@@ -159,21 +164,22 @@ void chrome_event(EventHandler *handler, const RawEvent *event) {
     }
     chrome->n_events++;
 
-    const char *pid = field_is_set(event, FIELD_PID) ? field_text(event, FIELD_PID) : "0";
-    const char *tid = field_is_set(event, FIELD_TID) ? field_text(event, FIELD_TID) : pid;
+    static const Token zero = { "0\0\0\0\0\0\0", 1 };
+    const Token *pid = field_is_set(event, FIELD_PID) ? &event->fields[FIELD_PID] : &zero;
+    const Token *tid = field_is_set(event, FIELD_TID) ? &event->fields[FIELD_TID] : pid;
     Item item = { .kind = ITEM_EVENT };
     if (field_is_set(event, FIELD_SF) && g_str_equal(phase, "P"))
         return chrome_sample(handler, event);
     if (field_is_set(event, FIELD_SF))
         import_count(chrome->writer, "events whose stack (\"sf\") was left out", event->offset);
-    if (phase[1] || !strchr("BEXMCiIRbenSFTpstf", *phase))
+    if (phase[1] || !is_known_phase(*phase))
         return import_count(chrome->writer, OTHER_PHASE, event->offset);
     if (*phase == 'M')
-        return chrome_metadata(chrome, event, pid, tid);
+        return chrome_metadata(chrome, event, pid->text, tid->text);
     if (!read_time(chrome, event, &item.ns))
         return import_count(chrome->writer, NO_TIME, event->offset);
 
-    ChromeThread *thread = chrome_thread(chrome, pid, tid);
+    ChromeThread *thread = chrome_token_thread(chrome, pid, tid);
     item.explicit_time = chrome->own && is_off_clock(event, thread);
     item.unknown_time = chrome->own && field_is_true(event, FIELD_UNKNOWN);
     if (!chrome->own || !chrome_own_event(chrome, event, thread, item))

@@ -16,32 +16,56 @@ ChromeThread *chrome_thread(Chrome *chrome, const char *pid, const char *tid) {
     return entry->user;
 }
 
-static CachedSite *cache_slot(Chrome *chrome, const char *name) {
-    return &chrome->sites[g_str_hash(name) * 0x9e3779b1 >> 16 & (SITE_CACHE_SIZE - 1)];
-}
-
-/* Nearly every event repeats a name, and the cache finds it in a fraction of the time that interning takes.
- */
 uint32_t chrome_site(Chrome *chrome, Pb__Site__Kind kind, const char *name, const char *category) {
-    CachedSite *slot = cache_slot(chrome, name);
-    if (slot->row && slot->kind == kind && g_str_equal(slot->row->name, name) &&
-        g_str_equal(slot->row->category, category))
-        return slot->row->id;
-
     Site site = PB__SITE__INIT;
     site.kind = kind;
     site.name = (char *)name;
     site.category = (char *)category;
     const Site *described =
         chrome->own && kind != PB__SITE__KIND__ARG ? g_hash_table_lookup(chrome->own_sites, &site) : NULL;
-    *slot = (CachedSite){ tables_site(chrome->tables, tables_intern_site(chrome->tables, described ?: &site)),
-                          kind };
+    uint32_t id = tables_intern_site(chrome->tables, described ?: &site);
     chrome->handler.stop |= import_is_full(chrome->writer);
-    return slot->row->id;
+    return id;
+}
+
+/* Returns the entry for these tokens. On a miss its `found` is NULL, and the caller fills it in. */
+static inline CacheEntry *look_up(Chrome *chrome, uint64_t tag, const Token *first, const Token *second) {
+    uint64_t head = text_start(first->text, first->size), other = text_start(second->text, second->size);
+    uint64_t tail = first->size > 8 ? text_start(first->text + first->size - 8, 8) : 0;
+    uint64_t hash = (head + 3 * tail + 5 * other + first->size + (uint8_t)tag) * UINT64_C(0x9e3779b97f4a7c15);
+    CacheEntry *entry = &chrome->cache[hash >> (64 - CACHE_BITS)];
+    if (entry->tag != tag || entry->words[0] != head || entry->words[1] != tail || entry->words[2] != other ||
+        entry->sizes[0] != first->size || entry->sizes[1] != second->size ||
+        (first->size > 16 && !g_str_equal(entry->texts[0], first->text)) ||
+        (second->size > 8 && !g_str_equal(entry->texts[1], second->text)))
+        *entry = (CacheEntry){ { head, tail, other }, { first->size, second->size }, tag };
+    return entry;
+}
+
+ChromeThread *chrome_token_thread(Chrome *chrome, const Token *pid, const Token *tid) {
+    CacheEntry *entry = look_up(chrome, UINT64_MAX, tid, pid);
+    if (G_UNLIKELY(!entry->found)) {
+        ChromeThread *thread = entry->found = chrome_thread(chrome, pid->text, tid->text);
+        entry->texts[0] = thread->entry->tid;
+        entry->texts[1] = thread->entry->pid;
+    }
+    return entry->found;
+}
+
+/* A described site may change what a name stands for, so their count is part of the tag. */
+uint32_t chrome_token_site(Chrome *chrome, Pb__Site__Kind kind, const Token *name, const Token *category) {
+    CacheEntry *entry = look_up(chrome, (chrome->n_described_sites + 1) << 8 | kind, name, category);
+    if (G_UNLIKELY(!entry->found)) {
+        const Site *site = tables_site(chrome->tables, chrome_site(chrome, kind, name->text, category->text));
+        entry->found = GUINT_TO_POINTER(site->id);
+        entry->texts[0] = site->name;
+        entry->texts[1] = site->category;
+    }
+    return GPOINTER_TO_UINT(entry->found);
 }
 
 void chrome_describe_site(Chrome *chrome, Site *site) {
-    cache_slot(chrome, site->name)->row = NULL;
+    chrome->n_described_sites++;
     g_hash_table_add(chrome->own_sites, site);
 }
 
@@ -82,18 +106,18 @@ static Value element_value(yajl_val element) {
 }
 
 /* Our export writes a repeated key as a list. Returns false if the token is no such list. */
-static bool pack_repeated(Chrome *chrome, const char *key, const Token *token) {
+static bool pack_repeated(Chrome *chrome, uint32_t key, const Token *token) {
     g_auto(yajl_val) list = chrome_parse_list(token);
     if (!list || list->u.array.len < 2)
         return false;
     for (size_t i = 0; i < list->u.array.len; i++) {
         Value value = element_value(list->u.array.values[i]);
-        chrome_pack_arg(chrome, key, &value);
+        args_pack(chrome->args, key, &value);
     }
     return true;
 }
 
-static void pack_token(Chrome *chrome, const RawEvent *event, const char *key, const Token *token) {
+static void pack_token(Chrome *chrome, const RawEvent *event, uint32_t key, const Token *token) {
     if (chrome->own && pack_repeated(chrome, key, token))
         return;
     Value value = chrome_value(chrome, token);
@@ -101,26 +125,27 @@ static void pack_token(Chrome *chrome, const RawEvent *event, const char *key, c
         import_count(chrome->writer, "arguments over 16 KiB, cut", event->offset);
         value.size = CHUNK_MAX_BYTES + 1; /* the chunk writer cuts it, and marks the cut */
     }
-    chrome_pack_arg(chrome, key, &value);
+    args_pack(chrome->args, key, &value);
 }
 
 void chrome_pack_args(Chrome *chrome, const RawEvent *event) {
     if (field_is_set(event, FIELD_ARGS))
-        pack_token(chrome, event, "args", &event->fields[FIELD_ARGS]);
+        pack_token(chrome, event, chrome_site(chrome, PB__SITE__KIND__ARG, "args", ""),
+                   &event->fields[FIELD_ARGS]);
     for (guint i = 0; i < event->n_args; i++) {
         const RawArg *arg = &event->args[i];
-        pack_token(chrome, event, arg->key.text, &arg->value);
+        pack_token(chrome, event, chrome_token_site(chrome, PB__SITE__KIND__ARG, &arg->key, &absent_token),
+                   &arg->value);
     }
 }
 
 const Token *chrome_find_arg(const RawEvent *event, const char *key) {
-    static const Token absent = { "" };
     for (guint i = 0; i < event->n_args; i++) {
         const RawArg *arg = &event->args[i];
         if (g_str_equal(arg->key.text, key))
             return &arg->value;
     }
-    return &absent;
+    return &absent_token;
 }
 
 static bool is_counter(const Item *item) {

@@ -9,6 +9,8 @@
 /* Further arguments of an event are dropped. Readers keep far fewer of a span's, and say so. */
 #define MAX_ARGS (1 << 18)
 #define KEY_SLOTS 256
+#define LEAD_PHASES 64
+#define LEAD_MEMBERS 16
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 static const char *const field_names[N_FIELDS] = {
@@ -24,6 +26,13 @@ typedef struct KeySlot {
     Field field;
 } KeySlot;
 
+/* This is the text from the end of one value to the start of the next, such as `, "name": `. */
+typedef struct Lead {
+    uint64_t words[2], masks[2];
+    uint32_t size; /* 0 until one is learnt */
+    Field field;
+} Lead;
+
 struct Scanner {
     RawEvent event;
     uint64_t set_fields; /* a bit for each, so that only those need resetting */
@@ -31,19 +40,19 @@ struct Scanner {
     char *fault;
     GString *closers; /* of the open arrays and objects in a nested value */
     KeySlot keys[KEY_SLOTS];
+    Lead leads[LEAD_PHASES][LEAD_MEMBERS];
 };
 
-static const Token absent = { "" };
+static const char no_text[SCAN_PADDING];
+const Token absent_token = { (char *)no_text };
 
 static inline uint64_t load_word(const char *at) {
-    uint64_t word;
-    memcpy(&word, at, sizeof(word));
-    return GUINT64_FROM_LE(word);
+    return text_start(at, 8);
 }
 
 /* Returns the key's slot in the open-addressed table, or the free slot where it belongs. */
 static inline KeySlot *find_key(Scanner *scanner, const char *key, size_t size, uint64_t *ret_start) {
-    uint64_t start = *ret_start = load_word(key) & (size < 8 ? (UINT64_C(1) << 8 * size) - 1 : UINT64_MAX);
+    uint64_t start = *ret_start = text_start(key, size);
     for (size_t i = start * UINT64_C(0x9e3779b97f4a7c15) >> 56;; i++) {
         KeySlot *slot = &scanner->keys[i % KEY_SLOTS];
         if (slot->start == start && slot->size == size &&
@@ -63,7 +72,7 @@ Scanner *scanner_new(void) {
         size_t size = g_strlcpy(key, field_names[field], sizeof(key));
         KeySlot *slot = find_key(scanner, key, size, &start);
         *slot = (KeySlot){ start, size, field };
-        scanner->event.fields[field] = absent;
+        scanner->event.fields[field] = absent_token;
     }
     return scanner;
 }
@@ -139,7 +148,7 @@ char *scan_word(char *at) {
     return strncmp(at, "false", 5) ? scan_number(at) : at + 5;
 }
 
-static inline char *scan_scalar(Scanner *scanner, char *at, Token *ret) {
+__attribute__((always_inline)) static inline char *scan_scalar(Scanner *scanner, char *at, Token *ret) {
     if (*at == '"')
         return scan_string(scanner, at, ret);
     bool is_number = *at <= '9';
@@ -237,13 +246,12 @@ static inline Field field_of(Scanner *scanner, const Token *key) {
 
 /* Only "args" has a use for a value that is no scalar. */
 static inline char *scan_field(Scanner *scanner, Field field, char *at) {
-    Token value;
-    at = scan_value(scanner, at, &value);
-    if (at && field < N_FIELDS && (value.type != TOKEN_JSON || (field == FIELD_ARGS && value.depth > 0))) {
-        scanner->event.fields[field] = value;
+    Token ignored, *token = &ignored;
+    if (field < N_FIELDS && *at != 'n' && (field == FIELD_ARGS || (*at != '[' && *at != '{'))) {
+        token = &scanner->event.fields[field];
         scanner->set_fields |= UINT64_C(1) << field;
     }
-    return at;
+    return scan_value(scanner, at, token);
 }
 
 static inline bool is_of_id2(Field field) {
@@ -255,23 +263,66 @@ static inline char *scan_id2_member(Scanner *scanner, const Token *key, char *at
     return scan_field(scanner, is_of_id2(field) ? field : N_FIELDS, at);
 }
 
-static inline char *scan_event_member(Scanner *scanner, const Token *key, char *at) {
-    Field field = field_of(scanner, key);
-    if (*at == '{' && field == FIELD_ARGS)
-        return scan_object(scanner, at, scan_arg);
-    if (*at == '{' && field == FIELD_ID2)
-        return scan_object(scanner, at, scan_id2_member);
-    return scan_field(scanner, is_of_id2(field) ? N_FIELDS : field, at);
+/* `at` is at the brace or the comma before a member. */
+__attribute__((noinline)) static char *learn_lead(Scanner *scanner, char *start, char *at, Lead *lead) {
+    Token key;
+    if (!(at = scan_key(scanner, skip_space(at + 1), &key)))
+        return NULL;
+    Field field = field_of(scanner, &key);
+    size_t size = at - start <= (ptrdiff_t)sizeof(lead->words) ? at - start : 0;
+    uint8_t masks[sizeof(lead->masks)] = { 0 };
+    memset(masks, 0xff, size);
+    *lead = (Lead){ .size = size, .field = is_of_id2(field) ? N_FIELDS : field };
+    for (int i = 0; i < 2; i++) {
+        lead->masks[i] = load_word((char *)masks + 8 * i);
+        lead->words[i] = load_word(start + 8 * i) & lead->masks[i];
+    }
+    return at;
+}
+
+static inline bool lead_matches(const Lead *lead, const char *at) {
+    return lead->size > 0 && (load_word(at) & lead->masks[0]) == lead->words[0] &&
+           (load_word(at + 8) & lead->masks[1]) == lead->words[1];
+}
+
+/*
+ * A producer writes the same keys in the same order for each phase. So the scanner remembers what led to the
+ * nth value of the last such event, and one comparison mostly replaces scanning the key and looking it up.
+ * Only the first lead starts with a brace, which is why later members never use the first place.
+ */
+static inline char *scan_event(Scanner *scanner, char *at) {
+    Lead *leads = scanner->leads[0];
+    for (size_t n = 0;; n = MIN(n + 1, LEAD_MEMBERS - 1)) {
+        Lead *lead = &leads[n];
+        char *next = skip_space(at);
+        if (n > 0 && *next != ',')
+            return *next == '}' ? next + 1 : fault_at(scanner, next);
+        if (G_LIKELY(lead_matches(lead, at)))
+            at = skip_space(at + lead->size);
+        else if (!(at = learn_lead(scanner, at, next, lead)))
+            return NULL;
+
+        if (lead->field == FIELD_PH)
+            leads = scanner->leads[(uint8_t)at[1] % LEAD_PHASES];
+        if (*at == '{' && lead->field == FIELD_ARGS)
+            at = scan_object(scanner, at, scan_arg);
+        else if (*at == '{' && lead->field == FIELD_ID2)
+            at = scan_object(scanner, at, scan_id2_member);
+        else
+            at = scan_field(scanner, lead->field, at);
+        if (!at)
+            return NULL;
+    }
 }
 
 __attribute__((flatten)) const RawEvent *scanner_scan(Scanner *scanner, char **at) {
     RawEvent *event = &scanner->event;
     for (; scanner->set_fields; scanner->set_fields &= scanner->set_fields - 1)
-        event->fields[__builtin_ctzll(scanner->set_fields)] = absent;
+        event->fields[__builtin_ctzll(scanner->set_fields)] = absent_token;
     event->n_args = 0;
     event->is_empty = *skip_space(*at + 1) == '}';
 
-    char *end = scan_object(scanner, *at, scan_event_member);
+    char *end = event->is_empty ? skip_space(*at + 1) + 1 : scan_event(scanner, *at);
     *at = end ?: scanner->fault;
     return end ? event : NULL;
 }

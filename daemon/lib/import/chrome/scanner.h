@@ -27,6 +27,16 @@ typedef struct Token {
     uint16_t depth; /* of a TOKEN_JSON's nesting */
 } Token;
 
+/* Stands for a field or argument that the event lacks. */
+extern const Token absent_token;
+
+/* Returns up to eight bytes of a token's text, with zeros for the rest. */
+static inline uint64_t text_start(const char *text, size_t size) {
+    uint64_t word;
+    memcpy(&word, text, sizeof(word));
+    return GUINT64_FROM_LE(word) & (size < 8 ? (UINT64_C(1) << 8 * size) - 1 : UINT64_MAX);
+}
+
 typedef enum Field {
     FIELD_PH,
     FIELD_TS,

@@ -10,7 +10,7 @@
 #define OTHER_PHASE "events of a phase that has no meaning here (such as O, N, D or P), skipped"
 #define BAD_COUNTER "counter values that are no finite numbers, skipped"
 
-#define SITE_CACHE_SIZE 4096
+#define CACHE_BITS 12
 
 /* Our own export draws some of a thread's events on extra lanes, each with a tid of its own. */
 typedef enum LaneRole {
@@ -28,10 +28,17 @@ typedef struct ChromeThread {
     int64_t edge_ns;  /* of its last B or E in the file; INT64_MAX after an X */
 } ChromeThread;
 
-typedef struct CachedSite {
-    const Site *row;
-    Pb__Site__Kind kind; /* that was asked for */
-} CachedSite;
+/*
+ * Nearly every event repeats a site and a thread, so both are cached by the two texts that name them. The
+ * words hold those texts' first and last bytes, which is all of most.
+ */
+typedef struct CacheEntry {
+    uint64_t words[3];
+    uint32_t sizes[2];
+    uint64_t tag; /* 0 in a free entry */
+    const char *texts[2];
+    void *found;
+} CacheEntry;
 
 typedef struct Chrome {
     EventHandler handler;
@@ -40,7 +47,8 @@ typedef struct Chrome {
     GString *args; /* packed, for the next item */
     GString *json; /* the bytes of the last nested value */
     uint64_t n_events;
-    CachedSite sites[SITE_CACHE_SIZE];
+    CacheEntry cache[1 << CACHE_BITS];
+    uint64_t n_described_sites;
 
     Sorter *samples;
     GHashTable *stack_frames;   /* by their id in the file */
@@ -57,6 +65,9 @@ typedef struct Chrome {
 /* items.c */
 ChromeThread *chrome_thread(Chrome *chrome, const char *pid, const char *tid);
 uint32_t chrome_site(Chrome *chrome, Pb__Site__Kind kind, const char *name, const char *category);
+/* These do the same faster, for tokens of an event. */
+ChromeThread *chrome_token_thread(Chrome *chrome, const Token *pid, const Token *tid);
+uint32_t chrome_token_site(Chrome *chrome, Pb__Site__Kind kind, const Token *name, const Token *category);
 /* Takes ownership of a site that our export describes. Later events of its name and category get it. */
 void chrome_describe_site(Chrome *chrome, Site *site);
 /* The value's bytes last until the next call. */

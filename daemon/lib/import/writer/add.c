@@ -59,8 +59,8 @@ void import_add(ImportWriter *writer, ImportThread *thread, const Item *item, Pl
     if (is_flow(item) && !writer->trusts_places)
         *(bool *)sorter_add(writer->flows, (RecordKey){ item->number, item->ns }, sizeof(bool)) =
             item->kind == ITEM_EVENT && item->event == EVENT_FLOW_OUT;
-    add_record(writer->items, (RecordKey){ id * N_STREAMS + stream, place.ns, place.rank }, item,
-               sizeof(*item), args_of(args));
+    put_item(writer->items, (RecordKey){ id * N_STREAMS + stream, place.ns, place.rank }, item,
+             args_of(args));
     if (args->len > 0)
         g_string_truncate(args, 0);
 }
@@ -69,7 +69,8 @@ void import_add_async(ImportWriter *writer, ImportThread *thread, const Item *it
                       GString *args) {
     AsyncItem head = { *item, thread_table_use(writer->threads, thread) };
     head.item.number = writer->n_async_spans += item->event == EVENT_ASYNC_BEGIN;
-    add_record(writer->async, (RecordKey){ key, item->ns }, &head, sizeof(head), args_of(args));
+    void *data = sorter_add(writer->async, (RecordKey){ key, item->ns }, sizeof(head) + args->len);
+    memcpy(mempcpy(data, &head, sizeof(head)), args->str, args->len);
     g_string_truncate(args, 0);
 }
 

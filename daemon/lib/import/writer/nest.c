@@ -55,7 +55,7 @@ static PendingEnd *innermost(const Nesting *nesting) {
     return nesting->depth > 0 ? &g_array_index(nesting->stack, PendingEnd, nesting->depth - 1) : NULL;
 }
 
-static void write_ends_until(Nesting *nesting, uint64_t position, int64_t ns) {
+static inline void write_ends_until(Nesting *nesting, uint64_t position, int64_t ns) {
     for (const PendingEnd *end; (end = innermost(nesting)); nesting->depth--) {
         if (end->position ? end->position > position : end->ns > ns)
             return;
@@ -76,8 +76,8 @@ static void write_as_async(Nesting *nesting, const Item *item, int64_t end_ns, P
     chunk_writer_add(&nesting->writer, &(Event){ EVENT_ASYNC_END, true, item->site, end_ns, id });
 }
 
-static void write_span(Nesting *nesting, const Item *item, PendingEnd end, PackedArgs args,
-                       PackedArgs later) {
+static inline void write_span(Nesting *nesting, const Item *item, PendingEnd end, PackedArgs args,
+                              PackedArgs later) {
     if (nesting->depth >= CHUNK_MAX_DEPTH)
         return import_count(nesting->import, "spans nested over a million deep, skipped", NO_OFFSET);
     bool is_trusted = item->kind == ITEM_BEGIN && nesting->import->trusts_places;
@@ -101,17 +101,17 @@ static void write_span(Nesting *nesting, const Item *item, PendingEnd end, Packe
 
 static void write_begin(Nesting *nesting, const Item *item, PackedArgs args) {
     const Record *record = nesting->next_end;
-    if (!record || (uint64_t)record->key.major != nesting->position) {
+    if (!record || record->key.group != nesting->position) {
         /* A span with no end is known to have lasted no longer than its parent. */
         PendingEnd end = innermost(nesting) ? *innermost(nesting) : (PendingEnd){ INT64_MAX };
         end.is_unknown = true;
         return write_span(nesting, item, end, args, (PackedArgs){ 0 });
     }
 
-    const PairedEnd *end = (const PairedEnd *)record->data;
-    write_span(nesting, item,
-               (PendingEnd){ end->item.ns, end->position, end->item.explicit_time, end->item.unknown_time },
-               args, record_args(record, sizeof(*end)));
+    Item end;
+    PackedArgs later = get_item(record, &end);
+    write_span(nesting, item, (PendingEnd){ end.ns, end.number, end.explicit_time, end.unknown_time }, args,
+               later);
     nesting->next_end = sorter_next(nesting->import->ends);
 }
 
@@ -184,7 +184,9 @@ bool import_nest(ImportWriter *import, FileWriter *file, GError **error) {
             start_stream(&nesting, group = record->key.group);
         }
         nesting.position++;
-        write_item(&nesting, (const Item *)record->data, record_args(record, sizeof(Item)));
+        Item item;
+        PackedArgs args = get_item(record, &item);
+        write_item(&nesting, &item, args);
     }
     finish_stream(&nesting);
 

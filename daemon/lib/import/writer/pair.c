@@ -80,11 +80,11 @@ bool import_count_stray_flows(ImportWriter *writer, GError **error) {
  * An end whose name matches no open begin is one of two things. Its begin may be missing, or its producer may
  * name ends as it likes, which formats allow. The first leaves the thread with more ends than begins.
  */
-static void pair_end(ImportWriter *writer, GArray *open, const Record *record, uint64_t position) {
-    PairedEnd end = { *(const Item *)record->data, position };
-    guint depth = find_begin(writer->tables, open, end.item.site);
+static void pair_end(ImportWriter *writer, GArray *open, uint32_t thread_id, const Item *end,
+                     PackedArgs args) {
+    guint depth = find_begin(writer->tables, open, end->site);
     if (depth == 0) {
-        ImportThread *thread = thread_table_by_id(writer->threads, record->key.group / N_STREAMS);
+        ImportThread *thread = thread_table_by_id(writer->threads, thread_id);
         if (open->len == 0 || thread->n_surplus_ends > 0) {
             thread->n_surplus_ends--;
             return import_count(writer, STRAY_END, NO_OFFSET);
@@ -92,30 +92,30 @@ static void pair_end(ImportWriter *writer, GArray *open, const Record *record, u
         import_count(writer, "ends named unlike any open span, which ended the innermost", NO_OFFSET);
         depth = open->len;
     }
-    RecordKey key = { .major = (int64_t)take_begin(open, depth).number };
-    add_record(writer->ends, key, &end, sizeof(end), record_args(record, sizeof(Item)));
+    put_item(writer->ends, (RecordKey){ take_begin(open, depth).number, end->ns }, end, args);
 }
 
 /* This is a pass of its own, because nesting has to know at a begin whether the span outlasts its parent. */
 bool import_pair_ends(ImportWriter *writer, GError **error) {
     g_autoptr(GArray) open = g_array_new(false, false, sizeof(OpenBegin));
     uint64_t group = 0, position = 0, n_too_deep = 0;
-    for (const Record *record; writer->n_edges > 0 && (record = sorter_next(writer->items));
-         group = record->key.group) {
-        const Item *item = (const Item *)record->data;
-        position++;
+    for (const Record *record; writer->n_edges > 0 && (record = sorter_next(writer->items));) {
+        Item item;
+        PackedArgs args = get_item(record, &item);
+        item.number = ++position;
         if (record->key.group != group) {
             count_open(writer, open);
+            group = record->key.group;
             n_too_deep = 0;
         }
-        if (item->kind == ITEM_BEGIN && open->len < CHUNK_MAX_DEPTH)
-            g_array_append_vals(open, &(OpenBegin){ position, item->site }, 1);
-        else if (item->kind == ITEM_BEGIN)
+        if (item.kind == ITEM_BEGIN && open->len < CHUNK_MAX_DEPTH)
+            g_array_append_vals(open, &(OpenBegin){ position, item.site }, 1);
+        else if (item.kind == ITEM_BEGIN)
             n_too_deep++;
-        else if (item->kind == ITEM_END && n_too_deep > 0)
+        else if (item.kind == ITEM_END && n_too_deep > 0)
             n_too_deep--;
-        else if (item->kind == ITEM_END)
-            pair_end(writer, open, record, position);
+        else if (item.kind == ITEM_END)
+            pair_end(writer, open, group / N_STREAMS, &item, args);
     }
     count_open(writer, open);
     sorter_rewind(writer->items);
