@@ -9,6 +9,7 @@
 
 #include "daemon/lib/export/notes.h"
 #include "daemon/lib/export/timeline/metadata.h"
+#include "daemon/lib/export/timeline/records.h"
 #include "daemon/lib/export/timeline/writer.h"
 #include "daemon/lib/json/json_text.h"
 #include "daemon/lib/json/own_json.h"
@@ -19,8 +20,9 @@
  */
 #define HEAD_BLOCK 64
 #define TIME_BLOCK 32
-#define EVENT_ROOM 256
+#define MAX_PLAIN_HEAD (2 * HEAD_BLOCK)
 #define HEAD_START ",\n{\"ph\":\"B\""
+#define END_HEAD ",\n{\"ph\":\"E\""
 #define PHASE_OFFSET (sizeof(HEAD_START) - 3)
 
 /* The text with which each of a site's events starts, up to the pid. */
@@ -31,8 +33,6 @@ typedef struct Head {
 
 typedef struct ChromeJson {
     Timeline timeline;
-    Output *output;
-    int64_t origin_ns;
     Head **heads;          /* By site id. */
     GHashTable *described; /* The heads whose sites have had their metadata event. */
     GString *text;
@@ -40,18 +40,23 @@ typedef struct ChromeJson {
     int32_t first_pid;
     bool started;
 
+    char triples[1000][4]; /* "000." to "999." */
+} ChromeJson;
+
+/* The state of one call of the encoder. */
+typedef struct Encoder {
+    const ChromeJson *json;
     uint64_t milliseconds; /* The milliseconds of the last time, which leading_digits spells. */
     char leading_digits[16];
     size_t n_leading_digits;
-    char triples[1000][4]; /* "000." to "999." */
-} ChromeJson;
+} Encoder;
 
 static void append_text(GString *text, const char *string) {
     json_append_string(text, string, strlen(string));
 }
 
 static void flush_text(ChromeJson *json) {
-    output_write(json->output, json->text->str, json->text->len);
+    output_write(json->timeline.output, json->text->str, json->text->len);
     g_string_truncate(json->text, 0);
 }
 
@@ -87,7 +92,7 @@ static void write_header(ChromeJson *json) {
         return;
     g_string_append_printf(begin_metadata(json, OWN_CAPTURE, NULL),
                            "\"" OWN_VERSION "\":%d,\"" OWN_ORIGIN "\":\"%" PRId64 "\"", OWN_JSON_VERSION,
-                           json->origin_ns);
+                           json->timeline.origin_ns);
     end_metadata(json, tables_about(tables));
     const GPtrArray *meta = tables_meta(tables), *clocks = tables_clocks(tables);
     for (guint i = 0; i < meta->len; i++)
@@ -161,78 +166,81 @@ static G_GNUC_NO_INLINE Head *make_head(ChromeJson *json, uint32_t id) {
     if (*site->category)
         append_text(g_string_append(text, ",\"cat\":"), site->category);
 
-    Head *head = json->heads[id] = g_malloc0(sizeof(Head) + MAX(text->len + 1, HEAD_BLOCK));
+    Head *head = json->heads[id] = g_malloc0(sizeof(Head) + MAX(text->len + 1, MAX_PLAIN_HEAD));
     head->size = text->len;
     memcpy(head->text, text->str, text->len);
+    json->timeline.is_plain_site[id] = head->size <= MAX_PLAIN_HEAD;
     describe_site(json, site, head);
     return head;
 }
 
-static G_GNUC_NO_INLINE char *put_time_slowly(ChromeJson *json, char *at, uint64_t ns) {
+static void write_entry(Timeline *timeline, Entry *entry) {
+    ChromeJson *json = (ChromeJson *)timeline;
+    size_t n_name_bytes = 0;
+    if (entry->kind != ENTRY_END || entry->track->kind == TIMELINE_ASYNC)
+        n_name_bytes = (json->heads[entry->site] ?: make_head(json, entry->site))->size;
+    for (uint32_t i = 0; i < entry->n_args; i++)
+        n_name_bytes += strlen(timeline_site(timeline, entry->args[i].key)->name);
+
+    /* Viewers match async events by category and id, so a marker inside a span takes the span's category. */
+    if (entry->track->kind == TIMELINE_ASYNC) {
+        const char *category = timeline_site(timeline, entry->site)->category;
+        if (entry->kind == ENTRY_BEGIN)
+            json->async_category = category;
+        entry->own.pointer = *category ? NULL : json->async_category;
+    }
+    timeline_defer(timeline, entry, n_name_bytes);
+}
+
+/* The functions from here to encode() run on any thread. */
+static G_GNUC_NO_INLINE char *put_time_slowly(Encoder *encoder, char *at, uint64_t ns) {
     if (ns < 1000000)
         return at + g_snprintf(at, TIME_BLOCK, "%u.%03u", (unsigned)ns / 1000, (unsigned)ns % 1000);
-    char digits[sizeof(json->leading_digits)], *end = digits + sizeof(digits), *first = end;
-    for (uint64_t left = json->milliseconds = ns / 1000000; left; left /= 10)
+    char digits[sizeof(encoder->leading_digits)], *end = digits + sizeof(digits), *first = end;
+    for (uint64_t left = encoder->milliseconds = ns / 1000000; left; left /= 10)
         *--first = (char)('0' + left % 10);
-    memcpy(json->leading_digits, first, json->n_leading_digits = end - first);
+    memcpy(encoder->leading_digits, first, encoder->n_leading_digits = end - first);
     at = mempcpy(at, first, end - first);
-    return mempcpy(mempcpy(at, json->triples[ns / 1000 % 1000], 4), json->triples[ns % 1000], 3);
+    return mempcpy(mempcpy(at, encoder->json->triples[ns / 1000 % 1000], 4),
+                   encoder->json->triples[ns % 1000], 3);
 }
 
 /* Writes the time as microseconds with three decimals. A double would round them. */
-static inline char *put_track_and_time(ChromeJson *json, char *at, const TimelineTrack *track,
+static inline char *put_track_and_time(Encoder *encoder, char *at, const TimelineTrack *track,
                                        int64_t time_ns) {
+    const ChromeJson *json = encoder->json;
     memcpy(at, track->text, sizeof(track->text));
     at += track->text_size;
 
-    uint64_t ns = (uint64_t)time_ns - json->origin_ns;
-    if (G_UNLIKELY(ns / 1000000 != json->milliseconds))
-        return put_time_slowly(json, at, ns);
+    uint64_t ns = (uint64_t)time_ns - json->timeline.origin_ns;
+    if (G_UNLIKELY(ns / 1000000 != encoder->milliseconds))
+        return put_time_slowly(encoder, at, ns);
     uint32_t rest = ns % 1000000;
-    memcpy(at, json->leading_digits, sizeof(json->leading_digits));
-    at += json->n_leading_digits;
+    memcpy(at, encoder->leading_digits, sizeof(encoder->leading_digits));
+    at += encoder->n_leading_digits;
     memcpy(at, json->triples[rest / 1000], 4);
     memcpy(at + 4, json->triples[rest % 1000], 4);
     return at + 7;
 }
 
-/* Writes the head, and returns the place after it, with room for the rest of an event's fixed members. */
-static inline char *put_head(ChromeJson *json, uint32_t site, char phase) {
-    Head *head = G_LIKELY(json->heads[site]) ? json->heads[site] : make_head(json, site);
-    if (G_UNLIKELY(head->size > HEAD_BLOCK)) {
-        head->text[PHASE_OFFSET] = phase;
-        output_write(json->output, head->text, head->size);
-        head->text[PHASE_OFFSET] = 'B';
-        return output_reserve(json->output, EVENT_ROOM);
+static inline char *put_plain(void *encoder, char *at, const TimelinePosition *position, PlainRecord record) {
+    if (record.site == RECORD_END) {
+        at = mempcpy(at, END_HEAD, sizeof(END_HEAD) - 1);
+    } else {
+        const Head *head = ((Encoder *)encoder)->json->heads[record.site];
+        memcpy(at, head->text, HEAD_BLOCK);
+        if (G_UNLIKELY(head->size > HEAD_BLOCK))
+            memcpy(at + HEAD_BLOCK, head->text + HEAD_BLOCK, MAX_PLAIN_HEAD - HEAD_BLOCK);
+        at += head->size;
     }
-    char *at = output_reserve(json->output, HEAD_BLOCK + EVENT_ROOM);
-    memcpy(at, head->text, HEAD_BLOCK);
-    at[PHASE_OFFSET] = phase;
-    return at + head->size;
-}
-
-static inline char *put_end_head(ChromeJson *json) {
-    static const char head[] = ",\n{\"ph\":\"E\"";
-    return mempcpy(output_reserve(json->output, EVENT_ROOM), head, sizeof(head) - 1);
-}
-
-static void write_begin(Timeline *timeline, TimelineTrack *track, int64_t ns, uint32_t site) {
-    ChromeJson *json = (ChromeJson *)timeline;
-    char *at = put_track_and_time(json, put_head(json, site, 'B'), track, ns);
-    *at++ = '}';
-    json->output->at = at;
-}
-
-static void write_end(Timeline *timeline, TimelineTrack *track, int64_t ns) {
-    ChromeJson *json = (ChromeJson *)timeline;
-    char *at = put_track_and_time(json, put_end_head(json), track, ns);
-    *at++ = '}';
-    json->output->at = at;
+    at = put_track_and_time(encoder, at, position->focus, position->clock_ns + record.delta_ns);
+    *at = '}';
+    return at + 1;
 }
 
 /* A repeated key becomes an array. */
-static void append_args(ChromeJson *json, const Arg *args, uint32_t n_args) {
-    GString *text = g_string_append(json->text, ",\"args\":{");
+static void append_args(const ChromeJson *json, GString *text, const Arg *args, uint32_t n_args) {
+    g_string_append(text, ",\"args\":{");
     for (uint32_t first = 0, end = 0; first < n_args; first = end) {
         while (end < n_args && args[end].key == args[first].key)
             end++;
@@ -249,21 +257,16 @@ static void append_args(ChromeJson *json, const Arg *args, uint32_t n_args) {
     }
 }
 
-/* Viewers match async events by category and id, so a marker inside a span takes the span's category. */
-static void append_async_id(ChromeJson *json, const Entry *entry) {
-    const char *category = timeline_site(&json->timeline, entry->site)->category;
-    if (entry->kind == ENTRY_BEGIN)
-        json->async_category = category;
-    if (!*category)
-        append_text(g_string_append(json->text, ",\"cat\":"), json->async_category);
-    json_append_id(g_string_append(json->text, ",\"id2\":{\"local\":"), entry->track->uuid);
-    g_string_append_c(json->text, '}');
+static void append_async_id(GString *text, const Entry *entry) {
+    if (entry->own.pointer)
+        append_text(g_string_append(text, ",\"cat\":"), entry->own.pointer);
+    json_append_id(g_string_append(text, ",\"id2\":{\"local\":"), entry->track->uuid);
+    g_string_append_c(text, '}');
 }
 
-static void append_members(ChromeJson *json, const Entry *entry) {
-    GString *text = json->text;
+static void append_members(const ChromeJson *json, GString *text, const Entry *entry) {
     if (entry->track->kind == TIMELINE_ASYNC)
-        append_async_id(json, entry);
+        append_async_id(text, entry);
     else if (entry->kind == ENTRY_INSTANT)
         g_string_append(text, ",\"s\":\"t\"");
     else if (entry->kind == ENTRY_FLOW_OUT || entry->kind == ENTRY_FLOW_IN)
@@ -282,17 +285,29 @@ static void append_members(ChromeJson *json, const Entry *entry) {
     if (entry->derived)
         g_string_append(text, ",\"" OWN_DERIVED "\":true");
     if (entry->n_args > 0)
-        append_args(json, entry->args, entry->n_args);
+        append_args(json, text, entry->args, entry->n_args);
     g_string_append_c(text, '}');
 }
 
-static void write_entry(Timeline *timeline, const Entry *entry) {
-    ChromeJson *json = (ChromeJson *)timeline;
+static void put_entry(void *context, GString *text, G_GNUC_UNUSED const TimelinePosition *position,
+                      const Entry *entry) {
+    Encoder *encoder = context;
     char phase = (entry->track->kind == TIMELINE_ASYNC ? "ben" : "BEiCsf")[entry->kind];
-    char *at = phase == 'E' ? put_end_head(json) : put_head(json, entry->site, phase);
-    json->output->at = put_track_and_time(json, at, entry->thread ?: entry->track, entry->ns);
-    append_members(json, entry);
-    flush_text(json);
+    if (phase == 'E') {
+        g_string_append(text, END_HEAD);
+    } else {
+        const Head *head = encoder->json->heads[entry->site];
+        g_string_append_len(text, head->text, (gssize)head->size);
+        text->str[text->len - head->size + PHASE_OFFSET] = phase;
+    }
+    char place[PLAIN_EVENT_ROOM];
+    g_string_append_len(text, place,
+                        put_track_and_time(encoder, place, entry->thread ?: entry->track, entry->ns) - place);
+    append_members(encoder->json, text, entry);
+}
+
+static void encode(const void *json, const char *records, const char *end, GString *text) {
+    timeline_encode(&(Encoder){ json, UINT64_MAX }, records, end, text, put_plain, put_entry);
 }
 
 /* The notes are rows too, so that an import keeps them. They come last, as masking is counted on the way. */
@@ -321,10 +336,8 @@ static void write_footer(ChromeJson *json) {
 }
 
 static bool write_chrome_json(Export *export, GError **error) {
-    ChromeJson json = { { declare, write_entry, write_begin, write_end, .notice = write_notice },
-                        export->output,
-                        .milliseconds = UINT64_MAX };
-    if (!timeline_find_origin(export, MAX_EXACT_NS, &json.origin_ns, error))
+    ChromeJson json = { { declare, write_entry, encode, .notice = write_notice } };
+    if (!timeline_find_origin(export, MAX_EXACT_NS, &json.timeline.origin_ns, error))
         return false;
     for (unsigned i = 0; i < G_N_ELEMENTS(json.triples); i++)
         memcpy(json.triples[i], (char[]){ '0' + i / 100, '0' + i / 10 % 10, '0' + i % 10, '.' }, 4);
@@ -338,7 +351,7 @@ static bool write_chrome_json(Export *export, GError **error) {
     json.described = described;
     json.text = text;
 
-    output_text(json.output, "{\"traceEvents\":[");
+    output_text(export->output, "{\"traceEvents\":[");
     bool ok = timeline_write(&json.timeline, error);
     if (ok)
         write_footer(&json);

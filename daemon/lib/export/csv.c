@@ -3,8 +3,10 @@
  * an unknown value is an empty field.
  */
 #include "daemon/lib/capture/wall_clock.h"
+#include "daemon/lib/export/record_args.h"
 #include "daemon/lib/export/stacks.h"
 #include "daemon/lib/json/json_text.h"
+#include "daemon/lib/sql/args_json.h"
 
 #define HEADER                                                                                               \
     "host,pid,process,tid,thread,name,category,start_ns,start_unix_ns,duration_ns,self_ns,depth,span_id,"    \
@@ -13,11 +15,20 @@
 typedef struct Csv {
     SpanSink sink;
     Export *export;
-    GString *row, *args;
     char **thread_fields, **site_fields; /* The formatted fields by id, made at first use. */
     int64_t n_begun;
     Totals totals;
 } Csv;
+
+/* A row waits in this form to be formatted on any thread. */
+typedef struct RowRecord {
+    size_t size; /* With the arguments. */
+    const char *thread_fields, *site_fields;
+    int64_t begin_ns, length_ns, self_ns, id, parent_id;
+    OffCpu off_cpu;
+    uint32_t depth, flags, n_args;
+    Arg args[];
+} RowRecord;
 
 /*
  * A spreadsheet runs a field that starts like a formula, quoted or not, unless an apostrophe comes first.
@@ -68,47 +79,33 @@ static const char *site_fields(Csv *csv, uint32_t id) {
     return *fields = g_string_free(text, false);
 }
 
-static int compare_keys(const void *first, const void *second, void *tables) {
-    return strcmp(tables_site(tables, ((const Arg *)first)->key)->name,
-                  tables_site(tables, ((const Arg *)second)->key)->name);
-}
-
-/* Returns the arguments as a JSON object, in which a repeated key has an array. */
-static const char *args_text(Csv *csv, const Span *span) {
-    void *tables = (void *)csv->export->tables;
-    g_autofree Arg *args = g_memdup2(span->args, span->n_args * sizeof(Arg));
-    g_qsort_with_data(args, (int)span->n_args, sizeof(Arg), compare_keys, tables);
-
-    GString *text = g_string_assign(csv->args, "{");
-    for (uint32_t i = 0; i < span->n_args; i++) {
-        bool first = i == 0 || compare_keys(&args[i - 1], &args[i], tables) != 0;
-        bool last = i + 1 == span->n_args || compare_keys(&args[i], &args[i + 1], tables) != 0;
-        if (first) {
-            const char *key = tables_site(tables, args[i].key)->name;
-            json_append_string(text, key, strlen(key));
-            g_string_append(text, last ? ":" : ":[");
-        }
-        json_append_value(text, &args[i].value);
-        g_string_append(text, last && !first ? "]," : ",");
-    }
-    text->str[text->len - 1] = '}';
-    return text->str;
-}
-
-static void append_times(GString *row, const Tables *tables, const Span *span) {
+static void append_row(GString *row, const Tables *tables, const RowRecord *record, GString *args) {
+    g_string_append(g_string_append(row, record->thread_fields), record->site_fields);
     int64_t wall_ns = 0;
-    bool has_wall = wall_clock_from_capture(tables, span->begin_ns, &wall_ns);
-    append_number(row, true, span->begin_ns);
+    bool has_wall = wall_clock_from_capture(tables, record->begin_ns, &wall_ns);
+    append_number(row, true, record->begin_ns);
     append_number(row, has_wall, wall_ns);
-    append_number(row, true, span_length(span));
-    append_number(row, true, span_self_time(span));
+    append_number(row, true, record->length_ns);
+    append_number(row, true, record->self_ns);
+    append_number(row, true, record->depth);
+    append_number(row, true, record->id);
+    append_number(row, record->parent_id, record->parent_id);
+    g_string_append(row, record->flags & SPAN_ASYNC ? "true," : "false,");
+    g_string_append(row, record->flags & SPAN_INCOMPLETE ? "true," : "false,");
+
+    bool has_states = record->flags & SPAN_HAS_STATES;
+    append_number(row, has_states, running_time(record->length_ns, record->off_cpu));
+    append_number(row, has_states, record->off_cpu.preempted_ns);
+    append_number(row, has_states, record->off_cpu.blocked_ns);
+    args_append_json(g_string_truncate(args, 0), tables, record->args, record->n_args);
+    append_text(row, args->str);
+    row->str[row->len - 1] = '\n';
 }
 
-static void append_states(GString *row, const Span *span) {
-    bool known = span->flags & SPAN_HAS_STATES;
-    append_number(row, known, running_time(span_length(span), span->off_cpu));
-    append_number(row, known, span->off_cpu.preempted_ns);
-    append_number(row, known, span->off_cpu.blocked_ns);
+static void encode(const void *tables, const char *records, const char *end, GString *text) {
+    g_autoptr(GString) args = g_string_new(NULL);
+    for (; records < end; records += ((const RowRecord *)records)->size)
+        append_row(text, tables, (const RowRecord *)records, args);
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
@@ -117,20 +114,31 @@ static void on_begin(SpanSink *sink, Span *span) {
 
 static void on_end(SpanSink *sink, Span *span) {
     Csv *csv = (Csv *)sink;
-    GString *row = g_string_assign(csv->row, thread_fields(csv, span->thread));
-    g_string_append(row, site_fields(csv, span->site));
-    append_times(row, csv->export->tables, span);
-    append_number(row, true, span->depth);
-    append_number(row, true, (int64_t)span->user.number);
-    append_number(row, span->parent, span->parent ? (int64_t)span->parent->user.number : 0);
-    g_string_append(row, span->flags & SPAN_ASYNC ? "true," : "false,");
-    g_string_append(row, span->flags & SPAN_INCOMPLETE ? "true," : "false,");
-    append_states(row, span);
-    append_text(row, span->n_args > 0 ? args_text(csv, span) : "{}");
-    row->str[row->len - 1] = '\n';
+    Output *output = csv->export->output;
+    size_t size = sizeof(RowRecord) + record_args_size(span->args, span->n_args);
+    if (!output_run_has_room(output, size))
+        output_start_run(output, size);
+    RowRecord *record = output_add_record(output, size);
+    *record = (RowRecord){ size,
+                           thread_fields(csv, span->thread),
+                           site_fields(csv, span->site),
+                           span->begin_ns,
+                           span_length(span),
+                           span_self_time(span),
+                           (int64_t)span->user.number,
+                           span->parent ? (int64_t)span->parent->user.number : 0,
+                           span->off_cpu,
+                           span->depth,
+                           span->flags,
+                           span->n_args };
+    record_args_copy(record->args, span->args, span->n_args);
 
-    output_write(csv->export->output, row->str, row->len);
-    sink->stop = csv->export->output->failed;
+    size_t n_name_bytes = strlen(record->thread_fields) + strlen(record->site_fields);
+    for (uint32_t i = 0; i < span->n_args; i++)
+        n_name_bytes += strlen(tables_site(csv->export->tables, span->args[i].key)->name);
+    if (n_name_bytes > size)
+        output_charge(output, n_name_bytes);
+    sink->stop = output->failed;
 }
 
 static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED int64_t end_ns,
@@ -145,22 +153,19 @@ static GPtrArray *new_cache(uint32_t size) {
 }
 
 static bool write_csv(Export *export, GError **error) {
-    g_autoptr(GString) row = g_string_new(NULL);
-    g_autoptr(GString) args = g_string_new(NULL);
     g_autoptr(GPtrArray) threads = new_cache(tables_n_threads(export->tables));
     g_autoptr(GPtrArray) sites = new_cache(tables_n_sites(export->tables));
     Csv csv = { { .begin = on_begin, .end = on_end, .gap = on_gap },
                 export,
-                row,
-                args,
                 (char **)threads->pdata,
                 (char **)sites->pdata };
 
     output_text(export->output, HEADER);
-    if (!export_walk(export, &csv.sink, error))
-        return false;
+    output_set_encoder(export->output, encode, export->tables);
+    bool ok = export_walk(export, &csv.sink, error);
+    output_set_encoder(export->output, NULL, NULL);
     stacks_warn_of_loss(export, &csv.totals);
-    return true;
+    return ok;
 }
 
 const Exporter exporter_csv = {

@@ -97,18 +97,18 @@ bool export_run(Capture *capture, const Query *query, const ExportOptions *optio
     if (position < 0)
         return false;
 
-    g_autoptr(Output) output = output_new(fd, options->gzip, label);
     g_autoptr(Tables) renumbered =
         options->stable_ids ? tables_with_stable_ids(capture_tables(capture)) : NULL;
     g_autoptr(GString) left_out = g_string_new(NULL);
-    Query narrowed = *query;
-    Export export = { capture,   renumbered ?: capture_tables(capture),
-                      &narrowed, options->settings[position],
-                      output,    warnings,
+    Export export = { capture, renumbered ?: capture_tables(capture),
+                      query,   options->settings[position],
+                      NULL,    warnings,
                       left_out };
     note_query(&export);
-    if (options->fit_bytes &&
-        !fit_query(&export, exporters[position], options->fit_bytes, options->gzip, &narrowed, error))
-        return false;
+    if (options->fit_bytes)
+        return fit_write(&export, exporters[position],
+                         (FitTarget){ fd, label, options->gzip, options->fit_bytes }, error);
+
+    g_autoptr(Output) output = export.output = output_new(fd, options->gzip, label);
     return exporters[position]->write(&export, error) && output_finish(output, error);
 }

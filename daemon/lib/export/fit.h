@@ -1,8 +1,14 @@
-/* --fit finds the least --min-duration at which an export is small enough. */
+/* --fit keeps the longest spans that fit in a size. */
 #pragma once
 
 #include "daemon/lib/export/exporter.h"
 
-/* Narrows `query`, which must be the export's own, and warns of what that leaves out. */
-bool fit_query(Export *export, const Exporter *exporter, uint64_t max_bytes, bool gzip, Query *query,
-               GError **error);
+typedef struct FitTarget {
+    int fd;
+    const char *label;
+    bool gzip;
+    uint64_t max_bytes;
+} FitTarget;
+
+/* Writes the export, which needs no output of its own, and notes what had to be left out. */
+bool fit_write(Export *export, const Exporter *exporter, FitTarget target, GError **error);

@@ -1,4 +1,5 @@
 sources = files(
+  '../sql/args_json.c',
   'atp.c',
   'chrome_json.c',
   'csv.c',
@@ -10,6 +11,7 @@ sources = files(
   'output.c',
   'perfetto.c',
   'pprof.c',
+  'span_lengths.c',
   'stable_ids.c',
   'stacks.c',
   'traced.c',
@@ -23,6 +25,7 @@ sources = files(
   'timeline/metadata.c',
   'timeline/placement.c',
   'timeline/process_lanes.c',
+  'timeline/records.c',
   'timeline/threads.c',
   'timeline/timeline.c',
   'timeline/tracks.c',

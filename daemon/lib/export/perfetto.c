@@ -9,13 +9,13 @@
 #include "daemon/lib/base/varint.h"
 #include "daemon/lib/export/perfetto_wire.h"
 #include "daemon/lib/export/timeline/metadata.h"
+#include "daemon/lib/export/timeline/records.h"
 #include "daemon/lib/export/timeline/writer.h"
 #include "daemon/lib/json/json_text.h"
 #include "proto/perfetto.pb-c.h"
 
 #define SEQUENCE_ID 1
 #define SEQUENCE_CLEARED 1
-#define PACKET_ROOM 128
 #define MAX_EVENTS_WITHOUT_DELTAS 50000
 
 enum {
@@ -34,15 +34,10 @@ typedef struct SiteIds {
 
 typedef struct Perfetto {
     Timeline timeline;
-    Output *output;
-    int64_t origin_ns;
     bool has_deltas;
-    int64_t clock_ns; /* The reading of the delta clock. Without deltas it stays at the origin. */
-    const TimelineTrack *default_track;
     SiteIds *sites;
     GHashTable *names, *categories; /* These map text to its interned id. */
     uint32_t n_keys;
-    GString *buffer;
 } Perfetto;
 
 static void write_packet(Perfetto *perfetto, Pf__Packet *packet) {
@@ -51,7 +46,7 @@ static void write_packet(Perfetto *perfetto, Pf__Packet *packet) {
     trace.n_packet = 1;
     trace.packet = &packet;
     g_autofree uint8_t *data = g_malloc(pf__trace__get_packed_size(&trace));
-    output_write(perfetto->output, data, pf__trace__pack(&trace, data));
+    output_write(perfetto->timeline.output, data, pf__trace__pack(&trace, data));
 }
 
 static Pf__Clock clock_reading(uint32_t id, uint64_t ns) {
@@ -65,7 +60,6 @@ static Pf__Clock clock_reading(uint32_t id, uint64_t ns) {
 
 /* Every snapshot is of the origin, because the trace's clock must not go back between them. */
 static void write_clocks(Perfetto *perfetto, const Pb__ClockPairing *pairing) {
-    perfetto->clock_ns = perfetto->origin_ns;
     if (!perfetto->has_deltas)
         return;
 
@@ -75,7 +69,7 @@ static void write_clocks(Perfetto *perfetto, const Pb__ClockPairing *pairing) {
     snapshot.clocks = (Pf__Clock *[]){ &clocks[0], &clocks[1], &clocks[2], &clocks[3] };
     snapshot.n_clocks = 2;
     if (pairing) {
-        uint64_t shift = (uint64_t)perfetto->origin_ns - pairing->monotonic_ns;
+        uint64_t shift = (uint64_t)perfetto->timeline.origin_ns - pairing->monotonic_ns;
         if ((int64_t)(pairing->wall_ns + shift) >= 0)
             clocks[snapshot.n_clocks++] = clock_reading(CLOCK_ID_REALTIME, pairing->wall_ns + shift);
         clocks[snapshot.n_clocks++] =
@@ -87,7 +81,7 @@ static void write_clocks(Perfetto *perfetto, const Pb__ClockPairing *pairing) {
     write_packet(perfetto, &packet);
 }
 
-static void focus(Timeline *timeline, const TimelineTrack *track) {
+static void set_focus(Timeline *timeline, const TimelineTrack *track) {
     Perfetto *perfetto = (Perfetto *)timeline;
     write_clocks(perfetto, NULL);
 
@@ -100,7 +94,6 @@ static void focus(Timeline *timeline, const TimelineTrack *track) {
     defaults.track_event = track ? &event_defaults : NULL;
     packet.defaults = &defaults;
     write_packet(perfetto, &packet);
-    perfetto->default_track = track;
 }
 
 static void declare(Timeline *timeline, TimelineTrack *track) {
@@ -170,12 +163,11 @@ static uint32_t intern(Perfetto *perfetto, TextTable table, char *text) {
     return iid;
 }
 
-static uint32_t key_iid(Perfetto *perfetto, uint32_t site) {
+static void define_key(Perfetto *perfetto, uint32_t site) {
     SiteIds *ids = &perfetto->sites[site];
     if (!ids->key)
         ids->key = define_text(perfetto, TEXT_KEYS, ++perfetto->n_keys,
                                timeline_site(&perfetto->timeline, site)->name);
-    return ids->key;
 }
 
 /* Interns a site, and returns the id of its source location, or 0. Only the site's first event refers to the
@@ -187,6 +179,7 @@ static uint32_t define_site(Perfetto *perfetto, uint32_t id) {
     if (*site->category)
         at = wire_put_number(at, WIRE_CATEGORY_IID, intern(perfetto, TEXT_CATEGORIES, site->category));
     ids->fields_size = at - ids->fields;
+    perfetto->timeline.is_plain_site[id] = true;
     if (!*site->file)
         return 0;
 
@@ -201,7 +194,20 @@ static uint32_t define_site(Perfetto *perfetto, uint32_t id) {
     return id;
 }
 
-/* Protobuf requires that strings are valid UTF-8. */
+static bool has_name(const Entry *entry) {
+    return entry->kind != ENTRY_COUNTER && entry->kind != ENTRY_END;
+}
+
+static void write_entry(Timeline *timeline, Entry *entry) {
+    Perfetto *perfetto = (Perfetto *)timeline;
+    if (has_name(entry) && !perfetto->sites[entry->site].fields_size)
+        entry->own.number = define_site(perfetto, entry->site);
+    for (uint32_t i = 0; i < entry->n_args; i++)
+        define_key(perfetto, entry->args[i].key);
+    timeline_defer(timeline, entry, 0);
+}
+
+/* The functions from here to encode() run on any thread. Protobuf requires that strings are valid UTF-8. */
 static void append_valid_text(GString *buffer, const Value *value) {
     if (g_utf8_validate_len(value->bytes, value->size, NULL)) {
         g_string_append_len(buffer, value->bytes, value->size);
@@ -232,13 +238,12 @@ static void append_value(GString *buffer, const Value *value) {
 }
 
 /* A repeated key becomes an array. */
-static void append_args(Perfetto *perfetto, const Arg *args, uint32_t n_args) {
-    GString *buffer = perfetto->buffer;
+static void append_args(const Perfetto *perfetto, GString *buffer, const Arg *args, uint32_t n_args) {
     for (uint32_t first = 0, end = 0; first < n_args; first = end) {
         while (end < n_args && args[end].key == args[first].key)
             end++;
         size_t annotation = wire_open(buffer, WIRE_ANNOTATION);
-        wire_append_number(buffer, WIRE_KEY_IID, key_iid(perfetto, args[first].key));
+        wire_append_number(buffer, WIRE_KEY_IID, perfetto->sites[args[first].key].key);
         if (end - first == 1)
             append_value(buffer, &args[first].value);
         for (uint32_t i = first; i < end && end - first > 1; i++) {
@@ -250,12 +255,11 @@ static void append_args(Perfetto *perfetto, const Arg *args, uint32_t n_args) {
     }
 }
 
-static void append_site(Perfetto *perfetto, uint32_t site) {
-    const SiteIds *ids = &perfetto->sites[site];
-    uint32_t location = ids->fields_size ? 0 : define_site(perfetto, site);
-    g_string_append_len(perfetto->buffer, (const char *)ids->fields, ids->fields_size);
-    if (location)
-        wire_append_number(perfetto->buffer, WIRE_LOCATION_IID, location);
+static void append_site(const Perfetto *perfetto, GString *buffer, const Entry *entry) {
+    const SiteIds *ids = &perfetto->sites[entry->site];
+    g_string_append_len(buffer, (const char *)ids->fields, ids->fields_size);
+    if (entry->own.number)
+        wire_append_number(buffer, WIRE_LOCATION_IID, entry->own.number);
 }
 
 static void append_flow(GString *buffer, const Entry *entry) {
@@ -266,13 +270,13 @@ static void append_flow(GString *buffer, const Entry *entry) {
     wire_close(buffer, legacy);
 }
 
-static void append_event(Perfetto *perfetto, const Entry *entry) {
-    GString *buffer = perfetto->buffer;
+static void append_event(const Perfetto *perfetto, GString *buffer, const TimelineTrack *focus,
+                         const Entry *entry) {
     if (entry->kind <= ENTRY_COUNTER)
         wire_append_number(buffer, WIRE_TYPE, PF__TRACK_EVENT__TYPE__SLICE_BEGIN + entry->kind);
     else
         append_flow(buffer, entry);
-    if (entry->track != perfetto->default_track)
+    if (entry->track != focus)
         wire_append_number(buffer, WIRE_TRACK_UUID, entry->track->uuid);
 
     if (entry->kind == ENTRY_COUNTER && entry->value.type == VALUE_DOUBLE)
@@ -280,69 +284,54 @@ static void append_event(Perfetto *perfetto, const Entry *entry) {
     else if (entry->kind == ENTRY_COUNTER)
         wire_append_number(buffer, WIRE_COUNTER, entry->value.natural);
     else if (entry->kind != ENTRY_END)
-        append_site(perfetto, entry->site);
-    append_args(perfetto, entry->args, entry->n_args);
+        append_site(perfetto, buffer, entry);
+    append_args(perfetto, buffer, entry->args, entry->n_args);
 }
 
-/* The delta clock cannot go back, and should not follow a time that the program chose. */
-static void append_time(Perfetto *perfetto, const Entry *entry) {
-    if (!perfetto->has_deltas || entry->ns < perfetto->clock_ns || entry->explicit_time) {
-        wire_append_number(perfetto->buffer, WIRE_TIMESTAMP, (uint64_t)entry->ns - perfetto->origin_ns);
-        if (perfetto->has_deltas)
-            wire_append_number(perfetto->buffer, WIRE_CLOCK_ID, CLOCK_ID_MONOTONIC);
-    } else {
-        wire_append_number(perfetto->buffer, WIRE_TIMESTAMP, (uint64_t)entry->ns - perfetto->clock_ns);
-        perfetto->clock_ns = entry->ns;
-    }
-}
-
-static void write_entry(Timeline *timeline, const Entry *entry) {
-    Perfetto *perfetto = (Perfetto *)timeline;
-    GString *buffer = g_string_truncate(perfetto->buffer, 0);
+static void put_entry(void *context, GString *buffer, const TimelinePosition *position, const Entry *entry) {
+    const Perfetto *perfetto = context;
     size_t packet = wire_open(buffer, WIRE_PACKET);
-    append_time(perfetto, entry);
+    /* The delta clock cannot go back, and should not follow a time that the program chose. */
+    bool is_delta = perfetto->has_deltas && entry_moves_clock(entry, position);
+    wire_append_number(buffer, WIRE_TIMESTAMP,
+                       (uint64_t)entry->ns - (is_delta ? position->clock_ns : perfetto->timeline.origin_ns));
+    if (perfetto->has_deltas && !is_delta)
+        wire_append_number(buffer, WIRE_CLOCK_ID, CLOCK_ID_MONOTONIC);
     wire_append_number(buffer, WIRE_SEQUENCE_ID, SEQUENCE_ID);
     size_t event = wire_open(buffer, WIRE_TRACK_EVENT);
-    append_event(perfetto, entry);
+    append_event(perfetto, buffer, position->focus, entry);
     wire_close(buffer, event);
     wire_close(buffer, packet);
-    output_write(perfetto->output, buffer->str, buffer->len);
 }
 
 /* A packet this short has lengths of one byte, which are known before it is written. */
-static inline void write_slice_packet(Perfetto *perfetto, int64_t ns, uint8_t type, const SiteIds *ids) {
-    uint8_t *start = (uint8_t *)output_reserve(perfetto->output, PACKET_ROOM);
-    uint8_t *at = varint_put(start + 3, (uint64_t)ns - perfetto->clock_ns);
-    const uint8_t fixed[] = { WIRE_NUMBER(WIRE_SEQUENCE_ID), SEQUENCE_ID, WIRE_SIZED(WIRE_TRACK_EVENT), 2,
-                              WIRE_NUMBER(WIRE_TYPE),        type };
+static inline char *put_plain(void *context, char *to, const TimelinePosition *position, PlainRecord record) {
+    const Perfetto *perfetto = context;
+    bool is_end = record.site == RECORD_END;
+    uint64_t timestamp = record.delta_ns;
+    if (!perfetto->has_deltas)
+        timestamp += (uint64_t)position->clock_ns - perfetto->timeline.origin_ns;
+
+    uint8_t *start = (uint8_t *)to, *at = varint_put(start + 3, timestamp);
+    const uint8_t fixed[] = { WIRE_NUMBER(WIRE_SEQUENCE_ID), SEQUENCE_ID,
+                              WIRE_SIZED(WIRE_TRACK_EVENT),  2,
+                              WIRE_NUMBER(WIRE_TYPE),        PF__TRACK_EVENT__TYPE__SLICE_END };
     at = mempcpy(at, fixed, sizeof(fixed));
-    if (ids) {
+    if (!is_end) {
+        const SiteIds *ids = &perfetto->sites[record.site];
         at[-3] = 2 + ids->fields_size;
+        at[-1] = PF__TRACK_EVENT__TYPE__SLICE_BEGIN;
         memcpy(at, ids, sizeof(ids->fields) + 1);
         at += ids->fields_size;
     }
     start[0] = WIRE_SIZED(WIRE_PACKET);
     start[1] = at - start - 2;
     start[2] = WIRE_NUMBER(WIRE_TIMESTAMP);
-    perfetto->output->at = (char *)at;
-    if (perfetto->has_deltas)
-        perfetto->clock_ns = ns;
+    return (char *)at;
 }
 
-static void write_begin(Timeline *timeline, TimelineTrack *track, int64_t ns, uint32_t site) {
-    Perfetto *perfetto = (Perfetto *)timeline;
-    if (G_UNLIKELY(ns < perfetto->clock_ns || !perfetto->sites[site].fields_size))
-        write_entry(timeline, &(Entry){ ENTRY_BEGIN, track, ns, site });
-    else
-        write_slice_packet(perfetto, ns, PF__TRACK_EVENT__TYPE__SLICE_BEGIN, &perfetto->sites[site]);
-}
-
-static void write_end(Timeline *timeline, TimelineTrack *track, int64_t ns) {
-    Perfetto *perfetto = (Perfetto *)timeline;
-    if (G_UNLIKELY(ns < perfetto->clock_ns))
-        write_entry(timeline, &(Entry){ ENTRY_END, track, ns });
-    else
-        write_slice_packet(perfetto, ns, PF__TRACK_EVENT__TYPE__SLICE_END, NULL);
+static void encode(const void *perfetto, const char *records, const char *end, GString *bytes) {
+    timeline_encode((void *)perfetto, records, end, bytes, put_plain, put_entry);
 }
 
 /* Readers guess the format from the first 128 bytes, so our own keys come before any text of the user's. */
@@ -354,7 +343,7 @@ static void write_header(Perfetto *perfetto) {
     const GPtrArray *clocks = tables_clocks(perfetto->timeline.export->tables);
     write_clocks(perfetto, clocks->len > 0 ? clocks->pdata[0] : NULL);
     for (Label key = LABEL_ASYNC_ID; key < N_LABELS; key++)
-        key_iid(perfetto, perfetto->timeline.first_label + key);
+        define_key(perfetto, perfetto->timeline.first_label + key);
 }
 
 static void write_metadata(Perfetto *perfetto) {
@@ -376,7 +365,6 @@ static void perfetto_clear(Perfetto *perfetto) {
     g_free(perfetto->sites);
     g_hash_table_unref(perfetto->names);
     g_hash_table_unref(perfetto->categories);
-    g_string_free(perfetto->buffer, true);
     timeline_clear(&perfetto->timeline);
 }
 
@@ -395,10 +383,10 @@ static double estimate_events(const Capture *capture, int64_t from_ns, int64_t t
 }
 
 static bool write_perfetto(Export *export, GError **error) {
-    Perfetto perfetto = { { declare, write_entry, write_begin, write_end, focus }, export->output };
+    Perfetto perfetto = { { declare, write_entry, encode, set_focus } };
     int64_t from_ns, to_ns;
     if (!query_time_range(export->query, export->capture, &from_ns, &to_ns, error) ||
-        !timeline_find_origin(export, INT64_MAX, &perfetto.origin_ns, error))
+        !timeline_find_origin(export, INT64_MAX, &perfetto.timeline.origin_ns, error))
         return false;
     perfetto.has_deltas = estimate_events(export->capture, from_ns, to_ns) > MAX_EVENTS_WITHOUT_DELTAS;
 
@@ -406,7 +394,6 @@ static bool write_perfetto(Export *export, GError **error) {
     perfetto.sites = g_new0(SiteIds, perfetto.timeline.n_sites);
     perfetto.names = g_hash_table_new(g_str_hash, g_str_equal);
     perfetto.categories = g_hash_table_new(g_str_hash, g_str_equal);
-    perfetto.buffer = g_string_new(NULL);
 
     write_header(&perfetto);
     bool ok = timeline_write(&perfetto.timeline, error);

@@ -1,8 +1,14 @@
 #include "daemon/lib/export/timeline/layout.h"
 
+#include "daemon/lib/export/timeline/records.h"
+
 void layout_focus(Layout *layout, const TimelineTrack *track) {
-    if (layout->timeline->focus)
-        layout->timeline->focus(layout->timeline, track);
+    Timeline *timeline = layout->timeline;
+    timeline->position = (TimelinePosition){ track, timeline->origin_ns };
+    if (timeline->focus)
+        timeline->focus(timeline, track);
+    if (timeline->encode)
+        timeline_start_run(timeline, 0);
 }
 
 static int compare_ranks(const void *a, const void *b, void *context) {

@@ -8,6 +8,7 @@
 #include "daemon/lib/export/timeline/arrows.h"
 #include "daemon/lib/export/timeline/passes.h"
 #include "daemon/lib/export/timeline/placement.h"
+#include "daemon/lib/export/timeline/records.h"
 #include "daemon/lib/json/own_json.h"
 
 /* Perfetto drops slices from a depth of 255 on. */
@@ -70,7 +71,7 @@ static bool run_first_pass(ThreadPass *pass, GError **error) {
     bool flows = layout_has(pass->layout, EVENT_FLOW_OUT) || layout_has(pass->layout, EVENT_FLOW_IN);
     if (!flows && !pass->explicit_times)
         return true;
-    pass->sink = (SpanSink){ .by_thread = true, .flow = first_pass_flow };
+    pass->sink = (SpanSink){ .by_thread = true, .ignores_args = true, .flow = first_pass_flow };
     if (pass->explicit_times) {
         pass->sink.begin = first_pass_begin;
         pass->sink.end = first_pass_end;
@@ -103,12 +104,12 @@ static inline void begin_span(ThreadPass *pass, Span *span, bool needs_lane) {
     track->depth++;
     pass->marked = false;
 
-    if (G_UNLIKELY(span->flags & ~PLAIN_FLAGS || track != pass->track)) {
+    if (G_UNLIKELY(span->flags & ~PLAIN_FLAGS || track != pass->track ||
+                   !timeline_defer_plain(pass->timeline, layout_site(pass->layout, span->site), false,
+                                         span->begin_ns)))
         layout_begin_span(pass->layout, span, track);
-        return;
-    }
-    layout_cover(pass->timeline, span->begin_ns);
-    pass->timeline->begin(pass->timeline, track, span->begin_ns, layout_site(pass->layout, span->site));
+    else
+        layout_cover(pass->timeline, span->begin_ns);
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
@@ -129,16 +130,16 @@ static void on_end(SpanSink *sink, Span *span) {
     TimelineTrack *track = span_track(span);
     track->depth--;
     pass->marked = false;
-    sink->stop = pass->timeline->export->output->failed;
+    sink->stop = pass->timeline->output->failed;
 
-    if (span->n_args || span->flags & ~PLAIN_FLAGS || track != pass->track || pass->has_triggers) {
+    if (span->n_args || span->flags & ~PLAIN_FLAGS || track != pass->track || pass->has_triggers ||
+        !timeline_defer_plain(pass->timeline, layout_site(pass->layout, span->site), true, span->end_ns)) {
         layout_end_span(pass->layout, span, track);
         if (track != pass->track && track->depth == 0)
             tracks_return_lane(track, span->end_ns);
         return;
     }
     layout_cover(pass->timeline, span->end_ns);
-    pass->timeline->end(pass->timeline, track, span->end_ns);
 }
 
 static void on_placed_end(SpanSink *sink, Span *span) {

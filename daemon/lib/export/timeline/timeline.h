@@ -57,6 +57,10 @@ typedef struct Entry {
     uint32_t n_args;
     const TimelineTrack *thread; /* The thread that began an async span. */
     Value value;                 /* A counter's value, or a flow's id. */
+    union {
+        const void *pointer;
+        uint32_t number;
+    } own; /* The exporter's write() may leave something here for its encoder. */
 } Entry;
 
 /* Labels are sites that the export adds. They have the ids that follow the capture's. */
@@ -81,22 +85,31 @@ typedef enum Label {
     N_LABELS,
 } Label;
 
+typedef struct TimelinePosition {
+    const TimelineTrack *focus; /* Most entries are on this track, unless it is NULL. */
+    int64_t clock_ns;
+} TimelinePosition;
+
 /* An exporter embeds this as its first member. */
 typedef struct Timeline Timeline;
 struct Timeline {
     /* Called before the track's first entry, and after its parent was declared. */
     void (*declare)(Timeline *timeline, TimelineTrack *track);
-    void (*write)(Timeline *timeline, const Entry *entry);
-    /* These are fast paths for entries with no arguments or flags, on the track that has the focus. */
-    void (*begin)(Timeline *timeline, TimelineTrack *track, int64_t ns, uint32_t site);
-    void (*end)(Timeline *timeline, TimelineTrack *track, int64_t ns);
+    /* Called for each entry in turn. records.h says what it does. */
+    void (*write)(Timeline *timeline, Entry *entry);
+    OutputEncoder *encode; /* Its context is the Timeline. */
     /* Optional. Says that time starts over, and that most of what follows is on `track`, which may be NULL.
      */
     void (*focus)(Timeline *timeline, const TimelineTrack *track);
     /* Optional. `thread` may be NULL. */
     void (*notice)(Timeline *timeline, const Notice *notice, const TimelineTrack *thread);
 
+    int64_t origin_ns; /* Times count from here, and the clock starts over here at each focus. */
+
     Export *export;
+    Output *output;
+    TimelinePosition position;
+    bool *is_plain_site; /* By id. The exporter sets it once it needs to see no more of a site's spans. */
     uint32_t first_label, n_sites;
     Site *labels;
     int64_t min_ns, max_ns; /* The times that the entries so far cover. */

@@ -50,11 +50,13 @@ bool timeline_write(Timeline *timeline, GError **error) {
                       args,
                       ranks };
 
+    output_set_encoder(timeline->output, timeline->encode, timeline);
     bool ok = layout_threads(&layout, error) && layout_states(&layout, error) &&
               layout_samples(&layout, error) && layout_async_spans(&layout, error) &&
               layout_counters(&layout, error);
     if (ok)
         write_notices(&layout);
+    output_set_encoder(timeline->output, NULL, NULL);
     tracks_free(layout.tracks);
     return ok;
 }
@@ -62,15 +64,7 @@ bool timeline_write(Timeline *timeline, GError **error) {
 static void skip_track(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED TimelineTrack *track) {
 }
 
-static void skip_entry(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED const Entry *entry) {
-}
-
-static void skip_begin(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED TimelineTrack *track,
-                       G_GNUC_UNUSED int64_t ns, G_GNUC_UNUSED uint32_t site) {
-}
-
-static void skip_end(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED TimelineTrack *track,
-                     G_GNUC_UNUSED int64_t ns) {
+static void skip_entry(G_GNUC_UNUSED Timeline *timeline, G_GNUC_UNUSED Entry *entry) {
 }
 
 bool timeline_find_origin(Export *export, int64_t limit_ns, int64_t *ret_ns, GError **error) {
@@ -80,7 +74,7 @@ bool timeline_find_origin(Export *export, int64_t limit_ns, int64_t *ret_ns, GEr
         return true;
 
     /* The index knows neither what the query keeps nor when the spans began that were open at its start. */
-    Timeline dry_run = { skip_track, skip_entry, skip_begin, skip_end };
+    Timeline dry_run = { skip_track, skip_entry };
     timeline_init(&dry_run, export);
     bool ok = timeline_write(&dry_run, error);
     if (dry_run.min_ns < 0 || dry_run.max_ns > limit_ns)
