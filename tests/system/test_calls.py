@@ -80,7 +80,8 @@ def call_counts():
 
 
 def tree():
-    return [line.rstrip() for line in re.findall(r"(?m)^.* \d+  (\s*\w+)$", ctl("report", "--sort", "first").stdout)]
+    return [line.rstrip() for line in re.findall(r"(?m)^.* [\d,]+  (\s*\w+)$",
+                                                 ctl("report", "--sort", "first").stdout)]
 
 
 def test_values_from_dwarf(demo):

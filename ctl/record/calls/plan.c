@@ -83,7 +83,7 @@ static bool is_scalar(const Type *type) {
 }
 
 static bool points_to(const Type *type, TypeKind kind) {
-    return type->kind == TYPE_POINTER && type->target->kind == kind;
+    return type->kind == TYPE_POINTER && type->target && type->target->kind == kind;
 }
 
 static PlanForm form_of(const Type *type, bool as_string) {

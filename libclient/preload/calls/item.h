@@ -130,6 +130,7 @@ ALWAYS_INLINE bool item_read(const PlanItem *item, uint64_t word, uint64_t count
     uint64_t count = item_count(item, count_word);
     if (UNLIKELY(item->indirect)) {
         uintptr_t address = word + (uintptr_t)item->index * item->word.size;
+        *bytes = 0;
         if (item->index >= count || !word ||
             copy_readable((char *)bytes, address, item->word.size, false, in_use) != item->word.size)
             return false;

@@ -18,7 +18,7 @@
 #define FOR_EACH_WRAPPED(apply)                                                                              \
     apply(execve) apply(execvpe) apply(execveat) apply(fexecve) apply(posix_spawn) apply(posix_spawnp)       \
         apply(system) apply(popen)
-#define DECLARE(name) __typeof__(&name) name;
+#define DECLARE(name) __typeof__(name) *(name);
 #define LOOK_UP(name) next.name = dlsym(RTLD_NEXT, #name);
 
 static struct { FOR_EACH_WRAPPED(DECLARE) } next;
