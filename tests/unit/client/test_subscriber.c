@@ -43,7 +43,8 @@ static void take_records(RingState *state, RecordCursor *cursor) {
         fake(state->subscriber)->n_events++;
 }
 
-static void take_gap(RingState *state, uint64_t n_lost, G_GNUC_UNUSED int64_t from, G_GNUC_UNUSED int64_t to) {
+static void take_gap(RingState *state, uint64_t n_lost, G_GNUC_UNUSED int64_t from,
+                     G_GNUC_UNUSED int64_t to) {
     fake(state->subscriber)->n_lost += n_lost;
 }
 
@@ -51,7 +52,8 @@ static void save_position(RingState *state, ReaderPosition *position) {
     position->n_events = fake(state->subscriber)->n_events;
 }
 
-static bool wants_site(Subscriber *subscriber, G_GNUC_UNUSED uint32_t id, G_GNUC_UNUSED const SiteCopy *site) {
+static bool wants_site(Subscriber *subscriber, G_GNUC_UNUSED uint32_t id,
+                       G_GNUC_UNUSED const SiteCopy *site) {
     return fake(subscriber)->wants_sites;
 }
 
@@ -90,11 +92,23 @@ static size_t no_size(G_GNUC_UNUSED const Subscriber *subscriber) {
 }
 
 static const SubscriberOps ops = {
-    .open_ring = open_ring, .close_ring = close_ring, .records = take_records, .gap = take_gap,
-    .unwind = ignore_unwind, .stack = ignore_stack, .thread_changed = ignore_thread,
-    .save_position = save_position, .begin_turn = ignore, .wants_site = wants_site, .forget_sites = ignore,
-    .process_changed = ignore, .settings = settings, .is_congested = is_congested, .size = no_size,
-    .flush = ignore, .ended = on_ended,
+    .open_ring = open_ring,
+    .close_ring = close_ring,
+    .records = take_records,
+    .gap = take_gap,
+    .unwind = ignore_unwind,
+    .stack = ignore_stack,
+    .thread_changed = ignore_thread,
+    .save_position = save_position,
+    .begin_turn = ignore,
+    .wants_site = wants_site,
+    .forget_sites = ignore,
+    .process_changed = ignore,
+    .settings = settings,
+    .is_congested = is_congested,
+    .size = no_size,
+    .flush = ignore,
+    .ended = on_ended,
 };
 
 static void on_added(G_GNUC_UNUSED void *context, Client *added) {
@@ -126,7 +140,9 @@ static void begin_thread(uint32_t serial) {
 
 /* An eventfd stands in for the pidfd of a process that lives on. */
 static void start(void) {
-    static const ClientHandlers handlers = { .added = on_added, .ended = ignore_end, .housekeep = ignore_round };
+    static const ClientHandlers handlers = { .added = on_added,
+                                             .ended = ignore_end,
+                                             .housekeep = ignore_round };
     first = second = (FakeSubscriber){ { &ops } };
     client = NULL;
     clients = clients_new(test_runtime, &handlers, NULL);

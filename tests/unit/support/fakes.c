@@ -112,11 +112,16 @@ static Process fake_process(void) {
 }
 
 void fake_source_add(FakeSource *source, Session *session) {
-    static const SourceOps ops = { .sync = sync_source, .flush = flush_source, .open_spans = visit_open_spans,
-                                   .set_recording = set_recording, .reset = reset_source, .close = close_source };
+    static const SourceOps ops = { .sync = sync_source,
+                                   .flush = flush_source,
+                                   .open_spans = visit_open_spans,
+                                   .set_recording = set_recording,
+                                   .reset = reset_source,
+                                   .close = close_source };
     Channel *channel = session_channel(session);
     Process process = fake_process();
-    *source = (FakeSource){ { &ops }, channel, process_row_claim(&channel->identities, CLAIMANT_CLIENT, &process) };
+    *source =
+        (FakeSource){ { &ops }, channel, process_row_claim(&channel->identities, CLAIMANT_CLIENT, &process) };
     session_add_source(session, &source->source);
 }
 
@@ -208,8 +213,12 @@ static void close_sink(Sink *base, SinkEnd end, G_GNUC_UNUSED GBytes *all_tables
 }
 
 void fake_sink_add(FakeSink *sink, Session *session, bool is_storage) {
-    static const SinkOps ops = { .chunk = take_chunk, .end_thread = end_thread, .forget_process = forget_process,
-                                 .flush = flush_sink, .is_congested = is_congested, .close = close_sink };
+    static const SinkOps ops = { .chunk = take_chunk,
+                                 .end_thread = end_thread,
+                                 .forget_process = forget_process,
+                                 .flush = flush_sink,
+                                 .is_congested = is_congested,
+                                 .close = close_sink };
     *sink = (FakeSink){ { &ops, is_storage } };
     channel_add_sink(session_channel(session), &sink->sink);
 }

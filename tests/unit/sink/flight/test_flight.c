@@ -54,7 +54,8 @@ static const char *reasons(void) {
 }
 
 static uint64_t events_in_snapshot(uint64_t number, uint32_t thread) {
-    g_autofree char *path = snapshot_set_path(snapshot_sets_find(&sets, session_owner(session), "test"), number);
+    g_autofree char *path =
+        snapshot_set_path(snapshot_sets_find(&sets, session_owner(session), "test"), number);
     g_autoptr(Capture) capture = capture_open(open(path, O_RDONLY | O_CLOEXEC), 0, path, NULL);
     uint64_t n_events = 0;
     for (guint i = 0; i < capture_chunks(capture)->len; i++) {
