@@ -24,14 +24,23 @@ const char *line_with(const char *text, const char *mark) {
     return start;
 }
 
+/* strtoll() needs the thread's locale, which is not there yet in an ifunc resolver. Returns the number's end.
+ */
+static const char *parse_number(const char *at, int64_t *ret) {
+    at += strspn(at, " \t");
+    bool is_negative = *at == '-';
+    const char *digits = at + is_negative;
+    uint64_t number = 0;
+    for (at = digits; *at >= '0' && *at <= '9'; at++)
+        number = number * 10 + (*at - '0');
+    *ret = (int64_t)(is_negative ? -number : number);
+    return at > digits ? at : NULL;
+}
+
 uint64_t number_after(const char *text, const char *key, uint64_t absent) {
     const char *start = strstr(text, key);
-    if (!start)
-        return absent;
-    start += strlen(key);
-    char *end;
-    uint64_t number = strtoull(start, &end, 10);
-    return end == start ? absent : number;
+    int64_t number;
+    return start && parse_number(start + strlen(key), &number) ? (uint64_t)number : absent;
 }
 
 bool kernel_trusts_counter(bool unknown) {
@@ -56,10 +65,10 @@ static bool children_share_our_clock(void) {
 void publish_clock_offset(void) {
     State *state = &home->state;
     const char *line = line_with(read_text_file("/proc/self/timens_offsets"), "monotonic");
-    if (line && children_share_our_clock()) {
-        char *rest;
-        int64_t seconds = strtoll(line + strlen("monotonic"), &rest, 10);
-        state->clock_offset_ns = seconds * NS_PER_S + strtoll(rest, NULL, 10);
+    int64_t seconds, ns;
+    const char *rest = line ? parse_number(line + strlen("monotonic"), &seconds) : NULL;
+    if (rest && parse_number(rest, &ns) && children_share_our_clock()) {
+        state->clock_offset_ns = seconds * NS_PER_S + ns;
         state->has_clock_offset = true;
     }
     STORE(home->control.clock_offset_ns, state->clock_offset_ns);

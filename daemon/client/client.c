@@ -172,6 +172,11 @@ void client_write_settings(Client *client) {
     client_set_gate(control, control_mapping_owner(client->mapping) | (is_on ? GATE_ON : 0));
 }
 
+void client_warn(Client *client, const char *text) {
+    FOR_EACH_SUBSCRIBER(subscriber, client)
+        subscriber->ops->warn(subscriber, text);
+}
+
 Fault client_filter_site(Client *client, uint32_t id) {
     SiteCopy copy;
     Fault fault = turn_check_cost(&client->turn);

@@ -54,6 +54,7 @@ typedef struct Client {
     ArenaView arena;
     ControlMapping *mapping;
     ControlPage *control;
+    int64_t clock_offset_ns; /* by which its CLOCK_MONOTONIC is ahead of the daemon's */
     int pidfd;
     Watch *death_watch;
     Timer reaping_timer; /* fires once, if the process has died and its status cannot be had yet */
@@ -79,7 +80,8 @@ struct Ring {
 
     uint32_t serial, tid, host_tid;
     uint64_t header_name[THREAD_NAME_SIZE / 8]; /* as last seen there; /proc may have told a newer name */
-    char name[THREAD_NAME_SIZE];
+    char name[GIVEN_NAME_SIZE];
+    bool has_given_name; /* the kernel's name for the thread no longer counts */
     bool exited;
 
     RecordCursor cursor;
@@ -115,6 +117,7 @@ void client_unsubscribe(Client *client, Subscriber *subscriber);
 void client_write_settings(Client *client);
 void client_set_gate(ControlPage *control, uint32_t gate);
 
+void client_warn(Client *client, const char *text);
 /* Offers a site to every subscriber, and switches it off in the client if none wants it. */
 Fault client_filter_site(Client *client, uint32_t id);
 RingState *ring_find_state(const Ring *ring, const Subscriber *subscriber);

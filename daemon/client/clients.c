@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "daemon/client/client_store.h"
 #include "daemon/client/inspection.h"
@@ -11,10 +12,14 @@
 #include "daemon/client/trim.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/runtime/closer.h"
+#include "daemon/runtime/host_clock.h"
 #include "daemon/runtime/log.h"
 #include "ipc/clock.h"
 
 #define REAPING_PATIENCE_NS (100 * NS_PER_MS)
+#define MAX_CLOCK_OFFSET_NS (TIME_LIMIT_NS / 2)
+#define CLOCK_CHECK_INTERVAL_NS NS_PER_S
+#define DROPPED_FOR_MS 1000
 #define FIRST_INSPECTION_NS NS_PER_S
 #define MAX_INSPECTION_INTERVAL_NS (16 * NS_PER_S)
 
@@ -50,7 +55,10 @@ static void detach(Client *client) {
 static void finish(Client *client) {
     if (client->schedule.fault) {
         log_peer(client->peer.uid, client->peer.pid, "dropped: %s", client->schedule.fault);
-        client_set_gate(client->control, 0);
+        /* The process comes back by itself, with a new arena. */
+        client->control->retry_after_ms = DROPPED_FOR_MS;
+        client->control->refusal = EPROTO;
+        client_set_gate(client->control, GATE_ORPHAN);
     } else {
         FOR_EACH_IN(Ring, ring, client->rings)
             ring_read_final_state(ring);
@@ -222,6 +230,12 @@ void clients_accept(Clients *clients, Peer peer, const Hello *hello, int arena_f
     client->clients = clients;
     client->scheduler = &clients->scheduler;
     client->control = control_mapping_page(client->mapping);
+    client->control->daemon_uid = geteuid();
+    /* A client that cannot tell its offset is taken to share the daemon's time namespace. */
+    int64_t offset_ns = client->control->clock_offset_ns;
+    if (client->control->has_clock_offset)
+        client->clock_offset_ns =
+            CLAMP(offset_ns, -MAX_CLOCK_OFFSET_NS, MAX_CLOCK_OFFSET_NS) - host_clock_offset_ns();
     client->adopted_start_time = adopted_start_time;
     client->inspect_interval_ns = FIRST_INSPECTION_NS;
     client->inspect_at_ns = monotonic_ns() + FIRST_INSPECTION_NS;
@@ -258,7 +272,34 @@ static void enforce_memory_quota(Client *client) {
     drain_report_fault(largest, "its user's rings have passed the daemon's limit --max-ring-memory");
 }
 
+/*
+ * A client chooses its clock for each arena. When the kernel gives up the CPU's counter, the clients that use
+ * it are asked for new arenas. Old libraries and prepared threads cannot move, so their sessions get a
+ * warning.
+ */
+static void follow_clock_source(Clients *clients, int64_t now_ns) {
+    if (!clients->trusts_counter || now_ns < clients->check_clock_at_ns)
+        return;
+    clients->check_clock_at_ns = now_ns + CLOCK_CHECK_INTERVAL_NS;
+    clients->trusts_counter = host_clock_trusts_counter();
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, clients->by_inode);
+    for (Client *client;
+         !clients->trusts_counter && g_hash_table_iter_next(&iterator, NULL, (void **)&client);) {
+        if (!client->hello.uses_counter)
+            continue;
+        if (client->hello.version > HELLO_OLDEST_VERSION && client->control->n_prepared == 0) {
+            client->control->refusal = REFUSAL_RENEW_ARENA;
+            client_set_gate(client->control, (client->control->gate & GATE_ON) | GATE_ORPHAN);
+        } else {
+            client_warn(client,
+                        "the kernel no longer trusts the clock that it uses; restart it for true times");
+        }
+    }
+}
+
 static void housekeep(Client *client, int64_t now_ns) {
+    follow_clock_source(client->clients, now_ns);
     enforce_memory_quota(client);
     if (client->subscribers->len == 0 || now_ns < client->inspect_at_ns || client->is_being_inspected)
         return;
@@ -286,6 +327,7 @@ Clients *clients_new(Runtime *runtime, const ClientHandlers *handlers, void *con
         .by_inode = g_hash_table_new(NULL, NULL),
         .by_pid = g_hash_table_new(NULL, NULL),
         .waiters = waiters,
+        .trusts_counter = host_clock_trusts_counter(),
         .scheduler = { runtime->loop, futex_waiters_can_wake(waiters), housekeep, finish, handlers->housekeep,
                        context },
     };

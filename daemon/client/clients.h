@@ -30,6 +30,8 @@ typedef struct Clients {
     GHashTable *by_pid;   /* the latest client of each pid, once it is identified */
     FutexWaiters *waiters;
     Scheduler scheduler;
+    bool trusts_counter;
+    int64_t check_clock_at_ns;
 } Clients;
 
 Clients *clients_new(Runtime *runtime, const ClientHandlers *handlers, void *context);

@@ -7,6 +7,7 @@ daemon_sources += files(
   'futex_waiter.c',
   'inspection.c',
   'record_cursor.c',
+  'ring_notes.c',
   'ring_reader.c',
   'ring_threads.c',
   'share.c',

@@ -4,10 +4,11 @@
 
 static Stretch find_stretch(RecordCursor *cursor, uint64_t time) {
     if (!cursor->timebase) {
-        uint64_t now_ns = monotonic_ns();
-        if (time > now_ns)
-            return (Stretch){ time, 1, (int64_t)now_ns, 0 };
-        return (Stretch){ 0, now_ns + 1, 0, UINT64_C(1) << STRETCH_SHIFT };
+        int64_t now_ns = monotonic_ns();
+        uint64_t clients_now = MAX(now_ns + cursor->offset_ns, 0);
+        if (time > clients_now)
+            return (Stretch){ time, 1, now_ns, 0 };
+        return (Stretch){ 0, clients_now + 1, -cursor->offset_ns, UINT64_C(1) << STRETCH_SHIFT };
     }
     if (time >= timebase_latest(cursor->timebase)->ticks && cursor->may_pair) {
         cursor->may_pair = false;

@@ -11,11 +11,17 @@
 /* This many bytes past the end of the records may be read, which allows copies of a fixed size. */
 #define RECORD_CURSOR_SLACK 16
 
+/* Turns a CLOCK_MONOTONIC time that a client gave into the daemon's. */
+static inline int64_t given_time_ns(uint64_t ns, int64_t offset_ns) {
+    return time_clamp((int64_t)MIN(ns, (uint64_t)TIME_LIMIT_NS) - offset_ns);
+}
+
 typedef struct RecordCursor {
     const uint64_t *at, *end;
     uint64_t time; /* the client's clock; only its high half is kept exact */
     int64_t ns;    /* never decreases */
     Stretch stretch;
+    int64_t offset_ns;  /* by which the client's CLOCK_MONOTONIC is ahead of the daemon's */
     Timebase *timebase; /* NULL if the client's clock is CLOCK_MONOTONIC */
     bool may_pair;      /* one new pairing covers all that was committed before this drain began */
 } RecordCursor;

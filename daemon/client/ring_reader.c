@@ -1,5 +1,6 @@
 #include "daemon/client/ring_reader.h"
 
+#include "daemon/client/ring_notes.h"
 #include "daemon/client/ring_threads.h"
 #include "ipc/clock.h"
 
@@ -45,7 +46,7 @@ static bool read_event_at(Reading *reading, uint64_t ns) {
     if (!cursor_next(reading->cursor, &event))
         return fault(reading, "a ring holds a time with no event");
     event.explicit_time = true;
-    event.ns = (int64_t)MIN(ns, INT64_MAX / 2);
+    event.ns = given_time_ns(ns, reading->cursor->offset_ns);
     FOR_EACH_STATE(state, reading->ring)
         state->subscriber->ops->event(state, &event);
     return true;
@@ -83,6 +84,7 @@ static void change_thread(Ring *ring, const RingSync *sync) {
     ring->host_tid = sync->tid == ring->client->hello.pid ? (uint32_t)ring->client->peer.pid : sync->tid;
     memcpy(ring->header_name, sync->name, sizeof(sync->name));
     memset(ring->name, 0, sizeof(ring->name));
+    ring->has_given_name = false;
     ring_set_name(ring, sync->name);
 }
 
@@ -166,7 +168,7 @@ static bool read_note(Reading *reading, uint64_t word) {
             event.site = record_site(payload[-2]);
         break;
     default:
-        return true;
+        return fault(reading, ring_read_note(ring, note, payload, record_high(word)));
     }
     FOR_EACH_STATE(state, ring)
         state->subscriber->ops->event(state, &event);

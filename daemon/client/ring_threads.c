@@ -10,6 +10,7 @@ static Ring *ring_new(Client *client, uint64_t position) {
     ring->tid = ring->host_tid = header->tid_seen;
     ring->cursor.time = header->time_seen;
     ring->cursor.timebase = client->hello.uses_counter ? &client->runtime->timebase : NULL;
+    ring->cursor.offset_ns = client->clock_offset_ns;
     ring->n_lost = header->n_lost_seen;
     ring->n_interrupted = header->n_interrupted_seen;
     header->trimming = 0;
@@ -63,12 +64,22 @@ static void rename_process(Client *client, const char *name) {
 }
 
 void ring_set_name(Ring *ring, const void *name) {
-    if (strncmp(ring->name, name, sizeof(ring->name) - 1) == 0)
+    char terminated[THREAD_NAME_SIZE] = "";
+    memcpy(terminated, name, sizeof(terminated) - 1);
+    if (ring->has_given_name || g_str_equal(ring->name, terminated))
         return;
-    memcpy(ring->name, name, sizeof(ring->name) - 1);
+    g_strlcpy(ring->name, terminated, sizeof(ring->name));
     report_change(ring);
     if (ring->tid == ring->client->hello.pid)
         rename_process(ring->client, ring->name);
+}
+
+void ring_set_given_name(Ring *ring, const char *name) {
+    ring->has_given_name = true;
+    if (strncmp(ring->name, name, sizeof(ring->name) - 1) == 0)
+        return;
+    g_strlcpy(ring->name, name, sizeof(ring->name));
+    report_change(ring);
 }
 
 void ring_check_thread(Ring *ring) {

@@ -10,3 +10,5 @@ void ring_check_thread(Ring *ring);
 void rings_apply_task_names(Client *client, const GArray *tasks);
 /* Sets the name of the ring's present thread. The name need not be terminated. */
 void ring_set_name(Ring *ring, const void *name);
+/* Takes the name that the program gave the thread. It lasts, and leaves the process's name as it is. */
+void ring_set_given_name(Ring *ring, const char *name);

@@ -70,6 +70,8 @@ struct SubscriberOps {
     /* The subscribers have changed, so each site must be offered to wants_site() again. */
     void (*forget_sites)(Subscriber *subscriber);
     void (*process_changed)(Subscriber *subscriber);
+    /* Takes a sentence about the process, as valid UTF-8, for whoever reads the capture. */
+    void (*warn)(Subscriber *subscriber, const char *text);
     SubscriberSettings (*settings)(const Subscriber *subscriber);
     /* Returns true if the client should wait for the subscriber, instead of being read. */
     bool (*is_congested)(const Subscriber *subscriber);

@@ -7,6 +7,7 @@ daemon_sources += files(
   'request.c',
   'server.c',
   'session_verbs.c',
+  'side_socket.c',
   'start.c',
   'status.c',
   'ticks.c',

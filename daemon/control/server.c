@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "daemon/control/control.h"
+#include "daemon/control/side_socket.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/runtime/closer.h"
@@ -33,12 +34,14 @@ struct Server {
     Manager *manager;
     int fd;
     char *bound_path;
+    SideSocket side;
     int relay_fd;
     Watch *watch;
     Timer pause_timer;
     gid_t admin_group;
     unsigned n_accepted; /* since the queue was last empty */
-    GQueue silent;       /* connections that have sent nothing, oldest first */
+    unsigned n_missing;
+    GQueue silent; /* connections that have sent nothing, oldest first */
     GQueue controllers;
 };
 
@@ -86,6 +89,26 @@ static int open_peer(const PeerConnection *connection) {
     return errno == ENOPROTOOPT ? pidfd_open(connection->peer.pid, 0) : -1;
 }
 
+static bool came_by_side(const PeerConnection *connection) {
+    return side_socket_accepted(&connection->server->side, connection->fd);
+}
+
+/* Returns false with the reason why the process is not traced, unless it may still arrive. */
+static bool take_absence(PeerConnection *connection, uint32_t reason, GError **error) {
+    if (came_by_side(connection) && reason == HELLO_QUEUE_IS_FULL) {
+        side_socket_note_waiting(&connection->server->side, connection->peer.pid);
+        return true;
+    }
+    if (reason == HELLO_IS_PRIVILEGED)
+        return fail(error, "it runs set-uid or with capabilities, and so ignores TRACED_SOCKET; "
+                           "record it with a session of the system's daemon");
+    if (reason == HELLO_IS_CONFINED)
+        return fail(error,
+                    "it cannot open the daemon's socket, as after a chroot; mount the socket where it can");
+    return fail_errno(error, (int)reason,
+                      "it cannot set up shared memory (see its limits and seccomp filter)");
+}
+
 static bool take_hello(PeerConnection *connection, const uint8_t *data, size_t size, Descriptors *descriptors,
                        GError **error) {
     Hello hello = { 0 };
@@ -98,8 +121,10 @@ static bool take_hello(PeerConnection *connection, const uint8_t *data, size_t s
     if (size < sizeof(hello))
         return fail(error, "its hello is cut short");
     if (hello.error)
-        return fail_errno(error, (int)hello.error,
-                          "it cannot set up shared memory (see its limits and seccomp filter)");
+        return take_absence(connection, hello.error, error);
+    side_socket_note_arrival(&connection->server->side, connection->peer.pid);
+    if (came_by_side(connection) && !side_socket_admits(&connection->server->side, connection->peer.uid))
+        return fail(error, "its user may not open the daemon's socket");
     if (descriptors->n != 1)
         return fail(error, "its hello came with %zu descriptors instead of one", descriptors->n);
     if (connection->peer.pid == 0)
@@ -141,7 +166,7 @@ static void on_packet(void *context) {
 
     g_autoptr(GError) error = NULL;
     if (size >= CONTROL_MAGIC_SIZE && memcmp(packet, CONTROL_MAGIC, CONTROL_MAGIC_SIZE) == 0 &&
-        !connection->request) {
+        !connection->request && !came_by_side(connection)) {
         take_request(connection, packet + CONTROL_MAGIC_SIZE, size - CONTROL_MAGIC_SIZE, &descriptors);
         return;
     }
@@ -186,7 +211,7 @@ static bool evict_silent(Server *server, const uid_t *uid) {
     return false;
 }
 
-static void add_connection(Server *server, int fd) {
+static void add_connection(Server *server, int fd, bool is_at_side) {
     struct ucred credentials;
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){ sizeof(credentials) });
     Charge charge = charge_open(server->runtime->quotas, credentials.uid, RESOURCE_CONNECTIONS);
@@ -209,27 +234,31 @@ static void add_connection(Server *server, int fd) {
         .charge = charge,
     };
     g_queue_push_tail_link(&server->silent, &connection->link);
+    /* A process's report of a full queue must be read before the hello that it may have sent later. */
+    if (is_at_side && has_sent_hello(connection))
+        on_packet(connection);
 }
 
-/* A process that finds the queue full cannot tell of its loss, if it ends before there is room. */
-static void warn_of_full_queue(const Manager *manager) {
-    FOR_EACH_IN(Session, session, manager->sessions)
+static void warn_all_sessions(const Server *server, const char *text) {
+    FOR_EACH_IN(Session, session, server->manager->sessions)
         if (session_channel(session)->tables)
-            channel_warn(
-                session_channel(session),
-                "%d processes were in the daemon's queue; any that ended while it was full are missing",
-                BACKLOG);
+            channel_warn(session_channel(session), "%s", text);
 }
 
-static void accept_up_to(Server *server, int n) {
-    for (int i = 0; i < n && server->watch; i++) {
-        int fd = accept4(server->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+static void accept_up_to(Server *server, int listener, int n) {
+    bool is_at_side = listener == server->side.fd;
+    for (int i = 0; i < n && server->watch && listener >= 0; i++) {
+        int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd >= 0) {
-            add_connection(server, fd);
-            if (++server->n_accepted == BACKLOG + 1)
-                warn_of_full_queue(server->manager);
+            add_connection(server, fd, is_at_side);
+            /* An old library does not report that it found the queue full, so the count can be too low. */
+            if (!is_at_side && ++server->n_accepted == BACKLOG + 1)
+                warn_all_sessions(server,
+                                  G_STRINGIFY(BACKLOG) " processes were in the daemon's queue; "
+                                                       "any that ended while it was full are missing");
         } else if (errno == EAGAIN) {
-            server->n_accepted = 0;
+            if (!is_at_side)
+                server->n_accepted = 0;
             return;
         } else if (evict_silent(server, NULL)) {
             return; /* its descriptor is free only once the closer has run */
@@ -242,8 +271,10 @@ static void accept_up_to(Server *server, int n) {
     }
 }
 
-static void on_connection(void *server) {
-    accept_up_to(server, ACCEPTS_PER_TURN);
+static void on_connection(void *context) {
+    Server *server = context;
+    accept_up_to(server, server->side.fd, SIDE_BACKLOG + 1);
+    accept_up_to(server, server->fd, ACCEPTS_PER_TURN);
 }
 
 static void watch_listener(void *context) {
@@ -253,12 +284,24 @@ static void watch_listener(void *context) {
 
 static void take_waiting_hellos(void *context) {
     Server *server = context;
-    accept_up_to(server, BACKLOG + 1);
+    accept_up_to(server, server->side.fd, SIDE_BACKLOG + 1);
+    g_autoptr(GArray) ended = side_socket_find_ended(&server->side);
+    accept_up_to(server, server->fd, BACKLOG + 1);
     for (GList *link = server->silent.head, *next; link; link = next) {
         next = link->next;
         if (has_sent_hello(link->data))
             on_packet(link->data);
     }
+
+    unsigned n_missing = side_socket_count_missing(&server->side, ended);
+    if (n_missing == 0)
+        return;
+    server->n_missing += n_missing;
+    g_autofree char *text =
+        g_strdup_printf("%u processes ended while the daemon's queue was full, and are missing "
+                        "(%u since the daemon started)",
+                        n_missing, server->n_missing);
+    warn_all_sessions(server, text);
 }
 
 static int bind_socket(const char *path, GError **error) {
@@ -318,6 +361,9 @@ Server *server_new(Manager *manager, int passed_fd, GError **error) {
         .pause_timer = { .callback = watch_listener, .context = server },
         .admin_group = group ? group->gr_gid : NO_GROUP,
     };
+    side_socket_open(&server->side, fd);
+    if (server->side.fd >= 0)
+        epoll_ctl(relay_fd, EPOLL_CTL_ADD, server->side.fd, &(struct epoll_event){ .events = EPOLLIN });
     manager->clients->take_hellos = take_waiting_hellos;
     manager->clients->server = server;
     watch_listener(server);
@@ -335,6 +381,7 @@ void server_free(Server *server) {
     watch_free(server->watch);
     close(server->relay_fd);
     close(server->fd);
+    side_socket_close(&server->side);
     while (server->silent.head)
         peer_connection_close(server->silent.head->data);
     while (server->controllers.head)

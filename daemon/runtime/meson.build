@@ -1,6 +1,7 @@
 daemon_sources += files(
   'closer.c',
   'file_job.c',
+  'host_clock.c',
   'interrupt.c',
   'log.c',
   'loop.c',

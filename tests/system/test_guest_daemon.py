@@ -103,7 +103,7 @@ def test_thousands_of_threads_and_forks_against_a_stopped_daemon(program, daemon
     crowd.communicate("\n", timeout=TIMEOUT)
     assert crowd.returncode == 0
     assert counts("s") == {"child": N_QUEUED, "thread": 2000}
-    assert "queue" in "".join(info("s")["warnings"])
+    assert f"{2000 - N_QUEUED} processes ended" in "".join(info("s")["warnings"])
 
 
 def fill_queue():
@@ -135,3 +135,21 @@ def test_a_lossless_process_waits_for_room_in_the_queue(program, daemon, spawn, 
         wait_until(lambda: process_state(patient.pid) in "SZ", "the process to wait")
     assert patient.wait(TIMEOUT) == 0
     assert counts("s") == {"patient": 1}
+
+
+@native("the daemon does the work")
+def test_a_dropped_process_comes_back(start_daemon, puppet):
+    daemon = start_daemon("--max-ring-memory=4M")
+    ctl("start", "s", "--all")
+    client = puppet().recording()
+    with stopped(daemon.pid):
+        client("scopes flood 1000000")
+    wait_until(lambda: "was dropped" in ctl("status", "s").stdout, "the drop")
+    wait_until(lambda: client("scopes later 1") and "later" in counts("s"), "the process to come back")
+
+
+@native("the daemon does the work")
+@unsanitized("makes it take too long")
+def test_lossless_threads_with_long_strings_lose_nothing(program, record):
+    capture = record(program("guest_limits.c"), "heavy", 1, 1, 8, 150_000, options=["--lossless"])
+    assert (info(capture)["events"], info(capture)["lost_events"]) == (8 * 150_000 * 3, 0)

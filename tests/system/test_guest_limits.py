@@ -83,7 +83,7 @@ def test_a_service_near_its_memory_limit_survives_a_stalled_daemon(play, daemon,
             pytest.skip("cannot make a memory cgroup here")
         run(*enter, *play, "heavy", 52, n_processes, n_threads, 5000, timeout=TIMEOUT)
     assert emitted("s") == n_processes * n_threads * 5000 * 3
-    assert info("s")["events"] > 1000
+    assert info("s")["events"] > 1000 and "raise its memory limit" in "".join(info("s")["warnings"])
 
 
 @EMULATED

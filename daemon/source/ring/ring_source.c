@@ -52,6 +52,7 @@ static void subscription_flush(Subscriber *subscriber) {
             ring_check_thread(recorder->ring);
         chunk_writer_flush(&recorder->writer);
     }
+    subscription_report_trouble((Subscription *)subscriber);
 }
 
 static void unsubscribe(RingSource *source, Subscription *subscription) {
@@ -59,6 +60,7 @@ static void unsubscribe(RingSource *source, Subscription *subscription) {
     client_unsubscribe(client, &subscription->subscriber);
     if (subscription->ringless_recorder)
         recorder_close(&subscription->ringless_recorder->base);
+    subscription_report_trouble(subscription);
     if (client->has_ended)
         channel_tell_sinks(subscription->channel, end_process, subscription->process->id);
     process_row_release(subscription->process, CLAIMANT_CLIENT);
@@ -91,6 +93,7 @@ static const SubscriberOps subscriber_ops = {
     .wants_site = subscription_wants_site,
     .forget_sites = subscription_forget_sites,
     .process_changed = subscription_describe_process,
+    .warn = subscription_warn,
     .settings = subscription_settings,
     .is_congested = subscription_is_congested,
     .size = subscription_size,

@@ -1,5 +1,10 @@
 #include "daemon/source/ring/subscription.h"
 
+#include "daemon/lib/base/units.h"
+
+/* One process must not use up the warnings of a session that it shares. */
+#define MAX_WARNINGS_OF_PROCESS 8
+
 void subscription_set_paused(Subscription *subscription, bool is_paused) {
     subscription->records_from_ns = is_paused ? INT64_MAX : 0;
     subscription->awaits_resume = false;
@@ -11,7 +16,7 @@ void subscription_begin_turn(Subscriber *subscriber) {
     if (resumed_at == 0)
         return;
     subscription->awaits_resume = false;
-    subscription->records_from_ns = (int64_t)MIN(resumed_at, INT64_MAX - 1);
+    subscription->records_from_ns = given_time_ns(resumed_at, subscription->client->clock_offset_ns);
     session_note_resumed_by_program(subscription->session);
 }
 
@@ -78,4 +83,23 @@ void subscription_describe_process(Subscriber *subscriber) {
     Subscription *subscription = (Subscription *)subscriber;
     Process row = client_row(subscription->client);
     process_row_describe(subscription->process, CLAIMANT_CLIENT, &row);
+}
+
+void subscription_warn(Subscriber *subscriber, const char *text) {
+    Subscription *subscription = (Subscription *)subscriber;
+    guint n_before = subscription->channel->warnings->len;
+    if (subscription->n_warnings < MAX_WARNINGS_OF_PROCESS)
+        channel_warn(subscription->channel, "process %d: %s", subscription->client->peer.pid, text);
+    subscription->n_warnings += subscription->channel->warnings->len - n_before;
+}
+
+void subscription_report_trouble(Subscription *subscription) {
+    uint64_t bound = subscription->client->control->memory_bound;
+    if (bound == 0 || subscription->n_lost == 0 || subscription->has_told_of_memory)
+        return;
+    subscription->has_told_of_memory = true;
+    g_autofree char *text = g_strdup_printf("it lost events, and could spare only %s for its rings; "
+                                            "raise its memory limit, or record less",
+                                            format_size(bound).text);
+    subscription_warn(&subscription->subscriber, text);
 }

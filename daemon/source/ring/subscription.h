@@ -27,6 +27,8 @@ typedef struct Subscription {
     bool awaits_resume;      /* the program's traced_resume() ends the pause */
     bool saw_everything;     /* no span of the process can have begun unseen */
     uint64_t n_events, n_lost;
+    unsigned n_warnings;
+    bool has_told_of_memory;
 } Subscription;
 
 static inline bool subscription_is_recording(const Subscription *subscription, int64_t ns) {
@@ -39,7 +41,11 @@ bool subscription_map_site(Subscription *subscription, uint32_t *site);
 /* Call after adding rows for the client. The client is at fault if its user has had its share. */
 void subscription_count_names(Subscription *subscription);
 
+/* Warns of the trouble that the client has noted in its control page. */
+void subscription_report_trouble(Subscription *subscription);
+
 /* These are operations of the Subscriber. */
+void subscription_warn(Subscriber *subscriber, const char *text);
 void subscription_begin_turn(Subscriber *subscriber);
 bool subscription_wants_site(Subscriber *subscriber, uint32_t id, const SiteCopy *copy);
 void subscription_forget_sites(Subscriber *subscriber);
