@@ -13,6 +13,7 @@
 #include "daemon/lib/base/units.h"
 #include "daemon/manager/config.h"
 #include "daemon/runtime/log.h"
+#include "ipc/call_plan.h"
 
 static DaemonSettings daemon_settings;
 static int signal_fd;
@@ -127,6 +128,8 @@ static bool run(DaemonSettings *settings, char **words, GError **error) {
     /* A private daemon's tracedctl made a folder for the socket, and may have been killed since. */
     if (settings->is_private && settings->socket_path) {
         g_autofree char *folder = g_path_get_dirname(settings->socket_path);
+        g_autofree char *plan = g_build_filename(folder, CALL_PLAN_PRIVATE_NAME, NULL);
+        unlink(plan);
         rmdir(folder);
     }
     return is_closed;

@@ -10,6 +10,9 @@
 #include <string.h>
 
 #define CALL_PLAN_VARIABLE "TRACED_CALLS"
+/* The plan of `record` lies beside its private daemon's socket. The daemon removes it, even if tracedctl is
+ * killed. */
+#define CALL_PLAN_PRIVATE_NAME "calls.plan"
 #define CALL_PLAN_MAGIC UINT64_C(0x316e616c70636474) /* a new layout gets a new number */
 
 #define CALL_MAX_KEPT_WORDS 12

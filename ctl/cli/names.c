@@ -9,12 +9,18 @@ char *user_name(uid_t uid) {
     return entry ? g_strdup(entry->pw_name) : g_strdup_printf("%u", uid);
 }
 
+static char *with_owner(uid_t owner, const char *name) {
+    g_autofree char *user = owner == geteuid() ? NULL : user_name(owner);
+    return user ? g_strconcat(user, ":", name, NULL) : g_strdup(name);
+}
+
 char *session_full_name(const Pb__SessionStatus *status) {
-    g_autofree char *owner = status->owner == geteuid() ? NULL : user_name(status->owner);
-    return owner ? g_strconcat(owner, ":", status->name, NULL) : g_strdup(status->name);
+    return with_owner(status->owner, status->name);
 }
 
 char *snapshot_source(const Pb__Snapshot *snapshot, const char *session) {
+    if (!session)
+        return with_owner(snapshot->owner, snapshot->source);
     const char *colon = strchr(session, ':');
     return g_strdup_printf("%.*s%s", colon ? (int)(colon + 1 - session) : 0, session, snapshot->source);
 }

@@ -48,6 +48,7 @@ void check_socket(Checkup *checkup) {
         return;
     }
     checkup->info = g_steal_pointer(&info);
+    checkup->translated_pid = checkup->pid ? connection_translate_pid(connection, checkup->pid, NULL) : 0;
     find(checkup, "socket", HEALTH_OK, "the daemon, process %u, answers on %s", checkup->info->info->pid,
          path);
 }

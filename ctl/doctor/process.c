@@ -84,7 +84,7 @@ void check_process(Checkup *checkup) {
     if (!checkup->pid)
         return;
     for (size_t i = 0; checkup->processes && i < checkup->processes->n_processes; i++)
-        if (checkup->processes->processes[i]->process->pid == checkup->pid) {
+        if (checkup->processes->processes[i]->process->pid == checkup->translated_pid) {
             describe_client(checkup, checkup->processes->processes[i]);
             return;
         }
@@ -96,5 +96,5 @@ void check_process(Checkup *checkup) {
     }
     find(checkup, "process", HEALTH_PROBLEM, "there is no process %d", checkup->pid);
     advise(checkup,
-           "'tracedctl ps' lists those that can be traced; for one in a container, give the host's pid");
+           "'tracedctl ps' lists those that can be traced; give the pid that it has where tracedctl runs");
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pwd.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 
 #include "ctl/cli/progress.h"
@@ -81,13 +82,66 @@ static const char *activity_of(Pb__Request__Verb verb) {
     }
 }
 
+/* The kernel gives 0 for a peer outside the caller's pid namespace. */
+static bool is_in_sight(const Connection *connection) {
+    struct ucred peer = { 0 };
+    getsockopt(connection->fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+    return peer.pid != 0;
+}
+
+pid_t connection_translate_pid(Connection *connection, pid_t pid, GError **error) {
+    g_auto(Descriptor) pidfd = pidfd_open(pid, 0);
+    if (pidfd < 0 && errno != EPERM && errno != ENOSYS)
+        return fail(error, "there is no process %d; %s", pid,
+                    is_in_sight(connection)
+                        ? "'tracedctl ps' lists those that can be traced"
+                        : "in a container, give the number that it has in this container");
+
+    Pb__Request request = request_new(PB__REQUEST__VERB__INFO, NULL);
+    g_autoptr(Reply) reply = connection_call(connection, &request, pidfd, error);
+    if (!reply)
+        return 0;
+    /* There is no answer if a seccomp filter refused the pidfd. Then a number is safe only beside the daemon.
+     */
+    if (!reply->has_pid && is_in_sight(connection))
+        return pid;
+    return reply->pid
+               ?: fail(error, "the daemon cannot see process %d, which has ended or is in another container",
+                       pid);
+}
+
+static GPtrArray *with_translated_pids(Connection *connection, const Pb__Request *request, GError **error) {
+    g_autoptr(GPtrArray) options = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < request->n_options; i++) {
+        const char *option = request->options[i];
+        if (!g_str_has_prefix(option, "pid=")) {
+            g_ptr_array_add(options, g_strdup(option));
+            continue;
+        }
+        g_auto(GStrv) words = g_strsplit_set(option + strlen("pid="), ", \t", -1);
+        for (char **word = words; *word; word++) {
+            pid_t pid =
+                **word ? connection_translate_pid(connection, (pid_t)strtol(*word, NULL, 10), error) : -1;
+            if (pid == 0)
+                return NULL;
+            if (pid > 0)
+                g_ptr_array_add(options, g_strdup_printf("pid=%d", pid));
+        }
+    }
+    return g_steal_pointer(&options);
+}
+
 bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds,
                      GError **error) {
     Pb__Request numeric = *request;
     g_autofree char *session = numeric.session =
         request->session ? with_numeric_user(request->session, error) : NULL;
-    if (request->session && !session)
+    g_autoptr(GPtrArray) options =
+        request->session && !session ? NULL : with_translated_pids(connection, request, error);
+    if (!options)
         return false;
+    numeric.options = (char **)options->pdata;
+    numeric.n_options = options->len;
 
     size_t size = CONTROL_MAGIC_SIZE + pb__request__get_packed_size(&numeric);
     if (size > CONTROL_MAX_PACKET)

@@ -21,7 +21,8 @@ Connection *connection_open(GError **error);
 void connection_free(Connection *connection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Connection, connection_free)
 
-/* `session` may be NULL; a USER in it is turned into a number as the request is sent. */
+/* `session` may be NULL; a USER in it is turned into a number as the request is sent. So is each
+ * "pid=" option, into the daemon's number for that process. */
 Pb__Request request_new(Pb__Request__Verb verb, const char *session);
 bool connection_send(Connection *connection, const Pb__Request *request, const int *fds, size_t n_fds,
                      GError **error);
@@ -29,5 +30,11 @@ bool connection_send(Connection *connection, const Pb__Request *request, const i
 Reply *connection_receive(Connection *connection, GError **error);
 /* Sends the request, with `fd` unless that is -1, and receives the reply. */
 Reply *connection_call(Connection *connection, const Pb__Request *request, int fd, GError **error);
-/* Does the same on a connection of its own. */
+/*
+ * Returns the number by which the daemon knows a process of this pid namespace, or 0 on a failure. A
+ * container numbers its processes afresh, so the same number would mean another process to a daemon outside
+ * it.
+ */
+pid_t connection_translate_pid(Connection *connection, pid_t pid, GError **error);
+/* Does the same as connection_call() on a connection of its own. */
 Reply *daemon_call(const Pb__Request *request, int fd, GError **error);

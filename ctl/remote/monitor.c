@@ -6,6 +6,7 @@
 
 #include "ctl/remote/session.h"
 #include "daemon/lib/base/io.h"
+#include "daemon/lib/base/procfs.h"
 #include "daemon/lib/base/units.h"
 #include "ipc/clock.h"
 
@@ -17,11 +18,26 @@ const Option monitor_options[] = {
 void monitor_clear(Monitor *monitor) {
     live_free(monitor->live);
     connection_free(monitor->connection);
+    g_clear_pointer(&monitor->pids, g_array_unref);
     session_spec_clear(&monitor->spec);
     g_ptr_array_unref(monitor->given);
     g_free(monitor->session);
     if (monitor->signal_fd >= 0)
         close(monitor->signal_fd);
+}
+
+/* Only a choice by pid can end for good: a unit may be restarted, and a name may come again. */
+static GArray *sole_pids(const SessionSpec *spec, const Pb__SessionStatus *status) {
+    if (!spec->pids || spec->units || spec->user_units || spec->names || spec->all)
+        return NULL;
+    GArray *pids = g_array_new(false, false, sizeof(pid_t));
+    for (size_t i = 0; i < status->n_options; i++) {
+        const char *option = status->options[i];
+        pid_t pid = g_str_has_prefix(option, "pid=") ? (pid_t)strtol(option + strlen("pid="), NULL, 10) : 0;
+        if (pid > 0 && !pids_contain(pids, pid))
+            g_array_append_val(pids, pid);
+    }
+    return pids;
 }
 
 static bool start_own_session(Monitor *monitor, const char *own_option, SpanSink *sink, GError **error) {
@@ -42,9 +58,11 @@ static bool start_own_session(Monitor *monitor, const char *own_option, SpanSink
     PB_SET(&request, storage, PB__REQUEST__STORAGE__PASSED_PIPE);
     g_auto(Descriptor) daemon_end = live_take_daemon_end(monitor->live);
     g_autoptr(Reply) reply = connection_call(monitor->connection, &request, daemon_end, error);
-    if (reply)
-        session_say_if_restricted(reply->sessions[0], &monitor->spec);
-    return reply;
+    if (!reply)
+        return false;
+    monitor->pids = sole_pids(&monitor->spec, reply->sessions[0]);
+    session_say_if_restricted(reply->sessions[0], &monitor->spec);
+    return true;
 }
 
 bool monitor_start(Monitor *monitor, const char *verb, const char *own_option, SpanSink *sink,
@@ -65,10 +83,8 @@ bool monitor_start(Monitor *monitor, const char *verb, const char *own_option, S
     return monitor->live;
 }
 
-/* Only a choice by pid can end for good: a unit may be restarted, and a name may come again. */
 static bool all_chosen_have_ended(const Monitor *monitor) {
-    const SessionSpec *spec = &monitor->spec;
-    if (!spec->pids || spec->pids->len != monitor->given->len)
+    if (!monitor->pids)
         return false;
     const Tables *tables = live_tables(monitor->live);
     guint n_ended = 0;
@@ -76,10 +92,10 @@ static bool all_chosen_have_ended(const Monitor *monitor) {
         const Process *process = tables_process(tables, id);
         if (process->id == id && process->ending == PB__PROCESS__ENDING__RUNNING)
             return false;
-        for (guint i = 0; i < spec->pids->len && process->ending != PB__PROCESS__ENDING__REPLACED; i++)
-            n_ended += process->pid == strtol(spec->pids->pdata[i], NULL, 10);
+        n_ended += process->ending != PB__PROCESS__ENDING__REPLACED &&
+                   pids_contain(monitor->pids, (pid_t)process->pid);
     }
-    return n_ended >= spec->pids->len;
+    return n_ended >= monitor->pids->len;
 }
 
 static MonitorEvent read_signal(int fd) {

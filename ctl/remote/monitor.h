@@ -14,6 +14,7 @@ typedef struct Monitor {
     GPtrArray *given;
 
     Connection *connection; /* NULL for a named session */
+    GArray *pids; /* (pid_t) those of --pid as the daemon numbers them, if nothing else was chosen */
     Live *live;
     int signal_fd;
     int64_t started_ns;

@@ -9,6 +9,7 @@
 #include "ctl/cli/installation.h"
 #include "ctl/remote/wait.h"
 #include "daemon/lib/base/io.h"
+#include "ipc/call_plan.h"
 
 /* A socket's path has room for 107 bytes. */
 #define MAX_FOLDER_LENGTH 64
@@ -98,6 +99,8 @@ void private_daemon_free(PrivateDaemon *daemon) {
     if (daemon->pid)
         wait_for_exit(daemon);
     if (daemon->folder) {
+        g_autofree char *plan = g_build_filename(daemon->folder, CALL_PLAN_PRIVATE_NAME, NULL);
+        unlink(plan);
         unlink(daemon->socket_path);
         rmdir(daemon->folder);
     }

@@ -1,4 +1,4 @@
-/* tracedctl delete: ends a session and removes it. */
+/* tracedctl delete: ends a session and removes it, or removes a snapshot. */
 #include "ctl/cli/arguments.h"
 #include "ctl/remote/connection.h"
 #include "daemon/lib/capture/tables.h"
@@ -23,10 +23,10 @@ static bool run(Invocation *invocation, GError **error) {
 
 const Verb verb_delete = {
     .name = "delete",
-    .arguments = "NAME [--snapshots]",
-    .summary = "End a session and remove what it holds",
-    .details = "Its snapshots stay, unless --snapshots is given.",
-    .examples = "tracedctl delete web\ntracedctl delete alice:web --snapshots",
+    .arguments = "(NAME [--snapshots] | NAME@N)",
+    .summary = "End a session and remove what it holds, or remove one snapshot",
+    .details = "A session's snapshots stay, unless --snapshots is given; 'tracedctl snapshots' lists them.",
+    .examples = "tracedctl delete web\ntracedctl delete web@3\ntracedctl delete alice:web --snapshots",
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -15,6 +15,8 @@ static bool run(Invocation *invocation, GError **error) {
     char **operands = cli_parse(invocation, groups, error);
     if (!operands)
         return false;
+    if (waits && !operands[0])
+        return fail_usage(error, "--wait needs the name of a session");
 
     Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOTS, operands[0]);
     PB_SET(&request, wait, waits);
@@ -26,12 +28,13 @@ static bool run(Invocation *invocation, GError **error) {
 
 const Verb verb_snapshots = {
     .name = "snapshots",
-    .arguments = "NAME [--wait] [--json]",
-    .summary = "List a session's snapshots, or wait for the next",
-    .details = "Snapshots outlast their session. Every verb takes one as a source: NAME@N, or NAME@last.",
-    .examples = "tracedctl snapshots web\n"
+    .arguments = "[NAME] [--wait] [--json]",
+    .summary = "List the stored snapshots, or wait for a session's next",
+    .details =
+        "With no NAME it lists all, also those of sessions that were deleted. Every verb takes a snapshot as a\n"
+        "source: NAME@N, or NAME@last. 'tracedctl delete NAME@N' removes one.",
+    .examples = "tracedctl snapshots\n"
                 "tracedctl snapshots web --wait && tracedctl explain web@last request",
-    .min_operands = 1,
     .max_operands = 1,
     .shows_recorded_text = true,
     .run = run,

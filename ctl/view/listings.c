@@ -105,7 +105,9 @@ void print_sessions(const Pb__Reply *reply, bool as_json) {
     for (size_t i = 0; i < reply->n_sessions; i++)
         fill_session(result_add_row(result, list, table), reply->sessions[i]);
     if (reply->n_sessions == 0 && !as_json)
-        result_warn(result, "there are no sessions; 'tracedctl start' makes one");
+        result_warn(
+            result,
+            "there are no sessions; 'tracedctl start' makes one, and 'tracedctl snapshots' lists what deleted ones left");
     result_print(result, as_json, TIME_UNIT_AUTO);
 }
 
@@ -244,8 +246,8 @@ void print_snapshots(const Pb__Reply *reply, const char *session, bool as_json) 
     for (size_t i = 0; i < reply->n_snapshots; i++)
         fill_snapshot(result_add_row(result, list, table), reply->snapshots[i], session);
     if (reply->n_snapshots == 0 && !as_json)
-        result_warn(result, "session '%s' has no snapshots; a trigger or 'tracedctl snapshot' takes one",
-                    session);
+        result_warn(result, "%s no snapshots; a trigger or 'tracedctl snapshot' takes one",
+                    session ? result_printf(result, "session '%s' has", session) : "there are");
     result_print(result, as_json, TIME_UNIT_AUTO);
 }
 

@@ -18,8 +18,8 @@ static void reply_with_snapshot(void *request, const Snapshot *snapshot, const G
         reply_with_snapshots(request, &snapshot, 1);
 }
 
-static bool check_has_recorder(Session *session, GError **error) {
-    const char *name = session_name(session);
+/* The messages use the name as the caller gave it, since the commands in them need its USER: too. */
+static bool check_has_recorder(Session *session, const char *name, GError **error) {
     if (flight_of(session))
         return true;
     if (!session_channel(session)->tables)
@@ -35,7 +35,7 @@ static void take_snapshot(void *context, G_GNUC_UNUSED uint64_t size, G_GNUC_UNU
     const Pb__Request *message = request->message;
     g_autoptr(GError) error = NULL;
     int64_t before_ns = message->has_before_ns ? MAX(message->before_ns, 0) : INT64_MAX;
-    if (!check_has_recorder(request->session, &error) ||
+    if (!check_has_recorder(request->session, message->session, &error) ||
         !flight_snapshot(flight_of(request->session), message->reason ?: "manual", before_ns,
                          reply_with_snapshot, request, &error))
         request_fail(request, error);
@@ -79,6 +79,23 @@ static void list_snapshots(void *request) {
         request_fail(request, error);
 }
 
+/* This includes the snapshots of deleted sessions, which no other request could find without their name. */
+static void list_all_snapshots(void *context) {
+    Request *request = context;
+    g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func(g_free);
+    for (const GList *link = request->manager->snapshot_sets.all.head; link; link = link->next) {
+        const SnapshotSet *set = link->data;
+        if (set->owner != request->peer.uid && !request->peer.is_admin)
+            continue;
+        for (guint i = 0; i < set->snapshots->len; i++) {
+            Snapshot *copy = g_memdup2(set->snapshots->pdata[i], sizeof(Snapshot));
+            PB_SET(copy, owner, set->owner);
+            g_ptr_array_add(copies, copy);
+        }
+    }
+    reply_with_snapshots(request, (const Snapshot **)copies->pdata, copies->len);
+}
+
 static Request *end_wait(SnapshotWait *taken) {
     g_autofree SnapshotWait *wait = taken;
     g_ptr_array_remove(wait->set->waiters, wait);
@@ -101,6 +118,10 @@ static void on_stopped(Session *session, void *wait) {
 }
 
 bool handle_snapshots(Request *request, GError **error) {
+    if (!request->message->session && !request->message->wait) {
+        request_wait_for_snapshots(request, list_all_snapshots, request);
+        return true;
+    }
     SnapshotSet *set = request_find_snapshot_set(request, error);
     if (!set)
         return false;
@@ -134,13 +155,30 @@ static void delete_snapshots(void *context) {
     worker_after(wait->request->runtime->snapshot_worker, reply_when_removed, wait->request);
 }
 
+static void delete_one_snapshot(void *context) {
+    Request *request = context;
+    g_autoptr(GError) error = NULL;
+    SnapshotSet *set = request_find_snapshot_set(request, &error);
+    const Snapshot *snapshot =
+        set ? snapshot_set_find(set, strchr(request->message->session, '@') + 1, &error) : NULL;
+    if (!snapshot) {
+        request_fail(request, error);
+        return;
+    }
+    snapshot_set_remove(set, snapshot);
+    snapshot_set_save(set);
+    /* Waits for the removal of the file. */
+    worker_after(request->runtime->snapshot_worker, request_succeed, request);
+}
+
 bool handle_delete_with_snapshots(Request *request, GError **error) {
     SnapshotSet *set = request_find_snapshot_set(request, error);
     if (!set)
         return false;
-    if (strchr(request->message->session, '@'))
-        return fail_usage(error, "snapshots are deleted together: tracedctl delete %s --snapshots",
-                          set->name);
+    if (strchr(request->message->session, '@')) {
+        request_wait_for_snapshots(request, delete_one_snapshot, request);
+        return true;
+    }
     if (request->session)
         manager_delete(request->session);
     /* Waits for the snapshots that the session's end has closed early. */

@@ -64,7 +64,7 @@ bool handle_clear(Request *request, GError **error) {
 }
 
 bool handle_delete(Request *request, GError **error) {
-    if (request->message->with_snapshots)
+    if (request->message->with_snapshots || strchr(request->message->session ?: "", '@'))
         return handle_delete_with_snapshots(request, error);
     if (!request_find_session(request, error))
         return false;

@@ -85,7 +85,7 @@ static bool check_may_start(const Request *request, GError **error) {
         return fail(error, "the daemon is shutting down");
     return !manager_find(request->manager, session_owner(session), name) ||
            fail(error, "session '%s' exists already; choose another name, or run 'tracedctl delete %s'", name,
-                name);
+                request->message->session);
 }
 
 static void on_subscribed(G_GNUC_UNUSED Session *session, G_GNUC_UNUSED int64_t synced_ns, void *request) {

@@ -138,6 +138,18 @@ bool handle_processes(Request *request, G_GNUC_UNUSED GError **error) {
     return true;
 }
 
+/* Returns the pid by which the daemon knows a pidfd's process, or 0. Other descriptors' fdinfo could block.
+ */
+static pid_t pid_of(int pidfd) {
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", pidfd),
+                    *name = g_strdup_printf("fdinfo/%d", pidfd);
+    g_autofree char *target = g_file_read_link(path, NULL);
+    bool is_pidfd = target && !g_path_is_absolute(target) && strstr(target, "pidfd");
+    g_autofree char *text = is_pidfd ? procfs_read(getpid(), name, NULL) : NULL;
+    const char *line = text ? strstr(text, "\nPid:") : NULL;
+    return line ? (pid_t)MAX(strtol(line + strlen("\nPid:"), NULL, 10), 0) : 0;
+}
+
 bool handle_info(Request *request, G_GNUC_UNUSED GError **error) {
     const Runtime *runtime = request->runtime;
     Pb__Usage usage[N_RESOURCES], *list[N_RESOURCES];
@@ -157,6 +169,8 @@ bool handle_info(Request *request, G_GNUC_UNUSED GError **error) {
     info.usage = list;
     Pb__Reply reply = PB__REPLY__INIT;
     reply.info = &info;
+    if (request->descriptors.n > 0)
+        PB_SET(&reply, pid, pid_of(request->descriptors.fds[0]));
     request_reply(request, &reply, -1);
     return true;
 }

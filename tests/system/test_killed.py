@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from conftest import Puppet
-from harness import TIMEOUT, TRACEDCTL, counts, ctl
+from harness import TIMEOUT, TRACEDCTL, counts, ctl, wait_until
 
 # A second is the promise itself, so this is the one place where tests go by the clock.
 PROMISE_SECONDS = 1
@@ -67,3 +67,13 @@ def test_a_daemon_killed_in_mid_write_leaves_a_file_that_opens(start_daemon, pup
         assert n_stored > n_before
         client(f"scopes flood {100000 * (attempt + 1)}")
         daemon.kill()
+
+
+def test_a_killed_record_leaves_no_temporary_file(spawn, workspace):
+    (temporary := workspace / "tmp").mkdir()
+    record = spawn(TRACEDCTL, "record", "--calls", "libc", "--", "cat", env={**os.environ, "TMPDIR": str(temporary)})
+    record.stdin.write("running\n")
+    assert record.stdout.readline() and any(temporary.iterdir())
+    record.kill()
+    record.stdin.close()
+    wait_until(lambda: not any(temporary.iterdir()), "the private daemon to clear up")

@@ -19,6 +19,7 @@
 #include "daemon/lib/capture/value_names.h"
 #include "daemon/lib/symbols/callers.h"
 #include "ipc/call_plan.h"
+#include "ipc/message.h"
 
 #define BUILT_FOLDER "libclient/preload/calls/"
 /*
@@ -49,9 +50,6 @@ const Option call_setup_options[] = {
 };
 
 void call_setup_clear(CallSetup *setup) {
-    if (setup->temporary_plan)
-        unlink(setup->temporary_plan);
-    g_clear_pointer(&setup->temporary_plan, g_free);
     g_clear_pointer(&setup->excluded, g_ptr_array_unref);
     options_clear(calls_option, setup);
     options_clear(call_setup_options, setup);
@@ -245,12 +243,9 @@ bool call_setup_prepare(CallSetup *setup, const char *program, const char *plan_
     if (!plan)
         return false;
 
-    if (!plan_path) {
-        g_auto(Descriptor) fd = g_file_open_tmp("traced-calls-XXXXXX", &setup->temporary_plan, error);
-        if (fd < 0)
-            return false;
-        plan_path = setup->temporary_plan;
-    }
+    g_autofree char *daemon_folder = g_path_get_dirname(message_socket_path());
+    g_autofree char *private_path = g_build_filename(daemon_folder, CALL_PLAN_PRIVATE_NAME, NULL);
+    plan_path = plan_path ?: private_path;
     return save_plan(plan, plan_path, error) &&
            set_variables(environment, plan_path, libraries_tls_size(linked), error);
 }

@@ -14,22 +14,21 @@ typedef struct CallSetup {
     bool entry_values; /* what out-parameters hold on entry is wanted too */
 
     GPtrArray *excluded;
-    char *temporary_plan;
     bool saw_calls; /* after call_setup_complete() */
 } CallSetup;
 
 /* calls_option is --calls, for verbs that do more than trace calls. All verbs take call_setup_options. */
 extern const Option calls_option[], call_setup_options[];
 
-/* Removes the temporary plan. */
 void call_setup_clear(CallSetup *setup);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(CallSetup, call_setup_clear)
 
 /* Fills in `excluded` from the files. */
 bool call_setup_read_exclusions(CallSetup *setup, GError **error);
 /*
- * Writes the plan for `program`, which may be NULL, to `plan_path` or else to a temporary file, and sets the
- * variables that a program needs to follow it. Without libraries it only refuses the options that need some.
+ * Writes the plan for `program`, which may be NULL, to `plan_path` or else beside the private daemon's
+ * socket, and sets the variables that a program needs to follow it. Without libraries it only refuses the
+ * options that need some.
  */
 bool call_setup_prepare(CallSetup *setup, const char *program, const char *plan_path, char ***environment,
                         GError **error);

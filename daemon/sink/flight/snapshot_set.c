@@ -134,9 +134,8 @@ const Snapshot *snapshot_set_find(const SnapshotSet *set, const char *which, GEr
         if (wants_last || snapshot->number == number)
             return snapshot;
     }
-    fail(error, "%s snapshot %s@%s; 'tracedctl snapshots %s' lists them",
-         number && number <= set->last_number ? "there is no longer a" : "there is no", set->name, which,
-         set->name);
+    fail(error, "%s snapshot %s@%s; 'tracedctl snapshots' lists them",
+         number && number <= set->last_number ? "there is no longer a" : "there is no", set->name, which);
     return NULL;
 }
 
@@ -164,14 +163,16 @@ const Snapshot *snapshot_set_add(SnapshotSet *set, uint64_t number, const char *
     return snapshot;
 }
 
+void snapshot_set_remove(SnapshotSet *set, const Snapshot *snapshot) {
+    file_remove_on(set->runtime->snapshot_worker, snapshot_set_path(set, snapshot->number));
+    set_bytes(set, set->n_bytes - snapshot->n_bytes);
+    g_ptr_array_remove(set->snapshots, (void *)snapshot);
+}
+
 /* The newest snapshot stays whatever its size, unless `max_count` is 0. */
 void snapshot_set_trim(SnapshotSet *set, uint64_t max_count, uint64_t max_bytes) {
-    while (set->snapshots->len > max_count || (set->n_bytes > max_bytes && set->snapshots->len > 1)) {
-        const Snapshot *oldest = set->snapshots->pdata[0];
-        file_remove_on(set->runtime->snapshot_worker, snapshot_set_path(set, oldest->number));
-        set_bytes(set, set->n_bytes - oldest->n_bytes);
-        g_ptr_array_remove_index(set->snapshots, 0);
-    }
+    while (set->snapshots->len > max_count || (set->n_bytes > max_bytes && set->snapshots->len > 1))
+        snapshot_set_remove(set, set->snapshots->pdata[0]);
 }
 
 void snapshot_set_save(SnapshotSet *set) {

@@ -54,6 +54,7 @@ const Snapshot *snapshot_set_find(const SnapshotSet *set, const char *which, GEr
 const Snapshot *snapshot_set_add(SnapshotSet *set, uint64_t number, const char *reason, int64_t wall_ns,
                                  uint64_t n_bytes);
 
-/* These two change the files on the snapshot worker. */
+/* These change the files on the snapshot worker. */
+void snapshot_set_remove(SnapshotSet *set, const Snapshot *snapshot);
 void snapshot_set_trim(SnapshotSet *set, uint64_t max_count, uint64_t max_bytes);
 void snapshot_set_save(SnapshotSet *set);
