@@ -14,7 +14,9 @@ ctl_parts = declare_dependency(
                                      '-DLIB_FROM_BIN="@0@"'.format('..' / get_option('libdir')),
                                      '-DDATA_FROM_BIN="@0@"'.format('..' / get_option('datadir'))]),
   dependencies: ctl_dependencies)
-tracedctl = executable('tracedctl', 'main.c', dependencies: ctl_parts, install: true)
+# A sanitizer replaces the allocator itself, and reports its failures.
+out_of_memory = get_option('b_sanitize') == 'none' ? ['out_of_memory.c'] : []
+tracedctl = executable('tracedctl', 'main.c', out_of_memory, dependencies: ctl_parts, install: true)
 
 # A module holds code whose library is slow to load, so that only the verbs that need the library wait for it.
 capstone = dependency('capstone', include_type: 'system')

@@ -303,6 +303,19 @@ def test_time_bases_align_files():
     assert both.only("b")["begin"] - both.only("a")["begin"] == 5000
 
 
+def test_equal_ids_of_two_files_stay_two():
+    for n in (1, 2):
+        Path(f"{n}.json").write_text(json.dumps([
+            event("X", f"send{n}", 20 * n, dur=10), event("s", "job", 20 * n + 5, id=1),
+            event("X", f"take{n}", 100 + n, dur=50, tid=2), event("f", "job", 105, id=1, bp="e", tid=2),
+            event("b", "wait", n, id=1), event("e", "wait", 200 + 2 * n, id=1)]))
+    ctl("export", "1.json", "2.json", "-o", "both.json")
+    both = Imported("both.json")
+    assert sorted(both.flows.values()) == [["send1", "take1"], ["send2", "take2"]]
+    assert sorted(span["length"] for span in both.spans if span["async"]) == [201_000, 202_000]
+    assert len({(each["pid"], each["tid"]) for each in both.document["traceEvents"] if each["ph"] == "B"}) == 4
+
+
 def test_our_export_in_a_later_version_is_plain_chrome_json():
     assert load([{"ph": "M", "name": "traced_capture", "args": {"version": 99, "origin_ns": "5"}},
                  json.loads(A), json.loads(B)]).tree() == A_AND_B

@@ -15,6 +15,8 @@ typedef struct Part {
     int64_t lead_ns; /* how far the wall clock is ahead of its clock */
     int64_t boot_ns; /* the wall time at which its host booted */
     int64_t shift_ns;
+    size_t flow_group;  /* the first part whose flow ids mean the same as its own */
+    uint32_t flow_salt; /* on that first part; see rewriter_separate_flows() */
 } Part;
 
 static Part describe(Capture *capture) {
@@ -63,6 +65,61 @@ static int compare_begins(const void *left, const void *right, G_GNUC_UNUSED voi
     return (a->summary.begin_ns > b->summary.begin_ns) - (a->summary.begin_ns < b->summary.begin_ns);
 }
 
+/* Only the daemon gives processes an identity. */
+static bool is_imported(const Part *part) {
+    for (uint32_t id = 1; id < tables_n_processes(part->tables); id++)
+        if (tables_process(part->tables, id)->has_identity)
+            return false;
+    return true;
+}
+
+static void join_flow_groups(Part *parts, size_t n_parts, size_t a, size_t b) {
+    size_t kept = MIN(parts[a].flow_group, parts[b].flow_group),
+           ended = MAX(parts[a].flow_group, parts[b].flow_group);
+    for (size_t i = 0; kept != ended && i < n_parts; i++)
+        if (parts[i].flow_group == ended)
+            parts[i].flow_group = kept;
+}
+
+/*
+ * A flow id that a program chose itself holds on its host while it runs. So two parts mean the same by an id
+ * if they share a process, or if they were recorded on one host at the same time.
+ */
+static void find_flow_groups(Part *parts, size_t n_parts) {
+    g_autoptr(GHashTable) holders = g_hash_table_new(g_int64_hash, g_int64_equal);
+    for (size_t i = 0; i < n_parts; i++) {
+        parts[i].flow_group = i;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (share_clock(&parts[earlier], &parts[i]) &&
+                parts[earlier].summary.end_ns >= parts[i].summary.begin_ns)
+                join_flow_groups(parts, i + 1, earlier, i);
+        for (uint32_t id = 1; id < tables_n_processes(parts[i].tables); id++) {
+            const Process *process = tables_process(parts[i].tables, id);
+            const Part *holder = g_hash_table_lookup(holders, &process->identity);
+            if (process->has_identity && holder)
+                join_flow_groups(parts, i + 1, holder - parts, i);
+            else if (process->has_identity)
+                g_hash_table_insert(holders, (void *)&process->identity, &parts[i]);
+        }
+    }
+}
+
+/* The first group with flows keeps its ids. The time in a salt keeps it apart from those of an earlier merge.
+ */
+static void choose_flow_salts(Part *parts, size_t n_parts) {
+    find_flow_groups(parts, n_parts);
+    const Part *first = NULL;
+    for (size_t i = 0; i < n_parts; i++) {
+        Part *group = &parts[parts[i].flow_group];
+        if (!(parts[i].summary.kinds & (1U << EVENT_FLOW_OUT | 1U << EVENT_FLOW_IN)))
+            continue;
+        first = first ?: group;
+        uint64_t seed =
+            (uint64_t)group->summary.end_ns + (group->summary.n_bytes << 20) + (parts[i].flow_group << 48);
+        group->flow_salt = group == first ? 0 : seed * UINT64_C(0x9e3779b97f4a7c15) >> 34 | 1U << 30;
+    }
+}
+
 static void put_about(Tables *tables, const Part *parts, size_t n_parts) {
     Pb__About about = *tables_about(parts[0].tables);
     PB_SET(&about, begin_ns, parts[0].summary.begin_ns);
@@ -98,6 +155,7 @@ static bool write_parts(const Part *parts, size_t n_parts, int fd, GError **erro
 
     int64_t covered_ns = INT64_MIN;
     for (const Part *part = parts; part < parts + n_parts; part++) {
+        rewriter_separate_flows(rewriter, parts[part->flow_group].flow_salt, is_imported(part));
         uint64_t n_repeated = copy_capture(rewriter, part->capture, part->tables, part->shift_ns, covered_ns);
         if (n_repeated > 0 && !tables_about(rewriter_tables(rewriter))->session)
             capture_warn(
@@ -118,6 +176,7 @@ static Capture *merge_parts(Part *parts, size_t n_parts, GError **error) {
     g_autofree char *label = g_strdup_printf("%s and %zu more", capture_label(parts[0].capture), n_parts - 1);
     align(parts, n_parts);
     g_qsort_with_data(parts, (int)n_parts, sizeof(Part), compare_begins, NULL);
+    choose_flow_salts(parts, n_parts);
 
     g_auto(Descriptor) fd = open_temporary_file(error);
     if (fd < 0 || !write_parts(parts, n_parts, fd, error))

@@ -20,6 +20,7 @@ sources = files(
   'merge.c',
   'rewriter.c',
   'stacks.c',
+  'sweep.c',
   'tables/pack.c',
   'tables/rows.c',
   'tables/tables.c',

@@ -9,6 +9,9 @@
  */
 #define MIN_WRITER_LIMIT 256
 
+/* traced_new_id() counts from a random 62-bit number. Counters and addresses lie below this. */
+#define FIRST_UNIQUE_ID (UINT64_C(1) << 48)
+
 typedef struct NewStream {
     ChunkWriter *writer; /* NULL while released; the other two then hold its position */
     uint64_t sequence;
@@ -37,6 +40,8 @@ struct Rewriter {
     const Tables *source;
     unsigned n_sources;
     int64_t shift_ns;
+    uint64_t flow_salt;
+    bool is_imported;
     /* These hold the new ids by the source's, and 0 for a row that is not yet copied. */
     uint32_t *site_ids, *process_ids, *thread_ids, *frame_ids, *stack_ids;
 };
@@ -126,6 +131,11 @@ void rewriter_begin_source(Rewriter *rewriter, const Tables *source, int64_t shi
         pairing.boot_ns = rewriter_time(rewriter, pairing.boot_ns);
         tables_add_clock(rewriter->tables, &pairing);
     }
+}
+
+void rewriter_separate_flows(Rewriter *rewriter, uint32_t salt, bool is_imported) {
+    rewriter->flow_salt = (uint64_t)salt << 32;
+    rewriter->is_imported = is_imported;
 }
 
 void rewriter_end_source(Rewriter *rewriter) {
@@ -279,12 +289,23 @@ void rewriter_mask_values(Rewriter *rewriter) {
     rewriter->masks_values = true;
 }
 
+/* A program's async span leads on to the flow that has its id, so that id changes with the flow's. */
+static bool needs_salt(const Rewriter *rewriter, const Event *event) {
+    bool is_flow = event->kind == EVENT_FLOW_OUT || event->kind == EVENT_FLOW_IN;
+    if (rewriter->is_imported)
+        return is_flow;
+    return (is_flow || event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END) &&
+           event->id < FIRST_UNIQUE_ID;
+}
+
 void rewriter_add(Rewriter *rewriter, ChunkWriter *writer, Event *event) {
     if (rewriter->masks_values)
         mask_event(rewriter->source, event,
                    &((NewThread *)rewriter->threads->pdata[writer->info.thread - 1])->named);
     event->site = rewriter_site(rewriter, event->site);
     event->ns = rewriter_time(rewriter, event->ns);
+    if (rewriter->flow_salt && needs_salt(rewriter, event))
+        event->id ^= rewriter->flow_salt;
     if (event->track)
         event->track = rewriter_site(rewriter, event->track);
     if (event->stack)

@@ -22,6 +22,11 @@ Tables *rewriter_tables(Rewriter *rewriter);
 /* Copies a source's sites, meta data and clock pairings. The calls below take ids and times of that source.
  */
 void rewriter_begin_source(Rewriter *rewriter, const Tables *source, int64_t shift_ns);
+/*
+ * Keeps the flow ids of the sources from now on apart from those of others, by changing their upper halves
+ * with `salt`. A program's ids from traced_new_id() are unique everywhere, and stay unless `is_imported`.
+ */
+void rewriter_separate_flows(Rewriter *rewriter, uint32_t salt, bool is_imported);
 /* Copies the source's notices. */
 void rewriter_end_source(Rewriter *rewriter);
 

@@ -51,7 +51,7 @@ void tables_put_counter_base(Tables *tables, const Pb__CounterBase *base);
 void tables_add_clock(Tables *tables, const Pb__ClockPairing *pairing);
 void tables_add_notice(Tables *tables, const Notice *notice);
 
-/* These keep tables from growing for ever. A forgotten row's id goes to a later row. */
+/* These keep tables from growing for ever. A forgotten row's id goes to a later row. See also sweep.h. */
 void tables_forget_process(Tables *tables, uint32_t id);
 void tables_forget_thread(Tables *tables, uint32_t id);
 /* Lets later rows have the ids that unpacked tables skip. */

@@ -89,6 +89,17 @@ static void remove_name(Tables *tables, const Site *site) {
             add_name(tables, rows_find(tables, TABLE_SITES, id));
 }
 
+bool rows_mark(Tables *tables, TableKind kind, uint32_t id) {
+    GArray *marks = tables->of[kind].marks;
+    if (!marks || id == 0 || !rows_find(tables, kind, id))
+        return false;
+    if (id >= marks->len)
+        g_array_set_size(marks, tables->of[kind].rows->len);
+    bool was_marked = g_array_index(marks, bool, id);
+    g_array_index(marks, bool, id) = true;
+    return !was_marked;
+}
+
 void rows_store(Tables *tables, TableKind kind, uint32_t position, void *row) {
     Table *table = &tables->of[kind];
     if (position >= table->rows->len)
@@ -102,6 +113,7 @@ void rows_store(Tables *tables, TableKind kind, uint32_t position, void *row) {
     tables->size += row_size(row) - row_size(old);
     row_free(old);
     table->rows->pdata[position] = row;
+    rows_mark(tables, kind, position);
 
     if (row && table->interned)
         g_hash_table_add(table->interned, row);
@@ -127,18 +139,17 @@ uint32_t rows_put(Tables *tables, TableKind kind, const void *row) {
 
 uint32_t rows_intern(Tables *tables, TableKind kind, const void *row) {
     const Row *known = g_hash_table_lookup(tables->of[kind].interned, row);
-    if (known)
-        return known->id;
-
-    /* The repair of its text may turn the copy into a row that is known. */
-    Row *copy = row_copy(row);
-    known = g_hash_table_lookup(tables->of[kind].interned, copy);
-    if (known) {
+    if (!known) {
+        /* The repair of its text may turn the copy into a row that is known. */
+        Row *copy = row_copy(row);
+        copy->id = 0;
+        known = g_hash_table_lookup(tables->of[kind].interned, copy);
+        if (!known)
+            return store_by_id(tables, kind, copy);
         row_free(copy);
-        return known->id;
     }
-    copy->id = 0;
-    return store_by_id(tables, kind, copy);
+    rows_mark(tables, kind, known->id);
+    return known->id;
 }
 
 void rows_forget(Tables *tables, TableKind kind, uint32_t id) {

@@ -31,12 +31,14 @@ typedef struct Table {
     GHashTable *changed;  /* the positions put since tables_pack_changes() */
     GHashTable *interned; /* a set of the rows, by their contents; NULL if the table has no such use */
     GQueue vacant;        /* ids, longest unused first */
+    GArray *marks;        /* bool by id, during a sweep; otherwise NULL */
 } Table;
 
 typedef struct SiteName {
-    uint32_t id;      /* of the first site with this name */
-    bool is_shared;   /* on that first site: others have referred to it */
-    uint8_t key_kind; /* a KeyKind, found once so that reading an argument costs little */
+    uint32_t id;       /* of the first site with this name */
+    bool is_shared;    /* on that first site: others have referred to it */
+    uint8_t key_kind;  /* a KeyKind, found once so that reading an argument costs little */
+    uint32_t raw_hash; /* on that first site: of its name before the repair of its UTF-8, or 0 */
 } SiteName;
 
 struct Tables {
@@ -65,3 +67,5 @@ void rows_store(Tables *tables, TableKind kind, uint32_t position, void *row);
 uint32_t rows_put(Tables *tables, TableKind kind, const void *row);
 uint32_t rows_intern(Tables *tables, TableKind kind, const void *row);
 void rows_forget(Tables *tables, TableKind kind, uint32_t id);
+/* Returns true if a sweep is under way and the row exists and was not yet marked. */
+bool rows_mark(Tables *tables, TableKind kind, uint32_t id);

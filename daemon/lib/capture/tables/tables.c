@@ -82,6 +82,7 @@ void tables_free(Tables *tables) {
         return;
     for (Table *table = tables->of; table < tables->of + N_TABLES; table++) {
         g_clear_pointer(&table->interned, g_hash_table_unref);
+        g_clear_pointer(&table->marks, g_array_unref);
         g_hash_table_unref(table->changed);
         g_ptr_array_unref(table->rows);
         g_queue_clear(&table->vacant);
@@ -93,9 +94,26 @@ void tables_free(Tables *tables) {
     g_free(tables);
 }
 
+/*
+ * Bytes that are not UTF-8 become U+FFFD, which could make one name of two, as of "größe" and "grüße" in
+ * Latin-1. The first such name keeps that form, and any other gets octal escapes for its bytes.
+ */
+static uint32_t intern_invalid_name(Tables *tables, Site row) {
+    g_autofree char *repaired = g_utf8_make_valid(row.name, -1), *escaped = g_strescape(row.name, NULL);
+    uint32_t first = GPOINTER_TO_UINT(g_hash_table_lookup(tables->first_by_name, repaired));
+    uint32_t hash = g_str_hash(row.name) | 1U << 31;
+    if (first && g_array_index(tables->names, SiteName, first).raw_hash != hash)
+        row.name = escaped;
+    uint32_t id = rows_intern(tables, TABLE_SITES, &row);
+    g_array_index(tables->names, SiteName, id).raw_hash = hash;
+    return id;
+}
+
 uint32_t tables_intern_site(Tables *tables, const Site *site) {
     Site row = *site;
     KEEP_IF_SET(row, line);
+    if (!g_utf8_validate(row.name, -1, NULL))
+        return intern_invalid_name(tables, row);
     return rows_intern(tables, TABLE_SITES, &row);
 }
 

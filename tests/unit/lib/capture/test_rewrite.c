@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include "daemon/lib/capture/chunk_reader.h"
 #include "daemon/lib/export/export.h"
 #include "daemon/lib/import/import.h"
 #include "tests/unit/support/script.h"
@@ -28,6 +29,38 @@ static Capture *export_again(Capture *capture, const Query *query, ExportOptions
     options.format = "traced";
     assert_true(export_run(capture, query, &options, fd, "copy", remarks, NULL));
     return import_open(fd, "copy", NULL);
+}
+
+/* Whether a flow that the first source sends reaches the second, whose ids otherwise stay its own. */
+static bool flow_crosses(const char *first, const char *second, uint64_t id) {
+    g_autofree char *a = g_strdup_printf("%s; flow-out 10 %" G_GUINT64_FORMAT "; mark m 20", first, id);
+    g_autofree char *b = g_strdup_printf("%s; flow-in 30 %" G_GUINT64_FORMAT, second, id);
+    g_autoptr(Capture) merged = merge_scripts(a, b);
+    uint64_t sent = 0, received = 0;
+    for (guint i = 0; i < capture_chunks(merged)->len; i++) {
+        g_autoptr(Chunk) chunk = capture_read_chunk(merged, i);
+        ChunkReader reader;
+        chunk_reader_init(&reader, chunk, 0, NULL);
+        for (Event event; chunk_reader_next(&reader, &event);)
+            if (event.kind != EVENT_MARK)
+                *(event.kind == EVENT_FLOW_OUT ? &sent : &received) = event.id;
+    }
+    assert_int_equal(sent, id);
+    assert_int_equal((uint32_t)received, (uint32_t)id);
+    return sent == received;
+}
+
+TEST(flow_ids_of_unrelated_sources_stay_two) {
+    const uint64_t unique = UINT64_C(1) << 60;
+    assert_false(flow_crosses("process 1", "process 1", unique));
+    assert_false(flow_crosses("identity 1", "identity 2", 7));
+    assert_true(flow_crosses("identity 1", "identity 2", unique));
+    assert_true(flow_crosses("identity 1", "identity 1", 7));
+
+    const char *first = "host a; clock 0 1000; identity 1";
+    assert_true(flow_crosses(first, "host a; clock 0 1000; identity 2; mark m 15", 7));
+    assert_false(flow_crosses(first, "host a; clock 0 1000; identity 2; mark m 25", 7));
+    assert_false(flow_crosses(first, "host b; clock 0 1000; identity 2; mark m 15", 7));
 }
 
 TEST(overlapping_snapshots_are_not_doubled) {
@@ -157,6 +190,7 @@ TEST(many_threads_survive_a_copy) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(flow_ids_of_unrelated_sources_stay_two),
         cmocka_unit_test(overlapping_snapshots_are_not_doubled),
         cmocka_unit_test(counters_carry_on_within_one_process_only),
         cmocka_unit_test(wall_clocks_align_hosts_but_do_not_disturb_one_host),

@@ -2,7 +2,9 @@
 #include "tests/unit/support/testing.h"
 
 #include "daemon/lib/capture/chunk_reader.h"
+#include "daemon/lib/capture/chunk_writer.h"
 #include "daemon/lib/capture/stacks.h"
+#include "daemon/lib/capture/sweep.h"
 #include "tests/unit/support/script.h"
 
 static uint32_t add_site(Tables *tables, Pb__Site__Kind kind, const char *name, uint32_t line) {
@@ -112,12 +114,99 @@ TEST(a_merge_carries_stacks_and_tracks) {
     }
 }
 
+TEST(names_that_differ_in_invalid_bytes_stay_two) {
+    g_autoptr(Tables) tables = tables_new();
+    uint32_t first = add_site(tables, PB__SITE__KIND__SPAN, "n\xf6", 1),
+             second = add_site(tables, PB__SITE__KIND__SPAN, "n\xfc", 1);
+    assert_string_equal(tables_site(tables, first)->name, "n\uFFFD");
+    assert_string_equal(tables_site(tables, second)->name, "n\\374");
+    assert_int_equal(tables_name_id(tables, add_site(tables, PB__SITE__KIND__SPAN, "n\xf6", 2)), first);
+    assert_int_equal(add_site(tables, PB__SITE__KIND__SPAN, "n\xfc", 1), second);
+}
+
+static void mark_events(Tables *tables, const Event *events, size_t n_events) {
+    g_autoptr(Chunk) chunk = NULL;
+    g_autofree ChunkWriter *writer = g_new(ChunkWriter, 1);
+    chunk_writer_init(writer, 1, STREAM_CLIENT, chunk_keep, &chunk);
+    for (size_t i = 0; i < n_events; i++)
+        chunk_writer_add(writer, &events[i]);
+    chunk_writer_flush(writer);
+    sweep_mark_chunk(tables, &chunk->info, chunk->data, chunk->size);
+}
+
+static void add_base(Tables *tables, uint32_t process, uint32_t site) {
+    Pb__CounterBase base = PB__COUNTER_BASE__INIT;
+    base.process = process;
+    base.site = site;
+    tables_put_counter_base(tables, &base);
+}
+
+TEST(a_sweep_keeps_what_is_in_use_and_nothing_else) {
+    g_autoptr(Tables) tables = tables_new();
+    Process row = PB__PROCESS__INIT;
+    uint32_t process = tables_put_process(tables, &row);
+    uint32_t first = add_site(tables, PB__SITE__KIND__COUNTER, "used", 1),
+             twin = add_site(tables, PB__SITE__KIND__COUNTER, "used", 2);
+    uint32_t unused = add_site(tables, PB__SITE__KIND__COUNTER, "unused", 1),
+             late = add_site(tables, PB__SITE__KIND__SPAN, "late", 1);
+    uint32_t stack = add_stack(tables, "abc", false);
+    add_stack(tables, "abd", false);
+    add_base(tables, process, first);
+    add_base(tables, process, unused);
+
+    sweep_begin(tables);
+    mark_events(tables, (Event[]){ { EVENT_COUNTER_ADD, false, twin }, { EVENT_WAIT, .stack = stack } }, 2);
+    assert_int_equal(add_site(tables, PB__SITE__KIND__SPAN, "late", 1), late);
+    assert_int_equal(sweep_finish(tables), 4); /* "unused", and the site, frame and stack of "d" */
+
+    assert_stack(tables, stack, "abc", false);
+    assert_int_equal(tables_name_id(tables, twin), first);
+    assert_int_equal(tables_site(tables, late)->id, late);
+    assert_int_equal(tables_counter_bases(tables)->len, 1);
+    assert_int_equal(add_site(tables, PB__SITE__KIND__SPAN, "new", 1), unused);
+}
+
+/* The second tables are a live reader's, which hears of new rows and never of forgotten ones. */
+TEST(endless_names_and_stacks_take_bounded_room) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(Tables) tables = tables_new(), live = tables_new();
+    char letters[2][6] = { "" };
+    uint32_t stacks[2] = { 0 };
+    for (int round = 0; round < 2000; round++) {
+        for (int i = 0; i < 5; i++)
+            letters[round % 2][i] = (char)g_rand_int_range(random, 'a', 'k');
+        stacks[round % 2] = add_stack(tables, letters[round % 2], false);
+        g_autofree char *name = g_strdup_printf("GET /%d", round / 3);
+        uint32_t site = add_site(tables, PB__SITE__KIND__SPAN, name, round);
+        send_changes(tables, live);
+
+        sweep_begin(tables);
+        sweep_mark_site(tables, site);
+        for (int i = 0; i < 2; i++)
+            sweep_mark_stack(tables, stacks[i]);
+        sweep_finish(tables);
+
+        for (int i = 0; i < 2; i++) {
+            assert_stack(tables, stacks[i], letters[i], false);
+            assert_stack(live, stacks[i], letters[i], false);
+        }
+        assert_string_equal(tables_site(live, tables_name_id(live, site))->name, name);
+        assert_in_range(tables_n_sites(tables) + tables_n_frames(tables) + tables_n_stacks(tables), 1, 45);
+    }
+    sweep_begin(tables);
+    sweep_finish(tables);
+    assert_int_equal(tables_size(tables), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stacks_share_their_outer_frames_and_survive_packing),
         cmocka_unit_test(a_cycle_of_parents_reads_as_a_cut_stack),
         cmocka_unit_test(samples_of_both_versions_give_their_sites),
         cmocka_unit_test(a_merge_carries_stacks_and_tracks),
+        cmocka_unit_test(names_that_differ_in_invalid_bytes_stay_two),
+        cmocka_unit_test(a_sweep_keeps_what_is_in_use_and_nothing_else),
+        cmocka_unit_test(endless_names_and_stacks_take_bounded_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
