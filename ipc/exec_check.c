@@ -62,8 +62,10 @@ static void warn(const ExecCheck *check, const char *path, const char *reason) {
     close(fd);
 }
 
-/* The dynamic linker ignores LD_PRELOAD and LD_AUDIT, and libtraced its variables, if an exec raises
- * privileges. */
+/*
+ * The dynamic linker ignores LD_PRELOAD and LD_AUDIT, and libtraced its variables, if an exec raises
+ * privileges.
+ */
 static bool gains_privileges(const char *path) {
     struct stat file;
     struct statvfs mount;

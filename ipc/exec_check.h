@@ -18,7 +18,8 @@ typedef struct ExecCheck {
 
 #pragma GCC visibility push(hidden)
 
-/* Learns from an environment which tracers are on, and where warnings go. Returns false if no tracer is on.
+/*
+ * Learns from an environment which tracers are on, and where warnings go. Returns false if no tracer is on.
  */
 bool exec_check_init(ExecCheck *check, char *const *environment);
 /* Appends a warning if the program will not be traced. With `search`, a bare name is looked up in PATH. */

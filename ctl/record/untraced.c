@@ -24,7 +24,8 @@ static bool preload_wrappers(char ***environment, GError **error) {
     if (!library)
         return false;
     environment_add_library(environment, "LD_PRELOAD", library);
-    /* AddressSanitizer refuses to start behind a preloaded library, though the wrappers pass every call on.
+    /*
+     * AddressSanitizer refuses to start behind a preloaded library, though the wrappers pass every call on.
      */
     if (!strstr(g_environ_getenv(*environment, "ASAN_OPTIONS") ?: "", "verify_asan_link_order"))
         environment_prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");

@@ -14,8 +14,10 @@ typedef struct Untraced {
 void untraced_clear(Untraced *untraced);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Untraced, untraced_clear)
 
-/* Call this once the tracers have set their variables. It checks the command, and has it check its
- * descendants. */
+/*
+ * Call this once the tracers have set their variables. It checks the command, and has it check its
+ * descendants.
+ */
 bool untraced_prepare(Untraced *untraced, Launch *launch, GError **error);
 /* Prints each distinct warning. Call this once the command has ended. */
 void untraced_say(Untraced *untraced);

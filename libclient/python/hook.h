@@ -1,5 +1,7 @@
-/* The hook that hears of the interpreter's calls. hook_profile.c defines it for 3.11, hook_monitoring.c for
- * later. */
+/*
+ * The hook that hears of the interpreter's calls. hook_profile.c defines it for 3.11, hook_monitoring.c for
+ * later.
+ */
 #pragma once
 
 #include "libclient/python/sites.h"

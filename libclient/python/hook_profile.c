@@ -67,7 +67,8 @@ static Py_tracefunc own_profiler(const PyThreadState *thread) {
     return thread->c_profilefunc == on_event ? NULL : thread->c_profilefunc;
 }
 
-/* PyEval_SetProfile() would run audit hooks and drop the profile object. The two calls update the eval loop.
+/*
+ * PyEval_SetProfile() would run audit hooks and drop the profile object. The two calls update the eval loop.
  */
 static void set_profile_function(PyThreadState *thread, Py_tracefunc function) {
     thread->c_profilefunc = function;

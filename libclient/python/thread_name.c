@@ -55,7 +55,8 @@ static void on_thread_end(PyObject *capsule) {
         send_name(thread);
 }
 
-/* Python clears the dictionary of a thread's state as the thread ends, which calls the capsule's destructor.
+/*
+ * Python clears the dictionary of a thread's state as the thread ends, which calls the capsule's destructor.
  */
 static void watch_thread_end(PyObject *thread) {
     PyObject *state = PyThreadState_GetDict();

@@ -193,8 +193,10 @@ static traced_scope begin_call(Hook *hook, const Entry *entry, uintptr_t return_
     return scope;
 }
 
-/* Past a limit the return cannot be seen either, and then the span is flagged instead of getting a false
- * length. */
+/*
+ * Past a limit the return cannot be seen either, and then the span is flagged instead of getting a false
+ * length.
+ */
 static void record_entry_only(Hook *hook, const Entry *entry, uintptr_t return_address) {
     traced_scope scope = begin_call(hook, entry, return_address);
     if (scope && hook->flags & HOOK_ENTRY_ONLY)

@@ -11,8 +11,10 @@
 /* The __errno_location() of the program's libc. */
 extern int *(*program_errno)(void);
 
-/* The assembly tries these first. The first returns one of layout.h's QUICK_ values, the second false to
- * decline. */
+/*
+ * The assembly tries these first. The first returns one of layout.h's QUICK_ values, the second false to
+ * decline.
+ */
 int call_enter_quickly(Hook *hook, Registers *registers, uintptr_t *return_address, const uint64_t *stack);
 bool call_leave_quickly(uint64_t result, const uint64_t *stack);
 

@@ -110,8 +110,10 @@ static const LookUp *find_look_up(const char *name) {
     return NULL;
 }
 
-/* Stands in for a function with HOOK_LOOKS_UP. It runs with no session too, since programs keep what they
- * get. */
+/*
+ * Stands in for a function with HOOK_LOOKS_UP. It runs with no session too, since programs keep what they
+ * get.
+ */
 static uintptr_t look_up(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth,
                          uintptr_t fifth, const Hook *hook) {
     typedef uintptr_t Function(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);

@@ -39,8 +39,10 @@ typedef struct Hook {
     char name[];
 } Hook;
 
-/* A function with HOOK_LOOKS_UP must be entered with its hook as this integer argument, which none of them
- * uses. */
+/*
+ * A function with HOOK_LOOKS_UP must be entered with its hook as this integer argument, which none of them
+ * uses.
+ */
 #define LOOK_UP_HOOK_PLACE 5
 
 /* This is set once a function has gone without a hook for want of stubs or memory. */

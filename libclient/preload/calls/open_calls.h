@@ -60,8 +60,10 @@ static inline int lock_owner(void) {
     return __atomic_load_n(&home->live.lock.__data.__owner, __ATOMIC_RELAXED);
 }
 
-/* Returns true if a call of libc may come from a copy of libtraced that holds the state's lock, or is taking
- * it. */
+/*
+ * Returns true if a call of libc may come from a copy of libtraced that holds the state's lock, or is taking
+ * it.
+ */
 static inline bool may_be_locking(const Registers *registers) {
     return lock_owner() != 0 || registers->integers[0] == (uintptr_t)&home->live.lock;
 }

@@ -46,7 +46,8 @@ ALWAYS_INLINE bool is_plain_word(const PlanItem *item) {
     return (item->form == FORM_INTEGER || item->form == FORM_POINTER) && !item->indirect && item->n_keys == 1;
 }
 
-/* Like put_any_item(), this returns the end of the record, or NULL if the block lacks room or the key is new.
+/*
+ * Like put_any_item(), this returns the end of the record, or NULL if the block lacks room or the key is new.
  */
 ALWAYS_INLINE uint64_t *put_plain_word(const Writer *writer, uint64_t *at, const PlanItem *item,
                                        uint64_t word) {
@@ -62,8 +63,10 @@ ALWAYS_INLINE bool is_plain_string(const PlanItem *item) {
     return item->form == FORM_STRING && !item->indirect && item->count.size == 0;
 }
 
-/* This is inline because a system call can empty the processor's return predictor, which makes each return
- * costly. */
+/*
+ * This is inline because a system call can empty the processor's return predictor, which makes each return
+ * costly.
+ */
 ALWAYS_INLINE uint64_t *put_plain_string(const Writer *writer, uint64_t *at, const PlanItem *item,
                                          uint64_t address, const uint64_t *stack) {
     ItemValue value;

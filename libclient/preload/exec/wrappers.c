@@ -46,8 +46,10 @@ static void check_at(int fd, const char *path, char *const *arguments, char *con
     check(fd == AT_FDCWD || path[0] == '/' ? path : whole, false, arguments, environment);
 }
 
-/* The other wrappers call this, and not execve(), which a sanitizer or the call tracer would see a second
- * time. */
+/*
+ * The other wrappers call this, and not execve(), which a sanitizer or the call tracer would see a second
+ * time.
+ */
 static int execute(const char *path, bool search, char *const *arguments, char *const *environment) {
     check(path, search, arguments, environment);
     return (search ? next.execvpe : next.execve)(path, arguments, environment);

@@ -110,7 +110,8 @@ static bool is_any_hook_busy(void) {
     return thread.busy_at || (this_thread.writer && this_thread.writer->busy);
 }
 
-/* `in_frame` is the highest address known to be in the frame of the hook's caller, which may be a large one.
+/*
+ * `in_frame` is the highest address known to be in the frame of the hook's caller, which may be a large one.
  */
 __attribute__((cold)) static bool is_interrupting(const uintptr_t *in_frame) {
     if (thread.busy_at)

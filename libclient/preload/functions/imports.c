@@ -73,7 +73,8 @@ static int check_namespaces(struct dl_phdr_info *program, __attribute__((unused)
     return 1;
 }
 
-/* dl_iterate_phdr() lists one namespace only, but holds the lock that keeps the lists of all of them still.
+/*
+ * dl_iterate_phdr() lists one namespace only, but holds the lock that keeps the lists of all of them still.
  */
 void warn_of_all_bypassed_hooks(void) {
     dl_iterate_phdr(check_namespaces, NULL);

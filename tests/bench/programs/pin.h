@@ -1,4 +1,5 @@
-/* Moves a benchmark's thread to the CPU in BENCH_CPU. The recorder, which started it, stays on its own CPU.
+/*
+ * Moves a benchmark's thread to the CPU in BENCH_CPU. The recorder, which started it, stays on its own CPU.
  */
 #pragma once
 
