@@ -353,6 +353,24 @@ def test_the_programs_own_profilers_and_tracing_share_a_thread(automatic):
     assert (counts(capture)["after"], info(capture)["warnings"]) == (3, [])
 
 
+@pytest.mark.parametrize("options", [[], ["--python"]], ids=["by hand", "automatic"])
+def test_threads_have_pythons_names(record, importable, options):
+    capture = record(PYTHON, script("""
+        import threading, traced
+
+        def job(new_name):
+            with traced.scope("work"):
+                threading.current_thread().name = new_name or threading.current_thread().name
+
+        for name, new_name in ("a-long-name-for-thread-1", None), ("a-long-name-for-thread-2", None), ("old", "new"):
+            thread = threading.Thread(target=job, name=name, args=[new_name])
+            thread.start()
+            thread.join()
+        """), options=options)
+    for name in "a-long-name-for-thread-1", "a-long-name-for-thread-2", "new":
+        assert counts(capture, "--thread", name)["work"] == 1
+
+
 def test_a_thread_that_c_code_starts_is_traced(automatic):
     capture = automatic("""
         import ctypes

@@ -94,7 +94,7 @@ def test_an_ifunc_resolver_costs_only_its_own_span(place):
         library = build("libfast.so", IFUNC, HOOKS, *LIBRARY, "-fno-plt", "-Wl,-Bsymbolic")
         program = build("program", main, HOOKS, library)
     run(program)
-    warnings_of("--functions", "--", program)
+    assert "choose ran before libc had started" in warnings_of("--functions", "--", program)
     assert counts("capture.traced").items() >= {"main": 1, "portable": 1}.items()
 
 
@@ -111,6 +111,20 @@ def test_calls_into_and_out_of_a_plugin_are_traced(load):
     build("libplugin.so", PLUGIN, *LIBRARY)
     warnings_of("--calls", "libplugin", "--calls", "libc", "--", build("program", LOADER, f"-DLOAD={LOADS[load]}"))
     assert counts("capture.traced").items() >= {"work": 1, "getppid": 1}.items()
+
+
+@pytest.mark.parametrize("load", LOADS)
+def test_the_functions_of_a_plugin_are_traced_or_the_plugin_is_named(load):
+    build("libplugin.so", PLUGIN, HOOKS, *LIBRARY)
+    found = warnings_of("--functions", "--", build("program", LOADER, HOOKS, f"-DLOAD={LOADS[load]}"))
+    is_traced = "work" in counts("capture.traced")
+    assert (is_traced, "the functions of libplugin.so were not traced" in found) == (load == "dlopen", load != "dlopen")
+
+
+def test_a_pointer_that_cannot_be_traced_is_named():
+    program = build("program", ENGINE, build("libdriver.so", DRIVER, *LIBRARY))
+    assert "pointers that pick returns are not traced" in warnings_of("--calls", "libdriver", "--", program, "pick")
+    assert "pointers that pick returns" in ctl("calls", "--library", "libdriver", "--", program, "pick").stderr
 
 
 def test_calls_through_a_looked_up_pointer_are_traced():
