@@ -1,24 +1,30 @@
 /* The recorder for --sched, --sample and --probe: from the options to the descriptors in the daemon's hands.
  */
-#include <fcntl.h>
+#include <signal.h>
+#include <sys/wait.h>
 
 #include "ctl/cli/cli.h"
 #include "ctl/cli/installation.h"
-#include "ctl/record/calls/libraries.h"
 #include "ctl/record/probe_list.h"
 #include "ctl/record/recorder.h"
+#include "ctl/record/thread_stacks.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/probes/kernel_events.h"
 #include "daemon/lib/probes/targets.h"
-#include "daemon/lib/symbols/frames.h"
+#include "daemon/lib/stacks/sampler.h"
 
 /* This is not a round number, so that sampling does not keep step with a program's own timers. */
 #define DEFAULT_SAMPLE_HZ 997
+#define EVENTS_OF_A_WAIT 3 /* A thread that waits throughout has its wait and two states. */
+#define IDLE_SHARE 0.01    /* A target that used less than this share of one CPU counts as idle. */
 
 typedef struct KernelSetup {
     KernelSpec spec;
     bool lists_probes, as_json;
     KernelEvents events;
+    Sampler sampler; /* Its pid is 0 if there is none. */
+    int64_t started_us;
+    size_t n_threads;
 } KernelSetup;
 
 #define AT(field) offsetof(KernelSetup, field)
@@ -164,7 +170,11 @@ static bool open_events(void *self, Job *job, GError **error) {
     bool is_open = kernel_events_open(&setup->events, spec, job->spec, decode, warnings, error);
     for (guint i = 0; i < warnings->len; i++)
         cli_say("warning: %s", (char *)warnings->pdata[i]);
+    if (is_open && spec->sample_hz)
+        is_open = sampler_start(&setup->sampler, setup->events.plan->sample_period_ns, job->spec, error);
     job->n_processes = setup->events.plan->n_processes;
+    for (size_t i = 0; i < job->n_processes; i++)
+        setup->n_threads += setup->events.plan->processes[i]->n_threads;
     job->has_own_names = spec->patterns;
     if (spec->patterns)
         job->likely_cause =
@@ -176,13 +186,17 @@ static bool open_events(void *self, Job *job, GError **error) {
 }
 
 static bool hand_over(void *self, Job *job, GError **error) {
-    KernelEvents *events = &((KernelSetup *)self)->events;
+    KernelSetup *setup = self;
+    KernelEvents *events = &setup->events;
+    g_auto(Descriptor) sampler = setup->sampler.pid ? setup->sampler.socket : -1;
+    setup->started_us = g_get_monotonic_time();
     if (!events->perf)
         return true;
     g_auto(Descriptor) plan = perf_seal_plan(events->perf, error);
     g_auto(Descriptor) queue = plan >= 0 ? perf_queue_descriptors(events->perf, error) : -1;
     Pb__Request request = request_new(PB__REQUEST__VERB__KERNEL, job->session);
-    if (queue < 0 || !connection_send(job->connection, &request, (const int[]){ plan, queue }, 2, error))
+    if (queue < 0 || !connection_send(job->connection, &request, (const int[]){ plan, queue, sampler },
+                                      sampler >= 0 ? 3 : 2, error))
         return false;
     g_autoptr(Reply) reply = connection_receive(job->connection, error);
     if (reply)
@@ -191,37 +205,49 @@ static bool hand_over(void *self, Job *job, GError **error) {
     return reply;
 }
 
-/* Naming these at once serves snapshots too, which are not completed afterwards. */
-static void add_files_of_command(Plan *plan, const char *command) {
-    g_autofree char *program = g_find_program_in_path(command);
-    g_autoptr(GPtrArray) paths = libraries_linked_with(program);
-    g_ptr_array_add(paths, g_steal_pointer(&program));
-    for (guint i = 0; i < paths->len; i++) {
-        g_autofree char *path = paths->pdata[i] ? realpath(paths->pdata[i], NULL) : NULL;
-        g_autoptr(Binary) binary = path ? binary_new(open(path, O_RDONLY | O_CLOEXEC), path, getpid()) : NULL;
-        if (binary)
-            frames_add_file(plan, binary);
-    }
-}
-
 static bool follow_child(void *self, Job *job, GError **error) {
     KernelSetup *setup = self;
     if (kernel_spec_is_empty(&setup->spec))
         return true;
     g_autoptr(GError) cause = NULL;
-    if (!kernel_events_follow(&setup->events, &setup->spec, job->child, &cause)) {
+    if (!kernel_events_follow(&setup->events, &setup->spec, job->child, &cause) ||
+        (setup->spec.sample_hz &&
+         !sampler_start_for_child(&setup->sampler, setup->events.plan->sample_period_ns, job->child,
+                                  &cause))) {
         say_left_out("kernel events", cause);
         kernel_events_clear(&setup->events);
         return true;
     }
-    if (setup->spec.sample_hz && job->launch->output_path)
-        add_files_of_command(setup->events.plan, job->launch->command[0]);
+    job->launch->helper = setup->sampler.pid;
     return hand_over(setup, job, error);
 }
 
-static bool finish(void *self, Job *job, GError **error) {
-    return !((KernelSetup *)self)->spec.sample_hz || job->capture_fd < 0 ||
-           frames_name_late_files(job->capture_fd, error);
+/* The session has stopped, so the sampler has nothing left to do. A failure here means that it has been
+ * reaped. */
+static bool finish(void *self, G_GNUC_UNUSED Job *job, G_GNUC_UNUSED GError **error) {
+    pid_t pid = ((KernelSetup *)self)->sampler.pid;
+    if (pid && waitpid(pid, NULL, WNOHANG) == 0 && kill(pid, SIGKILL) == 0)
+        waitpid(pid, NULL, 0);
+    return true;
+}
+
+/* A target that hardly ran has few samples or none, and what the user wants to know is where it waits. */
+static bool say_missing(void *self, Job *job, G_GNUC_UNUSED GError **error) {
+    const KernelSetup *setup = self;
+    double seconds = (double)(g_get_monotonic_time() - setup->started_us) / G_USEC_PER_SEC;
+    if (job->launch || !setup->sampler.pid || setup->spec.patterns || job->is_filtered ||
+        job->n_events > (uint64_t)(IDLE_SHARE * seconds * (double)setup->spec.sample_hz) +
+                            setup->n_threads * EVENTS_OF_A_WAIT)
+        return true;
+    g_autoptr(ThreadStacks) stacks = thread_stacks_take(job->spec, NULL);
+    if (!stacks)
+        return true;
+    cli_say(
+        "the target was idle, or nearly so; this is where its threads wait, as 'tracedctl stacks' shows:");
+    thread_stacks_print(stacks, stderr);
+    thread_stacks_say_warnings(stacks);
+    job->has_said_missing = true;
+    return true;
 }
 
 const Recorder kernel_recorder = {
@@ -233,5 +259,6 @@ const Recorder kernel_recorder = {
     .open = open_events,
     .attach = hand_over,
     .finish = finish,
+    .say_missing = say_missing,
     .clear = clear,
 };

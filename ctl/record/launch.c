@@ -116,6 +116,9 @@ G_GNUC_NORETURN static void exec_when_told(const Launch *launch, const int go[st
                                            const sigset_t *signals) {
     char byte;
     close(go[1]);
+    /* Under Yama only ancestors may read a process, and the sampler, which reads Python's frames, is a
+     * sibling. */
+    prctl(PR_SET_PTRACER, getppid());
     if (read(go[0], &byte, 1) != 1)
         _exit(EXIT_CANNOT_RUN);
     if (launch->keeps_stdout)
@@ -171,7 +174,7 @@ static GArray *list_children(const ProcessTree *tree) {
     g_autofree char *list = procfs_read(getpid(), name, NULL);
     pid_t pid;
     for (char *at = list; at && (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-        if (pid != private_daemon_pid(tree->launch->daemon))
+        if (pid != private_daemon_pid(tree->launch->daemon) && pid != tree->launch->helper)
             g_array_append_val(pids, pid);
     return pids;
 }

@@ -20,6 +20,7 @@ typedef struct Launch {
      */
     bool (*before_exec)(struct Launch *launch, pid_t pid, GError **error);
     void *context;
+    pid_t helper; /* This child of ours, if not 0, is no descendant of the command, and is not waited for. */
     const char *output_path; /* If this is set, snapshots go beside it. */
     bool keeps_stdout;       /* Standard output carries our data, so the command's goes to standard error. */
     Reply *outcome;          /* After launch_run(), its first session is the final status. */

@@ -12,6 +12,10 @@
 
 #include "ctl/record/launch.h"
 
+static inline bool session_spec_is_filtered(const SessionSpec *spec) {
+    return spec->categories || spec->filters || spec->paused || spec->delay_ns;
+}
+
 /* What the steps of one recording share. */
 typedef struct Job {
     const SessionSpec *spec;
@@ -21,6 +25,7 @@ typedef struct Job {
 
     Launch *launch; /* Only `record` has a launch and a child. */
     pid_t child;
+    uint64_t n_events;     /* The session has kept or lost so many, once it has stopped. */
     bool is_filtered;      /* The session's options may have left every event out. */
     bool needs_any_source; /* A recorder may switch itself on, if nothing else would record the targets. */
 

@@ -14,7 +14,7 @@
 #include "ctl/remote/remote.h"
 #include "daemon/lib/import/import.h"
 #include "daemon/lib/symbols/callers.h"
-#include "daemon/lib/symbols/frames.h"
+#include "daemon/lib/symbols/old_frames.h"
 
 bool input_is_remote(const char *source) {
     return source && *source && !strpbrk(source, "./") && !g_str_equal(source, "-");
@@ -61,7 +61,7 @@ Capture *input_open(const char *source, GError **error) {
     /* The daemon reads no program's files, so a session's callers and some frames come as offsets. */
     g_autoptr(Callers) callers = callers_new();
     callers_look_up(callers, (Tables *)capture_tables(capture));
-    frames_name_in_memory(capture);
+    old_frames_name(capture);
     return capture;
 }
 

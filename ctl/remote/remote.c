@@ -40,7 +40,7 @@ bool remote_has_samples(const char *source) {
     g_autofree char *session = g_strndup(source, strcspn(source, "@"));
     Pb__Request request = request_new(PB__REQUEST__VERB__STATUS, session);
     g_autoptr(Reply) reply = daemon_call(&request, -1, NULL);
-    return reply && strstr(reply->sessions[0]->kernel_sources ?: "", "--sample");
+    return reply && reply->sessions[0]->frames_need_names;
 }
 
 bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *options, int fd,

@@ -131,6 +131,8 @@ static bool save(Attach *attach, const Pb__SessionStatus *status, GError **error
     if (!write_output(attach, error))
         return false;
     session_say_outcome(status, attach->recording.path);
+    attach->job.n_events = status->n_events + status->n_lost;
+    attach->job.is_filtered = session_spec_is_filtered(&attach->spec);
     recorders_run(attach->recorders, say_missing, NULL);
     if (!attach->job.has_said_missing && status->n_events + status->n_lost == 0)
         session_say_why_empty(

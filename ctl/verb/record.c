@@ -37,7 +37,8 @@ static bool before_exec(Launch *launch, pid_t pid, GError **error) {
 static void say_outcome(RecordVerb *record, const Pb__SessionStatus *status) {
     const SessionSpec *spec = &record->spec;
     session_say_outcome(status, recording_label(&record->recording));
-    record->job.is_filtered = spec->categories || spec->filters || spec->paused || spec->delay_ns;
+    record->job.n_events = status->n_events + status->n_lost;
+    record->job.is_filtered = session_spec_is_filtered(spec);
     recorders_run(record->recorders, say_missing, NULL);
     if (!record->job.has_said_missing && status->n_events + status->n_lost == 0)
         session_say_why_empty(

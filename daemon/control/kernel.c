@@ -22,6 +22,8 @@ static void open_events(void *context) {
     if (!intake->error)
         perf_events_open(kernel_source_events(intake->source), passed->fds[0], intake->plan_size,
                          passed->fds[1], intake->allowance, &intake->error);
+    if (!intake->error && passed->n == 3)
+        perf_events_take_sampler(kernel_source_events(intake->source), &passed->fds[2], &intake->error);
     /* The socket may hold the last references to probes. */
     descriptors_close_passed(intake->request->peer.uid, passed);
 }
@@ -59,7 +61,7 @@ static void finish(void *context) {
 static bool measure_plan(Intake *intake, GError **error) {
     const Descriptors *passed = &intake->request->descriptors;
     const int needed = F_SEAL_SHRINK | F_SEAL_GROW;
-    int seals = passed->n == 2 ? fcntl(passed->fds[0], F_GET_SEALS) : -1;
+    int seals = passed->n == 2 || passed->n == 3 ? fcntl(passed->fds[0], F_GET_SEALS) : -1;
     struct stat status;
     if (seals < 0 || (seals & needed) != needed || fstat(passed->fds[0], &status) < 0 ||
         status.st_size > INT_MAX)

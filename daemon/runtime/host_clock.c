@@ -2,17 +2,11 @@
 
 #include <glib.h>
 
-#include "daemon/lib/base/units.h"
+#include "daemon/lib/base/procfs.h"
 #include "ipc/clock.h"
 
 static gpointer read_offset(void *ret) {
-    g_autofree char *text = NULL;
-    if (g_file_get_contents("/proc/self/timens_offsets", &text, NULL, NULL) &&
-        g_str_has_prefix(text, "monotonic")) {
-        char *rest;
-        int64_t seconds = g_ascii_strtoll(text + strlen("monotonic"), &rest, 10);
-        *(int64_t *)ret = seconds * NS_PER_S + g_ascii_strtoll(rest, NULL, 10);
-    }
+    *(int64_t *)ret = procfs_clock_offset_ns();
     return ret;
 }
 

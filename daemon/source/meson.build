@@ -2,6 +2,7 @@ daemon_sources += files(
   'kernel/kernel_rows.c',
   'kernel/kernel_source.c',
   'kernel/perf_events.c',
+  'kernel/sampler_link.c',
   'ring/record_encoder.c',
   'ring/ring_source.c',
   'ring/subscription.c',

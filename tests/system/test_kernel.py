@@ -7,7 +7,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -354,12 +353,8 @@ def test_the_systems_daemon_gets_names_for_later_code_too(perf, daemon, spawn, t
         shell("burn 200000000")
     ctl("stop", "s")
     assert "burn_inner" in folded("s") and "burn_inner" in ctl("report", "s").stdout
-
-    # File times are coarse, so it is changed until they show it.
-    end_ns = time.time_ns()
-    wait_until(lambda: os.utime("target") or os.stat("target").st_ctime_ns > end_ns, "the file to be newer")
-    assert "burn_inner" in folded(CAPTURE)
-    assert "burn_inner" not in folded("s") and "target+0x" in folded("s")
+    os.unlink("target")
+    assert "burn_inner" in folded(CAPTURE) and "burn_inner" in folded("s")
 
 
 def test_go_is_refused_probes_and_can_be_sampled(perf, probes, spawn, attach):

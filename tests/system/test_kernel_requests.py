@@ -84,7 +84,6 @@ def test_bad_plans_and_descriptors_are_refused(start_daemon, clock):
             (plan(buffer(), event(buffer=1)), [perf], "malformed"),
             (plan(buffer(), event(field(3, 0))), [perf], "malformed"),
             (good + message(10, field(1, 0), field(2, 0)), [perf], "malformed"),
-            (good + message(8, field(1, "/a"), field(2, 1), field(5, "f")), [perf], "malformed"),
             (plan((buffer() + event()) * n_buffers), [perf], "malformed"),
             (good + field(99, 0) * 100_000, [perf], "--max-name-memory"),
             (good + field(12, 2 ** 32 - 1), [perf], "--max-perf-events"),

@@ -3,7 +3,7 @@ sources = files(
   'perf_decoder.c',
   'probes.c',
   'records.c',
-  'samples.c',
+  'stack_batches.c',
   'threads.c',
 )
 needs = [lib_capture]

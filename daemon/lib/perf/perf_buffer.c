@@ -56,7 +56,7 @@ static void decode(PerfBuffer *buffer, struct perf_event_header header) {
         .misc = header.misc,
         .pid = (uint32_t)identity[0],
         .tid = identity[0] >> 32,
-        .ns = (int64_t)MIN(identity[1], TIME_LIMIT_NS),
+        .ns = CLAMP((int64_t)MIN(identity[1], TIME_LIMIT_NS) + buffer->clock_offset_ns, 0, TIME_LIMIT_NS),
         .event_id = identity[2],
         .words = buffer->copy + 1 + (is_sample ? IDENTITY_WORDS : 0),
         .n_words = n_words,

@@ -26,7 +26,9 @@ typedef struct PerfBuffer {
     struct perf_event_mmap_page *page;
     const uint8_t *data;
     uint64_t size, head, tail, released;
-    PerfRecord next; /* after perf_buffer_peek() */
+    int64_t
+        clock_offset_ns; /* The kernel's times lack what our time namespace adds, so this is added to each. */
+    PerfRecord next;     /* after perf_buffer_peek() */
     uint64_t next_size;
 
     bool was_full; /* and its losses since then are not counted yet */

@@ -1,7 +1,7 @@
 /*
  * Turns perf records into the events of threads: probe hits into spans, context switches into states, and
- * call chains into samples. This header has the state that the files of the folder share. The owner reads
- * the buffers and passes each record to perf_records_take(), in the order of time.
+ * the sampler's batches into samples. This header has the state that the files of the folder share. The owner
+ * reads the buffers and passes each record to perf_records_take(), in the order of time.
  *
  * A PerfProcess is one image of a process, from a fork or exec to the next. It and its threads get rows in
  * the tables at their first event. They are remembered for a while after their end, because the owner may yet
@@ -20,8 +20,8 @@ typedef struct PerfDecoder PerfDecoder;
 typedef struct PerfProcess {
     Process row; /* its text is the plan's, but for the name */
     char name[THREAD_NAME_SIZE];
-    void *user; /* for the owner */
-    GArray *mappings;
+    void *user;     /* for the owner */
+    bool has_waits; /* Its threads have waits from the sampler, and so states even without --sched. */
     GQueue threads;
     unsigned n_live_threads;
     GList link;
@@ -32,9 +32,10 @@ typedef struct PerfThread {
     PerfProcess *process;
     uint32_t tid, inner_tid;
     char name[THREAD_NAME_SIZE];
-    void *user;      /* for the owner */
-    int64_t end_ns;  /* 0 while it lives */
-    uint32_t origin; /* of the events whose samples count for it */
+    void *user;                         /* for the owner */
+    int64_t end_ns;                     /* 0 while it lives */
+    struct PerfThread *earlier, *later; /* These had the same tid, before or after an exec or its reuse. */
+    char *own_name; /* The program's name for the thread replaces the kernel's. It may be NULL. */
     ThreadState state;
     GArray *calls; /* the probed functions that it is in */
     ChunkWriter *writers[N_STREAMS];
@@ -71,10 +72,10 @@ struct PerfDecoder {
 
     GQueue processes;
     GHashTable *live_processes, *live_threads; /* by pid and by tid */
-    GQueue ended;                              /* threads, in the order of their ends */
+    GHashTable *latest_threads; /* This has the newest thread with each tid, whether it lives or not. */
+    GQueue ended;               /* threads, in the order of their ends */
     struct FunctionSites *function_sites;
-    GHashTable *code_files;
-    size_t n_bytes; /* roughly what the threads, mappings and calls take */
+    size_t n_bytes; /* roughly what the threads and calls take */
 };
 
 /* An event whose time is before that of the stream's last event gets that event's time. */

@@ -1,28 +1,7 @@
 #include "daemon/lib/perf/records.h"
 
 #include "daemon/lib/perf/probes.h"
-#include "daemon/lib/perf/samples.h"
 #include "daemon/lib/perf/threads.h"
-
-/* In an MMAP2 record, by word. */
-enum {
-    MAP_START = 1,
-    MAP_SIZE,
-    MAP_OFFSET,
-    MAP_INODE = 5,
-    MAP_PATH = 8,
-};
-
-static void take_mapping(PerfThread *thread, const PerfRecord *record) {
-    const uint64_t *words = record->words;
-    if (record->n_words > MAP_PATH)
-        perf_process_replace_mapping(thread->decoder, thread->process,
-                                     &(Pb__CodeMapping){ .start = words[MAP_START],
-                                                         .size = words[MAP_SIZE],
-                                                         .offset = words[MAP_OFFSET],
-                                                         .inode = words[MAP_INODE],
-                                                         .path = (char *)&words[MAP_PATH] });
-}
 
 /* The raw data is the first word: its size, then the point. */
 static void take_linked_hit(PerfThread *thread, PerfRecord record) {
@@ -41,12 +20,6 @@ static void take_sample(PerfThread *thread, const PerfRecord *record) {
         take_linked_hit(thread, *record);
     } else if (event && event->has_point) {
         perf_probes_take_hit(thread, decoder->plan->points[event->point], record);
-    } else if (event) {
-        /* A thread that began while the events were being opened may have inherited one and got its own too.
-         */
-        thread->origin = thread->origin ?: event->origin;
-        if (thread->origin == event->origin)
-            perf_samples_take(thread, record);
     }
 }
 
@@ -61,8 +34,6 @@ static void take_thread_record(PerfThread *thread, const PerfRecord *record) {
         take_sample(thread, record);
     else if (record->type == PERF_RECORD_SWITCH)
         perf_thread_set_state(thread, state_after_switch(record->misc), record->ns);
-    else if (record->type == PERF_RECORD_MMAP2)
-        take_mapping(thread, record);
 }
 
 static void lose_calls(PerfThread *thread) {
@@ -70,12 +41,6 @@ static void lose_calls(PerfThread *thread) {
         return;
     perf_thread_emit(thread, STREAM_PROBES, (Event){ .kind = EVENT_GAP });
     perf_probes_abandon(thread, 0);
-}
-
-static PerfThread *any_thread(PerfDecoder *decoder, uint32_t preferred_tid) {
-    PerfProcess *process = g_queue_peek_tail(&decoder->processes);
-    return g_hash_table_lookup(decoder->live_threads, GUINT_TO_POINTER(preferred_tid))
-               ?: (process ? g_queue_peek_head(&process->threads) : NULL);
 }
 
 /*
@@ -101,7 +66,7 @@ void perf_records_count_loss(PerfDecoder *decoder, size_t index, uint64_t n_in_a
         for (GList *link = threads; link; link = link->next)
             perf_thread_set_state(link->data, THREAD_STATE_UNKNOWN, from_ns);
     }
-    PerfThread *thread = any_thread(decoder, buffer->last_tid);
+    PerfThread *thread = perf_threads_any(decoder, buffer->last_tid);
     if (thread && decoder->is_recording)
         perf_thread_emit(thread, stream,
                          (Event){ .kind = EVENT_GAP,

@@ -1,8 +1,9 @@
 #include "daemon/lib/perf/threads.h"
 
 #include "daemon/lib/perf/probes.h"
-#include "daemon/lib/perf/samples.h"
 
+#define MAX_OWN_NAME 256
+#define MAX_EARLIER_THREADS 64
 #define LATER_CHILDREN "in their later children"
 
 static PerfProcess *process_new(PerfDecoder *decoder, const Process *row, const char *name) {
@@ -24,7 +25,7 @@ static void thread_end(PerfThread *thread, int64_t ns, Pb__Process__Ending endin
     PerfProcess *process = thread->process;
     perf_probes_abandon(thread, ns);
     perf_thread_set_state(thread, THREAD_STATE_UNKNOWN, ns);
-    perf_thread_flush(thread);
+    perf_thread_close_writers(thread);
     thread->end_ns = MAX(ns, 1);
     decoder->handlers->thread_changed(thread);
     g_hash_table_remove(decoder->live_threads, GUINT_TO_POINTER(thread->tid));
@@ -34,8 +35,6 @@ static void thread_end(PerfThread *thread, int64_t ns, Pb__Process__Ending endin
 
     PB_SET(&process->row, ending, ending);
     PB_SET(&process->row, end_ns, ns);
-
-    perf_process_clear_mappings(decoder, process);
     if (g_hash_table_lookup(decoder->live_processes, GUINT_TO_POINTER(process->row.pid)) == process)
         g_hash_table_remove(decoder->live_processes, GUINT_TO_POINTER(process->row.pid));
     decoder->handlers->process_ended(decoder, process);
@@ -61,9 +60,24 @@ static PerfThread *thread_new(PerfDecoder *decoder, PerfProcess *process, uint32
     if (former)
         thread_end(former, decoder->read_ns, PB__PROCESS__ENDING__EXITED);
     g_hash_table_insert(decoder->live_threads, GUINT_TO_POINTER(tid), thread);
+    if ((thread->earlier = g_hash_table_lookup(decoder->latest_threads, GUINT_TO_POINTER(tid))))
+        thread->earlier->later = thread;
+    g_hash_table_insert(decoder->latest_threads, GUINT_TO_POINTER(tid), thread);
     decoder->n_bytes += sizeof(PerfThread);
     decoder->handlers->thread_began(thread);
     return thread;
+}
+
+static void unlink_from_namesakes(PerfThread *thread) {
+    GHashTable *latest = thread->decoder->latest_threads;
+    if (thread->earlier)
+        thread->earlier->later = thread->later;
+    if (thread->later)
+        thread->later->earlier = thread->earlier;
+    else if (thread->earlier)
+        g_hash_table_insert(latest, GUINT_TO_POINTER(thread->tid), thread->earlier);
+    else
+        g_hash_table_remove(latest, GUINT_TO_POINTER(thread->tid));
 }
 
 static void thread_free(PerfThread *thread) {
@@ -73,11 +87,13 @@ static void thread_free(PerfThread *thread) {
     decoder->handlers->thread_freed(thread);
     g_queue_unlink(&process->threads, &thread->link);
     g_clear_pointer(&thread->calls, g_array_unref);
+    unlink_from_namesakes(thread);
+    decoder->n_bytes -= thread->own_name ? MAX_OWN_NAME : 0;
+    g_free(thread->own_name);
     g_free(thread);
     decoder->n_bytes -= sizeof(PerfThread);
     if (process->threads.length > 0)
         return;
-    perf_process_clear_mappings(decoder, process);
     g_queue_unlink(&decoder->processes, &process->link);
     decoder->handlers->process_freed(process);
     g_free(process);
@@ -86,8 +102,6 @@ static void thread_free(PerfThread *thread) {
 
 static void add_target(PerfDecoder *decoder, const Pb__TargetProcess *target) {
     PerfProcess *process = process_new(decoder, target->row, target->row->name);
-    for (size_t i = 0; i < target->n_mappings; i++)
-        perf_process_add_mapping(decoder, process, target->mappings[i]);
     for (size_t i = 0; i < target->n_threads; i++) {
         const Pb__TargetThread *given = target->threads[i];
         PerfThread *thread = thread_new(decoder, process, given->tid, given->inner_tid, given->name);
@@ -106,8 +120,8 @@ void perf_threads_init(PerfDecoder *decoder) {
         warn_if_confined(decoder, LATER_CHILDREN);
     decoder->live_processes = g_hash_table_new(NULL, NULL);
     decoder->live_threads = g_hash_table_new(NULL, NULL);
+    decoder->latest_threads = g_hash_table_new(NULL, NULL);
     perf_probes_forget_sites(decoder);
-    perf_samples_init(decoder);
     for (size_t i = 0; i < decoder->plan->n_processes; i++)
         if (decoder->plan->processes[i]->n_threads > 0)
             add_target(decoder, decoder->plan->processes[i]);
@@ -119,7 +133,7 @@ void perf_threads_clear(PerfDecoder *decoder) {
         thread_free(g_queue_peek_head(&process->threads));
     g_hash_table_unref(decoder->live_processes);
     g_hash_table_unref(decoder->live_threads);
-    g_hash_table_unref(decoder->code_files);
+    g_hash_table_unref(decoder->latest_threads);
     g_free(decoder->function_sites);
 }
 
@@ -135,12 +149,8 @@ static PerfThread *live_thread(const PerfDecoder *decoder, uint32_t pid, uint32_
 
 /* A dying thread is switched out once more after its exit, when its ids may read as -1. */
 static bool is_dying(const PerfDecoder *decoder, uint32_t pid, uint32_t tid) {
-    if ((int32_t)pid <= 0 || (int32_t)tid <= 0)
-        return true;
-    for (GList *link = decoder->ended.tail; link; link = link->prev)
-        if (((PerfThread *)link->data)->tid == tid)
-            return true;
-    return false;
+    const PerfThread *latest = g_hash_table_lookup(decoder->latest_threads, GUINT_TO_POINTER(tid));
+    return (int32_t)pid <= 0 || (int32_t)tid <= 0 || (latest && latest->end_ns);
 }
 
 PerfThread *perf_threads_find(PerfDecoder *decoder, uint32_t pid, uint32_t tid) {
@@ -149,6 +159,28 @@ PerfThread *perf_threads_find(PerfDecoder *decoder, uint32_t pid, uint32_t tid) 
         thread ? NULL : g_hash_table_lookup(decoder->live_processes, GUINT_TO_POINTER(pid));
     return process && !is_dying(decoder, pid, tid) ? thread_new(decoder, process, tid, 0, process->name)
                                                    : thread;
+}
+
+PerfThread *perf_threads_find_at(PerfDecoder *decoder, uint32_t pid, uint32_t tid, int64_t ns) {
+    PerfThread *thread = g_hash_table_lookup(decoder->latest_threads, GUINT_TO_POINTER(tid));
+    for (int i = 0; thread && thread->earlier && ns < thread->earlier->end_ns && i < MAX_EARLIER_THREADS; i++)
+        thread = thread->earlier;
+    return thread && thread->process->row.pid == pid ? thread : perf_threads_find(decoder, pid, tid);
+}
+
+PerfThread *perf_threads_any(PerfDecoder *decoder, uint32_t preferred_tid) {
+    PerfProcess *process = g_queue_peek_tail(&decoder->processes);
+    return g_hash_table_lookup(decoder->live_threads, GUINT_TO_POINTER(preferred_tid))
+               ?: (process ? g_queue_peek_head(&process->threads) : NULL);
+}
+
+void perf_thread_set_own_name(PerfThread *thread, const char *name) {
+    if (thread->own_name && strncmp(thread->own_name, name, MAX_OWN_NAME) == 0)
+        return;
+    thread->decoder->n_bytes += thread->own_name ? 0 : MAX_OWN_NAME;
+    g_free(thread->own_name);
+    thread->own_name = g_strndup(name, strnlen(name, MAX_OWN_NAME));
+    thread->decoder->handlers->thread_changed(thread);
 }
 
 PerfThread *perf_threads_adopt(PerfDecoder *decoder, const PerfRecord *record) {
@@ -165,9 +197,7 @@ static PerfProcess *fork_process(PerfDecoder *decoder, const PerfThread *parent,
     PB_SET(&row, parent_pid, row.pid);
     row.pid = pid;
     row.has_identity = row.has_inner_pid = false;
-    PerfProcess *process = process_new(decoder, &row, parent->name);
-    perf_process_copy_mappings(decoder, process, parent->process);
-    return process;
+    return process_new(decoder, &row, parent->name);
 }
 
 void perf_threads_take_fork(PerfDecoder *decoder, const PerfRecord *record) {

@@ -6,10 +6,8 @@
 #include "daemon/lib/capture/tables.h"
 #include "daemon/lib/probes/probes.h"
 #include "daemon/lib/probes/targets.h"
-#include "daemon/lib/symbols/frames.h"
 
 #define DEFAULT_MAX_PROBES 64
-#define MAX_LISTINGS 4
 
 void kernel_events_clear(KernelEvents *events) {
     g_clear_pointer(&events->perf, perf_free);
@@ -52,35 +50,15 @@ static bool open_probes(KernelEvents *events, const KernelSpec *spec, const GArr
            probes_open(events->perf, events->plan, matches, spec->wanted, warnings, error);
 }
 
-static bool open_new_threads(KernelEvents *events, const GArray *pids, GHashTable *opened, GError **error) {
-    for (guint i = 0; i < pids->len; i++) {
-        g_autoptr(GArray) tids = procfs_tids(g_array_index(pids, pid_t, i));
-        for (guint j = 0; j < tids->len; j++) {
-            pid_t tid = g_array_index(tids, pid_t, j);
-            if (g_hash_table_add(opened, GINT_TO_POINTER(tid)) &&
-                !perf_add_thread(events->perf, tid, false, error))
-                return false;
-        }
-    }
-    return true;
+static bool follow_thread(void *perf, pid_t tid, GError **error) {
+    return perf_add_thread(perf, tid, false, error);
 }
 
-/*
- * A thread inherits its parent's events, unless it began before they were open. So the threads are listed
- * again until no new one turns up. Returns the processes of the last listing.
- */
+/* Returns the processes that are followed. */
 static GArray *open_threads(KernelEvents *events, const SessionSpec *selection, GError **error) {
-    if (events->plan->sees_all_tasks)
-        return perf_add_thread(events->perf, -1, false, error) ? targets_find(selection, error) : NULL;
-    g_autoptr(GHashTable) opened = g_hash_table_new(NULL, NULL);
-    for (guint i = 1;; i++) {
-        guint n_before = g_hash_table_size(opened);
-        g_autoptr(GArray) pids = targets_find(selection, error);
-        if (!pids || !open_new_threads(events, pids, opened, error))
-            return NULL;
-        if (i == MAX_LISTINGS || n_before == g_hash_table_size(opened))
-            return g_steal_pointer(&pids);
-    }
+    if (!events->plan->sees_all_tasks)
+        return targets_follow_threads(selection, follow_thread, events->perf, error);
+    return perf_add_thread(events->perf, -1, false, error) ? targets_find(selection, error) : NULL;
 }
 
 static void describe_targets(KernelEvents *events, const GArray *pids) {
@@ -91,8 +69,6 @@ static void describe_targets(KernelEvents *events, const GArray *pids) {
             continue;
         if (!perf_probes_process(events->perf, pid))
             PB_SET(events->plan, misses_process, true);
-        if (events->plan->sample_period_ns)
-            frames_add_mappings(target);
         PB_APPEND(events->plan, processes, target);
     }
 }
@@ -102,10 +78,8 @@ bool kernel_events_open(KernelEvents *events, const KernelSpec *spec, const Sess
     begin_plan(events, spec);
     g_autoptr(GArray) pids = targets_find(selection, error);
     g_autoptr(GPtrArray) binaries = NULL;
-    if (!pids || ((spec->patterns || spec->sample_hz) && !(binaries = binaries_of(pids, error))))
+    if (!pids || (spec->patterns && !(binaries = binaries_of(pids, error))))
         return false;
-    for (guint i = 0; spec->sample_hz && i < binaries->len; i++)
-        frames_add_file(events->plan, binaries->pdata[i]);
     bool has_buffers = spec->patterns ? open_probes(events, spec, pids, binaries, decode, warnings, error)
                                       : perf_prepare(events->perf, false, -1, error);
     g_autoptr(GArray) followed = has_buffers ? open_threads(events, selection, error) : NULL;

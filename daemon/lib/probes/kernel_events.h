@@ -1,6 +1,7 @@
 /*
- * Opens the kernel events of one session with the caller's rights: context switches, samples and probes. The
- * result is a plan and its descriptors, which the caller passes to the daemon in a KERNEL request.
+ * Opens the kernel events of one session with the caller's rights: context switches and probes, and the forks
+ * and exits that the daemon needs for samples too (lib/stacks takes those). The result is a plan and its
+ * descriptors, which the caller passes to the daemon in a KERNEL request.
  */
 #pragma once
 

@@ -20,6 +20,8 @@
 /* These sizes are for one CPU. With many CPUs, or little right to lock memory, the buffers are smaller. */
 #define PROBE_BUFFER_SIZE (8 * MIB)
 #define THREAD_BUFFER_SIZE (2 * MIB)
+#define TASK_BUFFER_SIZE                                                                                     \
+    (512 * KIB) /* Without --sched, a thread's events report only forks, execs and exits. */
 #define MIN_BUFFER_SIZE (64 * KIB)
 #define FULL_SIZE_CPUS 16
 
@@ -143,12 +145,13 @@ static bool add_buffer(Perf *perf, int cpu, bool for_probes, uint64_t size) {
 bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error) {
     perf->cgroup_fd = cgroup_fd;
     perf->links = for_probes ? links_new() : NULL;
+    uint64_t thread_size = perf->plan->sched || for_probes ? THREAD_BUFFER_SIZE : TASK_BUFFER_SIZE;
     int n_cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     for (unsigned shift = g_bit_storage((n_cpus - 1) / FULL_SIZE_CPUS) - (n_cpus <= FULL_SIZE_CPUS);;
          shift++) {
         bool added = true;
         for (int cpu = 0; added && cpu < n_cpus; cpu++)
-            added = add_buffer(perf, cpu, false, MAX(THREAD_BUFFER_SIZE >> shift, MIN_BUFFER_SIZE)) &&
+            added = add_buffer(perf, cpu, false, MAX(thread_size >> shift, MIN_BUFFER_SIZE)) &&
                     (!for_probes ||
                      add_buffer(perf, cpu, true, MAX(PROBE_BUFFER_SIZE >> shift, MIN_BUFFER_SIZE)));
         if (added)
@@ -182,7 +185,6 @@ static bool add_on_each_cpu(Perf *perf, Attributes attributes, pid_t pid, unsign
         event->has_point = model->has_point;
         event->point = model->point;
         PB_SET(event, carries_point, model->carries_point);
-        PB_SET(event, origin, model->origin);
     }
     return true;
 }
@@ -279,25 +281,13 @@ static Attributes thread_attributes(const Plan *plan, pid_t tid, bool from_exec)
     attributes.task = attributes.comm = attributes.comm_exec = true;
     attributes.disabled = attributes.enable_on_exec = from_exec;
     attributes.context_switch = plan->sched;
-    if (plan->sample_period_ns) {
-        attributes.config = PERF_COUNT_SW_CPU_CLOCK;
-        attributes.sample_period = plan->sample_period_ns;
-        attributes.sample_type |= PERF_SAMPLE_CALLCHAIN;
-        attributes.mmap = attributes.mmap2 = attributes.exclude_callchain_kernel = true;
-        attributes.exclude_kernel = false;
-    }
     return attributes;
 }
 
 bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error) {
-    Attributes attributes = thread_attributes(perf->plan, tid, from_exec);
-    const Pb__PerfEvent model = { .origin = tid };
-    if (add_on_each_cpu(perf, attributes, tid, 0, &model))
-        return true;
-    /* Time in system calls can be sampled only with CAP_PERFMON, or kernel.perf_event_paranoid below 2. */
-    attributes.exclude_kernel = true;
-    return add_on_each_cpu(perf, attributes, tid, 0, &model) || errno == ESRCH ||
-           perf_fail_to_open(error, errno);
+    return add_on_each_cpu(perf, thread_attributes(perf->plan, tid, from_exec), tid, 0,
+                           &(Pb__PerfEvent){ 0 }) ||
+           errno == ESRCH || perf_fail_to_open(error, errno);
 }
 
 int perf_seal_plan(const Perf *perf, GError **error) {

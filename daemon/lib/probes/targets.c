@@ -10,6 +10,7 @@
 #include "daemon/lib/capture/tables.h"
 #include "daemon/lib/config/process_match.h"
 
+#define MAX_LISTINGS 4
 #define MAX_COMMAND_BYTES 4096
 
 bool targets_own(pid_t pid) {
@@ -62,6 +63,27 @@ GArray *targets_find(const SessionSpec *spec, GError **error) {
         fail(error,
              "no such process is running; kernel events follow only those that run now, and their children");
     return NULL;
+}
+
+/* A thread that began before its parent was followed inherits nothing. So we list again until no new one
+ * turns up. */
+GArray *targets_follow_threads(const SessionSpec *spec, ThreadFollower *follow, void *context,
+                               GError **error) {
+    g_autoptr(GHashTable) followed = g_hash_table_new(NULL, NULL);
+    for (guint n_listings = 1;; n_listings++) {
+        guint n_before = g_hash_table_size(followed);
+        g_autoptr(GArray) pids = targets_find(spec, error);
+        for (guint i = 0; pids && i < pids->len; i++) {
+            g_autoptr(GArray) tids = procfs_tids(g_array_index(pids, pid_t, i));
+            for (guint j = 0; j < tids->len; j++) {
+                pid_t tid = g_array_index(tids, pid_t, j);
+                if (g_hash_table_add(followed, GINT_TO_POINTER(tid)) && !follow(context, tid, error))
+                    return NULL;
+            }
+        }
+        if (!pids || n_listings == MAX_LISTINGS || n_before == g_hash_table_size(followed))
+            return g_steal_pointer(&pids);
+    }
 }
 
 static void add_thread(Pb__TargetProcess *target, pid_t tid) {

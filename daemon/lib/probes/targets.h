@@ -9,6 +9,11 @@
  * processes that have libtraced.
  */
 GArray *targets_find(const SessionSpec *spec, GError **error);
+typedef bool ThreadFollower(void *context, pid_t tid, GError **error);
+/* Calls `follow` once for each thread of those processes, to open events that later threads inherit. Returns
+ * the pids. */
+GArray *targets_follow_threads(const SessionSpec *spec, ThreadFollower *follow, void *context,
+                               GError **error);
 /* Tells whether `pid` is this process or a child of it, which attaching to our own shell must not record. */
 bool targets_own(pid_t pid);
 /* Returns NULL if the process is gone. */

@@ -13,6 +13,7 @@
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/probes/targets.h"
 #include "daemon/lib/stacks/tracker.h"
 #include "ipc/clock.h"
 
@@ -152,21 +153,35 @@ G_GNUC_NORETURN static void become_sampler(SampleEvents *events, int socket) {
     run(events, socket);
 }
 
-int sampler_spawn(SampleEvents *events, pid_t *ret_pid, GError **error) {
+static bool spawn(Sampler *ret, SampleEvents *events, GError **error) {
     int ends[2] = { -1, -1 };
-    *ret_pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
-    if (*ret_pid == 0)
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+    if (pid == 0)
         become_sampler(events, ends[1]);
     int number = errno;
     g_auto(Descriptor) daemon_end = ends[0];
     close(ends[1]);
+    if (pid < 0)
+        return fail_errno(error, number, "cannot start the sampler");
     /* A buffer lasts only while somebody has it mapped. The sampler's first batch shows that it has. */
-    if (*ret_pid < 0)
-        fail_errno(error, number, "cannot start the sampler");
-    else if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ daemon_end, POLLIN, 0 }, 1, START_TIMEOUT_MS)) <= 0 ||
-             recv(daemon_end, &(char){ 0 }, 1, MSG_PEEK) != 1)
-        fail(error, "the sampler could not start; it needs to lock memory, so check 'ulimit -l'");
-    else
-        return g_steal_fd(&daemon_end);
-    return -1;
+    if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ daemon_end, POLLIN, 0 }, 1, START_TIMEOUT_MS)) <= 0 ||
+        recv(daemon_end, &(char){ 0 }, 1, MSG_PEEK) != 1)
+        return fail(error, "the sampler could not start; it needs to lock memory, so check 'ulimit -l'");
+    *ret = (Sampler){ pid, g_steal_fd(&daemon_end) };
+    return true;
+}
+
+static bool follow_thread(void *events, pid_t tid, GError **error) {
+    return sample_events_follow(events, tid, false, error);
+}
+
+bool sampler_start(Sampler *ret, int64_t period_ns, const SessionSpec *selection, GError **error) {
+    g_autoptr(SampleEvents) events = sample_events_new(period_ns, error);
+    g_autoptr(GArray) pids = events ? targets_follow_threads(selection, follow_thread, events, error) : NULL;
+    return pids && spawn(ret, events, error);
+}
+
+bool sampler_start_for_child(Sampler *ret, int64_t period_ns, pid_t child, GError **error) {
+    g_autoptr(SampleEvents) events = sample_events_new(period_ns, error);
+    return events && sample_events_follow(events, child, true, error) && spawn(ret, events, error);
 }

@@ -10,11 +10,18 @@
  */
 #pragma once
 
-#include "daemon/lib/stacks/sample_events.h"
+#include "daemon/lib/config/session_spec.h"
+
+typedef struct Sampler {
+    pid_t pid;
+    int socket; /* This is the daemon's end, and the third descriptor of a KERNEL request. */
+} Sampler;
 
 /*
- * Runs the sampler in a child process, which keeps only the rights that reading the targets takes, and
- * outlives the caller if need be. The caller must have one thread, and may free the events afterwards.
- * Returns the daemon's end of the socket, or -1.
+ * Each opens the events with the caller's rights, and starts the sampler as a child. That keeps only the
+ * rights which reading the targets takes, and outlives the caller if need be. The caller must have only one
+ * thread.
  */
-int sampler_spawn(SampleEvents *events, pid_t *ret_pid, GError **error);
+bool sampler_start(Sampler *ret, int64_t period_ns, const SessionSpec *selection, GError **error);
+/* This one samples a child of ours from its next exec on. */
+bool sampler_start_for_child(Sampler *ret, int64_t period_ns, pid_t child, GError **error);

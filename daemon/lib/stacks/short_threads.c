@@ -1,6 +1,9 @@
 #include "daemon/lib/stacks/short_threads.h"
 
+#include <unistd.h>
+
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/probes/perf_event.h"
 
 #define PERIODS_FOR_BURST 8
 #define MAX_PERIODS_OWED 256
@@ -10,6 +13,28 @@
 
 void short_threads_clear(ShortThreads *state) {
     g_clear_pointer(&state->burst, g_array_unref);
+    for (size_t i = 0; i < MAX_PINNED_THREADS; i++)
+        if (state->pinned_tids[i])
+            close(state->pinned_fds[i]);
+}
+
+/*
+ * At a switch between threads with the same inherited events, the kernel swaps those events to save time. The
+ * spawner's unfinished period then dies with the short thread, and its own time goes unsampled too. One event
+ * that is not inherited makes the two sets differ.
+ */
+static void pin_events(ShortThreads *state, pid_t tid) {
+    for (size_t i = 0; i < MAX_PINNED_THREADS; i++)
+        if (state->pinned_tids[i] == tid)
+            return;
+    int fd = perf_open(perf_attributes(), tid, -1, 0);
+    if (fd < 0)
+        return;
+    size_t slot = state->n_pinned++ % MAX_PINNED_THREADS;
+    if (state->pinned_tids[slot])
+        close(state->pinned_fds[slot]);
+    state->pinned_tids[slot] = tid;
+    state->pinned_fds[slot] = fd;
 }
 
 void short_threads_note_end(ShortThreads *state, Origin *origin, int64_t life_ns, pid_t spawner) {
@@ -56,9 +81,11 @@ static void begin_burst(ShortThreads *state, int64_t now_ns) {
 int64_t short_threads_update(ShortThreads *state, int64_t now_ns, bool must_settle) {
     int64_t period_ns = state->events->period_ns;
     if (state->burst && (state->debt_ns < period_ns || now_ns > state->burst_end_ns))
-        short_threads_clear(state);
+        g_clear_pointer(&state->burst, g_array_unref);
     if (must_settle || now_ns - state->counted_at_ns >= COUNT_INTERVAL_NS) {
         count_debt(state);
+        if (state->spawner)
+            pin_events(state, state->spawner);
         state->counted_at_ns = now_ns;
     }
     int64_t unpaid_ns = 0;

@@ -10,12 +10,17 @@
 
 #include "daemon/lib/stacks/sample_events.h"
 
+#define MAX_PINNED_THREADS 32
+
 typedef struct ShortThreads {
     SampleEvents *events;
     int64_t debt_ns, mean_ns, counted_at_ns;
     pid_t spawner, burst_tid;
     GArray *burst; /* These are the descriptors of the extra events, or NULL. */
     int64_t burst_end_ns;
+    pid_t pinned_tids[MAX_PINNED_THREADS]; /* Each has an event that is not inherited, or is 0. */
+    int pinned_fds[MAX_PINNED_THREADS];
+    unsigned n_pinned;
 } ShortThreads;
 
 void short_threads_clear(ShortThreads *state);

@@ -137,9 +137,9 @@ static int open_code(pid_t pid, const MappedCode *code) {
                    : procfs_open_mapped(getpid(), &(MappedCode){ .inode = code->inode, .path = code->path });
 }
 
-static int64_t modification_ns(int fd) {
+static int64_t change_time_ns(int fd) {
     struct stat status;
-    return fd >= 0 && fstat(fd, &status) == 0 ? status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec : 0;
+    return fd >= 0 && fstat(fd, &status) == 0 ? status.st_ctim.tv_sec * NS_PER_S + status.st_ctim.tv_nsec : 0;
 }
 
 /* Takes the descriptor, which may be -1. */
@@ -156,7 +156,7 @@ static ObjectFile *object_file_new(int fd, pid_t pid, const MappedCode *code) {
         g_clear_pointer(&file->elf, elf_end);
         close(g_steal_fd(&file->fd));
     }
-    file->change_ns = modification_ns(file->fd);
+    file->change_ns = change_time_ns(file->fd);
     return file;
 }
 
@@ -203,7 +203,7 @@ static void warn_if_unreadable(ObjectFiles *files, const ObjectFile *file, bool 
 /* Returns a new file if `known` is missing, or if it could not be opened before, or has been overwritten
  * since. */
 static ObjectFile *open_if_needed(ObjectFiles *files, ObjectFile *known, pid_t pid, const MappedCode *code) {
-    if (known && known->fd >= 0 && known->change_ns == modification_ns(known->fd))
+    if (known && known->fd >= 0 && known->change_ns == change_time_ns(known->fd))
         return NULL;
     int fd = open_code(pid, code);
     ObjectFile *file = object_file_new(fd, pid, code);

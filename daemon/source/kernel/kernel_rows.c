@@ -1,7 +1,6 @@
 #include "daemon/source/kernel/kernel_rows.h"
 
 #include "daemon/lib/perf/probes.h"
-#include "daemon/lib/perf/samples.h"
 #include "daemon/lib/perf/threads.h"
 
 static Channel *channel_of(PerfDecoder *decoder) {
@@ -54,7 +53,8 @@ static uint32_t describe_thread(PerfThread *thread) {
     ThreadRow *row = thread->user;
     if (!row->process->id)
         process_row_describe(row->process, CLAIMANT_KERNEL, &thread->process->row);
-    thread_row_describe(row, CLAIMANT_KERNEL, thread->name, thread->end_ns != 0);
+    row->process->streams |= thread->process->has_waits << STREAM_SCHED;
+    thread_row_describe(row, CLAIMANT_KERNEL, thread->own_name ?: thread->name, thread->end_ns != 0);
     return row->id;
 }
 
@@ -119,5 +119,4 @@ void kernel_rows_forget_ids(KernelRows *rows) {
     perf_threads_forget_ended(&rows->decoder, INT64_MAX);
     perf_decoder_visit(&rows->decoder, leave_row);
     perf_probes_forget_sites(&rows->decoder);
-    perf_samples_forget_sites(&rows->decoder);
 }

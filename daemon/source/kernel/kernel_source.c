@@ -4,6 +4,7 @@
 #include "daemon/lib/perf/records.h"
 #include "daemon/lib/perf/threads.h"
 #include "daemon/source/kernel/kernel_rows.h"
+#include "daemon/source/kernel/sampler_link.h"
 #include "ipc/clock.h"
 
 #define BUSY_INTERVAL_NS NS_PER_MS
@@ -13,6 +14,10 @@
 /* These two are CPU time: of one turn of the timer, and of a read that somebody waits for. */
 #define TURN_NS NS_PER_MS
 #define LONGEST_READ_NS (250 * NS_PER_MS)
+/* A sampler may be reading debug information. A session that stops waits longer for it, having no later
+ * chance. */
+#define SAMPLER_PATIENCE_NS (2 * NS_PER_S)
+#define LAST_SAMPLER_PATIENCE_NS (30 * NS_PER_S)
 #define RECORDS_PER_CHECK 256
 
 typedef enum Backlog {
@@ -25,6 +30,7 @@ typedef struct Sync {
     Latch *latch;
     int64_t until_ns;
     unsigned n_turns_left;
+    uint64_t n_answers; /* The sampler must have given so many answers. */
 } Sync;
 
 struct KernelSource {
@@ -33,6 +39,8 @@ struct KernelSource {
     Session *session;
     PerfEvents events;
     KernelRows rows;
+    SamplerLink sampler;
+    bool has_samples_waiting;
     Timer timer;
     int64_t housekeeping_at_ns;
     Backlog backlog;
@@ -141,7 +149,9 @@ static void read_for(KernelSource *source, int64_t budget_ns) {
     uint64_t n_allowed = decoder->n_events_left = channel->n_events_left;
     decoder->tables = channel->tables;
     kernel_rows_follow_rings(&source->rows);
+    sampler_link_receive(&source->sampler, channel);
     merge_buffers(source, budget_ns);
+    source->has_samples_waiting = sampler_link_take(&source->sampler, decoder, channel);
     channel_count_events(channel, n_allowed - decoder->n_events_left);
     charge_memory(source);
 }
@@ -167,7 +177,8 @@ static void flush(Source *base) {
 
 static void add_sync(Source *base, Latch *latch) {
     KernelSource *source = (KernelSource *)base;
-    Sync sync = { latch_ref(latch), monotonic_ns(), LONGEST_READ_NS / TURN_NS };
+    Sync sync = { latch_ref(latch), monotonic_ns(), LONGEST_READ_NS / TURN_NS,
+                  sampler_link_ask(&source->sampler) };
     g_queue_push_tail(&source->syncs, g_memdup2(&sync, sizeof(sync)));
     timer_arm_by(&source->timer, source->runtime->loop, 0);
 }
@@ -177,11 +188,25 @@ static void sync_free(void *context) {
     latch_release(sync->latch);
 }
 
+static bool waits_for_sampler(const KernelSource *source, const Sync *sync) {
+    if (source->sampler.socket < 0 || source->sampler.n_answered >= sync->n_answers)
+        return false;
+    bool is_stopping = session_state(source->session) == SESSION_STOPPING;
+    if (monotonic_ns() - sync->until_ns < (is_stopping ? LAST_SAMPLER_PATIENCE_NS : SAMPLER_PATIENCE_NS))
+        return true;
+    channel_warn(source->rows.channel,
+                 is_stopping ? "its sampler did not answer in time, so its last samples are missing"
+                             : "its sampler was slow, so a snapshot or export may lack its latest samples");
+    return false;
+}
+
 /* Forged records can keep a sync from ever reaching its time, so it gives up after a number of turns. */
 static void answer_syncs(KernelSource *source) {
     for (GList *link = source->syncs.head, *next; link; link = next) {
         Sync *sync = link->data;
         next = link->next;
+        if (waits_for_sampler(source, sync))
+            continue;
         if (sync->until_ns > source->rows.decoder.read_ns && --sync->n_turns_left > 0)
             continue;
         if (sync->n_turns_left == 0 && session_state(source->session) == SESSION_STOPPING)
@@ -196,7 +221,11 @@ static void housekeep(KernelSource *source) {
     int64_t read_ns = source->rows.decoder.read_ns;
     if (source->backlog != BACKLOG_UNREAD)
         count_trailing_losses(source);
-    perf_threads_forget_ended(&source->rows.decoder, read_ns - REMEMBER_NS);
+    /* A thread that has ended is kept until its samples have come. */
+    int64_t sampled_ns = source->sampler.socket < 0
+                             ? read_ns
+                             : CLAMP(source->sampler.until_ns, read_ns - LAST_SAMPLER_PATIENCE_NS, read_ns);
+    perf_threads_forget_ended(&source->rows.decoder, sampled_ns - REMEMBER_NS);
     source->housekeeping_at_ns = read_ns + HOUSEKEEPING_INTERVAL_NS;
     session_housekeep(source->session, read_ns, false);
 }
@@ -212,23 +241,31 @@ static void on_timer(void *context) {
     answer_syncs(source);
     if (source->rows.decoder.read_ns >= source->housekeeping_at_ns)
         housekeep(source);
+    int64_t pause_ns = source->syncs.length > 0 ? MIN(pauses_ns[source->backlog], BUSY_INTERVAL_NS)
+                                                : pauses_ns[source->backlog];
     /* With the last target gone, probes would only slow its successors. */
     if (source->rows.decoder.processes.length == 0)
         session_remove_source(source->session, &source->source);
     else
-        timer_arm_by(&source->timer, source->runtime->loop, monotonic_ns() + pauses_ns[source->backlog]);
+        timer_arm_by(&source->timer, source->runtime->loop,
+                     monotonic_ns() + (source->has_samples_waiting ? 0 : pause_ns));
 }
 
 static void set_recording(Source *base, bool is_recording) {
     KernelSource *source = (KernelSource *)base;
-    if (source->wants_recording != is_recording)
-        source->recording_changed_ns = monotonic_ns();
+    if (source->wants_recording == is_recording)
+        return;
+    source->recording_changed_ns = monotonic_ns();
+    if (is_recording)
+        source->sampler.time.from_ns = source->recording_changed_ns;
+    source->sampler.time.until_ns = is_recording ? INT64_MAX : source->recording_changed_ns;
     source->wants_recording = is_recording;
 }
 
 static void reset(Source *base) {
     KernelSource *source = (KernelSource *)base;
     source->wants_recording = false;
+    source->sampler.time.until_ns = 0;
     perf_decoder_set_recording(&source->rows.decoder, false);
     kernel_rows_forget_ids(&source->rows);
 }
@@ -238,6 +275,7 @@ static void close_source(Source *base) {
     count_trailing_losses(source);
     perf_decoder_set_recording(&source->rows.decoder, false);
     perf_threads_clear(&source->rows.decoder);
+    sampler_link_clear(&source->sampler);
     g_queue_clear_full(&source->syncs, sync_free);
     timer_disarm(&source->timer);
     charge_refund(&source->threads_charge);
@@ -285,7 +323,10 @@ void kernel_source_start(KernelSource *source, Session *session) {
         { &kernel_rows_handlers, events->plan, events->buffers, events->by_id, channel->filter },
         channel,
     };
-    channel_note_kernel_sources(channel, events->plan->summary, events->plan->sample_period_ns > 0);
+    source->sampler = (SamplerLink){ events->sampler ? events->sampler->fds[0] : -1,
+                                     events->sender,
+                                     { .clock_offset_ns = events->clock_offset_ns } };
+    channel_note_kernel_sources(channel, events->plan->summary, false);
     perf_threads_init(&source->rows.decoder);
     session_add_source(session, &source->source);
     on_timer(source);

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "daemon/lib/base/io.h"
+#include "daemon/lib/base/procfs.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/runtime/closer.h"
 #include "daemon/runtime/worker.h"
@@ -31,18 +32,11 @@ static bool plan_is_sound(const Pb__KernelPlan *plan) {
         sound &= !plan->points[i]->has_enters || plan->points[i]->enters < plan->n_functions;
     for (size_t i = 0; i < plan->n_functions; i++)
         sound &= function_is_sound(plan, plan->functions[i]);
-    for (size_t i = 0; i < plan->n_files; i++)
-        sound &= plan->files[i]->n_offsets == plan->files[i]->n_names &&
-                 plan->files[i]->n_sizes == plan->files[i]->n_names;
     return sound;
 }
 
-typedef struct Budget {
-    uint64_t used, limit;
-} Budget;
-
 static void *allocate_within(void *context, size_t size) {
-    Budget *budget = context;
+    UnpackBudget *budget = context;
     budget->used += size + MALLOC_OVERHEAD;
     return budget->used <= budget->limit ? malloc(size) : NULL;
 }
@@ -51,15 +45,19 @@ static void release(G_GNUC_UNUSED void *context, void *pointer) {
     free(pointer);
 }
 
-/* Two bytes of a packed message can become hundreds, so the memory is counted as it is taken. */
+ProtobufCMessage *unpack_within(UnpackBudget *budget, const ProtobufCMessageDescriptor *type,
+                                const uint8_t *packed, size_t size) {
+    return protobuf_c_message_unpack(type, &(ProtobufCAllocator){ allocate_within, release, budget }, size,
+                                     packed);
+}
+
 static bool read_plan(PerfEvents *events, int fd, size_t size, uint64_t max_bytes, GError **error) {
-    Budget budget = { 0, max_bytes };
+    UnpackBudget budget = { 0, max_bytes };
     g_autofree uint8_t *packed = allocate_within(&budget, size);
     if (packed && read_fully_at(fd, packed, size, 0))
-        events->plan =
-            pb__kernel_plan__unpack(&(ProtobufCAllocator){ allocate_within, release, &budget }, size, packed);
+        events->plan = (Pb__KernelPlan *)unpack_within(&budget, &pb__kernel_plan__descriptor, packed, size);
     if (budget.used > budget.limit)
-        return fail(error, "the target's function names would pass the daemon's limit --max-name-memory");
+        return fail(error, "the plan of kernel events would pass the daemon's limit --max-name-memory");
     events->plan_bytes = budget.used - size;
     return (events->plan && plan_is_sound(events->plan)) ||
            fail(error, "the plan of kernel events is malformed");
@@ -120,10 +118,24 @@ bool perf_events_open(PerfEvents *events, int plan_fd, size_t plan_size, int soc
     for (size_t i = 0; i < plan->n_events; i++)
         g_hash_table_insert(events->by_id, &plan->events[i]->id, plan->events[i]);
     events->buffers = g_new0(PerfBuffer, plan->n_buffers);
+    events->clock_offset_ns = procfs_clock_offset_ns();
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        events->buffers[i].clock_offset_ns = events->clock_offset_ns;
     for (size_t i = 0; i < plan->n_buffers; i++)
         if (!perf_buffer_map(&events->buffers[i], g_array_index(events->fds, int, i), plan->buffers[i]->size,
                              error))
             return false;
+    return true;
+}
+
+bool perf_events_take_sampler(PerfEvents *events, int *socket, GError **error) {
+    int domain = 0, type = 0;
+    getsockopt(*socket, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){ sizeof(domain) });
+    getsockopt(*socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) });
+    if (domain != AF_UNIX || type != SOCK_STREAM)
+        return fail(error, "the sampler's descriptor is not a local stream socket");
+    events->sampler = g_new0(Descriptors, 1);
+    events->sampler->fds[events->sampler->n++] = g_steal_fd(socket);
     return true;
 }
 
@@ -155,6 +167,10 @@ static void close_descriptors(const PerfEvents *events) {
 }
 
 void perf_events_close(PerfEvents *events) {
+    /* Descriptors of any kind may be waiting in that socket. */
+    if (events->sampler)
+        descriptors_close_passed(events->sender, events->sampler);
+    g_clear_pointer(&events->sampler, g_free);
     for (size_t i = 0; events->buffers && i < events->plan->n_buffers; i++)
         perf_buffer_unmap(&events->buffers[i]);
     if (events->fds)
