@@ -137,10 +137,11 @@ static ShortText timeline(const LoggedSpan *root, const LoggedSpan *span) {
 /* The tree must be sorted. `table` may be NULL. */
 static void add_tree(Row *parent, const Top *top, SpanTree *tree, RowList *table) {
     const LoggedSpan *root = tree->spans;
+    int64_t whole_ns = span_tree_whole(tree);
     RowList *list = row_add_list(parent, "spans");
     for (const LoggedSpan *span = root; span < root + tree->n_spans; span++) {
         Row *row = result_add_row(parent->result, list, table);
-        double share = view_share(span->self_ns, root->length_ns);
+        double share = view_share(span->self_ns, whole_ns);
         g_autofree char *name =
             g_strconcat(tables_site(top->stats->tables, span->site)->name, logged_span_suffix(span), NULL);
         logged_span_fill(row, top->stats->tables, tree, span);

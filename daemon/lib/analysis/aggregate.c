@@ -257,9 +257,10 @@ static void add_outermost(Aggregate *aggregate, Node *node) {
     tally_merge_total(&aggregate->root->tally, &node->tally);
     if (node->parent->kind == NODE_THREAD)
         tally_merge_total(&node->parent->tally, &node->tally);
-    add_saturating(node->kind == NODE_FRAME ? &totals->sampled_ns : &totals->span_ns, node->tally.total_ns);
-    if (node->kind == NODE_FRAME)
-        totals->n_samples += node->tally.count;
+    if (node->kind != NODE_FRAME)
+        return;
+    add_saturating(&totals->sampled_ns, node->tally.total_ns);
+    totals->n_samples += node->tally.count;
 }
 
 void aggregate_finish(Aggregate *aggregate) {
@@ -272,8 +273,10 @@ void aggregate_finish(Aggregate *aggregate) {
         }
         if (node->parent->kind <= NODE_THREAD)
             add_outermost(aggregate, node);
-        if (node->kind != NODE_FRAME)
+        if (node->kind != NODE_FRAME) {
             totals->n_spans += node->tally.count;
+            add_saturating(&totals->span_ns, node->tally.self_ns);
+        }
         totals->n_incomplete += node->tally.n_incomplete;
         totals->has_states |= node->tally.watched_ns > 0;
     }

@@ -1,5 +1,7 @@
 #include "daemon/lib/analysis/counter_summary.h"
 
+#include <math.h>
+
 static guint hash_counter(const void *pointer) {
     const Counter *counter = pointer;
     return counter->process * 65599 + counter->name;
@@ -24,6 +26,7 @@ static Counter *counter_of(CounterSummary *summary, uint32_t process, uint32_t s
         return counter;
 
     counter = g_memdup2(&wanted, sizeof(wanted));
+    counter->ranges[0][0] = counter->ranges[0][1] = counter->ranges[1][0] = counter->ranges[1][1] = NAN;
     counter->charges = g_ptr_array_new_with_free_func(g_free);
     counter->charge_by_node = g_hash_table_new(NULL, NULL);
     g_ptr_array_add(summary->counters, counter);
@@ -38,12 +41,18 @@ static Amount amount_of(const Value *value) {
 static void on_counter(SpanSink *sink, const CounterSample *sample) {
     Counter *counter = counter_of((CounterSummary *)sink, sample->process, sample->site);
     counter->final = amount_of(&sample->value);
+    counter->is_change = sample->is_change;
+    counter->n_values++;
+
     /* A NaN compares as neither smaller nor larger, so the next value has to replace it. */
-    bool is_first = counter->n_values++ == 0 || __builtin_isnan(counter->min);
-    if (is_first || counter->final < counter->min)
-        counter->min = counter->final;
-    if (is_first || counter->final > counter->max)
-        counter->max = counter->final;
+    Amount *range = counter->ranges[sample->is_change];
+    bool is_first = isnan(range[0]);
+    if (is_first || counter->final < range[0])
+        range[0] = counter->final;
+    if (is_first || counter->final > range[1])
+        range[1] = counter->final;
+    counter->min = range[0];
+    counter->max = range[1];
 }
 
 /* Adds the charges that are missing between the node and the root. */

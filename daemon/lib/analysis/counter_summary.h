@@ -18,6 +18,9 @@ typedef struct Counter {
     uint32_t process, name;
     uint64_t n_values;
     Amount final, min, max;
+    bool is_change; /* The final level is unknown, so the three figures are sums of the recorded adds. */
+    Amount ranges[2]
+                 [2]; /* Only the sink uses these: the lowest and highest level, and the same of changes. */
     /* Parents come first. The first charge is the root's, whose `self` was added outside any span. */
     GPtrArray *charges;
     GHashTable *charge_by_node;

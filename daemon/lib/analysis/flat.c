@@ -104,15 +104,13 @@ static inline bool is_slowest(const FlatRow *row, int64_t length_ns, uint64_t or
            (length_ns > row->lengths.max || row->lengths.count == 0 || order < row->slowest_order);
 }
 
-G_ALWAYS_INLINE static inline void count_span(State *state, FlatRow *row, const Span *restrict span,
-                                              bool is_outermost) {
+G_ALWAYS_INLINE static inline void count_span(FlatRow *row, const Span *restrict span, bool is_outermost) {
     tally_add_self(&row->tally, span);
     if (G_UNLIKELY(span->order < row->first_seen))
         row->first_seen = span->order;
     if (G_LIKELY(is_outermost))
         tally_add_total(&row->tally, span);
-    if (!span->parent)
-        add_saturating(&state->public.totals.span_ns, span_length(span));
+
     if (span->flags & SPAN_INCOMPLETE)
         return;
 
@@ -129,14 +127,14 @@ G_GNUC_NO_INLINE static void end_any(State *state, const Span *span) {
     if (!is_stacked && tables_thread(state->public.tables, span->thread)->synthetic)
         return;
     FlatRow *row = row_of(state, span->site);
-    count_span(state, row, span, !is_stacked || leave(state, row, span));
+    count_span(row, span, !is_stacked || leave(state, row, span));
 }
 
 static void on_end(SpanSink *sink, Span *restrict span) {
     State *state = (State *)sink;
     FlatRow *row = plain_row(state, span);
     if (G_LIKELY(row))
-        count_span(state, row, span, leave(state, row, span));
+        count_span(row, span, leave(state, row, span));
     else
         end_any(state, span);
 }
@@ -271,8 +269,10 @@ void flat_adjust_overhead(Flat *flat, double scope_cost_ns) {
 void flat_finish(Flat *flat) {
     Totals *totals = &flat->totals;
     totals->n_spans = totals->n_incomplete = 0;
+    totals->span_ns = 0;
     for (guint i = 0; i < flat->rows->len; i++) {
         const FlatRow *row = flat->rows->pdata[i];
+        add_saturating(&totals->span_ns, row->tally.self_ns);
         totals->n_spans += row->tally.count;
         totals->n_incomplete += row->tally.n_incomplete;
         totals->has_states |= row->tally.watched_ns > 0;

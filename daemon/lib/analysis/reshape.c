@@ -72,35 +72,35 @@ static void fold(Aggregate *aggregate, GArray *merges, Node *node, Node *ancesto
 }
 
 /* Returns each node's nearest ancestor of the same name, by the node's id. */
-static Node **find_namesakes(const Aggregate *aggregate) {
-    Node **namesakes = g_new0(Node *, aggregate->nodes->len);
+static Node **find_outer_calls(const Aggregate *aggregate) {
+    Node **outer_calls = g_new0(Node *, aggregate->nodes->len);
     g_autofree Node **innermost = g_new0(Node *, tables_n_sites(aggregate->tables));
     const Node *last = aggregate->root;
     for (Node *node = last->first_child; node; last = node, node = node_next(node, aggregate->root)) {
         for (; last != node->parent; last = last->parent)
             if (last->kind > NODE_THREAD)
-                innermost[last->name] = namesakes[last->id];
+                innermost[last->name] = outer_calls[last->id];
         if (node->kind > NODE_THREAD) {
-            namesakes[node->id] = innermost[node->name];
+            outer_calls[node->id] = innermost[node->name];
             innermost[node->name] = node;
         }
     }
-    return namesakes;
+    return outer_calls;
 }
 
 bool aggregate_fold_recursion(Aggregate *aggregate, GError **error) {
-    g_autofree Node **namesakes = find_namesakes(aggregate);
+    g_autofree Node **outer_calls = find_outer_calls(aggregate);
     g_autoptr(GArray) merges = g_array_new(false, false, sizeof(Merge));
     g_autoptr(GPtrArray) order = g_ptr_array_new();
     for (Node *node = aggregate->root; node; node = node_next(node, aggregate->root))
-        if (namesakes[node->id])
+        if (outer_calls[node->id])
             g_ptr_array_add(order, node);
 
     /* Going backwards folds children before their parents, and siblings from the last to the first. */
     uint64_t max_nodes = 2 * (uint64_t)aggregate->nodes->len + limits.folded_paths;
     for (guint i = order->len; i-- > 0;) {
         Node *node = order->pdata[i];
-        fold(aggregate, merges, node, namesakes[node->id]);
+        fold(aggregate, merges, node, outer_calls[node->id]);
         if (aggregate->nodes->len > max_nodes)
             return fail(
                 error,
@@ -111,37 +111,55 @@ bool aggregate_fold_recursion(Aggregate *aggregate, GError **error) {
     return true;
 }
 
-/* A recursive call's chain ends at the caller of its own name, whose callers are listed already. */
-static void add_callers(Aggregate *callers, Node *top, const Node *node, const Node *namesake,
-                        uint64_t depth) {
-    Node *to = aggregate_child(callers, top, node->kind, node->name);
-    tally_merge_self(&to->tally, &node->tally);
-    if (!namesake)
-        tally_merge_total(&to->tally, &node->tally);
+typedef struct Inversion {
+    Aggregate *callers;
+    GPtrArray *path;    /* the source nodes from the root down to the node that is being visited */
+    GPtrArray *counted; /* by the id of a caller's node: the source node whose total it took last */
+} Inversion;
 
+/* A call inside another that reached the same node is already part of that node's total. */
+static Node *add_caller(Inversion *inversion, Node *callee, const Node *caller, const Node *source) {
+    Node *node = aggregate_child(inversion->callers, callee, caller->kind, caller->name);
+    if (node->id >= inversion->counted->len)
+        g_ptr_array_set_size(inversion->counted, (int)node->id + 1);
+    const Node *last = inversion->counted->pdata[node->id];
+    tally_merge_self(&node->tally, &source->tally);
+    if (!last || last->depth > source->depth || inversion->path->pdata[last->depth] != last) {
+        tally_merge_total(&node->tally, &source->tally);
+        inversion->counted->pdata[node->id] = (void *)source;
+    }
+    return node;
+}
+
+/* A recursive call's chain ends at the caller of its own name, whose callers are listed already. */
+static void add_callers(Inversion *inversion, Node *top, const Node *node, const Node *outer_call,
+                        uint64_t depth) {
+    Node *to = add_caller(inversion, top, node, node);
     for (const Node *caller = node->parent; caller->kind > NODE_THREAD && --depth > 0;
          caller = caller->parent) {
-        to = aggregate_child(callers, to, caller->kind, caller->name);
-        tally_merge_self(&to->tally, &node->tally);
-        tally_merge_total(&to->tally, &node->tally);
-        if (caller == namesake)
+        to = add_caller(inversion, to, caller, node);
+        if (caller == outer_call)
             break;
     }
 }
 
 Aggregate *aggregate_callers(const Aggregate *aggregate, const char *name, uint64_t depth) {
     Aggregate *callers = aggregate_new(aggregate->tables, aggregate->by_thread);
-    g_autofree Node **namesakes = find_namesakes(aggregate);
+    g_autofree Node **outer_calls = find_outer_calls(aggregate);
+    g_autoptr(GPtrArray) path = g_ptr_array_new(), counted = g_ptr_array_new();
+    Inversion inversion = { callers, path, counted };
     Node *top = callers->root;
     uint32_t thread = 0;
     for (const Node *node = aggregate->root; node; node = node_next(node, aggregate->root)) {
+        g_ptr_array_set_size(path, (int)node->depth);
+        g_ptr_array_add(path, (void *)node);
         if (node->kind == NODE_THREAD)
             thread = node->name;
         if (node->kind <= NODE_THREAD || !g_str_equal(aggregate_name(aggregate, node), name))
             continue;
         if (aggregate->by_thread)
             top = aggregate_top(callers, thread);
-        add_callers(callers, top, node, namesakes[node->id], depth ?: CALLERS_DEFAULT_DEPTH);
+        add_callers(&inversion, top, node, outer_calls[node->id], depth ?: CALLERS_DEFAULT_DEPTH);
     }
     aggregate_finish(callers);
     return callers;

@@ -64,3 +64,10 @@ static int compare_order(const void *a, const void *b) {
 void span_tree_sort(SpanTree *tree) {
     qsort(tree->spans, tree->n_spans, sizeof(LoggedSpan), compare_order);
 }
+
+int64_t span_tree_whole(const SpanTree *tree) {
+    int64_t self_ns = 0;
+    for (uint32_t i = 0; i < tree->n_spans; i++)
+        add_length(&self_ns, tree->spans[i].self_ns);
+    return MAX(self_ns, tree->spans[0].length_ns);
+}

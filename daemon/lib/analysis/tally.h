@@ -65,7 +65,11 @@ static inline void tally_merge_total(Tally *into, const Tally *from) {
 
 /* What a sink has seen as a whole. */
 typedef struct Totals {
-    int64_t span_ns;    /* in spans that have no parent */
+    /*
+     * Shares are of this sum of all self times. It equals the time in the outermost spans, unless children
+     * with explicit times outlast their parents. Those then add to it, so no share can exceed the whole.
+     */
+    int64_t span_ns;
     int64_t sampled_ns; /* that the sampled stacks stand for */
     uint64_t n_spans, n_incomplete, n_samples, n_cut_samples, n_lost;
     bool has_states;

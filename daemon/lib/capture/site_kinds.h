@@ -19,3 +19,16 @@ static inline char *near_site_names(const char *wanted, const Tables *tables, ui
     }
     return near_names(wanted, names);
 }
+
+/*
+ * A paused session records some async and counter events under copies of their sites that have this detail.
+ * - An async begin is there only to take its own end, and readers show neither.
+ * - An async end is shown only if it ends a span from before the pause. After EVENT_NEXT_UNKNOWN it ends
+ * nothing, and says that the thread's further async events of this pause are left out.
+ * - A counter's add is the sum of the thread's adds during the pause, so it belongs to no span.
+ */
+#define SITE_DETAIL_PAUSED "paused"
+
+static inline bool site_is_paused(const Site *site) {
+    return site->detail[0] && g_str_equal(site->detail, SITE_DETAIL_PAUSED);
+}

@@ -274,7 +274,8 @@ static void append_members(const ChromeJson *json, GString *text, const Entry *e
             g_string_append(text, entry->kind == ENTRY_FLOW_IN ? ",\"bp\":\"e\",\"id\":" : ",\"id\":"),
             entry->value.natural);
     if (entry->kind == ENTRY_COUNTER) {
-        json_append_value(g_string_append(text, ",\"args\":{\"value\":"), &entry->value);
+        g_string_append(text, entry->track->is_change ? ",\"args\":{\"change\":" : ",\"args\":{\"value\":");
+        json_append_value(text, &entry->value);
         g_string_append_c(text, '}');
     }
 

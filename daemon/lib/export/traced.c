@@ -91,6 +91,8 @@ static void record_base(Rewriter *rewriter, const CounterSample *sample) {
     base.process = rewriter_process(rewriter, sample->process);
     base.site = rewriter_site(rewriter, sample->site);
     base.time_ns = sample->ns;
+    if (sample->is_change)
+        PB_SET(&base, is_change, true);
     if (sample->value.type == VALUE_DOUBLE)
         PB_SET(&base, real, sample->value.real);
     else
@@ -98,11 +100,28 @@ static void record_base(Rewriter *rewriter, const CounterSample *sample) {
     tables_put_counter_base(rewriter_tables(rewriter), &base);
 }
 
+/* A set would turn a change into a level. The gap that made the level unknown may lie outside the selection.
+ */
+static void record_change(SpanSink *sink, const CounterSample *sample) {
+    Rewriter *rewriter = ((EventWriter *)sink)->rewriter;
+    if (sink->counter_add)
+        return;
+    Process process = *tables_process(rewriter_tables(rewriter), rewriter_process(rewriter, sample->process));
+    if (!process.joined_late) {
+        PB_SET(&process, joined_late, true);
+        tables_put_process(rewriter_tables(rewriter), &process);
+    }
+    record(sink, sample->thread,
+           (Event){ EVENT_COUNTER_ADD, true, sample->site, sample->ns, .value = sample->amount });
+}
+
 /* Sets are written after the adds, so an add at the very time of a set is written as its result too. */
 static void on_counter(SpanSink *sink, const CounterSample *sample) {
     EventWriter *writer = (EventWriter *)sink;
     if (!sample->thread)
         return record_base(writer->rewriter, sample);
+    if (sample->is_change)
+        return record_change(sink, sample);
     if (sample->added && sink->counter_add && sample->ns != writer->last_set_ns)
         return;
     writer->last_set_ns = sample->ns;

@@ -90,12 +90,15 @@ static void fill_row(Listing *listing, Row *row, const Counter *counter) {
     const char *label = result_printf(row->result, "%s (%" PRId64 ")",
                                       *process->name ? process->name : "process", process->pid);
     row_add_text(row, "name", name);
+    if (counter->is_change)
+        row_add_label(row, "name", EMPHASIS_NONE, result_printf(row->result, "%s (change)", name));
     row_add(row, "pid", CELL_ID, process->pid);
     row_add_text(row, "process", process->name);
     row_add_label(row, "process", EMPHASIS_DIM, label);
     add_amount(row, "final", counter->final);
     add_amount(row, "min", counter->min);
     add_amount(row, "max", counter->max);
+    row_add(row, "is_change", CELL_BOOL, counter->is_change);
     row_add(row, "updates", CELL_COUNT, (int64_t)counter->n_values);
     add_charges(listing, row, counter, result_printf(row->result, "%s in %s", name, label));
 }

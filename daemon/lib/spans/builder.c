@@ -111,6 +111,11 @@ void builder_lose_chunk(Builder *builder, const ChunkInfo *info) {
     thread_lose_chunk(&thread->builder, info);
 }
 
+void builder_note_missing(Builder *builder, uint32_t thread, int64_t begin_ns, int64_t end_ns) {
+    process_events_hold_gap(builder->context.process_events, thread, time_clamp(begin_ns),
+                            time_clamp(end_ns));
+}
+
 void builder_start_counters(Builder *builder, int64_t ns) {
     process_events_start_counters(builder->context.process_events, ns);
 }

@@ -23,6 +23,8 @@ bool builder_add_fragment(Builder *builder, const Fragment *fragment);
 bool builder_skim_chunk(Builder *builder, const Chunk *chunk);
 /* Shows a chunk that could not be read as a gap. */
 void builder_lose_chunk(Builder *builder, const ChunkInfo *info);
+/* Tells counters and async spans that a thread's events are missing. Thread 0 stands for all threads. */
+void builder_note_missing(Builder *builder, uint32_t thread, int64_t begin_ns, int64_t end_ns);
 /* Starts the counters from the tables' bases, and shows them no earlier than `ns`. Call it before any chunk.
  */
 void builder_start_counters(Builder *builder, int64_t ns);

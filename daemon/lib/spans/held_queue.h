@@ -15,10 +15,10 @@ typedef struct Held {
     bool time_unknown, is_real;
     union {
         uint64_t id;
-        int64_t integer;
+        int64_t integer; /* also the end of a gap */
     };
     union {
-        struct Counter *counter;
+        struct ProcessCounter *counter;
         struct ArgList *args;
     };
 } Held;

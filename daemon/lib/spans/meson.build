@@ -1,8 +1,10 @@
 sources = files(
   'arg_list.c',
+  'async_spans.c',
   'backlog.c',
   'builder.c',
   'candidates.c',
+  'counters.c',
   'held_queue.c',
   'pipeline.c',
   'process_events.c',

@@ -1,19 +1,11 @@
 /*
  * Counters and async spans belong to a process, and any of its threads may touch them. Their events are held
- * until no earlier one can come, then applied in time order.
+ * until no earlier event can come, and are then applied in time order. Gaps are held in the same way, because
+ * the events that one thread has lost affect the whole process.
  */
 #pragma once
 
 #include "daemon/lib/spans/arg_list.h"
-
-/* All sites of one name are one counter, or one family of async spans. The owner is a process or a thread. */
-typedef struct NameKey {
-    uint32_t owner, name;
-    uint64_t id;
-} NameKey;
-
-guint name_key_hash(const void *pointer);
-gboolean name_key_equal(const void *a, const void *b);
 
 typedef struct ProcessEvents ProcessEvents;
 
@@ -29,6 +21,8 @@ void process_events_hold_counter(ProcessEvents *events, uint32_t thread, const E
 /* Takes over what `args` holds. */
 void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Event *event, ArgList *args,
                                bool time_unknown);
+/* Says that events of the thread may be missing in this time. Thread 0 stands for all threads. */
+void process_events_hold_gap(ProcessEvents *events, uint32_t thread, int64_t begin_ns, int64_t end_ns);
 /* Applies the events before `ns`. */
 void process_events_release(ProcessEvents *events, int64_t ns);
 /* Applies every event, forgets the counters, and ends the open spans at `ns` or when their process ended. */

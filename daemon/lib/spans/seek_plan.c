@@ -1,7 +1,7 @@
 #include "daemon/lib/spans/seek_plan.h"
 
 #include "daemon/lib/capture/chunk_reader.h"
-#include "daemon/lib/spans/process_events.h"
+#include "daemon/lib/spans/name_key.h"
 
 /* This name stands for every counter of a process. A chunk with no summary may set any of them. */
 #define ANY_NAME UINT32_MAX
@@ -24,7 +24,8 @@ struct SeekPlan {
     GHashTable *sets;         /* Sets, by process */
     GHashTable *n_open;       /* KeyedNumber, by thread: async spans */
     GHashTable *foreign_ends; /* KeyedNumber, by process: when a thread first ended a span not its own */
-    bool *reuses_ids;         /* by process: whether its async events have to be read in full */
+    bool *has_gaps;   /* by process: whether the times of all its adds matter, as they do around a gap */
+    bool *reuses_ids; /* by process: whether its async events have to be read in full */
 };
 
 typedef void EventHandler(SeekPlan *plan, const ChunkInfo *info, const Event *event);
@@ -97,6 +98,7 @@ static void visit_summaries(SeekPlan *plan, EventHandler *handler) {
         const ChunkInfo *info = info_at(plan, i);
         if (info->min_ns >= plan->from_ns)
             continue;
+        plan->has_gaps[process_of(plan, info)] |= (info->kinds & 1U << EVENT_GAP) != 0;
         g_autofree Chunk *summary = capture_chunk_summary(plan->capture, i);
         if (!summary) {
             note_missing_summary(plan, info);
@@ -117,6 +119,7 @@ SeekPlan *seek_plan_new(const Capture *capture, int64_t from_ns) {
     plan->n_open = g_hash_table_new_similar(plan->sets);
     plan->foreign_ends = g_hash_table_new_similar(plan->sets);
     plan->reuses_ids = g_new0(bool, tables_n_processes(plan->tables));
+    plan->has_gaps = g_new0(bool, tables_n_processes(plan->tables));
     visit_summaries(plan, note_event);
     visit_summaries(plan, note_reuse);
     return plan;
@@ -129,6 +132,7 @@ void seek_plan_free(SeekPlan *plan) {
     g_hash_table_unref(plan->n_open);
     g_hash_table_unref(plan->foreign_ends);
     g_free(plan->reuses_ids);
+    g_free(plan->has_gaps);
     g_free(plan);
 }
 
@@ -141,7 +145,7 @@ static bool sum_is_exact(SeekPlan *plan, const ChunkInfo *info, const Event *sum
 
 Chunk *seek_plan_summary(SeekPlan *plan, size_t position) {
     const ChunkInfo *info = info_at(plan, position);
-    if (info->max_ns >= plan->from_ns ||
+    if (info->max_ns >= plan->from_ns || plan->has_gaps[process_of(plan, info)] ||
         (info->kinds & ASYNC_KINDS && plan->reuses_ids[process_of(plan, info)]))
         return NULL;
     g_autofree Chunk *summary = capture_chunk_summary(plan->capture, position);

@@ -4,7 +4,7 @@
  *
  * A summary sums a chunk's adds to a counter, which is right unless the counter's last set falls among them.
  * It drops the async spans that begin and end in the chunk, which is right unless threads end each other's
- * spans and then use their ids again.
+ * spans and then use their ids again. It holds no gaps, so it is not used for a process that lost events.
  */
 #pragma once
 

@@ -152,6 +152,8 @@ typedef struct CounterSample {
     Value value;     /* The value after the event is VALUE_INT, or VALUE_DOUBLE once a double is involved. */
     uint32_t thread; /* the thread of the event, or 0 for a value from before the start */
     bool added;      /* The event was an add, not a set. */
+    bool is_change; /* The level is not known, and `value` is the sum of the recorded adds. See counters.h. */
+    Value amount;   /* what the event set or added */
 } CounterSample;
 
 /* A sampled stack. Both lists start at the root. */

@@ -135,7 +135,8 @@ static void note_initial_value(SpanFilter *filter, const CounterSample *sample) 
         g_hash_table_insert(filter->initial_positions, key, GUINT_TO_POINTER(number));
     }
     g_array_index(filter->initial, CounterSample, number - 1) =
-        (CounterSample){ sample->process, sample->site, filter->selection->from_ns, sample->value };
+        (CounterSample){ sample->process, sample->site, filter->selection->from_ns, sample->value,
+                         .is_change = sample->is_change };
 }
 
 static void on_counter(SpanSink *sink, const CounterSample *sample) {

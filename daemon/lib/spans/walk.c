@@ -91,6 +91,11 @@ static void take_step(Walk *walk, guint index, const Chunk *chunk, const Fragmen
     else if (step->kind != STEP_SKIM)
         builder_lose_chunk(walk->builder, info_of(walk, step));
 
+    const ChunkInfo *info = info_of(walk, step);
+    if (!chunk && info->stream == STREAM_CLIENT &&
+        info->kinds & (COUNTER_KINDS | ASYNC_KINDS | 1U << EVENT_GAP))
+        builder_note_missing(walk->builder, step->thread, info->min_ns, info->max_ns);
+
     /* If the thread's last chunk is damaged, its spans may have ended there. */
     if (step->ends_thread)
         builder_end_thread_at(walk->builder, step->thread, chunk ? step->open_until_ns : INT64_MIN);
@@ -129,6 +134,30 @@ static void take_steps(Walk *walk) {
     capture_progress("reading", 1);
 }
 
+/* The builder would learn of a hole only at its end, when it has already paired other threads' events across
+ * it. */
+static void note_holes(const Capture *capture, Builder *builder) {
+    const GArray *chunks = capture_chunks(capture);
+    g_autofree const ChunkInfo **last = g_new0(const ChunkInfo *, tables_n_threads(capture_tables(capture)));
+    for (guint i = 0; i < chunks->len; i++) {
+        const ChunkInfo *info = &g_array_index(chunks, ChunkEntry, i).info, *before = last[info->thread];
+        if (info->stream != STREAM_CLIENT)
+            continue;
+        if (before && info->sequence != before->sequence + 1)
+            builder_note_missing(builder, info->thread, MIN(before->max_ns, info->base_ns), info->base_ns);
+        last[info->thread] = info;
+    }
+}
+
+static void note_outages(const Tables *tables, Builder *builder) {
+    const GPtrArray *notices = tables_notices(tables);
+    for (guint i = 0; i < notices->len; i++) {
+        const Notice *notice = notices->pdata[i];
+        if (notice->kind == PB__NOTICE__KIND__OUTAGE && notice->has_begin_ns && notice->has_end_ns)
+            builder_note_missing(builder, notice->thread, notice->begin_ns, notice->end_ns);
+    }
+}
+
 void walk_chunks(const Capture *capture, const Selection *selection, SpanSink *sink) {
     CaptureSummary summary = capture_summary(capture);
     g_autoptr(GArray) steps = walk_plan(capture, selection, sink);
@@ -136,6 +165,9 @@ void walk_chunks(const Capture *capture, const Selection *selection, SpanSink *s
     g_autoptr(Builder) builder = builder_new(capture_tables(capture), sink);
     builder_start_counters(builder, summary.begin_ns);
     builder_ignore_before(builder, selection->from_ns);
+
+    note_holes(capture, builder);
+    note_outages(capture_tables(capture), builder);
 
     Walk walk = { capture, sink, steps, seek_plan, builder };
     fork_sink(&walk);

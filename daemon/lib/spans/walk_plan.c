@@ -103,7 +103,8 @@ static bool keeps_process_events(const Planner *planner, const ChunkInfo *info) 
 }
 
 static bool has_process_events(const Planner *planner, const ChunkInfo *info) {
-    return info->kinds & process_event_kinds(planner->sink);
+    uint32_t gaps = keeps_process_events(planner, info) ? 1U << EVENT_GAP : 0;
+    return info->stream == STREAM_CLIENT && info->kinds & (process_event_kinds(planner->sink) | gaps);
 }
 
 /* Counters and async spans depend on every earlier event of theirs, in whichever thread of the process. */

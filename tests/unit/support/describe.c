@@ -82,7 +82,7 @@ static void say_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoin
 }
 
 static void say_counter(SpanSink *sink, const CounterSample *sample) {
-    say(sink, " %s@%" PRId64 "=", name(sink, sample->site), sample->ns);
+    say(sink, " %s@%" PRId64 "=%s", name(sink, sample->site), sample->ns, sample->is_change ? "change:" : "");
     say_value(sink, &sample->value);
 }
 

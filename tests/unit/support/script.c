@@ -4,6 +4,7 @@
 
 #include "daemon/lib/capture/chunk_writer.h"
 #include "daemon/lib/capture/file_writer.h"
+#include "daemon/lib/capture/site_kinds.h"
 #include "daemon/lib/capture/stacks.h"
 
 struct Script {
@@ -37,6 +38,7 @@ static const struct {
     { "abandon", "tc", EVENT_ABANDON },
     { "unknown", "nt", EVENT_BEGIN_UNKNOWN },
     { "inherit", "nt", EVENT_INHERIT },
+    { "next-unknown", "", EVENT_NEXT_UNKNOWN },
     { "error", "v", EVENT_ERROR },
     { "context", "vi", EVENT_CONTEXT },
     { "enter", "nti", EVENT_TASK_ENTER, PB__SITE__KIND__TASK },
@@ -138,6 +140,10 @@ static uint32_t intern(Script *script, const char *word, Pb__Site__Kind kind) {
     site.kind = kind;
     site.name = parts[1] ?: parts[0];
     site.category = parts[1] ? parts[0] : "";
+    if (g_str_has_suffix(site.name, "!")) {
+        site.name[strlen(site.name) - 1] = 0;
+        site.detail = SITE_DETAIL_PAUSED;
+    }
     return tables_intern_site(script->tables, &site);
 }
 
@@ -235,6 +241,16 @@ static void run_row(Script *script, char **words) {
         Process process = *tables_process(script->tables, current_process(script));
         PB_SET(&process, identity, number(words[1]));
         tables_put_process(script->tables, &process);
+    } else if (g_str_equal(words[0], "late")) {
+        Process process = *tables_process(script->tables, current_process(script));
+        PB_SET(&process, joined_late, true);
+        tables_put_process(script->tables, &process);
+    } else if (g_str_equal(words[0], "outage")) {
+        Notice notice = PB__NOTICE__INIT;
+        notice.text = "outage";
+        PB_SET(&notice, begin_ns, number(words[1]));
+        PB_SET(&notice, end_ns, number(words[2]));
+        tables_add_notice(script->tables, &notice);
     } else if (g_str_equal(words[0], "exit")) {
         Thread thread = *tables_thread(script->tables, current_writer(script)->info.thread);
         PB_SET(&thread, exited, true);

@@ -12,7 +12,8 @@
  *   stack T WEIGHT ROOT,...,LEAF (a sample as format 2.0 stores it; a ROOT of "..." makes it a cut one)
  *   wait T REASON SYSTEM_CALL OBJECT (after a state)     wake T TID NAME
  *   error TEXT            context TRACE_ID PARENT (16 characters, and a number)
- *   enter TASK T ID       leave T
+ *   enter TASK T ID       leave T            late (the process joined late)      outage T0 T1
+ *   A NAME that ends in "!" is recorded during a pause.    next-unknown
  *   flush (ends the chunk)    drop (and throws it away)  exit (of the thread)
  *   clock MONOTONIC WALL      base NAME T INTEGER        host NAME    session NAME    end T    identity N
  *

@@ -92,9 +92,10 @@ static void write_counters(CounterPass *pass) {
         g_array_sort_with_data(pass->samples, compare_pids, (void *)layout->tables);
     for (guint i = 0; i < pass->samples->len; i++) {
         const CounterSample *sample = &g_array_index(pass->samples, CounterSample, i);
-        layout_write(layout,
-                     (Entry){ ENTRY_COUNTER, tracks_counter(layout->tracks, sample->process, sample->site),
-                              sample->ns, layout_site(layout, sample->site), .value = sample->value });
+        layout_write(
+            layout, (Entry){ ENTRY_COUNTER,
+                             tracks_counter(layout->tracks, sample->process, sample->site, sample->is_change),
+                             sample->ns, layout_site(layout, sample->site), .value = sample->value });
     }
     g_array_set_size(pass->samples, 0);
 }

@@ -30,6 +30,7 @@ struct TimelineTrack {
     const Process *process; /* Set on a process's track, except the invented one for notices. */
     const Thread *thread;   /* Set on a thread's track, with the same exception. */
 
+    bool is_change; /* The counter's level is not known, so its values are sums of adds. */
     uint32_t depth;
     GSequence *pool; /* The list in which a lane waits between spans. */
     int64_t free_ns; /* The end of the lane's last span. */

@@ -15,7 +15,8 @@ struct Tracks {
     GPtrArray *all;
     TimelineTrack **processes, **threads; /* By id. */
     TimelineTrack *capture;
-    GHashTable *counters; /* Maps pair(process, name id) to a track. */
+    GHashTable *counters; /* Maps the process, is_change and the name id to a track. */
+    GStringChunk *names;
     GHashTable *pools;
     GHashTable *taken_ids; /* Holds pair(pid, tid) for threads, and pair(0, pid) for processes. */
     int32_t next_invented_id;
@@ -54,6 +55,7 @@ Tracks *tracks_new(Timeline *timeline) {
         .all = g_ptr_array_new_with_free_func(g_free),
         .processes = g_new0(TimelineTrack *, tables_n_processes(tables)),
         .threads = g_new0(TimelineTrack *, tables_n_threads(tables)),
+        .names = g_string_chunk_new(256),
         .counters = g_hash_table_new(pair_hash, NULL),
         .pools = g_hash_table_new_full(pool_hash, pool_equal, pool_free, NULL),
         .taken_ids = g_hash_table_new(pair_hash, NULL),
@@ -64,6 +66,7 @@ Tracks *tracks_new(Timeline *timeline) {
 
 void tracks_free(Tracks *tracks) {
     g_hash_table_unref(tracks->counters);
+    g_string_chunk_free(tracks->names);
     g_hash_table_unref(tracks->pools);
     g_hash_table_unref(tracks->taken_ids);
     g_ptr_array_unref(tracks->all);
@@ -117,14 +120,19 @@ TimelineTrack *tracks_thread(Tracks *tracks, uint32_t id) {
     return *track;
 }
 
-TimelineTrack *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site) {
-    void *key = pair(process, tables_name_id(tracks->tables, site));
+/* Changes get a track of their own, with the name that viewers give to the key "change" in Chrome JSON. */
+TimelineTrack *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site, bool is_change) {
+    void *key = pair(process << 1 | is_change, tables_name_id(tracks->tables, site));
     TimelineTrack *track = g_hash_table_lookup(tracks->counters, key);
-    if (!track) {
-        track = add_track(tracks, (TimelineTrack){ TIMELINE_COUNTER, .parent = process_track(tracks, process),
-                                                   .name = tables_site(tracks->tables, site)->name });
-        g_hash_table_insert(tracks->counters, key, track);
-    }
+    if (track)
+        return track;
+
+    g_autofree char *name =
+        g_strconcat(tables_site(tracks->tables, site)->name, is_change ? " change" : "", NULL);
+    track = add_track(tracks, (TimelineTrack){ TIMELINE_COUNTER, .parent = process_track(tracks, process),
+                                               .name = g_string_chunk_insert(tracks->names, name),
+                                               .is_change = is_change });
+    g_hash_table_insert(tracks->counters, key, track);
     return track;
 }
 

@@ -11,7 +11,7 @@ void tracks_free(Tracks *tracks);
 TimelineTrack *tracks_thread(Tracks *tracks, uint32_t thread);
 /* Returns NULL if the thread's track has not been used. */
 TimelineTrack *tracks_find_thread(const Tracks *tracks, uint32_t thread);
-TimelineTrack *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site);
+TimelineTrack *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site, bool is_change);
 /* Returns a thread of an invented process, for what concerns the whole capture. */
 TimelineTrack *tracks_capture(Tracks *tracks);
 

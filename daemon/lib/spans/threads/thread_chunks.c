@@ -25,8 +25,12 @@ static bool bridge_hole(ThreadBuilder *thread, const ChunkInfo *info, const Open
                         int64_t base_ns) {
     const StreamState *state = &thread->streams[info->stream];
     uint32_t n_kept = keep_listed(thread, info->stream, listed, MIN(info->depth, CHUNK_MAX_FRAMES));
-    if (state->started && !state->loss_shown)
-        thread_show_gap(thread, info->stream, MIN(state->last_ns, base_ns), base_ns, 0);
+    if (state->started && !state->loss_shown) {
+        int64_t from_ns = MIN(state->last_ns, base_ns);
+        thread_show_gap(thread, info->stream, from_ns, base_ns, 0);
+        if (info->stream == STREAM_CLIENT)
+            thread_apply_to_process(thread, &(Event){ EVENT_GAP, .ns = from_ns, .id = base_ns - from_ns });
+    }
 
     uint32_t flags = base_ns > thread->stack.context->wanted_from_ns ? SPAN_HAS_GAP : 0;
     const OpenSpan unlisted = { base_ns, .begin_unknown = true };
@@ -136,6 +140,7 @@ bool thread_skim_chunk(ThreadBuilder *thread, const Chunk *chunk) {
 
 void thread_lose_chunk(ThreadBuilder *thread, const ChunkInfo *info) {
     thread->streams[info->stream].loss_shown = true;
+    arg_list_reset(&thread->next_args, &thread->stack.context->pool);
     thread_show_gap(thread, info->stream, time_clamp(info->base_ns), time_clamp(info->max_ns),
                     info->n_events + info->n_lost);
 }

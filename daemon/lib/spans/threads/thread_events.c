@@ -4,6 +4,7 @@
  */
 #include "daemon/lib/spans/threads/thread_events.h"
 
+#include "daemon/lib/capture/site_kinds.h"
 #include "daemon/lib/capture/stacks.h"
 #include "daemon/lib/capture/value_names.h"
 #include "daemon/lib/spans/mask_arg.h"
@@ -136,8 +137,6 @@ void thread_show_gap(ThreadBuilder *thread, Stream stream, int64_t ns, int64_t e
         scheduling_change_state(&thread->scheduling, stack, ns, THREAD_STATE_UNKNOWN);
     else if (stream != STREAM_SAMPLES)
         level_add_flags(stack->top, SPAN_HAS_GAP);
-    if (stream == STREAM_CLIENT)
-        thread_apply_to_process(thread, &(Event){ EVENT_GAP, .ns = ns, .id = MAX(end_ns - ns, 0) });
 
     SpanSink *sink = stack->context->sink;
     Moment at = span_stack_moment(stack, ns);
@@ -202,13 +201,24 @@ bool thread_apply_to_process(ThreadBuilder *thread, const Event *event) {
         thread->next_time_unknown = false;
         G_GNUC_FALLTHROUGH;
     case EVENT_MARK:
+        arg_list_reset(&thread->next_args, &context->pool);
+        break;
     case EVENT_GAP:
         arg_list_reset(&thread->next_args, &context->pool);
+        process_events_hold_gap(context->process_events, thread->stack.thread, event->ns,
+                                time_after(event->ns, event->id));
         break;
     default:
         break;
     }
     return true;
+}
+
+static void show_add(SpanStack *stack, const Event *event) {
+    Moment at = span_stack_moment(stack, event->ns);
+    if (site_is_paused(tables_site(stack->context->tables, event->site)))
+        at.span = NULL;
+    stack->context->sink->counter_add(stack->context->sink, &at, event->site, &event->value);
 }
 
 /* Takes the events that leave the stack as it is. */
@@ -222,7 +232,7 @@ static bool take_moment(ThreadBuilder *thread, const Event *event) {
         return false;
 
     if (event->kind == EVENT_COUNTER_ADD && sink->counter_add)
-        sink->counter_add(sink, &at, event->site, &event->value);
+        show_add(stack, event);
     else if ((event->kind == EVENT_FLOW_OUT || event->kind == EVENT_FLOW_IN) && sink->flow)
         sink->flow(sink, &at, event->id, event->kind == EVENT_FLOW_OUT);
     else if (event->kind == EVENT_SAMPLE && sink->sample)
@@ -268,7 +278,7 @@ static bool dispatch(ThreadBuilder *thread, Stream stream, const Event *event) {
         return true;
     case EVENT_GAP:
         thread_show_gap(thread, stream, event->ns, time_after(event->ns, event->id), event->count);
-        return true;
+        return stream != STREAM_CLIENT || thread_apply_to_process(thread, event);
     default:
         return take_moment(thread, event);
     }

@@ -121,7 +121,7 @@ TEST(a_copy_of_a_time_range_keeps_what_was_cut_incomplete) {
     g_autoptr(Capture) original = capture_from_script(EVERYTHING);
     g_autoptr(Capture) copy =
         export_again(original, &(Query){ .from = "19ns", .to = "35ns" }, (ExportOptions){ 0 }, NULL);
-    assert_describes(copy, "a[21 a]30!BT{k=v} n@21=6 r[21 c[36 c]37!ES r]35!BA{y=2}");
+    assert_describes(copy, "a[21 a]30!BT{k=v} n@21=6 c[36 c]37!ES r[35 r]35!BA");
     assert_int_equal(capture_summary(copy).begin_ns, 21);
 }
 
