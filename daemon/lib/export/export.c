@@ -6,7 +6,7 @@
 
 /* X(name) stands for the Exporter exporter_NAME. Help lists the formats in this order. */
 #define FOR_EACH_EXPORTER(X)                                                                                 \
-    X(traced) X(chrome_json) X(perfetto) X(pprof) X(folded) X(csv) X(atp) X(svg) X(html)
+    X(traced) X(chrome_json) X(perfetto) X(pprof) X(folded) X(csv) X(parquet) X(atp) X(svg) X(html)
 
 #define DECLARE_EXPORTER(name) extern const Exporter exporter_##name;
 #define LIST_EXPORTER(name) &exporter_##name,

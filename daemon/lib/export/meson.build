@@ -1,5 +1,4 @@
 sources = files(
-  '../sql/args_json.c',
   'atp.c',
   'chrome_json.c',
   'csv.c',
@@ -19,6 +18,11 @@ sources = files(
   'html/html.c',
   'html/markup.c',
   'html/svg.c',
+  'parquet/encodings.c',
+  'parquet/file.c',
+  'parquet/pages.c',
+  'parquet/parquet.c',
+  'parquet/thrift.c',
   'timeline/arrows.c',
   'timeline/kernel_lanes.c',
   'timeline/layout.c',
@@ -35,5 +39,5 @@ foreach name : ['flame.css', 'flame.js', 'page.css', 'page.js']
   sources += custom_target(input: 'html' / name, output: name + '.h', capture: true,
                            command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed -E "s/[0-9]+/&,/g"', '@INPUT@'])
 endforeach
-needs = [lib_report, lib_json]
+needs = [lib_report, lib_sql]
 lib_export = declare_dependency(link_with: static_library('export', sources, dependencies: needs), dependencies: needs)
