@@ -7,6 +7,7 @@
 #include "daemon/lib/capture/mask/policy.h"
 
 #define MAX_WORD 40
+#define N_RECENT_KEYS 64
 
 typedef struct Word {
     const char *start;
@@ -20,6 +21,11 @@ typedef struct KeyRule {
     bool is_suffix;    /* It may end a longer word, as in PGPASSWORD. */
     const char *after; /* If set, the word before must be one of these. */
 } KeyRule;
+
+typedef struct RecentKey {
+    uint8_t size, kind;
+    char name[30];
+} RecentKey;
 
 #define WORD(text) text, sizeof(text) - 1
 
@@ -124,13 +130,7 @@ static bool is_redacted(const char *name, size_t size) {
     return false;
 }
 
-KeyKind key_kind(const char *name, size_t size) {
-    if (mask_policy.redacted_keys && is_redacted(name, size))
-        return KEY_REDACTED;
-    /* The shell's PWD is the working directory. */
-    if (mask_policy.reveal || (size == 3 && memcmp(name, "PWD", 3) == 0))
-        return KEY_PLAIN;
-
+static KeyKind kind_by_rules(const char *name, size_t size) {
     Word last = word_before(name, name + size), word = last;
     while (is_listed(word, FORM_WORDS))
         word = word_before(name, word.start);
@@ -138,6 +138,26 @@ KeyKind key_kind(const char *name, size_t size) {
         if (rule_matches(&rules[i], name, word))
             return rules[i].kind;
     return is_listed(last, VALUE_WORDS) ? KEY_VALUE : KEY_PLAIN;
+}
+
+KeyKind key_kind(const char *name, size_t size) {
+    if (mask_policy.redacted_keys && is_redacted(name, size))
+        return KEY_REDACTED;
+    /* The shell's PWD is the working directory. */
+    if (mask_policy.reveal || (size == 3 && memcmp(name, "PWD", 3) == 0))
+        return KEY_PLAIN;
+
+    if (size >= sizeof(((RecentKey *)NULL)->name))
+        return kind_by_rules(name, size);
+
+    /* The keys inside a program's texts are few, and come again and again. */
+    static _Thread_local RecentKey recent[N_RECENT_KEYS];
+    RecentKey *slot = &recent[size > 0 ? (size * 31 + (uint8_t)name[0] * 7 + (uint8_t)name[size - 1]) % N_RECENT_KEYS : 0];
+    if (slot->size != size || memcmp(slot->name, name, size) != 0) {
+        *slot = (RecentKey){ size, kind_by_rules(name, size) };
+        memcpy(slot->name, name, size);
+    }
+    return slot->kind;
 }
 
 /* Passwords and keys mix letters with digits, while the names of passes and methods seldom do at length. */

@@ -49,20 +49,24 @@ static const bool is_word_byte[256] = {
     ['_'] = true,         ['-'] = true,         ['.'] = true,
 };
 
-static bool starts_with(const Scan *scan, const char *at, const char *prefix) {
+static inline bool starts_with(const Scan *scan, const char *at, const char *prefix) {
     size_t size = strlen(prefix);
     return (size_t)(scan->end - at) >= size && memcmp(at, prefix, size) == 0;
 }
 
-static bool word_is(const char *word, const char *end, const char *lower) {
-    return (size_t)(end - word) == strlen(lower) && g_ascii_strncasecmp(word, lower, end - word) == 0;
+static inline bool word_is(const char *word, const char *end, const char *lower) {
+    return (size_t)(end - word) == strlen(lower) && (*word | 0x20) == (*lower | 0x20) && g_ascii_strncasecmp(word, lower, end - word) == 0;
 }
 
-static bool is_one_of(const Scan *scan, const char *at, const char *bytes) {
-    return at < scan->end && *at && strchr(bytes, *at);
+/* The lists are short constants, for which a few inlined comparisons are faster than strchr(). */
+static inline bool is_one_of(const Scan *scan, const char *at, const char *bytes) {
+    for (; at < scan->end && *bytes; bytes++)
+        if (*at == *bytes)
+            return true;
+    return false;
 }
 
-static const char *skip(const Scan *scan, const char *at, const char *bytes) {
+static inline const char *skip(const Scan *scan, const char *at, const char *bytes) {
     while (is_one_of(scan, at, bytes))
         at++;
     return at;
@@ -332,7 +336,7 @@ static const char *hide_at_word(Scan *scan, const char *word, const char *end) {
     const char *next = mask_policy.reveal ? NULL : hide_by_shape(scan, word, end);
     if (!next && *word == '-')
         next = hide_flag(scan, word, end);
-    if (!next && end < scan->end && !starts_with(scan, end, "://"))
+    if (!next && is_one_of(scan, end, "=: \"'\\]") && !starts_with(scan, end, "://"))
         next = hide_pair(scan, word, end);
     return next ?: end;
 }
