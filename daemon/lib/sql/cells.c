@@ -67,30 +67,47 @@ static bool process_cell(SqlContext *context, SqlField field, const Process *pro
     /* A merged capture knows the boot of its first source alone. */
     bool is_other_host = *process->host && g_strcmp0(process->host, about->host) != 0;
     switch (field) {
-    case FIELD_CAPTURE_ID: return give_integer(ret, context->capture_id);
-    case FIELD_HOST: return give_text(ret, is_other_host ? process->host : about->host);
-    case FIELD_BOOT_ID: return give_text(ret, is_other_host ? "" : about->boot_id);
-    case FIELD_META: return give_text(ret, meta_text(context));
-    case FIELD_UNIT: return give_text(ret, *process->user_unit ? process->user_unit : process->unit);
-    case FIELD_PID: return give_integer(ret, process->pid);
-    case FIELD_COMMAND: return give_text(ret, command_text(context, process));
-    default: return give_text(ret, process->name);
+    case FIELD_CAPTURE_ID:
+        return give_integer(ret, context->capture_id);
+    case FIELD_HOST:
+        return give_text(ret, is_other_host ? process->host : about->host);
+    case FIELD_BOOT_ID:
+        return give_text(ret, is_other_host ? "" : about->boot_id);
+    case FIELD_META:
+        return give_text(ret, meta_text(context));
+    case FIELD_UNIT:
+        return give_text(ret, *process->user_unit ? process->user_unit : process->unit);
+    case FIELD_PID:
+        return give_integer(ret, process->pid);
+    case FIELD_COMMAND:
+        return give_text(ret, command_text(context, process));
+    default:
+        return give_text(ret, process->name);
     }
 }
 
 static bool keyed_cell(SqlContext *context, SqlField field, uint32_t key, Value *ret) {
     const Tables *tables = context->tables;
     switch (field) {
-    case FIELD_TID: return give_integer(ret, tables_thread(tables, key)->tid);
-    case FIELD_THREAD: return give_text(ret, tables_thread(tables, key)->name);
+    case FIELD_TID:
+        return give_integer(ret, tables_thread(tables, key)->tid);
+    case FIELD_THREAD:
+        return give_text(ret, tables_thread(tables, key)->name);
     case FIELD_NAME:
-    case FIELD_KEY: return give_text(ret, tables_site(tables, key)->name);
-    case FIELD_CATEGORY: return give_text(ret, tables_site(tables, key)->category);
-    case FIELD_FILE: return give_text(ret, tables_site(tables, key)->file);
-    case FIELD_LINE: return give_integer(ret, tables_site(tables, key)->line);
-    case FIELD_DEPTH: return give_integer(ret, key);
-    case FIELD_REASON: return give_text(ret, reason_names[key]);
-    default: return process_cell(context, field, tables_process(tables, key), ret);
+    case FIELD_KEY:
+        return give_text(ret, tables_site(tables, key)->name);
+    case FIELD_CATEGORY:
+        return give_text(ret, tables_site(tables, key)->category);
+    case FIELD_FILE:
+        return give_text(ret, tables_site(tables, key)->file);
+    case FIELD_LINE:
+        return give_integer(ret, tables_site(tables, key)->line);
+    case FIELD_DEPTH:
+        return give_integer(ret, key);
+    case FIELD_REASON:
+        return give_text(ret, reason_names[key]);
+    default:
+        return process_cell(context, field, tables_process(tables, key), ret);
     }
 }
 
@@ -110,7 +127,8 @@ static bool wait_cell(SqlContext *context, SqlField field, const ThreadWait *wai
     if (field == FIELD_HOLDER)
         return wait->holder_tid && give_integer(ret, wait->holder_tid);
     if (field == FIELD_OBJECT)
-        return (wait->object.type >= VALUE_STRING ? wait->object.size : wait->object.natural) != 0 && give_text(ret, value_text(context, &wait->object));
+        return (wait->object.type >= VALUE_STRING ? wait->object.size : wait->object.natural) != 0 &&
+               give_text(ret, value_text(context, &wait->object));
     Backtrace sites;
     stack_sites(context->tables, wait->stack, &sites);
     return sites.depth > 0 && give_text(ret, stack_text(context, sites.ids, sites.depth));
@@ -124,15 +142,24 @@ static bool span_cell(SqlContext *context, SqlField field, const Span *span, Val
     case FIELD_TRACE_ID:
         append_hex(g_string_truncate(context->text, 0), (const char *)span->trace->trace_id, TRACE_ID_SIZE);
         return give_text(ret, context->text->str);
-    case FIELD_ERROR: return give_text(ret, value_text(context, span->failure));
-    case FIELD_TRACK: return give_text(ret, tables_site(context->tables, span->track->site)->name);
-    case FIELD_TASK_ID: return span->track->kind == SPAN_TRACK_TASK && give_integer(ret, (int64_t)span->track->id);
-    case FIELD_SUSPENDED: return give_integer(ret, span->suspended_ns);
-    case FIELD_READY: return give_integer(ret, span->ready_ns);
-    case FIELD_RUNNING: return give_integer(ret, span_running_time(span));
-    case FIELD_PREEMPTED: return give_integer(ret, span->off_cpu.preempted_ns);
-    case FIELD_BLOCKED: return give_integer(ret, span->off_cpu.blocked_ns);
-    default: return give_integer(ret, span->waits ? span->waits->total_ns[field - FIELD_WAITED] : 0);
+    case FIELD_ERROR:
+        return give_text(ret, value_text(context, span->failure));
+    case FIELD_TRACK:
+        return give_text(ret, tables_site(context->tables, span->track->site)->name);
+    case FIELD_TASK_ID:
+        return span->track->kind == SPAN_TRACK_TASK && give_integer(ret, (int64_t)span->track->id);
+    case FIELD_SUSPENDED:
+        return give_integer(ret, span->suspended_ns);
+    case FIELD_READY:
+        return give_integer(ret, span->ready_ns);
+    case FIELD_RUNNING:
+        return give_integer(ret, span_running_time(span));
+    case FIELD_PREEMPTED:
+        return give_integer(ret, span->off_cpu.preempted_ns);
+    case FIELD_BLOCKED:
+        return give_integer(ret, span->off_cpu.blocked_ns);
+    default:
+        return give_integer(ret, span->waits ? span->waits->total_ns[field - FIELD_WAITED] : 0);
     }
 }
 
@@ -148,12 +175,14 @@ static bool detail_cell(SqlContext *context, SqlField field, const void *subject
     return value_cell(context, field, subject, ret);
 }
 
-bool sql_cell(SqlContext *context, const SqlColumn *column, const SqlRow *row, const void *subject, Value *ret) {
+bool sql_cell(SqlContext *context, const SqlColumn *column, const SqlRow *row, const void *subject,
+              Value *ret) {
     switch (column->source) {
     case SQL_FROM_KEY:
         return keyed_cell(context, column->field, row->keys[column->index], ret);
     case SQL_FROM_NUMBER:
-        return row->numbers[column->index] != SQL_NULL_NUMBER && give_integer(ret, row->numbers[column->index]);
+        return row->numbers[column->index] != SQL_NULL_NUMBER &&
+               give_integer(ret, row->numbers[column->index]);
     case SQL_FROM_FLAGS:
         *ret = (Value){ VALUE_BOOL, .natural = (row->flags & column->index) != 0 };
         return true;

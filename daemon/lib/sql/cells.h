@@ -11,6 +11,8 @@ typedef struct SqlContext {
 } SqlContext;
 
 /*
- * Gives a cell as VALUE_INT, VALUE_DOUBLE, VALUE_BOOL or VALUE_STRING, or returns false for null. `subject` came with the row from sql_scan(), and only a detail needs it. Text lasts until the next call.
+ * Gives a cell as VALUE_INT, VALUE_DOUBLE, VALUE_BOOL or VALUE_STRING, or returns false for null. `subject`
+ * came with the row from sql_scan(), and only a detail needs it. Text lasts until the next call.
  */
-bool sql_cell(SqlContext *context, const SqlColumn *column, const SqlRow *row, const void *subject, Value *ret);
+bool sql_cell(SqlContext *context, const SqlColumn *column, const SqlRow *row, const void *subject,
+              Value *ret);

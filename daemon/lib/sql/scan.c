@@ -21,11 +21,13 @@ int64_t sql_capture_id(const Capture *capture, const char *selection) {
     const Pb__About *about = tables_about(tables);
     CaptureSummary summary = capture_summary(capture);
     g_autoptr(GString) identity = g_string_new(NULL);
-    g_string_printf(identity, "%s\n%s\n%s\n%s\n%" PRId64 " %" PRId64 " %" PRIu64, selection, about->host ?: "", about->boot_id ?: "",
-                    about->session ?: "", summary.begin_ns, summary.end_ns, summary.n_events);
+    g_string_printf(identity, "%s\n%s\n%s\n%s\n%" PRId64 " %" PRId64 " %" PRIu64, selection,
+                    about->host ?: "", about->boot_id ?: "", about->session ?: "", summary.begin_ns,
+                    summary.end_ns, summary.n_events);
     for (uint32_t id = 1; id < tables_n_processes(tables); id++) {
         const Process *process = tables_process(tables, id);
-        g_string_append_printf(identity, "\n%s %" PRId64 " %" PRIu64, process->host, process->pid, process->identity);
+        g_string_append_printf(identity, "\n%s %" PRId64 " %" PRIu64, process->host, process->pid,
+                               process->identity);
     }
     g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, identity->str, -1);
     hash[2 * sizeof(uint64_t)] = '\0';
@@ -81,12 +83,14 @@ static void emit_span(SpanSink *sink, Span *span) {
     row->numbers[SQL_DURATION_NS] = span_length(span);
     row->numbers[SQL_SELF_NS] = span_self_time(span);
     row->flags = span->flags;
-    row->details = (span->n_args > 0) * SQL_HAS_ARGS | !!span->failure * SQL_HAS_ERROR | !!span->trace * SQL_HAS_TRACE |
-                   !!span->track * SQL_HAS_TRACK | !!(span->flags & SPAN_HAS_STATES) * SQL_HAS_STATES;
+    row->details = (span->n_args > 0) * SQL_HAS_ARGS | !!span->failure * SQL_HAS_ERROR |
+                   !!span->trace * SQL_HAS_TRACE | !!span->track * SQL_HAS_TRACK |
+                   !!(span->flags & SPAN_HAS_STATES) * SQL_HAS_STATES;
     emit((Scan *)sink, span);
 }
 
-static void count_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED int64_t end_ns, uint64_t n_lost) {
+static void count_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED int64_t end_ns,
+                      uint64_t n_lost) {
     ((Scan *)sink)->sink->n_lost += n_lost;
 }
 
@@ -114,7 +118,8 @@ static void emit_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) 
 }
 
 static void emit_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
-    SqlRow *row = start_row((Scan *)sink, at->thread, sample->n_frames > 0 ? sample->sites[sample->n_frames - 1] : 0, at->ns);
+    SqlRow *row = start_row((Scan *)sink, at->thread,
+                            sample->n_frames > 0 ? sample->sites[sample->n_frames - 1] : 0, at->ns);
     row->numbers[SQL_SPAN_ID] = id_of(at->span);
     row->numbers[SQL_DURATION_NS] = sample->weight_ns;
     row->flags = sample->is_cut ? SPAN_CLIPPED : 0;
@@ -141,7 +146,8 @@ static bool emit_threads(Scan *scan, const Query *query, Capture *capture, GErro
     return true;
 }
 
-bool sql_scan(const SqlContext *context, SqlTableId table, const Query *query, Capture *capture, SqlSink *sink, GError **error) {
+bool sql_scan(const SqlContext *context, SqlTableId table, const Query *query, Capture *capture,
+              SqlSink *sink, GError **error) {
     static const SpanSink sinks[N_SQL_TABLES] = {
         [SQL_SPANS] = { .begin = number_span, .end = emit_span, .gap = count_gap },
         [SQL_ARGS] = { .begin = number_span, .end = emit_args },

@@ -13,8 +13,10 @@ struct SqlSink {
 };
 
 /*
- * Returns a number below 2^62 that is a hash of the capture's identity and of `selection`, which describes the query. Span ids count up from it, so those of different captures all but never meet.
+ * Returns a number below 2^62 that is a hash of the capture's identity and of `selection`, which describes
+ * the query. Span ids count up from it, so those of different captures all but never meet.
  */
 int64_t sql_capture_id(const Capture *capture, const char *selection);
 /* Every table gives a span the same id, as long as the query is the same. */
-bool sql_scan(const SqlContext *context, SqlTableId table, const Query *query, Capture *capture, SqlSink *sink, GError **error);
+bool sql_scan(const SqlContext *context, SqlTableId table, const Query *query, Capture *capture,
+              SqlSink *sink, GError **error);

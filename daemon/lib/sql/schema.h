@@ -1,7 +1,10 @@
 /*
- * A capture as the tables spans, args, counters, waits, samples and threads. Their columns are defined here once, for every output that has rows and columns with types.
+ * A capture as the tables spans, args, counters, waits, samples and threads. Their columns are defined here
+ * once, for every output that has rows and columns with types.
  *
- * A table has many columns, but a row holds little. Most columns follow from one of the row's keys, as a host's name follows from the process, and others are null unless the row has that detail. So a writer that must be fast looks at a column's `source`, and any other just calls sql_cell().
+ * A table has many columns, but a row holds little. Most columns follow from one of the row's keys, as a
+ * host's name follows from the process, and others are null unless the row has that detail. So a writer that
+ * must be fast looks at a column's `source`, and any other just calls sql_cell().
  */
 #pragma once
 

@@ -152,7 +152,8 @@ KeyKind key_kind(const char *name, size_t size) {
 
     /* The keys inside a program's texts are few, and come again and again. */
     static _Thread_local RecentKey recent[N_RECENT_KEYS];
-    RecentKey *slot = &recent[size > 0 ? (size * 31 + (uint8_t)name[0] * 7 + (uint8_t)name[size - 1]) % N_RECENT_KEYS : 0];
+    RecentKey *slot =
+        &recent[size > 0 ? (size * 31 + (uint8_t)name[0] * 7 + (uint8_t)name[size - 1]) % N_RECENT_KEYS : 0];
     if (slot->size != size || memcmp(slot->name, name, size) != 0) {
         *slot = (RecentKey){ size, kind_by_rules(name, size) };
         memcpy(slot->name, name, size);

@@ -55,7 +55,8 @@ static inline bool starts_with(const Scan *scan, const char *at, const char *pre
 }
 
 static inline bool word_is(const char *word, const char *end, const char *lower) {
-    return (size_t)(end - word) == strlen(lower) && (*word | 0x20) == (*lower | 0x20) && g_ascii_strncasecmp(word, lower, end - word) == 0;
+    return (size_t)(end - word) == strlen(lower) && (*word | 0x20) == (*lower | 0x20) &&
+           g_ascii_strncasecmp(word, lower, end - word) == 0;
 }
 
 /* The lists are short constants, for which a few inlined comparisons are faster than strchr(). */

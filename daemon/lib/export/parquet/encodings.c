@@ -6,7 +6,7 @@
 #define DELTA_BLOCK 128
 #define MINIBLOCKS 4
 #define MINIBLOCK (DELTA_BLOCK / MINIBLOCKS)
-#define NARROW 2
+#define MAX_PACKED_WIDTH 56 /* With up to seven bits left from the value before, this fills a word. */
 #define HEADER_ROOM (4 * VARINT_MAX_SIZE)
 
 /* Returns room for `size` more bytes. keep() says how many were used. */
@@ -90,8 +90,7 @@ static uint8_t *pack_miniblock(uint8_t *at, const uint64_t *values, unsigned wid
 
 static unsigned choose_width(uint64_t any_bits) {
     unsigned width = any_bits ? g_bit_storage(any_bits) : 0;
-    /* Whole bytes let zstd code the values by their frequency, which saves more than the spare bits cost. */
-    return width <= NARROW ? width : (width + 7) & ~7U;
+    return width <= MAX_PACKED_WIDTH ? width : 64;
 }
 
 /* numbers[-1] is the number before the block. Differences wrap around, as the format specifies. */

@@ -11,7 +11,9 @@
 #define MAX_STATISTIC_SIZE 256
 
 /* The values of `enum Type`. */
-static const int physical_types[] = { [SQL_BOOLEAN] = 0, [SQL_INTEGER] = 2, [SQL_TIME] = 2, [SQL_REAL] = 5, [SQL_TEXT] = 6 };
+static const int physical_types[] = {
+    [SQL_BOOLEAN] = 0, [SQL_INTEGER] = 2, [SQL_TIME] = 2, [SQL_REAL] = 5, [SQL_TEXT] = 6
+};
 
 struct ParquetFile {
     Output *output;
@@ -30,7 +32,8 @@ static void put(ParquetFile *file, const void *data, size_t size) {
 
 ParquetFile *parquet_file_new(Output *output, const SqlTable *table) {
     ParquetFile *file = g_new(ParquetFile, 1);
-    *file = (ParquetFile){ output, table, page_encoder_new(), column_pages_new(table->n_columns), .groups = g_string_new(NULL) };
+    *file = (ParquetFile){ output, table, page_encoder_new(), column_pages_new(table->n_columns),
+                           .groups = g_string_new(NULL) };
     put(file, MAGIC, strlen(MAGIC));
     return file;
 }
@@ -77,7 +80,8 @@ static DictionaryRange read_dictionary(const SqlColumn *column, const GString *p
 }
 
 static void describe_range(Thrift *footer, const ColumnPages *pages, DictionaryRange range) {
-    int64_t min = range.count > 0 ? range.min.integer : pages->min, max = range.count > 0 ? range.max.integer : pages->max;
+    int64_t min = range.count > 0 ? range.min.integer : pages->min,
+            max = range.count > 0 ? range.max.integer : pages->max;
     thrift_struct(footer, 12); /* Statistics */
     thrift_i64(footer, 3, (int64_t)pages->n_nulls);
     if (range.min.type != VALUE_STRING && min <= max) {
@@ -96,11 +100,13 @@ static void describe_encodings(Thrift *footer, const SqlColumn *column) {
     thrift_i32(footer, THRIFT_ELEMENT, PARQUET_PLAIN);
     thrift_i32(footer, THRIFT_ELEMENT, PARQUET_RLE);
     if (!is_plain)
-        thrift_i32(footer, THRIFT_ELEMENT, column->source == SQL_FROM_KEY ? PARQUET_DICTIONARY : PARQUET_DELTA);
+        thrift_i32(footer, THRIFT_ELEMENT,
+                   column->source == SQL_FROM_KEY ? PARQUET_DICTIONARY : PARQUET_DELTA);
 }
 
 /* Returns the size that the column has before compression. */
-static int64_t write_column(ParquetFile *file, Thrift *footer, const SqlColumn *column, const ColumnPages *pages, const GString *dictionary) {
+static int64_t write_column(ParquetFile *file, Thrift *footer, const SqlColumn *column,
+                            const ColumnPages *pages, const GString *dictionary) {
     int64_t start = file->offset;
     DictionaryRange range = read_dictionary(column, dictionary);
     g_autoptr(GString) bytes = g_string_new(NULL);
@@ -135,7 +141,8 @@ static void write_group(ParquetFile *file, const GPtrArray *dictionaries) {
     int64_t plain_size = 0;
     thrift_list(&footer, 1, THRIFT_STRUCT, file->table->n_columns);
     for (unsigned i = 0; i < file->table->n_columns; i++) {
-        plain_size += write_column(file, &footer, &file->table->columns[i], &file->columns[i], dictionaries->pdata[i]);
+        plain_size +=
+            write_column(file, &footer, &file->table->columns[i], &file->columns[i], dictionaries->pdata[i]);
         column_pages_reset(&file->columns[i]);
     }
     thrift_i64(&footer, 2, plain_size);
@@ -165,7 +172,8 @@ static void choose(Thrift *footer, unsigned field, unsigned choice) {
 static void describe_column(Thrift *footer, const SqlColumn *column) {
     thrift_struct(footer, THRIFT_ELEMENT); /* SchemaElement */
     thrift_i32(footer, 1, physical_types[column->type]);
-    thrift_i32(footer, 3, column->source == SQL_FROM_NUMBER || column->source == SQL_FROM_DETAIL); /* Optional. */
+    thrift_i32(footer, 3,
+               column->source == SQL_FROM_NUMBER || column->source == SQL_FROM_DETAIL); /* Optional. */
     thrift_text(footer, 4, column->name);
     if (column->type == SQL_TEXT) {
         thrift_i32(footer, 6, CONVERTED_UTF8);

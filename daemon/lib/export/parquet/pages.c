@@ -6,6 +6,8 @@
 #include "daemon/lib/export/parquet/thrift.h"
 
 #define ZSTD_LEVEL 1
+/* Packed integers are close to noise. A negative level skips the entropy coding, and only finds repeats. */
+#define ZSTD_LEVEL_FOR_DELTAS (-20)
 
 /* The values of `enum PageType` in parquet.thrift. */
 enum {
@@ -20,7 +22,8 @@ struct PageEncoder {
 };
 
 PageEncoder *page_encoder_new(void) {
-    return g_memdup2(&(PageEncoder){ ZSTD_createCCtx(), g_string_new(NULL), g_string_new(NULL) }, sizeof(PageEncoder));
+    return g_memdup2(&(PageEncoder){ ZSTD_createCCtx(), g_string_new(NULL), g_string_new(NULL) },
+                     sizeof(PageEncoder));
 }
 
 void page_encoder_free(PageEncoder *encoder) {
@@ -60,9 +63,14 @@ void column_pages_append(ColumnPages *pages, const ColumnPages *more) {
 }
 
 /* Makes `pages` one page with this body. The numbers are those of the fields of PageHeader. */
-static void put_page(PageEncoder *encoder, const GString *body, int type, size_t count, ParquetEncoding encoding, ColumnPages *pages) {
+static void put_page(PageEncoder *encoder, const GString *body, int type, size_t count,
+                     ParquetEncoding encoding, ColumnPages *pages) {
     GString *compressed = g_string_set_size(encoder->compressed, ZSTD_compressBound(body->len));
-    size_t size = encoder->compressor ? ZSTD_compressCCtx(encoder->compressor, compressed->str, compressed->len, body->str, body->len, ZSTD_LEVEL) : SIZE_MAX;
+    size_t size =
+        encoder->compressor
+            ? ZSTD_compressCCtx(encoder->compressor, compressed->str, compressed->len, body->str, body->len,
+                                encoding == PARQUET_DELTA ? ZSTD_LEVEL_FOR_DELTAS : ZSTD_LEVEL)
+            : SIZE_MAX;
     if (ZSTD_isError(size))
         g_error("failed to allocate memory for zstd");
 
@@ -110,7 +118,8 @@ static size_t remove_nulls(int64_t *numbers, size_t n_rows, uint8_t *bits) {
     return count;
 }
 
-static ParquetEncoding encode_numbers(PageEncoder *encoder, int64_t *numbers, size_t n_rows, ColumnPages *pages) {
+static ParquetEncoding encode_numbers(PageEncoder *encoder, int64_t *numbers, size_t n_rows,
+                                      ColumnPages *pages) {
     size_t count = n_rows;
     find_range(pages, numbers, count);
     if (pages->min == SQL_NULL_NUMBER) {
@@ -132,7 +141,8 @@ static void encode_flags(PageEncoder *encoder, const RowBatch *batch, uint32_t m
     g_string_append_len(encoder->body, (const char *)encoder->bits, (gssize)(batch->n_rows + 7) / 8);
 }
 
-static void encode_details(PageEncoder *encoder, const SqlColumn *column, const DetailCells *cells, size_t n_rows, ColumnPages *pages) {
+static void encode_details(PageEncoder *encoder, const SqlColumn *column, const DetailCells *cells,
+                           size_t n_rows, ColumnPages *pages) {
     if (column->type == SQL_INTEGER)
         find_range(pages, (const int64_t *)cells->plain->str, cells->count);
     pages->n_nulls = n_rows - cells->count;

@@ -27,11 +27,12 @@ typedef struct RowBatch {
     uint32_t keys[N_SQL_KEYS][PAGE_ROWS + PAGE_SKEW];
     int64_t numbers[N_SQL_NUMBERS][PAGE_ROWS + PAGE_SKEW];
     uint32_t flags[PAGE_ROWS];
-    uint32_t any_flags; /* The flags of all rows together. */
+    uint32_t any_flags;   /* The flags of all rows together. */
     DetailCells *details; /* By column. */
 
-    ColumnPages *pages;      /* The result, by column. */
-    GPtrArray *dictionaries; /* The last batch of a row group has a GString of plain values for each column. */
+    ColumnPages *pages; /* The result, by column. */
+    GPtrArray
+        *dictionaries; /* The last batch of a row group has a GString of plain values for each column. */
 } RowBatch;
 
 /* The buffers and the compressor of one thread. */

@@ -1,7 +1,11 @@
 /*
  * Writes one of the tables of daemon/lib/sql as a Parquet file.
  *
- * The exporter's thread gathers rows in batches. A column that follows from a key, such as the name from the site, is a dictionary with an entry for each key that the row group has met, so a row costs one index for all such columns. Other threads make a page of each column of a batch, and the pages wait in memory until their row group is complete. Batches and groups end by what they hold, so the bytes are the same for any number of threads.
+ * The exporter's thread gathers rows in batches. A column that follows from a key, such as the name from the
+ * site, is a dictionary with an entry for each key that the row group has met, so a row costs one index for
+ * all such columns. Other threads make a page of each column of a batch, and the pages wait in memory until
+ * their row group is complete. Batches and groups end by what they hold, so the bytes are the same for any
+ * number of threads.
  */
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/export/parquet/encodings.h"
@@ -21,7 +25,8 @@ typedef struct Settings {
 } Settings;
 
 static const Option options[] = {
-    { "table", 0, OPTION_CHOICE, offsetof(Settings, table), SQL_TABLE_NAMES, "what a Parquet file holds (spans)" },
+    { "table", 0, OPTION_CHOICE, offsetof(Settings, table), SQL_TABLE_NAMES,
+      "what a Parquet file holds (spans)" },
     { NULL },
 };
 
@@ -55,7 +60,8 @@ static void start_group(Parquet *parquet) {
     for (unsigned i = 0; i < parquet->table->n_columns; i++)
         g_ptr_array_add(parquet->dictionaries, g_string_new(NULL));
     for (KeyIndexes *indexes = parquet->indexes; indexes < parquet->indexes + N_SQL_KEYS; indexes++)
-        *indexes = (KeyIndexes){ indexes->by_key ? g_array_set_size(indexes->by_key, 0) : g_array_new(false, true, sizeof(uint32_t)) };
+        *indexes = (KeyIndexes){ indexes->by_key ? g_array_set_size(indexes->by_key, 0)
+                                                 : g_array_new(false, true, sizeof(uint32_t)) };
     parquet->group_bytes = parquet->group_rows = 0;
 }
 
@@ -111,7 +117,8 @@ static void start_batch(Parquet *parquet) {
     if (parquet->batch)
         push_batch(parquet, false);
     GPtrArray *spare = parquet->spare_batches;
-    parquet->batch = spare->len > 0 ? g_ptr_array_steal_index(spare, spare->len - 1) : batch_new(parquet->table->n_columns);
+    parquet->batch = spare->len > 0 ? g_ptr_array_steal_index(spare, spare->len - 1)
+                                    : batch_new(parquet->table->n_columns);
 }
 
 static void append_cell(Parquet *parquet, GString *plain, const Value *value) {
@@ -124,7 +131,8 @@ static G_GNUC_NO_INLINE uint32_t add_key(Parquet *parquet, SqlKey kind, const Sq
     Value value;
     for (unsigned i = 0; i < parquet->table->n_columns; i++) {
         const SqlColumn *column = &parquet->table->columns[i];
-        if (column->source == SQL_FROM_KEY && column->index == kind && sql_cell(&parquet->context, column, row, NULL, &value))
+        if (column->source == SQL_FROM_KEY && column->index == kind &&
+            sql_cell(&parquet->context, column, row, NULL, &value))
             append_cell(parquet, parquet->dictionaries->pdata[i], &value);
     }
     KeyIndexes *indexes = &parquet->indexes[kind];
@@ -137,7 +145,8 @@ static void add_details(Parquet *parquet, const SqlRow *row, const void *subject
     Value value;
     for (unsigned i = 0; i < parquet->table->n_columns; i++) {
         const SqlColumn *column = &parquet->table->columns[i];
-        if (column->source != SQL_FROM_DETAIL || !(row->details & column->index) || !sql_cell(&parquet->context, column, row, subject, &value))
+        if (column->source != SQL_FROM_DETAIL || !(row->details & column->index) ||
+            !sql_cell(&parquet->context, column, row, subject, &value))
             continue;
         DetailCells *cells = &batch->details[i];
         append_cell(parquet, cells->plain, &value);
@@ -148,7 +157,8 @@ static void add_details(Parquet *parquet, const SqlRow *row, const void *subject
 
 static void add_row(SqlSink *sink, const SqlRow *row, const void *subject) {
     Parquet *parquet = (Parquet *)sink;
-    if (G_UNLIKELY(!parquet->batch || parquet->batch->n_rows == PAGE_ROWS || parquet->batch_bytes >= BATCH_BYTES))
+    if (G_UNLIKELY(!parquet->batch || parquet->batch->n_rows == PAGE_ROWS ||
+                   parquet->batch_bytes >= BATCH_BYTES))
         start_batch(parquet);
 
     RowBatch *batch = parquet->batch;
@@ -183,8 +193,12 @@ static bool write_parquet(Export *export, GError **error) {
     SqlTableId table = ((const Settings *)export->settings)->table;
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(ParquetFile) file = parquet_file_new(export->output, &sql_tables[table]);
-    Parquet parquet = { { add_row }, { export->tables, sql_capture_id(export->capture, export->left_out->str), text },
-                        &sql_tables[table], export->output, file, pipeline_new(encode_batch, write_batch, &parquet),
+    Parquet parquet = { { add_row },
+                        { export->tables, sql_capture_id(export->capture, export->left_out->str), text },
+                        &sql_tables[table],
+                        export->output,
+                        file,
+                        pipeline_new(encode_batch, write_batch, &parquet),
                         .spare_batches = g_ptr_array_new() };
     start_group(&parquet);
 
