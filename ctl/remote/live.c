@@ -8,7 +8,7 @@
 #include "ctl/remote/wait.h"
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
-#include "daemon/lib/capture/frame.h"
+#include "daemon/lib/capture/file/frame.h"
 
 #define READ_SIZE MIB
 

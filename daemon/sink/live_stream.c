@@ -4,7 +4,7 @@
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/limit.h"
-#include "daemon/lib/capture/frame.h"
+#include "daemon/lib/capture/file/frame.h"
 #include "daemon/runtime/closer.h"
 #include "daemon/runtime/interrupt.h"
 #include "daemon/sink/spool.h"

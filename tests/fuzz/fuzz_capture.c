@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 
 #include "daemon/lib/base/io.h"
-#include "daemon/lib/capture/columns.h"
+#include "daemon/lib/capture/file/columns.h"
+#include "daemon/lib/capture/file/frame.h"
 #include "daemon/lib/capture/file_writer.h"
-#include "daemon/lib/capture/frame.h"
 #include "daemon/lib/export/export.h"
 
 #define N_SITES 8

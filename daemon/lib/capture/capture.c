@@ -7,7 +7,7 @@
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/units.h"
-#include "daemon/lib/capture/file_index.h"
+#include "daemon/lib/capture/file/file_index.h"
 
 /* Where rows were lost, a chunk's thread id may lie this far beyond the last known one. */
 #define MAX_UNLISTED_THREADS 65536
@@ -27,17 +27,6 @@ struct CaptureReader {
 };
 
 static GMutex warnings_lock;
-
-static _Thread_local ProgressHandler *progress_handler;
-
-void capture_set_progress_handler(ProgressHandler *handler) {
-    progress_handler = handler;
-}
-
-void capture_progress(const char *activity, double done) {
-    if (progress_handler)
-        progress_handler(activity, done);
-}
 
 void capture_warn(const Capture *capture, const char *format, ...) {
     va_list args;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/lib/capture/chunk.h"
+#include "daemon/lib/capture/progress.h"
 #include "daemon/lib/capture/tables.h"
 
 typedef struct Capture Capture;
@@ -36,15 +37,6 @@ CaptureSummary capture_summary(const Capture *capture);
  * reads. */
 const GPtrArray *capture_warnings(const Capture *capture);
 
-typedef struct ChunkEntry {
-    ChunkInfo info;
-    uint64_t offset;
-    uint32_t summary_offset;
-    uint16_t summary_size;
-    bool has_summary;
-    _Atomic bool damaged; /* set when a reader finds it so */
-} ChunkEntry;
-
 /* Lists every chunk (ChunkEntry) by base time, which keeps each stream's chunks in their own order. */
 const GArray *capture_chunks(const Capture *capture);
 
@@ -59,12 +51,7 @@ Chunk *capture_reader_read(CaptureReader *reader, size_t position);
 /* Does the same with a reader that lasts for this call, which is slower if there are many calls. */
 Chunk *capture_read_chunk(const Capture *capture, size_t position);
 
-/* Returns a chunk's summary (see chunk_summary.h) from the index, or NULL. The caller frees it. */
+/* Returns a chunk's summary (see file/chunk_summary.h) from the index, or NULL. The caller frees it. */
 Chunk *capture_chunk_summary(const Capture *capture, size_t position);
 /* Adds a warning, unless it is a repeat or there are already many. */
 void capture_warn(const Capture *capture, const char *format, ...) G_GNUC_PRINTF(2, 3);
-
-/* The handler is called now and then during long work of this thread, with the share that is done. */
-typedef void ProgressHandler(const char *activity, double done);
-void capture_set_progress_handler(ProgressHandler *handler);
-void capture_progress(const char *activity, double done);

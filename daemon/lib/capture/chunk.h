@@ -63,6 +63,16 @@ typedef struct ChunkInfo {
     uint64_t n_events, n_lost;
 } ChunkInfo;
 
+/* This is what a file's index knows of a chunk. */
+typedef struct ChunkEntry {
+    ChunkInfo info;
+    uint64_t offset;
+    uint32_t summary_offset;
+    uint16_t summary_size;
+    bool has_summary;
+    _Atomic bool damaged; /* set when a reader finds it so */
+} ChunkEntry;
+
 /* A chunk is one allocation. g_free() frees it, and chunk_free() also lets a writer use it again. */
 typedef struct Chunk {
     ChunkInfo info;

@@ -4,8 +4,8 @@
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
-#include "daemon/lib/capture/chunk_summary.h"
-#include "daemon/lib/capture/file_index.h"
+#include "daemon/lib/capture/file/chunk_summary.h"
+#include "daemon/lib/capture/file/file_index.h"
 
 #define FLUSH_SIZE (256 * KIB)
 /* These bound the writer's memory, and what a reader of an unfinished file has to scan. */

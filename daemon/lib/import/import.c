@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/lib/base/io.h"
-#include "daemon/lib/capture/file_index.h"
+#include "daemon/lib/capture/file/file_index.h"
 #include "daemon/lib/import/importer.h"
 
 #define COPY_SIZE (256 * 1024)

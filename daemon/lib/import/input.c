@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "daemon/lib/base/io.h"
-#include "daemon/lib/capture/capture.h"
+#include "daemon/lib/capture/progress.h"
 
 /* zlib reads straight into the caller's memory when that is at least twice this size. */
 #define GZIP_BUFFER_SIZE (32 * 1024)

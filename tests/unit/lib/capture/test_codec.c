@@ -2,7 +2,7 @@
 #include "tests/unit/support/testing.h"
 
 #include "daemon/lib/capture/chunk_replay.h"
-#include "daemon/lib/capture/columns.h"
+#include "daemon/lib/capture/file/columns.h"
 
 #define assert_bytes(chunk, text)                                                                            \
     (assert_int_equal((chunk)->size, sizeof(text) - 1),                                                      \

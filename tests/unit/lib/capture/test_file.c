@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 
 #include "daemon/lib/base/io.h"
+#include "daemon/lib/capture/file/frame.h"
 #include "daemon/lib/capture/file_writer.h"
-#include "daemon/lib/capture/frame.h"
 #include "tests/unit/support/script.h"
 
 #define SMALL "process 5 p; X a 1 2; flush; X b 3 4; flush; X c 5 6"

@@ -1,10 +1,10 @@
-#include "daemon/lib/capture/frame.h"
+#include "daemon/lib/capture/file/frame.h"
 
 #include <zlib.h>
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
-#include "daemon/lib/capture/columns.h"
+#include "daemon/lib/capture/file/columns.h"
 
 #define FRAME_MARKER "\xf7\xc4\xa9\xdb"
 #define COMPRESSED 0x80

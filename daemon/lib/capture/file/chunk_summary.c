@@ -1,4 +1,4 @@
-#include "daemon/lib/capture/chunk_summary.h"
+#include "daemon/lib/capture/file/chunk_summary.h"
 
 #include "daemon/lib/capture/chunk_reader.h"
 #include "daemon/lib/capture/chunk_writer.h"

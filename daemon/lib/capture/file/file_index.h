@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "daemon/lib/capture/capture.h"
-#include "daemon/lib/capture/frame.h"
+#include "daemon/lib/capture/file/frame.h"
+#include "daemon/lib/capture/tables.h"
 
 #define FILE_VERSION(major, minor) ((uint64_t)(major) << 32 | (minor))
 

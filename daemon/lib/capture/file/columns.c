@@ -1,4 +1,4 @@
-#include "daemon/lib/capture/columns.h"
+#include "daemon/lib/capture/file/columns.h"
 
 #include "daemon/lib/capture/chunk_reader.h"
 

@@ -1,8 +1,9 @@
-#include "daemon/lib/capture/file_index.h"
+#include "daemon/lib/capture/file/file_index.h"
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
-#include "daemon/lib/capture/chunk_summary.h"
+#include "daemon/lib/capture/file/chunk_summary.h"
+#include "daemon/lib/capture/progress.h"
 
 #define MAX_SUMMARIES_SIZE GIB
 
