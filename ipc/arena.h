@@ -136,7 +136,7 @@ static inline size_t ring_extent_size(unsigned extent) {
 #define FRAME_NAMELESS (UINT64_C(1) << 32)
 /* A frame with this bit marks where a task's spans start on the thread's stack. Its `time` is the task's id.
  */
-#define FRAME_TASK (UINT64_C(1) << 33)
+#define FRAME_TASK (UINT64_C(1) << 63)
 
 /* An open span. Site 0 means that its begin was filtered out, so its end and arguments are too. */
 typedef struct RingFrame {

@@ -84,6 +84,17 @@ static inline uint64_t *reserve_untimed(Writer *writer, size_t n_words) {
     return ring_reserve(writer, n_words, writer_now(writer));
 }
 
+/* Writes a note that is an event, and has no time or one that the program gave. `size` is a multiple of 8. */
+static inline void write_untimed_event(Writer *writer, unsigned note, const void *payload, size_t size) {
+    uint64_t *at = reserve_untimed(writer, 1 + words_for(size));
+    if (UNLIKELY(!at)) {
+        ring_note_loss(writer, writer_now(writer));
+        return;
+    }
+    *at = note_word(note, words_for(size));
+    writer_commit(writer, mempcpy(at + 1, payload, size));
+}
+
 static inline bool in_recorded_frame(const Writer *writer) {
     uint32_t top = writer->depth - 1;
     return LIKELY(top < RING_MAX_FRAMES) && LIKELY(writer->ring->frames[top].site);

@@ -6,6 +6,7 @@
  */
 #include "ipc/layout.h"
 
+#include "libclient/task_table.h"
 #include "libclient/writer.h"
 
 #define MUTEX sizeof(pthread_mutex_t) /* which differs between architectures */
@@ -24,7 +25,7 @@ FIELD(control, 393216, sizeof(ControlPage)); FIELD(control_unit, 393216, 65536);
 #undef STRUCT
 
 #define STRUCT State
-SIZE(264704); FIELD(magic, 0, 8); FIELD(n_copies, 8, 4); FIELD(n_copies_ever, 12, 4); FIELD(pid, 16, 4);
+SIZE(264808); FIELD(magic, 0, 8); FIELD(n_copies, 8, 4); FIELD(n_copies_ever, 12, 4); FIELD(pid, 16, 4);
 FIELD(fork_generation, 20, 4); FIELD(ancestors, 24, 64); FIELD(page_size, 88, 8); FIELD(uses_counter, 96, 1);
 FIELD(backs_pages, 97, 1); FIELD(paused, 98, 1); FIELD(stack_epoch, 100, 4); FIELD(retry_at_ns, 104, 8);
 FIELD(failure, 112, 4); FIELD(arena, 120, 56); FIELD(writers, 176, 8); FIELD(next_suspect, 184, 8);
@@ -32,7 +33,14 @@ FIELD(exited, 192, 8); FIELD(spare_writers, 200, 8); FIELD(n_spare_writers, 208,
 FIELD(n_name_slots, 212, 4); FIELD(overflow_names, 216, 128); FIELD(segments, 344, 2048);
 FIELD(buckets, 2392, 262144); FIELD(listener, 264536, 136); FIELD(clock_offset_ns, 264672, 8);
 FIELD(has_clock_offset, 264680, 1); FIELD(has_environment, 264681, 1); FIELD(spare_memory, 264688, 8);
-FIELD(spare_memory_at_ns, 264696, 8);
+FIELD(spare_memory_at_ns, 264696, 8); FIELD(task_levels, 264704, 96); FIELD(n_evicted_tasks, 264800, 4);
+FIELD(tasks_are_capped, 264804, 1);
+#undef STRUCT
+
+#define STRUCT Task
+SIZE(256); FIELD(id, 0, 8); FIELD(key, 8, 8); FIELD(outer, 16, 8); FIELD(more_frames, 24, 8);
+FIELD(context, 32, 32); FIELD(site, 64, 4); FIELD(running_in, 68, 4); FIELD(stack_epoch, 72, 4);
+FIELD(n_frames, 76, 2); FIELD(ends_on_leave, 78, 1); FIELD(n_refused_outside, 79, 1); FIELD(frames, 80, 176);
 #undef STRUCT
 
 #define STRUCT Listener

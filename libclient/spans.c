@@ -2,7 +2,14 @@
  * Begins and ends. Every begin pushes a frame, even one that is filtered out or lost, so that ends always
  * pair up. A scope is the stack's epoch and the depth after the push. An end uses it to notice spans that a
  * longjmp left open, and stacks that were forgotten when recording started afresh.
+ *
+ * The scope that a program gets also holds a stamp from its begin's time. The stamp finds the span again after its
+ * task has moved, and keeps a scope that ends out of order or on another thread from closing a neighbour.
  */
+#include "libclient/spans.h"
+
+#include <sys/param.h>
+
 #include "libclient/bindings.h"
 #include "libclient/fast_path.h"
 #include "libclient/prune.h"
@@ -15,22 +22,46 @@ typedef struct Tick {
     uint64_t budget_ns, every;
 } Tick;
 
-static void push(Writer *writer, uint64_t site, uint64_t now) {
-    if (site == 0)
-        traced_hints_.records_every_span = false;
-    if (writer->depth < RING_MAX_FRAMES)
-        writer->ring->frames[writer->depth] = (RingFrame){ now, site };
-    else if (site == 0 && writer->hidden_from > writer->depth)
-        writer->hidden_from = writer->depth;
-    writer->depth++;
+/* The bits between these two hold the low bits of the frame's time. */
+#define STAMPED UINT64_C(0x80000000)
+#define STAMP_SHIFT 9
+#define DEPTH_MASK ((UINT64_C(1) << STAMP_SHIFT) - 1)
+_Static_assert(RING_MAX_FRAMES <= DEPTH_MASK, "a stamp lies above the depth");
+
+static inline uint32_t stamp_of(const RingFrame *frame) {
+    return (uint32_t)frame->time << STAMP_SHIFT | STAMPED;
 }
 
-static void pop_to(Writer *writer, uint32_t depth) {
-    writer->depth = depth;
-    if (depth <= writer->hidden_from)
-        writer->hidden_from = UINT32_MAX;
-    if (writer->needs_sync && depth < writer->low)
-        writer->low = depth;
+/* Returns the innermost span's scope, with its stamp if it has a frame. */
+static inline traced_scope stamped_scope(const Writer *writer) {
+    uint32_t top = writer->depth - 1;
+    return LIKELY(top < RING_MAX_FRAMES) ? writer->scope | stamp_of(&writer->ring->frames[top]) : writer->scope;
+}
+
+static bool has_stamp(const Writer *writer, uint32_t depth, traced_scope scope) {
+    const RingFrame *frame = &writer->ring->frames[depth - 1];
+    return !(frame->site & FRAME_TASK) && stamp_of(frame) == ((uint32_t)scope & ~DEPTH_MASK);
+}
+
+/* Returns the depth of the scope's span, or a number above the writer's depth if the span is not open here. */
+static uint64_t find_scope(const Writer *writer, traced_scope scope) {
+    uint64_t depth = writer_depth_of(writer, scope);
+    if (!(scope & STAMPED) || depth > UINT32_MAX)
+        return depth;
+    /* A task may run at another depth than it did when the span began. */
+    uint32_t n_frames = MIN(writer->depth, RING_MAX_FRAMES), begun_at = depth & DEPTH_MASK;
+    if (!this_thread.task && begun_at - 1 < n_frames && has_stamp(writer, begun_at, scope))
+        return begun_at;
+    for (uint32_t i = n_frames; i > 0; i--)
+        if (has_stamp(writer, i, scope))
+            return i;
+    atomic_fetch_add_explicit(&home->control.n_stray_ends, 1, memory_order_relaxed);
+    return UINT64_MAX;
+}
+
+/* An unrecorded span reads no clock, so its frame gets a made-up time for its stamp. */
+static void push_unrecorded(Writer *writer) {
+    push_frame(writer, 0, this_thread.n_unrecorded++ + writer->tid * UINT64_C(0x9e3779b1));
 }
 
 static void write_begin(Writer *writer, uint32_t site, uint64_t ns, const Tick *tick) {
@@ -38,7 +69,7 @@ static void write_begin(Writer *writer, uint32_t site, uint64_t ns, const Tick *
     uint64_t *at = reserve(writer, 6, now);
     if (UNLIKELY(!at) && writer->depth < writer->low)
         writer->low = writer->depth;
-    push(writer, site ?: FRAME_NAMELESS, now);
+    push_frame(writer, site ?: FRAME_NAMELESS, now);
     if (UNLIKELY(!at)) {
         ring_note_loss(writer, now);
         return;
@@ -59,7 +90,7 @@ static void defer_begin(Writer *writer, uint32_t site) {
     /* The daemon must know the thread, to take its deferred spans should it die. */
     if (writer->needs_sync && !writer->first_deferred)
         ring_reserve(writer, 0, now);
-    push(writer, site ?: FRAME_NAMELESS, now);
+    push_frame(writer, site ?: FRAME_NAMELESS, now);
     prune_defer(writer);
 }
 
@@ -75,15 +106,15 @@ __attribute__((noinline)) static traced_scope begin(struct traced_site *site, ui
         writer->depth < RING_MAX_FRAMES ? is_off(writer, entry) : writer->depth > writer->hidden_from;
     if (UNLIKELY(writer->depth >= RING_MAX_DEPTH)) {
         thread_count_loss();
-        push(writer, 0, 0);
+        push_unrecorded(writer);
     } else if (writer->muted || filtered || writer->depth >= writer->max_depth) {
-        push(writer, 0, 0);
+        push_unrecorded(writer);
     } else if (UNLIKELY(writer->min_duration) && ns == NOW && !tick && writer->depth < RING_MAX_FRAMES) {
         defer_begin(writer, id_of(entry));
     } else {
         write_begin(writer, id_of(entry), ns, tick);
     }
-    traced_scope scope = writer->scope;
+    traced_scope scope = stamped_scope(writer);
     writer_release(writer);
     return scope;
 }
@@ -93,13 +124,14 @@ traced_scope traced_site_begin(struct traced_site *site) {
     if (UNLIKELY(!writer))
         return LIKELY(thread_skips_event()) ? 0 : begin(site, NOW, NULL);
     bool done = begin_quickly(writer, site_entry(site));
-    traced_scope scope = writer->scope;
+    traced_scope scope = LIKELY(done) ? writer->scope | stamp_of(&writer->ring->frames[writer->depth - 1]) : 0;
     writer_release(writer);
     return LIKELY(done) ? scope : begin(site, NOW, NULL);
 }
 
 traced_scope traced_scope_begin(struct traced_site *site) {
-    return traced_site_begin(site);
+    traced_scope scope = traced_site_begin(site);
+    return scope & STAMPED ? scope & ~(UINT32_MAX & ~DEPTH_MASK) : scope;
 }
 
 traced_scope traced_site_tick(struct traced_site *site, double budget_ms, uint32_t every) {
@@ -112,6 +144,9 @@ void emit_begin_at(struct traced_site *site, uint64_t ns) {
 }
 
 static void write_end(Writer *writer, uint64_t ns) {
+    /* An end with no span of its task's to close belongs to one that began before recording did. */
+    if (writer->depth - 1 < RING_MAX_FRAMES && writer->ring->frames[writer->depth - 1].site & FRAME_TASK)
+        return;
     bool discarded = UNLIKELY(writer->first_deferred) && ns == NOW && prune_discards(writer);
     bool recorded = !discarded && span_is_recorded(writer);
     uint64_t now = recorded ? writer_now(writer) : 0;
@@ -130,8 +165,7 @@ static void write_end(Writer *writer, uint64_t ns) {
     }
 }
 
-/* Closes the spans above `depth`, whose ends a longjmp or a missing TRACED_END skipped. */
-static void abandon_above(Writer *writer, uint32_t depth) {
+void abandon_above(Writer *writer, uint32_t depth) {
     while (writer->first_deferred > 0 && writer->depth > depth &&
            (!span_is_recorded(writer) || prune_discards(writer)))
         pop_to(writer, writer->depth - 1);
@@ -172,7 +206,7 @@ __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
         return;
 
     /* A scope that began before the stack was forgotten, or was closed already, has nothing to end. */
-    uint64_t depth = writer_depth_of(writer, scope);
+    uint64_t depth = find_scope(writer, scope);
     if (scope == 0 || depth <= writer->depth) {
         if (scope != 0 && depth < writer->depth)
             abandon_above(writer, depth);
@@ -181,15 +215,17 @@ __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
     writer_release(writer);
 }
 
-static inline bool end_and_release(Writer *writer, traced_scope scope) {
-    bool done = end_quickly(writer, scope);
+static inline bool end_and_release(Writer *writer, bool is_innermost) {
+    bool done = is_innermost && end_quickly(writer, writer->scope);
     writer_release(writer);
     return done;
 }
 
 void traced_scope_end(traced_scope scope) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
-    if (UNLIKELY(!writer || !end_and_release(writer, scope)) && scope)
+    if (LIKELY(writer && end_and_release(writer, LIKELY(scope == stamped_scope(writer)) || scope == writer->scope)))
+        return;
+    if (scope)
         end(scope, NOW);
 }
 
@@ -197,7 +233,7 @@ void traced_scope_abandon(traced_scope scope) {
     Writer *writer = enter(&(Refusal){ REFUSAL_OFF });
     if (!writer)
         return;
-    uint64_t outside = writer_depth_of(writer, scope) - 1;
+    uint64_t outside = find_scope(writer, scope) - 1;
     if (outside < writer->depth)
         abandon_above(writer, outside);
     writer_release(writer);
@@ -205,7 +241,7 @@ void traced_scope_abandon(traced_scope scope) {
 
 void traced_end(void) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
-    if (LIKELY(writer && end_and_release(writer, writer->scope)))
+    if (LIKELY(writer && end_and_release(writer, true)))
         return;
     if (!thread_skips_event())
         end(0, NOW);

@@ -25,6 +25,7 @@
 
 #define STATE_MAGIC UINT64_C(0x3165746174736474) /* its last byte is the layout's version */
 #define NAME_BUCKETS 65536
+#define TASK_LEVELS 12 /* which hold about a million tasks */
 
 #pragma GCC visibility push(hidden)
 
@@ -93,6 +94,9 @@ typedef struct State {
     bool has_environment;  /* a constructor has run; before that, libc may not have set `environ` */
     uint64_t spare_memory; /* see memory_bound.c; 0 if unknown */
     int64_t spare_memory_at_ns;
+    _Atomic(_Atomic uint64_t *) task_levels[TASK_LEVELS]; /* see task_table.c */
+    _Atomic uint32_t n_evicted_tasks;
+    _Atomic bool tasks_are_capped;
 } State;
 
 /* Home is one mapping. The control page keeps its address for the life of the process, whatever backs it. */

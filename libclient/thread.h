@@ -10,6 +10,10 @@ typedef struct ThreadLocal {
     Writer *writer;
     int32_t stride; /* what traced_hints_.n_unchecked starts from */
     int64_t checked_at_ns;
+    struct Task *task;        /* the innermost that is entered */
+    uint8_t n_refused_enters; /* since that one; their leaves must do nothing */
+    uint32_t n_unrecorded;    /* spans so far */
+    RingContext context;      /* outside any task; all zero if there is none */
 } ThreadLocal;
 
 extern THREAD_LOCAL ThreadLocal this_thread;

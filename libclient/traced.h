@@ -232,6 +232,29 @@ TRACED_PROCEDURE_(traced_end_at, (uint64_t ns), (ns))
 TRACED_PROCEDURE_(traced_mark_at, (const char *category, const char *name, uint64_t ns), (category, name, ns))
 TRACED_QUERY_(uint64_t, traced_now, (void), (), 0)
 
+/* Spans on a named track, such as a device's queue. Arguments and flows between the two calls go to that span. */
+TRACED_PROCEDURE_(traced_track_begin, (const char *track, const char *category, const char *name, uint64_t ns),
+                  (track, category, name, ns))
+TRACED_PROCEDURE_(traced_track_end, (const char *track, uint64_t ns), (track, ns))
+
+/*
+ * A task is a fiber or a coroutine, with an id that is unique in the process until the task ends. Between an enter
+ * and its leave, this thread's events belong to the task. Its spans stay open while it is suspended.
+ */
+TRACED_PROCEDURE_(traced_task_create, (uint64_t id, const char *category, const char *name), (id, category, name))
+TRACED_PROCEDURE_(traced_task_ready, (uint64_t id), (id))
+TRACED_PROCEDURE_(traced_task_enter, (uint64_t id), (id))
+TRACED_PROCEDURE_(traced_task_leave, (void), ())
+TRACED_PROCEDURE_(traced_task_end, (uint64_t id), (id))
+
+/* Marks the innermost span as failed. */
+TRACED_PROCEDURE_(traced_error, (const char *text), (text))
+/* Takes a W3C traceparent for the innermost span and all under it. NULL clears it; a malformed one is ignored. */
+TRACED_PROCEDURE_(traced_context_set, (const char *traceparent), (traceparent))
+/* Returns the length of this thread's or task's traceparent, or 0, and copies it if it fits. 56 bytes are enough. */
+TRACED_QUERY_(size_t, traced_context_get, (char *buffer, size_t size), (buffer, size),
+              (size > 0 ? (size_t)(buffer[0] = 0) : 0))
+
 TRACED_QUERY_(uint64_t, traced_new_id, (void), (), 0)
 /* Fires the sessions that have the trigger "app". */
 TRACED_PROCEDURE_(traced_trigger, (const char *reason), (reason))

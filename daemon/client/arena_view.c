@@ -89,7 +89,9 @@ bool arena_view_read_site(ArenaView *view, const ControlPage *control, uint32_t 
     NameEntry entry;
     memcpy(&entry, shared, sizeof(entry));
     ret->is_category = entry.kind == NAME_KIND_CATEGORY;
-    if (entry.id != id || (entry.kind > PB__SITE__KIND__CALL && !ret->is_category))
+    bool is_of_a_client = entry.kind <= PB__SITE__KIND__CALL || entry.kind == PB__SITE__KIND__TASK ||
+                          entry.kind == PB__SITE__KIND__TRACK || ret->is_category;
+    if (entry.id != id || !is_of_a_client)
         return false;
 
     uint64_t position = ret->position + offsetof(NameEntry, texts);

@@ -94,15 +94,25 @@ static void report_stack(Reading *reading, const RingFrame *frames, uint32_t low
     for (uint32_t i = 0; i < MIN(depth, RING_MAX_FRAMES); i++) {
         if (frames[i].site == 0)
             continue;
-        int64_t begin_ns = cursor_to_ns(reading->cursor, frames[i].time);
-        stack.frames[stack.n_frames++] =
-            (OpenSpan){ MIN(begin_ns, reading->ring->cursor.ns), record_site(frames[i].site << 4) };
+        OpenSpan *open = &stack.frames[stack.n_frames++];
+        *open = (OpenSpan){ reading->cursor->ns, record_site(frames[i].site << 4) };
+        open->is_task = frames[i].site & FRAME_TASK;
+        int64_t begin_ns = open->is_task ? open->begin_ns : cursor_to_ns(reading->cursor, frames[i].time);
+        open->begin_ns = MIN(open->begin_ns, begin_ns);
+        open->task = open->is_task ? frames[i].time : 0;
         stack.low += i < low;
     }
     stack.low += low - MIN(low, RING_MAX_FRAMES);
     stack.depth = stack.n_frames + depth - MIN(depth, RING_MAX_FRAMES);
     FOR_EACH_STATE(state, reading->ring)
         state->subscriber->ops->stack(state, &stack);
+}
+
+/* The enter of a task that still runs is recovered from the stack, so it must not also count as lost. */
+static uint64_t n_lost_for_good(const RingSync *sync, uint64_t n_dropped) {
+    for (uint32_t i = sync->low; i < MIN(sync->depth, RING_MAX_FRAMES) && n_dropped > 0; i++)
+        n_dropped -= !!(sync->frames[i].site & FRAME_TASK);
+    return n_dropped;
 }
 
 static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words) {
@@ -120,7 +130,7 @@ static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words)
     }
     cursor_advance_to(reading->cursor, sync->time);
     if (sync->n_lost > ring->n_lost)
-        report_loss(ring, sync->n_lost - ring->n_lost, before_ns, ring->cursor.ns);
+        report_loss(ring, n_lost_for_good(sync, sync->n_lost - ring->n_lost), before_ns, ring->cursor.ns);
     ring->n_lost = MAX(ring->n_lost, sync->n_lost);
     open_missing_states(ring);
     report_stack(reading, sync->frames, sync->low, sync->depth);

@@ -122,6 +122,8 @@ static void subscribe(RingSource *source, Client *client, bool is_new_client) {
         source->tick_overrides,
         { .data = subscription },
         .sites = g_array_new(false, true, sizeof(uint32_t)),
+        .task_misuses.before = is_new_client ? 0 : client->control->n_task_misuses,
+        .stray_ends.before = is_new_client ? 0 : client->control->n_stray_ends,
         .saw_everything = is_new_client && !client->hello.missed_events && filter_keeps_all(channel->filter),
     };
     if (!client_subscribe(client, &subscription->subscriber)) {

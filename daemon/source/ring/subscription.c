@@ -1,5 +1,7 @@
 #include "daemon/source/ring/subscription.h"
 
+#include <inttypes.h>
+
 #include "daemon/lib/base/units.h"
 
 /* One process must not use up the warnings of a session that it shares. */
@@ -93,8 +95,25 @@ void subscription_warn(Subscriber *subscriber, const char *text) {
     subscription->n_warnings += subscription->channel->warnings->len - n_before;
 }
 
+/* A count is reported again only when it has grown tenfold, or for the last time. */
+static void report_count(Subscription *subscription, CountReport *report, uint64_t total, const char *what) {
+    uint64_t n = total - report->before;
+    if (n <= report->told || (n / 10 < report->told && !subscription->client->has_ended))
+        return;
+    report->told = n;
+    g_autofree char *text = g_strdup_printf("%" PRIu64 " %s", n, what);
+    subscription_warn(&subscription->subscriber, text);
+}
+
 void subscription_report_trouble(Subscription *subscription) {
-    uint64_t bound = subscription->client->control->memory_bound;
+    const ControlPage *control = subscription->client->control;
+    report_count(subscription, &subscription->task_misuses, control->n_task_misuses,
+                 "task calls had an unknown or reused id, left no task, or displaced a task that never ended");
+    report_count(subscription, &subscription->stray_ends, control->n_stray_ends,
+                 "scopes ended out of order or on another thread, so spans and arguments near them may be misplaced; "
+                 "mark each switch between fibers or coroutines with traced_task_enter() and traced_task_leave()");
+
+    uint64_t bound = control->memory_bound;
     if (bound == 0 || subscription->n_lost == 0 || subscription->has_told_of_memory)
         return;
     subscription->has_told_of_memory = true;

@@ -11,6 +11,12 @@
 #define SITE_UNSEEN 0
 #define SITE_FILTERED UINT32_MAX
 
+/* One of the counts of mistakes in a client's control page. */
+typedef struct CountReport {
+    uint64_t before; /* the session began */
+    uint64_t told;
+} CountReport;
+
 typedef struct Subscription {
     Subscriber subscriber;
     Session *session;
@@ -29,6 +35,7 @@ typedef struct Subscription {
     uint64_t n_events, n_lost;
     unsigned n_warnings;
     bool has_told_of_memory;
+    CountReport task_misuses, stray_ends;
 } Subscription;
 
 static inline bool subscription_is_recording(const Subscription *subscription, int64_t ns) {

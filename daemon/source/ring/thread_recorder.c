@@ -58,6 +58,7 @@ void recorder_close(RingState *state) {
     thread_row_release(recorder->thread, CLAIMANT_CLIENT);
     g_queue_unlink(&recorder->subscription->recorders, &recorder->link);
     g_byte_array_unref(recorder->kept);
+    g_clear_pointer(&recorder->markers, g_array_unref);
 }
 
 void recorder_save_position(RingState *state, ReaderPosition *position) {
@@ -129,10 +130,32 @@ static void push(ThreadRecorder *recorder, bool kept) {
     recorder->kept->data[recorder->depth++] = kept;
 }
 
+/* Returns the depth of the innermost task's marker, or 0. It first forgets markers that have been popped. */
+static uint32_t innermost_marker(ThreadRecorder *recorder) {
+    GArray *markers = recorder->markers;
+    while (markers && markers->len > 0 && g_array_index(markers, uint32_t, markers->len - 1) > recorder->depth)
+        g_array_set_size(markers, markers->len - 1);
+    return markers && markers->len > 0 ? g_array_index(markers, uint32_t, markers->len - 1) : 0;
+}
+
+/* A run is kept even if its name is filtered out, or the spans inside it would be taken for the thread's. */
+static bool push_marker(ThreadRecorder *recorder, Event *event) {
+    bool kept = subscription_is_recording(recorder->subscription, recorder->ring->cursor.ns);
+    if (kept && !subscription_map_site(recorder->subscription, &event->site))
+        event->site = 0;
+    innermost_marker(recorder);
+    push(recorder, kept);
+    if (!recorder->markers)
+        recorder->markers = g_array_new(false, false, sizeof(uint32_t));
+    g_array_append_val(recorder->markers, recorder->depth);
+    return kept;
+}
+
 static void abandon_above(ThreadRecorder *recorder, uint32_t depth, int64_t ns) {
     uint64_t n_kept = 0;
     while (recorder->depth > depth)
         n_kept += recorder->kept->data[--recorder->depth];
+    innermost_marker(recorder);
     if (n_kept > 0)
         chunk_writer_add(&recorder->writer, &(Event){ .kind = EVENT_ABANDON, .ns = ns, .count = n_kept });
 }
@@ -149,7 +172,33 @@ static bool keeps_innermost(const ThreadRecorder *recorder, const Event *event) 
         return false;
     if (recorder->state == RECORDER_BLIND || event->kind == EVENT_FLOW_OUT || event->kind == EVENT_FLOW_IN)
         return true;
-    return subscription->saw_everything;
+    return subscription->saw_everything || (recorder->n_track_spans > 0 && event->kind != EVENT_END);
+}
+
+/* If the run began during a pause, the spans that were kept after it are on the thread, and cannot stay there. */
+static bool pop_marker(ThreadRecorder *recorder, int64_t ns) {
+    uint32_t marker = innermost_marker(recorder);
+    if (marker == 0)
+        return false;
+    bool kept = recorder->kept->data[marker - 1];
+    if (kept)
+        recorder->depth = marker - 1;
+    abandon_above(recorder, marker - 1, ns);
+    return kept;
+}
+
+/* An end names only its track, so a filter keeps or drops whole tracks, by the track's name. */
+static bool keeps_on_track(ThreadRecorder *recorder, Event *event) {
+    Subscription *subscription = recorder->subscription;
+    if (subscription->records_from_ns == INT64_MAX || !subscription_map_site(subscription, &event->track))
+        return false;
+    if (!subscription_map_site(subscription, &event->site))
+        event->site = 0;
+    if (event->kind == EVENT_TRACK_BEGIN)
+        recorder->n_track_spans++;
+    else
+        recorder->n_track_spans -= recorder->n_track_spans > 0;
+    return true;
 }
 
 /* Follows the depth, and turns the site into the session's. */
@@ -160,7 +209,22 @@ static bool keeps(ThreadRecorder *recorder, Event *event) {
         kept = keeps_innermost(recorder, event);
         recorder->depth -= recorder->depth > 0;
         return kept;
+    case EVENT_TASK_ENTER:
+        return push_marker(recorder, event);
+    case EVENT_TASK_LEAVE:
+        return pop_marker(recorder, event->ns);
+    case EVENT_TASK_CREATE:
+    case EVENT_TASK_READY:
+    case EVENT_TASK_END:
+        if (!subscription_map_site(recorder->subscription, &event->site))
+            event->site = 0;
+        return subscription_is_recording(recorder->subscription, event->ns);
+    case EVENT_TRACK_BEGIN:
+    case EVENT_TRACK_END:
+        return keeps_on_track(recorder, event);
     case EVENT_TICK:
+    case EVENT_ERROR:
+    case EVENT_CONTEXT:
     case EVENT_FLOW_OUT:
     case EVENT_FLOW_IN:
         return keeps_innermost(recorder, event);
@@ -170,7 +234,7 @@ static bool keeps(ThreadRecorder *recorder, Event *event) {
     default:
         kept = subscription_is_recording(recorder->subscription, recorder->ring->cursor.ns) &&
                subscription_map_site(recorder->subscription, &event->site);
-        if (event->kind == EVENT_BEGIN)
+        if (event->kind == EVENT_BEGIN || event->kind == EVENT_INHERIT)
             push(recorder, kept);
         return kept;
     }
@@ -185,7 +249,8 @@ void recorder_take_event(RingState *state, const Event *given) {
         abandon_above(recorder, recorder->depth - MIN(recorder->depth, given->count), given->ns);
         return;
     }
-    if (given->kind == EVENT_BEGIN && recorder->depth == RING_MAX_DEPTH) {
+    bool pushes = given->kind == EVENT_BEGIN || given->kind == EVENT_INHERIT || given->kind == EVENT_TASK_ENTER;
+    if (pushes && recorder->depth >= RING_MAX_DEPTH) {
         state->subscriber->fault = "a ring nests spans deeper than the limit";
         return;
     }
@@ -219,6 +284,13 @@ void recorder_unwind(RingState *state, uint32_t n_open) {
         abandon_above(recorder, n_open, recorder->writer.cursor_ns);
 }
 
+/* The run's own enter lay in a gap, or before the session. */
+static void reenter_task(ThreadRecorder *recorder, const OpenSpan *marker) {
+    Event event = { .kind = EVENT_TASK_ENTER, .site = marker->site, .ns = marker->begin_ns, .id = marker->task };
+    if (push_marker(recorder, &event))
+        chunk_writer_add(&recorder->writer, &event);
+}
+
 void recorder_take_stack(RingState *state, const RingStack *stack) {
     ThreadRecorder *recorder = (ThreadRecorder *)state;
     if (recorder->subscription->channel->n_events_left == 0)
@@ -231,6 +303,10 @@ void recorder_take_stack(RingState *state, const RingStack *stack) {
         bool kept = subscription_is_recording(recorder->subscription, recorder->ring->cursor.ns);
         if (recorder->depth < stack->n_frames) {
             const OpenSpan *frame = &stack->frames[recorder->depth];
+            if (frame->is_task) {
+                reenter_task(recorder, frame);
+                continue;
+            }
             event = (Event){ .kind = EVENT_INHERIT, .site = frame->site, .ns = frame->begin_ns };
             kept = kept && subscription_map_site(recorder->subscription, &event.site);
         }

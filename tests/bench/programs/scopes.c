@@ -46,6 +46,21 @@ static void literal_arguments(long n) {
     }
 }
 
+/* Each of sixteen tasks keeps one span open. */
+static void task_switches(long n) {
+    static int n_tasks;
+    for (; n_tasks < 16; n_tasks++) {
+        traced_task_create(n_tasks, "bench", "task");
+        traced_task_enter(n_tasks);
+        TRACED_BEGIN("request");
+        traced_task_leave();
+    }
+    for (long i = 0; i < n; i++) {
+        traced_task_enter(i % 16);
+        traced_task_leave();
+    }
+}
+
 static void run_time_names(long n) {
     for (long i = 0; i < n; i++) {
         traced_begin("bench", names[i % 16]);
@@ -70,7 +85,8 @@ static Workload *find_workload(const char *name) {
         const char *name;
         Workload *run;
     } workloads[] = { { "empty", empty },          { "pairs", pairs },
-                      { "arguments", arguments },  { "literal", literal_arguments },
+                      { "arguments", arguments },
+{ "tasks", task_switches },  { "literal", literal_arguments },
                       { "names", run_time_names }, { "jittered", jittered } };
     for (size_t i = 0; i < sizeof(workloads) / sizeof(workloads[0]); i++)
         if (strcmp(workloads[i].name, name) == 0)

@@ -1,0 +1,267 @@
+/*
+ * A task borrows the stack of whichever thread runs it. Entering pushes a marker and then the task's open spans;
+ * leaving copies those spans back into the task and pops them. In between, every other event works as it does on a
+ * thread, at no extra cost. The ENTER note lists the open spans, so the daemon keeps nothing between runs.
+ *
+ * Tasks are followed even while nothing records. A session that starts later then knows their names, and each task
+ * keeps its own trace context.
+ */
+#include <sys/param.h>
+
+#include "libclient/bindings.h"
+#include "libclient/spans.h"
+#include "libclient/task_table.h"
+
+#define TASK_WORDS (sizeof(RingTask) / sizeof(uint64_t))
+
+static void count_misuse(void) {
+    if (LOAD(home->control.gate) & GATE_ON)
+        atomic_fetch_add_explicit(&home->control.n_task_misuses, 1, memory_order_relaxed);
+}
+
+static inline bool has_home(void) {
+    return LIKELY(home && LOAD(home->live.mask)) || home_get();
+}
+
+/* In a forked child, the tasks that other threads were running count as suspended. */
+static inline uint32_t running_mark(void) {
+    return LOAD(home->state.fork_generation) + 1;
+}
+
+static inline bool is_running(const Task *task) {
+    /* acquire: pairs with traced_task_leave(), so the frames of the last run are there */
+    return atomic_load_explicit(&task->running_in, memory_order_acquire) == running_mark();
+}
+
+static inline Writer *enter_if_recording(void) {
+    return traced_gate_is_open() ? enter_event(&(Refusal){ REFUSAL_OFF }) : NULL;
+}
+
+static inline uint64_t *put_task_note(uint64_t *at, unsigned note, const Task *task, uint64_t now, size_t n_frames) {
+    prefetch_ring(at);
+    at[0] = note_word(note, TASK_WORDS + n_frames * sizeof(RingFrame) / sizeof(uint64_t));
+    *(RingTask *)(at + 1) = (RingTask){ now, task->id, task->site };
+    return at + 1 + TASK_WORDS;
+}
+
+static void write_moment(Writer *writer, unsigned note, const Task *task) {
+    if (!writer)
+        return;
+    if (!writer->muted) {
+        uint64_t now = writer_now(writer), *at = reserve(writer, 1 + TASK_WORDS, now);
+        if (LIKELY(at))
+            writer_commit(writer, put_task_note(at, note, task, now, 0));
+        else
+            ring_note_loss(writer, now);
+    }
+    writer_release(writer);
+}
+
+static void finish(Task *task) {
+    write_moment(enter_if_recording(), NOTE_TASK_END, task);
+    task_remove(task);
+}
+
+static Task *add_task(uint64_t id) {
+    bool evicted = false;
+    Task *task = task_add(id, &evicted);
+    if (evicted)
+        count_misuse();
+    return task;
+}
+
+/* Names need an arena, which a process has from its first contact with a daemon on. */
+static uint32_t find_site(const Writer *writer, const char *category, const char *name) {
+    if (!writer && (!home->state.arena.attached || holds_state_lock))
+        return 0;
+    struct traced_site site = { .category = category, .name = name, .kind = TRACED_SITE_TASK };
+    NameEntry *entry = name ? names_recall(TRACED_SITE_TASK, category ?: "default", name) : NULL;
+    return id_of(entry ?: names_find(&site, !this_thread.writer || !this_thread.writer->prepared));
+}
+
+void traced_task_create(uint64_t id, const char *category, const char *name) {
+    if (!has_home())
+        return;
+    Task *task = task_find(id);
+    if (UNLIKELY(task)) {
+        count_misuse();
+        if (is_running(task))
+            return;
+        finish(task);
+    }
+    task = add_task(id);
+    if (!task)
+        return;
+    task->context = this_thread.task ? this_thread.task->context : this_thread.context;
+    Writer *writer = enter_if_recording();
+    task->site = find_site(writer, category, name);
+    write_moment(writer, NOTE_TASK_CREATE, task);
+}
+
+static Task *find_known(uint64_t id) {
+    if (!has_home())
+        return NULL;
+    Task *task = task_find(id);
+    if (UNLIKELY(!task))
+        count_misuse();
+    return task;
+}
+
+void traced_task_ready(uint64_t id) {
+    Task *task = traced_gate_is_open() ? find_known(id) : NULL;
+    if (task)
+        write_moment(enter_if_recording(), NOTE_TASK_READY, task);
+}
+
+/* A coroutine learns that it is over while it still runs, so the end of a running task waits for its leave. */
+void traced_task_end(uint64_t id) {
+    Task *task = find_known(id);
+    if (task && is_running(task))
+        STORE(task->ends_on_leave, true);
+    else if (task)
+        finish(task);
+}
+
+static bool has_recorded_frame(const RingFrame *frames, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        if (frames[i].site)
+            return true;
+    return false;
+}
+
+/* Returns the depth of the marker, or 0 if the thread's stack is too deep to take the task. */
+static inline uint32_t start_run(Writer *writer, Task *task) {
+    size_t n = task->stack_epoch == writer->stack_epoch ? MIN(task->n_frames, RING_MAX_FRAMES) : 0;
+    const RingFrame *frames = task_frames(task, n);
+    if (UNLIKELY(writer->depth + 1 + n > RING_MAX_FRAMES || !frames)) {
+        thread_count_loss();
+        return 0;
+    }
+
+    /* During a pause, a run is recorded only so that the spans from before the pause get their ends. */
+    bool is_recorded = LIKELY(!writer->muted) || has_recorded_frame(frames, n);
+    uint64_t now = writer_now(writer), *at = reserve(writer, 1 + TASK_WORDS + 2 * n, now);
+    if (UNLIKELY(!at))
+        writer->low = MIN(writer->low, writer->depth);
+    push_frame(writer, is_recorded ? FRAME_TASK | task->site : 0, task->id);
+    uint32_t marker = writer->depth;
+    for (size_t i = 0; i < n; i++)
+        push_frame(writer, frames[i].site, frames[i].time);
+
+    if (LIKELY(is_recorded && at)) {
+        RingFrame *listed = (RingFrame *)put_task_note(at, NOTE_TASK_ENTER, task, now, n);
+        for (size_t i = 0; i < n; i++)
+            listed[i] = frames[i];
+        writer_commit(writer, (uint64_t *)(listed + n));
+    } else if (is_recorded) {
+        ring_note_loss(writer, now);
+    }
+    return marker;
+}
+
+void traced_task_enter(uint64_t id) {
+    if (!has_home())
+        return;
+    Task *task = find_known(id) ?: add_task(id);
+    if (UNLIKELY(!task || is_running(task))) {
+        if (task)
+            count_misuse();
+        this_thread.n_refused_enters += this_thread.n_refused_enters < UINT8_MAX;
+        return;
+    }
+    STORE(task->running_in, running_mark());
+    task->outer = this_thread.task;
+    task->n_refused_outside = this_thread.n_refused_enters;
+    this_thread.task = task;
+    this_thread.n_refused_enters = 0;
+
+    Writer *writer = enter_if_recording();
+    /* Epochs start above 0, so a run that nothing records matches no stack. */
+    task->n_frames = writer ? start_run(writer, task) : 0;
+    task->stack_epoch = writer ? writer->stack_epoch : 0;
+    if (writer)
+        writer_release(writer);
+}
+
+/* Copies the spans above `depth` into the task. Those that cannot be kept are closed, as ended at an unknown time. */
+static inline RingFrame *save_frames(Writer *writer, Task *task, uint32_t depth) {
+    size_t n = MIN(writer->depth, RING_MAX_FRAMES) - depth;
+    RingFrame *frames = task_frames(task, n);
+    if (UNLIKELY(!frames)) {
+        n = TASK_INLINE_FRAMES;
+        frames = task->frames;
+    }
+    if (UNLIKELY(writer->depth > depth + n))
+        abandon_above(writer, depth + n);
+    for (size_t i = 0; i < n; i++)
+        frames[i] = writer->ring->frames[depth + i];
+    task->n_frames = n;
+    task->stack_epoch = writer->stack_epoch;
+    return frames;
+}
+
+/*
+ * Recording began in the middle of this run, so the capture has the run's spans on the thread. They are closed
+ * there, and the task keeps them as unrecorded ones, which its later ends still pair with.
+ */
+static void stop_unrecorded_run(Writer *writer, Task *task, uint32_t marker) {
+    RingFrame *frames = save_frames(writer, task, marker);
+    for (size_t i = 0; i < task->n_frames; i++)
+        frames[i].site = 0;
+    abandon_above(writer, marker - (marker > 0));
+}
+
+static inline void stop_run(Writer *writer, Task *task) {
+    uint32_t marker = task->n_frames;
+    if (UNLIKELY(task->stack_epoch != writer->stack_epoch)) {
+        stop_unrecorded_run(writer, task, 0);
+        return;
+    }
+    /* The end of an outer scope, after a longjmp or an exception, may have closed the run already. */
+    if (UNLIKELY(marker == 0 || marker > writer->depth || writer->ring->frames[marker - 1].time != task->id)) {
+        task->n_frames = 0;
+        return;
+    }
+    if (UNLIKELY(!writer->ring->frames[marker - 1].site)) {
+        stop_unrecorded_run(writer, task, marker);
+        return;
+    }
+
+    save_frames(writer, task, marker);
+    uint64_t now = writer_now(writer), *at = reserve(writer, 1 + TASK_WORDS, now);
+    pop_to(writer, marker - 1);
+    if (LIKELY(at)) {
+        writer_commit(writer, put_task_note(at, NOTE_TASK_LEAVE, task, now, 0));
+    } else {
+        writer->low = MIN(writer->low, writer->depth);
+        ring_note_loss(writer, now);
+    }
+}
+
+void traced_task_leave(void) {
+    Task *task = this_thread.task;
+    if (UNLIKELY(this_thread.n_refused_enters > 0)) {
+        this_thread.n_refused_enters--;
+        return;
+    }
+    if (UNLIKELY(!task)) {
+        if (has_home())
+            count_misuse();
+        return;
+    }
+
+    Writer *writer = enter_if_recording();
+    if (writer) {
+        stop_run(writer, task);
+        writer_release(writer);
+    } else {
+        task->n_frames = 0;
+    }
+    this_thread.task = task->outer;
+    this_thread.n_refused_enters = task->n_refused_outside;
+    bool is_over = LOAD(task->ends_on_leave);
+    /* release: pairs with is_running() */
+    atomic_store_explicit(&task->running_in, 0, memory_order_release);
+    if (UNLIKELY(is_over))
+        finish(task);
+}
