@@ -1,4 +1,5 @@
-/* W3C trace context. A thread or a task keeps its context until the next is set, whether or not anything records. */
+/* W3C trace context. A thread or a task keeps its context until the next is set, whether or not anything
+ * records. */
 #include "libclient/bindings.h"
 #include "libclient/emit.h"
 #include "libclient/task_table.h"
@@ -71,7 +72,8 @@ size_t traced_context_get(char *buffer, size_t size) {
     if (!context->parent_id)
         return 0;
     if (size > TRACEPARENT_LENGTH) {
-        char *at = put_hex(put_hex(stpcpy(buffer, "00-"), context->trace_id_high, 16), context->trace_id_low, 16);
+        char *at =
+            put_hex(put_hex(stpcpy(buffer, "00-"), context->trace_id_high, 16), context->trace_id_low, 16);
         at = put_hex(stpcpy(at, "-"), context->parent_id, 16);
         *put_hex(stpcpy(at, "-"), context->flags, 2) = '\0';
     }

@@ -39,7 +39,8 @@ ALWAYS_INLINE bool begin_quickly(Writer *writer, const NameEntry *entry) {
 ALWAYS_INLINE bool end_quickly(Writer *writer, traced_scope scope) {
     uint64_t outside = scope - 1, *at = writer->cursor;
     if (UNLIKELY(scope != writer->scope || (uint32_t)outside >= RING_MAX_FRAMES || at >= writer->limit ||
-                 (int64_t)writer->ring->frames[(uint32_t)outside].site <= 0)) /* unrecorded, or a task's marker */
+                 (int64_t)writer->ring->frames[(uint32_t)outside].site <=
+                     0)) /* unrecorded, or a task's marker */
         return false;
     uint32_t high, low = counter_read_halves(&high);
     if (UNLIKELY(high != writer->time_high))

@@ -1,4 +1,5 @@
-/* Failures of spans, spans on named tracks, and the texts that a binding sends to whoever reads the capture. */
+/* Failures of spans, spans on named tracks, and the texts that a binding sends to whoever reads the capture.
+ */
 #include "libclient/bindings.h"
 #include "libclient/emit.h"
 
@@ -28,7 +29,8 @@ static uint32_t id_of_name(const Writer *writer, uint32_t kind, const char *cate
 }
 
 /* The client keeps no stack for a track, so it leaves all filtering of tracks to the daemon. */
-static void emit_on_track(unsigned note, const char *track, const char *category, const char *name, uint64_t ns) {
+static void emit_on_track(unsigned note, const char *track, const char *category, const char *name,
+                          uint64_t ns) {
     Writer *writer = enter_event(&(Refusal){ REFUSAL_OFF });
     if (!writer)
         return;

@@ -3,8 +3,9 @@
  * pair up. A scope is the stack's epoch and the depth after the push. An end uses it to notice spans that a
  * longjmp left open, and stacks that were forgotten when recording started afresh.
  *
- * The scope that a program gets also holds a stamp from its begin's time. The stamp finds the span again after its
- * task has moved, and keeps a scope that ends out of order or on another thread from closing a neighbour.
+ * The scope that a program gets also holds a stamp from its begin's time. The stamp finds the span again
+ * after its task has moved, and keeps a scope that ends out of order or on another thread from closing a
+ * neighbour.
  */
 #include "libclient/spans.h"
 
@@ -35,7 +36,8 @@ static inline uint32_t stamp_of(const RingFrame *frame) {
 /* Returns the innermost span's scope, with its stamp if it has a frame. */
 static inline traced_scope stamped_scope(const Writer *writer) {
     uint32_t top = writer->depth - 1;
-    return LIKELY(top < RING_MAX_FRAMES) ? writer->scope | stamp_of(&writer->ring->frames[top]) : writer->scope;
+    return LIKELY(top < RING_MAX_FRAMES) ? writer->scope | stamp_of(&writer->ring->frames[top])
+                                         : writer->scope;
 }
 
 static bool has_stamp(const Writer *writer, uint32_t depth, traced_scope scope) {
@@ -43,7 +45,8 @@ static bool has_stamp(const Writer *writer, uint32_t depth, traced_scope scope) 
     return !(frame->site & FRAME_TASK) && stamp_of(frame) == ((uint32_t)scope & ~DEPTH_MASK);
 }
 
-/* Returns the depth of the scope's span, or a number above the writer's depth if the span is not open here. */
+/* Returns the depth of the scope's span, or a number above the writer's depth if the span is not open here.
+ */
 static uint64_t find_scope(const Writer *writer, traced_scope scope) {
     uint64_t depth = writer_depth_of(writer, scope);
     if (!(scope & STAMPED) || depth > UINT32_MAX)
@@ -124,7 +127,8 @@ traced_scope traced_site_begin(struct traced_site *site) {
     if (UNLIKELY(!writer))
         return LIKELY(thread_skips_event()) ? 0 : begin(site, NOW, NULL);
     bool done = begin_quickly(writer, site_entry(site));
-    traced_scope scope = LIKELY(done) ? writer->scope | stamp_of(&writer->ring->frames[writer->depth - 1]) : 0;
+    traced_scope scope =
+        LIKELY(done) ? writer->scope | stamp_of(&writer->ring->frames[writer->depth - 1]) : 0;
     writer_release(writer);
     return LIKELY(done) ? scope : begin(site, NOW, NULL);
 }
@@ -223,7 +227,8 @@ static inline bool end_and_release(Writer *writer, bool is_innermost) {
 
 void traced_scope_end(traced_scope scope) {
     Writer *writer = WRITER_IF_CURRENT(seen_fast);
-    if (LIKELY(writer && end_and_release(writer, LIKELY(scope == stamped_scope(writer)) || scope == writer->scope)))
+    if (LIKELY(writer &&
+               end_and_release(writer, LIKELY(scope == stamped_scope(writer)) || scope == writer->scope)))
         return;
     if (scope)
         end(scope, NOW);

@@ -1,8 +1,8 @@
 /*
- * The table is a list of hash tables, each twice the size of the one before. An id can lie only in one bucket of
- * each level, and a bucket's keys fill one cache line. A new task takes the first free slot, so memory follows the
- * number of tasks that exist at once. Nothing ever moves, which is why readers need no lock and a fork at any
- * moment leaves the child a valid table.
+ * The table is a list of hash tables, each twice the size of the one before. An id can lie only in one bucket
+ * of each level, and a bucket's keys fill one cache line. A new task takes the first free slot, so memory
+ * follows the number of tasks that exist at once. Nothing ever moves, which is why readers need no lock and a
+ * fork at any moment leaves the child a valid table.
  */
 #include "libclient/task_table.h"
 
@@ -31,7 +31,8 @@ static size_t first_slot(uint64_t id, int level) {
 /* A level holds all its keys, and then all its tasks. */
 static _Atomic uint64_t *keys_of(int level) {
     /* acquire: pairs with map_level() */
-    return level < TASK_LEVELS ? atomic_load_explicit(&home->state.task_levels[level], memory_order_acquire) : NULL;
+    return level < TASK_LEVELS ? atomic_load_explicit(&home->state.task_levels[level], memory_order_acquire)
+                               : NULL;
 }
 
 static Task *task_at(_Atomic uint64_t *keys, int level, size_t slot) {
@@ -55,7 +56,8 @@ static _Atomic uint64_t *map_level(int level) {
     if (keys_of(level))
         return keys_of(level);
     /* The levels before this one add up to its own size. */
-    bool is_allowed = level == 0 || memory_bound_allows(level_size(level), level_size(level), NEED_FIRST_EXTENT);
+    bool is_allowed =
+        level == 0 || memory_bound_allows(level_size(level), level_size(level), NEED_FIRST_EXTENT);
     _Atomic uint64_t *keys = is_allowed ? map_private(level_size(level)) : NULL;
     STORE(state->tasks_are_capped, !keys && level > 0);
     /* release: a thread that finds the level finds it mapped */
@@ -89,7 +91,8 @@ static Task *claim_slot(_Atomic uint64_t *keys, int level, size_t slot, uint64_t
     return task;
 }
 
-/* Tasks that never end must not keep new ones out. An evicted task that runs again has lost its name and spans. */
+/* Tasks that never end must not keep new ones out. An evicted task that runs again has lost its name and
+ * spans. */
 static Task *evict_for(uint64_t id, int level) {
     _Atomic uint64_t *keys = keys_of(level);
     size_t start = atomic_fetch_add_explicit(&home->state.n_evicted_tasks, 1, memory_order_relaxed);

@@ -11,8 +11,8 @@
 /* Only the thread that runs a task changes it. The program's own scheduler orders one run after another. */
 typedef struct Task {
     uint64_t id;
-    _Atomic uint64_t *key; /* its slot in the table */
-    struct Task *outer;    /* the task that ran on the thread before this one was entered */
+    _Atomic uint64_t *key;  /* its slot in the table */
+    struct Task *outer;     /* the task that ran on the thread before this one was entered */
     RingFrame *more_frames; /* holds all the frames when they do not fit inline; later tasks inherit it */
     RingContext context;
     uint32_t site;
@@ -25,7 +25,8 @@ typedef struct Task {
 } Task;
 
 Task *task_find(uint64_t id);
-/* Returns a blank task for an id that has none, or NULL. A full table evicts a suspended task, and says so. */
+/* Returns a blank task for an id that has none, or NULL. A full table evicts a suspended task, and says so.
+ */
 Task *task_add(uint64_t id, bool *ret_evicted);
 void task_remove(Task *task);
 /* Returns where to keep `n` frames of the task, or NULL if there is no memory for them. */

@@ -1,10 +1,11 @@
 /*
- * A task borrows the stack of whichever thread runs it. Entering pushes a marker and then the task's open spans;
- * leaving copies those spans back into the task and pops them. In between, every other event works as it does on a
- * thread, at no extra cost. The ENTER note lists the open spans, so the daemon keeps nothing between runs.
+ * A task borrows the stack of whichever thread runs it. Entering pushes a marker and then the task's open
+ * spans; leaving copies those spans back into the task and pops them. In between, every other event works as
+ * it does on a thread, at no extra cost. The ENTER note lists the open spans, so the daemon keeps nothing
+ * between runs.
  *
- * Tasks are followed even while nothing records. A session that starts later then knows their names, and each task
- * keeps its own trace context.
+ * Tasks are followed even while nothing records. A session that starts later then knows their names, and each
+ * task keeps its own trace context.
  */
 #include <sys/param.h>
 
@@ -37,7 +38,8 @@ static inline Writer *enter_if_recording(void) {
     return traced_gate_is_open() ? enter_event(&(Refusal){ REFUSAL_OFF }) : NULL;
 }
 
-static inline uint64_t *put_task_note(uint64_t *at, unsigned note, const Task *task, uint64_t now, size_t n_frames) {
+static inline uint64_t *put_task_note(uint64_t *at, unsigned note, const Task *task, uint64_t now,
+                                      size_t n_frames) {
     prefetch_ring(at);
     at[0] = note_word(note, TASK_WORDS + n_frames * sizeof(RingFrame) / sizeof(uint64_t));
     *(RingTask *)(at + 1) = (RingTask){ now, task->id, task->site };
@@ -113,7 +115,8 @@ void traced_task_ready(uint64_t id) {
         write_moment(enter_if_recording(), NOTE_TASK_READY, task);
 }
 
-/* A coroutine learns that it is over while it still runs, so the end of a running task waits for its leave. */
+/* A coroutine learns that it is over while it still runs, so the end of a running task waits for its leave.
+ */
 void traced_task_end(uint64_t id) {
     Task *task = find_known(id);
     if (task && is_running(task))
@@ -183,7 +186,8 @@ void traced_task_enter(uint64_t id) {
         writer_release(writer);
 }
 
-/* Copies the spans above `depth` into the task. Those that cannot be kept are closed, as ended at an unknown time. */
+/* Copies the spans above `depth` into the task. Those that cannot be kept are closed, as ended at an unknown
+ * time. */
 static inline RingFrame *save_frames(Writer *writer, Task *task, uint32_t depth) {
     size_t n = MIN(writer->depth, RING_MAX_FRAMES) - depth;
     RingFrame *frames = task_frames(task, n);
@@ -201,8 +205,8 @@ static inline RingFrame *save_frames(Writer *writer, Task *task, uint32_t depth)
 }
 
 /*
- * Recording began in the middle of this run, so the capture has the run's spans on the thread. They are closed
- * there, and the task keeps them as unrecorded ones, which its later ends still pair with.
+ * Recording began in the middle of this run, so the capture has the run's spans on the thread. They are
+ * closed there, and the task keeps them as unrecorded ones, which its later ends still pair with.
  */
 static void stop_unrecorded_run(Writer *writer, Task *task, uint32_t marker) {
     RingFrame *frames = save_frames(writer, task, marker);
@@ -218,7 +222,8 @@ static inline void stop_run(Writer *writer, Task *task) {
         return;
     }
     /* The end of an outer scope, after a longjmp or an exception, may have closed the run already. */
-    if (UNLIKELY(marker == 0 || marker > writer->depth || writer->ring->frames[marker - 1].time != task->id)) {
+    if (UNLIKELY(marker == 0 || marker > writer->depth ||
+                 writer->ring->frames[marker - 1].time != task->id)) {
         task->n_frames = 0;
         return;
     }

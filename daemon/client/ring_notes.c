@@ -14,14 +14,17 @@ static Fault read_task(Ring *ring, EventKind kind, const RingTask *task, size_t 
     if (size < sizeof(*task))
         return CUT_SHORT;
     int64_t ns = cursor_advance_to(&ring->cursor, task->time);
-    give_event(ring, &(Event){ .kind = kind, .site = record_site(task->site << 4), .ns = ns, .id = task->id });
+    give_event(ring,
+               &(Event){ .kind = kind, .site = record_site(task->site << 4), .ns = ns, .id = task->id });
 
     size_t n_frames = kind == EVENT_TASK_ENTER ? (size - sizeof(*task)) / sizeof(RingFrame) : 0;
     for (const RingFrame *frame = task->frames; frame < task->frames + n_frames; frame++) {
         if (frame->site == 0)
             continue;
         int64_t begin_ns = cursor_to_ns(&ring->cursor, frame->time);
-        give_event(ring, &(Event){ .kind = EVENT_INHERIT, .site = record_site(frame->site << 4), .ns = MIN(begin_ns, ns) });
+        give_event(ring, &(Event){ .kind = EVENT_INHERIT,
+                                   .site = record_site(frame->site << 4),
+                                   .ns = MIN(begin_ns, ns) });
     }
     return NULL;
 }
@@ -29,7 +32,9 @@ static Fault read_task(Ring *ring, EventKind kind, const RingTask *task, size_t 
 static Fault read_track(Ring *ring, EventKind kind, const RingTrack *track, size_t size) {
     if (size < sizeof(*track))
         return CUT_SHORT;
-    give_event(ring, &(Event){ .kind = kind, .explicit_time = true, .site = record_site((uint64_t)track->site << 4),
+    give_event(ring, &(Event){ .kind = kind,
+                               .explicit_time = true,
+                               .site = record_site((uint64_t)track->site << 4),
                                .ns = given_time_ns(track->ns, ring->cursor.offset_ns),
                                .track = record_site((uint64_t)track->track << 4) });
     return NULL;
@@ -38,8 +43,11 @@ static Fault read_track(Ring *ring, EventKind kind, const RingTrack *track, size
 static Fault read_context(Ring *ring, const RingContext *context, size_t size) {
     if (size < sizeof(*context))
         return CUT_SHORT;
-    const uint64_t trace_id[] = { GUINT64_TO_BE(context->trace_id_high), GUINT64_TO_BE(context->trace_id_low) };
-    give_event(ring, &(Event){ .kind = EVENT_CONTEXT, .ns = ring->cursor.ns, .id = context->parent_id,
+    const uint64_t trace_id[] = { GUINT64_TO_BE(context->trace_id_high),
+                                  GUINT64_TO_BE(context->trace_id_low) };
+    give_event(ring, &(Event){ .kind = EVENT_CONTEXT,
+                               .ns = ring->cursor.ns,
+                               .id = context->parent_id,
                                .count = (uint8_t)context->flags,
                                .value = { VALUE_BYTES, sizeof(trace_id), .bytes = (const char *)trace_id } });
     return NULL;
@@ -49,7 +57,8 @@ static Fault read_text(Ring *ring, uint32_t note, const RingText *text, size_t s
     if (size < sizeof(*text) || text->size > MIN(size - sizeof(*text), RING_MAX_VALUE_SIZE))
         return CUT_SHORT;
     if (note == NOTE_ERROR) {
-        give_event(ring, &(Event){ .kind = EVENT_ERROR, .ns = ring->cursor.ns,
+        give_event(ring, &(Event){ .kind = EVENT_ERROR,
+                                   .ns = ring->cursor.ns,
                                    .value = { VALUE_STRING, text->size, .bytes = text->text } });
         return NULL;
     }

@@ -85,6 +85,7 @@ def main():
             show("a scope with an integer and a string", recorded_ratios(program, "arguments"), "x floor", at_most=1.4)
             show("the same with a literal string", recorded_ratios(program, "literal"), "x floor", at_most=1.4)
             show("a scope with a run-time name", recorded_ratios(program, "names"), "x floor", at_most=2)
+            show("a task's enter and leave", recorded_ratios(program, "tasks"), "x floor", at_most=1.5)
             show_flat_out(daemon, program, folder)
         show_file_size(program, folder)
 

@@ -101,17 +101,19 @@ static void report_count(Subscription *subscription, CountReport *report, uint64
     if (n <= report->told || (n / 10 < report->told && !subscription->client->has_ended))
         return;
     report->told = n;
-    g_autofree char *text = g_strdup_printf("%" PRIu64 " %s", n, what);
+    g_autofree char *text = g_strdup_printf("%s (%" PRIu64 " so far)", what, n);
     subscription_warn(&subscription->subscriber, text);
 }
 
 void subscription_report_trouble(Subscription *subscription) {
     const ControlPage *control = subscription->client->control;
-    report_count(subscription, &subscription->task_misuses, control->n_task_misuses,
-                 "task calls had an unknown or reused id, left no task, or displaced a task that never ended");
-    report_count(subscription, &subscription->stray_ends, control->n_stray_ends,
-                 "scopes ended out of order or on another thread, so spans and arguments near them may be misplaced; "
-                 "mark each switch between fibers or coroutines with traced_task_enter() and traced_task_leave()");
+    report_count(
+        subscription, &subscription->task_misuses, control->n_task_misuses,
+        "task calls had an unknown or reused id, left no task, or displaced a task that never ended");
+    report_count(
+        subscription, &subscription->stray_ends, control->n_stray_ends,
+        "scopes ended out of order or on another thread, so spans and arguments near them may be misplaced; "
+        "mark each switch between fibers or coroutines with traced_task_enter() and traced_task_leave()");
 
     uint64_t bound = control->memory_bound;
     if (bound == 0 || subscription->n_lost == 0 || subscription->has_told_of_memory)

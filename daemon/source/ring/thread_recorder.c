@@ -133,7 +133,8 @@ static void push(ThreadRecorder *recorder, bool kept) {
 /* Returns the depth of the innermost task's marker, or 0. It first forgets markers that have been popped. */
 static uint32_t innermost_marker(ThreadRecorder *recorder) {
     GArray *markers = recorder->markers;
-    while (markers && markers->len > 0 && g_array_index(markers, uint32_t, markers->len - 1) > recorder->depth)
+    while (markers && markers->len > 0 &&
+           g_array_index(markers, uint32_t, markers->len - 1) > recorder->depth)
         g_array_set_size(markers, markers->len - 1);
     return markers && markers->len > 0 ? g_array_index(markers, uint32_t, markers->len - 1) : 0;
 }
@@ -175,7 +176,8 @@ static bool keeps_innermost(const ThreadRecorder *recorder, const Event *event) 
     return subscription->saw_everything || (recorder->n_track_spans > 0 && event->kind != EVENT_END);
 }
 
-/* If the run began during a pause, the spans that were kept after it are on the thread, and cannot stay there. */
+/* If the run began during a pause, the spans that were kept after it are on the thread, and cannot stay
+ * there. */
 static bool pop_marker(ThreadRecorder *recorder, int64_t ns) {
     uint32_t marker = innermost_marker(recorder);
     if (marker == 0)
@@ -249,7 +251,8 @@ void recorder_take_event(RingState *state, const Event *given) {
         abandon_above(recorder, recorder->depth - MIN(recorder->depth, given->count), given->ns);
         return;
     }
-    bool pushes = given->kind == EVENT_BEGIN || given->kind == EVENT_INHERIT || given->kind == EVENT_TASK_ENTER;
+    bool pushes =
+        given->kind == EVENT_BEGIN || given->kind == EVENT_INHERIT || given->kind == EVENT_TASK_ENTER;
     if (pushes && recorder->depth >= RING_MAX_DEPTH) {
         state->subscriber->fault = "a ring nests spans deeper than the limit";
         return;
@@ -286,7 +289,9 @@ void recorder_unwind(RingState *state, uint32_t n_open) {
 
 /* The run's own enter lay in a gap, or before the session. */
 static void reenter_task(ThreadRecorder *recorder, const OpenSpan *marker) {
-    Event event = { .kind = EVENT_TASK_ENTER, .site = marker->site, .ns = marker->begin_ns, .id = marker->task };
+    Event event = {
+        .kind = EVENT_TASK_ENTER, .site = marker->site, .ns = marker->begin_ns, .id = marker->task
+    };
     if (push_marker(recorder, &event))
         chunk_writer_add(&recorder->writer, &event);
 }

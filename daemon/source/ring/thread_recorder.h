@@ -23,10 +23,10 @@ typedef struct ThreadRecorder {
     GList link; /* in the subscription's list */
     RecorderState state;
     uint32_t depth;
-    GByteArray *kept;   /* by depth: whether the session kept that span */
-    GArray *markers;    /* the depth (uint32_t) of each task's marker; NULL until the thread has run a task */
+    GByteArray *kept; /* by depth: whether the session kept that span */
+    GArray *markers;  /* the depth (uint32_t) of each task's marker; NULL until the thread has run a task */
     uint32_t n_track_spans; /* that this thread has begun and not ended */
-    uint64_t n_flushed; /* events, kept and lost */
+    uint64_t n_flushed;     /* events, kept and lost */
     ChunkWriter writer;
 } ThreadRecorder;
 

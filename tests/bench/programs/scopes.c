@@ -84,10 +84,13 @@ static Workload *find_workload(const char *name) {
     static const struct {
         const char *name;
         Workload *run;
-    } workloads[] = { { "empty", empty },          { "pairs", pairs },
+    } workloads[] = { { "empty", empty },
+                      { "pairs", pairs },
                       { "arguments", arguments },
-{ "tasks", task_switches },  { "literal", literal_arguments },
-                      { "names", run_time_names }, { "jittered", jittered } };
+                      { "tasks", task_switches },
+                      { "literal", literal_arguments },
+                      { "names", run_time_names },
+                      { "jittered", jittered } };
     for (size_t i = 0; i < sizeof(workloads) / sizeof(workloads[0]); i++)
         if (strcmp(workloads[i].name, name) == 0)
             return workloads[i].run;

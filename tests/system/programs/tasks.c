@@ -111,9 +111,13 @@ static void check_context(const char *expected) {
 
 static void use_context(void) {
     static const char *const malformed[] = {
-        "00-0AF7651916CD43DD8448EB211C80319C-b7ad6b7169203331-01", "ff-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
-        "00-00000000000000000000000000000000-b7ad6b7169203331-01", "00-1af7651916cd43dd8448eb211c80319c-0000000000000000-01",
-        "00-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01-more", "00-1af7651916cd43dd", "0",
+        "00-0AF7651916CD43DD8448EB211C80319C-b7ad6b7169203331-01",
+        "ff-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01",
+        "00-00000000000000000000000000000000-b7ad6b7169203331-01",
+        "00-1af7651916cd43dd8448eb211c80319c-0000000000000000-01",
+        "00-1af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01-more",
+        "00-1af7651916cd43dd",
+        "0",
     };
     TRACED_SCOPE("request");
     for (size_t i = 0; i < sizeof(malformed) / sizeof(malformed[0]); i++) {
@@ -155,8 +159,13 @@ static void run_many(void) {
 
 int main(__attribute__((unused)) int argc, char **argv) {
     static const Scenario scenarios[] = {
-        { "migrate", migrate },   { "unannounced", switch_unannounced }, { "misuse", misuse }, { "tracks", use_tracks },
-        { "context", use_context }, { "many", run_many }, { 0 },
+        { "migrate", migrate },
+        { "unannounced", switch_unannounced },
+        { "misuse", misuse },
+        { "tracks", use_tracks },
+        { "context", use_context },
+        { "many", run_many },
+        { 0 },
     };
     return play_scenario(scenarios, argv);
 }

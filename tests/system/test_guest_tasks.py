@@ -1,0 +1,69 @@
+"""The library's side of tasks, tracks, failures and trace context."""
+
+import pytest
+
+from guest import emitted, guest, stopped, unsanitized  # noqa: F401
+from harness import TIMEOUT, ctl, info, run, spans, wait_until
+
+
+@pytest.fixture
+def play(guest):  # noqa: F811
+    return guest("tasks.c")
+
+
+def arguments_by_task(source):
+    """The values that each "request" has, whether or not the reader joins a task's runs."""
+    return [set(row["args"].values()) for row in spans(source) if row["name"] == "request"]
+
+
+def test_fibers_that_move_keep_their_own_arguments(play, record):
+    capture = record(*play, "migrate")
+    assert {frozenset(values) for values in arguments_by_task(capture)} == {frozenset([0]), frozenset([1])}
+    rows = {row["name"]: row for row in spans(capture)}
+    assert [(rows[name]["incomplete"], rows[name]["args"]) for name in ("scheduler", "worker", "deeper")] == [
+        (False, {})] * 3
+    assert (info(capture)["events"], info(capture)["warnings"]) == (29, [])
+
+
+def test_a_session_that_starts_while_tasks_are_suspended_knows_their_names(play, daemon, spawn):
+    process = spawn(*play, "migrate", "wait")
+    assert process.stdout.readline() == "suspended\n"
+    wait_until(lambda: str(process.pid) in ctl("ps").stdout, "the program to connect")
+    ctl("start", "s", "--all")
+    process.communicate("\n", timeout=TIMEOUT)
+    assert [row["name"] for row in spans("s")].count("fiber") == 2
+    assert info("s")["warnings"] == []
+
+
+def test_a_scope_that_ends_out_of_order_closes_no_neighbour(play, record):
+    capture = record(*play, "unannounced")
+    assert "outer/neighbour/inside" in [row["path"] for row in spans(capture)]
+    assert [row["incomplete"] for row in spans(capture) if row["name"] == "request"] == [False, True]
+    assert "traced_task_enter" in "".join(info(capture)["warnings"])
+
+
+def test_misuse_harms_nothing_and_is_counted(play, record):
+    capture = record(*play, "misuse")
+    rows = {row["name"]: row for row in spans(capture)}
+    assert rows["after"]["path"] == "main/after" and not rows["main"]["incomplete"]
+    (warning,) = info(capture)["warnings"]
+    assert "unknown or reused id" in warning and "(5 so far)" in warning
+
+
+@pytest.mark.parametrize("scenario, n_events", [("tracks", 5), ("context", 6)])
+def test_each_call_is_one_event_and_works_with_no_daemon(play, record, scenario, n_events):
+    run(*play, scenario)
+    assert info(record(*play, scenario))["events"] == n_events
+
+
+def test_tasks_in_a_gap_are_kept_or_counted(play, daemon):
+    ctl("start", "s", "--all")
+    with stopped(daemon.pid):
+        run("env", "TRACED_RING_BYTES=65536", *play, "many", 20_000, 100)
+    assert emitted("s") == 20_000 * 8 and info("s")["lost_events"] > 0
+
+
+@unsanitized("has memory of its own")
+def test_memory_follows_the_tasks_that_exist_at_once(play):
+    assert int(run(*play, "many", 1_000_000, 1).stdout) < 256 << 10
+    assert int(run(*play, "many", 100_000, 100_000).stdout) < 100_000 << 10
