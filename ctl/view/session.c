@@ -49,9 +49,13 @@ void session_say_outcome(const Pb__SessionStatus *status, const char *where) {
     say_snapshots(status);
     if (status->n_lost && status->kernel_sources)
         cli_say("the kernel cannot wait for room; probe fewer or less busy functions, or sample less often");
+    bool is_lossless = false;
+    for (size_t i = 0; i < status->n_options; i++)
+        is_lossless |= g_str_equal(status->options[i], "lossless=yes");
     if (status->n_lost && (!status->kernel_sources || status->n_live_processes > 0))
         cli_say(
-            "to lose fewer, try --lossless, a larger --ring-size (up to 256M), or a narrower --category or --filter");
+            "to lose fewer, try %sa larger --ring-size (up to 256M), or a narrower --category or --filter",
+            is_lossless ? "" : "--lossless, ");
 }
 
 void session_say_why_empty(const Pb__SessionStatus *status, const SessionSpec *spec,

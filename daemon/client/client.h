@@ -30,7 +30,8 @@ typedef struct ClientSchedule {
     bool is_listed, was_read; /* for the next round; in this round */
     bool has_had_turn;        /* and waits until its user's other processes have had theirs */
     int64_t active_at_ns;
-    guint next_ring; /* to read first, after a turn that ran out of time */
+    int64_t congested_since_ns; /* 0 unless a lossless output was congested at the last look */
+    guint next_ring;            /* to read first, after a turn that ran out of time */
     GQueue syncs;
     uint64_t n_passes_begun, n_passes_done;
     Fault fault;

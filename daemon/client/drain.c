@@ -12,6 +12,7 @@
 #define CALM_INTERVAL_NS (10 * NS_PER_MS)
 #define HOUSEKEEPING_INTERVAL_NS (100 * NS_PER_MS)
 #define PARK_AFTER_NS NS_PER_S
+#define SYNC_PATIENCE_NS (RING_DEFAULT_WAIT_MS * NS_PER_MS)
 /* A turn is short, so that one client's backlog delays the others little. */
 #define BLOCKS_PER_TURN 256
 #define SMALL_RING_LIMIT (8 * MIB)
@@ -107,31 +108,55 @@ static Fault begin_slice(Client *client) {
     return fault;
 }
 
+static bool is_congested(const Client *client) {
+    FOR_EACH_SUBSCRIBER(subscriber, client)
+        if (subscriber->ops->is_congested(subscriber))
+            return true;
+    return false;
+}
+
+/*
+ * Under --lossless a slow disk must slow the program down, instead of costing it events. That goes for a sync
+ * too, as when a process exits with full rings. But a sync waits only while the output moves, because a
+ * reader that never reads would otherwise keep the request from ever being answered.
+ */
+static bool must_hold_back(Client *client) {
+    ClientSchedule *schedule = &client->schedule;
+    if (!is_congested(client)) {
+        schedule->congested_since_ns = 0;
+        return false;
+    }
+    int64_t now_ns = monotonic_ns();
+    schedule->congested_since_ns = schedule->congested_since_ns ?: now_ns;
+    return schedule->syncs.length == 0 || now_ns - schedule->congested_since_ns < SYNC_PATIENCE_NS;
+}
+
+/* A pass reads the ring up to its head. It goes in steps, so that no step can overflow an output's queue. */
+static size_t read_ring(Client *client, Ring *ring) {
+    size_t total = 0, n_bytes;
+    do {
+        client->schedule.fault = ring_drain(ring, BLOCKS_PER_TURN, &n_bytes);
+        total += n_bytes;
+        if (n_bytes > 0 && must_hold_back(client))
+            client->turn.is_slice_over = true;
+    } while (is_in_pass(client) && ring->tail != ring->head && !client->schedule.fault &&
+             !client->turn.is_slice_over);
+    return total;
+}
+
 /* Returns the most bytes that any one ring gave. */
 static size_t read_rings(Client *client) {
     ClientSchedule *schedule = &client->schedule;
     schedule->fault = begin_slice(client);
-    size_t max_blocks = is_in_pass(client) ? SIZE_MAX : BLOCKS_PER_TURN;
-    size_t most = rings_read_ringless_loss(client), n_bytes;
+    size_t most = rings_read_ringless_loss(client);
     for (guint i = 0; i < client->rings->len && !schedule->fault && !client->turn.is_slice_over; i++) {
-        schedule->fault = ring_drain(client->rings->pdata[schedule->next_ring], max_blocks, &n_bytes);
+        size_t n_bytes = read_ring(client, client->rings->pdata[schedule->next_ring]);
         schedule->next_ring = (schedule->next_ring + 1) % client->rings->len;
         most = MAX(most, n_bytes);
     }
     if (!client->turn.is_slice_over)
         schedule->n_passes_done = schedule->n_passes_begun;
     return most;
-}
-
-/*
- * Under --lossless a slow disk must slow the program down, instead of costing it events. A sync is not held
- * back, because a reader that never reads would then keep the request from ever being answered.
- */
-static bool must_hold_back(const Client *client) {
-    FOR_EACH_SUBSCRIBER(subscriber, client)
-        if (subscriber->ops->is_congested(subscriber))
-            return client->schedule.syncs.length == 0;
-    return false;
 }
 
 /* Returns how long the client can wait for its next turn. */

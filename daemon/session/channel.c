@@ -220,8 +220,9 @@ void channel_add_chunk(void *context, Chunk *chunk) {
             continue;
         channel->totals.n_events -= chunk->info.n_events;
         channel->totals.n_lost += chunk->info.n_events;
-        channel_warn(channel, "events were lost because writing fell behind; try --lossless, or raise the "
-                              "daemon's --max-write-queue");
+        channel_warn(channel,
+                     "events were lost because writing fell behind; %sraise the daemon's --max-write-queue",
+                     channel->spec->lossless ? "" : "try --lossless, or ");
     }
 }
 

@@ -150,6 +150,11 @@ def test_a_dropped_process_comes_back(start_daemon, puppet):
 
 @native("the daemon does the work")
 @unsanitized("makes it take too long")
-def test_lossless_threads_with_long_strings_lose_nothing(program, record):
-    capture = record(program("guest_limits.c"), "heavy", 1, 1, 8, 150_000, options=["--lossless"])
-    assert (info(capture)["events"], info(capture)["lost_events"]) == (8 * 150_000 * 3, 0)
+def test_a_lossless_process_that_exits_with_full_rings_loses_nothing(program, start_daemon):
+    """Its backlog is several times the queue to the disk."""
+    daemon = start_daemon("--max-write-queue=16M")
+    ctl("start", "s", "--all", "--lossless")
+    with stopped(daemon.pid):
+        run(program("guest_limits.c"), "heavy", 1, 1, 8, 60_000)
+    ctl("stop", "s")
+    assert (info("s")["events"], info("s")["lost_events"]) == (8 * 60_000 * 3, 0)

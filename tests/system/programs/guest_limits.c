@@ -254,6 +254,7 @@ static void *write_requests(void *barrier) {
     memset(url, 'x', sizeof(url) - 1);
     for (long i = number_at(3); i > 0; i--) {
         TRACED_SCOPE("request");
+        url[0] = (char)('a' + i % 26); /* a string that repeats would take no room in the capture */
         TRACED_ARG("url", url);
     }
     pthread_barrier_wait(barrier);
