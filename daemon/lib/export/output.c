@@ -248,7 +248,7 @@ void output_set_encoder(Output *output, OutputEncoder *encoder, const void *cont
 }
 
 Output *output_new(int fd, bool gzip, const char *label) {
-    Output *output = g_new0(Output, 1);
+    Output *output = g_aligned_alloc0(1, sizeof(Output), alignof(Output));
     OutputState *state = output->state = g_new(OutputState, 1);
     *state = (OutputState){ fd,
                             g_strdup(label),
@@ -275,7 +275,7 @@ void output_free(Output *output) {
     g_ptr_array_unref(state->spare_blocks);
     g_free(state->label);
     g_free(state);
-    g_free(output);
+    g_aligned_free(output);
 }
 
 void output_set_limits(Output *output, uint64_t max_written, uint64_t max_size) {

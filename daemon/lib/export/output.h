@@ -10,15 +10,18 @@
  */
 #pragma once
 
+#include <stdalign.h>
 #include <stdint.h>
 
 #include "daemon/lib/base/error.h"
 
 #define OUTPUT_BLOCK_SIZE (128 * 1024)
 #define OUTPUT_RECORD_ALIGNMENT 8
+/* CPUs fetch cache lines in pairs. What one thread writes often must be this far from what others read. */
+#define CACHE_LINE_PAIR 128
 
 typedef struct Output {
-    char *at;
+    alignas(CACHE_LINE_PAIR) char *at;
     /* Where the room ends. Only one of these is set, by whether bytes or records were added last. */
     uintptr_t bytes_end, records_end;
     bool failed;

@@ -31,12 +31,13 @@ struct TimelineTrack {
     const Thread *thread;   /* Set on a thread's track, with the same exception. */
 
     bool is_change; /* The counter's level is not known, so its values are sums of adds. */
-    uint32_t depth;
+    char text[48];  /* The exporter may keep the track's encoded form here. */
+    uint32_t text_size;
+
+    /* The layout changes the rest at each entry, while encoders on other CPUs read the fields above. */
+    alignas(CACHE_LINE_PAIR) uint32_t depth;
     GSequence *pool; /* The list in which a lane waits between spans. */
     int64_t free_ns; /* The end of the lane's last span. */
-
-    char text[48]; /* The exporter may keep the track's encoded form here. */
-    uint32_t text_size;
 };
 
 typedef enum EntryKind {
@@ -109,10 +110,12 @@ struct Timeline {
 
     Export *export;
     Output *output;
-    TimelinePosition position;
     bool *is_plain_site; /* By id. The exporter sets it once it needs to see no more of a site's spans. */
     uint32_t first_label, n_sites;
     Site *labels;
+
+    /* These change at each entry, so they share no cache line with what the encoders read. */
+    alignas(CACHE_LINE_PAIR) TimelinePosition position;
     int64_t min_ns, max_ns; /* The times that the entries so far cover. */
 };
 

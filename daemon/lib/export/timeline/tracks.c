@@ -52,7 +52,7 @@ Tracks *tracks_new(Timeline *timeline) {
     *tracks = (Tracks){
         .timeline = timeline,
         .tables = tables,
-        .all = g_ptr_array_new_with_free_func(g_free),
+        .all = g_ptr_array_new_with_free_func(g_aligned_free),
         .processes = g_new0(TimelineTrack *, tables_n_processes(tables)),
         .threads = g_new0(TimelineTrack *, tables_n_threads(tables)),
         .names = g_string_chunk_new(256),
@@ -83,8 +83,9 @@ static int32_t take_id(Tracks *tracks, int32_t pid, int64_t wanted) {
     return (int32_t)wanted;
 }
 
-static TimelineTrack *add_track(Tracks *tracks, TimelineTrack description) {
-    TimelineTrack *track = g_memdup2(&description, sizeof(description));
+static TimelineTrack *add_track(Tracks *tracks, const TimelineTrack *description) {
+    TimelineTrack *track = g_aligned_alloc(1, sizeof(*track), alignof(TimelineTrack));
+    *track = *description;
     g_ptr_array_add(tracks->all, track);
     track->uuid = tracks->all->len;
     if (track->parent)
@@ -101,8 +102,8 @@ static TimelineTrack *process_track(Tracks *tracks, uint32_t id) {
     const Process *process = tables_process(tracks->tables, id);
     TimelineTrack **track = &tracks->processes[process->id];
     if (!*track)
-        *track =
-            add_track(tracks, (TimelineTrack){ TIMELINE_PROCESS, .name = process->name, .process = process });
+        *track = add_track(tracks,
+                           &(TimelineTrack){ TIMELINE_PROCESS, .name = process->name, .process = process });
     return *track;
 }
 
@@ -114,9 +115,9 @@ TimelineTrack *tracks_thread(Tracks *tracks, uint32_t id) {
     const Thread *thread = tables_thread(tracks->tables, id);
     TimelineTrack **track = &tracks->threads[thread->id];
     if (!*track)
-        *track = add_track(tracks,
-                           (TimelineTrack){ TIMELINE_THREAD, .parent = process_track(tracks, thread->process),
-                                            .name = thread->name, .thread = thread });
+        *track = add_track(tracks, &(TimelineTrack){ TIMELINE_THREAD,
+                                                     .parent = process_track(tracks, thread->process),
+                                                     .name = thread->name, .thread = thread });
     return *track;
 }
 
@@ -129,18 +130,18 @@ TimelineTrack *tracks_counter(Tracks *tracks, uint32_t process, uint32_t site, b
 
     g_autofree char *name =
         g_strconcat(tables_site(tracks->tables, site)->name, is_change ? " change" : "", NULL);
-    track = add_track(tracks, (TimelineTrack){ TIMELINE_COUNTER, .parent = process_track(tracks, process),
-                                               .name = g_string_chunk_insert(tracks->names, name),
-                                               .is_change = is_change });
+    track = add_track(tracks, &(TimelineTrack){ TIMELINE_COUNTER, .parent = process_track(tracks, process),
+                                                .name = g_string_chunk_insert(tracks->names, name),
+                                                .is_change = is_change });
     g_hash_table_insert(tracks->counters, key, track);
     return track;
 }
 
 TimelineTrack *tracks_capture(Tracks *tracks) {
     if (!tracks->capture) {
-        TimelineTrack *process = add_track(tracks, (TimelineTrack){ TIMELINE_PROCESS, .name = "traced" });
+        TimelineTrack *process = add_track(tracks, &(TimelineTrack){ TIMELINE_PROCESS, .name = "traced" });
         tracks->capture =
-            add_track(tracks, (TimelineTrack){ TIMELINE_THREAD, .parent = process, .name = "capture" });
+            add_track(tracks, &(TimelineTrack){ TIMELINE_THREAD, .parent = process, .name = "capture" });
     }
     return tracks->capture;
 }
@@ -164,8 +165,8 @@ TimelineTrack *tracks_take_lane(Tracks *tracks, TimelineTrack *parent, const cha
         g_sequence_search(pool->free_lanes, &(TimelineTrack){ .free_ns = ns }, compare_lanes, NULL);
     if (g_sequence_iter_is_begin(after))
         return add_track(tracks,
-                         (TimelineTrack){ parent->kind == TIMELINE_PROCESS ? TIMELINE_ASYNC : TIMELINE_LANE,
-                                          .parent = parent, .name = name, .pool = pool->free_lanes });
+                         &(TimelineTrack){ parent->kind == TIMELINE_PROCESS ? TIMELINE_ASYNC : TIMELINE_LANE,
+                                           .parent = parent, .name = name, .pool = pool->free_lanes });
     GSequenceIter *found = g_sequence_iter_prev(after);
     TimelineTrack *lane = g_sequence_get(found);
     g_sequence_remove(found);
