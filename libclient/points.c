@@ -1,18 +1,25 @@
 /* Events without length: marks, counters, the ends of async spans, and flows. */
 #include "libclient/emit.h"
 
+/* Later levels and pairings depend on counters and async spans, so their events are written even in a pause. */
+static inline bool outlasts_pause(unsigned kind) {
+    return kind >= RECORD_SET_INT && kind <= RECORD_ASYNC_END;
+}
+
 /* A flow has no site: it belongs to the innermost span. */
 static inline void emit_point(struct traced_site *site, unsigned kind, uint64_t payload, uint64_t ns) {
     Writer *writer = enter_event(&(Refusal){ REFUSAL_OFF });
     if (!writer)
         return;
 
-    NameEntry *entry = site && !writer->muted ? entry_of(writer, site) : NULL;
-    if (site ? !writer->muted && !is_off(writer, entry) : span_is_recorded(writer)) {
+    bool is_wanted = !writer->muted || outlasts_pause(kind);
+NameEntry *entry = site && is_wanted ? entry_of(writer, site) : NULL;
+if (site ? is_wanted && !is_off(writer, entry) : span_is_recorded(writer)) {
         uint64_t now = writer_now(writer);
         uint64_t *at = reserve(writer, 4, now);
         if (LIKELY(at)) {
-            at = put_time_note(at, ns);
+            if (site && writer->muted) *at++ = note_word(NOTE_PAUSED, 0);
+at = put_time_note(at, ns);
             *at++ = record_word(kind, id_of(entry), now);
             if (kind != RECORD_MARK)
                 *at++ = payload;

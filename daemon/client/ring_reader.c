@@ -52,6 +52,15 @@ static bool read_event_at(Reading *reading, uint64_t ns) {
     return true;
 }
 
+static bool read_paused_event(Reading *reading) {
+    Event event;
+    if (!cursor_next(reading->cursor, &event))
+        return fault(reading, "a ring marks no event as paused");
+    FOR_EACH_STATE(state, reading->ring)
+        state->subscriber->ops->paused_event(state, &event);
+    return true;
+}
+
 static const uint64_t *take_words(Reading *reading, size_t n) {
     if (n > (size_t)(reading->cursor->end - reading->cursor->at))
         return NULL;
@@ -162,7 +171,9 @@ static bool read_note(Reading *reading, uint64_t word) {
     case NOTE_NAME:
         ring_set_name(ring, payload);
         return true;
-    case NOTE_AT:
+    case NOTE_PAUSED:
+return read_paused_event(reading);
+case NOTE_AT:
         return read_event_at(reading, payload[0]);
     case NOTE_ASK:
         return fault(reading, client_filter_site(ring->client, record_site(payload[0] << 4)));

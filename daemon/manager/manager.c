@@ -100,7 +100,7 @@ void manager_launch(Session *session) {
         return;
     }
     log_change(session, session_channel(session)->resume_points ? "carries on" : "started", NULL);
-    ring_source_open(session, manager->clients, manager->tick_overrides);
+    ring_source_open(session, manager->clients, manager->tick_overrides, entry_of(session)->path != NULL);
     session_start(session);
 }
 
@@ -111,10 +111,10 @@ bool manager_clear(Session *session, GError **error) {
     if (session_state(session) == SESSION_STOPPING)
         return fail(error, "session '%s' is stopping; try again", session_name(session));
     charge_refund(&entry_of(session)->stored_charge);
-    if (!session_clear(session, outputs_open_in_state_folder, error))
-        return false;
-    offer_clients(session);
-    return true;
+    bool is_open = session_clear(session, outputs_open_in_state_folder, error);
+if (is_open) offer_clients(session);
+ring_source_finish_clear(session);
+return is_open;
 }
 
 void manager_delete(Session *session) {

@@ -1,5 +1,6 @@
 daemon_sources += files(
   'channel.c',
+  'counter_state.c',
   'identity.c',
   'resume_points.c',
   'session.c',

@@ -5,7 +5,6 @@ daemon_sources += files(
   'spool.c',
   'tick_log.c',
   'flight/blocks.c',
-  'flight/counter_state.c',
   'flight/finalize.c',
   'flight/firing_text.c',
   'flight/flight.c',

@@ -3,6 +3,8 @@ daemon_sources += files(
   'kernel/kernel_source.c',
   'kernel/perf_events.c',
   'kernel/sampler_link.c',
+  'ring/counter_levels.c',
+  'ring/paused_events.c',
   'ring/record_encoder.c',
   'ring/ring_source.c',
   'ring/subscription.c',

@@ -17,7 +17,7 @@
 #include "daemon/runtime/worker.h"
 #include "daemon/session/identity.h"
 #include "daemon/sink/flight/blocks.h"
-#include "daemon/sink/flight/counter_state.h"
+#include "daemon/session/counter_state.h"
 
 typedef struct StoreLane {
     uint64_t key;

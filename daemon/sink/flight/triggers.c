@@ -3,7 +3,7 @@
 #include <math.h>
 #include <signal.h>
 
-#include "daemon/sink/flight/counter_state.h"
+#include "daemon/session/counter_state.h"
 
 #define MIN_SAMPLES 100
 #define MAX_SAMPLES_PER_REVIEW 8192

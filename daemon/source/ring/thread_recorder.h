@@ -7,6 +7,7 @@
 #pragma once
 
 #include "daemon/lib/capture/chunk_writer.h"
+#include "daemon/source/ring/paused_events.h"
 #include "daemon/source/ring/subscription.h"
 
 typedef enum RecorderState {
@@ -27,14 +28,21 @@ typedef struct ThreadRecorder {
     GArray *markers;  /* the depth (uint32_t) of each task's marker; NULL until the thread has run a task */
     uint32_t n_track_spans; /* that this thread has begun and not ended */
     uint64_t n_flushed;     /* events, kept and lost */
-    ChunkWriter writer;
+    PausedEvents paused;
+ChunkWriter writer;
 } ThreadRecorder;
+
+/* Passes on the open chunk. The sums of a pause are in it, unless the session is still paused. */
+void recorder_flush(ThreadRecorder *recorder);
+/* Passes on the open chunk and the sums of a pause, in any case. */
+void recorder_finish(ThreadRecorder *recorder);
 
 /* These are operations of the Subscriber; subscriber.h says what each does. */
 RingState *recorder_open(Subscriber *subscriber, Ring *ring);
 RingState *recorder_resume(Subscriber *subscriber, Ring *ring);
 void recorder_close(RingState *state);
 void recorder_take_event(RingState *state, const Event *event);
+void recorder_take_paused_event(RingState *state, const Event *event);
 void recorder_take_gap(RingState *state, uint64_t n_lost, int64_t from_ns, int64_t to_ns);
 void recorder_unwind(RingState *state, uint32_t n_open);
 void recorder_take_stack(RingState *state, const RingStack *stack);

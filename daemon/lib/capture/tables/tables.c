@@ -188,7 +188,30 @@ void tables_put_site(Tables *tables, const Site *site) {
         rows_put(tables, TABLE_SITES, site);
 }
 
+static void *base_key(const Pb__CounterBase *base) {
+    return GSIZE_TO_POINTER((uint64_t)base->process << 32 | base->site);
+}
+
+/* The last row takes the place of each row that goes. */
+static void forget_counter_bases(Tables *tables, uint32_t process) {
+    Table *table = &tables->of[TABLE_COUNTER_BASES];
+    for (guint i = table->rows->len; i-- > 0;) {
+        const Pb__CounterBase *base = table->rows->pdata[i];
+        if (base->process != process)
+            continue;
+        g_hash_table_remove(tables->base_positions, base_key(base));
+        tables->size -= row_size(base);
+        g_ptr_array_remove_index_fast(table->rows, i);
+        g_hash_table_remove(table->changed, GUINT_TO_POINTER(table->rows->len));
+        if (i == table->rows->len)
+            continue;
+        g_hash_table_insert(tables->base_positions, base_key(table->rows->pdata[i]), GUINT_TO_POINTER(i + 1));
+        g_hash_table_add(table->changed, GUINT_TO_POINTER(i));
+    }
+}
+
 void tables_forget_process(Tables *tables, uint32_t id) {
+forget_counter_bases(tables, id);
     rows_forget(tables, TABLE_PROCESSES, id);
 }
 
@@ -255,7 +278,7 @@ void tables_put_meta(Tables *tables, const char *key, const char *value) {
 }
 
 void tables_put_counter_base(Tables *tables, const Pb__CounterBase *base) {
-    void *key = GSIZE_TO_POINTER((uint64_t)base->process << 32 | base->site);
+    void *key = base_key(base);
     guint number = GPOINTER_TO_UINT(g_hash_table_lookup(tables->base_positions, key));
     if (!number) {
         number = tables->of[TABLE_COUNTER_BASES].rows->len + 1;

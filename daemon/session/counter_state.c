@@ -1,4 +1,4 @@
-#include "daemon/sink/flight/counter_state.h"
+#include "daemon/session/counter_state.h"
 
 #include "daemon/lib/capture/chunk_reader.h"
 
@@ -59,11 +59,20 @@ void counter_states_merge(GHashTable *counters, const CounterState *counter) {
         g_hash_table_add(counters, g_memdup2(counter, sizeof(*counter)));
 }
 
-static void add_event(GHashTable *counters, const Tables *tables, uint32_t process, const Event *event) {
-    if ((event->kind != EVENT_COUNTER_SET && event->kind != EVENT_COUNTER_ADD) ||
-        !value_is_amount(&event->value))
-        return;
-    CounterState counter = counter_state_empty(process, tables_name_id(tables, event->site));
+static bool is_counter_event(const Event *event) {
+    return (event->kind == EVENT_COUNTER_SET || event->kind == EVENT_COUNTER_ADD) && value_is_amount(&event->value);
+}
+
+static CounterState *find_state(GHashTable *counters, const Tables *tables, uint32_t process, uint32_t site) {
+    CounterState empty = counter_state_empty(process, tables_name_id(tables, site));
+    CounterState *known = g_hash_table_lookup(counters, &empty);
+    if (!known)
+        g_hash_table_add(counters, known = g_memdup2(&empty, sizeof(empty)));
+    return known;
+}
+
+static inline void add_event(CounterState *into, const Event *event) {
+    CounterState counter = counter_state_empty(into->process, into->site);
     if (event->kind == EVENT_COUNTER_SET) {
         counter.set = event->value;
         counter.set_ns = counter.last_ns = event->ns;
@@ -71,23 +80,43 @@ static void add_event(GHashTable *counters, const Tables *tables, uint32_t proce
         counter.added = event->value;
         counter.first_add_ns = counter.last_ns = event->ns;
     }
-    counter_states_merge(counters, &counter);
+    counter_state_merge(into, &counter);
 }
 
-void counter_states_add_event(GHashTable *counters, const Tables *tables, uint32_t thread,
-                              const Event *event) {
-    add_event(counters, tables, tables_thread(tables, thread)->process, event);
+void counter_states_add_event(GHashTable *counters, const Tables *tables, uint32_t thread, const Event *event) {
+    if (is_counter_event(event))
+        add_event(find_state(counters, tables, tables_thread(tables, thread)->process, event->site), event);
+}
+
+/* This runs while rings are drained, so it looks each site up only once, and has its calls inlined. */
+__attribute__((flatten)) static void add_events(GHashTable *counters, const Tables *tables, uint32_t process, ChunkReader *reader) {
+    struct {
+        uint32_t site;
+        CounterState *state;
+    } recent[64] = { 0 }, *cached;
+    for (Event event;;) {
+        if (!chunk_reader_next_count(reader, &event)) {
+            chunk_reader_skip_scopes(reader);
+            if (!chunk_reader_next(reader, &event))
+                return;
+            if (!is_counter_event(&event))
+                continue;
+        }
+        cached = &recent[event.site % G_N_ELEMENTS(recent)];
+        if (!cached->state || cached->site != event.site) {
+            cached->site = event.site;
+            cached->state = find_state(counters, tables, process, event.site);
+        }
+        add_event(cached->state, &event);
+    }
 }
 
 GArray *counter_states_of_chunk(const Tables *tables, const Chunk *chunk) {
     ChunkReader reader;
-    if (!(chunk->info.kinds & COUNTER_KINDS) ||
-        !chunk_reader_init(&reader, chunk, tables_n_sites(tables), NULL))
+    if (!(chunk->info.kinds & COUNTER_KINDS) || !chunk_reader_init(&reader, chunk, tables_n_sites(tables), NULL))
         return NULL;
     g_autoptr(GHashTable) counters = counter_states_new();
-    uint32_t process = tables_thread(tables, chunk->info.thread)->process;
-    for (Event event; chunk_reader_skip_scopes(&reader), chunk_reader_next(&reader, &event);)
-        add_event(counters, tables, process, &event);
+    add_events(counters, tables, tables_thread(tables, chunk->info.thread)->process, &reader);
 
     GArray *list = g_array_sized_new(false, false, sizeof(CounterState), g_hash_table_size(counters));
     GHashTableIter iterator;
@@ -108,4 +137,11 @@ Pb__CounterBase counter_state_to_base(const CounterState *counter) {
     else
         PB_SET(&base, integer, value.integer);
     return base;
+}
+
+CounterState counter_state_of_base(const Tables *tables, const Pb__CounterBase *base) {
+    CounterState counter = counter_state_empty(base->process, tables_name_id(tables, base->site));
+    counter.set = base->has_real ? (Value){ VALUE_DOUBLE, .real = base->real } : (Value){ VALUE_INT, .integer = base->integer };
+    counter.set_ns = counter.last_ns = base->time_ns;
+    return counter;
 }

@@ -1,5 +1,5 @@
 /*
- * A counter's level depends on events that the store may no longer hold. A CounterState keeps their
+ * A counter's level depends on events that a session may no longer hold. A CounterState keeps their
  * effect.
  */
 #pragma once
@@ -34,3 +34,5 @@ void counter_state_merge(CounterState *into, const CounterState *from);
  */
 void counter_state_cover(CounterState *counter, const CounterState *held);
 Pb__CounterBase counter_state_to_base(const CounterState *counter);
+/* A base acts as a set. */
+CounterState counter_state_of_base(const Tables *tables, const Pb__CounterBase *base);
