@@ -48,7 +48,7 @@ enum {
     NOTE_CONTEXT,     /* a RingContext */
     NOTE_WARNING,     /* a RingText: a sentence for whoever reads the capture */
     NOTE_GIVEN_NAME,  /* a RingText: the thread's name, which replaces the one that the kernel has */
-NOTE_PAUSED, /* no words: the next record, a counter's or an async span's, was made during a pause */
+    NOTE_PAUSED,      /* no words: the next record, a counter's or an async span's, was made during a pause */
 };
 
 enum ring_value_type {

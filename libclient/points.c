@@ -1,7 +1,8 @@
 /* Events without length: marks, counters, the ends of async spans, and flows. */
 #include "libclient/emit.h"
 
-/* Later levels and pairings depend on counters and async spans, so their events are written even in a pause. */
+/* Later levels and pairings depend on counters and async spans, so their events are written even in a pause.
+ */
 static inline bool outlasts_pause(unsigned kind) {
     return kind >= RECORD_SET_INT && kind <= RECORD_ASYNC_END;
 }
@@ -13,13 +14,14 @@ static inline void emit_point(struct traced_site *site, unsigned kind, uint64_t 
         return;
 
     bool is_wanted = !writer->muted || outlasts_pause(kind);
-NameEntry *entry = site && is_wanted ? entry_of(writer, site) : NULL;
-if (site ? is_wanted && !is_off(writer, entry) : span_is_recorded(writer)) {
+    NameEntry *entry = site && is_wanted ? entry_of(writer, site) : NULL;
+    if (site ? is_wanted && !is_off(writer, entry) : span_is_recorded(writer)) {
         uint64_t now = writer_now(writer);
         uint64_t *at = reserve(writer, 4, now);
         if (LIKELY(at)) {
-            if (site && writer->muted) *at++ = note_word(NOTE_PAUSED, 0);
-at = put_time_note(at, ns);
+            if (site && writer->muted)
+                *at++ = note_word(NOTE_PAUSED, 0);
+            at = put_time_note(at, ns);
             *at++ = record_word(kind, id_of(entry), now);
             if (kind != RECORD_MARK)
                 *at++ = payload;

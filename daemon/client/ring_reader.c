@@ -172,8 +172,8 @@ static bool read_note(Reading *reading, uint64_t word) {
         ring_set_name(ring, payload);
         return true;
     case NOTE_PAUSED:
-return read_paused_event(reading);
-case NOTE_AT:
+        return read_paused_event(reading);
+    case NOTE_AT:
         return read_event_at(reading, payload[0]);
     case NOTE_ASK:
         return fault(reading, client_filter_site(ring->client, record_site(payload[0] << 4)));

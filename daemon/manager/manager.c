@@ -112,9 +112,10 @@ bool manager_clear(Session *session, GError **error) {
         return fail(error, "session '%s' is stopping; try again", session_name(session));
     charge_refund(&entry_of(session)->stored_charge);
     bool is_open = session_clear(session, outputs_open_in_state_folder, error);
-if (is_open) offer_clients(session);
-ring_source_finish_clear(session);
-return is_open;
+    if (is_open)
+        offer_clients(session);
+    ring_source_finish_clear(session);
+    return is_open;
 }
 
 void manager_delete(Session *session) {

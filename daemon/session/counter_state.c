@@ -60,7 +60,8 @@ void counter_states_merge(GHashTable *counters, const CounterState *counter) {
 }
 
 static bool is_counter_event(const Event *event) {
-    return (event->kind == EVENT_COUNTER_SET || event->kind == EVENT_COUNTER_ADD) && value_is_amount(&event->value);
+    return (event->kind == EVENT_COUNTER_SET || event->kind == EVENT_COUNTER_ADD) &&
+           value_is_amount(&event->value);
 }
 
 static CounterState *find_state(GHashTable *counters, const Tables *tables, uint32_t process, uint32_t site) {
@@ -83,13 +84,15 @@ static inline void add_event(CounterState *into, const Event *event) {
     counter_state_merge(into, &counter);
 }
 
-void counter_states_add_event(GHashTable *counters, const Tables *tables, uint32_t thread, const Event *event) {
+void counter_states_add_event(GHashTable *counters, const Tables *tables, uint32_t thread,
+                              const Event *event) {
     if (is_counter_event(event))
         add_event(find_state(counters, tables, tables_thread(tables, thread)->process, event->site), event);
 }
 
 /* This runs while rings are drained, so it looks each site up only once, and has its calls inlined. */
-__attribute__((flatten)) static void add_events(GHashTable *counters, const Tables *tables, uint32_t process, ChunkReader *reader) {
+__attribute__((flatten)) static void add_events(GHashTable *counters, const Tables *tables, uint32_t process,
+                                                ChunkReader *reader) {
     struct {
         uint32_t site;
         CounterState *state;
@@ -113,7 +116,8 @@ __attribute__((flatten)) static void add_events(GHashTable *counters, const Tabl
 
 GArray *counter_states_of_chunk(const Tables *tables, const Chunk *chunk) {
     ChunkReader reader;
-    if (!(chunk->info.kinds & COUNTER_KINDS) || !chunk_reader_init(&reader, chunk, tables_n_sites(tables), NULL))
+    if (!(chunk->info.kinds & COUNTER_KINDS) ||
+        !chunk_reader_init(&reader, chunk, tables_n_sites(tables), NULL))
         return NULL;
     g_autoptr(GHashTable) counters = counter_states_new();
     add_events(counters, tables, tables_thread(tables, chunk->info.thread)->process, &reader);
@@ -141,7 +145,8 @@ Pb__CounterBase counter_state_to_base(const CounterState *counter) {
 
 CounterState counter_state_of_base(const Tables *tables, const Pb__CounterBase *base) {
     CounterState counter = counter_state_empty(base->process, tables_name_id(tables, base->site));
-    counter.set = base->has_real ? (Value){ VALUE_DOUBLE, .real = base->real } : (Value){ VALUE_INT, .integer = base->integer };
+    counter.set = base->has_real ? (Value){ VALUE_DOUBLE, .real = base->real }
+                                 : (Value){ VALUE_INT, .integer = base->integer };
     counter.set_ns = counter.last_ns = base->time_ns;
     return counter;
 }

@@ -104,18 +104,19 @@ static inline bool is_slowest(const FlatRow *row, int64_t length_ns, uint64_t or
            (length_ns > row->lengths.max || row->lengths.count == 0 || order < row->slowest_order);
 }
 
-G_ALWAYS_INLINE static inline void count_span(FlatRow *row, const Span *restrict span, bool is_outermost) {
+G_ALWAYS_INLINE static inline void count_span(FlatRow *row, const Span *restrict span, bool is_outermost,
+                                              uint64_t order) {
     tally_add_self(&row->tally, span);
-    if (G_UNLIKELY(span->order < row->first_seen))
-        row->first_seen = span->order;
+    if (G_UNLIKELY(order < row->first_seen))
+        row->first_seen = order;
     if (G_LIKELY(is_outermost))
         tally_add_total(&row->tally, span);
 
     if (span->flags & SPAN_INCOMPLETE)
         return;
 
-    if (G_UNLIKELY(is_slowest(row, span_length(span), span->order))) {
-        row->slowest_order = span->order;
+    if (G_UNLIKELY(is_slowest(row, span_length(span), order))) {
+        row->slowest_order = order;
         row->slowest_thread = span->thread;
         row->slowest_begin_ns = span->begin_ns;
     }
@@ -127,14 +128,15 @@ G_GNUC_NO_INLINE static void end_any(State *state, const Span *span) {
     if (!is_stacked && tables_thread(state->public.tables, span->thread)->synthetic)
         return;
     FlatRow *row = row_of(state, span->site);
-    count_span(row, span, !is_stacked || leave(state, row, span));
+    count_span(row, span, !is_stacked || leave(state, row, span),
+               span->flags & SPAN_ASYNC ? span->end_order : span->order);
 }
 
 static void on_end(SpanSink *sink, Span *restrict span) {
     State *state = (State *)sink;
     FlatRow *row = plain_row(state, span);
     if (G_LIKELY(row))
-        count_span(row, span, leave(state, row, span));
+        count_span(row, span, leave(state, row, span), span->order);
     else
         end_any(state, span);
 }

@@ -68,6 +68,7 @@ static void end_span(AsyncSpans *spans, AsyncSpan *async, int64_t ns, uint32_t f
 
     async->span.end_ns = MAX(ns, async->span.begin_ns);
     async->span.flags |= flags;
+    async->span.end_order = (*spans->next_order)++;
     if (spans->sink->end && !async->is_hidden)
         spans->sink->end(spans->sink, &async->span);
     free_span(spans, async);

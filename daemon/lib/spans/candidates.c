@@ -181,6 +181,7 @@ static void show_end(Candidates *candidates, Candidate *candidate) {
     span->tick_every = original->tick_every;
     span->tick_budget_ns = original->tick_budget_ns;
     span->end_thread = original->end_thread;
+    span->end_order = span->flags & SPAN_ASYNC ? original->end_order : 0;
     span->suspended_ns = MIN(original->suspended_ns, span_length(span));
     span->ready_ns = MIN(original->ready_ns, span_length(span));
     if (original->waits)

@@ -100,6 +100,7 @@ struct Span {
     uint32_t tick_every;
     int64_t tick_budget_ns;
     uint32_t end_thread; /* the thread that ended an async span, or 0 */
+    uint64_t end_order;  /* where an async span's end falls in the sequence of `order` */
 };
 
 static inline int64_t span_length(const Span *span) {

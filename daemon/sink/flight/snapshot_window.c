@@ -162,8 +162,8 @@ static void start_from_bases(const Tables *tables, GHashTable *counters) {
 }
 
 static void put_counter_bases(Writing *writing) {
-const SnapshotWindow *window = writing->window;
-start_from_bases(writing->tables, window->counters);
+    const SnapshotWindow *window = writing->window;
+    start_from_bases(writing->tables, window->counters);
     for (guint i = 0; i < window->chunks->len; i++) {
         const GArray *held = ((const StoredChunk *)window->chunks->pdata[i])->counters;
         for (guint n = 0; held && n < held->len; n++) {
@@ -179,8 +179,9 @@ start_from_bases(writing->tables, window->counters);
     for (CounterState *counter; g_hash_table_iter_next(&iterator, (void **)&counter, NULL);) {
         Pb__CounterBase base = counter_state_to_base(counter);
         const Process *process = tables_process(writing->tables, counter->process);
-        if (counter->set_ns == INT64_MIN && process->joined_late) PB_SET(&base, is_change, true);
-if (process->id != 0 && (!process->has_end_ns || process->end_ns >= window->range.from_ns))
+        if (counter->set_ns == INT64_MIN && process->joined_late)
+            PB_SET(&base, is_change, true);
+        if (process->id != 0 && (!process->has_end_ns || process->end_ns >= window->range.from_ns))
             tables_put_counter_base(writing->tables, &base);
     }
 }

@@ -15,9 +15,9 @@
 #include <pthread.h>
 
 #include "daemon/runtime/worker.h"
+#include "daemon/session/counter_state.h"
 #include "daemon/session/identity.h"
 #include "daemon/sink/flight/blocks.h"
-#include "daemon/session/counter_state.h"
 
 typedef struct StoreLane {
     uint64_t key;

@@ -34,7 +34,7 @@ static void put_base(Tables *tables, Pb__CounterBase base, Site site) {
 }
 
 Tables *counter_levels_save(const CounterLevels *levels, const Tables *tables) {
-Tables *saved = tables_new();
+    Tables *saved = tables_new();
     if (!levels->counters)
         return saved;
     GHashTableIter iterator;

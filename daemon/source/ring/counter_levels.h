@@ -1,6 +1,6 @@
 /*
- * The levels of one process's counters, followed so that they outlast a clear of the session. Only levels that
- * are certain are handed on. After the clear, readers show any other counter as a change.
+ * The levels of one process's counters, followed so that they outlast a clear of the session. Only levels
+ * that are certain are handed on. After the clear, readers show any other counter as a change.
  */
 #pragma once
 
@@ -9,9 +9,9 @@
 
 /* A zeroed struct knows no counter. */
 typedef struct CounterLevels {
-    GHashTable *counters; /* CounterState, or NULL */
-    bool has_start; /* The process has been followed from its start, when all levels were 0. */
-int64_t lost_until_ns; /* Events were lost up to this time, or it is 0. */
+    GHashTable *counters;  /* CounterState, or NULL */
+    bool has_start;        /* The process has been followed from its start, when all levels were 0. */
+    int64_t lost_until_ns; /* Events were lost up to this time, or it is 0. */
 } CounterLevels;
 
 void counter_levels_take_chunk(CounterLevels *levels, const Tables *tables, const Chunk *chunk);

@@ -8,7 +8,8 @@
 
 static uint64_t n_events(const PausedOutput *output) {
     const ChunkWriter *writer = output->writer;
-    return *output->n_flushed + (chunk_writer_is_empty(writer) ? 0 : writer->info.n_events + writer->info.n_lost);
+    return *output->n_flushed +
+           (chunk_writer_is_empty(writer) ? 0 : writer->info.n_events + writer->info.n_lost);
 }
 
 static void write_paused(const PausedOutput *output, Event event, Pb__Site__Kind kind) {
@@ -24,11 +25,14 @@ static void write_paused(const PausedOutput *output, Event event, Pb__Site__Kind
 /* The times are explicit, because later events of the thread may have been written already. */
 static void write_counter(const PausedOutput *output, const CounterState *counter) {
     if (counter->set_ns != INT64_MIN)
-        write_paused(output, (Event){ EVENT_COUNTER_SET, true, counter->site, counter->set_ns, .value = counter->set },
-                     PB__SITE__KIND__COUNTER);
+        write_paused(
+            output, (Event){ EVENT_COUNTER_SET, true, counter->site, counter->set_ns, .value = counter->set },
+            PB__SITE__KIND__COUNTER);
     if (counter->first_add_ns != INT64_MAX)
-        write_paused(output, (Event){ EVENT_COUNTER_ADD, true, counter->site, counter->last_ns, .value = counter->added },
-                     PB__SITE__KIND__COUNTER);
+        write_paused(
+            output,
+            (Event){ EVENT_COUNTER_ADD, true, counter->site, counter->last_ns, .value = counter->added },
+            PB__SITE__KIND__COUNTER);
 }
 
 void paused_events_flush(PausedEvents *paused, const PausedOutput *output) {
@@ -54,7 +58,8 @@ static void take_async(PausedEvents *paused, const PausedOutput *output, Event e
 }
 
 void paused_events_take(PausedEvents *paused, const PausedOutput *output, const Event *event) {
-    /* If anything was recorded meanwhile, this is another pause, and a sum must not reach across a recorded set. */
+    /* If anything was recorded meanwhile, this is another pause, and a sum must not reach across a recorded
+     * set. */
     if (n_events(output) != paused->n_written) {
         paused_events_flush(paused, output);
         paused->n_async = 0;

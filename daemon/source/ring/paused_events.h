@@ -2,9 +2,9 @@
  * What a recorder keeps of the counter and async events that it does not record, as during a pause.
  *
  * Later events depend on them: an add changes every later level, and a missing end and begin would join two
- * async spans with one id. Counter events are therefore summed, and written as at most a set and an add for each
- * counter. Async events are written as they come, up to a limit, since only a reader that sees all threads can
- * pair them. All of these use copies of their sites that mark them as paused (see site_kinds.h).
+ * async spans with one id. Counter events are therefore summed, and written as at most a set and an add for
+ * each counter. Async events are written as they come, up to a limit, since only a reader that sees all
+ * threads can pair them. All of these use copies of their sites that mark them as paused (see site_kinds.h).
  */
 #pragma once
 

@@ -11,8 +11,8 @@ typedef struct RingSource {
     TickOverrides *tick_overrides;
     GQueue subscriptions;
     GHashTable *joining; /* the clients whose subscription waits for a sync */
-bool can_be_cleared;
-GHashTable *saved_levels; /* During a clear, this holds the Tables of counter_levels_save() by client. */
+    bool can_be_cleared;
+    GHashTable *saved_levels; /* During a clear, this holds the Tables of counter_levels_save() by client. */
 } RingSource;
 
 /* A discovery that is under way. The source may be closed before it ends. */
@@ -67,7 +67,7 @@ static void unsubscribe(RingSource *source, Subscription *subscription) {
         channel_tell_sinks(subscription->channel, end_process, subscription->process->id);
     process_row_release(subscription->process, CLAIMANT_CLIENT);
     g_queue_unlink(&source->subscriptions, &subscription->link);
-counter_levels_clear(&subscription->levels);
+    counter_levels_clear(&subscription->levels);
     g_array_unref(subscription->sites);
     g_free(subscription);
 }
@@ -86,7 +86,7 @@ static const SubscriberOps subscriber_ops = {
     .close_ring = recorder_close,
     .records = recorder_take_records,
     .event = recorder_take_event,
-.paused_event = recorder_take_paused_event,
+    .paused_event = recorder_take_paused_event,
     .gap = recorder_take_gap,
     .unwind = recorder_unwind,
     .stack = recorder_take_stack,
@@ -110,10 +110,12 @@ static void claim_process(Subscription *subscription) {
     session_read_now(subscription->session);
     subscription->process =
         process_row_claim(&subscription->channel->identities, CLAIMANT_CLIENT, &subscription->client->row);
-/* A process that an earlier daemon recorded keeps what its row says. The outage tells readers the rest. */
-const Process *earlier = tables_process(subscription->channel->tables, subscription->process->id);
-if (earlier->id && subscription->channel->resume_points) subscription->joined_late = earlier->joined_late;
-subscription_describe_process(&subscription->subscriber);
+    /* A process that an earlier daemon recorded keeps what its row says. The outage tells readers the rest.
+     */
+    const Process *earlier = tables_process(subscription->channel->tables, subscription->process->id);
+    if (earlier->id && subscription->channel->resume_points)
+        subscription->joined_late = earlier->joined_late;
+    subscription_describe_process(&subscription->subscriber);
     subscription_count_names(subscription);
 }
 
@@ -132,8 +134,8 @@ static Subscription *subscribe(RingSource *source, Client *client, bool is_new_c
         .task_misuses.before = is_new_client ? 0 : client->control->n_task_misuses,
         .stray_ends.before = is_new_client ? 0 : client->control->n_stray_ends,
         .joined_late = !is_new_client || client->hello.missed_events,
-.follows_levels = source->can_be_cleared,
-.saw_everything = is_new_client && !client->hello.missed_events && filter_keeps_all(channel->filter),
+        .follows_levels = source->can_be_cleared,
+        .saw_everything = is_new_client && !client->hello.missed_events && filter_keeps_all(channel->filter),
     };
     if (!client_subscribe(client, &subscription->subscriber)) {
         channel_warn(channel,
@@ -142,11 +144,11 @@ static Subscription *subscribe(RingSource *source, Client *client, bool is_new_c
                      client->peer.pid, client->subscribers->len);
         g_array_unref(subscription->sites);
         g_free(subscription);
-return NULL;
-}
+        return NULL;
+    }
     g_queue_push_tail_link(&source->subscriptions, &subscription->link);
     subscription->levels.has_start = !subscription->joined_late;
-claim_process(subscription);
+    claim_process(subscription);
 
     if (!session_is_recording(session) || session_awaits_resume(session)) {
         subscription_set_paused(subscription, true);
@@ -154,13 +156,13 @@ claim_process(subscription);
         /* A call of traced_resume() from before the session does not count. */
         if (!is_new_client)
             client->control->resumed_at = 0;
-}
-return subscription;
+    }
+    return subscription;
 }
 
 /*
- * The client goes on writing, and its rings have not been read since the last subscription left. What they still
- * hold from before now is treated as paused, so that it reaches the counters' levels and nothing else.
+ * The client goes on writing, and its rings have not been read since the last subscription left. What they
+ * still hold from before now is treated as paused, so that it reaches the counters' levels and nothing else.
  */
 static void subscribe_after_clear(RingSource *source, Client *client, const Tables *levels) {
     Subscription *subscription = subscribe(source, client, false);
@@ -168,7 +170,8 @@ static void subscribe_after_clear(RingSource *source, Client *client, const Tabl
         return;
     subscription->follows_clear = true;
     subscription->records_from_ns = MAX(subscription->records_from_ns, monotonic_ns());
-    counter_levels_restore(&subscription->levels, levels, subscription->channel->tables, subscription->process->id);
+    counter_levels_restore(&subscription->levels, levels, subscription->channel->tables,
+                           subscription->process->id);
 }
 
 static void finish_joining(Client *client, void *context) {
@@ -183,8 +186,10 @@ static void finish_joining(Client *client, void *context) {
 void ring_source_add_client(Session *session, Client *client, bool is_new_client) {
     RingSource *source = source_of(session);
     const Tables *levels = g_hash_table_lookup(source->saved_levels, client);
-if (levels) subscribe_after_clear(source, client, levels);
-else if (is_new_client) subscribe(source, client, true);
+    if (levels)
+        subscribe_after_clear(source, client, levels);
+    else if (is_new_client)
+        subscribe(source, client, true);
     else if (g_hash_table_add(source->joining, client))
         drain_sync(client, finish_joining, session_ref(session));
 }
@@ -279,8 +284,8 @@ static void close_source(Source *base) {
     g_autofree RingSource *source = (RingSource *)base;
     unsubscribe_all(base);
     forget_saved_levels(source);
-g_hash_table_unref(source->saved_levels);
-g_hash_table_unref(source->joining);
+    g_hash_table_unref(source->saved_levels);
+    g_hash_table_unref(source->joining);
 }
 
 static const SourceOps source_ops = {
@@ -293,10 +298,16 @@ static const SourceOps source_ops = {
     .close = close_source,
 };
 
-void ring_source_open(Session *session, Clients *clients, TickOverrides *tick_overrides, bool can_be_cleared) {
+void ring_source_open(Session *session, Clients *clients, TickOverrides *tick_overrides,
+                      bool can_be_cleared) {
     RingSource source = {
-        { &source_ops }, session, clients, tick_overrides, .joining = g_hash_table_new(NULL, NULL), .can_be_cleared = can_be_cleared,
-.saved_levels = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)tables_free),
+        { &source_ops },
+        session,
+        clients,
+        tick_overrides,
+        .joining = g_hash_table_new(NULL, NULL),
+        .can_be_cleared = can_be_cleared,
+        .saved_levels = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)tables_free),
     };
     session_add_source(session, g_memdup2(&source, sizeof(source)));
 }

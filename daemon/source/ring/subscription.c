@@ -49,7 +49,8 @@ static uint32_t filter_site(Subscription *subscription, const SiteCopy *copy) {
     if (channel->n_events_left == 0 || !filter_keeps(channel->filter, &copy->site))
         return SITE_FILTERED;
     uint32_t id = tables_intern_site(channel->tables, &copy->site);
-subscription->has_shared_sites |= copy->site.kind == PB__SITE__KIND__COUNTER || copy->site.kind == PB__SITE__KIND__ASYNC;
+    subscription->has_shared_sites |=
+        copy->site.kind == PB__SITE__KIND__COUNTER || copy->site.kind == PB__SITE__KIND__ASYNC;
     subscription_count_names(subscription);
     return id;
 }
@@ -85,7 +86,8 @@ bool subscription_map_site(Subscription *subscription, uint32_t *site) {
 void subscription_describe_process(Subscriber *subscriber) {
     Subscription *subscription = (Subscription *)subscriber;
     Process row = client_row(subscription->client);
-if (subscription->joined_late) PB_SET(&row, joined_late, true);
+    if (subscription->joined_late)
+        PB_SET(&row, joined_late, true);
     process_row_describe(subscription->process, CLAIMANT_CLIENT, &row);
 }
 

@@ -34,11 +34,11 @@ typedef struct Subscription {
     bool awaits_resume;      /* the program's traced_resume() ends the pause */
     bool saw_everything;     /* no span of the process can have begun unseen */
     bool joined_late;        /* The process may have added to counters that the session has not seen. */
-bool follows_clear;      /* The subscription took over from another, with no event missed between them. */
-bool has_shared_sites;   /* The process has counters or async spans, which its threads share. */
-bool follows_levels;
-CounterLevels levels;
-uint64_t n_events, n_lost;
+    bool follows_clear;      /* The subscription took over from another, with no event missed between them. */
+    bool has_shared_sites;   /* The process has counters or async spans, which its threads share. */
+    bool follows_levels;
+    CounterLevels levels;
+    uint64_t n_events, n_lost;
     unsigned n_warnings;
     bool has_told_of_memory;
     CountReport task_misuses, stray_ends;

@@ -5,8 +5,10 @@ static void on_chunk(void *context, Chunk *chunk) {
     recorder->n_flushed += chunk->info.n_events + chunk->info.n_lost;
     recorder->subscription->n_events += chunk->info.n_events;
     recorder->subscription->n_lost += chunk->info.n_lost;
-    if (recorder->subscription->follows_levels) counter_levels_take_chunk(&recorder->subscription->levels, recorder->subscription->channel->tables, chunk);
-channel_add_chunk(recorder->subscription->channel, chunk);
+    if (recorder->subscription->follows_levels)
+        counter_levels_take_chunk(&recorder->subscription->levels, recorder->subscription->channel->tables,
+                                  chunk);
+    channel_add_chunk(recorder->subscription->channel, chunk);
 }
 
 static PausedOutput paused_output(ThreadRecorder *recorder) {
@@ -70,7 +72,7 @@ RingState *recorder_open(Subscriber *subscriber, Ring *ring) {
 
 void recorder_close(RingState *state) {
     g_autofree ThreadRecorder *recorder = (ThreadRecorder *)state;
-recorder_finish(recorder);
+    recorder_finish(recorder);
     if (recorder->ring && recorder->ring->exited)
         recorder_describe_thread(state);
     thread_row_release(recorder->thread, CLAIMANT_CLIENT);
@@ -278,9 +280,12 @@ void recorder_take_paused_event(RingState *state, const Event *given) {
 void recorder_take_event(RingState *state, const Event *given) {
     ThreadRecorder *recorder = (ThreadRecorder *)state;
     Channel *channel = recorder->subscription->channel;
-    if (is_shared_event(given) && (recorder->state == RECORDER_WAITING || !subscription_is_recording(recorder->subscription, recorder->ring->cursor.ns)))
-return recorder_take_paused_event(state, given);
-if (recorder->state == RECORDER_WAITING || channel->n_events_left == 0) return;
+    if (is_shared_event(given) &&
+        (recorder->state == RECORDER_WAITING ||
+         !subscription_is_recording(recorder->subscription, recorder->ring->cursor.ns)))
+        return recorder_take_paused_event(state, given);
+    if (recorder->state == RECORDER_WAITING || channel->n_events_left == 0)
+        return;
     if (given->kind == EVENT_ABANDON) {
         abandon_above(recorder, recorder->depth - MIN(recorder->depth, given->count), given->ns);
         return;
@@ -307,10 +312,13 @@ if (recorder->state == RECORDER_WAITING || channel->n_events_left == 0) return;
 void recorder_take_gap(RingState *state, uint64_t n_lost, int64_t from_ns, int64_t to_ns) {
     ThreadRecorder *recorder = (ThreadRecorder *)state;
     const Subscription *subscription = recorder->subscription;
-bool is_paused = recorder->writer.depth == 0 && !subscription_is_recording(subscription, to_ns);
-if (subscription->channel->n_events_left == 0 || (is_paused && !subscription->has_shared_sites)) return;
-/* The session did not want those events, so none counts as lost. Counters and async spans still depend on them. */
-if (is_paused) n_lost = 0;
+    bool is_paused = recorder->writer.depth == 0 && !subscription_is_recording(subscription, to_ns);
+    if (subscription->channel->n_events_left == 0 || (is_paused && !subscription->has_shared_sites))
+        return;
+    /* The session did not want those events, so none counts as lost. Counters and async spans still depend on
+     * them. */
+    if (is_paused)
+        n_lost = 0;
     from_ns = MAX(from_ns, recorder->writer.cursor_ns);
     chunk_writer_add(
         &recorder->writer,

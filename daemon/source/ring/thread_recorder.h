@@ -29,7 +29,7 @@ typedef struct ThreadRecorder {
     uint32_t n_track_spans; /* that this thread has begun and not ended */
     uint64_t n_flushed;     /* events, kept and lost */
     PausedEvents paused;
-ChunkWriter writer;
+    ChunkWriter writer;
 } ThreadRecorder;
 
 /* Passes on the open chunk. The sums of a pause are in it, unless the session is still paused. */

@@ -65,11 +65,15 @@ static int obey(const char *command, const char *name, long number) {
         traced_mark("run", name);
     else if (strcmp(command, "counter") == 0)
         traced_counter_set("run", name, number);
-    else if (strcmp(command, "add") == 0) traced_counter_add("run", name, number);
-else if (strcmp(command, "async-begin") == 0) traced_async_begin("run", name, number);
-else if (strcmp(command, "async-end") == 0) traced_async_end("run", name, number);
-else if (strcmp(command, "requests") == 0) requests(name, number);
-else if (strcmp(command, "nest") == 0)
+    else if (strcmp(command, "add") == 0)
+        traced_counter_add("run", name, number);
+    else if (strcmp(command, "async-begin") == 0)
+        traced_async_begin("run", name, number);
+    else if (strcmp(command, "async-end") == 0)
+        traced_async_end("run", name, number);
+    else if (strcmp(command, "requests") == 0)
+        requests(name, number);
+    else if (strcmp(command, "nest") == 0)
         return nest(number);
     else if (strcmp(command, "net-enabled") == 0)
         return TRACED_ENABLED_IN("net");

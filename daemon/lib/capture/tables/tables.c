@@ -211,7 +211,7 @@ static void forget_counter_bases(Tables *tables, uint32_t process) {
 }
 
 void tables_forget_process(Tables *tables, uint32_t id) {
-forget_counter_bases(tables, id);
+    forget_counter_bases(tables, id);
     rows_forget(tables, TABLE_PROCESSES, id);
 }
 
