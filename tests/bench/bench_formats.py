@@ -1,6 +1,12 @@
-"""The timeline exports beside `uftrace dump --chrome` on the same calls, and the import of Chrome JSON."""
+"""The timeline exports beside `uftrace dump --chrome` on the same calls, and the import of Chrome JSON.
 
+The import is compared with Perfetto's trace_processor_shell if that is on PATH, and with the tracedctl that
+TRACED_BENCH_BASELINE names, such as release 0.1.0's.
+"""
+
+import os
 import random
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -64,9 +70,18 @@ def write_foreign_json(path: Path, size: int) -> None:
 
 def show_import(path: Path, what: str) -> None:
     size = path.stat().st_size
-    runs = [cost_of(TRACEDCTL, "info", path) for _ in range(3)]
+    contestants = {"traced": partial(cost_of, TRACEDCTL, "info", path)}
+    if baseline := os.environ.get("TRACED_BENCH_BASELINE"):
+        contestants["the baseline"] = partial(cost_of, baseline, "info", path)
+    if perfetto := shutil.which("trace_processor_shell"):
+        contestants["Perfetto"] = partial(cost_of, perfetto, "-Q", "select count(*) from slice", path)
+
+    costs = interleaved(3, **contestants)
+    runs = costs.pop("traced")
     show(f"import, {size / 1e6:,.0f} MB of {what}: speed", [size / 1e6 / run.seconds for run in runs], "MB/s",
-         at_least=50)
+         at_least=177)
+    for name, others in costs.items():
+        show(f"import, {what}: faster than {name}", ratios(others, runs), "x", at_least=1 if name == "Perfetto" else 3)
     show(f"import, {what}: peak memory over the file's size", runs[0].peak_mib * 2**20 / size, "x", at_most=0.25)
     path.unlink()
 
@@ -81,9 +96,10 @@ def main() -> None:
         show_memory(record(folder, many), many)
 
         text = folder / "trace.json"
-        cost_of(TRACEDCTL, "export", capture, "-o", text)
+        # Perfetto holds the whole trace in memory, which bounds the size of both files.
+        cost_of(TRACEDCTL, "export", record(folder, scaled(2_000_000)), "-o", text)
         show_import(text, "our own JSON")
-        write_foreign_json(text, scaled(10**9))
+        write_foreign_json(text, scaled(300_000_000))
         show_import(text, "unsorted X events")
 
 

@@ -1,11 +1,13 @@
 /*
  * Records gather in memory, with their keys in an array of their own, which is what gets sorted. When memory
  * is full they go to the file as one run. There each key is stored as its difference from the one before,
- * since writing and reading the file is the largest cost. Reading merges the runs through a heap.
+ * since writing and reading the file is the largest cost. A thread sorts and writes each run while the
+ * next one gathers. Reading merges the runs through a heap.
  */
 #include "daemon/lib/base/sorter.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/varint.h"
@@ -31,10 +33,22 @@ typedef struct Run {
     Slot current; /* Its data lies in the buffer. */
 } Run;
 
+typedef struct Batch {
+    Buffer slots, data;
+} Batch;
+
 struct Sorter {
     size_t memory;
-    Buffer slots, data; /* These records are not yet in a run. */
-    Buffer scratch;     /* This holds bytes on their way to the file, and later the record that was read. */
+    Batch gathering;
+    pthread_t writer;
+    bool has_writer;
+
+    /* The writer owns all the rest until it is joined. The gap keeps the two threads on their own cache
+     * lines. */
+    char gap[128];
+    Batch full;
+    Buffer scratch; /* This holds bytes on their way to the file, and later the record that was read. */
+    Slot *sorted;   /* This points into `full`, whose spare half may hold the result. */
     int fd;
     uint64_t file_size;
     GPtrArray *runs;
@@ -93,16 +107,18 @@ static void merge_sort(Slot *slots, size_t n_slots, Slot *spare) {
         *to++ = right < end && compare_keys(&right->key, &left->key) < 0 ? *right++ : *left++;
 }
 
-/* Threads take turns in a file, each in its own order. Gathering each small group first exposes that order.
+/*
+ * Threads take turns in a file, each in its own order. Gathering each small group first exposes that order.
+ * Returns whether it has put the slots into `spare`.
  */
-static void gather_groups(Slot *slots, size_t n_slots, Slot *spare) {
+static bool gather_groups(Slot *slots, size_t n_slots, Slot *spare) {
     uint64_t lowest = UINT64_MAX, highest = 0;
     for (size_t i = 0; i < n_slots; i++) {
         lowest = MIN(lowest, slots[i].key.group);
         highest = MAX(highest, slots[i].key.group);
     }
     if (highest <= lowest || highest - lowest >= n_slots)
-        return;
+        return false;
 
     g_autofree size_t *starts = g_new0(size_t, highest - lowest + 2);
     for (size_t i = 0; i < n_slots; i++)
@@ -111,13 +127,16 @@ static void gather_groups(Slot *slots, size_t n_slots, Slot *spare) {
         starts[group + 1] += starts[group];
     for (size_t i = 0; i < n_slots; i++)
         spare[starts[slots[i].key.group - lowest]++] = slots[i];
-    memcpy(slots, spare, n_slots * sizeof(Slot));
+    return true;
 }
 
 static void sort_slots(Sorter *sorter) {
-    Slot *spare = buffer_reserve(&sorter->slots, sorter->slots.size), *slots = (Slot *)sorter->slots.bytes;
-    gather_groups(slots, spare - slots, spare);
-    merge_sort(slots, spare - slots, spare);
+    Slot *spare = buffer_reserve(&sorter->full.slots, sorter->full.slots.size),
+         *slots = (Slot *)sorter->full.slots.bytes;
+    size_t n_slots = spare - slots;
+    bool has_moved = gather_groups(slots, n_slots, spare);
+    sorter->sorted = has_moved ? spare : slots;
+    merge_sort(sorter->sorted, n_slots, has_moved ? slots : spare);
 }
 
 static void run_free(void *run) {
@@ -130,13 +149,25 @@ Sorter *sorter_new(size_t memory) {
     return g_memdup2(&sorter, sizeof(sorter));
 }
 
+static void join_writer(Sorter *sorter) {
+    if (sorter->has_writer)
+        pthread_join(sorter->writer, NULL);
+    sorter->has_writer = false;
+}
+
+static void batch_clear(Batch *batch) {
+    buffer_clear(&batch->slots);
+    buffer_clear(&batch->data);
+}
+
 void sorter_free(Sorter *sorter) {
     if (!sorter)
         return;
+    join_writer(sorter);
     if (sorter->fd >= 0)
         close(sorter->fd);
-    buffer_clear(&sorter->slots);
-    buffer_clear(&sorter->data);
+    batch_clear(&sorter->gathering);
+    batch_clear(&sorter->full);
     buffer_clear(&sorter->scratch);
     g_ptr_array_unref(sorter->runs);
     g_clear_error(&sorter->error);
@@ -162,19 +193,20 @@ static inline uint8_t *put_difference(uint8_t *at, uint64_t number, uint64_t bef
     return varint_put(at, zigzag_encode((int64_t)(number - before)));
 }
 
-static void write_run(Sorter *sorter) {
+static void *write_run(void *context) {
+    Sorter *sorter = context;
     Run *run = g_new0(Run, 1);
     run->start = sorter->file_size;
     sort_slots(sorter);
 
-    const Slot *slot = (const Slot *)sorter->slots.bytes, *end = slot + sorter->slots.size / sizeof(Slot);
+    const Slot *slot = sorter->sorted, *end = slot + sorter->full.slots.size / sizeof(Slot);
     for (RecordKey before = { 0 }; slot < end; before = slot->key, slot++) {
         uint8_t *at = buffer_reserve(&sorter->scratch, MAX_HEAD_SIZE + slot->size);
         at = put_difference(at, slot->key.group, before.group);
         at = put_difference(at, slot->key.major, before.major);
         at = put_difference(at, slot->key.minor, before.minor);
         at = varint_put_small(at, slot->size);
-        copy_data(at, &sorter->data, slot);
+        copy_data(at, &sorter->full.data, slot);
         sorter->scratch.size = at + slot->size - sorter->scratch.bytes;
         if (sorter->scratch.size >= WRITE_SIZE)
             write_scratch(sorter);
@@ -182,19 +214,35 @@ static void write_run(Sorter *sorter) {
     write_scratch(sorter);
     run->end = sorter->file_size;
     g_ptr_array_add(sorter->runs, run);
-    sorter->slots.size = sorter->data.size = 0;
+    sorter->full.slots.size = sorter->full.data.size = 0;
+    return NULL;
 }
 
-void *sorter_add(Sorter *sorter, RecordKey key, size_t size) {
-    /* Sorting needs as much room again for the slots. */
-    if (sorter->data.size + 2 * sorter->slots.size >= sorter->memory && sorter->slots.size > 0)
-        write_run(sorter);
+static void take_batch(Sorter *sorter) {
+    join_writer(sorter);
+    Batch empty = sorter->full;
+    sorter->full = sorter->gathering;
+    sorter->gathering = empty;
+}
 
-    Slot *slot = buffer_reserve(&sorter->slots, sizeof(Slot));
-    *slot = (Slot){ key, sorter->data.size, size };
-    sorter->slots.size += sizeof(Slot);
-    void *data = buffer_reserve(&sorter->data, size);
-    sorter->data.size += (size + 7) & ~(size_t)7;
+static void start_writer(Sorter *sorter) {
+    take_batch(sorter);
+    sorter->has_writer = pthread_create(&sorter->writer, NULL, write_run, sorter) == 0;
+    if (!sorter->has_writer)
+        write_run(sorter);
+}
+
+void *sorter_add_fields(Sorter *sorter, uint64_t group, int64_t major, int64_t minor, size_t size) {
+    /* Sorting needs as much room again for the slots. */
+    if (sorter->gathering.data.size + 2 * sorter->gathering.slots.size >= sorter->memory &&
+        sorter->gathering.slots.size > 0)
+        start_writer(sorter);
+
+    Slot *slot = buffer_reserve(&sorter->gathering.slots, sizeof(Slot));
+    *slot = (Slot){ { group, major, minor }, sorter->gathering.data.size, size };
+    sorter->gathering.slots.size += sizeof(Slot);
+    void *data = buffer_reserve(&sorter->gathering.data, size);
+    sorter->gathering.data.size += (size + 7) & ~(size_t)7;
     return data;
 }
 
@@ -266,10 +314,10 @@ static inline void sift_down(Sorter *sorter, size_t index) {
 }
 
 static void start_merging(Sorter *sorter) {
-    if (sorter->slots.size > 0)
+    if (sorter->full.slots.size > 0)
         write_run(sorter);
-    buffer_clear(&sorter->slots);
-    buffer_clear(&sorter->data);
+    batch_clear(&sorter->gathering);
+    batch_clear(&sorter->full);
 
     sorter->n_live = sorter->runs->len;
     for (guint i = 0; i < sorter->runs->len && !sorter->error; i++) {
@@ -289,20 +337,22 @@ static void advance_merge(Sorter *sorter) {
     sift_down(sorter, 0);
 }
 
-static const Record *make_record(Sorter *sorter, const Buffer *from, const Slot *slot) {
+static inline const Record *make_record(Sorter *sorter, const Buffer *from, const Slot *slot) {
     Record *record = buffer_reserve(&sorter->scratch, sizeof(Record) + slot->size);
-    record->key.group = slot->key.group;
-    record->key.major = slot->key.major;
-    record->key.minor = slot->key.minor;
+    /* The key has just been stored field by field, and a wider load would have to wait for those stores. */
+    const volatile RecordKey *key = &slot->key;
+    record->key = (RecordKey){ key->group, key->major, key->minor };
     record->size = slot->size;
     copy_data(record->data, from, slot);
     return record;
 }
 
 const Record *sorter_next(Sorter *sorter) {
+    if (sorter->gathering.slots.size > 0)
+        take_batch(sorter);
     if (!sorter->reading && sorter->runs->len > 0)
         start_merging(sorter);
-    else if (!sorter->reading)
+    else if (!sorter->sorted)
         sort_slots(sorter);
     else if (sorter->n_live > 0 && !sorter->error)
         advance_merge(sorter);
@@ -314,9 +364,9 @@ const Record *sorter_next(Sorter *sorter) {
         const Run *run = sorter->runs->pdata[0];
         return make_record(sorter, &run->buffer, &run->current);
     }
-    if (sorter->n_read == sorter->slots.size / sizeof(Slot))
+    if (sorter->n_read == sorter->full.slots.size / sizeof(Slot))
         return NULL;
-    return make_record(sorter, &sorter->data, (const Slot *)sorter->slots.bytes + sorter->n_read++);
+    return make_record(sorter, &sorter->full.data, sorter->sorted + sorter->n_read++);
 }
 
 void sorter_rewind(Sorter *sorter) {

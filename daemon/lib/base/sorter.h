@@ -27,10 +27,17 @@ Sorter *sorter_new(size_t memory);
 void sorter_free(Sorter *sorter);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sorter, sorter_free)
 
+/* This takes the key in registers, where a struct would go through memory. */
+void *sorter_add_fields(Sorter *sorter, uint64_t group, int64_t major, int64_t minor, size_t size);
+
 /* Returns room for the record's data, which the caller fills before the next call. */
-void *sorter_add(Sorter *sorter, RecordKey key, size_t size);
+static inline void *sorter_add(Sorter *sorter, RecordKey key, size_t size) {
+    return sorter_add_fields(sorter, key.group, key.major, key.minor, size);
+}
+
 /* The first call ends the adding. A record lasts until the next call; NULL follows the last. */
 const Record *sorter_next(Sorter *sorter);
 /* Makes the next record the first again. */
 void sorter_rewind(Sorter *sorter);
+/* Call this once reading has begun. */
 bool sorter_check(const Sorter *sorter, GError **error);

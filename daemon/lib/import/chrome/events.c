@@ -14,15 +14,15 @@ static int64_t rank_of_moment(const ChromeThread *thread, int64_t ns) {
     return thread->edge_ns <= ns ? RANK_FIRST : RANK_LAST;
 }
 
-static void add_edge(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item, ItemKind kind) {
-    item.kind = kind;
+static void add_edge(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item *item, ItemKind kind) {
+    item->kind = kind;
     if (kind == ITEM_BEGIN || event->fields[FIELD_NAME].size > 0)
-        item.site = event_site(chrome, event, PB__SITE__KIND__SPAN);
-    thread->edge_ns = item.ns;
+        item->site = event_site(chrome, event, PB__SITE__KIND__SPAN);
+    thread->edge_ns = item->ns;
     chrome_pack_args(chrome, event);
-    chrome_add(chrome, thread, &item, RANK_FIRST);
+    chrome_add(chrome, thread, item, RANK_FIRST);
     if (kind == ITEM_BEGIN)
-        chrome_bound_flows(chrome, event, thread, item.ns, RANK_FIRST);
+        chrome_bound_flows(chrome, event, thread, item->ns, RANK_FIRST);
 }
 
 static bool is_from_urtrace(const RawEvent *event) {
@@ -35,29 +35,29 @@ static bool is_clang_total(const RawEvent *event, int64_t ns) {
            chrome_find_arg(event, "avg ms")->type != TOKEN_ABSENT;
 }
 
-static void add_complete(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item) {
+static void add_complete(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item *item) {
     int64_t length;
     Field field = field_is_set(event, FIELD_DUR) ? FIELD_DUR : FIELD_TDUR;
     if (!parse_microseconds(field_text(event, field), &length) || length < 0) {
         import_count(chrome->writer, "X events with no usable \"dur\", kept as unfinished", event->offset);
         length = 0;
-        item.unknown_time = true;
+        item->unknown_time = true;
     }
     if (is_from_urtrace(event)) {
         import_count(chrome->writer, "urtrace calls stamped with their end, moved back by their length",
                      event->offset);
-        item.ns = time_clamp(item.ns - length);
+        item->ns = time_clamp(item->ns - length);
     }
-    if (!thread->entry->row->id && is_clang_total(event, item.ns))
+    if (!thread->entry->row->id && is_clang_total(event, item->ns))
         PB_SET(thread->entry->row, synthetic, true);
 
-    item.kind = ITEM_COMPLETE;
-    item.number = time_after(item.ns, length);
-    item.site = event_site(chrome, event, PB__SITE__KIND__SPAN);
+    item->kind = ITEM_COMPLETE;
+    item->number = time_after(item->ns, length);
+    item->site = event_site(chrome, event, PB__SITE__KIND__SPAN);
     thread->edge_ns = INT64_MAX;
     chrome_pack_args(chrome, event);
-    chrome_add(chrome, thread, &item, item_place(&item).rank);
-    chrome_bound_flows(chrome, event, thread, item.ns, item_place(&item).rank);
+    chrome_add(chrome, thread, item, item_place(item).rank);
+    chrome_bound_flows(chrome, event, thread, item->ns, item_place(item).rank);
 }
 
 static void add_mark(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item) {
@@ -101,7 +101,7 @@ static void add_counters(Chrome *chrome, const RawEvent *event, ChromeThread *th
     }
 }
 
-static void add_timed(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item) {
+static void add_timed(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item *item) {
     switch (*field_text(event, FIELD_PH)) {
     case 'B':
         return add_edge(chrome, event, thread, item, ITEM_BEGIN);
@@ -110,21 +110,21 @@ static void add_timed(Chrome *chrome, const RawEvent *event, ChromeThread *threa
     case 'X':
         return add_complete(chrome, event, thread, item);
     case 'C':
-        return add_counters(chrome, event, thread, item);
+        return add_counters(chrome, event, thread, *item);
     case 'b':
     case 'S':
-        item.event = EVENT_ASYNC_BEGIN;
-        return chrome_async(chrome, event, thread, item);
+        item->event = EVENT_ASYNC_BEGIN;
+        return chrome_async(chrome, event, thread, *item);
     case 'e':
     case 'F':
-        item.event = EVENT_ASYNC_END;
-        return chrome_async(chrome, event, thread, item);
+        item->event = EVENT_ASYNC_END;
+        return chrome_async(chrome, event, thread, *item);
     case 's':
     case 't':
     case 'f':
-        return chrome_flow(chrome, event, thread, item, rank_of_moment(thread, item.ns));
+        return chrome_flow(chrome, event, thread, *item, rank_of_moment(thread, item->ns));
     default:
-        return add_mark(chrome, event, thread, item);
+        return add_mark(chrome, event, thread, *item);
     }
 }
 
@@ -182,6 +182,6 @@ void chrome_event(EventHandler *handler, const RawEvent *event) {
     ChromeThread *thread = chrome_token_thread(chrome, pid, tid);
     item.explicit_time = chrome->own && is_off_clock(event, thread);
     item.unknown_time = chrome->own && field_is_true(event, FIELD_UNKNOWN);
-    if (!chrome->own || !chrome_own_event(chrome, event, thread, item))
-        add_timed(chrome, event, thread->owner, item);
+    if (!chrome->own || !chrome_own_event(chrome, event, thread, &item))
+        add_timed(chrome, event, thread->owner, &item);
 }

@@ -150,20 +150,20 @@ static void add_sample(Chrome *chrome, const RawEvent *event, ChromeThread *thre
     chrome_add(chrome, thread, &item, RANK_FIRST);
 }
 
-bool chrome_own_event(Chrome *chrome, const RawEvent *event, ChromeThread *lane, Item item) {
+bool chrome_own_event(Chrome *chrome, const RawEvent *event, ChromeThread *lane, const Item *item) {
     char phase = *field_text(event, FIELD_PH);
     if (field_is_true(event, FIELD_DERIVED))
         return true;
 
     if (lane->role == LANE_STATES)
-        add_state(chrome, event, lane->owner, item);
+        add_state(chrome, event, lane->owner, *item);
     else if (lane->role == LANE_SAMPLES)
-        add_sample(chrome, event, lane->owner, item);
+        add_sample(chrome, event, lane->owner, *item);
     else if (lane->role == LANE_GAPS && phase == 'B')
-        add_counted(chrome, lane->owner, item, EVENT_GAP, arg_number(event, OWN_LENGTH),
+        add_counted(chrome, lane->owner, *item, EVENT_GAP, arg_number(event, OWN_LENGTH),
                     arg_number(event, OWN_LOST));
     else if (phase == 'E' && chrome_find_arg(event, OWN_BUDGET)->type != TOKEN_ABSENT)
-        add_counted(chrome, lane->owner, item, EVENT_TICK, arg_number(event, OWN_BUDGET),
+        add_counted(chrome, lane->owner, *item, EVENT_TICK, arg_number(event, OWN_BUDGET),
                     arg_number(event, OWN_EVERY));
     return lane->role != LANE_SPANS;
 }

@@ -90,7 +90,7 @@ void chrome_fact(EventHandler *handler, const char *key, const char *value, bool
 /* own.c */
 void chrome_own_metadata(Chrome *chrome, const RawEvent *event, const char *pid, const char *tid);
 /* Returns false if the event is an ordinary one. */
-bool chrome_own_event(Chrome *chrome, const RawEvent *event, ChromeThread *lane, Item item);
+bool chrome_own_event(Chrome *chrome, const RawEvent *event, ChromeThread *lane, const Item *item);
 
 /* links.c */
 void chrome_async(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item);

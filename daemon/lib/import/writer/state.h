@@ -50,7 +50,8 @@ static inline PackedArgs record_args(const Record *record, size_t head_size) {
  * Items are most of what goes through the sort, so they are stored in few bytes. The time is relative to the
  * key's major part, which mostly equals it.
  */
-static inline void put_item(Sorter *sorter, RecordKey key, const Item *item, PackedArgs args) {
+__attribute__((always_inline)) static inline void put_item(Sorter *sorter, RecordKey key, const Item *item,
+                                                           PackedArgs args) {
     uint8_t head[2 + 3 * VARINT_MAX_SIZE], *at = head;
     *at++ = item->kind << 3 | item->explicit_time << 2 | item->unknown_time << 1 | item->is_fallback;
     *at++ = item->event;
@@ -73,7 +74,16 @@ static inline PackedArgs get_item(const Record *record, Item *ret) {
     uint8_t flags = record->data[0];
     int64_t ns = (int64_t)((uint64_t)record->key.major + zigzag_decode(distance));
     number += flags >> 3 == ITEM_COMPLETE ? ns : 0;
-    *ret = (Item){ ns, number, site, flags >> 3, record->data[1], flags & 4, flags & 2, flags & 1 };
+    /* The compiler builds a literal on the stack and copies it in wide loads, which wait for the narrow
+     * stores. */
+    ret->ns = ns;
+    ret->number = number;
+    ret->site = site;
+    ret->kind = flags >> 3;
+    ret->event = record->data[1];
+    ret->explicit_time = flags & 4;
+    ret->unknown_time = flags & 2;
+    ret->is_fallback = flags & 1;
     return rest;
 }
 
