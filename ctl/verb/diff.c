@@ -52,8 +52,9 @@ const Verb verb_diff = {
     .name = "diff",
     .arguments = "A B [OPTION...]",
     .summary = "Show what changed from one source to another",
-    .details = "Compares each span name and call path, and marks the changes that are within noise.\n"
-               "'self' is the time that B gained or lost in the span itself, over all its calls.",
+    .details =
+        "Compares each span name, sampled function and call path, and marks the changes that are within noise.\n"
+        "'self' is the time that B gained or lost in the span itself, over all its calls.",
     .examples = "tracedctl diff capture.traced.old capture.traced\n"
                 "tracedctl diff main.traced branch.traced --fail-over 10%\n"
                 "tracedctl diff web@1 web@2 --filter 'db.*' --compare total",

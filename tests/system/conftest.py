@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from attaching import attach, perf, probes, unshare, without_links  # noqa: F401
 from harness import PROGRAMS, TIMEOUT, TRACEDCTL, compile_program, ctl, wait_until
 
 
@@ -18,6 +19,7 @@ def workspace(monkeypatch):
     folder.chmod(0o755)
     monkeypatch.chdir(folder)
     monkeypatch.setenv("TRACED_SOCKET", str(folder / "socket"))
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
     yield folder
     shutil.rmtree(folder, ignore_errors=True)
 

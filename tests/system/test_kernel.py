@@ -11,27 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import (PROGRAMS, TIMEOUT, TRACEDCTL, chrome_events, counts, ctl, ctl_json, flat, info, need, paths, run,
+from attaching import Target, folded
+from harness import (PROGRAMS, TRACEDCTL, chrome_events, counts, ctl, ctl_json, flat, info, need, paths, run,
                      spans, wait_until)
 
 CAPTURE = "capture.traced"
 ALL = ("--probe", "target:probed_*")
-
-
-def need_kernel(option):
-    report = ctl("doctor", status=None).stdout
-    if f"you cannot use {option}" in report:
-        pytest.skip(f"the kernel refuses {option}; see tracedctl doctor")
-
-
-@pytest.fixture
-def probes():
-    need_kernel("--probe")
-
-
-@pytest.fixture
-def perf():
-    need_kernel("--sched")
 
 
 @pytest.fixture
@@ -42,32 +27,9 @@ def links(probes):
         pytest.skip("a seccomp filter may forbid the bpf system call")
 
 
-@pytest.fixture
-def without_links(program):
-    """A wrapper under which tracedctl finds what it would on an older kernel."""
-    return [program("forbid_io_uring.c", "-DFORBIDDEN=SYS_bpf")]
-
-
 @pytest.fixture(params=["as is", "without links"])
 def wrapper(request, without_links):
     return without_links if request.param == "without links" else []
-
-
-class Target:
-    def __init__(self, process):
-        self.process, self.pid = process, process.pid
-        self("add 0")
-
-    def __call__(self, command):
-        self.process.stdin.write(command + "\n")
-        return int(self.process.stdout.readline())
-
-    def code(self):
-        """Its program's instructions as they are in memory, where a probe is a breakpoint."""
-        line = next(line for line in Path(f"/proc/{self.pid}/maps").read_text().splitlines() if " r-xp " in line)
-        start, end = (int(address, 16) for address in line.split()[0].split("-"))
-        with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), end - start, start)
 
 
 @pytest.fixture
@@ -77,33 +39,6 @@ def target(program, spawn):
             flags = [*flags, "-fno-omit-frame-pointer", *(["-fno-sanitize=all"] if link == "disabled" else [])]
             shutil.copy(program("probed.cc", *flags, link=link), "target")
         return Target(spawn(*(wrapper or ["./target"]), **options))
-
-    return start
-
-
-class Attachment:
-    """A running `attach`. As a context manager it stops and saves on the way out."""
-
-    def __init__(self, process):
-        self.process, self.said = process, ""
-        while "Ctrl-C" not in self.said:
-            line = process.stderr.readline()
-            assert line, self.said
-            self.said += line
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.send_signal(signal.SIGINT)
-        self.said += self.process.stderr.read()
-        assert self.process.wait(TIMEOUT) == 0, self.said
-
-
-@pytest.fixture
-def attach(spawn):
-    def start(*arguments, wrapper=()):
-        return Attachment(spawn(*wrapper, TRACEDCTL, "attach", *arguments, stderr=subprocess.PIPE))
 
     return start
 
@@ -196,16 +131,6 @@ def test_a_replaced_program_is_still_probed(probes, target, attach):
     with attach(app.pid, "--probe", "target:probed_add"):
         app("add 3")
     assert counts(CAPTURE) == {"probed_add": 3}
-
-
-@pytest.fixture
-def unshare():
-    command = [need("unshare"), "--mount", "--pid", "--fork", "--kill-child"]
-    if run(*command, "true", status=None).returncode:
-        pytest.skip("namespaces are forbidden")
-    if "overlay" not in Path("/proc/filesystems").read_text():
-        pytest.skip("the kernel has no overlayfs")
-    return command
 
 
 @pytest.mark.parametrize("found_by", ["build id", "link"])
@@ -324,10 +249,6 @@ def test_what_the_kernel_loses_is_counted(probes, daemon, target, attach):
         app("add 1")
     totals = info(CAPTURE)
     assert totals["lost_events"] > 0 and totals["events"] + totals["lost_events"] == 200002
-
-
-def folded(source):
-    return ctl("export", source, "--format", "folded", "-o", "-").stdout
 
 
 def test_a_process_without_the_library_is_sampled(perf, target, attach):

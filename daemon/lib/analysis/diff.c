@@ -49,7 +49,32 @@ static double impact_of(const DiffRow *row, Basis basis) {
     return (double)after->self_ns - scale * (double)before->self_ns;
 }
 
+/* A count of samples varies by its square root. That also makes a function with few samples on one side
+ * noise. */
+static Estimate sampled_time(const Tally *tally) {
+    double ns = (double)tally->total_ns;
+    return (Estimate){ ns, ns * ns / (double)MAX(tally->count, 1) };
+}
+
+static void judge_samples(DiffRow *row) {
+    Estimate before = sampled_time(&row->before.tally), after = sampled_time(&row->after.tally);
+    row->before_ns = before.value;
+    row->after_ns = after.value;
+    row->impact_ns = impact_of(row, BASIS_TOTAL);
+    bool is_in_both = row->before.tally.count && row->after.tally.count;
+    row->change = is_in_both ? (after.value - before.value) / MAX(before.value, 1) : 0;
+    if (!differ(row, before, after) || (is_in_both && fabs(row->change) < LEAST_CHANGE))
+        return;
+    row->sure_change = row->change;
+    if (is_in_both)
+        row->verdict = row->change > 0 ? VERDICT_SLOWER : VERDICT_FASTER;
+    else
+        row->verdict = row->after.tally.count ? VERDICT_NEW : VERDICT_GONE;
+}
+
 static void judge(DiffRow *row, Basis basis) {
+    if (diff_row_is_sampled(row))
+        return judge_samples(row);
     Estimate before = on_basis(&row->before, basis), after = on_basis(&row->after, basis);
     row->before_ns = before.value;
     row->after_ns = after.value;
@@ -77,18 +102,19 @@ static DiffRow *add_row(GPtrArray *rows, const char *name, const DiffRow *parent
     return row;
 }
 
-static void list_names(GPtrArray *rows, const Profile *before, const Profile *after) {
+static void list_names(GPtrArray *rows, const Profile *before, const Profile *after,
+                       Figures (*figures_of)(const Profile *profile, uint32_t name)) {
     const Tables *old = profile_paths(before)->tables, *new = profile_paths(after)->tables;
     for (uint32_t id = 1; id < tables_n_sites(old); id++) {
         const char *name = tables_site(old, id)->name;
-        Figures figures = profile_name_figures(before, id);
+        Figures figures = figures_of(before, id);
         if (figures.tally.count)
-            add_row(rows, name, NULL, figures, profile_name_figures(after, profile_find_name(after, name)));
+            add_row(rows, name, NULL, figures, figures_of(after, profile_find_name(after, name)));
     }
     for (uint32_t id = 1; id < tables_n_sites(new); id++) {
         const char *name = tables_site(new, id)->name;
-        Figures figures = profile_name_figures(after, id);
-        if (figures.tally.count && !profile_name_figures(before, profile_find_name(before, name)).tally.count)
+        Figures figures = figures_of(after, id);
+        if (figures.tally.count && !figures_of(before, profile_find_name(before, name)).tally.count)
             add_row(rows, name, NULL, (Figures){ 0 }, figures);
     }
 }
@@ -138,7 +164,8 @@ static void judge_all(GPtrArray *rows, Basis basis) {
 Diff *diff_new(const Profile *before, const Profile *after, Basis basis) {
     Diff *diff = g_new(Diff, 1);
     *diff = (Diff){ g_ptr_array_new_with_free_func(g_free), g_ptr_array_new_with_free_func(g_free) };
-    list_names(diff->names, before, after);
+    list_names(diff->names, before, after, profile_name_figures);
+    list_names(diff->names, before, after, profile_function_figures);
     list_paths(diff->paths, before, after);
     judge_all(diff->names, basis);
     judge_all(diff->paths, basis);

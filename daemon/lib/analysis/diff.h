@@ -34,6 +34,11 @@ typedef struct Diff {
     GPtrArray *names, *paths;
 } Diff;
 
+/* A sampled function has no calls to count, so its row compares CPU time on either basis. */
+static inline bool diff_row_is_sampled(const DiffRow *row) {
+    return row->before.is_sampled || row->after.is_sampled;
+}
+
 Diff *diff_new(const Profile *before, const Profile *after, Basis basis);
 void diff_free(Diff *diff);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Diff, diff_free)

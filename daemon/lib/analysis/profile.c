@@ -84,6 +84,12 @@ static void on_end(SpanSink *sink, Span *span) {
     spread_add(path_spread(node), ns, log_ns);
 }
 
+static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
+    Profile *profile = (Profile *)sink;
+    profile->paths->sink.sample(&profile->paths->sink, at, sample);
+    profile->names->sink.sample(&profile->names->sink, at, sample);
+}
+
 static Estimate estimate_of(const Moments *moments, uint64_t n, double scale) {
     double variance = squared_deviations(moments, n) / (scale * scale) / (double)(n - 1);
     return (Estimate){ (double)moments->sum / scale / (double)n, variance / (double)n };
@@ -146,6 +152,7 @@ static Profile *profile_new(const Tables *tables) {
     *profile = (Profile){
         .sink = { .begin = on_begin,
                   .end = on_end,
+                  .sample = on_sample,
                   .fork = on_fork,
                   .merge = on_merge,
                   .leave = on_leave,
@@ -162,7 +169,7 @@ Profile *profile_of(Capture *capture, const Query *query, GError **error) {
     if (!query_walk(query, capture, &profile->sink, error))
         return NULL;
     if (!profile->paths->root->first_child) {
-        fail(error, "%s has no spans in the part selected; 'tracedctl info' shows what it holds",
+        fail(error, "%s has no spans or samples in the part selected; 'tracedctl info' shows what it holds",
              capture_label(capture));
         return NULL;
     }
@@ -188,10 +195,17 @@ uint32_t profile_find_name(const Profile *profile, const char *name) {
 }
 
 Figures profile_path_figures(const Node *node) {
+    if (node && node->kind == NODE_FRAME)
+        return (Figures){ node->tally, .is_sampled = true };
     return node ? figures_of(&node->tally, node->user) : (Figures){ 0 };
 }
 
 Figures profile_name_figures(const Profile *profile, uint32_t name) {
     const FlatRow *row = name ? flat_find(profile->names, name) : NULL;
     return row ? figures_of(&row->tally, &profile->name_spreads[name]) : (Figures){ 0 };
+}
+
+Figures profile_function_figures(const Profile *profile, uint32_t name) {
+    const FlatRow *row = name ? flat_find(profile->names, name) : NULL;
+    return row ? (Figures){ row->sampled, .is_sampled = true } : (Figures){ 0 };
 }

@@ -15,6 +15,7 @@ typedef struct Figures {
     uint64_t n_complete;
     Estimate mean_ns; /* of the complete spans, or of all where none is */
     Estimate log_ns;  /* of the logarithms of their lengths, which a few outliers hardly move */
+    bool is_sampled;  /* The tally is of samples, and the estimates are not used. */
 } Figures;
 
 typedef struct Profile Profile;
@@ -29,3 +30,5 @@ uint32_t profile_find_name(const Profile *profile, const char *name);
 /* The figures are zero for a NULL node, and for a name that no span has. */
 Figures profile_path_figures(const Node *node);
 Figures profile_name_figures(const Profile *profile, uint32_t name);
+/* These are the figures of the sampled stacks that hold a function of this name. */
+Figures profile_function_figures(const Profile *profile, uint32_t name);

@@ -22,7 +22,7 @@ bool stack_batch_is_sound(const Pb__StackBatch *batch) {
                  (unsigned)batch->frames[i]->kind <= PB__STACK_FRAME__KIND__PYTHON;
     for (size_t i = 0; i < batch->n_events; i++) {
         const Pb__StackEvent *event = batch->events[i];
-        sound &= event->n_frames <= STACK_MAX_DEPTH && event->length_ns >= 0;
+        sound &= event->n_frames < STACK_MAX_DEPTH && event->length_ns >= 0;
         for (size_t j = 0; j < event->n_frames; j++)
             sound &= event->frames[j] < batch->n_frames;
     }
@@ -54,17 +54,27 @@ static FrameRow intern_frame(const Taking *taking, const Pb__BatchFrame *frame) 
                        filter_keeps_all(filter) || filter_keeps(filter, tables_site(tables, row.function)) };
 }
 
+/* A cut stack starts with this frame, so that no output passes its outermost function off as a thread's root.
+ */
+static uint32_t intern_cut_mark(const Taking *taking) {
+    Pb__BatchFrame mark = PB__BATCH_FRAME__INIT;
+    mark.function = "[cut]";
+    return intern_frame(taking, &mark).id;
+}
+
 /* Returns 0 if the stack is empty, or if the session's filter keeps none of its functions. */
 static uint32_t intern_stack(const Taking *taking, const Pb__StackEvent *event) {
     Backtrace frames;
-    frames.depth = event->n_frames;
+    frames.depth = event->n_frames + event->cut;
     frames.is_cut = event->cut;
+    if (event->cut)
+        frames.ids[0] = intern_cut_mark(taking);
     bool is_kept = false;
     for (size_t i = 0; i < event->n_frames; i++) {
         FrameRow *row = &taking->rows[event->frames[i]];
         if (!row->id)
             *row = intern_frame(taking, taking->batch->frames[event->frames[i]]);
-        frames.ids[event->n_frames - 1 - i] = row->id;
+        frames.ids[frames.depth - 1 - i] = row->id;
         is_kept |= row->passes_filter;
     }
     return is_kept ? stack_intern(taking->decoder->tables, &frames) : 0;

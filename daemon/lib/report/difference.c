@@ -13,8 +13,17 @@ static const struct {
     [VERDICT_GONE] = { "gone", "gone", EMPHASIS_WARM },
 };
 
+static bool has_spans(const Diff *diff) {
+    for (guint i = 0; i < diff->names->len; i++)
+        if (!diff_row_is_sampled(diff->names->pdata[i]))
+            return true;
+    return false;
+}
+
+/* Where there are spans, they say what the user wants judged, and samples only help to find the cause. */
 static bool is_over_limit(const DiffView *view, const DiffRow *change) {
-    return view->fail_over_percent >= 0 && diff_row_exceeds(change, view->fail_over_percent);
+    return view->fail_over_percent >= 0 && diff_row_exceeds(change, view->fail_over_percent) &&
+           !(diff_row_is_sampled(change) && has_spans(view->diff));
 }
 
 static const DiffRow *first_over_limit(const DiffView *view) {
@@ -49,14 +58,17 @@ static void add_side(Row *row, const DiffView *view, const Figures *figures, dou
                   figures->tally.count ? format_time(llround(compared_ns), view->time_unit).text : "-");
 }
 
-static void fill_row(Row *row, const DiffView *view, const DiffRow *change, bool is_path) {
+static void fill_row(Row *row, const DiffView *view, const DiffRow *change, bool is_path, bool is_mixed) {
     Emphasis emphasis = verdicts[change->verdict].emphasis;
     g_autofree char **names = list_path(change), *path = g_strjoinv(" > ", names);
     if (is_path)
         row_add_texts(row, "path", names, change->depth);
     else
         row_add_text(row, "name", change->name);
-    row_add_label(row, "name", EMPHASIS_NONE, path);
+    row_add(row, "sampled", CELL_BOOL, diff_row_is_sampled(change));
+    row_add_label(row, "name", EMPHASIS_NONE,
+                  diff_row_is_sampled(change) && is_mixed ? result_printf(row->result, "[sampled] %s", path)
+                                                          : path);
     row_add_text(row, "verdict", verdicts[change->verdict].key);
     row_add_label(row, "verdict", emphasis,
                   is_over_limit(view, change) ? "TOO SLOW" : verdicts[change->verdict].word);
@@ -75,14 +87,14 @@ static void fill_row(Row *row, const DiffView *view, const DiffRow *change, bool
 }
 
 static void add_table(Result *result, const DiffView *view, const GPtrArray *changes, bool are_paths) {
-    bool total = view->basis == BASIS_TOTAL;
+    bool of_spans = has_spans(view->diff), total = view->basis == BASIS_TOTAL || !of_spans;
     const Field fields[] = {
         { total ? "total A" : "mean A", "a.compared", 1 },
         { total ? "total B" : "mean B", "b.compared", 1 },
         { "change", "change" },
         { "self", "impact", 3 },
-        { "calls A", "a.count", 2 },
-        { "calls B", "b.count", 2 },
+        { of_spans ? "calls A" : "samples A", "a.count", 2 },
+        { of_spans ? "calls B" : "samples B", "b.count", 2 },
         { "verdict", "verdict" },
         { are_paths ? "call path" : "name", "name", .is_text = true },
         { NULL },
@@ -91,7 +103,7 @@ static void add_table(Result *result, const DiffView *view, const GPtrArray *cha
     RowList *table = result_add_table(result, fields);
     for (guint i = 0; i < changes->len; i++)
         if (i < view->max_rows || is_over_limit(view, changes->pdata[i]))
-            fill_row(result_add_row(result, list, table), view, changes->pdata[i], are_paths);
+            fill_row(result_add_row(result, list, table), view, changes->pdata[i], are_paths, of_spans);
     if (table->rows->len < changes->len)
         table->footer = result_printf(result, "%s more; --rows shows them",
                                       format_count(changes->len - table->rows->len).text);

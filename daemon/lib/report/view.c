@@ -60,6 +60,8 @@ void view_add_totals(Result *result, const Report *report, const Totals *totals)
     row_add(result->root, "iterations", CELL_COUNT, (int64_t)report->iterations);
     add_time(result->root, report, "total_ns", totals->span_ns, EMPHASIS_NONE);
     add_time(result->root, report, "sampled_ns", totals->sampled_ns, EMPHASIS_NONE);
+    row_add(result->root, "samples", CELL_COUNT, (int64_t)totals->n_samples);
+    row_add(result->root, "cut_samples", CELL_COUNT, (int64_t)totals->n_cut_samples);
     row_add(result->root, "lost_events", CELL_COUNT, (int64_t)totals->n_lost);
     row_add(result->root, "incomplete_spans", CELL_COUNT, (int64_t)totals->n_incomplete);
 }
@@ -71,6 +73,11 @@ void view_warn_of_totals(Result *result, const Report *report, const Totals *tot
     if (totals->n_lost > 0)
         result_warn(result, "%s %s lost, so counts are too low and the self times around the gaps too high",
                     format_count(totals->n_lost).text, totals->n_lost == 1 ? "event was" : "events were");
+    if (totals->n_cut_samples > 0)
+        result_warn(
+            result,
+            "%s of the sampled stacks are cut: their outer frames are missing, so callers' totals are too low",
+            format_percent((double)totals->n_cut_samples / (double)totals->n_samples).text);
     if (totals->n_incomplete > 0)
         result_warn(result, "%s %s incomplete: the known part counts in totals, but not in percentiles",
                     format_count(totals->n_incomplete).text,

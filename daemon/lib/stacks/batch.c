@@ -143,9 +143,9 @@ static void note_innermost(Batch *batch, const RawFrame *frames, unsigned depth)
     unsigned i = 0;
     while (i < depth && frames[i].kind == RAW_KERNEL)
         i++;
-    uint32_t first;
-    if (i < depth && find_rows(batch, &frames[i], &first) > 0 &&
-        ((Pb__BatchFrame *)batch->frames->pdata[first])->needs_name)
+    uint32_t first, n = i < depth ? find_rows(batch, &frames[i], &first) : 0;
+    if (n > 0 && ((Pb__BatchFrame *)batch->frames->pdata[first + n - 1])->needs_name &&
+        frames[i].kind == RAW_NATIVE)
         namer_count_missing(batch->namer, frames[i].owner);
 }
 
@@ -156,7 +156,7 @@ void batch_add(Batch *batch, const Pb__StackEvent *event, const RawFrame *frames
     bool is_full = false;
     for (unsigned i = 0; i < depth && !is_full; i++) {
         uint32_t first, n = find_rows(batch, &frames[i], &first);
-        is_full = n_rows + n > STACK_MAX_DEPTH || batch->size >= FULL_SIZE;
+        is_full = n_rows + n >= STACK_MAX_DEPTH || batch->size >= FULL_SIZE;
         for (uint32_t j = 0; j < n && !is_full; j++)
             rows[n_rows++] = first + j;
     }
