@@ -60,7 +60,7 @@ void json_append_string(GString *text, const char *bytes, size_t size) {
     g_string_append_c(text, '"');
 }
 
-/* With a point before the last `n_decimals` digits, unless that is 0. */
+/* Puts a point before the last `n_decimals` digits, unless that is 0. */
 static void append_decimal(GString *text, bool negative, uint64_t magnitude, int n_decimals) {
     char digits[32], *end = digits + sizeof(digits), *at = end;
     do {

@@ -1,16 +1,17 @@
-/* The words that our Chrome JSON adds to the format, on which the export and the importer agree. */
+/* The export and the importer share these words, which our Chrome JSON adds to the format. */
 #pragma once
 
 #define OWN_JSON_VERSION 1
 
-/* Metadata events. Each holds a row of the tables under OWN_ROW, as do process_name and thread_name. */
+/* These name metadata events. Each holds a row of the tables under OWN_ROW, as do process_name and
+ * thread_name. */
 #define OWN_CAPTURE "traced_capture"
 #define OWN_META "traced_meta"
 #define OWN_CLOCK "traced_clock"
 #define OWN_NOTICE "traced_notice"
 #define OWN_SITE "traced_site"
 
-/* Arguments of metadata events. */
+/* These are arguments of metadata events. */
 #define OWN_ROW "row"
 #define OWN_VERSION "version"
 #define OWN_ORIGIN "origin_ns" /* the time that `ts` counts from */
@@ -24,12 +25,12 @@
 #define OWN_LANE_SAMPLES "samples"
 #define OWN_LANE_NOTICES "notices"
 
-/* Members of an event, true where present. */
+/* These are members of an event, and true where present. */
 #define OWN_EXPLICIT "explicitTime"
 #define OWN_UNKNOWN "unknownTime"
 #define OWN_DERIVED "derived" /* drawn for the viewer, and no event of the capture */
 
-/* Arguments of events. */
+/* These are arguments of events. */
 #define OWN_ASYNC_ID "traced.id"
 #define OWN_BUDGET "traced.budget_ns"
 #define OWN_EVERY "traced.every"
@@ -37,5 +38,5 @@
 #define OWN_LENGTH "traced.length_ns"
 #define OWN_STACK "traced.stack"
 
-/* By ThreadState. */
+/* The names are in the order of ThreadState. */
 #define OWN_STATE_NAMES "running", "preempted", "blocked"

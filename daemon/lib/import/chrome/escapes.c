@@ -23,7 +23,7 @@ size_t escape_size(const char *at) {
 /* Returns how many bytes spell the character, or 0 if the escape spells none. */
 static size_t read_escape(const char *at, gunichar *ret) {
     if (escape_size(at) == 2) {
-        *ret = meanings[strchr(letters, at[1]) - letters];
+        *ret = (guchar)meanings[strchr(letters, at[1]) - letters];
         return 2;
     }
     int high = code_unit_at(at);

@@ -220,7 +220,7 @@ TEST(a_long_value_is_cut_and_marked) {
     g_autoptr(Chunk) chunk =
         chunk_of(&(Event){ EVENT_ARG, .value = { VALUE_JSON, strlen(text), .bytes = text } }, 1);
     ChunkReader reader;
-    Event event;
+    Event event = { 0 };
     assert_true(chunk_reader_init(&reader, chunk, 1, NULL) && chunk_reader_next(&reader, &event));
     assert_true(event.value.type == VALUE_STRING && event.value.size == CHUNK_MAX_BYTES);
     assert_memory_equal(event.value.bytes + CHUNK_MAX_BYTES - strlen("x…"), "x…", strlen("x…"));

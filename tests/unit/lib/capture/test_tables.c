@@ -104,7 +104,7 @@ TEST(a_merge_carries_stacks_and_tracks) {
     for (size_t i = 0; i < 2; i++) {
         g_autoptr(Chunk) chunk = capture_read_chunk(merged, i);
         ChunkReader reader;
-        Event sample, wait, track;
+        Event sample = { 0 }, wait = { 0 }, track = { 0 };
         assert_true(chunk_reader_init(&reader, chunk, UINT32_MAX, NULL) &&
                     chunk_reader_next(&reader, &sample) && chunk_reader_next(&reader, &wait) &&
                     chunk_reader_next(&reader, &track));
