@@ -33,15 +33,12 @@ static double measure_ticks_per_ns(void) {
 
 static uint64_t max_depth, min_ns, min_ticks;
 
-/* This runs before main, since the program may change its environment, and getenv() is not safe against that.
- */
-__attribute__((constructor(101))) static void read_limits(void) {
+bool prune_read_limits(void) {
     max_depth = number_from_environment("TRACED_DEPTH");
     min_ns = number_from_environment("TRACED_MIN_DURATION_NS");
     double ticks = min_ns ? (double)min_ns * measure_ticks_per_ns() : 0;
     min_ticks = ticks < 0x1p63 ? (uint64_t)ticks : UINT64_MAX;
-    if ((max_depth || min_ns) && home_get())
-        state_announce();
+    return max_depth || min_ns;
 }
 
 bool prune_configure(Writer *writer) {
@@ -101,7 +98,7 @@ uint64_t *prune_hold(Writer *writer, size_t n_words) {
 }
 
 static void write_record(Writer *writer, const uint64_t *words, size_t n_words, uint64_t time) {
-    uint64_t *at = ring_reserve(writer, n_words, time);
+    uint64_t *at = ring_make_room(writer, n_words, time);
     if (!at && writer->depth < writer->low)
         writer->low = writer->depth;
     writer->depth += record_kind(*words) == RECORD_BEGIN;
@@ -120,7 +117,7 @@ static void write_arguments(Writer *writer, uint32_t from, uint32_t to, uint64_t
 }
 
 /* Replays the begins from the depth that each was made at, so that a SYNC or a gap among them is true. */
-void prune_flush(Writer *writer) {
+static void write_deferred_spans(Writer *writer) {
     uint32_t depth = writer->depth, first = writer->first_deferred - 1, n_written = 0;
     uint64_t time = 0;
     writer->first_deferred = 0;
@@ -137,4 +134,10 @@ void prune_flush(Writer *writer) {
     }
     write_arguments(writer, n_written, writer->held->n_words, time);
     writer->depth = depth;
+}
+
+uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
+    if (writer->first_deferred)
+        write_deferred_spans(writer);
+    return ring_make_room(writer, n_words, now);
 }

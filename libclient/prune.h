@@ -9,7 +9,9 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Reads the limits into the writer. Returns whether there are any, which rules out the shortest paths. */
+/* Call this before main: getenv() is not safe while a program changes its environment. Returns whether there are any. */
+bool prune_read_limits(void);
+/* Copies the limits into the writer. Returns whether there are any, which rules out the shortest paths. */
 bool prune_configure(Writer *writer);
 
 /* Defers the span that was just pushed, which must have a frame. */
@@ -18,7 +20,7 @@ void prune_defer(Writer *writer);
 bool prune_discards(Writer *writer);
 /* Returns room for an argument of the innermost deferred span, or NULL if the span has to be written now. */
 uint64_t *prune_hold(Writer *writer, size_t n_words);
-/* Writes the deferred spans. ring_reserve() does this before any other record. */
-void prune_flush(Writer *writer);
+/* Returns room for a record, as ring_make_room() does, after writing the deferred spans that must come before it. */
+uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now);
 
 #pragma GCC visibility pop

@@ -15,7 +15,7 @@
 #include "libclient/arena.h"
 #include "libclient/contact.h"
 #include "libclient/memory_bound.h"
-#include "libclient/prune.h"
+#include "libclient/writer.h"
 
 #define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))
 /* A block ends with a NOTE_NEXT_BLOCK, and with the writer's own link in the last word. */
@@ -320,11 +320,9 @@ static void write_sync(Writer *writer, uint64_t now) {
     writer->introduced = true;
 }
 
-uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now) {
+uint64_t *ring_make_room(Writer *writer, size_t n_words, uint64_t now) {
     if (!gate_has_owner((uint32_t)writer->seen))
         writer->seen = writer->seen_fast = SEEN_NOTHING; /* the hello may need repeating */
-    if (writer->first_deferred)
-        prune_flush(writer);
     size_t n_before = writer->needs_sync ? 1 + sync_words(writer) + text_note_words(GIVEN_NAME_SIZE) : 2;
     if (writer->cursor + n_before + n_words > writer->block_end && !next_block(writer) &&
         !wait_for_block(writer))

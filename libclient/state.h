@@ -129,10 +129,6 @@ typedef enum Failure {
 /* This is set by the time that a thread has a writer. */
 extern Home *home;
 
-/* Finds or makes the state, and makes it this process's own after a fork. NULL if there is no memory for it.
- */
-Home *home_get(void);
-
 /* While it holds the lock, a thread takes no signal or cancellation, and errno is put back afterwards. */
 typedef struct Guard {
     sigset_t signals;

@@ -1,22 +1,12 @@
-/* Which thread has which writer, and bringing a writer up to date before an event. */
+/* Holding the thread's writer, and bringing it up to date before an event. */
 #pragma once
 
+#include "libclient/home.h"
+#include "libclient/prune.h"
 #include "libclient/traced.h"
-#include "libclient/writer.h"
+#include "libclient/writer_pool.h"
 
 #pragma GCC visibility push(hidden)
-
-typedef struct ThreadLocal {
-    Writer *writer;
-    int32_t stride; /* what traced_hints_.n_unchecked starts from */
-    int64_t checked_at_ns;
-    struct Task *task;        /* the innermost that is entered */
-    uint8_t n_refused_enters; /* since that one; their leaves must do nothing */
-    uint32_t n_unrecorded;    /* spans so far */
-    RingContext context;      /* outside any task; all zero if there is none */
-} ThreadLocal;
-
-extern THREAD_LOCAL ThreadLocal this_thread;
 
 typedef enum Refusal {
     REFUSAL_OFF,  /* nothing records the process */
@@ -60,17 +50,5 @@ static inline bool thread_skips_event(void) {
 Writer *thread_enter(Refusal *ret_refusal);
 /* Counts an event that was refused as lost. */
 void thread_count_loss(void);
-/* Returns this thread's writer with a ring, even if nothing records. NULL sets errno. It needs the lock. */
-Writer *thread_equip(void);
-
-/* If a signal handler forked, this keeps the child from finishing the interrupted event in the parent's ring.
- */
-void thread_disown_interrupted_ring(void);
-/* Drops the parent's writers in a forked child. It needs the lock. */
-void threads_forget(void);
-void threads_watch_exits(void);
-void threads_unwatch_exits(void);
-/* Stores the name that each live thread has now. */
-void threads_note_names(void);
 
 #pragma GCC visibility pop

@@ -115,7 +115,7 @@ void ring_disown(Writer *writer);
 void ring_recover(Writer *writer);
 
 /* Returns room for `n_words`, after any SYNC or CLOCK that must come first; NULL if the ring is full. */
-uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now);
+uint64_t *ring_make_room(Writer *writer, size_t n_words, uint64_t now);
 /* Counts an event that found no room, once the stack reflects it. */
 void ring_note_loss(Writer *writer, uint64_t now);
 /* Copies the depth to the header during a gap, in case the process dies before its next SYNC. */

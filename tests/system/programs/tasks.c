@@ -6,7 +6,7 @@
 #define TRACEPARENT "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
 typedef struct Fiber {
-    ucontext_t own, *scheduler;
+    ucontext_t own, scheduler;
     char stack[1 << 17];
 } Fiber;
 
@@ -16,12 +16,12 @@ static void run_fiber(int id) {
     {
         TRACED_SCOPE("request");
         TRACED_ARG("before", id);
-        swapcontext(&fibers[id].own, fibers[id].scheduler);
+        swapcontext(&fibers[id].own, &fibers[id].scheduler);
         TRACED_ARG("after", id);
         if (id == 1)
             traced_error("timed out");
     }
-    swapcontext(&fibers[id].own, fibers[id].scheduler);
+    swapcontext(&fibers[id].own, &fibers[id].scheduler);
 }
 
 static void make_fibers(void) {
@@ -33,11 +33,9 @@ static void make_fibers(void) {
 }
 
 static void resume(int id, int is_task) {
-    ucontext_t here;
-    fibers[id].scheduler = &here;
     if (is_task)
         traced_task_enter(id);
-    swapcontext(&here, &fibers[id].own);
+    swapcontext(&fibers[id].scheduler, &fibers[id].own);
     if (is_task)
         traced_task_leave();
 }
