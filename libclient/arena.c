@@ -17,8 +17,8 @@
 #include <unistd.h>
 
 #include "ipc/clock.h"
-#include "libclient/memory_bound.h"
-#include "libclient/surroundings.h"
+#include "libclient/host/memory_bound.h"
+#include "libclient/host/surroundings.h"
 
 /*
  * This is the last number in a new process's descriptor table. A higher one would grow the table, which takes

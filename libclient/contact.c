@@ -13,8 +13,8 @@
 
 #include "ipc/message.h"
 #include "libclient/arena.h"
-#include "libclient/listener.h"
-#include "libclient/surroundings.h"
+#include "libclient/host/listener.h"
+#include "libclient/host/surroundings.h"
 
 #define MS INT64_C(1000000)
 #define RETRY_BUSY_NS (4 * MS)

@@ -16,7 +16,7 @@
 
 #include "libclient/arena.h"
 #include "libclient/contact.h"
-#include "libclient/listener.h"
+#include "libclient/host/listener.h"
 #include "libclient/prune.h"
 #include "libclient/traced.h"
 #include "libclient/writer_pool.h"

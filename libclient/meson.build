@@ -1,8 +1,8 @@
 client_sources = files(
   'arena.c', 'arguments.c', 'contact.c', 'context.c',
-  'home.c', 'layout.c', 'listener.c', 'memory_bound.c', 'names.c', 'notes.c',
+  'home.c', 'layout.c', 'host/listener.c', 'host/memory_bound.c', 'names.c', 'notes.c',
   'points.c', 'prepare.c', 'process.c', 'prune.c', 'questions.c', 'ring.c', 'run_time.c', 'spans.c', 'state.c',
-  'surroundings.c', 'task_table.c', 'tasks.c', 'thread.c', 'writer_pool.c', '../ipc/message.c')
+  'host/surroundings.c', 'task_table.c', 'tasks.c', 'thread.c', 'writer_pool.c', '../ipc/message.c')
 client_args = ['-fno-plt', '-fno-semantic-interposition']
 
 # Never unloaded, and bound at once: an event must not be the first to call into the dynamic linker.

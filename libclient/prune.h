@@ -9,7 +9,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Call this before main: getenv() is not safe while a program changes its environment. Returns whether there are any. */
+/* Call this before main: getenv() is not safe while a program changes its environment. Returns whether there
+ * are any. */
 bool prune_read_limits(void);
 /* Copies the limits into the writer. Returns whether there are any, which rules out the shortest paths. */
 bool prune_configure(Writer *writer);
@@ -20,7 +21,8 @@ void prune_defer(Writer *writer);
 bool prune_discards(Writer *writer);
 /* Returns room for an argument of the innermost deferred span, or NULL if the span has to be written now. */
 uint64_t *prune_hold(Writer *writer, size_t n_words);
-/* Returns room for a record, as ring_make_room() does, after writing the deferred spans that must come before it. */
+/* Returns room for a record, as ring_make_room() does, after writing the deferred spans that must come before
+ * it. */
 uint64_t *ring_reserve(Writer *writer, size_t n_words, uint64_t now);
 
 #pragma GCC visibility pop

@@ -14,7 +14,7 @@
 
 #include "libclient/arena.h"
 #include "libclient/contact.h"
-#include "libclient/memory_bound.h"
+#include "libclient/host/memory_bound.h"
 #include "libclient/writer.h"
 
 #define BLOCK_WORDS (RING_BLOCK_SIZE / sizeof(uint64_t))

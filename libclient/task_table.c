@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "libclient/memory_bound.h"
+#include "libclient/host/memory_bound.h"
 
 #define BUCKET_SLOTS 8
 #define FIRST_LEVEL_BITS 5

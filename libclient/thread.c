@@ -1,6 +1,7 @@
 /*
- * A writer remembers the control word that it last acted on. While that word stands, events take the fast path.
- * When it changes, thread_enter() reads the control page again, and contacts the daemon if none owns the process.
+ * A writer remembers the control word that it last acted on. While that word stands, events take the fast
+ * path. When it changes, thread_enter() reads the control page again, and contacts the daemon if none owns
+ * the process.
  */
 #include "libclient/thread.h"
 
@@ -16,7 +17,6 @@
 _Static_assert(TRACED_GATE_ALONE_ == GATE_ALONE, "the macros test for this value");
 
 THREAD_LOCAL struct traced_hints_ traced_hints_;
-
 
 static void maintain_contact(void) {
     int64_t now_ns = clock_read_ns(CLOCK_MONOTONIC_COARSE);

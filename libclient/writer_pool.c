@@ -1,6 +1,6 @@
 /*
- * A thread claims a writer at its first event. Writers are never freed: when a thread has gone, a later one takes
- * over its writer and ring, so memory follows the number of threads that run at once.
+ * A thread claims a writer at its first event. Writers are never freed: when a thread has gone, a later one
+ * takes over its writer and ring, so memory follows the number of threads that run at once.
  */
 #include "libclient/writer_pool.h"
 

@@ -8,14 +8,14 @@
  * Only the writer knows that it is about to touch a page, and a stalled daemon is the very case in which
  * rings grow, so the daemon cannot enforce this bound.
  */
-#include "libclient/memory_bound.h"
+#include "libclient/host/memory_bound.h"
 
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "ipc/clock.h"
-#include "libclient/surroundings.h"
+#include "libclient/host/surroundings.h"
 
 #define LIMIT_SHARE 16
 #define FREE_SHARE 2

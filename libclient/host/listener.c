@@ -1,4 +1,4 @@
-#include "libclient/listener.h"
+#include "libclient/host/listener.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "ipc/message.h"
-#include "libclient/surroundings.h"
+#include "libclient/host/surroundings.h"
 
 static const char *socket_path(void) {
     const char *remembered = home->state.listener.path;

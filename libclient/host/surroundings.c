@@ -1,4 +1,4 @@
-#include "libclient/surroundings.h"
+#include "libclient/host/surroundings.h"
 
 #include <stdlib.h>
 #include <string.h>
