@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@
 #define FULL_ENOUGH 0.86
 /* An attempt is measured up to this many times the room, and given up beyond that. */
 #define MAX_OVERSHOOT 4
+#define TRUSTED_ERROR 0.2
 #define MAX_GUESSES 3
 #define SLICES 32
 #define MIN_SLICE_CHUNKS 4
@@ -110,9 +112,13 @@ static double choose_slice(const Fit *fit, char **ret_from, char **ret_to) {
     return (double)(end - first) / n_chunks;
 }
 
+static double estimate_size(const Fit *fit, guint step) {
+    return fit->fixed_bytes + fit->bytes_per_weight * step_at(fit, step)->weight;
+}
+
 /* Returns the step in [low, high] that keeps the most within `share` of the room, by the estimate. */
 static guint guess_step(const Fit *fit, guint low, guint high, double share) {
-    while (low < high && fit->fixed_bytes + fit->bytes_per_weight * step_at(fit, low)->weight >
+    while (low < high && estimate_size(fit, low) >
                              share * (double)fit->target.max_bytes)
         low++;
     return low;
@@ -177,6 +183,7 @@ static guint search(Fit *fit) {
         else
             step = low == 0 && all_may_fit(fit) ? 0 : guess_step(fit, low, best - 1, AIM);
         double size = attempt(fit, step), weight = step_at(fit, step)->weight;
+        bool was_foreseen = fabs(estimate_size(fit, step) - size) < TRUSTED_ERROR * size;
         if (weight > 0 && size > fit->fixed_bytes)
             fit->bytes_per_weight = (size - fit->fixed_bytes) / weight;
         if (size > room) {
@@ -184,6 +191,9 @@ static guint search(Fit *fit) {
             continue;
         }
         best = step;
+        /* A coarse clock gives many spans one length, so the next step may be far beyond the room. */
+        if (was_foreseen && weight > 0 && guess_step(fit, low, best, 1 / AIM) == best)
+            break;
         if (size >= FULL_ENOUGH * room && !(low == 0 && all_may_fit(fit)))
             break;
     }

@@ -176,6 +176,10 @@ static void set_room(Output *output) {
     output->records_end = last_run(block)->has_records ? end : 0;
 }
 
+void output_claim_memory(void *memory, size_t size) {
+    memset(memory, 0, size);
+}
+
 /* Every block starts with a run of bytes, which may stay empty. */
 static void start_block(Output *output, size_t capacity) {
     OutputState *state = output->state;
@@ -187,6 +191,7 @@ static void start_block(Output *output, size_t capacity) {
                           .deflated = g_string_new(NULL) };
     if (block->capacity != capacity)
         block->data = g_realloc(block->data, block->capacity = capacity);
+    output_claim_memory(block->data, capacity);
     g_array_append_val(g_array_set_size(block->runs, 0), (Run){ 0 });
     block->is_ready = false;
     block->next = NULL;

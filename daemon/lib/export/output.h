@@ -64,3 +64,8 @@ static inline void *output_add_record(Output *output, size_t size) {
 
 /* Ends the block sooner, for a record that stands for `size` bytes more than it holds. This bounds memory. */
 void output_charge(Output *output, size_t size);
+
+/*
+ * Readies a buffer that another CPU has read for many small writes. Each of those would wait for its cache line to come back, whereas clearing the buffer takes all lines at once.
+ */
+void output_claim_memory(void *memory, size_t size);

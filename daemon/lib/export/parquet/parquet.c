@@ -93,7 +93,6 @@ static void write_batch(void *context, void *job) {
     RowBatch *batch = job;
     parquet_file_add(parquet->file, batch);
     g_clear_pointer(&batch->dictionaries, g_ptr_array_unref);
-    batch->n_rows = batch->any_flags = 0;
     for (DetailCells *cells = batch->details; cells < batch->details + parquet->table->n_columns; cells++)
         if (cells->count > 0)
             *cells = (DetailCells){ g_string_truncate(cells->plain, 0) };
@@ -119,6 +118,7 @@ static void start_batch(Parquet *parquet) {
     GPtrArray *spare = parquet->spare_batches;
     parquet->batch = spare->len > 0 ? g_ptr_array_steal_index(spare, spare->len - 1)
                                     : batch_new(parquet->table->n_columns);
+    output_claim_memory(parquet->batch, offsetof(RowBatch, details));
 }
 
 static void append_cell(Parquet *parquet, GString *plain, const Value *value) {
