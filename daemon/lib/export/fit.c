@@ -118,8 +118,7 @@ static double estimate_size(const Fit *fit, guint step) {
 
 /* Returns the step in [low, high] that keeps the most within `share` of the room, by the estimate. */
 static guint guess_step(const Fit *fit, guint low, guint high, double share) {
-    while (low < high && estimate_size(fit, low) >
-                             share * (double)fit->target.max_bytes)
+    while (low < high && estimate_size(fit, low) > share * (double)fit->target.max_bytes)
         low++;
     return low;
 }

@@ -66,6 +66,7 @@ static inline void *output_add_record(Output *output, size_t size) {
 void output_charge(Output *output, size_t size);
 
 /*
- * Readies a buffer that another CPU has read for many small writes. Each of those would wait for its cache line to come back, whereas clearing the buffer takes all lines at once.
+ * Readies a buffer that another CPU has read for many small writes. Each of those would wait for its cache
+ * line to come back, whereas clearing the buffer takes all lines at once.
  */
 void output_claim_memory(void *memory, size_t size);
