@@ -91,7 +91,7 @@ static void test_rows_are_masked_in_a_reading_process(G_GNUC_UNUSED void **state
 
     mask_policy.masks_tables = true;
     char **words = tables_process(tables, tables_put_process(tables, &process))->command;
-    const char *expected[] = { "app", "--password=" MASK, "--api-key", MASK, "--token", "-v", "shop" };
+    const char *expected[] = { "app", "--password=[masked]", "--api-key", MASK, "--token", "-v", "shop" };
     for (size_t i = 0; i < G_N_ELEMENTS(expected); i++)
         assert_string_equal(words[i], expected[i]);
     tables_put_meta(tables, "deploy token", "d e");
