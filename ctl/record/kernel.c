@@ -23,6 +23,7 @@ typedef struct KernelSetup {
     bool lists_probes, as_json;
     KernelEvents events;
     Sampler sampler; /* Its pid is 0 if there is none. */
+    pid_t cpu_watcher;
     int64_t started_us;
     size_t n_threads;
 } KernelSetup;
@@ -37,18 +38,30 @@ static const Option kernel_options[] = {
     { NULL },
 };
 
+static bool parse_text_argument(void *field, const char *value, GError **error) {
+    uint64_t number, *texts = field;
+    if (!g_ascii_string_to_unsigned(value, 10, 1, MAX_STATIC_ARGUMENTS, &number, NULL))
+        return fail_usage(error, "'%s' is not the number of an argument; count from 1, up to %d", value,
+                          MAX_STATIC_ARGUMENTS);
+    *texts |= UINT64_C(1) << (number - 1);
+    return __builtin_popcountll(*texts) <= MAX_PROBE_TEXTS ||
+           fail_usage(error, "at most %d arguments can be text", MAX_PROBE_TEXTS);
+}
+
 static const Option probe_options[] = {
     { "probe", 0, OPTION_LIST, AT(spec.patterns), "[FILE:]GLOB",
-      "time the calls of these functions, with uprobes; may repeat" },
+      "time these functions, or the static probes usdt:PROVIDER:GLOB; may repeat" },
     { "probe-args", 0, OPTION_COUNT, AT(spec.wanted.n_arguments), "N",
       "record their first N integer arguments" },
+    { "probe-string", 0, OPTION_CUSTOM, AT(spec.wanted.texts), "N", "record argument N as text; may repeat",
+      parse_text_argument },
     { "probe-result", 0, OPTION_FLAG, AT(spec.wanted.result), NULL, "record their integer result" },
     { "probe-confine", 0, OPTION_CHOICE, AT(spec.confinement), "auto|always|never",
       "slow no other process, but miss later children (auto: if it cannot fork)" },
     { "max-probes", 0, OPTION_COUNT, AT(spec.max_probes), "N",
       "refuse to probe more functions than this (64)" },
     { "list-probes", 0, OPTION_FLAG, AT(lists_probes), NULL,
-      "print what --probe matches, and record nothing" },
+      "print what --probe matches, or else the static probes, and record nothing" },
     { "json", 0, OPTION_FLAG, AT(as_json), NULL, "print that list as JSON" },
     { NULL },
 };
@@ -62,13 +75,17 @@ static void clear(void *self) {
 static bool list_probes(const KernelSetup *setup, const SessionSpec *selection, GError **error) {
     g_autoptr(GArray) pids = targets_find(selection, error);
     g_autoptr(GPtrArray) binaries = pids ? binaries_of(pids, error) : NULL;
-    g_autoptr(GPtrArray) matches = binaries ? matches_find(setup->spec.patterns, binaries, error) : NULL;
-    Decoder *decode = matches ? installation_load("decoder", error) : NULL;
+    g_autoptr(GPtrArray) all_static = g_ptr_array_new();
+    g_ptr_array_add(all_static, STATIC_PREFIX "*");
+    const GPtrArray *patterns = setup->spec.patterns ?: all_static;
+    g_autoptr(GPtrArray) matches = binaries ? matches_find(patterns, binaries, error) : NULL;
+    g_autoptr(GPtrArray) statics = matches ? static_probes_find(patterns, binaries, error) : NULL;
+    Decoder *decode = statics ? installation_load("decoder", error) : NULL;
     if (!decode)
         return false;
     for (guint i = 0; i < matches->len; i++)
         match_analyse(matches->pdata[i], decode);
-    matches_print(matches, setup->as_json);
+    probe_list_print(matches, statics, setup->as_json);
     return true;
 }
 
@@ -81,7 +98,7 @@ static bool check(void *self, Job *job, GError **error) {
         return fail_usage(error, "--probe-args takes at most %d, the arguments that are passed in registers",
                           MAX_PROBE_ARGUMENTS);
     if (!spec->patterns &&
-        (spec->wanted.n_arguments || spec->wanted.result || spec->confinement || setup->lists_probes))
+        (spec->wanted.n_arguments || spec->wanted.result || spec->wanted.texts || spec->confinement))
         return fail_usage(error, "say which functions to probe, with --probe GLOB");
     if (setup->as_json && !setup->lists_probes)
         return fail_usage(error, "--json goes with --list-probes");
@@ -200,7 +217,7 @@ static bool hand_over(void *self, Job *job, GError **error) {
         return false;
     g_autoptr(Reply) reply = connection_receive(job->connection, error);
     if (reply)
-        perf_enable_probes(events->perf);
+        setup->cpu_watcher = perf_enable_probes(events->perf);
     kernel_events_clear(events);
     return reply;
 }
@@ -222,12 +239,17 @@ static bool follow_child(void *self, Job *job, GError **error) {
     return hand_over(setup, job, error);
 }
 
-/* The session has stopped, so the sampler has nothing left to do. A failure here means that it has been
- * reaped. */
-static bool finish(void *self, G_GNUC_UNUSED Job *job, G_GNUC_UNUSED GError **error) {
-    pid_t pid = ((KernelSetup *)self)->sampler.pid;
-    if (pid && waitpid(pid, NULL, WNOHANG) == 0 && kill(pid, SIGKILL) == 0)
+/* waitpid() fails for a child that has been reaped, whose pid may then be another's. */
+static void end_child(pid_t pid) {
+    if (pid > 0 && waitpid(pid, NULL, WNOHANG) == 0 && kill(pid, SIGKILL) == 0)
         waitpid(pid, NULL, 0);
+}
+
+/* The session has stopped, so the helpers have nothing left to do. */
+static bool finish(void *self, G_GNUC_UNUSED Job *job, G_GNUC_UNUSED GError **error) {
+    const KernelSetup *setup = self;
+    end_child(setup->sampler.pid);
+    end_child(setup->cpu_watcher);
     return true;
 }
 

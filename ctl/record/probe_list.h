@@ -2,5 +2,7 @@
 #pragma once
 
 #include "daemon/lib/probes/matches.h"
+#include "daemon/lib/probes/static_probes.h"
 
-void matches_print(const GPtrArray *matches, bool as_json);
+/* Takes analysed Matches, and StaticProbes. */
+void probe_list_print(const GPtrArray *matches, const GPtrArray *statics, bool as_json);

@@ -184,6 +184,7 @@ const Verb verb_attach = {
         "is left running afterwards. A process without libtraced is sampled, unless --probe names functions to time.",
     .examples = "tracedctl attach nginx --duration 5s\n"
                 "tracedctl attach redis-server --probe processCommand --sched --duration 2s\n"
+                "tracedctl attach postgresql --probe 'usdt:postgresql:query__*' --probe-string 1\n"
                 "tracedctl attach nginx --probe 'libssl:SSL_*' --list-probes\n"
                 "tracedctl attach 4242 --category db -o slow.pftrace",
     .common_options = "output duration probe sched sample",

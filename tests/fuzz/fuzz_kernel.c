@@ -26,7 +26,7 @@ static Pb__KernelPlan *make_plan(uint8_t flags) {
     Site site = PB__SITE__INIT;
     site.kind = PB__SITE__KIND__PROBE;
     site.name = "f";
-    Pb__RegisterValue value = PB__REGISTER_VALUE__INIT, *values = &value;
+    Pb__ProbeValue value = PB__PROBE_VALUE__INIT, *values = &value;
     value.name = "x";
     value.slot = value.n_bytes = 1;
     Pb__ProbedFunction function = PB__PROBED_FUNCTION__INIT;

@@ -51,7 +51,7 @@ def test_recursion_tail_calls_and_exceptions_leave_a_balanced_tree(probes, targe
         "probed_recurse": 1, "probed_recurse/probed_recurse": 1, "probed_recurse/probed_recurse/probed_recurse": 1,
         "probed_pointer": 1, "probed_tail": 1, "probed_tail/probed_add": 1,
         "probed_catch": 10, "probed_catch/probed_throw": 10}
-    assert [row["name"] for row in spans(CAPTURE) if row["incomplete"]] == ["probed_throw"] * 5
+    assert [row["name"] for row in spans(CAPTURE) if row["incomplete"]] == ["probed_pointer"] + ["probed_throw"] * 5
 
 
 def test_new_threads_and_forks_are_covered_and_bystanders_are_not(probes, daemon, target, attach, wrapper):

@@ -2,7 +2,7 @@
 
 import re
 
-from harness import PROGRAMS, ctl, ctl_json, need, run
+from harness import PROGRAMS, ctl, ctl_json, need, perfetto, run
 from scripts import scripted
 
 
@@ -28,3 +28,14 @@ def test_pprof_has_lines_inlined_functions_and_build_ids(perf, program):
     source = re.escape(str(PROGRAMS / "stacks.cc"))
     assert re.search(rf"M=\d+ spin_inlined {source}:[1-9].*\n +shop::Cart::total\S* {source}:[1-9]", raw), raw
     assert re.search(r"Build ID: (\w+)", run("readelf", "--notes", app).stdout)[1] in raw
+
+
+def test_perfetto_gets_samples_of_its_own_kind():
+    script = "stream samples; stack 10 5 main,f; stack 20 5 main,f; sample 30 5 main,old; stack 40 5 main"
+    ctl("export", scripted(script), "-o", "cpu.pftrace")
+    rows = perfetto("cpu.pftrace", """
+        select ts, thread.name as thread, frame.name as leaf, depth from perf_sample join thread using (utid)
+        join stack_profile_callsite site on site.id = callsite_id join stack_profile_frame frame on frame.id = frame_id
+        union all select 0, name, '', value from stats where value > 0 and severity != 'info' order by 1""")
+    assert [tuple(row.values()) for row in rows] == [
+        ("10", "main", "f", "1"), ("20", "main", "f", "1"), ("30", "main", "old", "1"), ("40", "main", "main", "0")]

@@ -25,7 +25,10 @@ static bool whole_unit_matches(const char *glob, const char *unit) {
 
 bool unit_matches(const char *glob, const char *unit) {
     g_autofree char *service = g_strconcat(glob, ".service", NULL);
-    return unit && *unit && (whole_unit_matches(glob, unit) || whole_unit_matches(service, unit));
+    g_autofree char *instances = g_strconcat(glob, "@*.service", NULL);
+    return unit && *unit &&
+           (whole_unit_matches(glob, unit) || whole_unit_matches(service, unit) ||
+            whole_unit_matches(instances, unit));
 }
 
 bool any_unit_matches(const GPtrArray *globs, const char *unit) {

@@ -7,6 +7,7 @@
  * own, and opens with a process expanded only if that is the only group.
  */
 #include "daemon/lib/base/varint.h"
+#include "daemon/lib/export/perfetto_stacks.h"
 #include "daemon/lib/export/perfetto_wire.h"
 #include "daemon/lib/export/timeline/metadata.h"
 #include "daemon/lib/export/timeline/records.h"
@@ -38,6 +39,7 @@ typedef struct Perfetto {
     SiteIds *sites;
     GHashTable *names, *categories; /* These map text to its interned id. */
     uint32_t n_keys;
+    PerfettoStacks *stacks;
 } Perfetto;
 
 static void write_packet(Perfetto *perfetto, Pf__Packet *packet) {
@@ -207,6 +209,21 @@ static void write_entry(Timeline *timeline, Entry *entry) {
     timeline_defer(timeline, entry, 0);
 }
 
+static void write_sample(Timeline *timeline, const TimelineTrack *thread, int64_t ns,
+                         const StackSample *sample) {
+    Perfetto *perfetto = (Perfetto *)timeline;
+    Pf__PerfSample own = PF__PERF_SAMPLE__INIT;
+    own.pid = thread->pid;
+    own.tid = thread->tid;
+    own.callstack_iid = perfetto_stacks_intern(perfetto->stacks, sample);
+    Pf__Packet packet = PF__PACKET__INIT;
+    packet.perf_sample = &own;
+    PB_SET(&packet, timestamp, (uint64_t)ns - timeline->origin_ns);
+    if (perfetto->has_deltas)
+        PB_SET(&packet, timestamp_clock_id, CLOCK_ID_MONOTONIC);
+    write_packet(perfetto, &packet);
+}
+
 /* The functions from here to encode() run on any thread. Protobuf requires that strings are valid UTF-8. */
 static void append_valid_text(GString *buffer, const Value *value) {
     if (g_utf8_validate_len(value->bytes, value->size, NULL)) {
@@ -365,6 +382,7 @@ static void perfetto_clear(Perfetto *perfetto) {
     g_free(perfetto->sites);
     g_hash_table_unref(perfetto->names);
     g_hash_table_unref(perfetto->categories);
+    perfetto_stacks_free(perfetto->stacks);
     timeline_clear(&perfetto->timeline);
 }
 
@@ -383,7 +401,7 @@ static double estimate_events(const Capture *capture, int64_t from_ns, int64_t t
 }
 
 static bool write_perfetto(Export *export, GError **error) {
-    Perfetto perfetto = { { declare, write_entry, encode, set_focus } };
+    Perfetto perfetto = { { declare, write_entry, encode, set_focus, .sample = write_sample } };
     int64_t from_ns, to_ns;
     if (!query_time_range(export->query, export->capture, &from_ns, &to_ns, error) ||
         !timeline_find_origin(export, INT64_MAX, &perfetto.timeline.origin_ns, error))
@@ -394,6 +412,7 @@ static bool write_perfetto(Export *export, GError **error) {
     perfetto.sites = g_new0(SiteIds, perfetto.timeline.n_sites);
     perfetto.names = g_hash_table_new(g_str_hash, g_str_equal);
     perfetto.categories = g_hash_table_new(g_str_hash, g_str_equal);
+    perfetto.stacks = perfetto_stacks_new(export->tables, (PacketWriter *)write_packet, &perfetto);
 
     write_header(&perfetto);
     bool ok = timeline_write(&perfetto.timeline, error);

@@ -1,4 +1,5 @@
 sources = files(
+  'hit_values.c',
   'perf_buffer.c',
   'perf_decoder.c',
   'probes.c',

@@ -12,14 +12,14 @@ typedef struct OpenCall {
     uint64_t stack;
     uint32_t function;
     bool is_kept;
+    uint64_t static_stack; /* This is the stack pointer at a static probe's begin, or 0 for a function. */
 } OpenCall;
 
 typedef struct Hit {
     PerfThread *thread;
     int64_t ns;
     uint64_t stack;
-    const uint64_t *registers;
-    size_t n_registers;
+    const HitValues *values;
 } Hit;
 
 void perf_probes_forget_sites(PerfDecoder *decoder) {
@@ -27,7 +27,7 @@ void perf_probes_forget_sites(PerfDecoder *decoder) {
     decoder->function_sites = g_new0(FunctionSites, decoder->plan->n_functions);
 }
 
-static uint32_t intern_key(Tables *tables, const Pb__RegisterValue *value) {
+static uint32_t intern_key(Tables *tables, const Pb__ProbeValue *value) {
     Site key = PB__SITE__INIT;
     key.kind = PB__SITE__KIND__ARG;
     key.name = value->name;
@@ -51,20 +51,11 @@ static const FunctionSites *sites_of(PerfDecoder *decoder, uint32_t index) {
     return sites;
 }
 
-static void emit_value(const Hit *hit, uint32_t key, const Pb__RegisterValue *format) {
-    if (format->slot >= hit->n_registers)
-        return;
-    unsigned n_unused = 64 - 8 * CLAMP(format->n_bytes, 1, 8);
-    uint64_t bits = hit->registers[format->slot] << n_unused;
-    Value value = { .type = VALUE_UINT, .natural = bits >> n_unused };
-    if (format->type == PB__REGISTER_VALUE__TYPE__SIGNED)
-        value = (Value){ .type = VALUE_INT, .integer = (int64_t)bits >> n_unused };
-    else if (format->type == PB__REGISTER_VALUE__TYPE__POINTER)
-        value.type = VALUE_POINTER;
-    else if (format->type == PB__REGISTER_VALUE__TYPE__BOOL)
-        value = (Value){ .type = VALUE_BOOL, .natural = bits != 0 };
-    perf_thread_emit(hit->thread, STREAM_PROBES,
-                     (Event){ .kind = EVENT_ARG, .site = key, .ns = hit->ns, .value = value });
+static void emit_value(const Hit *hit, EventKind kind, uint32_t key, const Pb__ProbeValue *format) {
+    g_autoptr(GString) scratch = NULL;
+    Event event = { .kind = kind, .site = key, .ns = hit->ns };
+    if (hit_values_get(hit->values, format, &scratch, &event.value))
+        perf_thread_emit(hit->thread, STREAM_PROBES, event);
 }
 
 /* Returns the open call that is `n` levels out from the innermost, or NULL past the outermost. */
@@ -119,49 +110,113 @@ static bool make_way(const Hit *hit, uint32_t function) {
     return n > 0;
 }
 
-static void enter(const Hit *hit, uint32_t index) {
+/* Returns the call's sites, or NULL if the call is not recorded. */
+static const FunctionSites *push_call(const Hit *hit, OpenCall call) {
     PerfThread *thread = hit->thread;
     PerfDecoder *decoder = thread->decoder;
-    if (!make_way(hit, index) || open_call(thread, CHUNK_MAX_DEPTH / 2))
-        return;
-
-    const FunctionSites *sites = decoder->is_recording ? sites_of(decoder, index) : NULL;
-    OpenCall call = { hit->stack, index, sites && sites->span != SITE_FILTERED };
+    if (open_call(thread, CHUNK_MAX_DEPTH / 2))
+        return NULL;
+    const FunctionSites *sites = decoder->is_recording ? sites_of(decoder, call.function) : NULL;
+    call.is_kept = sites && sites->span != SITE_FILTERED;
     thread->calls = thread->calls ?: g_array_new(false, false, sizeof(OpenCall));
     g_array_append_val(thread->calls, call);
     decoder->n_bytes += sizeof(OpenCall);
     if (!call.is_kept)
-        return;
-
-    const Pb__ProbedFunction *function = decoder->plan->functions[index];
+        return NULL;
     perf_thread_emit(thread, STREAM_PROBES,
                      (Event){ .kind = EVENT_BEGIN, .site = sites->span, .ns = hit->ns });
-    for (size_t i = 0; i < function->n_arguments; i++)
-        emit_value(hit, sites->arguments[i], function->arguments[i]);
+    return sites;
 }
 
-static void leave(const Hit *hit, bool has_result) {
+static void enter(const Hit *hit, uint32_t index) {
+    const FunctionSites *sites =
+        make_way(hit, index) ? push_call(hit, (OpenCall){ hit->stack, index }) : NULL;
+    const Pb__ProbedFunction *function = hit->thread->decoder->plan->functions[index];
+    for (size_t i = 0; sites && i < function->n_arguments; i++)
+        emit_value(hit, EVENT_ARG, sites->arguments[i], function->arguments[i]);
+}
+
+/* After a jump that cannot be followed, the call goes on unseen, so its true end is not known. */
+static void leave(const Hit *hit, bool is_return) {
     PerfDecoder *decoder = hit->thread->decoder;
     while (shares_stack(hit, 0)) {
         const OpenCall *call = open_call(hit->thread, 0);
-        const Pb__RegisterValue *result = decoder->plan->functions[call->function]->result;
-        if (has_result && result && call->is_kept)
-            emit_value(hit, decoder->function_sites[call->function].result, result);
-        pop_call(hit->thread, EVENT_END, hit->ns);
+        const Pb__ProbeValue *result = decoder->plan->functions[call->function]->result;
+        if (is_return && result && call->is_kept)
+            emit_value(hit, EVENT_ARG, decoder->function_sites[call->function].result, result);
+        pop_call(hit->thread, is_return && !call->static_stack ? EVENT_END : EVENT_ABANDON, hit->ns);
     }
 }
 
-void perf_probes_take_hit(PerfThread *thread, const Pb__ProbePoint *point, const PerfRecord *record) {
-    /* The first word tells the registers' ABI. */
-    uint32_t stack_slot = thread->decoder->plan->stack_slot;
-    if (record->n_words < 2 || stack_slot >= record->n_words - 1)
-        return;
-    Hit hit = { thread, record->ns, record->words[1 + stack_slot], record->words + 1, record->n_words - 1 };
+static void emit_static_arguments(const Hit *hit, EventKind kind) {
+    const Pb__ProbePoint *point = hit->values->point;
+    for (size_t i = 0; i < point->n_static_arguments; i++)
+        emit_value(hit, kind, intern_key(hit->thread->decoder->tables, point->static_arguments[i]),
+                   point->static_arguments[i]);
+}
 
+/* Returns how many calls are open inside the innermost span of the static probe, or -1 if it has none. */
+static int find_static(const PerfThread *thread, uint32_t index) {
+    for (guint n = 0; open_call(thread, n); n++)
+        if (open_call(thread, n)->function == index)
+            return (int)n;
+    return -1;
+}
+
+/*
+ * A begin inside an open span of the same name is recursion only if it is deeper on the stack. Otherwise the
+ * earlier span was left without its end, as a query of PostgreSQL's is by an error.
+ */
+static void begin_static(const Hit *hit, uint32_t index, bool may_nest_in_place) {
+    PerfThread *thread = hit->thread;
+    for (int n; !may_nest_in_place && (n = find_static(thread, index)) >= 0 &&
+                open_call(thread, n)->static_stack <= hit->stack;)
+        for (int i = 0; i <= n; i++)
+            pop_call(thread, EVENT_ABANDON, hit->ns);
+    const OpenCall *around = open_call(thread, 0);
+    if (push_call(hit, (OpenCall){ around ? around->stack : UINT64_MAX, index,
+                                   .static_stack = MAX(hit->stack, 1) }))
+        emit_static_arguments(hit, EVENT_ARG);
+}
+
+/* An end that finds no begin belongs to a span from before the recording. */
+static void end_static(const Hit *hit, uint32_t index) {
+    int n = find_static(hit->thread, index);
+    for (int i = 0; i < n; i++)
+        pop_call(hit->thread, EVENT_ABANDON, hit->ns);
+    if (n >= 0 && open_call(hit->thread, 0)->is_kept)
+        emit_static_arguments(hit, EVENT_ARG);
+    if (n >= 0)
+        pop_call(hit->thread, EVENT_END, hit->ns);
+}
+
+static void mark_static(const Hit *hit, uint32_t index) {
+    PerfDecoder *decoder = hit->thread->decoder;
+    if (!decoder->is_recording || sites_of(decoder, index)->span == SITE_FILTERED)
+        return;
+    emit_static_arguments(hit, EVENT_NEXT_ARG);
+    perf_thread_emit(hit->thread, STREAM_PROBES,
+                     (Event){ .kind = EVENT_MARK, .site = sites_of(decoder, index)->span, .ns = hit->ns });
+}
+
+static void take_static(const Hit *hit, const Pb__ProbePoint *point) {
+    if (point->role == PB__PROBE_POINT__ROLE__MARK)
+        mark_static(hit, point->static_probe);
+    else if (point->role == PB__PROBE_POINT__ROLE__END)
+        end_static(hit, point->static_probe);
+    else
+        begin_static(hit, point->static_probe, point->role == PB__PROBE_POINT__ROLE__NESTED_BEGIN);
+}
+
+void perf_probes_take_hit(PerfThread *thread, const HitValues *values, int64_t ns) {
+    const Pb__ProbePoint *point = values->point;
+    Hit hit = { thread, ns, values->registers[values->plan->stack_slot], values };
     while (open_call(thread, 0) && open_call(thread, 0)->stack < hit.stack)
         pop_call(thread, EVENT_ABANDON, hit.ns);
     if (point->has_enters)
         enter(&hit, point->enters);
+    if (point->has_static_probe)
+        take_static(&hit, point);
     if (point->exit != PB__PROBE_POINT__EXIT__NONE)
         leave(&hit, point->exit == PB__PROBE_POINT__EXIT__RETURN);
 }

@@ -3,24 +3,13 @@
 #include "daemon/lib/perf/probes.h"
 #include "daemon/lib/perf/threads.h"
 
-/* The raw data is the first word: its size, then the point. */
-static void take_linked_hit(PerfThread *thread, PerfRecord record) {
-    const Pb__KernelPlan *plan = thread->decoder->plan;
-    if (record.n_words == 0 || record.words[0] >> 32 >= plan->n_points)
-        return;
-    const Pb__ProbePoint *point = plan->points[*record.words++ >> 32];
-    record.n_words--;
-    perf_probes_take_hit(thread, point, &record);
-}
-
+/* An event that the plan lacks was opened later, on a CPU that came online. Those carry their points. */
 static void take_sample(PerfThread *thread, const PerfRecord *record) {
     const PerfDecoder *decoder = thread->decoder;
     const Pb__PerfEvent *event = g_hash_table_lookup(decoder->events, &record->event_id);
-    if (event && event->carries_point) {
-        take_linked_hit(thread, *record);
-    } else if (event && event->has_point) {
-        perf_probes_take_hit(thread, decoder->plan->points[event->point], record);
-    }
+    HitValues values;
+    if (hit_values_read(&values, decoder->plan, event ?: &(Pb__PerfEvent){ .carries_point = true }, record))
+        perf_probes_take_hit(thread, &values, record->ns);
 }
 
 static ThreadState state_after_switch(uint32_t misc) {

@@ -5,9 +5,13 @@
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/capture/tables.h"
 #include "daemon/lib/probes/probes.h"
+#include "daemon/lib/probes/static_probes.h"
 #include "daemon/lib/probes/targets.h"
 
 #define DEFAULT_MAX_PROBES 64
+#define MAX_TEXT_SIZE 4096
+#define ALL_TEXTS_SIZE 7168 /* With a hit's other data, this fits the largest record that the daemon reads.  \
+                             */
 
 void kernel_events_clear(KernelEvents *events) {
     g_clear_pointer(&events->perf, perf_free);
@@ -33,21 +37,32 @@ static void begin_plan(KernelEvents *events, const KernelSpec *spec) {
 static bool open_probes(KernelEvents *events, const KernelSpec *spec, const GArray *pids,
                         const GPtrArray *binaries, Decoder *decode, GPtrArray *warnings, GError **error) {
     g_autoptr(GPtrArray) matches = matches_find(spec->patterns, binaries, error);
-    if (!matches)
+    g_autoptr(GPtrArray) statics = matches ? static_probes_find(spec->patterns, binaries, error) : NULL;
+    if (!statics)
         return false;
+    g_autoptr(GPtrArray) probed = g_ptr_array_new();
+    guint n = matches->len;
+    for (guint i = 0; i < statics->len; i++) {
+        n += static_probes_first_with_name(statics, statics->pdata[i]) == i;
+        g_ptr_array_add(probed, (void *)((StaticProbe *)statics->pdata[i])->binary);
+    }
     uint64_t limit = spec->max_probes ?: DEFAULT_MAX_PROBES;
-    if (matches->len > limit)
+    if (n > limit)
         return fail(error,
-                    "--probe matches %u functions, and the limit is %" PRIu64
+                    "--probe matches %u %s, and the limit is %" PRIu64
                     "; see them with --list-probes, and narrow it or raise --max-probes",
-                    matches->len, limit);
-    for (guint i = 0; i < matches->len; i++)
+                    n, statics->len ? "probes" : "functions", limit);
+    for (guint i = 0; i < matches->len; i++) {
         match_analyse(matches->pdata[i], decode);
+        g_ptr_array_add(probed, (void *)((Match *)matches->pdata[i])->binary);
+    }
 
+    PB_SET(events->plan, text_size,
+           MIN(MAX_TEXT_SIZE, ALL_TEXTS_SIZE / MAX(__builtin_popcountll(spec->wanted.texts), 1)));
     g_auto(Descriptor) cgroup = targets_open_cgroup(pids);
     return perf_prepare(events->perf, true, cgroup, error) &&
-           probe_scope_choose(events->perf, pids, binaries, matches, spec->confinement, warnings, error) &&
-           probes_open(events->perf, events->plan, matches, spec->wanted, warnings, error);
+           probe_scope_choose(events->perf, pids, binaries, probed, spec->confinement, warnings, error) &&
+           probes_open(events->perf, events->plan, matches, statics, spec->wanted, warnings, error);
 }
 
 static bool follow_thread(void *perf, pid_t tid, GError **error) {

@@ -2,6 +2,7 @@
 
 #include "daemon/lib/base/globs.h"
 #include "daemon/lib/base/near_names.h"
+#include "daemon/lib/probes/static_probes.h"
 
 #define GO_REFUSAL                                                                                           \
     "%s is a Go program, whose goroutines change threads and stacks inside a call, so that probes cannot "   \
@@ -112,6 +113,8 @@ GPtrArray *matches_find(const GPtrArray *patterns, const GPtrArray *binaries, GE
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < patterns->len; i++) {
         const char *pattern = patterns->pdata[i], *colon = find_file_end(pattern);
+        if (g_str_has_prefix(pattern, STATIC_PREFIX))
+            continue;
         g_autofree char *file = colon ? g_strstrip(g_strndup(pattern, colon - pattern)) : NULL;
         g_autofree char *glob = g_strstrip(g_strdup(colon ? colon + 1 : pattern));
         g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);

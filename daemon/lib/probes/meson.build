@@ -1,13 +1,18 @@
 sources = files(
+  'bpf.c',
+  'cpu_watcher.c',
   'exits.c',
+  'helper_process.c',
   'kernel_events.c',
-  'links.c',
   'matches.c',
+  'operand.c',
   'perf.c',
   'perf_event.c',
+  'probe_bpf.c',
   'probe_scope.c',
   'probes.c',
   'signature.c',
+  'static_probes.c',
   'targets.c',
 )
 needs = [lib_symbols, lib_config, libsystemd]

@@ -10,11 +10,13 @@
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/tables.h"
-#include "daemon/lib/probes/links.h"
+#include "daemon/lib/probes/bpf.h"
+#include "daemon/lib/probes/cpu_watcher.h"
 #include "daemon/lib/probes/targets.h"
 #include "ipc/message.h"
 
 #define UPROBE_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
+#define SEMAPHORE_SHIFT 32
 #define KERNEL_ENOTSUPP 524
 
 /* These sizes are for one CPU. With many CPUs, or little right to lock memory, the buffers are smaller. */
@@ -37,10 +39,12 @@ struct Perf {
     GArray *fds;     /* There is one descriptor for each event of the plan. */
     GArray *buffers; /* There is one Buffer for each buffer of the plan. */
     int cgroup_fd;
+    bool *is_online; /* This has a flag for each CPU. */
     struct rlimit file_limit;
 
     uint64_t registers;
-    Links *links;     /* Where this is NULL, each probe is an event on each CPU. */
+    ProbeBpf *bpf; /* Where this is NULL, each probe is an event on each CPU. */
+    uint32_t program_id;
     GArray *link_fds; /* The plan counts these. */
     GArray *pids;     /* Links are bound to these processes; 0 stands for all. */
 };
@@ -82,7 +86,10 @@ void perf_free(Perf *perf) {
     drop_events_from(perf, 0);
     for (guint i = 0; i < perf->link_fds->len; i++)
         close(g_array_index(perf->link_fds, int, i));
-    links_free(perf->links);
+    probe_bpf_free(perf->bpf);
+    if (perf->cgroup_fd >= 0)
+        close(perf->cgroup_fd);
+    g_free(perf->is_online);
     g_array_unref(perf->link_fds);
     g_array_unref(perf->pids);
     g_array_unref(perf->fds);
@@ -130,7 +137,7 @@ static bool add_buffer(Perf *perf, int cpu, bool for_probes, uint64_t size) {
     attributes.disabled = true;
     int fd = perf_open(attributes, 0, cpu, 0);
     if (fd < 0)
-        return errno == ENODEV; /* The CPU is offline. */
+        return false;
     list_event(perf, fd, perf->plan->n_buffers);
     Buffer buffer = { cpu, mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) };
     if (buffer.mapping == MAP_FAILED)
@@ -143,8 +150,9 @@ static bool add_buffer(Perf *perf, int cpu, bool for_probes, uint64_t size) {
 }
 
 bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error) {
-    perf->cgroup_fd = cgroup_fd;
-    perf->links = for_probes ? links_new() : NULL;
+    perf->cgroup_fd = fcntl(cgroup_fd, F_DUPFD_CLOEXEC, 0);
+    perf->bpf = for_probes ? probe_bpf_new(perf->plan->text_size) : NULL;
+    perf->is_online = cpus_online(sysconf(_SC_NPROCESSORS_CONF));
     uint64_t thread_size = perf->plan->sched || for_probes ? THREAD_BUFFER_SIZE : TASK_BUFFER_SIZE;
     int n_cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     for (unsigned shift = g_bit_storage((n_cpus - 1) / FULL_SIZE_CPUS) - (n_cpus <= FULL_SIZE_CPUS);;
@@ -172,9 +180,16 @@ static bool add_on_each_cpu(Perf *perf, Attributes attributes, pid_t pid, unsign
     for (uint32_t i = 0; i < perf->buffers->len; i++) {
         if (perf->plan->buffers[i]->holds_probes != (model->has_point || model->carries_point))
             continue;
-        int fd = perf_open(attributes, pid, g_array_index(perf->buffers, Buffer, i).cpu, flags);
-        if (fd < 0 && errno == ENODEV)
+        /* An event that is bound to a thread opens on a CPU that is offline too, and works when that comes
+         * online. */
+        int cpu = g_array_index(perf->buffers, Buffer, i).cpu;
+        if ((pid < 0 || flags & PERF_FLAG_PID_CGROUP) && !perf->is_online[cpu])
             continue;
+        int fd = perf_open(attributes, pid, cpu, flags);
+        if (fd < 0 && errno == ENODEV) {
+            perf->is_online[cpu] = false;
+            continue;
+        }
         Pb__PerfEvent *event = fd >= 0 ? list_event(perf, fd, i) : NULL;
         if (!event || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, g_array_index(perf->fds, int, i)) < 0) {
             int number = errno;
@@ -190,12 +205,16 @@ static bool add_on_each_cpu(Perf *perf, Attributes attributes, pid_t pid, unsign
 }
 
 bool perf_can_confine(const Perf *perf) {
-    return perf->links;
+    return probe_bpf_has_links(perf->bpf);
+}
+
+bool perf_can_read(const Perf *perf) {
+    return perf->bpf;
 }
 
 void perf_confine(Perf *perf, const GArray *pids) {
     g_array_append_vals(g_array_set_size(perf->pids, 0), pids->data, pids->len);
-    perf->cgroup_fd = -1;
+    g_auto(Descriptor) unused = g_steal_fd(&perf->cgroup_fd);
     PB_SET(perf->plan, is_confined, true);
 }
 
@@ -203,30 +222,38 @@ bool perf_probes_process(const Perf *perf, pid_t pid) {
     return !perf->plan->is_confined || pids_contain(perf->pids, pid);
 }
 
-static bool add_for_hits(Perf *perf, Attributes attributes, const Pb__PerfEvent *model) {
+static Attributes with_registers(const Perf *perf, Attributes attributes) {
     attributes.sample_type |= PERF_SAMPLE_REGS_USER;
     attributes.sample_regs_user = perf->registers;
+    return attributes;
+}
+
+static bool add_for_hits(Perf *perf, Attributes attributes, const Pb__PerfEvent *model) {
+    attributes = with_registers(perf, attributes);
     return (perf->cgroup_fd >= 0 &&
             add_on_each_cpu(perf, attributes, perf->cgroup_fd, PERF_FLAG_PID_CGROUP, model)) ||
            add_on_each_cpu(perf, attributes, -1, 0, model);
 }
 
-bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error) {
-    perf->registers = registers;
-    if (!perf->links)
-        return true;
+static Attributes output_attributes(void) {
     Attributes attributes = perf_attributes();
     attributes.config = PERF_COUNT_SW_BPF_OUTPUT;
     attributes.sample_type |= PERF_SAMPLE_RAW;
     attributes.sample_period = 1;
     attributes.disabled = true;
+    return attributes;
+}
 
+bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error) {
+    perf->registers = registers;
+    if (!perf->bpf)
+        return true;
     size_t first = perf->plan->n_events;
-    bool added = add_for_hits(perf, attributes, &(Pb__PerfEvent){ .carries_point = true });
+    bool added = add_for_hits(perf, output_attributes(), &(Pb__PerfEvent){ .carries_point = true });
     for (size_t i = first; added && i < perf->plan->n_events; i++)
-        added = links_set_output(perf->links,
-                                 g_array_index(perf->buffers, Buffer, perf->plan->events[i]->buffer).cpu,
-                                 g_array_index(perf->fds, int, i));
+        added = probe_bpf_set_output(perf->bpf,
+                                     g_array_index(perf->buffers, Buffer, perf->plan->events[i]->buffer).cpu,
+                                     g_array_index(perf->fds, int, i));
     return added || perf_fail_to_open(error, errno);
 }
 
@@ -234,27 +261,41 @@ static bool blames_instruction(int number) {
     return number == KERNEL_ENOTSUPP || number == EOPNOTSUPP || number == ENOEXEC || number == EINVAL;
 }
 
+/* The program runs at a hit on any CPU, whether or not the event is enabled, so one event is enough. */
+static bool add_event_with_program(Perf *perf, Attributes attributes, const Probe *probe) {
+    int cpu = 0;
+    while (!perf->is_online[cpu])
+        cpu++;
+    g_auto(Descriptor) program = probe_bpf_load(perf->bpf, probe, 1);
+    int fd = program >= 0 ? perf_open(attributes, -1, cpu, 0) : -1;
+    if (fd < 0)
+        return false;
+    list_event(perf, fd, 0);
+    perf->program_id = bpf_program_id(program);
+    return ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) == 0;
+}
+
 static bool add_probe_events(Perf *perf, const char *path, Probe *probe) {
     /* A probe must never have `inherit`: the kernel would look for that path in the target's memory, and fail
      * its forks. */
-    return add_for_hits(perf, probe_attributes(path, probe->offset),
-                        &(Pb__PerfEvent){ .has_point = true, .point = probe->point }) ||
-           (probe->is_unfit = blames_instruction(errno));
+    Attributes attributes = probe_attributes(path, probe->offset);
+    attributes.config = probe->semaphore_offset << SEMAPHORE_SHIFT;
+    bool added = perf->bpf ? add_event_with_program(perf, attributes, probe)
+                           : add_for_hits(perf, attributes,
+                                          &(Pb__PerfEvent){ .has_point = true, .point = probe->point });
+    return added || (probe->is_unfit = blames_instruction(errno));
 }
 
 /* The kernel refuses a whole link for one instruction, and does not say which. Halving finds it. */
-static bool add_link(Perf *perf, const char *path, Probe *probes, size_t n, pid_t pid) {
-    g_autofree uint64_t *offsets = g_new(uint64_t, n), *points = g_new(uint64_t, n);
-    uint32_t n_fit = 0;
-    for (size_t i = 0; i < n; i++) {
-        offsets[n_fit] = probes[i].offset;
-        points[n_fit] = probes[i].point;
+static bool add_link(Perf *perf, int program, const char *path, Probe *probes, size_t n, pid_t pid) {
+    size_t n_fit = 0;
+    for (size_t i = 0; i < n; i++)
         n_fit += !probes[i].is_unfit;
-    }
-    int fd = n_fit > 0 ? links_open(perf->links, path, offsets, points, n_fit, pid) : -1;
+    int fd = n_fit > 0 ? probe_bpf_link(program, path, probes, n, pid) : -1;
     if (fd >= 0) {
         g_array_append_val(perf->link_fds, fd);
         PB_SET(perf->plan, n_links, perf->link_fds->len);
+        perf->program_id = bpf_program_id(program);
     }
     if (fd >= 0 || n_fit == 0 || errno == ESRCH)
         return true;
@@ -262,15 +303,20 @@ static bool add_link(Perf *perf, const char *path, Probe *probes, size_t n, pid_
         return false;
     if (n == 1)
         return probes->is_unfit = true;
-    return add_link(perf, path, probes, n / 2, pid) && add_link(perf, path, probes + n / 2, n - n / 2, pid);
+    return add_link(perf, program, path, probes, n / 2, pid) &&
+           add_link(perf, program, path, probes + n / 2, n - n / 2, pid);
 }
 
 bool perf_add_probes(Perf *perf, int file_fd, Probe *probes, size_t n, GError **error) {
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file_fd);
-    bool added = true;
-    for (guint i = 0; added && perf->links && i < perf->pids->len; i++)
-        added = add_link(perf, path, probes, n, g_array_index(perf->pids, pid_t, i));
-    for (size_t i = 0; added && !perf->links && i < n; i++)
+    bool has_links = probe_bpf_has_links(perf->bpf), added = true;
+    g_auto(Descriptor) program = has_links ? probe_bpf_load(perf->bpf, probes, n) : -1;
+    if (has_links && program < 0)
+        return fail_errno(error, errno,
+                          "the kernel refuses the program that reads the probes' arguments (probe fewer)");
+    for (guint i = 0; added && has_links && i < perf->pids->len; i++)
+        added = add_link(perf, program, path, probes, n, g_array_index(perf->pids, pid_t, i));
+    for (size_t i = 0; added && !has_links && i < n; i++)
         added = add_probe_events(perf, path, &probes[i]);
     return added || perf_fail_to_open(error, errno);
 }
@@ -321,7 +367,7 @@ int perf_queue_descriptors(const Perf *perf, GError **error) {
 }
 
 /* Exits are enabled first, so that no call is seen to begin whose end could go unseen. */
-void perf_enable_probes(const Perf *perf) {
+pid_t perf_enable_probes(const Perf *perf) {
     const Plan *plan = perf->plan;
     for (int entries = 0; entries <= 1; entries++)
         for (size_t i = 0; i < plan->n_events; i++) {
@@ -330,4 +376,20 @@ void perf_enable_probes(const Perf *perf) {
                                  : event->carries_point && entries)
                 ioctl(g_array_index(perf->fds, int, i), PERF_EVENT_IOC_ENABLE, 0);
         }
+    if (!perf->program_id)
+        return -1;
+    CpuWatch watch = { perf->bpf,
+                       perf->program_id,
+                       perf->cgroup_fd,
+                       with_registers(perf, output_attributes()),
+                       thread_attributes(plan, -1, false),
+                       plan->sees_all_tasks,
+                       (const int *)perf->fds->data,
+                       perf->is_online,
+                       plan->n_buffers / 2 };
+    return cpu_watcher_start(&watch);
+}
+
+bool perf_may_miss_a_cpu(const Perf *perf) {
+    return !perf->bpf && memchr(perf->is_online, false, perf->plan->n_buffers / 2);
 }

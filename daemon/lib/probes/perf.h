@@ -3,6 +3,7 @@
 
 #include "daemon/lib/probes/perf_event.h"
 #include "daemon/lib/probes/plan.h"
+#include "daemon/lib/probes/probe_bpf.h"
 
 typedef struct Perf Perf;
 
@@ -14,15 +15,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Perf, perf_free)
 /* Finds out whether the kernel would let the caller set probes, and if not, says what that takes. */
 bool perf_check_probes(GError **error);
 
-/* Makes a buffer on each CPU. `cgroup_fd` is -1, or stays the caller's and limits what the probes report. */
+/* Makes a buffer on each CPU. `cgroup_fd` is -1, or limits what the probes report. */
 bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error);
 
-typedef struct Probe {
-    uint64_t offset;
-    uint32_t point;
-    bool is_unfit; /* This is set if the kernel cannot probe that instruction. */
-} Probe;
-
+/* Without BPF, a probe can record registers but cannot read memory. */
+bool perf_can_read(const Perf *perf);
 bool perf_can_confine(const Perf *perf);
 /* Keeps the breakpoints out of all other processes, and so also out of the later children of these. */
 void perf_confine(Perf *perf, const GArray *pids);
@@ -40,5 +37,8 @@ bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error);
  */
 int perf_seal_plan(const Perf *perf, GError **error);
 int perf_queue_descriptors(const Perf *perf, GError **error);
-/* Call this once the session has the events. */
-void perf_enable_probes(const Perf *perf);
+/* Call this once the session has the events. Returns the pid of the child in cpu_watcher.h, or -1 if there is
+ * none. */
+pid_t perf_enable_probes(const Perf *perf);
+/* Tells whether a CPU is offline whose probes would be missing if it came online. */
+bool perf_may_miss_a_cpu(const Perf *perf);

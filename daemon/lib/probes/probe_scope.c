@@ -31,11 +31,11 @@ static bool may_fork(const GPtrArray *binaries) {
     return !has_libc;
 }
 
-static const Binary *probed_file_in(pid_t pid, const GPtrArray *matches) {
+static const Binary *probed_file_in(pid_t pid, const GPtrArray *probed) {
     g_autoptr(GArray) mappings = procfs_mappings(pid);
     for (guint i = 0; mappings && i < mappings->len; i++)
-        for (guint j = 0; j < matches->len; j++) {
-            const Binary *binary = ((Match *)matches->pdata[j])->binary;
+        for (guint j = 0; j < probed->len; j++) {
+            const Binary *binary = probed->pdata[j];
             const MappedCode *code = &g_array_index(mappings, MappedCode, i);
             if (code->inode == binary->inode && code->device == binary->device)
                 return binary;
@@ -43,7 +43,7 @@ static const Binary *probed_file_in(pid_t pid, const GPtrArray *matches) {
     return NULL;
 }
 
-static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, const char *remedy,
+static void warn_of_bystanders(const GPtrArray *probed, const GArray *pids, const char *remedy,
                                GPtrArray *warnings) {
     g_autoptr(GArray) everyone = procfs_pids();
     const Binary *shared = NULL;
@@ -51,7 +51,7 @@ static void warn_of_bystanders(const GPtrArray *matches, const GArray *pids, con
     for (guint i = 0; i < everyone->len; i++) {
         pid_t pid = g_array_index(everyone, pid_t, i);
         const Binary *binary =
-            targets_own(pid) || pids_contain(pids, pid) ? NULL : probed_file_in(pid, matches);
+            targets_own(pid) || pids_contain(pids, pid) ? NULL : probed_file_in(pid, probed);
         shared = shared ?: binary;
         n += binary != NULL;
     }
@@ -71,7 +71,7 @@ static const char *obstacle_to_confining(const Perf *perf, const GArray *pids) {
     return perf_can_confine(perf) ? NULL : "confining probes takes Linux 6.10 and the bpf system call";
 }
 
-bool probe_scope_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
+bool probe_scope_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *probed,
                         Confinement wish, GPtrArray *warnings, GError **error) {
     const char *obstacle = obstacle_to_confining(perf, pids);
     if (obstacle && wish == CONFINE_ALWAYS)
@@ -80,7 +80,7 @@ bool probe_scope_choose(Perf *perf, const GArray *pids, const GPtrArray *binarie
         perf_confine(perf, pids);
     else
         warn_of_bystanders(
-            matches, pids,
+            probed, pids,
             obstacle ?: "'--probe-confine always' spares them, but misses the target's later children",
             warnings);
     return true;

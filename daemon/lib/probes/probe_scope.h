@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "daemon/lib/probes/matches.h"
 #include "daemon/lib/probes/perf.h"
+#include "daemon/lib/symbols/binary.h"
 
 typedef enum Confinement {
     CONFINE_AUTO,
@@ -14,6 +14,7 @@ typedef enum Confinement {
     CONFINE_NEVER,
 } Confinement;
 
-/* Call this between perf_prepare() and probes_open(). `binaries` are all that the targets have loaded. */
-bool probe_scope_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *matches,
+/* Call this between perf_prepare() and probes_open(). `binaries` are all that the targets have loaded, and
+ * `probed` those that get probes. */
+bool probe_scope_choose(Perf *perf, const GArray *pids, const GPtrArray *binaries, const GPtrArray *probed,
                         Confinement wish, GPtrArray *warnings, GError **error);

@@ -1,18 +1,20 @@
 #include "daemon/lib/probes/probes.h"
 
 #include "daemon/lib/capture/tables.h"
+#include "daemon/lib/probes/static_probes.h"
 
 /* An instruction, which several functions may share. */
 typedef struct Place {
     const Binary *binary;
     uint64_t address;
-    bool is_unfit;
+    Probe probe;
 } Place;
 
 typedef struct Probing {
     Perf *perf;
     Plan *plan;
     Wanted wanted;
+    GPtrArray *warnings;
     GArray *places; /* There is one Place for each point of the plan. */
 } Probing;
 
@@ -21,7 +23,7 @@ static uint32_t point_at(Probing *probing, const Binary *binary, uint64_t addres
         if (g_array_index(probing->places, Place, i).address == address &&
             g_array_index(probing->places, Place, i).binary == binary)
             return i;
-    g_array_append_vals(probing->places, &(Place){ binary, address }, 1);
+    g_array_append_vals(probing->places, &(Place){ binary, address, { .point = probing->places->len } }, 1);
     PB_APPEND(probing->plan, points, message_new(&pb__probe_point__descriptor));
     return probing->places->len - 1;
 }
@@ -45,17 +47,17 @@ static bool open_points_in(Probing *probing, const Binary *binary, GError **erro
     g_autoptr(GArray) probes = g_array_new(false, false, sizeof(Probe));
     for (uint32_t point = 0; point < probing->places->len; point++) {
         Place *place = place_of(probing, point);
-        Probe probe = { .point = point };
         if (place->binary != binary)
             continue;
-        place->is_unfit = !binary_offset_of(binary, (CodeRange){ place->address, 1 }, &probe.offset);
-        if (!place->is_unfit)
-            g_array_append_val(probes, probe);
+        place->probe.is_unfit =
+            !binary_offset_of(binary, (CodeRange){ place->address, 1 }, &place->probe.offset);
+        if (!place->probe.is_unfit)
+            g_array_append_val(probes, place->probe);
     }
     if (!perf_add_probes(probing->perf, binary->fd, (Probe *)probes->data, probes->len, error))
         return false;
     for (guint i = 0; i < probes->len; i++)
-        place_of(probing, g_array_index(probes, Probe, i).point)->is_unfit =
+        place_of(probing, g_array_index(probes, Probe, i).point)->probe.is_unfit =
             g_array_index(probes, Probe, i).is_unfit;
     return true;
 }
@@ -73,10 +75,10 @@ static bool open_points(Probing *probing, GError **error) {
 /* An entry counts only if every way out is probed too. */
 static void admit_entry(Probing *probing, Match *match, uint32_t function) {
     uint32_t entry = point_at(probing, match->binary, match->flow.entry);
-    bool is_unfit = place_of(probing, entry)->is_unfit;
+    bool is_unfit = place_of(probing, entry)->probe.is_unfit;
     for (guint i = 0; i < match->flow.exits->len; i++) {
         uint64_t address = g_array_index(match->flow.exits, Exit, i).address;
-        is_unfit |= place_of(probing, point_at(probing, match->binary, address))->is_unfit;
+        is_unfit |= place_of(probing, point_at(probing, match->binary, address))->probe.is_unfit;
     }
     if (is_unfit)
         match->refusal = g_strdup("the kernel cannot probe one of its instructions");
@@ -91,45 +93,194 @@ static bool jumps_to(const Match *from, const Match *to) {
     return false;
 }
 
-static void list_function(Probing *probing, const Match *match, const GPtrArray *matches) {
+static void warn_once(Probing *probing, char *text) {
+    if (g_ptr_array_find_with_equal_func(probing->warnings, text, g_str_equal, NULL))
+        g_free(text);
+    else
+        g_ptr_array_add(probing->warnings, text);
+}
+
+/* Makes the value come from a read at the point. Returns false if the kernel cannot do that. */
+static bool add_read(Probing *probing, uint32_t point, ProbeRead read, Pb__ProbeValue *value) {
+    Probe *probe = &place_of(probing, point)->probe;
+    Pb__ProbePoint *listed = probing->plan->points[point];
+    bool has_room = probe->n_reads < MAX_PROBE_READS &&
+                    (!read.is_text ||
+                     __builtin_popcount(listed->text_reads) < __builtin_popcountll(probing->wanted.texts));
+    if (!perf_can_read(probing->perf))
+        warn_once(
+            probing,
+            g_strdup(
+                "text and other arguments in memory are not recorded; that takes Linux 5.10 and the bpf system call"));
+    if (!perf_can_read(probing->perf) || !has_room)
+        return false;
+    PB_SET(value, read, probe->n_reads);
+    value->type = read.is_text ? PB__PROBE_VALUE__TYPE__TEXT : value->type;
+    PB_SET(listed, text_reads, listed->text_reads | read.is_text << probe->n_reads);
+    probe->reads[probe->n_reads++] = read;
+    PB_SET(listed, n_reads, probe->n_reads);
+    return true;
+}
+
+static Pb__ProbedFunction *add_site(Plan *plan, Pb__Site__Kind kind, const char *name, const char *category) {
+    Pb__ProbedFunction *function = PB_APPEND(plan, functions, message_new(&pb__probed_function__descriptor));
+    function->site = message_new(&pb__site__descriptor);
+    function->site->kind = kind;
+    function->site->name = g_strdup(name);
+    function->site->category = g_strdup(category);
+    return function;
+}
+
+/* The arguments were described up to the last text. Those that were not asked for themselves are dropped
+ * again. */
+static void choose_texts(Probing *probing, Pb__ProbedFunction *function, const Match *match, size_t n_plain) {
+    size_t n_kept = 0;
+    for (size_t i = 0; i < function->n_arguments; i++) {
+        Pb__ProbeValue *value = function->arguments[i];
+        bool is_text = probing->wanted.texts >> i & 1;
+        if (is_text && value->n_bytes == sizeof(uint64_t) && !match->refusal)
+            add_read(probing, point_at(probing, match->binary, match->flow.entry),
+                     (ProbeRead){ { argument_register(i), NO_REGISTER }, true }, value);
+        if (is_text || i < n_plain)
+            function->arguments[n_kept++] = value;
+        else
+            message_free(value);
+    }
+    function->n_arguments = n_kept;
+}
+
+static void list_function(Probing *probing, const Match *match, const GPtrArray *matches, size_t n_plain) {
     Pb__ProbedFunction *function =
-        PB_APPEND(probing->plan, functions, message_new(&pb__probed_function__descriptor));
-    Site *site = function->site = message_new(&pb__site__descriptor);
-    site->kind = PB__SITE__KIND__PROBE;
-    site->name = g_strdup(match->name);
-    site->category = g_strdup(match->binary->name);
+        add_site(probing->plan, PB__SITE__KIND__PROBE, match->name, match->binary->name);
+    Site *site = function->site;
     site->file = symbols_source_at(match->binary->symbols, match->symbol->address, &site->line);
     site->has_line = site->file != NULL;
     signature_describe(function, match, probing->wanted);
+    choose_texts(probing, function, match, n_plain);
     for (guint i = 0; i < matches->len; i++)
         if (jumps_to(match, matches->pdata[i]))
             PB_APPEND(function, jumps_to, i);
 }
 
-bool probes_open(Perf *perf, Plan *plan, const GPtrArray *matches, Wanted wanted, GPtrArray *warnings,
-                 GError **error) {
-    g_autoptr(GArray) places = g_array_new(false, false, sizeof(Place));
-    Probing probing = { perf, plan, wanted, places };
-    PB_SET(plan, stack_slot, wanted_stack_slot(wanted));
+static void add_static_argument(Probing *probing, uint32_t point, const StaticProbe *probe, unsigned index) {
+    Operand operand;
+    if (!static_probe_read_argument(probe, index, &operand))
+        return warn_once(
+            probing,
+            g_strdup_printf("argument %u of %s is not recorded where it is '%s'; a variable needs the "
+                            "file's symbols, and floating point is not supported",
+                            index + 1, probe->name, probe->arguments[index]));
+    Pb__ProbeValue value = PB__PROBE_VALUE__INIT;
+    value.type = operand.is_signed ? PB__PROBE_VALUE__TYPE__SIGNED : PB__PROBE_VALUE__TYPE__UNSIGNED;
+    value.n_bytes = operand.n_bytes;
+    bool is_text = probing->wanted.texts >> index & 1 && operand.n_bytes == sizeof(uint64_t);
+    bool is_read =
+        (is_text || operand.is_memory) && add_read(probing, point, (ProbeRead){ operand, is_text }, &value);
+    if (operand.is_memory && !is_read)
+        return;
+    if (!is_read && operand.base == NO_REGISTER)
+        PB_SET(&value, constant, operand.offset);
+    else if (!is_read)
+        value.slot = wanted_slot(probing->wanted, operand.base);
+    value.name =
+        g_strdup_printf("%s%u", probe->role == PB__PROBE_POINT__ROLE__END ? "end_arg" : "arg", index + 1);
+    PB_APPEND(probing->plan->points[point], static_arguments, g_memdup2(&value, sizeof(value)));
+}
 
-    for (guint i = 0; i < matches->len; i++) {
-        Match *match = matches->pdata[i];
-        list_function(&probing, match, matches);
-        if (!match->refusal)
-            add_points(&probing, match);
+/* The end of a pair usually repeats the text of its begin, as PostgreSQL's query__done does. */
+static bool repeats_text(const Probing *probing, const GPtrArray *statics, const StaticProbe *probe,
+                         unsigned index) {
+    for (guint i = 0;
+         probe->role == PB__PROBE_POINT__ROLE__END && probing->wanted.texts >> index & 1 && i < statics->len;
+         i++) {
+        const StaticProbe *other = statics->pdata[i];
+        if (other->role != PB__PROBE_POINT__ROLE__END && static_probes_share_name(probe, other) &&
+            index < g_strv_length(other->arguments) && probe->arguments[index][0] == '8')
+            return true;
     }
-    if (!perf_prepare_probes(perf, wanted_registers(wanted), error) || !open_points(&probing, error))
-        return false;
+    return false;
+}
 
+static void add_static(Probing *probing, const GPtrArray *statics, guint index) {
+    const StaticProbe *probe = statics->pdata[index];
+    uint32_t point = point_at(probing, probe->binary, probe->address);
+    Pb__ProbePoint *listed = probing->plan->points[point];
+    if (listed->has_static_probe)
+        return;
+    const StaticProbe *first = statics->pdata[static_probes_first_with_name(statics, probe)];
+    if (first == probe)
+        add_site(probing->plan,
+                 probe->role == PB__PROBE_POINT__ROLE__MARK ? PB__SITE__KIND__MARK : PB__SITE__KIND__PROBE,
+                 probe->span_name, probe->provider);
+    uint32_t first_point = point_at(probing, first->binary, first->address);
+    PB_SET(listed, static_probe,
+           first == probe ? probing->plan->n_functions - 1
+                          : probing->plan->points[first_point]->static_probe);
+    PB_SET(listed, role, probe->role);
+    place_of(probing, point)->probe.semaphore_offset = probe->semaphore_offset;
+    for (unsigned i = 0; probe->arguments[i] && i < MAX_STATIC_ARGUMENTS; i++)
+        if (!repeats_text(probing, statics, probe, i))
+            add_static_argument(probing, point, probe, i);
+}
+
+static bool has_blind_exit(const Match *match) {
+    for (guint i = 0; i < match->flow.exits->len; i++)
+        if (!g_array_index(match->flow.exits, Exit, i).is_return)
+            return true;
+    return false;
+}
+
+/* Warns of what the kernel has refused. Returns whether anything is probed. */
+static bool admit_all(Probing *probing, const GPtrArray *matches, const GPtrArray *statics) {
     bool has_any = false;
     for (guint i = 0; i < matches->len; i++) {
         Match *match = matches->pdata[i];
         if (!match->refusal)
-            admit_entry(&probing, match, i);
+            admit_entry(probing, match, i);
         if (match->refusal)
-            g_ptr_array_add(warnings, g_strdup_printf("%s is not probed: %s", match->name, match->refusal));
+            warn_once(probing, g_strdup_printf("%s is not probed: %s", match->name, match->refusal));
+        else if (has_blind_exit(match))
+            warn_once(probing, g_strdup_printf(
+                                   "%s may end in a tail call that cannot be followed; such calls are marked "
+                                   "incomplete, so probe its caller or callee too",
+                                   match->name));
         has_any |= !match->refusal;
     }
-    return has_any ||
+    for (guint i = 0; i < statics->len; i++) {
+        const StaticProbe *probe = statics->pdata[i];
+        bool is_unfit = place_of(probing, point_at(probing, probe->binary, probe->address))->probe.is_unfit;
+        if (is_unfit)
+            warn_once(probing,
+                      g_strdup_printf("%s is not probed: the kernel refuses its instruction", probe->name));
+        has_any |= !is_unfit;
+    }
+    return has_any;
+}
+
+bool probes_open(Perf *perf, Plan *plan, const GPtrArray *matches, const GPtrArray *statics, Wanted wanted,
+                 GPtrArray *warnings, GError **error) {
+    size_t n_plain = wanted.n_arguments;
+    wanted.n_arguments = CLAMP(wanted.texts ? g_bit_storage(wanted.texts) : 0, n_plain, MAX_PROBE_ARGUMENTS);
+    wanted.all_registers = statics->len > 0;
+    g_autoptr(GArray) places = g_array_new(false, false, sizeof(Place));
+    Probing probing = { perf, plan, wanted, warnings, places };
+    PB_SET(plan, stack_slot, wanted_stack_slot(wanted));
+
+    for (guint i = 0; i < matches->len; i++) {
+        const Match *match = matches->pdata[i];
+        list_function(&probing, match, matches, n_plain);
+        if (!match->refusal)
+            add_points(&probing, match);
+    }
+    for (guint i = 0; i < statics->len; i++)
+        add_static(&probing, statics, i);
+    if (!perf_prepare_probes(perf, wanted_registers(wanted), error) || !open_points(&probing, error))
+        return false;
+    if (perf_may_miss_a_cpu(perf))
+        warn_once(
+            &probing,
+            g_strdup(
+                "a CPU that is offline now will have no probes if it comes online; that takes the bpf system call"));
+    return admit_all(&probing, matches, statics) ||
            fail(error, "no matching function can be probed; choose one that calls it, or that it calls");
 }

@@ -6,12 +6,14 @@
 #ifdef __x86_64__
 #define STACK_REGISTER PERF_REG_X86_SP
 #define RESULT_REGISTER PERF_REG_X86_AX
+#define ALL_REGISTERS 0xff01ff
 static const uint8_t argument_registers[MAX_PROBE_ARGUMENTS] = {
     PERF_REG_X86_DI, PERF_REG_X86_SI, PERF_REG_X86_DX, PERF_REG_X86_CX, PERF_REG_X86_R8, PERF_REG_X86_R9,
 };
 #else
 #define STACK_REGISTER PERF_REG_ARM64_SP
 #define RESULT_REGISTER PERF_REG_ARM64_X0
+#define ALL_REGISTERS 0xffffffff
 static const uint8_t argument_registers[MAX_PROBE_ARGUMENTS] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 #endif
 
@@ -25,19 +27,23 @@ uint64_t wanted_registers(Wanted wanted) {
     uint64_t mask = UINT64_C(1) << STACK_REGISTER | (uint64_t)wanted.result << RESULT_REGISTER;
     for (size_t i = 0; i < wanted.n_arguments; i++)
         mask |= UINT64_C(1) << argument_registers[i];
-    return mask;
+    return wanted.all_registers ? ALL_REGISTERS : mask;
+}
+
+uint8_t argument_register(unsigned index) {
+    return argument_registers[index];
 }
 
 /* A sample lists the registers of its mask from the lowest bit up. */
-static uint32_t slot_of(Wanted wanted, unsigned number) {
+uint32_t wanted_slot(Wanted wanted, unsigned number) {
     return __builtin_popcountll(wanted_registers(wanted) & ((UINT64_C(1) << number) - 1));
 }
 
 uint32_t wanted_stack_slot(Wanted wanted) {
-    return slot_of(wanted, STACK_REGISTER);
+    return wanted_slot(wanted, STACK_REGISTER);
 }
 
-static Passing read_encoding(Dwarf_Die *type, Pb__RegisterValue *value) {
+static Passing read_encoding(Dwarf_Die *type, Pb__ProbeValue *value) {
     Dwarf_Word encoding = DW_ATE_signed;
     dwarf_formudata(dwarf_attr(type, DW_AT_encoding, &(Dwarf_Attribute){ 0 }), &encoding);
     if (encoding == DW_ATE_float)
@@ -47,12 +53,12 @@ static Passing read_encoding(Dwarf_Die *type, Pb__RegisterValue *value) {
     value->n_bytes = dwarf_bytesize(type);
     if (encoding != DW_ATE_signed && encoding != DW_ATE_signed_char)
         value->type =
-            encoding == DW_ATE_boolean ? PB__REGISTER_VALUE__TYPE__BOOL : PB__REGISTER_VALUE__TYPE__UNSIGNED;
+            encoding == DW_ATE_boolean ? PB__PROBE_VALUE__TYPE__BOOL : PB__PROBE_VALUE__TYPE__UNSIGNED;
     return PASSING_INTEGER;
 }
 
 /* Reads the type of a parameter, or of a function's result. */
-static Passing read_type(Dwarf_Die *owner, Pb__RegisterValue *value) {
+static Passing read_type(Dwarf_Die *owner, Pb__ProbeValue *value) {
     Dwarf_Die type;
     if (!dwarf_formref_die(dwarf_attr_integrate(owner, DW_AT_type, &(Dwarf_Attribute){ 0 }), &type) ||
         dwarf_peel_type(&type, &type) != 0)
@@ -64,7 +70,7 @@ static Passing read_type(Dwarf_Die *owner, Pb__RegisterValue *value) {
     case DW_TAG_pointer_type:
     case DW_TAG_reference_type:
     case DW_TAG_rvalue_reference_type:
-        value->type = PB__REGISTER_VALUE__TYPE__POINTER;
+        value->type = PB__PROBE_VALUE__TYPE__POINTER;
         return PASSING_INTEGER;
     default:
         return PASSING_OTHER;
@@ -93,14 +99,14 @@ static bool find_definition(const Match *match, Dwarf_Die *ret) {
     return false;
 }
 
-static Pb__RegisterValue plain_value(Wanted wanted, unsigned number) {
-    Pb__RegisterValue value = PB__REGISTER_VALUE__INIT;
-    value.slot = slot_of(wanted, number);
+static Pb__ProbeValue plain_value(Wanted wanted, unsigned number) {
+    Pb__ProbeValue value = PB__PROBE_VALUE__INIT;
+    value.slot = wanted_slot(wanted, number);
     value.n_bytes = sizeof(uint64_t);
     return value;
 }
 
-static void add_argument(Pb__ProbedFunction *function, Pb__RegisterValue value, const char *name) {
+static void add_argument(Pb__ProbedFunction *function, Pb__ProbeValue value, const char *name) {
     value.name = name ? g_strdup(name) : g_strdup_printf("arg%zu", function->n_arguments + 1);
     PB_APPEND(function, arguments, g_memdup2(&value, sizeof(value)));
 }
@@ -112,7 +118,7 @@ static bool add_typed_arguments(Pb__ProbedFunction *function, Dwarf_Die *definit
          end = dwarf_siblingof(&child, &child)) {
         if (dwarf_tag(&child) == DW_TAG_unspecified_parameters)
             return false;
-        Pb__RegisterValue value = plain_value(wanted, argument_registers[function->n_arguments]);
+        Pb__ProbeValue value = plain_value(wanted, argument_registers[function->n_arguments]);
         Passing passing =
             dwarf_tag(&child) == DW_TAG_formal_parameter ? read_type(&child, &value) : PASSING_APART;
         if (passing == PASSING_OTHER)
@@ -126,7 +132,7 @@ static bool add_typed_arguments(Pb__ProbedFunction *function, Dwarf_Die *definit
 void signature_describe(Pb__ProbedFunction *function, const Match *match, Wanted wanted) {
     Dwarf_Die definition;
     bool is_typed = (wanted.n_arguments || wanted.result) && find_definition(match, &definition);
-    Pb__RegisterValue result = plain_value(wanted, RESULT_REGISTER);
+    Pb__ProbeValue result = plain_value(wanted, RESULT_REGISTER);
     Passing passing = is_typed ? read_type(&definition, &result) : PASSING_OTHER;
     if (wanted.result && passing != PASSING_APART) {
         result.name = g_strdup("result");

@@ -4,13 +4,13 @@
  */
 #include "daemon/lib/stacks/python_bpf.h"
 
-#include <linux/bpf.h>
 #include <linux/perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+
+#include "daemon/lib/probes/bpf.h"
 
 #define RING_SIZE (4 << 20)
 #define MAX_THREADS 16384
@@ -38,32 +38,8 @@ struct PythonBpf {
     Copy taken;
 };
 
-static int call_bpf(enum bpf_cmd command, union bpf_attr *request) {
-    return (int)syscall(SYS_bpf, command, request, sizeof(*request));
-}
-
-static int create_map(enum bpf_map_type type, uint32_t key_size, uint32_t value_size, uint32_t n) {
-    union bpf_attr request;
-    memset(&request, 0, sizeof(request));
-    request.map_type = type;
-    request.key_size = key_size;
-    request.value_size = value_size;
-    request.max_entries = n;
-    return call_bpf(BPF_MAP_CREATE, &request);
-}
-
 // clang-format off
-#define SET(to, number) { BPF_ALU64 | BPF_MOV, to, .imm = (number) }
-#define MOVE(to, from) { BPF_ALU64 | BPF_MOV | BPF_X, to, from }
-#define ADD(to, number) { BPF_ALU64 | BPF_ADD, to, .imm = (number) }
-#define ADD_REGISTER(to, from) { BPF_ALU64 | BPF_ADD | BPF_X, to, from }
-#define LOAD(to, base, offset) { BPF_LDX | BPF_MEM | BPF_DW, to, base, offset }
-#define STORE(base, offset, from) { BPF_STX | BPF_MEM | BPF_DW, base, from, offset }
-#define MAP(to, fd) { BPF_LD | BPF_DW, to, BPF_PSEUDO_MAP_FD, .imm = (fd) }, { 0 }
-#define CALL(helper) { BPF_JMP | BPF_CALL, .imm = BPF_FUNC_##helper }
-#define SKIP_IF(test, left, number, n_skipped) { BPF_JMP | (test), left, .off = (n_skipped), .imm = (number) }
-#define KEEP_SAMPLE SET(0, 1), { BPF_JMP | BPF_EXIT }
-#define STACK(to) MOVE(to, 10), ADD(to, -8)
+#define KEEP_SAMPLE RETURN(1)
 /* Replaces the address in r3 by the word there, or by 0. This takes five instructions. */
 #define READ_WORD STACK(1), SET(2, 8), CALL(probe_read_user), LOAD(3, 10, -8)
 
@@ -93,14 +69,7 @@ static int load_program(const int fds[static N_FDS]) {
         MAP(1, fds[RING]), MOVE(2, 8), MOVE(3, 9), SET(4, BPF_RB_NO_WAKEUP), CALL(ringbuf_output), KEEP_SAMPLE,
     };
     // clang-format on
-    union bpf_attr request;
-    memset(&request, 0, sizeof(request));
-    request.prog_type = BPF_PROG_TYPE_PERF_EVENT;
-    request.insns = (uintptr_t)code;
-    request.insn_cnt = G_N_ELEMENTS(code);
-    request.license = (uintptr_t) "Dual MIT/GPL";
-    g_strlcpy(request.prog_name, "traced_python", sizeof(request.prog_name));
-    return call_bpf(BPF_PROG_LOAD, &request);
+    return bpf_load_program(BPF_PROG_TYPE_PERF_EVENT, 0, "traced_python", code, G_N_ELEMENTS(code));
 }
 
 static void *map_ring(const PythonBpf *bpf, size_t size, int protection, off_t offset) {
@@ -119,9 +88,9 @@ PythonBpf *python_bpf_new(void) {
         return NULL;
     PythonBpf *bpf = g_new0(PythonBpf, 1);
     bpf->queues = g_hash_table_new_full(NULL, NULL, NULL, queue_free);
-    bpf->fds[RECIPES] = create_map(BPF_MAP_TYPE_HASH, sizeof(uint32_t), sizeof(PythonRecipe), MAX_THREADS);
-    bpf->fds[SCRATCH] = create_map(BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(uint32_t), sizeof(Copy), 1);
-    bpf->fds[RING] = create_map(BPF_MAP_TYPE_RINGBUF, 0, 0, RING_SIZE);
+    bpf->fds[RECIPES] = bpf_create_map(BPF_MAP_TYPE_HASH, sizeof(PythonRecipe), MAX_THREADS, 0);
+    bpf->fds[SCRATCH] = bpf_create_map(BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(Copy), 1, 0);
+    bpf->fds[RING] = bpf_create_map(BPF_MAP_TYPE_RINGBUF, 0, RING_SIZE, 0);
     bpf->fds[PROGRAM] = load_program(bpf->fds);
     bpf->consumed = map_ring(bpf, getpagesize(), PROT_READ | PROT_WRITE, 0);
     bpf->pages = map_ring(bpf, getpagesize() + 2 * RING_SIZE, PROT_READ, getpagesize());
@@ -153,12 +122,7 @@ void python_bpf_list_fds(const PythonBpf *bpf, GArray *fds) {
 }
 
 void python_bpf_set_thread(PythonBpf *bpf, pid_t tid, const PythonRecipe *recipe) {
-    union bpf_attr request;
-    memset(&request, 0, sizeof(request));
-    request.map_fd = bpf->fds[RECIPES];
-    request.key = (uintptr_t)&tid;
-    request.value = (uintptr_t)recipe;
-    call_bpf(recipe ? BPF_MAP_UPDATE_ELEM : BPF_MAP_DELETE_ELEM, &request);
+    bpf_set_element(bpf->fds[RECIPES], tid, recipe);
     if (recipe)
         g_hash_table_insert(bpf->queues, GINT_TO_POINTER(tid), g_queue_new());
     else

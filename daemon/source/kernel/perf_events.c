@@ -9,6 +9,7 @@
 #include "daemon/runtime/closer.h"
 #include "daemon/runtime/worker.h"
 
+#define MAX_STATIC_ARGUMENTS 12
 #define MAX_CLOSERS 16
 #define BUFFERS_PER_CPU 2
 #define MALLOC_OVERHEAD 16
@@ -17,8 +18,14 @@ static bool function_is_sound(const Pb__KernelPlan *plan, const Pb__ProbedFuncti
     for (size_t i = 0; i < function->n_jumps_to; i++)
         if (function->jumps_to[i] >= plan->n_functions)
             return false;
-    return function->site->kind == PB__SITE__KIND__PROBE && function->n_arguments <= PERF_MAX_ARGUMENTS &&
-           function->n_jumps_to <= plan->n_functions;
+    return (function->site->kind == PB__SITE__KIND__PROBE || function->site->kind == PB__SITE__KIND__MARK) &&
+           function->n_arguments <= PERF_MAX_ARGUMENTS && function->n_jumps_to <= plan->n_functions;
+}
+
+static bool point_is_sound(const Pb__KernelPlan *plan, const Pb__ProbePoint *point) {
+    return (!point->has_enters || point->enters < plan->n_functions) &&
+           (!point->has_static_probe || point->static_probe < plan->n_functions) &&
+           point->n_static_arguments <= MAX_STATIC_ARGUMENTS;
 }
 
 static bool plan_is_sound(const Pb__KernelPlan *plan) {
@@ -29,7 +36,7 @@ static bool plan_is_sound(const Pb__KernelPlan *plan) {
         sound &= plan->events[i]->buffer < plan->n_buffers &&
                  (!plan->events[i]->has_point || plan->events[i]->point < plan->n_points);
     for (size_t i = 0; i < plan->n_points; i++)
-        sound &= !plan->points[i]->has_enters || plan->points[i]->enters < plan->n_functions;
+        sound &= point_is_sound(plan, plan->points[i]);
     for (size_t i = 0; i < plan->n_functions; i++)
         sound &= function_is_sound(plan, plan->functions[i]);
     return sound;

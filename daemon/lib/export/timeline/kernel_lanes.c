@@ -64,6 +64,8 @@ static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sampl
                  (Entry){ ENTRY_INSTANT, lane, at->ns,
                           sample->n_frames ? layout_site(layout, sample->sites[sample->n_frames - 1]) : 0 });
     tracks_return_lane(lane, INT64_MIN);
+    if (layout->timeline->sample && sample->n_frames > 0)
+        layout->timeline->sample(layout->timeline, pass->track, at->ns, sample);
 }
 
 bool layout_samples(Layout *layout, GError **error) {

@@ -105,6 +105,8 @@ struct Timeline {
     void (*focus)(Timeline *timeline, const TimelineTrack *track);
     /* Optional. `thread` may be NULL. */
     void (*notice)(Timeline *timeline, const Notice *notice, const TimelineTrack *thread);
+    /* Optional. Gets each sample too, for a format that has a form of its own for stacks. */
+    void (*sample)(Timeline *timeline, const TimelineTrack *thread, int64_t ns, const StackSample *sample);
 
     int64_t origin_ns; /* Times count from here, and the clock starts over here at each focus. */
 

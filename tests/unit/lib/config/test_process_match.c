@@ -13,7 +13,7 @@ static bool selects(const char *option, ProcessKey root, Candidate process) {
 
 TEST(a_unit_glob_matches_escapes_in_either_spelling) {
     const char *unit = "worker@eu\\x2dwest\\x2d1.service";
-    const char *globs[] = { "worker@eu\\x2dwest*", "worker@eu-west-*", "worker@eu-west-1",
+    const char *globs[] = { "worker", "worker@eu\\x2dwest*", "worker@eu-west-*", "worker@eu-west-1",
                             "worker@eu\\x2dwest\\x2d1" };
     for (size_t i = 0; i < G_N_ELEMENTS(globs); i++)
         assert_true(unit_matches(globs[i], unit));
