@@ -7,6 +7,7 @@ void check_socket(Checkup *checkup);
 void check_permissions(Checkup *checkup);
 void check_versions(Checkup *checkup);
 void check_limits(Checkup *checkup);
+void check_sessions(Checkup *checkup);
 void check_io_uring(Checkup *checkup);
 void check_perf(Checkup *checkup);
 void check_clock(Checkup *checkup);

@@ -102,3 +102,34 @@ void check_limits(Checkup *checkup) {
     if (checkup->findings->len == n_before)
         find(checkup, "limits", HEALTH_OK, "you are well within the daemon's limits");
 }
+
+static void check_session(Checkup *checkup, const Pb__SessionStatus *status) {
+    if (status->configured && status->failed) {
+        find(checkup, "sessions", HEALTH_PROBLEM, "the configured session %s has stopped: %s", status->name,
+             status->stop_reason);
+        advise(checkup, "remove the cause, and run 'sudo systemctl reload traced-collector'");
+    }
+    for (size_t i = 0; i < status->n_unmatched && !status->stop_reason; i++) {
+        find(checkup, "sessions", HEALTH_WARNING, "in session %s, --%s has matched no process", status->name,
+             status->unmatched[i]);
+        advise(checkup, "if the program is running, compare its name and unit in 'tracedctl ps'");
+    }
+}
+
+void check_sessions(Checkup *checkup) {
+    Pb__Request request = request_new(PB__REQUEST__VERB__LIST, NULL);
+    g_autoptr(Reply) reply = checkup->info ? daemon_call(&request, -1, NULL) : NULL;
+    if (!reply)
+        return;
+    guint n_before = checkup->findings->len;
+    for (size_t i = 0; i < reply->n_config_errors; i++) {
+        find(checkup, "sessions", HEALTH_PROBLEM, "%s", reply->config_errors[i]);
+        advise(checkup,
+               "correct it, and run 'sudo systemctl reload traced-collector' or send the daemon SIGHUP");
+    }
+    for (size_t i = 0; i < reply->n_sessions; i++)
+        check_session(checkup, reply->sessions[i]);
+    if (checkup->findings->len == n_before)
+        find(checkup, "sessions", HEALTH_OK,
+             "no session's file was refused, and each selector has matched a process");
+}

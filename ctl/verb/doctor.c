@@ -3,7 +3,7 @@
 #include "ctl/doctor/checks.h"
 
 static void (*const checks[])(Checkup *) = {
-    check_socket,   check_permissions, check_versions, check_limits,
+    check_socket,   check_permissions, check_versions, check_limits,  check_sessions,
     check_io_uring, check_clock,       check_perf,     check_process,
 };
 
@@ -39,8 +39,8 @@ const Verb verb_doctor = {
     .name = "doctor",
     .arguments = "[OPTION...]",
     .summary = "Find out why nothing is recorded",
-    .details = "Checks the socket, permissions, versions, limits and the kernel, and says what to do about\n"
-               "each finding. The exit status is 1 if there is a problem; a warning leaves it 0.",
+    .details = "Checks the socket, permissions, versions, limits, sessions and the kernel, and says what to\n"
+               "do about each finding. The exit status is 1 if there is a problem; a warning leaves it 0.",
     .examples = "tracedctl doctor\ntracedctl doctor --pid 4242 --json",
     .run = run,
 };

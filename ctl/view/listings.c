@@ -87,6 +87,8 @@ static void fill_session(Row *row, const Pb__SessionStatus *status) {
     row_add_texts(row, "options", status->options, status->n_options);
     row_add_label(row, "options", EMPHASIS_NONE, options);
     row_add_texts(row, "warnings", status->remarks, status->n_remarks);
+    row_add_texts(row, "unmatched", status->unmatched, status->n_unmatched);
+    row_add_text(row, "config_error", status->config_error);
 }
 
 void print_sessions(const Pb__Reply *reply, bool as_json) {
@@ -104,6 +106,9 @@ void print_sessions(const Pb__Reply *reply, bool as_json) {
     RowList *list = row_add_list(result->root, "sessions"), *table = result_add_table(result, fields);
     for (size_t i = 0; i < reply->n_sessions; i++)
         fill_session(result_add_row(result, list, table), reply->sessions[i]);
+    row_add_texts(result->root, "config_errors", reply->config_errors, reply->n_config_errors);
+    for (size_t i = 0; i < reply->n_config_errors && !as_json; i++)
+        result_warn(result, "%s", reply->config_errors[i]);
     if (reply->n_sessions == 0 && !as_json)
         result_warn(
             result,
@@ -212,6 +217,12 @@ static void print_status_fields(const Pb__SessionStatus *status) {
     print_firings(status);
     for (size_t i = 0; i < status->n_remarks; i++)
         print_field("warning", "%s", status->remarks[i]);
+    for (size_t i = 0; i < status->n_unmatched; i++)
+        print_field("warning", "--%s has matched no process; 'tracedctl ps' lists those that can be traced",
+                    status->unmatched[i]);
+    if (status->config_error)
+        print_field("warning", "it has its former settings, because its file was refused: %s",
+                    status->config_error);
     if (status->n_live_processes > 0)
         putchar('\n');
 }

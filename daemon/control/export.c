@@ -115,8 +115,8 @@ static void on_checkpoint(void *context, uint64_t size, G_GNUC_UNUSED const GErr
     Reading *reading = context;
     Session *session = reading->request->session;
     reading->size = size;
-    if (flight_of(session) && session_keeps(session)) {
-        reading->window = flight_window(flight_of(session));
+    reading->window = flight_window(session);
+    if (reading->window) {
         worker_submit(reading->request->runtime->snapshot_worker, write_window, on_opened, reading);
         return;
     }

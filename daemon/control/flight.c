@@ -148,7 +148,7 @@ static void reply_when_removed(void *context) {
 static void delete_snapshots(void *context) {
     g_autofree SnapshotWait *wait = context;
     if (wait->set->snapshots->len > 0) {
-        snapshot_set_trim(wait->set, 0, 0);
+        snapshot_set_remove_all(wait->set);
         snapshot_set_save(wait->set);
     }
     /* Waits for the removal of the snapshots' files. */

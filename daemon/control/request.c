@@ -154,6 +154,10 @@ bool request_find_session(Request *request, GError **error) {
         session = manager_find(request->manager, 0, name);
         session = session && entry_of(session)->is_configured ? session : NULL;
     }
+    const char *refusal =
+        request->peer.is_admin && *name ? g_hash_table_lookup(request->manager->config_errors, name) : NULL;
+    if (!session && refusal)
+        return fail(error, "session '%s' was not started, because its file was refused: %s", name, refusal);
     if (!session && snapshot_sets_hold(&request->manager->snapshot_sets, owner, name))
         return fail(error,
                     "there is no session '%s'; 'tracedctl snapshots %s' lists the snapshots that it left",

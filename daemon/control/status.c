@@ -60,6 +60,8 @@ static void describe_live_processes(Parts *parts, Peer peer, Session *session, P
 static Pb__SessionStatus *describe_session(Parts *parts, const Session *session) {
     Pb__SessionStatus *status = parts_add(parts, sizeof(*status));
     entry_describe(session, status, parts);
+    if (status->configured)
+        status->config_error = g_hash_table_lookup(entry_of(session)->manager->config_errors, status->name);
     return status;
 }
 
@@ -97,6 +99,14 @@ void request_checkpoint_when_saved(void *request) {
     worker_after(((Request *)request)->runtime->disk_worker, checkpoint_and_reply, request);
 }
 
+static void list_config_errors(Parts *parts, const Manager *manager, Pb__Reply *reply) {
+    g_autoptr(GList) errors =
+        g_list_sort(g_hash_table_get_values(manager->config_errors), (GCompareFunc)strcmp);
+    reply->config_errors = parts_add(parts, g_list_length(errors) * sizeof(char *));
+    for (const GList *link = errors; link; link = link->next)
+        reply->config_errors[reply->n_config_errors++] = link->data;
+}
+
 static void list_sessions(void *context) {
     Request *request = context;
     const GPtrArray *sessions = request->manager->sessions;
@@ -110,6 +120,8 @@ static void list_sessions(void *context) {
             (!unit || (entry_of(session)->path && session_holds_unit(session, unit))))
             reply.sessions[reply.n_sessions++] = describe_session(parts, session);
     }
+    if (request->peer.is_admin)
+        list_config_errors(parts, request->manager, &reply);
     request_reply(request, &reply, -1);
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/manager/config.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -11,35 +12,61 @@
 #include "ipc/clock.h"
 
 #define FILE_SUFFIX ".conf"
+#define DEFAULT_CONFIG_DIR "/etc/traced"
 #define PREVIOUS_SUFFIX "-previous"
 
 typedef struct Reload {
     Manager *manager;
     GHashTable *wanted; /* name -> options (GStrv), or NULL for a file with an error */
+    GHashTable *errors; /* These become Manager.config_errors. */
+    bool is_unreadable; /* The folder may have files that could not be listed. */
 } Reload;
+
+static void refuse(Reload *reload, const char *name, const GError *error) {
+    log_line(LOG_ERR, "%s", error->message);
+    g_hash_table_insert(reload->errors, g_strdup(name), g_utf8_make_valid(error->message, -1));
+}
+
+static void read_file(Reload *reload, const char *folder, const char *file) {
+    g_autofree char *path = g_build_filename(folder, file, NULL);
+    char *name = g_strndup(file, strlen(file) - strlen(FILE_SUFFIX));
+    g_autoptr(GError) error = NULL;
+    GStrv options = session_file_read(path, &error);
+    if (options && !session_name_check(name, &error)) {
+        g_prefix_error(&error, "%s: ", path);
+        g_clear_pointer(&options, g_strfreev);
+    }
+    if (!options)
+        refuse(reload, name, error);
+    g_hash_table_insert(reload->wanted, name, options);
+}
+
+/* A missing sessions.d means no sessions, and so does a missing /etc/traced, which nobody had to name. */
+static void check_unlisted_folder(Reload *reload, const char *config_dir, const char *folder,
+                                  const GError *cause) {
+    g_autoptr(GError) error = NULL;
+    reload->is_unreadable = !g_error_matches(cause, G_FILE_ERROR, G_FILE_ERROR_NOENT);
+    if (reload->is_unreadable)
+        fail(&error, "the configured sessions in %s are not loaded: %s", folder, cause->message);
+    else if (access(config_dir, F_OK) < 0 && !g_str_equal(config_dir, DEFAULT_CONFIG_DIR))
+        fail_errno(&error, errno, "no configured sessions are loaded from --config-dir %s", config_dir);
+    if (error)
+        refuse(reload, "", error);
+}
 
 static void read_files(void *context) {
     Reload *reload = context;
-    if (!reload->manager->runtime->settings.config_dir)
+    const char *config_dir = reload->manager->runtime->settings.config_dir;
+    if (!config_dir)
         return;
-    g_autofree char *folder =
-        g_build_filename(reload->manager->runtime->settings.config_dir, "sessions.d", NULL);
-    g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
-    for (const char *file; listing && (file = g_dir_read_name(listing));) {
-        if (!g_str_has_suffix(file, FILE_SUFFIX) || file[0] == '.')
-            continue;
-        g_autofree char *path = g_build_filename(folder, file, NULL);
-        char *name = g_strndup(file, strlen(file) - strlen(FILE_SUFFIX));
-        g_autoptr(GError) error = NULL;
-        GStrv options = session_file_read(path, &error);
-        if (options && !session_name_check(name, &error)) {
-            g_prefix_error(&error, "%s: ", path);
-            g_clear_pointer(&options, g_strfreev);
-        }
-        if (!options)
-            log_line(LOG_ERR, "%s", error->message);
-        g_hash_table_insert(reload->wanted, name, options);
-    }
+    g_autofree char *folder = g_build_filename(config_dir, "sessions.d", NULL);
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GDir) listing = g_dir_open(folder, 0, &cause);
+    if (!listing)
+        check_unlisted_folder(reload, config_dir, folder, cause);
+    for (const char *file; listing && (file = g_dir_read_name(listing));)
+        if (g_str_has_suffix(file, FILE_SUFFIX) && file[0] != '.')
+            read_file(reload, folder, file);
 }
 
 /* What a session recorded stays readable for one generation, as NAME-previous. */
@@ -55,7 +82,8 @@ static void retire(Manager *manager, Session *session) {
     entry_save(session);
 }
 
-static void start(Manager *manager, const char *name, GStrv options) {
+static void start(Reload *reload, const char *name, GStrv options) {
+    Manager *manager = reload->manager;
     /* The system's sessions are root's; those of a daemon run by hand are its user's. */
     Peer owner = { .uid = g_getenv("NOTIFY_SOCKET") ? 0 : geteuid(), .is_admin = true };
     Session *existing = manager_find(manager, owner.uid, name);
@@ -76,26 +104,29 @@ static void start(Manager *manager, const char *name, GStrv options) {
         else
             manager_delete(session);
     }
+    g_prefix_error(&error, "cannot start the session of %s" FILE_SUFFIX ": ", name);
     if (error)
-        log_line(LOG_ERR, "cannot start the configured session %s: %s", name, error->message);
+        refuse(reload, name, error);
 }
 
 static void apply_files(Reload *reload) {
     FOR_EACH_IN(Session, session, reload->manager->sessions)
-        if (entry_of(session)->is_configured && !g_hash_table_contains(reload->wanted, session_name(session)))
+        if (entry_of(session)->is_configured && !reload->is_unreadable &&
+            !g_hash_table_contains(reload->wanted, session_name(session)))
             session_stop(session, "its configuration file was removed");
 
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, reload->wanted);
     for (void *name, *options; g_hash_table_iter_next(&iterator, &name, &options);)
         if (options)
-            start(reload->manager, name, options);
+            start(reload, name, options);
 }
 
 static Reload *reload_new(Manager *manager) {
     runtime_hold(manager->runtime);
     Reload reload = { manager,
-                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev) };
+                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_strfreev),
+                      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) };
     return g_memdup2(&reload, sizeof(reload));
 }
 
@@ -106,6 +137,8 @@ static void finish_reload(void *context) {
         manager_report_status(reload->manager);
         service_notify("READY=1");
     }
+    g_hash_table_unref(reload->manager->config_errors);
+    reload->manager->config_errors = reload->errors;
     g_hash_table_unref(reload->wanted);
     runtime_release(reload->manager->runtime);
 }

@@ -6,6 +6,7 @@
 void entry_free(void *context) {
     g_autofree SessionEntry *entry = context;
     g_array_unref(entry->roots);
+    g_ptr_array_unref(entry->unmatched);
     g_free(entry->path);
     charge_refund(&entry->stored_charge);
 }
@@ -13,6 +14,9 @@ void entry_free(void *context) {
 void entry_describe(const Session *session, Pb__SessionStatus *status, GPtrArray *parts) {
     session_describe(session, status, parts);
     status->has_configured = status->configured = entry_of(session)->is_configured;
+    /* Kernel events come from processes that the manager never sees. */
+    status->n_unmatched = status->kernel_sources ? 0 : entry_of(session)->unmatched->len;
+    status->unmatched = (char **)entry_of(session)->unmatched->pdata;
 }
 
 char *sessions_folder(const Runtime *runtime) {
@@ -71,6 +75,9 @@ void entry_restore(Session *session, const Pb__StoredSession *stored, const char
     session_restore(session, stored);
     entry->path = g_strdup(path);
     entry->is_configured = stored->status->configured;
+    g_ptr_array_set_size(entry->unmatched, 0);
+    for (size_t i = 0; i < stored->status->n_unmatched; i++)
+        g_ptr_array_add(entry->unmatched, g_strdup(stored->status->unmatched[i]));
     for (size_t i = 0; pids && i < MIN(stored->n_pid_start_times, pids->len); i++) {
         ProcessKey root = { (pid_t)strtol(pids->pdata[i], NULL, 10), stored->pid_start_times[i] };
         g_array_append_val(entry->roots, root);

@@ -16,10 +16,11 @@
 typedef struct SessionEntry {
     struct Manager *manager;
     SnapshotSets *snapshot_sets;
-    GArray *roots;       /* a ProcessKey for each --pid */
-    bool sees_all_users; /* an administrator started it */
-    bool is_transient;   /* it ends with the connection that started it */
-    bool is_configured;  /* it comes from a file in sessions.d */
+    GArray *roots;        /* a ProcessKey for each --pid */
+    GPtrArray *unmatched; /* the options that select by name or unit, and have matched no process yet */
+    bool sees_all_users;  /* an administrator started it */
+    bool is_transient;    /* it ends with the connection that started it */
+    bool is_configured;   /* it comes from a file in sessions.d */
     bool has_passed_file;
     bool is_listed;
     char *path;           /* of its capture; NULL if that is not in the state folder */

@@ -68,10 +68,21 @@ static void on_session_changed(Session *session, SessionState former) {
     entry_save(session);
     if (former == SESSION_WAITING && (state == SESSION_RUNNING || state == SESSION_PAUSED)) {
         offer_clients(session);
-    } else if (former != state && state == SESSION_STOPPED) {
+    } else if (state == SESSION_STOPPED) {
         charge_for_capture(session);
-        log_change(session, "stopped", session_stop_reason(session));
+        if (former != state)
+            log_change(session, "stopped", session_stop_reason(session));
     }
+}
+
+static GPtrArray *list_selectors(const SessionSpec *spec) {
+    const GPtrArray *lists[] = { spec->names, spec->units, spec->user_units };
+    static const char *const options[] = { "name", "unit", "user-unit" };
+    GPtrArray *pairs = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        for (guint n = 0; lists[i] && n < lists[i]->len; n++)
+            g_ptr_array_add(pairs, g_strconcat(options[i], "=", lists[i]->pdata[n], NULL));
+    return pairs;
 }
 
 Session *manager_new_session(Manager *manager, Peer owner, const char *name, char *const *options,
@@ -84,6 +95,7 @@ Session *manager_new_session(Manager *manager, Peer owner, const char *name, cha
         .manager = manager,
         .snapshot_sets = &manager->snapshot_sets,
         .roots = g_array_new(false, false, sizeof(ProcessKey)),
+        .unmatched = list_selectors(session_spec(session)),
         .sees_all_users = owner.is_admin,
         .stored_charge = charge_open(manager->runtime->quotas, owner.uid, RESOURCE_STORED_BYTES),
     };
@@ -164,6 +176,7 @@ Manager *manager_new(Runtime *runtime) {
         .runtime = runtime,
         .clients = clients,
         .sessions = g_ptr_array_new(),
+        .config_errors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .snapshot_sets = { runtime },
         .tick_overrides = tick_overrides_new(clients),
         .status_timer = { .callback = on_status_timer, .context = manager },
@@ -189,5 +202,6 @@ void manager_free(Manager *manager) {
     snapshot_sets_clear(&manager->snapshot_sets);
     tick_overrides_free(manager->tick_overrides);
     g_ptr_array_unref(manager->sessions);
+    g_hash_table_unref(manager->config_errors);
     g_free(manager);
 }

@@ -12,6 +12,8 @@ typedef struct Manager {
     Runtime *runtime;
     Clients *clients;
     GPtrArray *sessions; /* it holds a reference to each */
+    GHashTable
+        *config_errors; /* why a file of sessions.d was refused, by its session's name; "" is the folder */
     SnapshotSets snapshot_sets;
     TickOverrides *tick_overrides;
     Timer status_timer;

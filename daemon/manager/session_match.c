@@ -16,6 +16,29 @@ bool session_may_see(const Session *session, uid_t uid) {
     return entry_of(session)->sees_all_users || session_owner(session) == uid;
 }
 
+static bool selector_matches(const char *pair, const Candidate *candidate) {
+    void *glob = strchr(pair, '=') + 1;
+    GPtrArray globs = { &glob, 1 };
+    GArray no_roots = { 0 };
+    SessionSpec spec = { 0 };
+    if (g_str_has_prefix(pair, "name="))
+        spec.names = &globs;
+    else if (g_str_has_prefix(pair, "unit="))
+        spec.units = &globs;
+    else
+        spec.user_units = &globs;
+    return session_spec_selects(&spec, &no_roots, candidate);
+}
+
+static void note_matches(Session *session, const Candidate *candidate) {
+    GPtrArray *unmatched = entry_of(session)->unmatched;
+    for (guint i = unmatched->len; i-- > 0;)
+        if (selector_matches(unmatched->pdata[i], candidate)) {
+            g_ptr_array_remove_index(unmatched, i);
+            channel_note_change(session_channel(session));
+        }
+}
+
 static bool selects(Session *session, const Client *client) {
     const Process *row = &client->row;
     Candidate candidate = {
@@ -29,8 +52,11 @@ static bool selects(Session *session, const Client *client) {
         candidate.unit = row->unit;
         candidate.user_unit = row->user_unit;
     }
-    return session_may_see(session, client->peer.uid) &&
-           session_spec_selects(session_spec(session), entry_of(session)->roots, &candidate);
+    if (!session_may_see(session, client->peer.uid) ||
+        !session_spec_selects(session_spec(session), entry_of(session)->roots, &candidate))
+        return false;
+    note_matches(session, &candidate);
+    return true;
 }
 
 void session_consider(Session *session, Client *client, bool is_new_client) {

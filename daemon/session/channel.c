@@ -232,8 +232,6 @@ void channel_flush(Channel *channel, int64_t watermark_ns, bool is_exact, SinkCa
         /* The sinks get each row's last state before the row can be removed. */
         pass_on_tables(channel);
         identities_collect(&channel->identities, monotonic_ns());
-        if (channel->identities.forgets_rows)
-            channel_count_names(channel);
     }
     /* The storage comes last, because its `done` may run at once and close the session. */
     FOR_EACH_IN(Sink, sink, channel->sinks)
@@ -269,8 +267,12 @@ void channel_warn(Channel *channel, const char *format, ...) {
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
-    if (channel->warnings->len == MAX_WARNINGS ||
-        g_ptr_array_find_with_equal_func(channel->warnings, text, g_str_equal, NULL))
+    if (g_ptr_array_find_with_equal_func(channel->warnings, text, g_str_equal, NULL))
+        return;
+    /* A recorder runs for ever, so its latest warnings matter more than its first. */
+    if (channel->warnings->len == MAX_WARNINGS && channel->identities.forgets_rows)
+        g_ptr_array_remove_index(channel->warnings, 0);
+    if (channel->warnings->len == MAX_WARNINGS)
         return;
 
     Notice notice = PB__NOTICE__INIT;
@@ -291,7 +293,10 @@ void channel_note_kernel_sources(Channel *channel, const char *summary, bool fra
     channel_note_change(channel);
 }
 
+/* A recorder bounds its own tables, so it is not held to the quota. */
 void channel_count_names(Channel *channel) {
+    if (channel->identities.forgets_rows)
+        return;
     g_autoptr(GError) error = NULL;
     if (!charge_set(&channel->names_charge, tables_size(channel->tables), &error))
         channel_abort(channel, error->message, true);
@@ -302,9 +307,8 @@ static size_t name_bytes_of(const Channel *channel, uid_t uid) {
 }
 
 bool channel_has_room_for_names_of(const Channel *channel, uid_t uid) {
-    /* With --keep, rows that a user once added may be gone. */
-    size_t size = MIN(name_bytes_of(channel, uid), tables_size(channel->tables));
-    return uid == channel->owner || size <= channel->runtime->settings.limits[RESOURCE_NAME_BYTES] / 4;
+    return uid == channel->owner || channel->identities.forgets_rows ||
+           name_bytes_of(channel, uid) <= channel->runtime->settings.limits[RESOURCE_NAME_BYTES] / 4;
 }
 
 bool channel_count_names_of(Channel *channel, uid_t uid) {

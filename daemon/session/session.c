@@ -1,6 +1,7 @@
 #include "daemon/session/session.h"
 
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/sweep.h"
 #include "ipc/clock.h"
 
 /* What has been read reaches the file within a second, even if the daemon is killed. */
@@ -127,6 +128,14 @@ Source *session_find_source(const Session *session, const SourceOps *ops) {
 
 void session_read_now(Session *session) {
     tell_sources(session, read_now);
+}
+
+void session_finish_sweep(Session *session) {
+    tell_sources(session, mark_ids);
+    channel_tell_sinks(&session->channel, mark_ids);
+    sweep_finish(session->channel.tables);
+    tell_sources(session, forget_ids);
+    channel_tell_sinks(&session->channel, forget_ids);
 }
 
 void session_visit_open_spans(Session *session, WriterVisitor *visit, void *context) {
@@ -457,6 +466,13 @@ void session_restore_as_stopped(Session *session, const char *reason, bool has_f
     session->stop_reason = session->stop_reason ?: g_strdup(reason);
     session->has_failed |= has_failed;
     set_state(session, SESSION_STOPPED);
+}
+
+void session_correct_stop(Session *session, const char *reason, bool has_failed) {
+    g_free(session->stop_reason);
+    session->stop_reason = g_strdup(reason);
+    session->has_failed = has_failed;
+    report_change(session, session->state);
 }
 
 void *session_context(const Session *session) {

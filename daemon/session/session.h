@@ -74,6 +74,8 @@ void session_store(const Session *session, Pb__StoredSession *stored);
 void session_restore(Session *session, const Pb__StoredSession *stored);
 /* Marks a restored session that cannot go on. An earlier reason is kept. */
 void session_restore_as_stopped(Session *session, const char *reason, bool has_failed);
+/* Gives a session that has stopped another reason, as when its file could be written after all. */
+void session_correct_stop(Session *session, const char *reason, bool has_failed);
 
 void session_rename(Session *session, const char *name);
 /* Replaces the trigger rules in its settings and options, and returns the former rules. Either may be NULL.
@@ -119,4 +121,6 @@ void session_read_now(Session *session);
 void session_flush(Session *session, SinkCallback *done, void *context);
 /* Flushes if that is due. */
 void session_housekeep(Session *session, int64_t now_ns, bool daemon_is_idle);
+/* Lets the sources and sinks mark their rows, removes all that are unmarked, and tells them. */
+void session_finish_sweep(Session *session);
 void session_visit_open_spans(Session *session, WriterVisitor *visit, void *context);

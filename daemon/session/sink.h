@@ -56,6 +56,12 @@ struct SinkOps {
     void (*end_process)(Sink *sink, uint32_t process);
     /* The process's row is about to be removed, and its id will be used again. */
     void (*forget_process)(Sink *sink, uint32_t process);
+    /* A sweep is about to remove rows. The sink marks those that it still needs; see lib/capture/sweep.h. */
+    void (*mark_ids)(Sink *sink);
+    /* The sweep has removed them, and their ids will be used again. */
+    void (*forget_ids)(Sink *sink);
+    /* A sink has this if no id may be used again while it is open. It removes and closes the sink. */
+    void (*cut_off)(Sink *sink);
     /* The session was paused or resumed, so events are missing with no gap to show it. */
     void (*pause_changed)(Sink *sink);
     /*

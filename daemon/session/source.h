@@ -34,6 +34,10 @@ struct SourceOps {
     void (*set_recording)(Source *source, bool is_recording);
     /* The session is being cleared. The source forgets every id, and starts again by dropping events. */
     void (*reset)(Source *source);
+    /* These two are optional, and surround the end of a sweep as those of SinkOps do. The source has been
+     * flushed. */
+    void (*mark_ids)(Source *source);
+    void (*forget_ids)(Source *source);
     /* Flushes the source, releases its rows and frees it. */
     void (*close)(Source *source);
 };

@@ -62,6 +62,10 @@ static void on_reader_gone(Spool *spool, G_GNUC_UNUSED const GError *error) {
     close_stream(&spool->sink, SINK_DISCARD, NULL, NULL, NULL);
 }
 
+static void cut_off(Sink *sink) {
+    on_reader_gone((Spool *)sink, NULL);
+}
+
 static void free_stream(Spool *spool) {
     g_autofree LiveStream *stream = (LiveStream *)spool;
     g_queue_remove(&closing_streams, stream);
@@ -89,6 +93,7 @@ bool live_stream_open(Session *session, uid_t sender, int fd, GError **error) {
     static const SpoolOps spool_ops = { write_item, on_reader_gone, free_stream };
     static const SinkOps sink_ops = { .tables = add_tables,
                                       .chunk = spool_add_chunk,
+                                      .cut_off = cut_off,
                                       .flush = flush,
                                       .is_congested = spool_is_congested,
                                       .close = close_stream };

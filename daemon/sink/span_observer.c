@@ -1,6 +1,7 @@
 #include "daemon/sink/span_observer.h"
 
 #include "daemon/lib/capture/chunk_replay.h"
+#include "daemon/lib/capture/sweep.h"
 #include "ipc/clock.h"
 
 SpanObserver *observer_new(Session *session, SpanSink *sink) {
@@ -92,6 +93,14 @@ bool observer_advance(SpanObserver *observer, int64_t watermark_ns, bool is_exac
     builder_advance(observer->builder, ns);
     count_memory(observer);
     return observer->latest_ns >= ns;
+}
+
+static void mark_span(void *tables, Span *span) {
+    sweep_mark_site(tables, span->site);
+}
+
+void observer_mark_ids(SpanObserver *observer) {
+    builder_visit_open(observer->builder, mark_span, session_channel(observer->session)->tables);
 }
 
 void observer_end_thread(SpanObserver *observer, uint32_t thread) {

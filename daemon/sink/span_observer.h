@@ -36,4 +36,6 @@ void observer_add_chunk(SpanObserver *observer, const Chunk *chunk);
 void observer_meet_silent_threads(SpanObserver *observer);
 /* Releases the counters, async spans and merged streams that a flush covers. Returns whether any are left. */
 bool observer_advance(SpanObserver *observer, int64_t watermark_ns, bool is_exact);
+/* Marks the sites of the open spans, for a sweep. */
+void observer_mark_ids(SpanObserver *observer);
 void observer_end_thread(SpanObserver *observer, uint32_t thread);

@@ -4,6 +4,7 @@
 
 #include "daemon/lib/analysis/tick_text.h"
 #include "daemon/lib/base/limit.h"
+#include "daemon/lib/capture/sweep.h"
 #include "daemon/runtime/log.h"
 #include "daemon/sink/span_observer.h"
 #include "ipc/clock.h"
@@ -77,6 +78,19 @@ static void forget_process(Sink *sink, uint32_t process) {
     builder_forget_process(((TickLog *)sink)->observer->builder, process);
 }
 
+/* The statistics know their names by id, and --max-loop-names bounds them. */
+static void mark_ids(Sink *sink) {
+    TickLog *log = (TickLog *)sink;
+    Tables *tables = session_channel(log->session)->tables;
+    observer_mark_ids(log->observer);
+    FOR_EACH_IN(TickLoop, loop, log->ticks->loops) {
+        sweep_mark_site(tables, loop->name);
+        g_autoptr(GList) names = g_hash_table_get_values(loop->names);
+        for (const GList *link = names; link; link = link->next)
+            sweep_mark_site(tables, ((const TickName *)link->data)->name);
+    }
+}
+
 static void flush(Sink *sink, int64_t watermark_ns, bool is_exact, G_GNUC_UNUSED SinkCallback *done,
                   G_GNUC_UNUSED void *context) {
     observer_advance(((TickLog *)sink)->observer, watermark_ns, is_exact);
@@ -93,6 +107,7 @@ void tick_log_open(Session *session) {
     static const SinkOps ops = { .chunk = add_chunk,
                                  .end_thread = end_thread,
                                  .forget_process = forget_process,
+                                 .mark_ids = mark_ids,
                                  .flush = flush,
                                  .close = close_log };
     TickLog *log = g_new(TickLog, 1);

@@ -167,16 +167,15 @@ def test_the_spans_that_triggers_follow_have_a_quota(start_daemon, puppet):
 
 
 def test_counters_have_quotas(start_daemon, puppet):
-    start_daemon("--max-kept=300K", "--max-trigger-memory=10K")
+    start_daemon("--max-kept=300K", "--max-trigger-memory=1K")
     client = puppet().connected()
     ctl("start", "web", "--all", "--keep", "256K")
     client.recording()(*(f"counter name{number} 1" for number in range(500)), "scopes work 200000")
-    ctl("triggers", "web", "--trigger", "counter:name0>9")
+    ctl("triggers", "web", *(f"--trigger=counter:name{number}>9" for number in range(64)))
     status = ctl("status", "web").stdout
-    assert "--max-trigger-memory=10" in status and "--max-kept" not in status
+    assert "--max-trigger-memory=1" in status and "--max-kept" not in status
     client(*(f"counter name{number} 1" for number in range(2000)), "scopes work 200000")
-    wait_until(lambda: ctl_json("status", "web")["state"] == "stopped", "the session to stop")
-    assert "--max-kept=300" in ctl("status", "web").stdout
+    assert ctl_json("status", "web")["state"] == "running"
     assert len(ctl_json("report", "web", "--view", "counters")["counters"]) >= 500
 
 

@@ -120,3 +120,27 @@ size_t sweep_finish(Tables *tables) {
     }
     return n_forgotten;
 }
+
+/* The rows after it move down, so all count as changed. Readers pass over those that they have already. */
+static void remove_row(Tables *tables, TableKind kind, guint position) {
+    Table *table = &tables->of[kind];
+    tables->size -= row_size(table->rows->pdata[position]);
+    g_ptr_array_remove_index(table->rows, position);
+    g_hash_table_remove(table->changed, GUINT_TO_POINTER(table->rows->len));
+    for (; position < table->rows->len; position++)
+        g_hash_table_add(table->changed, GUINT_TO_POINTER(position));
+}
+
+bool sweep_old_notices(Tables *tables, unsigned n_kept) {
+    size_t former_size = tables->size;
+    unsigned n_warnings = 0, n_others = 0;
+    for (guint i = tables_notices(tables)->len; i-- > 0;) {
+        const Notice *notice = tables_notices(tables)->pdata[i];
+        unsigned *n_later = notice->kind == PB__NOTICE__KIND__WARNING ? &n_warnings : &n_others;
+        if (++*n_later > n_kept)
+            remove_row(tables, TABLE_NOTICES, i);
+    }
+    while (tables_clocks(tables)->len > n_kept)
+        remove_row(tables, TABLE_CLOCKS, 0);
+    return tables->size != former_size;
+}

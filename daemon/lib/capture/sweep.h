@@ -23,3 +23,7 @@ void sweep_mark_chunk(Tables *tables, const ChunkInfo *info, const uint8_t *data
  * change.
  */
 size_t sweep_finish(Tables *tables);
+
+/* Keeps only the latest `n_kept` clock pairings, and as many notices of each kind. Returns whether it removed
+ * any. */
+bool sweep_old_notices(Tables *tables, unsigned n_kept);

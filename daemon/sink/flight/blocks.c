@@ -144,9 +144,9 @@ int blocks_fd(const Blocks *blocks) {
 }
 
 bool blocks_save(const Blocks *blocks, const char *path, GError **error) {
-    return g_file_set_contents_full(path, (const char *)blocks->all,
-                                    (gssize)blocks->header->n_touched * BLOCK_SIZE,
-                                    G_FILE_SET_CONTENTS_CONSISTENT, 0600, error);
+    return g_file_set_contents_full(
+        path, (const char *)blocks->all, (gssize)blocks->header->n_touched * BLOCK_SIZE,
+        G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0600, error);
 }
 
 int blocks_load(const char *path) {
@@ -195,6 +195,10 @@ ItemId blocks_put(Blocks *blocks, ItemKind kind, const void *head, size_t head_s
     return item;
 }
 
+ItemId blocks_put_bytes(Blocks *blocks, ItemKind kind, const void *head, size_t head_size, GBytes *body) {
+    return blocks_put(blocks, kind, head, head_size, g_bytes_get_data(body, NULL), g_bytes_get_size(body));
+}
+
 void blocks_release(Blocks *blocks, ItemId item) {
     Block *first = &blocks->all[item];
     /*
@@ -226,4 +230,11 @@ void blocks_read(const Blocks *blocks, ItemId item, size_t skipped, void *to) {
         at = blocks->all[at].next;
         memcpy((uint8_t *)to + done, blocks->all[at].data, MIN(size - done, BLOCK_DATA_SIZE));
     }
+}
+
+GBytes *blocks_get_bytes(const Blocks *blocks, ItemId item, size_t skipped) {
+    size_t size = blocks_size(blocks, item) - skipped;
+    void *data = g_malloc(size + 1);
+    blocks_read(blocks, item, skipped, data);
+    return g_bytes_new_take(data, size);
 }

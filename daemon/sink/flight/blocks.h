@@ -20,6 +20,9 @@ typedef enum ItemKind {
     ITEM_CHUNK,
     ITEM_TABLES,
     ITEM_COUNTER,
+    ITEM_DETAILS,
+    ITEM_ASYNC,
+    ITEM_LOSS,
 } ItemKind;
 
 /* Only the blocks that have been used take memory. */
@@ -39,6 +42,7 @@ int blocks_load(const char *path);
 /* Stores the two parts end to end. The first is at most ITEM_PEEK_SIZE. Returns 0 if there is no room. */
 ItemId blocks_put(Blocks *blocks, ItemKind kind, const void *head, size_t head_size, const void *body,
                   size_t body_size);
+ItemId blocks_put_bytes(Blocks *blocks, ItemKind kind, const void *head, size_t head_size, GBytes *body);
 void blocks_release(Blocks *blocks, ItemId item);
 /* The memory that an item of this size takes. */
 size_t blocks_cost(size_t size);
@@ -48,3 +52,4 @@ size_t blocks_size(const Blocks *blocks, ItemId item);
 void *blocks_peek(const Blocks *blocks, ItemId item);
 /* Copies all that follows the first `skipped` bytes, which are at most ITEM_PEEK_SIZE. */
 void blocks_read(const Blocks *blocks, ItemId item, size_t skipped, void *to);
+GBytes *blocks_get_bytes(const Blocks *blocks, ItemId item, size_t skipped);

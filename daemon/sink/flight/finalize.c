@@ -1,15 +1,12 @@
 #include "daemon/sink/flight/finalize.h"
 
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "daemon/runtime/file_job.h"
 #include "daemon/runtime/log.h"
-#include "daemon/runtime/service.h"
 #include "daemon/sink/flight/pending_snapshot.h"
-
-#define MEMORY_PREFIX "keep."
-#define IMAGE_SUFFIX ".kept"
+#include "daemon/sink/flight/unsaved_store.h"
+#include "daemon/sink/flight/window_writer.h"
 
 typedef struct Finalization {
     Session *session;
@@ -24,42 +21,6 @@ typedef struct Finalization {
     FileTotals totals;
     GError *error;
 } Finalization;
-
-static char *memory_name(const Session *session) {
-    return g_strdup_printf(MEMORY_PREFIX "%" PRIx64, session_id(session));
-}
-
-static void release_store(void *store) {
-    store_unref(store);
-}
-
-void store_memory_keep(const Session *session, Store *store) {
-    g_autofree char *name = memory_name(session);
-    service_store(name, blocks_fd(store->blocks), release_store, store_ref(store));
-}
-
-void store_memory_forget(const Session *session) {
-    g_autofree char *name = memory_name(session);
-    service_forget(name);
-}
-
-int store_memory_recover(const Session *session, const char *path) {
-    g_autofree char *name = memory_name(session), *image_path = g_strconcat(path, IMAGE_SUFFIX, NULL);
-    int fd = service_take(name);
-    if (fd < 0)
-        fd = blocks_load(image_path);
-    /* If the image stayed, it could come back after the events that follow it. */
-    unlink(image_path);
-    return fd;
-}
-
-void store_memory_drop_unclaimed(void) {
-    char *name;
-    for (int fd; (fd = service_take_next(MEMORY_PREFIX, &name)) >= 0; g_free(name)) {
-        close(fd);
-        service_forget(name);
-    }
-}
 
 static void write_out(void *context) {
     Finalization *job = context;
@@ -85,12 +46,22 @@ static void note_file_written(const Finalization *job) {
         file_remove_on(channel->runtime->disk_worker, g_strdup(job->target.path));
 }
 
+static void keep_unsaved(Finalization *job) {
+    unsaved_store_add(job->session, g_steal_pointer(&job->window), job->charge, job->target.path,
+                      session_stop_reason(job->session));
+    job->charge.amount = 0;
+    g_autoptr(GError) cause = g_steal_pointer(&job->error);
+    fail(&job->error, "%s" UNSAVED_REMARK, cause->message);
+}
+
 static void finish(void *context) {
     g_autofree Finalization *job = context;
     g_autoptr(Session) session = job->session;
-    g_autoptr(GError) error = job->error;
-    if (job->window)
+    if (job->window && job->error && job->target.outlives_daemon)
+        keep_unsaved(job);
+    else if (job->window)
         note_file_written(job);
+    g_autoptr(GError) error = job->error;
     if (job->image_path && error)
         log_line(LOG_ERR, "session %s may lose what it holds: %s", session_name(session), error->message);
     if (job->done)
@@ -112,6 +83,7 @@ void store_finalize(Session *session, Store *store, Charge charge, FlightTarget 
         job->window = snapshot_window_of_recent(session, store, INT64_MAX);
     else if (target.outlives_daemon)
         store_memory_forget(session);
+    store_detach(store);
     /* A session that is cleared needs the quota for its next store at once. */
     if (!job->window)
         charge_refund(&job->charge);

@@ -1,9 +1,29 @@
-/* The texts that tell people why a trigger fired, or why it cannot. */
+/* Describes why a trigger fired and how bad that was, or why it cannot fire. */
 #include <inttypes.h>
 
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/site_kinds.h"
+#include "daemon/sink/flight/retention.h"
 #include "daemon/sink/flight/triggers.h"
+
+/* Each status looks for near names anew, on the thread that drains the rings. */
+#define MAX_SITES_TO_SUGGEST_FROM 10000
+
+double firing_severity(const Firing *firing) {
+    const Rule *rule = &firing->trigger->rule;
+    if (rule->kind == RULE_CRASH)
+        return SEVERITY_OF_CRASH;
+    if (rule->kind == RULE_COUNTER)
+        return rule->level > 0 ? MIN(firing->value / rule->level, G_MAXDOUBLE / 2) : 0;
+    return (double)(firing->end_ns - firing->begin_ns) / (double)MAX(firing->limit_ns, 1);
+}
+
+char *firing_cause(const Firing *firing, const Tables *tables) {
+    const Rule *rule = &firing->trigger->rule;
+    const Process *process = tables_process(tables, firing->process);
+    return rule->kind == RULE_CRASH ? g_strdup_printf("crash %d %s", process->status, process->name)
+                                    : g_strdup(rule->text);
+}
 
 static char *describe_ending(const Process *process) {
     if (process->ending != PB__PROCESS__ENDING__KILLED)
@@ -52,17 +72,13 @@ static const char *noun_for(const Rule *rule) {
     return rule->kind == RULE_COUNTER ? "counter" : "span";
 }
 
-char *rule_warning(const Rule *rule, const Tables *tables) {
-
-    uint32_t kinds = rule_site_kinds(rule);
-    if (!rule->name || rule->kind == RULE_APP || tables_n_sites(tables) == 1)
+char *trigger_warning(const Trigger *trigger, const Tables *tables) {
+    const Rule *rule = &trigger->rule;
+    if (!rule->name || rule->kind == RULE_APP || trigger->has_seen_name || tables_n_sites(tables) == 1)
         return NULL;
-    for (uint32_t id = 1; id < tables_n_sites(tables); id++) {
-        const Site *site = tables_site(tables, id);
-        if (kinds & 1U << site->kind && g_str_equal(site->name, rule->name))
-            return NULL;
-    }
-    g_autofree char *near = near_site_names(rule->name, tables, kinds);
+    g_autofree char *near = NULL;
+    if (tables_n_sites(tables) <= MAX_SITES_TO_SUGGEST_FROM)
+        near = near_site_names(rule->name, tables, rule_site_kinds(rule));
     return g_strdup_printf("trigger %s: no %s '%s' has been seen%s%s%s", rule->text, noun_for(rule),
                            rule->name, near ? "; did you mean " : "", near ?: "", near ? "?" : "");
 }

@@ -1,10 +1,15 @@
 #include "daemon/sink/flight/flight.h"
 
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/sweep.h"
 #include "daemon/runtime/closer.h"
+#include "daemon/sink/flight/name_sweep.h"
+#include "daemon/sink/flight/unsaved_store.h"
 #include "ipc/clock.h"
 
 #define EXPIRY_INTERVAL_NS NS_PER_S
+/* A recorder keeps the latest this many warnings, as many outages, and as many steps of the wall clock. */
+#define MAX_NOTICES_OF_KIND 64
 
 struct Flight {
     Sink sink;
@@ -17,7 +22,7 @@ struct Flight {
     PendingSnapshots pending;
     Timer timer; /* for a sync, after which stuck spans are looked for and due snapshots are closed */
     int64_t expiry_at_ns;
-    bool has_forgotten_processes;
+    NameSweep sweep;
 };
 
 static const SinkOps sink_ops;
@@ -76,14 +81,11 @@ void flight_update_rules(Flight *flight) {
 
 static void count_contents(Flight *flight) {
     Store *store = flight->store;
-    g_autoptr(GError) error = NULL;
-    if (!charge_set(&flight->charge, store_size(store), &error))
-        channel_abort(flight->channel, error->message, true);
     if (!flight->sink.is_storage)
         return;
     SessionTotals *totals = &flight->channel->totals;
     totals->n_events = store->n_events;
-    totals->n_bytes = store->cost;
+    totals->n_bytes = store->ranking.cost;
     totals->n_overwritten += store->n_evicted_events;
     store->n_evicted_events = 0;
 }
@@ -91,15 +93,18 @@ static void count_contents(Flight *flight) {
 static void add_tables(Sink *sink, GBytes *changes) {
     Flight *flight = (Flight *)sink;
     if (flight->target.outlives_daemon)
-        store_add_tables(flight->store, flight->channel->tables, changes);
+        store_add_tables(flight->store, changes);
+    triggers_note_new_sites(flight->triggers);
 }
 
 static bool add_chunk(Sink *sink, SharedChunk *shared) {
     Flight *flight = (Flight *)sink;
-    StoredChunk *stored = store_add_chunk(flight->store, flight->channel->tables, shared->chunk);
-    if (stored)
-        snapshot_windows_offer(flight->store, stored);
-    store_make_room(flight->store, flight->channel->tables);
+    StoredChunk *stored = store_add_chunk(flight->store, shared->chunk);
+    if (!stored)
+        return false;
+    snapshot_windows_offer(flight->store, stored);
+    name_sweep_check(&flight->sweep, stored);
+    store_make_room(flight->store);
     pending_snapshots_limit_memory(&flight->pending);
     count_contents(flight);
     /* The triggers come last, so that a snapshot has the chunk that caused it. */
@@ -117,7 +122,9 @@ static void end_thread(Sink *sink, uint32_t thread) {
 }
 
 static void end_process(Sink *sink, uint32_t process) {
-    triggers_note_ending(((Flight *)sink)->triggers, process);
+    Flight *flight = (Flight *)sink;
+    triggers_note_ending(flight->triggers, process);
+    store_end_process(flight->store, process);
 }
 
 static void forget_process(Sink *sink, uint32_t process) {
@@ -125,7 +132,21 @@ static void forget_process(Sink *sink, uint32_t process) {
     if (triggers_observer(flight->triggers))
         builder_forget_process(triggers_observer(flight->triggers)->builder, process);
     triggers_forget_process(flight->triggers, process);
-    flight->has_forgotten_processes = true;
+    snapshot_windows_forget_process(flight->store, process);
+    store_end_process(flight->store, process);
+}
+
+static void mark_ids(Sink *sink) {
+    triggers_mark_ids(((Flight *)sink)->triggers);
+    pending_snapshots_mark_ids(&((Flight *)sink)->pending);
+}
+
+static void forget_ids(Sink *sink) {
+    triggers_forget_ids(((Flight *)sink)->triggers);
+}
+
+static void on_names_overflow(void *context) {
+    pending_snapshots_end_early(&((Flight *)context)->pending);
 }
 
 static void on_pause_changed(Sink *sink) {
@@ -133,15 +154,17 @@ static void on_pause_changed(Sink *sink) {
 }
 
 static void drop_expired(Flight *flight, int64_t now_ns) {
-    /* Rows are removed just before a flush, so no id has been used again by now. */
-    if (flight->has_forgotten_processes)
-        store_forget_counters(flight->store, flight->channel->tables);
-    flight->has_forgotten_processes = false;
-    if (!flight->channel->spec->keep.ns || now_ns < flight->expiry_at_ns)
+    if (now_ns < flight->expiry_at_ns)
         return;
-    /* This leaves time to spare for a trigger that fires late, and then looks back. */
-    store_drop_before(flight->store, keep_horizon(flight->channel->spec, now_ns) - EXPIRY_INTERVAL_NS);
     flight->expiry_at_ns = now_ns + EXPIRY_INTERVAL_NS;
+    store_find_ended_processes(flight->store);
+    if (!flight->sink.is_storage)
+        return;
+    if (sweep_old_notices(flight->channel->tables, MAX_NOTICES_OF_KIND) && flight->target.outlives_daemon)
+        store_add_tables(flight->store, NULL);
+    /* This leaves time to spare for a trigger that fires late, and then looks back. */
+    if (flight->channel->spec->keep.ns)
+        store_drop_before(flight->store, keep_horizon(flight->channel->spec, now_ns) - EXPIRY_INTERVAL_NS);
 }
 
 static void flush(Sink *sink, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context) {
@@ -151,6 +174,8 @@ static void flush(Sink *sink, int64_t watermark_ns, bool is_exact, SinkCallback 
     /* An open span is known to be open only after a sync, so this just finds out when to look. */
     find_stuck(flight, INT64_MIN);
     drop_expired(flight, watermark_ns);
+    name_sweep_check(&flight->sweep, NULL);
+    store_make_room(flight->store);
     count_contents(flight);
     if (done)
         done(context, 0, NULL);
@@ -166,7 +191,7 @@ static void describe(const Sink *sink, Pb__SessionStatus *status, GPtrArray *par
         rule->text = trigger->rule.text;
         rule->n_fired = trigger->n_fired;
         rule->n_suppressed = trigger->n_suppressed;
-        g_ptr_array_add(parts, rule->warning = rule_warning(&trigger->rule, flight->channel->tables));
+        g_ptr_array_add(parts, rule->warning = trigger_warning(trigger, flight->channel->tables));
     }
 }
 
@@ -176,12 +201,12 @@ static void close_flight(Sink *sink, SinkEnd end, G_GNUC_UNUSED GBytes *all_tabl
     advance(flight, INT64_MAX, true);
     pending_snapshots_close(&flight->pending, INT64_MAX);
     pending_snapshots_detach(&flight->pending);
-    store_set_identities(flight->store, NULL);
+    name_sweep_clear(&flight->sweep);
     store_finalize(flight->session, flight->store, flight->charge, flight->target, end, done, context);
 
     /* The status of a stopped session has no rules, so their warnings become the session's. */
     FOR_EACH_IN(Trigger, trigger, triggers_list(flight->triggers)) {
-        g_autofree char *warning = rule_warning(&trigger->rule, flight->channel->tables);
+        g_autofree char *warning = trigger_warning(trigger, flight->channel->tables);
         if (warning)
             channel_warn(flight->channel, "%s", warning);
     }
@@ -195,6 +220,8 @@ static const SinkOps sink_ops = {
     .end_thread = end_thread,
     .end_process = end_process,
     .forget_process = forget_process,
+    .mark_ids = mark_ids,
+    .forget_ids = forget_ids,
     .pause_changed = on_pause_changed,
     .flush = flush,
     .describe = describe,
@@ -208,7 +235,7 @@ bool flight_open(Session *session, SnapshotSets *sets, FlightTarget target, Stor
     if (store)
         charge_force(&charge, max_bytes);
     else if (charge_set(&charge, max_bytes, error))
-        store = store_new(max_bytes, error);
+        store = store_new(max_bytes, channel->tables, error);
     if (!store) {
         charge_refund(&charge);
         close_later(target.fd);
@@ -226,9 +253,11 @@ bool flight_open(Session *session, SnapshotSets *sets, FlightTarget target, Stor
         .triggers = triggers_new(session, on_firing, flight),
         .pending = { session, store, sets },
         .timer = { .callback = on_timer, .context = flight },
+        .sweep = { session, store, on_names_overflow, flight },
     };
+    flight->pending.triggers = flight->triggers;
     store->freeing_worker = channel->runtime->chore_worker;
-    store_set_identities(store, &channel->identities);
+    store_attach(store, &channel->identities);
     take_rules(flight);
     channel_add_sink(channel, &flight->sink);
     if (target.outlives_daemon)
@@ -241,8 +270,11 @@ bool flight_snapshot(Flight *flight, const char *reason, int64_t before_ns, Snap
     return pending_snapshots_take(&flight->pending, reason, before_ns, done, context, error);
 }
 
-SnapshotWindow *flight_window(Flight *flight) {
-    return snapshot_window_of_recent(flight->session, flight->store, INT64_MAX);
+SnapshotWindow *flight_window(Session *session) {
+    Flight *flight = flight_of(session);
+    if (flight && session_keeps(session))
+        return snapshot_window_of_recent(session, flight->store, INT64_MAX);
+    return unsaved_store_window(session);
 }
 
 void flight_wait_pending(Session *session, Callback *done, void *context) {

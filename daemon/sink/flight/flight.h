@@ -9,6 +9,7 @@
 
 #include "daemon/sink/flight/finalize.h"
 #include "daemon/sink/flight/pending_snapshot.h"
+#include "daemon/sink/flight/window_writer.h"
 
 typedef struct Flight Flight;
 
@@ -23,7 +24,7 @@ Flight *flight_of(Session *session);
 void flight_update_rules(Flight *flight);
 bool flight_snapshot(Flight *flight, const char *reason, int64_t before_ns, SnapshotCallback *done,
                      void *context, GError **error);
-/* Returns a closed window on all that the recorder holds. */
-SnapshotWindow *flight_window(Flight *flight);
+/* Returns a closed window on all that the session holds in memory, or NULL if its storage is a file. */
+SnapshotWindow *flight_window(Session *session);
 /* Calls back once the session's snapshots that are due within a second have been written. */
 void flight_wait_pending(Session *session, Callback *done, void *context);

@@ -3,7 +3,10 @@
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/printable.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/sweep.h"
 #include "daemon/runtime/log.h"
+#include "daemon/sink/flight/retention.h"
+#include "daemon/sink/flight/window_writer.h"
 #include "ipc/clock.h"
 
 /*
@@ -12,11 +15,7 @@
  */
 #define DEFAULT_BEFORE_NS (30 * NS_PER_S)
 #define DEFAULT_LEAD_BYTES (4 * MIB)
-/*
- * At the snapshot limit, only snapshots over an hour old are replaced, so that a burst cannot erase recent
- * ones and later triggers still work.
- */
-#define PROTECTED_NS (3600 * NS_PER_S)
+#define RETRY_INTERVAL_NS (10 * NS_PER_S)
 #define MAX_WAIT_NS NS_PER_S
 
 typedef struct Waiter {
@@ -30,9 +29,9 @@ typedef struct PendingSnapshot {
     SnapshotSet *set;
     SnapshotWindow *window;
     Notice notice;
-    bool is_triggered;
-    int64_t wall_ns;
-    uint64_t number; /* 0 while its window is open */
+    char *rule;         /* NULL for a snapshot on request */
+    Snapshot entry;     /* Its number is 0 while its window is open. */
+    uint64_t max_bytes; /* of the set, once it is listed */
     char *path;
     Charge charge; /* for its file, until that is listed */
     FileTotals totals;
@@ -51,15 +50,14 @@ SnapshotWindow *snapshot_window_of_recent(Session *session, Store *store, int64_
     int64_t now_ns = monotonic_ns();
     int64_t from_ns = MAX(keep_horizon(session_spec(session), now_ns), now_ns - time_clamp(before_ns));
     SnapshotWindow *window = snapshot_window_open(store, (WindowRange){ from_ns, now_ns });
-    snapshot_window_close(window, session_channel(session)->tables, now_ns);
+    snapshot_window_close(window, now_ns);
     return window;
 }
 
 static void write_snapshot(void *context) {
     PendingSnapshot *pending = context;
-    if (!snapshot_window_save(pending->window, pending->is_triggered ? &pending->notice : NULL, pending->path,
-                              &pending->totals, &pending->error))
-        g_prefix_error(&pending->error, "a snapshot was lost: ");
+    snapshot_window_save(pending->window, pending->rule ? &pending->notice : NULL, pending->path,
+                         &pending->totals, &pending->error);
 }
 
 static void log_snapshot(const SnapshotSet *set, const Snapshot *snapshot) {
@@ -75,177 +73,323 @@ static void log_snapshot(const SnapshotSet *set, const Snapshot *snapshot) {
               snapshot->source);
 }
 
-static void finish_snapshot(void *context) {
-    g_autofree PendingSnapshot *pending = context;
-    g_autoptr(GError) error = pending->error;
-    g_autofree char *number = g_strdup_printf("%" G_GUINT64_FORMAT, pending->number);
-    const Snapshot *snapshot = error ? NULL : snapshot_set_find(pending->set, number, &error);
-    if (pending->all)
-        g_queue_remove(&pending->all->queue, pending);
-
-    if (pending->done)
-        pending->done(pending->context, snapshot, error);
-    for (guint i = 0; i < pending->waiters->len; i++)
-        g_array_index(pending->waiters, Waiter, i).done(g_array_index(pending->waiters, Waiter, i).context);
+static void pending_free(PendingSnapshot *pending) {
+    snapshot_window_free(pending->window);
+    g_clear_error(&pending->error);
     g_array_unref(pending->waiters);
-    g_free(pending->notice.text);
+    g_free(pending->entry.reason);
+    g_free(pending->entry.cause);
+    g_free(pending->rule);
     g_free(pending->path);
     session_unref(pending->session);
+    g_free(pending);
+}
+
+static void tell_waiters(PendingSnapshot *pending) {
+    if (pending->all)
+        g_queue_remove(&pending->all->queue, pending);
+    for (guint i = 0; i < pending->waiters->len; i++)
+        g_array_index(pending->waiters, Waiter, i).done(g_array_index(pending->waiters, Waiter, i).context);
+    g_array_set_size(pending->waiters, 0);
+}
+
+static void finish_snapshot(void *context) {
+    PendingSnapshot *pending = context;
+    g_autofree char *number = g_strdup_printf("%" G_GUINT64_FORMAT, pending->entry.number);
+    const Snapshot *snapshot =
+        pending->error ? NULL : snapshot_set_find(pending->set, number, &pending->error);
+    if (pending->done)
+        pending->done(pending->context, snapshot, pending->error);
+    tell_waiters(pending);
+    pending_free(pending);
+}
+
+/* A firing counts as fired only if it has a snapshot, or may still get one. */
+static void give_up(PendingSnapshot *pending) {
+    Channel *channel = session_channel(pending->session);
+    g_prefix_error(&pending->error, "a snapshot was lost: ");
+    log_peer(pending->set->owner, 0, "session %s: %s", pending->set->name, pending->error->message);
+    channel_warn(channel, "%s", pending->error->message);
+    if (pending->rule) {
+        channel->triggers.n_fired--;
+        channel->triggers.n_suppressed++;
+        channel_note_change(channel);
+    }
+    Trigger *trigger =
+        pending->rule && pending->all ? triggers_find(pending->all->triggers, pending->rule) : NULL;
+    if (trigger && trigger->n_fired > 0) {
+        trigger->n_fired--;
+        trigger->n_suppressed++;
+    }
+    finish_snapshot(pending);
+}
+
+static Callback retry_postponed;
+
+static void postpone(PendingSnapshots *all, PendingSnapshot *pending) {
+    Channel *channel = session_channel(all->session);
+    PendingSnapshot *former = all->postponed;
+    all->postponed = pending;
+    all->retry_timer.callback = retry_postponed;
+    all->retry_timer.context = all;
+    timer_arm(&all->retry_timer, channel->runtime->loop, monotonic_ns() + RETRY_INTERVAL_NS);
+    channel_warn(channel, "a snapshot had to wait in memory: %s", pending->error->message);
+    tell_waiters(pending);
+    if (former)
+        give_up(former);
+}
+
+static void handle_failure(PendingSnapshot *pending) {
+    PendingSnapshots *all = pending->all;
+    /* Nobody has seen the number, so the next snapshot may have it. */
+    pending->set->last_number -= pending->set->last_number == pending->entry.number;
+    if (all && pending->rule && (!all->postponed || pending->entry.severity > all->postponed->entry.severity))
+        postpone(all, pending);
+    else
+        give_up(pending);
+}
+
+static uint64_t total_size(const GPtrArray *snapshots) {
+    uint64_t n_bytes = 0;
+    FOR_EACH_IN(const Snapshot, snapshot, snapshots)
+        n_bytes += snapshot->n_bytes;
+    return n_bytes;
+}
+
+/* The new snapshot stays whatever its size. */
+static bool needs_room(const PendingSnapshot *added, const GPtrArray *others) {
+    return others->len > 0 && (others->len >= session_spec(added->session)->max_snapshots ||
+                               total_size(others) + added->entry.n_bytes > added->max_bytes);
+}
+
+/* The snapshot may be larger than was supposed when it was admitted. The oldest then make room. */
+static const Snapshot *choose_to_replace(const PendingSnapshot *added, const GPtrArray *others) {
+    return retention_choose(others, &added->entry) ?: others->pdata[0];
 }
 
 static void list_snapshot(void *context) {
     PendingSnapshot *pending = context;
     SnapshotSet *set = pending->set;
-    g_clear_pointer(&pending->window, snapshot_window_free);
     charge_refund(&pending->charge);
-    if (pending->error) {
-        log_peer(set->owner, 0, "session %s: %s", set->name, pending->error->message);
-        channel_warn(session_channel(pending->session), "%s", pending->error->message);
-    } else {
-        const Snapshot *snapshot = snapshot_set_add(set, pending->number, pending->notice.text,
-                                                    pending->wall_ns, pending->totals.n_bytes);
-        log_snapshot(set, snapshot);
+    if (pending->error)
+        return handle_failure(pending);
 
-        snapshot_set_trim(set, session_spec(pending->session)->max_snapshots,
-                          session_spec(pending->session)->max_snapshot_bytes);
-        snapshot_set_save(set);
-        channel_note_change(session_channel(pending->session));
-    }
-    /* Waits for the new index, and for the removal of the snapshots that were trimmed. */
+    g_clear_pointer(&pending->window, snapshot_window_free);
+    pending->entry.n_bytes = pending->totals.n_bytes;
+    while (needs_room(pending, set->snapshots))
+        snapshot_set_remove(set, choose_to_replace(pending, set->snapshots));
+    log_snapshot(set, snapshot_set_add(set, &pending->entry));
+    snapshot_set_save(set);
+    channel_note_change(session_channel(pending->session));
+    /* This waits for the new index, and for the removal of the snapshots that were replaced. */
     worker_after(set->runtime->snapshot_worker, finish_snapshot, pending);
 }
 
 static void submit(PendingSnapshot *pending) {
     charge_force(&pending->charge, pending->window->n_bytes + g_bytes_get_size(pending->window->tables));
-    pending->number = ++pending->set->last_number;
-    pending->path = snapshot_set_path(pending->set, pending->number);
+    pending->entry.number = ++pending->set->last_number;
+    g_free(pending->path);
+    pending->path = snapshot_set_path(pending->set, pending->entry.number);
     worker_submit(pending->set->runtime->snapshot_worker, write_snapshot, list_snapshot, pending);
 }
 
-static PendingSnapshot *pending_new(PendingSnapshots *all, SnapshotSet *set, SnapshotWindow *window,
-                                    char *reason, int64_t ns) {
+static void retry_postponed(void *context) {
+    PendingSnapshots *all = context;
+    PendingSnapshot *pending = g_steal_pointer(&all->postponed);
+    timer_disarm(&all->retry_timer);
+    if (!pending)
+        return;
+    g_clear_error(&pending->error);
+    g_queue_push_tail(&all->queue, pending);
+    submit(pending);
+}
+
+static bool is_at_quota(const PendingSnapshots *all) {
+    return quotas_left(all->sets->runtime->quotas, session_owner(all->session), RESOURCE_STORED_BYTES) == 0;
+}
+
+/* The snapshot has no window and no reason yet. At the owner's quota, it may only take the room of others. */
+static PendingSnapshot *pending_new(PendingSnapshots *all, SnapshotSet *set, int64_t ns) {
+    uint64_t max_bytes = session_spec(all->session)->max_snapshot_bytes;
     PendingSnapshot *pending = g_new(PendingSnapshot, 1);
     *pending =
         (PendingSnapshot){ session_ref(all->session),
                            all,
                            set,
-                           window,
-                           PB__NOTICE__INIT,
-                           .wall_ns = clock_read_ns(CLOCK_REALTIME) - (monotonic_ns() - ns),
+                           .notice = PB__NOTICE__INIT,
+                           .entry = PB__SNAPSHOT__INIT,
+                           .max_bytes = is_at_quota(all) ? MIN(max_bytes, set->n_bytes) : max_bytes,
                            .charge = charge_open(set->runtime->quotas, set->owner, RESOURCE_STORED_BYTES),
                            .waiters = g_array_new(false, false, sizeof(Waiter)) };
-    pending->notice.text = reason;
-    charge_force(&pending->charge, window->n_bytes);
-    g_queue_push_tail(&all->queue, pending);
+    pending->entry.wall_ns = clock_read_ns(CLOCK_REALTIME) - (monotonic_ns() - ns);
     return pending;
+}
+
+/* Takes ownership of the window and the reason. */
+static void enqueue(PendingSnapshot *pending, SnapshotWindow *window, char *reason) {
+    pending->window = window;
+    pending->notice.text = pending->entry.reason = reason;
+    charge_force(&pending->charge, window->n_bytes);
+    g_queue_push_tail(&pending->all->queue, pending);
 }
 
 int64_t pending_snapshots_close(PendingSnapshots *all, int64_t ns) {
     int64_t next_ns = INT64_MAX;
     for (GList *link = all->queue.head; link; link = link->next) {
         PendingSnapshot *pending = link->data;
-        if (pending->number)
+        if (pending->entry.number)
             continue;
         if (pending->window->range.to_ns > ns) {
             next_ns = MIN(next_ns, pending->window->range.to_ns);
             continue;
         }
-        snapshot_window_close(pending->window, session_channel(all->session)->tables, monotonic_ns());
+        snapshot_window_close(pending->window, monotonic_ns());
         submit(pending);
     }
     return next_ns;
 }
 
 void pending_snapshots_detach(PendingSnapshots *all) {
+    retry_postponed(all);
     for (PendingSnapshot *pending; (pending = g_queue_pop_head(&all->queue));)
         pending->all = NULL;
 }
 
-static bool is_overloaded(const PendingSnapshots *all) {
-    return all->store->n_rescued_bytes > MAX(all->store->max_cost, limits.pending_bytes);
+static uint64_t max_rescued_bytes(const PendingSnapshots *all) {
+    return MAX(all->store->max_cost, limits.pending_bytes);
+}
+
+void pending_snapshots_end_early(PendingSnapshots *all) {
+    if (all->store->open_windows->len == 0)
+        return;
+    channel_warn(session_channel(all->session),
+                 "a snapshot ends early, because its --after window holds far more than --keep");
+    pending_snapshots_close(all, INT64_MAX);
 }
 
 void pending_snapshots_limit_memory(PendingSnapshots *all) {
-    if (is_overloaded(all) && all->store->open_windows->len > 0) {
-        channel_warn(session_channel(all->session),
-                     "a snapshot ends early, because its --after window holds far more than --keep");
-        pending_snapshots_close(all, INT64_MAX);
-    }
+    if (all->store->n_rescued_bytes > max_rescued_bytes(all))
+        pending_snapshots_end_early(all);
 }
 
-static SnapshotSet *find_room(PendingSnapshots *all, GError **error) {
-    Session *session = all->session;
+void pending_snapshots_mark_ids(const PendingSnapshots *all) {
+    for (const GList *link = all->queue.head; link; link = link->next)
+        sweep_mark_site(session_channel(all->session)->tables,
+                        ((const PendingSnapshot *)link->data)->notice.site);
+}
 
-    if (all->queue.length >= limits.pending_snapshots || is_overloaded(all)) {
+/* A crash may go as far again beyond the limits on waiting snapshots, so that a storm of others cannot use
+ * them up. */
+static SnapshotSet *find_room(PendingSnapshots *all, double severity, GError **error) {
+    unsigned factor = severity == SEVERITY_OF_CRASH ? 2 : 1;
+    if (all->queue.length / factor >= limits.pending_snapshots ||
+        all->store->n_rescued_bytes / factor > max_rescued_bytes(all)) {
         fail(
             error,
             "too many snapshots wait for the disk; try again soon, or raise the daemon's --max-pending-snapshots or --max-pending-memory");
         return NULL;
     }
-    if (quotas_left(all->sets->runtime->quotas, session_owner(session), RESOURCE_STORED_BYTES) == 0) {
+    SnapshotSet *set =
+        snapshot_sets_get(all->sets, session_owner(all->session), session_name(all->session), error);
+    bool may_replace = set && severity > 0 && set->snapshots->len > 0;
+    if (set && is_at_quota(all) && !may_replace) {
         fail(
             error,
             "no snapshot can be taken at the daemon's limit --max-stored; delete some sessions or snapshots");
         return NULL;
     }
-    return snapshot_sets_get(all->sets, session_owner(session), session_name(session), error);
+    return set;
 }
 
 bool pending_snapshots_take(PendingSnapshots *all, const char *reason, int64_t before_ns,
                             SnapshotCallback *done, void *context, GError **error) {
-    SnapshotSet *set = find_room(all, error);
+    SnapshotSet *set = find_room(all, 0, error);
     if (!set)
         return false;
-    PendingSnapshot *pending =
-        pending_new(all, set, snapshot_window_of_recent(all->session, all->store, before_ns),
-                    g_utf8_make_valid(reason, -1), monotonic_ns());
+    PendingSnapshot *pending = pending_new(all, set, monotonic_ns());
     pending->done = done;
     pending->context = context;
+    enqueue(pending, snapshot_window_of_recent(all->session, all->store, before_ns),
+            g_utf8_make_valid(reason, -1));
     submit(pending);
     return true;
 }
 
-static guint count_unlisted(const PendingSnapshots *all) {
-    guint n = all->queue.length;
-    for (const GList *link = all->queue.head; link && !((PendingSnapshot *)link->data)->window;
-         link = link->next)
-        n--;
-    return n;
+/* Returns the snapshots that the set will have once the pending ones are listed. */
+static GPtrArray *foresee_set(const PendingSnapshots *all, const SnapshotSet *set) {
+    GPtrArray *snapshots = g_ptr_array_new();
+    g_ptr_array_extend(snapshots, set->snapshots, NULL, NULL);
+    for (const GList *link = all->queue.head; link; link = link->next) {
+        PendingSnapshot *pending = link->data;
+        if (!pending->window)
+            continue;
+        while (needs_room(pending, snapshots))
+            g_ptr_array_remove(snapshots, (void *)choose_to_replace(pending, snapshots));
+        g_ptr_array_add(snapshots, &pending->entry);
+    }
+    return snapshots;
 }
 
-/*
- * Returns whether one more snapshot would push out a recent one, supposing that those to come are as large
- * as the last.
- */
-static bool is_at_cap(const PendingSnapshots *all, const SnapshotSet *set) {
-    const SessionSpec *spec = session_spec(all->session);
-    Snapshot *const *snapshots = (Snapshot **)set->snapshots->pdata;
-    guint n_listed = set->snapshots->len, n_coming = count_unlisted(all) + 1;
-    uint64_t count = n_listed + n_coming;
-    uint64_t n_bytes = set->n_bytes + (n_listed ? snapshots[n_listed - 1]->n_bytes * n_coming : 0);
-    for (guint i = 0; count > spec->max_snapshots || (n_bytes > spec->max_snapshot_bytes && count > 1);
-         i++, count--) {
-        if (i == n_listed || snapshots[i]->wall_ns > clock_read_ns(CLOCK_REALTIME) - PROTECTED_NS)
+/* Crashes rest by cause, so that one program's crash loop does not hide another program's crash. */
+static bool repeats_a_crash(const PendingSnapshot *added, const GPtrArray *others) {
+    FOR_EACH_IN(const Snapshot, other, others)
+        if (added->entry.severity == SEVERITY_OF_CRASH && g_strcmp0(other->cause, added->entry.cause) == 0 &&
+            llabs(added->entry.wall_ns - other->wall_ns) < session_spec(added->session)->cooldown_ns)
             return true;
-        n_bytes -= snapshots[i]->n_bytes;
-    }
     return false;
 }
 
-static SnapshotSet *admit(PendingSnapshots *all, const Trigger *trigger, int64_t ns) {
-    if (trigger->fired_ns != INT64_MIN &&
-        llabs(ns - trigger->fired_ns) < session_spec(all->session)->cooldown_ns)
+/* This supposes that the snapshot will be as large as the last. */
+static bool has_claim(PendingSnapshot *added) {
+    const GPtrArray *listed = added->set->snapshots;
+    g_autoptr(GPtrArray) others = foresee_set(added->all, added->set);
+    added->entry.n_bytes = listed->len > 0 ? ((Snapshot *)listed->pdata[listed->len - 1])->n_bytes : 0;
+    if (repeats_a_crash(added, others))
+        return false;
+    while (needs_room(added, others))
+        if (!g_ptr_array_remove(others, (void *)retention_choose(others, &added->entry))) {
+            channel_warn(session_channel(added->session),
+                         "firings were suppressed: the snapshots of the last hour reached %s",
+                         is_at_quota(added->all) ? "the daemon's --max-stored"
+                                                 : "--max-snapshots or --max-snapshot-space");
+            return false;
+        }
+    return true;
+}
+
+/* A storm makes millions of firings, so after a refusal the like are refused for a moment without another
+ * look. */
+static bool is_resting(const PendingSnapshots *all, const Trigger *trigger, double severity, int64_t ns) {
+    if (severity == SEVERITY_OF_CRASH)
+        return false;
+    if (ns < trigger->refused_until_ns && !is_far_worse(severity, trigger->refused_severity))
+        return true;
+    return trigger->fired_ns != INT64_MIN &&
+           llabs(ns - trigger->fired_ns) < session_spec(all->session)->cooldown_ns &&
+           !is_far_worse(severity, trigger->fired_severity);
+}
+
+/* Returns NULL if the firing is suppressed. */
+static PendingSnapshot *admit(PendingSnapshots *all, const Firing *firing, int64_t ns) {
+    Channel *channel = session_channel(all->session);
+    double severity = firing_severity(firing);
+    if (is_resting(all, firing->trigger, severity, ns))
         return NULL;
-    if (ns < all->full_until_ns)
-        return NULL;
+
     g_autoptr(GError) error = NULL;
-    SnapshotSet *set = find_room(all, &error);
-    if (set && !is_at_cap(all, set))
-        return set;
-    all->full_until_ns = ns + NS_PER_MS;
-    channel_warn(session_channel(all->session), "firings were suppressed: %s",
-                 error ? error->message
-                       : "the snapshots of the last hour reached --max-snapshots or --max-snapshot-space");
+    SnapshotSet *set = find_room(all, severity, &error);
+    if (set) {
+        PendingSnapshot *pending = pending_new(all, set, ns);
+        pending->entry.cause = firing_cause(firing, channel->tables);
+        PB_SET(&pending->entry, severity, severity);
+        if (has_claim(pending))
+            return pending;
+        pending_free(pending);
+    } else {
+        channel_warn(channel, "firings were suppressed: %s", error->message);
+    }
+    firing->trigger->refused_until_ns = ns + NS_PER_MS;
+    firing->trigger->refused_severity = severity;
     return NULL;
 }
 
@@ -261,7 +405,7 @@ static WindowRange choose_window(const PendingSnapshots *all, const Firing *firi
 
 static void mark_cause(PendingSnapshot *pending, const Firing *firing) {
     Notice *notice = &pending->notice;
-    pending->is_triggered = true;
+    pending->rule = g_strdup(firing->trigger->rule.text);
     notice->kind = PB__NOTICE__KIND__TRIGGER;
     PB_SET(notice, begin_ns, firing->begin_ns);
     PB_SET(notice, end_ns, firing->end_ns);
@@ -273,31 +417,34 @@ int64_t pending_snapshots_fire(PendingSnapshots *all, const Firing *firing) {
     Channel *channel = session_channel(all->session);
     Trigger *trigger = firing->trigger;
     int64_t ns = firing->has_explicit_time ? monotonic_ns() : firing->end_ns;
-    SnapshotSet *set = admit(all, trigger, ns);
-    if (!set) {
+    PendingSnapshot *pending = admit(all, firing, ns);
+    if (!pending) {
         trigger->n_suppressed++;
         channel->triggers.n_suppressed++;
         return INT64_MAX;
     }
 
     SnapshotWindow *window = snapshot_window_open(all->store, choose_window(all, firing, ns));
-    PendingSnapshot *pending = pending_new(all, set, window, firing_reason(firing, channel->tables), ns);
+    enqueue(pending, window, firing_reason(firing, channel->tables));
     mark_cause(pending, firing);
     trigger->fired_ns = ns;
+    trigger->fired_severity = pending->entry.severity;
     trigger->n_fired++;
     channel->triggers.n_fired++;
-    channel->triggers.last_wall_ns = pending->wall_ns;
+    channel->triggers.last_wall_ns = pending->entry.wall_ns;
     g_free(channel->triggers.last_reason);
     channel->triggers.last_reason = g_strdup(pending->notice.text);
     return window->range.to_ns;
 }
 
 bool pending_snapshots_wait(PendingSnapshots *all, Callback *done, void *context) {
+    /* Whoever asks for the snapshots may have just made room for them. */
+    retry_postponed(all);
     PendingSnapshot *last = NULL;
     int64_t last_ns = INT64_MIN, limit_ns = monotonic_ns() + MAX_WAIT_NS;
     for (GList *link = all->queue.head; link; link = link->next) {
         PendingSnapshot *pending = link->data;
-        int64_t due_ns = pending->number ? INT64_MIN : pending->window->range.to_ns;
+        int64_t due_ns = pending->entry.number ? INT64_MIN : pending->window->range.to_ns;
         if (due_ns >= last_ns && due_ns <= limit_ns) {
             last = pending;
             last_ns = due_ns;

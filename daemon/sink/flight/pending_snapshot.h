@@ -1,7 +1,11 @@
 /*
  * A snapshot from its cause to its file. A firing opens a window on the store, if the cooldown and the caps
  * allow. The window closes when its --after has passed. The snapshot worker then writes it, and the snapshot
- * is listed in its set. A snapshot on request has no --after, and closes at once.
+ * is listed in its set, where it may replace others (retention.h). A snapshot on request has no --after, and
+ * closes at once.
+ *
+ * A full disk is a likely cause of the very crash that a recorder waits for. So of the triggered snapshots
+ * that could not be written, the worst stays in memory and is tried again. The others count as suppressed.
  */
 #pragma once
 
@@ -14,8 +18,11 @@ typedef struct PendingSnapshots {
     Session *session;
     Store *store;
     SnapshotSets *sets;
+    Triggers *triggers;
     GQueue queue;
-    int64_t full_until_ns; /* until then, firings are suppressed without another look at the caps */
+    struct PendingSnapshot
+        *postponed; /* It could not be written, and is not in the queue. This may be NULL. */
+    Timer retry_timer;
 } PendingSnapshots;
 
 /* `snapshot` is NULL if there is an error. */
@@ -32,9 +39,14 @@ bool pending_snapshots_take(PendingSnapshots *all, const char *reason, int64_t b
 int64_t pending_snapshots_fire(PendingSnapshots *all, const Firing *firing);
 /* Hands the windows that end by `ns` to the worker. Returns when the next one ends, or INT64_MAX. */
 int64_t pending_snapshots_close(PendingSnapshots *all, int64_t ns);
+/* Closes every window, with a warning if there is any. */
+void pending_snapshots_end_early(PendingSnapshots *all);
+/* Marks the sites that fired, for a sweep. */
+void pending_snapshots_mark_ids(const PendingSnapshots *all);
 /* Closes every window if they pin too much memory. */
 void pending_snapshots_limit_memory(PendingSnapshots *all);
-/* Lets go of the snapshots, which must be closed. They are written all the same. */
+/* Lets go of the snapshots, which must be closed. They are written all the same, and the postponed one gets a
+ * last try. */
 void pending_snapshots_detach(PendingSnapshots *all);
 /* Calls back once those that are nearly due have been written. Returns false, and does not, if there are
  * none. */

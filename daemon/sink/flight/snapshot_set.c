@@ -8,7 +8,7 @@
 #include "daemon/lib/base/units.h"
 #include "daemon/runtime/file_job.h"
 #include "daemon/runtime/log.h"
-#include "daemon/sink/flight/snapshot_window.h"
+#include "daemon/sink/flight/window_writer.h"
 
 #define INDEX_SUFFIX ".index"
 #define INDEX_COST 4096
@@ -21,6 +21,7 @@ static void snapshot_free(void *pointer) {
     Snapshot *snapshot = pointer;
     g_free(snapshot->source);
     g_free(snapshot->reason);
+    g_free(snapshot->cause);
     g_free(snapshot);
 }
 
@@ -144,18 +145,16 @@ static void set_bytes(SnapshotSet *set, uint64_t n_bytes) {
     charge_force(&set->charge, n_bytes + INDEX_COST);
 }
 
-const Snapshot *snapshot_set_add(SnapshotSet *set, uint64_t number, const char *reason, int64_t wall_ns,
-                                 uint64_t n_bytes) {
-    Snapshot *snapshot = g_new(Snapshot, 1);
-    pb__snapshot__init(snapshot);
-    snapshot->number = number;
-    snapshot->reason = g_strdup(reason);
-    snapshot->wall_ns = wall_ns;
-    snapshot->n_bytes = n_bytes;
+const Snapshot *snapshot_set_add(SnapshotSet *set, const Snapshot *written) {
+    uint64_t number = written->number;
+    Snapshot *snapshot = g_memdup2(written, sizeof(*written));
+    snapshot->base = ((Snapshot)PB__SNAPSHOT__INIT).base;
+    snapshot->reason = g_strdup(written->reason);
+    snapshot->cause = g_strdup(written->cause);
     snapshot->source = set->shown_prefix ? file_name(set->shown_prefix, number)
                                          : g_strdup_printf("%s@%" PRIu64, set->name, number);
     g_ptr_array_add(set->snapshots, snapshot);
-    set_bytes(set, set->n_bytes + n_bytes);
+    set_bytes(set, set->n_bytes + snapshot->n_bytes);
     while (set->waiters->len > 0) {
         SnapshotWaiter *waiter = g_ptr_array_steal_index(set->waiters, 0);
         waiter->added(waiter, snapshot);
@@ -169,9 +168,8 @@ void snapshot_set_remove(SnapshotSet *set, const Snapshot *snapshot) {
     g_ptr_array_remove(set->snapshots, (void *)snapshot);
 }
 
-/* The newest snapshot stays whatever its size, unless `max_count` is 0. */
-void snapshot_set_trim(SnapshotSet *set, uint64_t max_count, uint64_t max_bytes) {
-    while (set->snapshots->len > max_count || (set->n_bytes > max_bytes && set->snapshots->len > 1))
+void snapshot_set_remove_all(SnapshotSet *set) {
+    while (set->snapshots->len > 0)
         snapshot_set_remove(set, set->snapshots->pdata[0]);
 }
 
@@ -205,7 +203,7 @@ static void load_index(SnapshotSets *sets, const char *path) {
         const Snapshot *snapshot = stored->snapshots[i];
         g_autofree char *file = snapshot_set_path(set, snapshot->number);
         if (access(file, F_OK) == 0)
-            snapshot_set_add(set, snapshot->number, snapshot->reason, snapshot->wall_ns, snapshot->n_bytes);
+            snapshot_set_add(set, snapshot);
     }
     pb__stored_snapshot_set__free_unpacked(stored, NULL);
 }
@@ -221,7 +219,12 @@ static void list_if_stray(SnapshotSets *sets, const char *path, const char *file
     if (number == 0 || snapshot_set_find(set, parts[3], NULL))
         return;
     set->last_number = MAX(set->last_number, number);
-    snapshot_set_add(set, number, "unknown", status.st_mtime * NS_PER_S, status.st_size);
+    Snapshot stray = PB__SNAPSHOT__INIT;
+    stray.number = number;
+    stray.reason = "unknown";
+    stray.wall_ns = status.st_mtime * NS_PER_S;
+    stray.n_bytes = status.st_size;
+    snapshot_set_add(set, &stray);
 }
 
 static int compare_numbers(const void *left, const void *right) {

@@ -50,11 +50,11 @@ void snapshot_sets_add_beside(SnapshotSets *sets, uid_t owner, const char *name,
 char *snapshot_set_path(const SnapshotSet *set, uint64_t number);
 /* `which` is a number or "last". */
 const Snapshot *snapshot_set_find(const SnapshotSet *set, const char *which, GError **error);
-/* Lists a snapshot whose file has been written, and tells the waiters. */
-const Snapshot *snapshot_set_add(SnapshotSet *set, uint64_t number, const char *reason, int64_t wall_ns,
-                                 uint64_t n_bytes);
+/* Lists a copy of a snapshot whose file has been written, and tells the waiters. The set supplies its
+ * `source`. */
+const Snapshot *snapshot_set_add(SnapshotSet *set, const Snapshot *written);
 
 /* These change the files on the snapshot worker. */
 void snapshot_set_remove(SnapshotSet *set, const Snapshot *snapshot);
-void snapshot_set_trim(SnapshotSet *set, uint64_t max_count, uint64_t max_bytes);
+void snapshot_set_remove_all(SnapshotSet *set);
 void snapshot_set_save(SnapshotSet *set);

@@ -1,11 +1,14 @@
 /*
  * A snapshot window is a stretch of a store's time on its way to a .traced file. It pins the chunks that
  * it needs, and while it is open it also pins those that arrive. So the store may wrap any number of times
- * before a worker has written the file.
+ * before a worker has written the file (see window_writer.h).
+ *
+ * It also takes what came before its start: the store's counters, async events and span details, and the
+ * earlier chunks that may add to those. The worker scans such chunks, so that a firing costs the main thread
+ * little.
  */
 #pragma once
 
-#include "daemon/lib/capture/file_writer.h"
 #include "daemon/sink/flight/store.h"
 
 typedef struct WindowRange {
@@ -15,26 +18,30 @@ typedef struct WindowRange {
     int64_t focus_ns;
 } WindowRange;
 
+typedef struct WindowLane {
+    uint64_t key;
+    GBytes *details;   /* from before the chunks, or NULL */
+    GPtrArray *chunks; /* StoredChunk, oldest first */
+    guint n_earlier;   /* This many chunks at the start are scanned, but not written. */
+} WindowLane;
+
 typedef struct SnapshotWindow {
     Store *store;
     WindowRange range;
-    GPtrArray *chunks;    /* each lane's are in order */
-    GHashTable *counters; /* what came before them */
+    GHashTable *lanes;    /* WindowLane, by key */
+    GHashTable *counters; /* CounterState, for all that comes before the chunks that are written */
+    GPtrArray *async;     /* the event list (GBytes) of each PastAsync */
+    GHashTable *losses;   /* PastLoss, by process */
     GBytes *tables;       /* NULL while it is open */
-    uint64_t n_bytes;     /* of the chunks */
+    uint64_t n_bytes;     /* of the chunks that are written */
 } SnapshotWindow;
 
 SnapshotWindow *snapshot_window_open(Store *store, WindowRange range);
 /* Offers a new chunk to each of the store's open windows. */
 void snapshot_windows_offer(Store *store, StoredChunk *stored);
+/* Tells them that the process's id will be used again. */
+void snapshot_windows_forget_process(Store *store, uint32_t process);
 /* The window ends at `end_ns`, if that is earlier than planned. */
-void snapshot_window_close(SnapshotWindow *window, const Tables *tables, int64_t end_ns);
+void snapshot_window_close(SnapshotWindow *window, int64_t end_ns);
+SnapshotWindow *snapshot_window_ref(SnapshotWindow *window);
 void snapshot_window_free(SnapshotWindow *window);
-
-/* Any thread may write a window once it is closed. `notice` may be NULL. */
-bool snapshot_window_write_to(SnapshotWindow *window, const Notice *notice, int fd, bool compress,
-                              FileTotals *ret, GError **error);
-/* The same, compressed, to a file that appears whole or not at all. */
-#define UNFINISHED_SUFFIX ".part"
-bool snapshot_window_save(SnapshotWindow *window, const Notice *notice, const char *path, FileTotals *ret,
-                          GError **error);

@@ -5,15 +5,14 @@
 
 /* This much lies beyond the limit, for the copy of the tables. It takes no memory until it is used. */
 #define SPARE_CAPACITY (256 * MIB)
+#define MIN_NAME_ROOM (32 * MIB)
 #define HEAP_OVERHEAD 16
-#define LANE_COST (sizeof(StoreLane) + 128)
-#define COUNTER_COST (BLOCK_SIZE + sizeof(CounterState) + 2 * HEAP_OVERHEAD)
+/* These estimates include the rows in the tables, and the identities. */
+#define LANE_COST (sizeof(StoreLane) + 384)
+#define PROCESS_COST (sizeof(StoreProcess) + 1024)
 #define MIN_TABLE_CHANGES (16 * KIB)
-/*
- * An ended thread is evicted before older ones if it holds more than one part in this many of all ended
- * threads' chunks.
- */
-#define LARGE_ENDED_DIVISOR 8
+/* A process gives up counters or async spans only when they cost this many times as much as its chunks. */
+#define PAST_TO_CHUNKS 3
 
 typedef struct ChunkHead {
     ChunkInfo info;
@@ -24,55 +23,68 @@ static uint64_t lane_key(uint32_t thread, uint32_t stream) {
     return (uint64_t)thread * N_STREAMS + stream;
 }
 
-static Store *store_wrap(Blocks *blocks, uint64_t max_cost) {
+static uint64_t name_room_for(uint64_t max_cost) {
+    return MAX(MIN_NAME_ROOM, max_cost / 4);
+}
+
+static void process_free(void *pointer) {
+    g_autofree StoreProcess *process = pointer;
+    past_clear(&process->past);
+    ranking_clear(&process->lanes);
+}
+
+static void stored_chunk_free(StoredChunk *stored) {
+    g_clear_pointer(&stored->counters, g_array_unref);
+    g_clear_pointer(&stored->used_rows, g_array_unref);
+    g_free(stored->rescued);
+    g_free(stored);
+}
+
+static void lane_free(void *pointer) {
+    g_autofree StoreLane *lane = pointer;
+    while (lane->chunks.head)
+        stored_chunk_free(g_queue_pop_head_link(&lane->chunks)->data);
+    g_bytes_unref(lane->details);
+}
+
+static Store *store_wrap(Blocks *blocks, uint64_t max_cost, const Tables *tables) {
     if (!blocks)
         return NULL;
     Store *store = g_rc_box_new(Store);
     *store = (Store){
         .blocks = blocks,
+        .context = { tables, blocks },
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .max_cost = max_cost,
-        .lanes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
-        .living = g_sequence_new(NULL),
-        .ended = g_sequence_new(NULL),
-        .counters = counter_states_new(),
+        .name_room = name_room_for(max_cost),
+        .processes = g_hash_table_new_full(NULL, NULL, NULL, process_free),
+        .ranking = ranking_init(),
+        .lanes = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, lane_free),
         .open_windows = g_ptr_array_new(),
         .table_items = g_array_new(false, false, sizeof(ItemId)),
     };
     return store;
 }
 
-Store *store_new(uint64_t max_cost, GError **error) {
-    return store_wrap(blocks_new(max_cost + SPARE_CAPACITY, error), max_cost);
+Store *store_new(uint64_t max_cost, const Tables *tables, GError **error) {
+    return store_wrap(blocks_new(max_cost + name_room_for(max_cost) + SPARE_CAPACITY, error), max_cost,
+                      tables);
 }
 
 Store *store_ref(Store *store) {
     return g_rc_box_acquire(store);
 }
 
-static void stored_chunk_free(StoredChunk *stored) {
-    if (stored->counters)
-        g_array_unref(stored->counters);
-    g_free(stored->rescued);
-    g_free(stored);
-}
-
 static void free_blocks(void *blocks) {
     blocks_free(blocks);
 }
 
-/* The memfd keeps its items, since a service manager may still hold it. */
 static void store_clear(void *context) {
     Store *store = context;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, store->lanes);
-    for (StoreLane *lane; g_hash_table_iter_next(&iterator, NULL, (void **)&lane);)
-        while (lane->chunks.head)
-            stored_chunk_free(g_queue_pop_head_link(&lane->chunks)->data);
+    store_detach(store);
     g_hash_table_unref(store->lanes);
-    g_sequence_free(store->living);
-    g_sequence_free(store->ended);
-    g_hash_table_unref(store->counters);
+    g_hash_table_unref(store->processes);
+    ranking_clear(&store->ranking);
     g_ptr_array_unref(store->open_windows);
     g_array_unref(store->table_items);
     if (store->freeing_worker)
@@ -86,30 +98,64 @@ void store_unref(Store *store) {
         g_rc_box_release_full(store, store_clear);
 }
 
-static int compare_costs(const void *left, const void *right, G_GNUC_UNUSED void *context) {
-    const StoreLane *a = left, *b = right;
-    return (a->cost > b->cost) - (a->cost < b->cost);
+void store_attach(Store *store, Identities *identities) {
+    store->context.identities = identities;
+    FOR_EACH_VALUE(StoreLane, lane, store->lanes)
+    identities_ref_thread(identities, lane_thread(lane));
+    FOR_EACH_VALUE(StoreProcess, process, store->processes)
+    for (const GList *link = process->past.async.head; link; link = link->next)
+        identities_ref_thread(identities, ((PastAsync *)link->data)->thread);
+}
+
+/* The memfd keeps its items from now on, since the next daemon may adopt it. */
+void store_detach(Store *store) {
+    store->context = (PastContext){ 0 };
+}
+
+/* Turns bytes of the name room into their share of the store's limit. */
+static uint64_t weigh(const Store *store, uint64_t n_bytes) {
+    return (uint64_t)(((unsigned __int128)n_bytes * store->max_cost + store->name_room - 1) /
+                      store->name_room);
 }
 
 static bool has_ended(const StoreLane *lane) {
     return lane->ended_ns != INT64_MAX;
 }
 
-static void set_cost(Store *store, StoreLane *lane, uint64_t cost) {
-    store->cost += cost - lane->cost;
-    store->cost_of_ended += has_ended(lane) ? cost - lane->cost : 0;
-    lane->cost = cost;
-    g_clear_pointer(&lane->rank, g_sequence_remove);
-    if (cost > 0)
-        lane->rank = g_sequence_insert_sorted(has_ended(lane) ? store->ended : store->living, lane,
-                                              compare_costs, NULL);
+static bool is_empty(const StoredChunk *stored) {
+    return stored->info.n_events + stored->info.n_lost == 0 && stored->info.kinds == 0;
+}
 
-    bool is_listed = cost > 0 && has_ended(lane);
-    if (is_listed && !lane->end_link.data)
-        g_queue_push_tail_link(&store->ended_in_order, &lane->end_link);
-    else if (!is_listed && lane->end_link.data)
-        g_queue_unlink(&store->ended_in_order, &lane->end_link);
-    lane->end_link.data = is_listed ? lane : NULL;
+/* The empty chunk that lists a live thread's open spans is never evicted. The quota of rings bounds such
+ * chunks. */
+static bool has_evictable_chunk(const StoreLane *lane) {
+    return lane->chunks.length > 1 ||
+           (lane->chunks.length == 1 && (has_ended(lane) || !is_empty(lane->chunks.head->data)));
+}
+
+/* Frees the process if it has ended, and nothing is left that its past could matter to. */
+static void rank_process(Store *store, StoreProcess *process, bool has_ended) {
+    if (has_ended && process->lanes.cost == 0)
+        past_clear(&process->past);
+    uint64_t cost = process->lanes.cost + weigh(store, process->name_bytes + process->past.counter_bytes +
+                                                           process->past.async_bytes);
+    ranking_set(&store->ranking, &process->holder, cost > 0 && has_ended ? cost + PROCESS_COST : cost,
+                has_ended);
+    if (has_ended && process->n_lanes == 0)
+        g_hash_table_remove(store->processes, GUINT_TO_POINTER(process->past.loss.process));
+}
+
+static void rank_lane(Store *store, StoreLane *lane) {
+    uint64_t cost = has_evictable_chunk(lane) ? lane->chunk_bytes + (has_ended(lane) ? LANE_COST : 0) : 0;
+    if (lane->details)
+        cost += weigh(store, g_bytes_get_size(lane->details) + blocks_cost(g_bytes_get_size(lane->details)));
+    ranking_set(&lane->process->lanes, &lane->holder, cost, has_ended(lane));
+    rank_process(store, lane->process, lane->process->holder.has_ended);
+}
+
+void store_count_names(Store *store, StoreLane *lane, int64_t change) {
+    lane->process->name_bytes += change;
+    rank_lane(store, lane);
 }
 
 static uint64_t stored_chunk_cost(const StoredChunk *stored) {
@@ -117,31 +163,60 @@ static uint64_t stored_chunk_cost(const StoredChunk *stored) {
            (stored->counters ? stored->counters->len * sizeof(CounterState) + 4 * HEAP_OVERHEAD : 0);
 }
 
+static StoreProcess *find_process(Store *store, uint32_t id) {
+    StoreProcess *process = g_hash_table_lookup(store->processes, GUINT_TO_POINTER(id));
+    if (!process) {
+        process = g_new(StoreProcess, 1);
+        *process = (StoreProcess){ .lanes = ranking_init(), .past = past_init(&store->context, id) };
+        g_hash_table_insert(store->processes, GUINT_TO_POINTER(id), process);
+    }
+    return process;
+}
+
 static StoreLane *find_lane(Store *store, const ChunkInfo *info) {
     uint64_t key = lane_key(info->thread, info->stream);
     StoreLane *lane = g_hash_table_lookup(store->lanes, &key);
-    if (!lane) {
-        lane = g_memdup2(&(StoreLane){ .key = key, .ended_ns = INT64_MAX }, sizeof(StoreLane));
-        g_hash_table_insert(store->lanes, &lane->key, lane);
-        if (store->identities)
-            identities_ref_thread(store->identities, info->thread);
-    }
+    if (lane)
+        return lane;
+    lane = g_new(StoreLane, 1);
+    *lane = (StoreLane){ .key = key,
+                         .process =
+                             find_process(store, tables_thread(store->context.tables, info->thread)->process),
+                         .ended_ns = INT64_MAX };
+    lane->process->n_lanes++;
+    g_hash_table_insert(store->lanes, &lane->key, lane);
+    if (store->context.identities)
+        identities_ref_thread(store->context.identities, info->thread);
     return lane;
 }
 
-static StoredChunk *list_item(Store *store, ItemId item, GArray *counters) {
-    const ChunkHead *head = blocks_peek(store->blocks, item);
+static StoredChunk *list_item(Store *store, ItemId item, const Chunk *chunk) {
     StoredChunk *stored = g_new(StoredChunk, 1);
-    StoreLane *lane = find_lane(store, &head->info);
-    *stored = (StoredChunk){
-        { stored }, lane, head->info, counters, blocks_size(store->blocks, item) - sizeof(*head), .item = item
-    };
+    StoreLane *lane = find_lane(store, &chunk->info);
+    *stored = (StoredChunk){ { stored },
+                             lane,
+                             chunk->info,
+                             counter_states_of_chunk(store->context.tables, chunk),
+                             chunk->size,
+                             .item = item,
+                             .unlisted_link = { stored } };
     g_queue_push_tail_link(&lane->chunks, &stored->link);
+    g_queue_push_tail_link(&store->unlisted, &stored->unlisted_link);
     lane->n_chunks++;
-    lane->n_accounted = head->n_accounted;
-    store->n_events += head->info.n_events;
-    set_cost(store, lane, lane->cost + stored_chunk_cost(stored));
+    lane->chunk_bytes += stored_chunk_cost(stored);
+    lane->n_accounted = ((const ChunkHead *)blocks_peek(store->blocks, item))->n_accounted;
+    store->n_events += chunk->info.n_events;
+    rank_lane(store, lane);
     return stored;
+}
+
+StoredChunk *store_add_chunk(Store *store, const Chunk *chunk) {
+    uint64_t key = lane_key(chunk->info.thread, chunk->info.stream);
+    const StoreLane *lane = g_hash_table_lookup(store->lanes, &key);
+    ChunkHead head = { chunk->info,
+                       (lane ? lane->n_accounted : 0) + chunk->info.n_events + chunk->info.n_lost };
+    ItemId item = blocks_put(store->blocks, ITEM_CHUNK, &head, sizeof(head), chunk->data, chunk->size);
+    return item ? list_item(store, item, chunk) : NULL;
 }
 
 static Chunk *read_item(const Store *store, ItemId item) {
@@ -161,26 +236,19 @@ Chunk *store_read(Store *store, const StoredChunk *stored) {
     return chunk;
 }
 
-static void keep_counter_state(Store *store, const CounterState *change) {
-    void *counter, *item;
-    if (g_hash_table_lookup_extended(store->counters, change, &counter, &item)) {
-        counter_state_merge(counter, change);
-        if (item)
-            memcpy(blocks_peek(store->blocks, GPOINTER_TO_UINT(item)), counter, sizeof(CounterState));
-        return;
-    }
-    ItemId copy = blocks_put(store->blocks, ITEM_COUNTER, change, sizeof(*change), NULL, 0);
-    g_hash_table_insert(store->counters, g_memdup2(change, sizeof(*change)), GUINT_TO_POINTER(copy));
-}
-
 static void discard(Store *store, StoredChunk *stored) {
     StoreLane *lane = stored->lane;
+    StoreProcess *process = lane->process;
+    if (!stored->used_rows)
+        g_queue_unlink(&store->unlisted, &stored->unlisted_link);
     stored_chunk_free(stored);
     if (--lane->n_chunks > 0)
         return;
-    if (store->identities)
-        identities_unref_thread(store->identities, lane->key / N_STREAMS);
+    if (store->context.identities)
+        identities_unref_thread(store->context.identities, lane_thread(lane));
     g_hash_table_remove(store->lanes, &lane->key);
+    process->n_lanes--;
+    rank_process(store, process, process->holder.has_ended);
 }
 
 void store_unpin(Store *store, StoredChunk *stored) {
@@ -190,23 +258,35 @@ void store_unpin(Store *store, StoredChunk *stored) {
     discard(store, stored);
 }
 
-static bool is_empty(const StoredChunk *stored) {
-    return stored->info.n_events + stored->info.n_lost == 0 && stored->info.kinds == 0;
+/* Takes ownership of the details. Their new copy is made before the old goes, so that a kill leaves at least
+ * one. */
+static void set_details(Store *store, StoreLane *lane, GBytes *details) {
+    g_autoptr(GBytes) former = lane->details;
+    ItemId former_item = lane->details_item;
+    lane->details = details;
+    if (details && former && g_bytes_equal(details, former))
+        return;
+    lane->details_item =
+        details ? blocks_put_bytes(store->blocks, ITEM_DETAILS, &lane->key, sizeof(lane->key), details) : 0;
+    if (former_item)
+        blocks_release(store->blocks, former_item);
 }
 
-static void evict_oldest(Store *store, StoreLane *lane) {
-    StoredChunk *stored = lane->chunks.head->data;
-    /* A live thread's open spans must outlast its last chunk. */
-    if (lane->chunks.length == 1 && !has_ended(lane) && !is_empty(stored)) {
-        g_autofree Chunk *last = read_item(store, stored->item);
-        g_autofree Chunk *stub = chunk_after(last);
-        store_add_chunk(store, NULL, stub);
+/* `chunk` is the stored chunk's contents, or NULL if it has nothing to scan for. */
+static void keep_effects(Store *store, const StoredChunk *stored, const Chunk *chunk) {
+    StoreLane *lane = stored->lane;
+    for (guint i = 0; stored->counters && i < stored->counters->len; i++)
+        past_add_counter(&lane->process->past, &g_array_index(stored->counters, CounterState, i), 0);
+    if (chunk) {
+        GBytes *details = lane->details ? g_bytes_ref(lane->details) : NULL;
+        past_take_chunk(&lane->process->past, &details, chunk, INT64_MAX);
+        set_details(store, lane, details);
     }
-    g_queue_unlink(&lane->chunks, &stored->link);
-    set_cost(store, lane, lane->cost - stored_chunk_cost(stored));
-    store->n_events -= stored->info.n_events;
-    store->n_evicted_events += stored->info.n_events;
+    if (lane->chunks.length == 0)
+        set_details(store, lane, NULL);
+}
 
+static void release_item(Store *store, StoredChunk *stored) {
     ItemId item = stored->item;
     if (stored->n_pins > 0) {
         Chunk *rescued = read_item(store, item);
@@ -217,55 +297,54 @@ static void evict_oldest(Store *store, StoreLane *lane) {
         pthread_mutex_unlock(&store->lock);
     }
     blocks_release(store->blocks, item);
-    for (guint i = 0; stored->counters && i < stored->counters->len; i++)
-        keep_counter_state(store, &g_array_index(stored->counters, CounterState, i));
+}
+
+static void evict_oldest(Store *store, StoreLane *lane) {
+    StoredChunk *stored = lane->chunks.head->data;
+    /* A live thread's open spans must outlast its last chunk. */
+    if (lane->chunks.length == 1 && !has_ended(lane)) {
+        g_autofree Chunk *last = read_item(store, stored->item);
+        g_autofree Chunk *stub = chunk_after(last);
+        store_add_chunk(store, stub);
+    }
+    g_queue_unlink(&lane->chunks, &stored->link);
+    lane->chunk_bytes -= stored_chunk_cost(stored);
+    lane->process->name_bytes -= stored->name_bytes;
+    store->evicted_name_bytes += stored->name_bytes;
+    store->n_events -= stored->info.n_events;
+    store->n_evicted_events += stored->info.n_events;
+
+    /* The item goes first, so that a kill in between cannot make the next daemon count its events twice. */
+    g_autofree Chunk *chunk =
+        span_details_need_scan(lane->details, &stored->info) ? read_item(store, stored->item) : NULL;
+    release_item(store, stored);
+    keep_effects(store, stored, chunk);
+    rank_lane(store, lane);
     if (stored->n_pins == 0)
         discard(store, stored);
 }
 
-static StoreLane *largest(GSequence *lanes) {
-    return g_sequence_is_empty(lanes) ? NULL
-                                      : g_sequence_get(g_sequence_iter_prev(g_sequence_get_end_iter(lanes)));
+static void evict_from(Store *store, StoreProcess *process) {
+    ProcessPast *past = &process->past;
+    StoreLane *lane = (StoreLane *)ranking_choose(&process->lanes);
+    if (!lane ||
+        weigh(store, past->counter_bytes + past->async_bytes) > PAST_TO_CHUNKS * process->lanes.cost) {
+        if (past->counter_bytes > past->async_bytes)
+            past_forget_counter(past);
+        else
+            past_forget_async(past);
+        rank_process(store, process, process->holder.has_ended);
+    } else if (has_evictable_chunk(lane)) {
+        evict_oldest(store, lane);
+    } else {
+        set_details(store, lane, NULL);
+        rank_lane(store, lane);
+    }
 }
 
-static StoreLane *choose_victim(Store *store) {
-    StoreLane *living = largest(store->living), *ended = largest(store->ended);
-    if (!ended || (living && living->cost > store->cost_of_ended))
-        return living;
-    return ended->cost > store->cost_of_ended / LARGE_ENDED_DIVISOR ? ended
-                                                                    : store->ended_in_order.head->data;
-}
-
-/* Rows, lanes and counters count against the limit too, but leave the chunks a quarter of it. */
-static uint64_t room_for_rest(const Store *store) {
-    return store->max_cost / 4 * 3;
-}
-
-uint64_t store_size(const Store *store) {
-    uint64_t counters = g_hash_table_size(store->counters) * COUNTER_COST;
-    return store->max_cost + counters - MIN(counters, room_for_rest(store));
-}
-
-static uint64_t room_for_chunks(const Store *store, const Tables *tables) {
-    uint64_t rest = tables_size(tables) + store->n_table_bytes + g_hash_table_size(store->lanes) * LANE_COST +
-                    g_hash_table_size(store->counters) * COUNTER_COST;
-    return store->max_cost - MIN(rest, room_for_rest(store));
-}
-
-StoredChunk *store_add_chunk(Store *store, const Tables *tables, const Chunk *chunk) {
-    uint64_t key = lane_key(chunk->info.thread, chunk->info.stream);
-    const StoreLane *lane = g_hash_table_lookup(store->lanes, &key);
-    ChunkHead head = { chunk->info,
-                       (lane ? lane->n_accounted : 0) + chunk->info.n_events + chunk->info.n_lost };
-    ItemId item = blocks_put(store->blocks, ITEM_CHUNK, &head, sizeof(head), chunk->data, chunk->size);
-    if (!item)
-        return NULL;
-    return list_item(store, item, tables ? counter_states_of_chunk(tables, chunk) : NULL);
-}
-
-void store_make_room(Store *store, const Tables *tables) {
-    for (uint64_t room = room_for_chunks(store, tables); store->cost > room;)
-        evict_oldest(store, choose_victim(store));
+void store_make_room(Store *store) {
+    while (store->ranking.cost > store->max_cost)
+        evict_from(store, (StoreProcess *)ranking_choose(&store->ranking));
 }
 
 static bool has_expired(const StoreLane *lane, int64_t ns) {
@@ -290,40 +369,34 @@ void store_end_thread(Store *store, uint32_t thread, int64_t ns) {
         if (!lane || has_ended(lane))
             continue;
         lane->ended_ns = ns;
-        store->cost_of_ended += lane->cost;
-        set_cost(store, lane, lane->cost);
+        rank_lane(store, lane);
     }
 }
 
-void store_set_identities(Store *store, Identities *identities) {
-    store->identities = identities;
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, store->lanes);
-    for (StoreLane *lane; identities && g_hash_table_iter_next(&iterator, NULL, (void **)&lane);)
-        identities_ref_thread(identities, lane->key / N_STREAMS);
+void store_end_process(Store *store, uint32_t id) {
+    StoreProcess *process = g_hash_table_lookup(store->processes, GUINT_TO_POINTER(id));
+    if (process)
+        rank_process(store, process, true);
 }
 
-void store_forget_counters(Store *store, const Tables *tables) {
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, store->counters);
-    for (void *counter, *item; g_hash_table_iter_next(&iterator, &counter, &item);) {
-        if (tables_process(tables, ((CounterState *)counter)->process)->id != 0)
+void store_find_ended_processes(Store *store) {
+    FOR_EACH_VALUE(StoreLane, lane, store->lanes) {
+        if (!has_ended(lane) || lane->process->holder.has_ended)
             continue;
-        if (item)
-            blocks_release(store->blocks, GPOINTER_TO_UINT(item));
-        g_hash_table_iter_remove(&iterator);
+        const ThreadRow *row =
+            g_hash_table_lookup(store->context.identities->threads, GUINT_TO_POINTER(lane_thread(lane)));
+        if (row && !row->process->holders && !row->process->is_resumable)
+            rank_process(store, lane->process, true);
     }
 }
 
 GHashTable *store_counters_before(const Store *store, GHashTable *first_kept) {
     GHashTable *counters = counter_states_new();
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, store->counters);
-    for (void *counter; g_hash_table_iter_next(&iterator, &counter, NULL);)
-        counter_states_merge(counters, counter);
+    FOR_EACH_VALUE(StoreProcess, process, store->processes)
+    for (const GList *link = process->past.counters.head; link; link = link->next)
+        counter_states_merge(counters, &((PastCounter *)link->data)->state);
 
-    g_hash_table_iter_init(&iterator, store->lanes);
-    for (StoreLane *lane; g_hash_table_iter_next(&iterator, NULL, (void **)&lane);) {
+    FOR_EACH_VALUE(StoreLane, lane, store->lanes) {
         const StoredChunk *end = first_kept ? g_hash_table_lookup(first_kept, lane) : NULL;
         for (const GList *link = lane->chunks.head; link && link->data != end; link = link->next) {
             const GArray *changes = ((const StoredChunk *)link->data)->counters;
@@ -335,21 +408,20 @@ GHashTable *store_counters_before(const Store *store, GHashTable *first_kept) {
 }
 
 static bool put_tables(Store *store, GBytes *packed) {
-    size_t size = g_bytes_get_size(packed);
-    ItemId item = blocks_put(store->blocks, ITEM_TABLES, "", 0, g_bytes_get_data(packed, NULL), size);
+    ItemId item = blocks_put_bytes(store->blocks, ITEM_TABLES, "", 0, packed);
     if (item) {
         g_array_append_val(store->table_items, item);
-        store->n_table_bytes += blocks_cost(size);
+        store->n_table_bytes += blocks_cost(g_bytes_get_size(packed));
     }
     return item;
 }
 
-void store_add_tables(Store *store, const Tables *tables, GBytes *changes) {
-    if (store->n_table_bytes < store->rewrite_tables_at) {
+void store_add_tables(Store *store, GBytes *changes) {
+    if (changes && store->n_table_bytes < store->rewrite_tables_at) {
         put_tables(store, changes);
         return;
     }
-    g_autoptr(GBytes) all = tables_pack(tables);
+    g_autoptr(GBytes) all = tables_pack(store->context.tables);
     guint n_older = store->table_items->len;
     store->n_table_bytes = 0;
     if (put_tables(store, all)) {
@@ -361,32 +433,65 @@ void store_add_tables(Store *store, const Tables *tables, GBytes *changes) {
 }
 
 static void adopt_tables(Store *store, ItemId item, Tables *tables) {
-    size_t size = blocks_size(store->blocks, item);
-    g_autofree uint8_t *packed = g_malloc(size + 1);
-    blocks_read(store->blocks, item, 0, packed);
-    tables_unpack(tables, packed, size, NULL);
+    g_autoptr(GBytes) packed = blocks_get_bytes(store->blocks, item, 0);
+    tables_unpack(tables, g_bytes_get_data(packed, NULL), g_bytes_get_size(packed), NULL);
     g_array_append_val(store->table_items, item);
 }
 
-static void adopt_item(Store *store, ItemId item, const Tables *tables) {
-    ItemKind kind = blocks_kind(store->blocks, item);
-    if (kind == ITEM_COUNTER) {
-        g_hash_table_insert(store->counters,
-                            g_memdup2(blocks_peek(store->blocks, item), sizeof(CounterState)),
-                            GUINT_TO_POINTER(item));
-    } else if (kind == ITEM_CHUNK && blocks_size(store->blocks, item) >= sizeof(ChunkHead)) {
-        g_autofree Chunk *chunk = read_item(store, item);
-        list_item(store, item, counter_states_of_chunk(tables, chunk));
-    }
+static void adopt_chunk(Store *store, ItemId item) {
+    g_autofree Chunk *chunk = read_item(store, item);
+    list_item(store, item, chunk);
 }
 
+static void adopt_details(Store *store, ItemId item) {
+    StoreLane *lane = g_hash_table_lookup(store->lanes, blocks_peek(store->blocks, item));
+    if (!lane) {
+        blocks_release(store->blocks, item);
+        return;
+    }
+    set_details(store, lane, NULL);
+    lane->details = blocks_get_bytes(store->blocks, item, sizeof(lane->key));
+    lane->details_item = item;
+    rank_lane(store, lane);
+}
+
+static void adopt_async(Store *store, ItemId item) {
+    g_autoptr(GBytes) events = blocks_get_bytes(store->blocks, item, 0);
+    uint32_t process = tables_thread(store->context.tables, past_async_event(events).count)->process;
+    past_add_async(&find_process(store, process)->past, events, item);
+}
+
+static void adopt_past(Store *store, ItemId item) {
+    ItemKind kind = blocks_kind(store->blocks, item);
+    const CounterState *counter = blocks_peek(store->blocks, item);
+    const PastLoss *loss = blocks_peek(store->blocks, item);
+    if (kind == ITEM_COUNTER)
+        past_add_counter(&find_process(store, counter->process)->past, counter, item);
+    else if (kind == ITEM_LOSS)
+        past_set_loss(&find_process(store, loss->process)->past, loss, item);
+    else if (kind == ITEM_ASYNC)
+        adopt_async(store, item);
+    else if (kind == ITEM_DETAILS)
+        adopt_details(store, item);
+}
+
+/* Chunks need the tables, and details need the lanes, so the items are taken in three passes. */
 Store *store_adopt(int fd, uint64_t max_cost, Tables *tables, GError **error) {
     g_autoptr(GArray) items = g_array_new(false, false, sizeof(ItemId));
-    Store *store = store_wrap(blocks_adopt(fd, items, error), max_cost);
+    Store *store = store_wrap(blocks_adopt(fd, items, error), max_cost, tables);
+    if (!store)
+        return NULL;
+    const ItemId *ids = (ItemId *)items->data;
     for (guint i = 0; i < items->len; i++)
-        if (blocks_kind(store->blocks, g_array_index(items, ItemId, i)) == ITEM_TABLES)
-            adopt_tables(store, g_array_index(items, ItemId, i), tables);
+        if (blocks_kind(store->blocks, ids[i]) == ITEM_TABLES)
+            adopt_tables(store, ids[i], tables);
     for (guint i = 0; i < items->len; i++)
-        adopt_item(store, g_array_index(items, ItemId, i), tables);
+        if (blocks_kind(store->blocks, ids[i]) == ITEM_CHUNK &&
+            blocks_size(store->blocks, ids[i]) >= sizeof(ChunkHead))
+            adopt_chunk(store, ids[i]);
+    for (guint i = 0; i < items->len; i++)
+        adopt_past(store, ids[i]);
+    FOR_EACH_VALUE(StoreProcess, process, store->processes)
+    rank_process(store, process, false);
     return store;
 }

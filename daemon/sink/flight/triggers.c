@@ -3,6 +3,7 @@
 #include <math.h>
 #include <signal.h>
 
+#include "daemon/lib/capture/sweep.h"
 #include "daemon/session/counter_state.h"
 
 #define MIN_SAMPLES 100
@@ -25,6 +26,7 @@ struct Triggers {
     Mask of_kind[N_RULE_KINDS];
     GArray *sites;          /* PrefilterSite */
     GArray *learning_sites; /* the ids of those whose floor may move */
+    GArray *vacant_sites;   /* the ids in `sites` that have no row */
     FiringHandler *handler;
     void *context;
 };
@@ -76,15 +78,55 @@ static PrefilterSite prefilter_site_for(const Triggers *triggers, Mask mask) {
     return wanted;
 }
 
+static void match_site_with_id(Triggers *triggers, uint32_t id) {
+    const Site *site = tables_site(triggers->tables, id);
+    PrefilterSite wanted = prefilter_site_for(triggers, match_site(triggers, site));
+    g_array_index(triggers->sites, PrefilterSite, id) = wanted;
+    if (site->id != id)
+        g_array_append_val(triggers->vacant_sites, id);
+    else if (wanted.lengths || wanted.floor_ns < 0)
+        g_array_append_val(triggers->learning_sites, id);
+    FOR_EACH_TRIGGER(triggers, wanted.rules)
+        trigger->has_seen_name = true;
+}
+
 static void match_new_sites(Triggers *triggers) {
-    const Tables *tables = triggers->tables;
-    while (triggers->sites->len < tables_n_sites(tables)) {
-        uint32_t site = triggers->sites->len;
-        PrefilterSite wanted = prefilter_site_for(triggers, match_site(triggers, tables_site(tables, site)));
-        g_array_append_val(triggers->sites, wanted);
-        if (wanted.lengths || wanted.floor_ns < 0)
-            g_array_append_val(triggers->learning_sites, site);
+    uint32_t id = triggers->sites->len;
+    g_array_set_size(triggers->sites, tables_n_sites(triggers->tables));
+    for (; id < triggers->sites->len; id++)
+        match_site_with_id(triggers, id);
+}
+
+void triggers_note_new_sites(Triggers *triggers) {
+    if (triggers->list->len == 0)
+        return;
+    for (guint i = triggers->vacant_sites->len; i-- > 0;) {
+        uint32_t id = g_array_index(triggers->vacant_sites, uint32_t, i);
+        if (tables_site(triggers->tables, id)->id == id) {
+            g_array_remove_index_fast(triggers->vacant_sites, i);
+            match_site_with_id(triggers, id);
+        }
     }
+    match_new_sites(triggers);
+}
+
+void triggers_forget_ids(Triggers *triggers) {
+    g_array_set_size(triggers->sites, 0);
+    g_array_set_size(triggers->learning_sites, 0);
+    g_array_set_size(triggers->vacant_sites, 0);
+    triggers_note_new_sites(triggers);
+}
+
+/* The builder knows a rule's counters and async spans by the id of their name, so that id must stay. */
+void triggers_mark_ids(Triggers *triggers) {
+    Tables *tables = session_channel(triggers->session)->tables;
+    if (!triggers->observer)
+        return;
+    observer_mark_ids(triggers->observer);
+    for (uint32_t id = 1; id < triggers->sites->len; id++)
+        FOR_EACH_TRIGGER(triggers, g_array_index(triggers->sites, PrefilterSite, id).rules)
+            if (trigger->rule.name)
+                sweep_mark_site(tables, tables_name_id(tables, id));
 }
 
 static inline const PrefilterSite *site_rules(Triggers *triggers, uint32_t site) {
@@ -269,6 +311,7 @@ Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) 
         .list = g_ptr_array_new_with_free_func(trigger_free),
         .sites = g_array_new(false, false, sizeof(PrefilterSite)),
         .learning_sites = g_array_new(false, false, sizeof(uint32_t)),
+        .vacant_sites = g_array_new(false, false, sizeof(uint32_t)),
         .handler = handler,
         .context = context,
     };
@@ -280,6 +323,7 @@ void triggers_free(Triggers *triggers) {
     g_ptr_array_unref(triggers->list);
     g_array_unref(triggers->sites);
     g_array_unref(triggers->learning_sites);
+    g_array_unref(triggers->vacant_sites);
     g_free(triggers);
 }
 
@@ -308,7 +352,8 @@ static void start_counters(Triggers *triggers, GHashTable *counters) {
     g_hash_table_iter_init(&iterator, counters);
     for (CounterState *counter; g_hash_table_iter_next(&iterator, (void **)&counter, NULL);) {
         Pb__CounterBase base = counter_state_to_base(counter);
-        builder_start_counter(triggers->observer->builder, &base, base.time_ns);
+        if (site_rules(triggers, counter->site)->rules)
+            builder_start_counter(triggers->observer->builder, &base, base.time_ns);
     }
 }
 
@@ -330,12 +375,18 @@ void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *counte
         }
     }
 
-    g_array_set_size(triggers->sites, 0);
-    g_array_set_size(triggers->learning_sites, 0);
+    triggers_forget_ids(triggers);
     g_clear_pointer(&triggers->observer, observer_free);
     subscribe(triggers);
     if (triggers->of_kind[RULE_COUNTER])
         start_counters(triggers, counters);
+}
+
+Trigger *triggers_find(const Triggers *triggers, const char *text) {
+    FOR_EACH_IN(Trigger, trigger, triggers->list)
+        if (g_str_equal(trigger->rule.text, text))
+            return trigger;
+    return NULL;
 }
 
 const GPtrArray *triggers_list(const Triggers *triggers) {

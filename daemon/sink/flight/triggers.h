@@ -12,6 +12,9 @@ typedef struct Trigger {
     Rule rule;
     uint64_t n_fired, n_suppressed;
     int64_t fired_ns; /* of the last firing that was not suppressed, or INT64_MIN */
+    int64_t refused_until_ns;
+    double fired_severity, refused_severity; /* of those two firings */
+    bool has_seen_name;
 
     int64_t limit_ns; /* the rule's, or the percentile as last worked out */
     Histogram lengths;
@@ -37,6 +40,8 @@ void triggers_free(Triggers *triggers);
 /* Rules that stay keep their state. `texts` may be NULL; `counters` is a set of CounterState, the counters so
  * far. */
 void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *counters);
+/* Returns the trigger whose rule has this text, or NULL. */
+Trigger *triggers_find(const Triggers *triggers, const char *text);
 const GPtrArray *triggers_list(const Triggers *triggers);
 /* Returns the observer that takes the chunks, or NULL if no rule looks at events. */
 SpanObserver *triggers_observer(const Triggers *triggers);
@@ -54,7 +59,16 @@ void triggers_forget_thread(Triggers *triggers, uint32_t thread);
  */
 void triggers_forget_periods(Triggers *triggers);
 
-/* These two are in firing_text.c. The reason is one line that starts with the rule. */
+/* Call when rows have been added to the tables, since a new site may have the id of a forgotten one. */
+void triggers_note_new_sites(Triggers *triggers);
+/* These two are the triggers' share of a sweep. See SinkOps. */
+void triggers_mark_ids(Triggers *triggers);
+void triggers_forget_ids(Triggers *triggers);
+
+/* The rest is in firing_text.c. See retention.h for severities and causes. */
+double firing_severity(const Firing *firing);
+char *firing_cause(const Firing *firing, const Tables *tables);
+/* The reason is one line that starts with the rule. */
 char *firing_reason(const Firing *firing, const Tables *tables);
-/* Returns NULL unless the rule names something that the tables lack. */
-char *rule_warning(const Rule *rule, const Tables *tables);
+/* Returns NULL unless the rule names something that the session has never seen. */
+char *trigger_warning(const Trigger *trigger, const Tables *tables);

@@ -1,6 +1,7 @@
 #include "daemon/source/kernel/kernel_source.h"
 
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/perf/probes.h"
 #include "daemon/lib/perf/records.h"
 #include "daemon/lib/perf/threads.h"
 #include "daemon/source/kernel/kernel_rows.h"
@@ -270,6 +271,10 @@ static void reset(Source *base) {
     kernel_rows_forget_ids(&source->rows);
 }
 
+static void forget_ids(Source *base) {
+    perf_probes_forget_sites(&((KernelSource *)base)->rows.decoder);
+}
+
 static void close_source(Source *base) {
     KernelSource *source = (KernelSource *)base;
     count_trailing_losses(source);
@@ -288,6 +293,7 @@ static const SourceOps source_ops = {
     .flush = flush,
     .set_recording = set_recording,
     .reset = reset,
+    .forget_ids = forget_ids,
     .close = close_source,
 };
 

@@ -15,6 +15,15 @@ void counter_levels_take_chunk(CounterLevels *levels, const Tables *tables, cons
         merge(levels, &g_array_index(counters, CounterState, i));
 }
 
+static gboolean lacks_site(void *counter, G_GNUC_UNUSED void *value, void *tables) {
+    return tables_site(tables, ((const CounterState *)counter)->site)->id == 0;
+}
+
+void counter_levels_forget_ids(CounterLevels *levels, const Tables *tables) {
+    if (levels->counters && g_hash_table_foreach_remove(levels->counters, lacks_site, (void *)tables) > 0)
+        levels->has_start = false;
+}
+
 void counter_levels_clear(CounterLevels *levels) {
     g_clear_pointer(&levels->counters, g_hash_table_unref);
 }

@@ -15,6 +15,8 @@ typedef struct CounterLevels {
 } CounterLevels;
 
 void counter_levels_take_chunk(CounterLevels *levels, const Tables *tables, const Chunk *chunk);
+/* Drops the counters whose sites a sweep has removed. */
+void counter_levels_forget_ids(CounterLevels *levels, const Tables *tables);
 void counter_levels_clear(CounterLevels *levels);
 
 /* Returns the certain levels, as the sites and counter bases of new tables. */

@@ -1,6 +1,8 @@
 #include "daemon/source/ring/ring_source.h"
 
 #include "daemon/client/ring_threads.h"
+#include "daemon/lib/capture/sweep.h"
+#include "daemon/session/counter_state.h"
 #include "daemon/source/ring/record_encoder.h"
 #include "ipc/clock.h"
 
@@ -233,6 +235,33 @@ static void visit_open_spans(Source *base, WriterVisitor *visit, void *context) 
             visit(context, &((ThreadRecorder *)link->data)->writer);
 }
 
+/* A flush leaves the sums of a paused thread's counters unwritten. */
+static void mark_ids(Source *base) {
+    for (GList *outer = ((RingSource *)base)->subscriptions.head; outer; outer = outer->next)
+        for (GList *link = ((Subscription *)outer->data)->recorders.head; link; link = link->next) {
+            const ThreadRecorder *recorder = link->data;
+            g_autoptr(GList) counters =
+                recorder->paused.counters ? g_hash_table_get_keys(recorder->paused.counters) : NULL;
+            for (const GList *counter = counters; counter; counter = counter->next)
+                sweep_mark_site(recorder->subscription->channel->tables,
+                                ((const CounterState *)counter->data)->site);
+        }
+}
+
+/* A site that the client uses again is then read from its table and interned anew. */
+static void forget_ids(Source *base) {
+    for (GList *link = ((RingSource *)base)->subscriptions.head; link; link = link->next) {
+        Subscription *subscription = link->data;
+        const Tables *tables = subscription->channel->tables;
+        uint32_t *sites = (uint32_t *)subscription->sites->data;
+        for (guint i = 0; i < subscription->sites->len; i++)
+            if (sites[i] != SITE_UNSEEN && sites[i] != SITE_FILTERED &&
+                tables_site(tables, sites[i])->id == 0)
+                sites[i] = SITE_UNSEEN;
+        counter_levels_forget_ids(&subscription->levels, tables);
+    }
+}
+
 static void set_recording(Source *base, bool is_recording) {
     RingSource *source = (RingSource *)base;
     /* One program's traced_resume() sets the session running, but the other processes go on waiting. */
@@ -295,6 +324,8 @@ static const SourceOps source_ops = {
     .open_spans = visit_open_spans,
     .set_recording = set_recording,
     .reset = reset_source,
+    .mark_ids = mark_ids,
+    .forget_ids = forget_ids,
     .close = close_source,
 };
 

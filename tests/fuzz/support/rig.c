@@ -89,7 +89,7 @@ void rig_reset(void) {
     } while (runtime->n_holds > 0 || quotas_used(runtime->quotas, getuid(), RESOURCE_CONNECTIONS) > 0);
 
     for (GList *link = manager->snapshot_sets.all.head; link; link = link->next)
-        snapshot_set_trim(link->data, 0, 0);
+        snapshot_set_remove_all(link->data);
     if (manager->snapshot_sets.all.length > 0)
         wait_for(runtime->snapshot_worker);
     snapshot_sets_clear(&manager->snapshot_sets);

@@ -1,0 +1,83 @@
+/*
+ * What a process's overwritten events leave behind for later ones: the states of its counters, and the async
+ * events whose partner has not been overwritten yet.
+ *
+ * Any thread may end an async span, and threads lose their chunks in any order, so an end may come here
+ * before its begin. Both kinds are kept, sorted by name, id and time, and a begin and the end right after it
+ * cancel out. With the events that are still held, what remains pairs up as it would in a whole capture.
+ *
+ * Readers distrust counters and async spans across a gap (see counters.h and async_spans.h), and must still
+ * do so when the gap has been overwritten. PastLoss remembers enough for that.
+ */
+#pragma once
+
+#include "daemon/session/counter_state.h"
+#include "daemon/session/identity.h"
+#include "daemon/sink/flight/blocks.h"
+#include "daemon/sink/flight/span_details.h"
+
+typedef struct PastContext {
+    const Tables *tables;
+    Blocks *blocks;         /* If this is set, it gets a copy of everything, for the next daemon. */
+    Identities *identities; /* If this is set, each async event holds a reference to its thread there. */
+} PastContext;
+
+/* The store's memfd holds this struct across an upgrade of the daemon, so its layout is fixed. */
+typedef struct PastLoss {
+    uint32_t process;
+    uint32_t has_forgotten_counters;
+    int64_t gap_end_ns;   /* Events were lost up to this time, or it is INT64_MIN. */
+    int64_t async_end_ns; /* Async events were lost or forgotten up to this time, or it is INT64_MIN. */
+} PastLoss;
+
+typedef struct PastCounter {
+    CounterState state;
+    ItemId item;
+    uint32_t size;
+    GList link;
+} PastCounter;
+
+typedef struct PastAsync {
+    uint32_t name; /* a tables_name_id() */
+    uint64_t id;
+    int64_t ns;
+    uint64_t serial; /* orders the events of one moment */
+    bool is_end;
+    uint32_t thread, size;
+    GBytes *events; /* An event list of the arguments and then the event, whose `count` is its thread. */
+    ItemId item;
+    GList link;
+} PastAsync;
+
+typedef struct ProcessPast {
+    const PastContext *context;
+    PastLoss loss;
+    ItemId loss_item;
+    GHashTable *counters_by_site;                     /* PastCounter; NULL until there is one */
+    GQueue counters;                                  /* PastCounter, the longest unchanged first */
+    GTree *async_by_key;                              /* PastAsync; NULL until there is one */
+    GQueue async;                                     /* PastAsync, in the order of their arrival */
+    uint64_t counter_bytes, async_bytes, next_serial; /* The sizes include the rows of the names. */
+} ProcessPast;
+
+ProcessPast past_init(const PastContext *context, uint32_t process);
+/* Forgets everything, and releases the items and references. */
+void past_clear(ProcessPast *past);
+
+/* In these three, `item` is the copy that an earlier daemon made, or 0. */
+void past_add_counter(ProcessPast *past, const CounterState *change, ItemId item);
+void past_add_async(ProcessPast *past, GBytes *events, ItemId item);
+void past_set_loss(ProcessPast *past, const PastLoss *loss, ItemId item);
+/* Returns the event that ends the list of a PastAsync. */
+Event past_async_event(GBytes *events);
+
+/* Takes the async events and gaps of a chunk from before `until_ns`, and moves its lane's details past them.
+ */
+void past_take_chunk(ProcessPast *past, GBytes **details, const Chunk *chunk, int64_t until_ns);
+
+/* These make room. Readers are told enough to show no wrong level and no wrong pair. */
+void past_forget_counter(ProcessPast *past);
+void past_forget_async(ProcessPast *past);
+
+/* Estimates the memory of a site's row and of its places in the tables' indexes. */
+size_t site_memory(const Tables *tables, uint32_t site);

@@ -1,0 +1,261 @@
+#include "daemon/sink/flight/span_details.h"
+
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/chunk_reader.h"
+
+#define MAX_ARGS 64 /* of one span or async event */
+#define MAX_DETAILS                                                                                          \
+    (MAX_ARGS + 4) /* Each span may also have a tick, an error, a context and the mark of a cut. */
+#define MAX_TEXT_BYTES (64 * KIB) /* in the arguments of all the open spans of a lane */
+/* Among the details of a span, this kind says that some of its arguments were left out. */
+#define DETAIL_CUT EVENT_GAP
+
+/* The details of all open spans lie on one stack, whose texts point into the chunk or into the earlier list.
+ */
+typedef struct Scan {
+    ChunkReader reader;
+    int64_t until_ns;
+    uint32_t thread, depth, n_details, n_next_args;
+    uint32_t n_track_spans, track_depth; /* Arguments at this depth belong to a span on a named track. */
+    ProcessEventHandler *handler;
+    void *context;
+    OpenSpan open[CHUNK_MAX_FRAMES];
+    uint32_t first_detail[CHUNK_MAX_FRAMES];
+    Event next_args[MAX_ARGS];
+    Event details[CHUNK_MAX_FRAMES * MAX_DETAILS];
+} Scan;
+
+static bool leads_to_next(const Event *event) {
+    return event->kind == EVENT_NEXT_ARG || event->kind == EVENT_NEXT_UNKNOWN;
+}
+
+static bool holds_kinds(GBytes *details, uint32_t kinds) {
+    EventListReader reader = event_list_read(details);
+    for (Event event; event_list_next(&reader, &event);)
+        if (kinds & 1U << event.kind)
+            return true;
+    return false;
+}
+
+bool span_details_need_scan(GBytes *details, const ChunkInfo *info) {
+    return info->kinds & SPAN_DETAIL_KINDS ||
+           holds_kinds(details, 1U << EVENT_NEXT_ARG | 1U << EVENT_NEXT_UNKNOWN);
+}
+
+bool span_details_are_cut(GBytes *details) {
+    return holds_kinds(details, 1U << DETAIL_CUT);
+}
+
+/* Returns a reader of what follows the span's own entry in the list, or an empty reader if the span has none.
+ */
+static EventListReader find_span(GBytes *details, const OpenSpan *span, uint32_t level) {
+    EventListReader reader = event_list_read(details);
+    for (Event event; event_list_next(&reader, &event);)
+        if (event.kind == EVENT_INHERIT && event.count == level && event.site == span->site &&
+            event.ns == span->begin_ns)
+            return reader;
+    return event_list_read(NULL);
+}
+
+static bool next_of_span(EventListReader *reader, Event *ret) {
+    return event_list_next(reader, ret) && ret->kind != EVENT_INHERIT && !leads_to_next(ret);
+}
+
+static void add_next_arg(Scan *scan, const Event *event) {
+    if (scan->n_next_args < MAX_ARGS)
+        scan->next_args[scan->n_next_args++] = *event;
+}
+
+static void load(Scan *scan, GBytes *details) {
+    for (uint32_t level = 0; level < MIN(scan->depth, CHUNK_MAX_FRAMES); level++) {
+        scan->first_detail[level] = scan->n_details;
+        EventListReader reader = find_span(details, &scan->open[level], level);
+        for (uint32_t n = 0; n < MAX_DETAILS && next_of_span(&reader, &scan->details[scan->n_details]); n++)
+            scan->n_details++;
+    }
+    EventListReader reader = event_list_read(details);
+    for (Event event; event_list_next(&reader, &event);)
+        if (leads_to_next(&event))
+            add_next_arg(scan, &event);
+}
+
+static inline bool takes_details(const Scan *scan) {
+    return scan->depth - 1 < CHUNK_MAX_FRAMES &&
+           !(scan->n_track_spans > 0 && scan->depth == scan->track_depth);
+}
+
+/* A span has at most one detail of each kind besides its arguments, and the latest counts. */
+static void add_detail(Scan *scan, Event event) {
+    if (!takes_details(scan))
+        return;
+    uint32_t position = scan->first_detail[scan->depth - 1];
+    if (event.kind == EVENT_ARG && scan->n_details - position >= MAX_ARGS)
+        event = (Event){ DETAIL_CUT };
+    while (position < scan->n_details &&
+           (event.kind == EVENT_ARG || scan->details[position].kind != event.kind))
+        position++;
+    scan->details[position] = event;
+    scan->n_details += position == scan->n_details;
+}
+
+/*
+ * This runs for each chunk with arguments that a recorder overwrites, on the thread that drains the rings. So
+ * plain begins and ends, and compact arguments, have a loop of their own. chunk.h describes the tags.
+ */
+static void take_plain_run(Scan *scan) {
+    ChunkReader *reader = &scan->reader;
+    if (!chunk_reader_has_plain_run(reader) || scan->depth >= CHUNK_MAX_FRAMES || scan->n_track_spans > 0)
+        return;
+    const uint8_t *at = reader->at, *last = reader->end - PLAIN_EVENT_MAX_SIZE;
+    int64_t ns = reader->cursor_ns;
+    uint32_t depth = scan->depth, n_details = scan->n_details, tag, delta;
+
+    for (const uint8_t *next = at; at <= last && varint_get_short(&next, &tag); at = next) {
+        if (!(tag & 1)) {
+            if (depth == 0 || scan->open[depth - 1].is_task || ns + (tag >> 1) >= scan->until_ns)
+                break;
+            ns += tag >> 1;
+            n_details = scan->first_detail[--depth];
+        } else if (!(tag & 2)) {
+            if (depth == CHUNK_MAX_FRAMES || !varint_get_short(&next, &delta) || ns + delta >= scan->until_ns)
+                break;
+            scan->open[depth] = (OpenSpan){ ns += delta, tag >> 2 };
+            scan->first_detail[depth++] = n_details;
+        } else {
+            Event *detail = &scan->details[n_details];
+            reader->at = at;
+            if (depth == 0 || n_details - scan->first_detail[depth - 1] >= MAX_ARGS ||
+                !chunk_reader_next_arg(reader, &detail->site, &detail->value))
+                break;
+            detail->kind = EVENT_ARG;
+            n_details++;
+            next = reader->at;
+        }
+    }
+    reader->at = at;
+    reader->cursor_ns = ns;
+    scan->depth = depth;
+    scan->n_details = n_details;
+}
+
+static void follow_stack(Scan *scan, const Event *event) {
+    uint32_t depth = open_spans_follow(scan->open, scan->depth, event);
+    if (depth > scan->depth && scan->depth < CHUNK_MAX_FRAMES)
+        scan->first_detail[scan->depth] = scan->n_details;
+    else if (depth < scan->depth && depth < CHUNK_MAX_FRAMES)
+        scan->n_details = scan->first_detail[depth];
+    scan->depth = depth;
+}
+
+static void take_event(Scan *scan, const Event *event) {
+    switch (event->kind) {
+    case EVENT_ARG:
+    case EVENT_TICK:
+    case EVENT_ERROR:
+    case EVENT_CONTEXT:
+        return add_detail(scan, *event);
+    case EVENT_NEXT_ARG:
+    case EVENT_NEXT_UNKNOWN:
+        return add_next_arg(scan, event);
+    case EVENT_ASYNC_BEGIN:
+    case EVENT_ASYNC_END:
+    case EVENT_GAP:
+        if (scan->handler)
+            scan->handler(scan->context, scan->thread, event, scan->next_args, scan->n_next_args);
+        G_GNUC_FALLTHROUGH;
+    case EVENT_MARK:
+        scan->n_next_args = 0;
+        break;
+    case EVENT_TRACK_BEGIN:
+        scan->n_track_spans++;
+        scan->track_depth = scan->depth;
+        break;
+    case EVENT_TRACK_END:
+        scan->n_track_spans -= scan->n_track_spans > 0;
+        break;
+    default:
+        follow_stack(scan, event);
+    }
+}
+
+static void save_span(const Scan *scan, uint32_t level, uint32_t end, GByteArray *list) {
+    const OpenSpan *span = &scan->open[level];
+    event_list_add(list, &(Event){ EVENT_INHERIT, .site = span->site, .ns = span->begin_ns, .count = level });
+    bool is_cut = false;
+    for (const Event *detail = &scan->details[scan->first_detail[level]]; detail < &scan->details[end];
+         detail++) {
+        bool is_text = detail->kind == EVENT_ARG && detail->value.type >= VALUE_STRING;
+        if (detail->kind == DETAIL_CUT || (is_text && list->len + detail->value.size > MAX_TEXT_BYTES))
+            is_cut = true;
+        else if (detail->kind == EVENT_ARG)
+            event_list_add(list, &(Event){ EVENT_ARG, .site = detail->site, .value = detail->value });
+        else
+            event_list_add(list, detail);
+    }
+    if (is_cut)
+        event_list_add(list, &(Event){ DETAIL_CUT });
+}
+
+static GBytes *save(const Scan *scan) {
+    if (scan->n_details + scan->n_next_args == 0)
+        return NULL;
+    g_autoptr(GByteArray) list = g_byte_array_new();
+    uint32_t n_levels = MIN(scan->depth, CHUNK_MAX_FRAMES);
+    for (uint32_t level = 0; level < n_levels; level++) {
+        uint32_t end = level + 1 < n_levels ? scan->first_detail[level + 1] : scan->n_details;
+        if (end > scan->first_detail[level])
+            save_span(scan, level, end, list);
+    }
+    for (uint32_t i = 0; i < scan->n_next_args; i++)
+        event_list_add(list, &scan->next_args[i]);
+    return g_bytes_new(list->data, list->len);
+}
+
+GBytes *span_details_scan(GBytes *before, const Chunk *chunk, int64_t until_ns, ProcessEventHandler *handler,
+                          void *context) {
+    /* Only the pages of the arrays that a scan reaches are touched, so they are not cleared. */
+    g_autofree Scan *scan = g_new(Scan, 1);
+    memset(scan, 0, offsetof(Scan, open));
+    if (!chunk_reader_init(&scan->reader, chunk, UINT32_MAX, scan->open))
+        return NULL;
+    scan->until_ns = until_ns;
+    scan->thread = chunk->info.thread;
+    scan->depth = chunk->info.depth;
+    scan->handler = handler;
+    scan->context = context;
+
+    load(scan, before);
+    for (Event event;
+         take_plain_run(scan), chunk_reader_next(&scan->reader, &event) && scan->reader.cursor_ns < until_ns;)
+        take_event(scan, &event);
+    return save(scan);
+}
+
+static void reopen(const OpenSpan *span, ChunkWriter *writer) {
+    Event event = { EVENT_INHERIT, true, span->site, span->begin_ns, span->task };
+    if (span->is_task)
+        event.kind = EVENT_TASK_ENTER;
+    else if (span->begin_unknown)
+        event.kind = EVENT_BEGIN_UNKNOWN;
+    chunk_writer_add(writer, &event);
+}
+
+void span_details_write(GBytes *details, const OpenSpan *open, uint32_t depth, uint32_t cut_key,
+                        ChunkWriter *writer) {
+    static const char text[] = "some arguments were overwritten";
+    const Event cut = { EVENT_ARG, .site = cut_key,
+                        .value = { VALUE_STRING, sizeof(text) - 1, .bytes = text } };
+    for (uint32_t level = 0; level < MIN(depth, CHUNK_MAX_FRAMES); level++) {
+        reopen(&open[level], writer);
+        EventListReader reader = find_span(details, &open[level], level);
+        for (Event event; next_of_span(&reader, &event);)
+            chunk_writer_add(writer, event.kind == DETAIL_CUT ? &cut : &event);
+    }
+    for (uint32_t level = CHUNK_MAX_FRAMES; level < depth; level++)
+        reopen(&(OpenSpan){ writer->cursor_ns, .begin_unknown = true }, writer);
+
+    EventListReader reader = event_list_read(details);
+    for (Event event; event_list_next(&reader, &event);)
+        if (leads_to_next(&event))
+            chunk_writer_add(writer, &event);
+}
