@@ -82,6 +82,7 @@ typedef struct ControlPage {
     _Atomic uint64_t n_task_misuses; /* calls with an unknown or reused id, and leaves with no enter */
     _Atomic uint64_t n_stray_ends;   /* scopes that ended out of order or on another thread */
     _Atomic uint32_t daemon_uid;     /* the daemon's: who may listen at the side address; see message.h */
+    _Atomic uint32_t has_uncaught_error; /* the process is exiting because of it */
 } ControlPage;
 
 /* A site's id is the position of its entry among the segments, in steps of NAME_ALIGN. 0 is no site. */

@@ -23,6 +23,8 @@ void traced_event_dropped(void);
 void traced_thread_recover(void);
 /* Gives the sessions that record the process now one sentence, which they show as a warning. */
 void traced_warn(const char *text);
+/* Says that the process is about to exit because of an error that nothing caught, which counts as a crash. */
+void traced_note_crash(void);
 /* Names this thread in captures, in place of the kernel's name for it. A name keeps its first 63 bytes. */
 void traced_thread_set_name(const char *name);
 

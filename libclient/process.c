@@ -1,5 +1,6 @@
 /* The calls that concern the whole process: time, ids, pausing, and why nothing is recorded. */
 
+#include "libclient/bindings.h"
 #include "libclient/contact.h"
 #include "libclient/thread.h"
 #include "libclient/traced.h"
@@ -42,6 +43,11 @@ void traced_resume(void) {
     atomic_compare_exchange_strong(&home->control.resumed_at, &(uint64_t){ 0 }, monotonic_ns());
     atomic_compare_exchange_strong(&home->control.hold, &(uint32_t){ HOLD_UNTIL_RESUME }, HOLD_NONE);
     state_announce();
+}
+
+void traced_note_crash(void) {
+    if (home_get())
+        STORE(home->control.has_uncaught_error, true);
 }
 
 static const char *const failure_texts[] = {

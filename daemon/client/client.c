@@ -87,6 +87,8 @@ static char *whole_name(const Process *process) {
 Process client_row(const Client *client) {
     Process row = client->row;
     row.name = whole_name(&row);
+    if (client->control && client->control->has_uncaught_error)
+        PB_SET(&row, uncaught_error, true);
     return row;
 }
 

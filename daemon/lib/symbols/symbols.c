@@ -168,7 +168,31 @@ char *unit_full_path(Dwarf_Die *unit, const char *file) {
     return folder && g_path_is_absolute(folder) ? g_canonicalize_filename(file, folder) : g_strdup(file);
 }
 
+/*
+ * gcc splits a coroutine into the parts "actor" and "destroy". Their symbols name the type of the coroutine's
+ * frame, which is the coroutine's own symbol plus ".Frame", after its length. Returns NULL for any other
+ * symbol.
+ */
+static char *coroutine_part_name(const char *name) {
+    const char *frame = g_strrstr(name, ".Frame.");
+    const char *end = frame ? frame + strlen(".Frame") : name;
+    for (const char *digits = name; digits < end; digits++) {
+        char *start;
+        if (!g_ascii_isdigit(*digits) || g_ascii_strtoull(digits, &start, 10) != (guint64)(end - start) ||
+            start >= frame)
+            continue;
+        g_autofree char *symbol = g_strndup(start, frame - start);
+        g_autofree char *own = cplus_demangle_v3(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP);
+        if (own)
+            return g_strdup_printf("%s [clone .%.*s]", own, (int)strcspn(end + 1, "@."), end + 1);
+    }
+    return NULL;
+}
+
 char *symbol_source_name(const char *name) {
+    char *part = coroutine_part_name(name);
+    if (part)
+        return part;
     /* Rust comes first, because its older mangling is also valid C++, and has dots of its own. */
     char *rust = rust_demangle(name, 0);
     if (rust)
