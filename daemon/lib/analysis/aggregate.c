@@ -110,10 +110,28 @@ Node *aggregate_top(Aggregate *aggregate, uint32_t thread) {
     return thread_entry((Tree *)aggregate, thread)->top;
 }
 
+/* Tasks that create their successors would make an endless path, so a task joins an ancestor of its own name.
+ */
+G_GNUC_NO_INLINE static Node *node_for_task(Tree *tree, const Span *span) {
+    Node *parent = span->creator ? span->creator->user.pointer : thread_entry(tree, span->thread)->top;
+    uint32_t name = tables_name_id(tree->public.tables, span->site);
+    for (Node *above = parent; above; above = above->parent)
+        if (above->kind == NODE_TASK && above->name == name)
+            return above;
+    return child_for_site(tree, parent, NODE_TASK, span->site);
+}
+
+static inline Node *node_for(Tree *tree, const Span *span) {
+    if (G_LIKELY(span->parent))
+        return child_for_site(tree, span->parent->user.pointer, NODE_SPAN, span->site);
+    if (span->flags & SPAN_TASK)
+        return node_for_task(tree, span);
+    NodeKind kind = span->flags & (SPAN_ASYNC | SPAN_ON_TRACK) ? NODE_ASYNC : NODE_SPAN;
+    return child_for_site(tree, thread_entry(tree, span->thread)->top, kind, span->site);
+}
+
 static void on_begin(SpanSink *sink, Span *span) {
-    Tree *tree = (Tree *)sink;
-    Node *parent = span->parent ? span->parent->user.pointer : thread_entry(tree, span->thread)->top;
-    Node *node = child_for_site(tree, parent, span->flags & SPAN_ASYNC ? NODE_ASYNC : NODE_SPAN, span->site);
+    Node *node = node_for((Tree *)sink, span);
     if (G_UNLIKELY(span->order < node->first_seen))
         node->first_seen = span->order;
     span->user.pointer = node;

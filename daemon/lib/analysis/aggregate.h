@@ -13,6 +13,8 @@ typedef enum NodeKind {
     NODE_SPAN,
     NODE_ASYNC,
     NODE_FRAME, /* of sampled stacks */
+    NODE_TASK, /* below the span that created it; its time is not part of that span's, as both may run at once
+                */
 } NodeKind;
 
 typedef struct Node Node;

@@ -7,10 +7,10 @@ typedef struct State {
     double scope_cost_ns;
 
     /*
-     * FlatRow.n_open counts the open spans of one thread only, which keeps memory at names, not names times
-     * threads. Threads come a chunk at a time, so recounting at each change of thread is cheap.
+     * FlatRow.n_open counts the open spans of one thread or task only, which keeps memory at names, not names
+     * times threads. Threads come a chunk at a time, so recounting at each change of thread is cheap.
      */
-    uint32_t thread;
+    uint32_t stack; /* a span_stack_id() */
     bool is_synthetic;
     const Span *innermost;
 } State;
@@ -47,12 +47,12 @@ static inline FlatRow *row_of(State *state, uint32_t site) {
                                                                    : add_row(state, site);
 }
 
-G_GNUC_NO_INLINE static void change_thread(State *state, uint32_t thread, const Span *innermost) {
+G_GNUC_NO_INLINE static void change_stack(State *state, const Span *given, const Span *innermost) {
     for (const Span *span = state->innermost; span; span = span->parent)
         row_of(state, span->site)->n_open = 0;
 
-    state->thread = thread;
-    state->is_synthetic = tables_thread(state->public.tables, thread)->synthetic;
+    state->stack = span_stack_id(given);
+    state->is_synthetic = tables_thread(state->public.tables, given->thread)->synthetic;
     state->innermost = state->is_synthetic ? NULL : innermost;
     for (const Span *span = state->innermost; span; span = span->parent)
         row_of(state, span->site)->n_open++;
@@ -62,14 +62,14 @@ G_GNUC_NO_INLINE static void change_thread(State *state, uint32_t thread, const 
 static bool follow(State *state, const Span *span, const Span *innermost) {
     if (span->flags & SPAN_ASYNC)
         return false;
-    if (span->thread != state->thread)
-        change_thread(state, span->thread, innermost);
+    if (span_stack_id(span) != state->stack)
+        change_stack(state, span, innermost);
     return !state->is_synthetic;
 }
 
 /* Returns the span's row if it needs no call to follow() or add_row(), as is usual, or else NULL. */
 static inline FlatRow *plain_row(const State *state, const Span *span) {
-    bool plain = span->flags == 0 && span->thread == state->thread && !state->is_synthetic &&
+    bool plain = span->flags == 0 && span->thread == state->stack && !state->is_synthetic &&
                  span->site < state->n_sites;
     return G_LIKELY(plain) ? state->by_site[span->site] : NULL;
 }

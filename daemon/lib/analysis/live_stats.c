@@ -17,7 +17,7 @@ typedef struct State {
     uint32_t max_rows;
     GHashTable *rows;  /* This set, by name, group, pid and tid, owns the rows. */
     LiveRow *overflow; /* This row is NULL until it is needed. */
-    GHashTable *logs;  /* SpanLog by thread */
+    GHashTable *logs;  /* SpanLog by span_stack_id() */
     uint32_t thread;   /* the thread that was last looked up, whose log follows */
     SpanLog *log;
     RowCache cache[N_CACHED_ROWS]; /* Each roll empties the cache, since threads are renamed and their ids
@@ -113,7 +113,7 @@ static inline SpanLog *log_of(State *state, uint32_t thread) {
 
 static void on_begin(SpanSink *sink, Span *span) {
     if (!(span->flags & SPAN_ASYNC))
-        span_log_begin(log_of((State *)sink, span->thread), span);
+        span_log_begin(log_of((State *)sink, span_stack_id(span)), span);
 }
 
 G_GNUC_NO_INLINE static void note_worst(State *state, LiveRow *row, const Span *span) {
@@ -121,7 +121,8 @@ G_GNUC_NO_INLINE static void note_worst(State *state, LiveRow *row, const Span *
     g_free(row->worst);
     g_free(row->worst_thread);
     row->worst_ns = span_length(span);
-    row->worst = span_log_cut(span->flags & SPAN_ASYNC ? &(SpanLog){ 0 } : log_of(state, span->thread), span);
+    row->worst =
+        span_log_cut(span->flags & SPAN_ASYNC ? &(SpanLog){ 0 } : log_of(state, span_stack_id(span)), span);
     row->worst_thread = g_strdup_printf("%s (%" PRId64 ")", thread->name, thread->tid);
 }
 
@@ -135,8 +136,12 @@ static void on_end(SpanSink *sink, Span *span) {
         if (G_UNLIKELY(span_length(span) > row->worst_ns))
             note_worst(state, row, span);
     }
-    if (span->parent)
-        span_log_end(log_of(state, span->thread), span);
+    if (span->parent) {
+        span_log_end(log_of(state, span_stack_id(span)), span);
+    } else if (span->flags & SPAN_ON_TRACK) {
+        g_hash_table_remove(state->logs, GUINT_TO_POINTER(span_stack_id(span)));
+        state->log = NULL;
+    }
 }
 
 static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_ns, uint64_t n_lost) {
@@ -192,6 +197,8 @@ static void drop_quiet_rows(State *state) {
 }
 
 static gboolean has_ended(void *key, G_GNUC_UNUSED void *log, void *tables) {
+    if (GPOINTER_TO_UINT(key) >= FIRST_TRACK_STACK)
+        return false;
     const Thread *thread = tables_thread(tables, GPOINTER_TO_UINT(key));
     return thread->exited || tables_process(tables, thread->process)->ending != PB__PROCESS__ENDING__RUNNING;
 }

@@ -58,5 +58,7 @@ int64_t span_tree_whole(const SpanTree *tree);
 static inline const char *logged_span_suffix(const LoggedSpan *span) {
     if (span->flags & SPAN_INCOMPLETE)
         return " (incomplete)";
+    if (span->flags & SPAN_FAILED)
+        return " (failed)";
     return span->flags & SPAN_HAS_GAP ? " (events lost)" : "";
 }

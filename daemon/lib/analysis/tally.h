@@ -11,6 +11,9 @@ typedef struct Tally {
     /* The scheduler was recorded for this part of total_ns and self_ns, and the off-CPU times lie in it. */
     int64_t watched_ns, self_watched_ns;
     OffCpu off_cpu, self_off_cpu;
+    uint64_t n_failed;
+    int64_t suspended_ns,
+        ready_ns; /* the part of total_ns in which a task did not run; it is not in watched_ns */
 } Tally;
 
 static inline void off_cpu_add(OffCpu *sum, OffCpu amount) {
@@ -31,11 +34,12 @@ static inline int64_t less_overhead(int64_t ns, uint64_t n_scopes, double scope_
 static inline void tally_add_self(Tally *tally, const Span *span) {
     tally->count++;
     add_saturating(&tally->self_ns, span_self_time(span));
-    if (G_LIKELY(!(span->flags & (SPAN_INCOMPLETE | SPAN_HAS_STATES))))
+    if (G_LIKELY(!(span->flags & (SPAN_INCOMPLETE | SPAN_HAS_STATES | SPAN_FAILED))))
         return;
     tally->n_incomplete += (span->flags & SPAN_INCOMPLETE) != 0;
+    tally->n_failed += (span->flags & SPAN_FAILED) != 0;
     if (span->flags & SPAN_HAS_STATES) {
-        add_saturating(&tally->self_watched_ns, span_self_time(span));
+        add_saturating(&tally->self_watched_ns, MAX(span_self_time(span) - span->self_idle_ns, 0));
         off_cpu_add(&tally->self_off_cpu, span->self_off_cpu);
     }
 }
@@ -43,14 +47,19 @@ static inline void tally_add_self(Tally *tally, const Span *span) {
 /* Adds the figures that include the span's children. */
 static inline void tally_add_total(Tally *tally, const Span *span) {
     add_saturating(&tally->total_ns, span_length(span));
-    if (G_UNLIKELY(span->flags & SPAN_HAS_STATES)) {
-        add_saturating(&tally->watched_ns, span_length(span));
+    if (G_LIKELY(!(span->flags & (SPAN_HAS_STATES | SPAN_ON_TRACK))))
+        return;
+    add_saturating(&tally->suspended_ns, span->suspended_ns);
+    add_saturating(&tally->ready_ns, span->ready_ns);
+    if (span->flags & SPAN_HAS_STATES) {
+        add_saturating(&tally->watched_ns, span_length(span) - span->suspended_ns - span->ready_ns);
         off_cpu_add(&tally->off_cpu, span->off_cpu);
     }
 }
 
 static inline void tally_merge_self(Tally *into, const Tally *from) {
     into->count += from->count;
+    into->n_failed += from->n_failed;
     into->n_incomplete += from->n_incomplete;
     add_saturating(&into->self_ns, from->self_ns);
     add_saturating(&into->self_watched_ns, from->self_watched_ns);
@@ -59,6 +68,8 @@ static inline void tally_merge_self(Tally *into, const Tally *from) {
 
 static inline void tally_merge_total(Tally *into, const Tally *from) {
     add_saturating(&into->total_ns, from->total_ns);
+    add_saturating(&into->suspended_ns, from->suspended_ns);
+    add_saturating(&into->ready_ns, from->ready_ns);
     add_saturating(&into->watched_ns, from->watched_ns);
     off_cpu_add(&into->off_cpu, from->off_cpu);
 }

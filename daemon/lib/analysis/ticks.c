@@ -226,16 +226,17 @@ static TickLoop *loop_for(State *state, const Span *span) {
 }
 
 /* A tick inside another of its name is a plain span. */
-static void open_tick(State *state, Span *span) {
+static void open_tick(State *state, Span *span, TickLoop *outer) {
     TickLoop *loop = loop_for(state, span);
     if (!loop || loop->open)
         return;
     ThreadLoops *thread = loops_of(state, span->thread);
     note_ticker(&loop->who, state->public.tables, span);
     loop->open = span;
-    loop->outer = thread->innermost;
+    loop->outer = outer;
     loop->outermost = loop->outer ? loop->outer->outermost : loop;
-    thread->innermost = loop;
+    if (!(span->flags & SPAN_ON_TRACK))
+        thread->innermost = loop;
     if (loop->outer)
         return;
     loop->log.n_spans = 0;
@@ -316,12 +317,30 @@ static void close_tick(State *state, TickLoop *loop, const Span *tick) {
     loop->open = NULL;
 }
 
+/* Tasks interleave on a thread, so a task's loop is found through the span's ancestors. */
+static TickLoop *loop_on_track(State *state, const Span *span) {
+    for (; span; span = span->parent) {
+        const ThreadLoops *thread = loops_of(state, span->thread);
+        for (guint i = 0; thread && i < thread->loops->len; i++)
+            if (((TickLoop *)thread->loops->pdata[i])->open == span)
+                return thread->loops->pdata[i];
+    }
+    return NULL;
+}
+
+/* Returns the loop of the innermost open tick that is the span, or encloses it. */
+static inline TickLoop *innermost_loop(State *state, const Span *span) {
+    if (G_UNLIKELY(span->flags & (SPAN_ON_TRACK | SPAN_ASYNC)))
+        return loop_on_track(state, span);
+    const ThreadLoops *thread = loops_of(state, span->thread);
+    return thread ? thread->innermost : NULL;
+}
+
 static void on_begin(SpanSink *sink, Span *span) {
     State *state = (State *)sink;
     if (span->flags & SPAN_ASYNC)
         return;
-    const ThreadLoops *thread = loops_of(state, span->thread);
-    TickLoop *loop = thread ? thread->innermost : NULL;
+    TickLoop *innermost = innermost_loop(state, span), *loop = innermost;
     if (loop)
         span_log_begin(&loop->outermost->log, span);
     for (int i = 0; loop && i < MAX_ENCLOSING_TICKS; i++, loop = loop->outer) {
@@ -330,16 +349,17 @@ static void on_begin(SpanSink *sink, Span *span) {
             name->n_open++;
     }
     if (tables_site(state->public.tables, span->site)->kind == PB__SITE__KIND__TICK)
-        open_tick(state, span);
+        open_tick(state, span, innermost);
 }
 
 static void on_end(SpanSink *sink, Span *span) {
     State *state = (State *)sink;
-    ThreadLoops *thread = span->flags & SPAN_ASYNC ? NULL : loops_of(state, span->thread);
-    TickLoop *loop = thread ? thread->innermost : NULL;
+    TickLoop *loop = innermost_loop(state, span);
     if (loop && loop->open == span) {
         close_tick(state, loop, span);
-        loop = thread->innermost = loop->outer;
+        loop = loop->outer;
+        if (!(span->flags & SPAN_ON_TRACK))
+            loops_of(state, span->thread)->innermost = loop;
     }
     if (loop && span_length(span) >= state->public.min_duration_ns)
         span_log_end(&loop->outermost->log, span);

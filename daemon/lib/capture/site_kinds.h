@@ -7,7 +7,7 @@
 #define SITE_KIND_BIT(kind) (1u << PB__SITE__KIND__##kind)
 #define SITE_KINDS_OF_SPANS                                                                                  \
     (SITE_KIND_BIT(SPAN) | SITE_KIND_BIT(TICK) | SITE_KIND_BIT(ASYNC) | SITE_KIND_BIT(FUNCTION) |            \
-     SITE_KIND_BIT(CALL) | SITE_KIND_BIT(PROBE))
+     SITE_KIND_BIT(CALL) | SITE_KIND_BIT(PROBE) | SITE_KIND_BIT(TASK))
 
 /* Works as near_names() does, among the names of the sites whose kind is in the mask. */
 static inline char *near_site_names(const char *wanted, const Tables *tables, uint32_t kinds) {

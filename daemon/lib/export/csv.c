@@ -17,6 +17,7 @@ typedef struct Csv {
     Export *export;
     char **thread_fields, **site_fields; /* The formatted fields by id, made at first use. */
     int64_t n_begun;
+    GHashTable *creators; /* for each open task, the id of the span that created it */
     Totals totals;
 } Csv;
 
@@ -24,7 +25,7 @@ typedef struct Csv {
 typedef struct RowRecord {
     size_t size; /* With the arguments. */
     const char *thread_fields, *site_fields;
-    int64_t begin_ns, length_ns, self_ns, id, parent_id;
+    int64_t begin_ns, length_ns, self_ns, id, parent_id, running_ns;
     OffCpu off_cpu;
     uint32_t depth, flags, n_args;
     Arg args[];
@@ -94,7 +95,7 @@ static void append_row(GString *row, const Tables *tables, const RowRecord *reco
     g_string_append(row, record->flags & SPAN_INCOMPLETE ? "true," : "false,");
 
     bool has_states = record->flags & SPAN_HAS_STATES;
-    append_number(row, has_states, running_time(record->length_ns, record->off_cpu));
+    append_number(row, has_states, record->running_ns);
     append_number(row, has_states, record->off_cpu.preempted_ns);
     append_number(row, has_states, record->off_cpu.blocked_ns);
     args_append_json(g_string_truncate(args, 0), tables, record->args, record->n_args);
@@ -110,6 +111,15 @@ static void encode(const void *tables, const char *records, const char *end, GSt
 
 static void on_begin(SpanSink *sink, Span *span) {
     span->user.number = ++((Csv *)sink)->n_begun;
+    if (span->creator)
+        g_hash_table_insert(((Csv *)sink)->creators, span, GSIZE_TO_POINTER(span->creator->user.number));
+}
+
+static int64_t parent_id_of(Csv *csv, const Span *span) {
+    void *creator = NULL;
+    if (span->flags & SPAN_TASK)
+        g_hash_table_steal_extended(csv->creators, span, NULL, &creator);
+    return (int64_t)(span->parent ? span->parent->user.number : GPOINTER_TO_SIZE(creator));
 }
 
 static void on_end(SpanSink *sink, Span *span) {
@@ -126,7 +136,8 @@ static void on_end(SpanSink *sink, Span *span) {
                            span_length(span),
                            span_self_time(span),
                            (int64_t)span->user.number,
-                           span->parent ? (int64_t)span->parent->user.number : 0,
+                           parent_id_of(csv, span),
+                           span_running_time(span),
                            span->off_cpu,
                            span->depth,
                            span->flags,
@@ -155,10 +166,12 @@ static GPtrArray *new_cache(uint32_t size) {
 static bool write_csv(Export *export, GError **error) {
     g_autoptr(GPtrArray) threads = new_cache(tables_n_threads(export->tables));
     g_autoptr(GPtrArray) sites = new_cache(tables_n_sites(export->tables));
+    g_autoptr(GHashTable) creators = g_hash_table_new(NULL, NULL);
     Csv csv = { { .begin = on_begin, .end = on_end, .gap = on_gap },
                 export,
                 (char **)threads->pdata,
-                (char **)sites->pdata };
+                (char **)sites->pdata,
+                .creators = creators };
 
     output_text(export->output, HEADER);
     output_set_encoder(export->output, encode, export->tables);

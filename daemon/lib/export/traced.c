@@ -9,6 +9,7 @@ typedef struct EventWriter {
     const Output *output;
     int64_t begin_ns;
     int64_t last_set_ns;
+
 } EventWriter;
 
 static void record_in(SpanSink *sink, uint32_t thread, Stream stream, Event event) {
@@ -48,6 +49,12 @@ static void on_begin(SpanSink *sink, Span *span) {
     if (span->flags & SPAN_ASYNC)
         return record_async(sink, span->thread, span, EVENT_ASYNC_BEGIN, span->begin_ns, unknown);
 
+    if (span->flags & SPAN_TASK)
+        return record(sink, span->thread,
+                      (Event){ EVENT_TASK_ENTER, false, span->site, span->begin_ns, span->track->id });
+    if (span->flags & SPAN_CONTINUED || (span->track && span->flags & SPAN_CLIPPED))
+        return record(sink, span->thread, (Event){ EVENT_INHERIT, true, span->site, span_first_begin(span) });
+
     EventKind kind = span->flags & SPAN_HAS_GAP ? EVENT_INHERIT : EVENT_BEGIN;
     if (unknown)
         kind = EVENT_BEGIN_UNKNOWN;
@@ -68,9 +75,24 @@ static void on_end(SpanSink *sink, Span *span) {
         record(sink, span->thread,
                (Event){ EVENT_TICK, .ns = span->begin_ns, .id = span->tick_budget_ns,
                         .count = span->tick_every });
+
+    if (span->flags & SPAN_TASK && !unknown)
+        return record(sink, span->thread, (Event){ EVENT_TASK_LEAVE, .ns = span->end_ns });
     record(sink, span->thread,
            (Event){ unknown ? EVENT_ABANDON : EVENT_END, span->flags & SPAN_EXPLICIT_TIME, .ns = span->end_ns,
                     .count = 1 });
+}
+
+static void on_task_event(SpanSink *sink, const Moment *at, const Event *event) {
+    Event copy = *event;
+    copy.track = TRACK_KINDS & 1U << event->kind ? event->track : 0;
+    record(sink, at->thread, copy);
+}
+
+static void on_context(SpanSink *sink, const Moment *at, const TraceContext *trace) {
+    record(sink, at->thread,
+           (Event){ EVENT_CONTEXT, .ns = at->span->begin_ns, .id = trace->parent_id, .count = trace->flags,
+                    .value = { VALUE_BYTES, TRACE_ID_SIZE, .bytes = (const char *)trace->trace_id } });
 }
 
 static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
@@ -166,7 +188,7 @@ static bool record_selection(Export *export, Rewriter *rewriter, GError **error)
     bool keeps_adds = !export->query->threads;
     EventWriter writer = {
         { on_begin, on_end, on_mark, on_flow, on_counter, keeps_adds ? on_counter_add : NULL, on_gap,
-          on_state, on_sample },
+          on_state, on_sample, .context = on_context, .task_event = on_task_event },
         rewriter,
         export->output,
         MAX(from_ns, capture_summary(export->capture).begin_ns),

@@ -49,13 +49,16 @@ static char *label_of(const Tree *tree, const Node *node) {
         return g_strconcat("[", name, "]", NULL);
     bool is_caller = tree->report->callers && node->parent->kind > NODE_THREAD && !usd;
     return g_strconcat(is_caller ? "<- " : "", node->has_folded_calls ? "*" : "", name,
-                       node->kind == NODE_ASYNC && !usd ? " (async)" : "", NULL);
+                       node->kind == NODE_ASYNC && !usd ? " (async)" : "",
+                       node->kind == NODE_TASK && !usd ? " (task)" : "", NULL);
 }
 
 static void fill_row(Row *row, const Tree *tree, const Node *node, const Tally *tally, int64_t whole_ns) {
-    static const char *const kinds[] = {
-        [NODE_THREAD] = "thread", [NODE_SPAN] = "span", [NODE_ASYNC] = "async", [NODE_FRAME] = "frame"
-    };
+    static const char *const kinds[] = { [NODE_THREAD] = "thread",
+                                         [NODE_SPAN] = "span",
+                                         [NODE_ASYNC] = "async",
+                                         [NODE_FRAME] = "frame",
+                                         [NODE_TASK] = "task" };
     g_autofree char *label = label_of(tree, node);
     row_add_text(row, "name", aggregate_name(tree->aggregate, node));
     Cell *name = row_add_label(row, "name", EMPHASIS_NONE, label);

@@ -43,6 +43,15 @@ void view_add_tally(Row *row, const Report *report, const Tally *tally, int64_t 
         row_add_label(row, "self_ns", EMPHASIS_NONE, "");
         row_add_label(row, "count", EMPHASIS_NONE, "");
     }
+    if (tally->n_failed > 0)
+        view_add_count(row, report, "failed_count", tally->n_failed);
+    if (tally->suspended_ns > 0 || tally->ready_ns > 0) {
+        add_time(row, report, "suspended_ns", tally->suspended_ns, EMPHASIS_NONE);
+        add_time(row, report, "ready_ns", tally->ready_ns, EMPHASIS_NONE);
+        if (tally->watched_ns == 0)
+            add_time(row, report, "running_ns",
+                     MAX(MAX(tally->total_ns - tally->suspended_ns, 0) - tally->ready_ns, 0), EMPHASIS_NONE);
+    }
     if (tally->watched_ns > 0) {
         add_states(row, report, keys, tally->watched_ns, tally->off_cpu);
         add_states(row, report, self_keys, tally->self_watched_ns, tally->self_off_cpu);

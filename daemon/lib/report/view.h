@@ -50,7 +50,8 @@ typedef struct View {
 // clang-format off
 #define TALLY_FIELDS(count_title) \
     { "total", "total_ns" }, { "share", "share", 1 }, { "self", "self_ns" }, { count_title, "count" }
-#define STATE_FIELDS { "running", "running_ns", 4 }, { "preempted", "preempted_ns", 2 }, { "blocked", "blocked_ns", 2 }
+#define STATE_FIELDS { "running", "running_ns", 4 }, { "preempted", "preempted_ns", 2 }, { "blocked", "blocked_ns", 2 }, \
+    { "suspended", "suspended_ns", 2 }, { "ready", "ready_ns", 2 }, { "failed", "failed_count", 1 }
 // clang-format on
 
 /* Adds the figures of one iteration. The share is of `whole_ns`. */

@@ -27,6 +27,12 @@ void sink_call_make(const SinkCall *call, SpanSink *sink) {
         return sink->wait(sink, &call->at, &call->wait);
     case CALL_WAKE:
         return sink->wake(sink, &call->at, &call->wake);
+    case CALL_CONTEXT:
+        return sink->context(sink, &call->at, &call->trace);
+    case CALL_TASK_IDLE:
+        return sink->task_idle(sink, &call->at, &call->idle);
+    case CALL_TASK_EVENT:
+        return sink->task_event(sink, &call->at, &call->event);
     }
 }
 
@@ -50,6 +56,19 @@ static void copy_frames(StackSample *sample) {
     sample->frames = g_memdup2(sample->frames, size);
 }
 
+static Value *text_of(SinkCall *call) {
+    switch (call->kind) {
+    case CALL_WAIT:
+        return &call->wait.object;
+    case CALL_WAKE:
+        return &call->wake.waker_name;
+    case CALL_TASK_EVENT:
+        return &call->event.value;
+    default:
+        return NULL;
+    }
+}
+
 void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call) {
     WaitingCall *waiting = append(backlog);
     *waiting = (WaitingCall){ *call };
@@ -58,8 +77,8 @@ void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call) {
         arg_list_add_all(&waiting->args, pool, call->args, call->n_args);
         copy->args = waiting->args.args;
         copy->n_args = waiting->args.n_args;
-    } else if (call->kind == CALL_WAIT || call->kind == CALL_WAKE) {
-        Value *text = call->kind == CALL_WAIT ? &copy->wait.object : &copy->wake.waker_name;
+    } else if (text_of(copy)) {
+        Value *text = text_of(copy);
         arg_list_add(&waiting->args, pool, 0, text);
         *text = waiting->args.args[0].value;
     } else if (call->kind == CALL_SAMPLE) {
@@ -75,6 +94,10 @@ static void forget(WaitingCall *waiting, ArgPool *pool) {
         g_free((void *)waiting->call.sample.sites);
         g_free((void *)waiting->call.sample.frames);
     }
+}
+
+const SinkCall *backlog_call(const Backlog *backlog, uint32_t position) {
+    return &backlog->calls[position].call;
 }
 
 void backlog_release(Backlog *backlog, ArgPool *pool, SpanSink *sink) {

@@ -13,6 +13,9 @@ typedef enum CallKind {
     CALL_SAMPLE,
     CALL_WAIT,
     CALL_WAKE,
+    CALL_CONTEXT,
+    CALL_TASK_IDLE,
+    CALL_TASK_EVENT,
 } CallKind;
 
 typedef struct SinkCall {
@@ -33,6 +36,9 @@ typedef struct SinkCall {
         StackSample sample;
         ThreadWait wait;
         ThreadWake wake;
+        TraceContext trace;
+        TaskIdle idle;
+        Event event;
     };
 } SinkCall;
 
@@ -47,6 +53,7 @@ typedef struct Backlog {
 void backlog_add_begin(Backlog *backlog, Span *span);
 /* Copies all that the call points to, except its span. */
 void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call);
+const SinkCall *backlog_call(const Backlog *backlog, uint32_t position);
 /* Makes the calls in order, and empties the list. */
 void backlog_release(Backlog *backlog, ArgPool *pool, SpanSink *sink);
 /* Removes the begin at `position`, and the later calls that do not outlive their span. */

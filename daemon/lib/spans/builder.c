@@ -1,5 +1,6 @@
 #include "daemon/lib/spans/builder.h"
 
+#include "daemon/lib/spans/tasks/joiner.h"
 #include "daemon/lib/spans/threads/fragment.h"
 #include "daemon/lib/spans/threads/stream_merge.h"
 
@@ -10,6 +11,7 @@ typedef struct ThreadEntry {
 } ThreadEntry;
 
 struct Builder {
+    SpanSink *sink; /* context.sink is the joiner instead, from the first chunk with tasks or tracks on. */
     StackContext context;
     GTree *threads; /* ThreadEntry, by id */
     GQueue waiting; /* the threads whose merge holds chunks */
@@ -33,6 +35,8 @@ Builder *builder_new(const Tables *tables, SpanSink *sink) {
     StackContext *context = &builder->context;
     *context = (StackContext){ tables, sink, .wanted_from_ns = INT64_MIN, .next_order = 1 };
     context->process_events = process_events_new(tables, sink, &context->pool, &context->next_order);
+    context->joiner = sink_joins_tasks(sink) ? joiner_new(sink, context) : NULL;
+    builder->sink = sink;
     builder->threads = g_tree_new_full(compare_ids, NULL, NULL, thread_entry_free);
 
     builder->latest_ns = -TIME_LIMIT_NS;
@@ -43,6 +47,7 @@ void builder_free(Builder *builder) {
     if (!builder)
         return;
     g_tree_unref(builder->threads);
+    joiner_free(builder->context.joiner);
     process_events_free(builder->context.process_events);
     g_free(builder);
 }
@@ -65,6 +70,9 @@ static bool note_result(Builder *builder, bool sound) {
 bool builder_add_chunk(Builder *builder, const Chunk *chunk) {
     if (chunk->info.stream >= N_STREAMS)
         return note_result(builder, false);
+
+    if (builder->context.joiner && chunk->info.kinds & (TASK_KINDS | TRACK_KINDS))
+        builder->context.sink = joiner_input(builder->context.joiner);
 
     ThreadEntry *thread = find_thread(builder, chunk->info.thread);
     uint32_t streams =
@@ -114,6 +122,8 @@ void builder_lose_chunk(Builder *builder, const ChunkInfo *info) {
 void builder_note_missing(Builder *builder, uint32_t thread, int64_t begin_ns, int64_t end_ns) {
     process_events_hold_gap(builder->context.process_events, thread, time_clamp(begin_ns),
                             time_clamp(end_ns));
+    if (builder->context.joiner)
+        joiner_note_gap(builder->context.joiner, thread, time_clamp(begin_ns), time_clamp(end_ns));
 }
 
 void builder_start_counters(Builder *builder, int64_t ns) {
@@ -126,6 +136,8 @@ void builder_start_counter(Builder *builder, const Pb__CounterBase *base, int64_
 
 void builder_forget_process(Builder *builder, uint32_t process) {
     process_events_forget_process(builder->context.process_events, process);
+    if (builder->context.joiner)
+        joiner_forget_process(builder->context.joiner, process);
 }
 
 void builder_ignore_before(Builder *builder, int64_t ns) {
@@ -141,11 +153,13 @@ void builder_advance(Builder *builder, int64_t ns) {
         next = link->next;
         release_thread(builder, link->data, ns);
     }
+    if (builder->context.joiner)
+        joiner_release(builder->context.joiner, ns);
     process_events_release(builder->context.process_events, ns);
     if (ns < TIME_LIMIT_NS)
         builder->latest_ns = MAX(builder->latest_ns, ns);
 
-    SpanSink *sink = builder->context.sink;
+    SpanSink *sink = builder->sink;
     if (sink->watermark)
         sink->watermark(sink, ns);
 }
@@ -166,13 +180,16 @@ void builder_end_thread(Builder *builder, uint32_t id) {
 void builder_finish(Builder *builder) {
     for (GTreeNode *first; (first = g_tree_node_first(builder->threads));)
         builder_end_thread(builder, GPOINTER_TO_UINT(g_tree_node_key(first)));
+    if (builder->context.joiner)
+        joiner_finish(builder->context.joiner, builder->latest_ns);
     process_events_finish(builder->context.process_events, builder->latest_ns);
 }
 
 size_t builder_size(const Builder *builder) {
     const StackContext *context = &builder->context;
     return g_tree_nnodes(builder->threads) * sizeof(ThreadEntry) + context->n_levels * sizeof(Level) +
-           context->pool.size + process_events_size(context->process_events);
+           context->pool.size + process_events_size(context->process_events) +
+           (context->joiner ? joiner_size(context->joiner) : 0);
 }
 
 bool builder_met_malformed(const Builder *builder) {
@@ -183,8 +200,10 @@ void builder_visit_open(Builder *builder, void (*visit)(void *context, Span *spa
     for (GTreeNode *node = g_tree_node_first(builder->threads); node; node = g_tree_node_next(node)) {
         SpanStack *stack = &((ThreadEntry *)g_tree_node_value(node))->builder.stack;
         for (Level *level = &stack->root; level != stack->top; level = level->inner)
-            if (!level->inner->ended)
+            if (!level->inner->ended && !(level->inner->span.track && builder->context.joiner))
                 visit(context, &level->inner->span);
     }
+    if (builder->context.joiner)
+        joiner_visit_open(builder->context.joiner, visit, context);
     process_events_visit_open(builder->context.process_events, visit, context);
 }

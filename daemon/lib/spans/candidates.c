@@ -10,31 +10,48 @@ typedef struct Candidate {
     WaitTimes *waits;
 } Candidate;
 
-typedef struct FilterThread {
+typedef struct FilterStack {
     Backlog backlog;
     const Span *slow_tick; /* the outermost slow tick that is open */
     GList link;            /* The link is in Candidates.backlogged while its `data` is set. */
-} FilterThread;
+} FilterStack;
 
 void candidates_init(Candidates *candidates, const Selection *selection, uint32_t n_threads,
                      SpanSink *output) {
-    *candidates = (Candidates){ output, selection, g_new0(FilterThread, n_threads) };
+    *candidates = (Candidates){ output, selection, g_new0(FilterStack, n_threads),
+                                g_ptr_array_new_with_free_func(g_free) };
 }
 
 void candidates_clear(Candidates *candidates) {
     for (GList *link; (link = g_queue_pop_head_link(&candidates->spare));)
         g_free(link->data);
     for (GList *link = candidates->backlogged.head; link; link = link->next)
-        backlog_clear(&((FilterThread *)link->data)->backlog, &candidates->pool);
+        backlog_clear(&((FilterStack *)link->data)->backlog, &candidates->pool);
+    g_ptr_array_unref(candidates->tracks);
     g_free(candidates->threads);
+}
+
+static inline FilterStack *stack_of(Candidates *candidates, uint32_t id) {
+    if (G_LIKELY(id < FIRST_TRACK_STACK))
+        return &candidates->threads[id];
+    while (candidates->tracks->len <= id - FIRST_TRACK_STACK)
+        g_ptr_array_add(candidates->tracks, g_new0(FilterStack, 1));
+    return candidates->tracks->pdata[id - FIRST_TRACK_STACK];
+}
+
+/* Whether the span is a task's run, or a piece in one. Its length says nothing about that of the whole span.
+ */
+static bool is_piece(const Span *span) {
+    return span->track && !(span->flags & SPAN_ON_TRACK);
 }
 
 /* Whether a span that is open at `ns` is sure to be kept. */
 static bool has_qualified(const Candidates *candidates, const Candidate *candidate, int64_t ns) {
     const Selection *selection = candidates->selection;
     int64_t begin_ns = candidate->span.begin_ns;
-    return (ns > selection->from_ns || candidate->original->begin_ns >= selection->from_ns) &&
-           MAX(MIN(ns, selection->to_ns), begin_ns) - begin_ns >= selection->min_duration_ns;
+    bool is_long_enough = MAX(MIN(ns, selection->to_ns), begin_ns) - begin_ns >= selection->min_duration_ns ||
+                          (candidates->output->task_event && is_piece(&candidate->span));
+    return (ns > selection->from_ns || candidate->original->begin_ns >= selection->from_ns) && is_long_enough;
 }
 
 static Candidate *parent_of(const Candidate *candidate) {
@@ -68,24 +85,24 @@ static Candidate *candidate_new(Candidates *candidates, Span *original, Candidat
     return candidate;
 }
 
-static void release_backlog(Candidates *candidates, FilterThread *thread, Candidate *innermost) {
+static void release_backlog(Candidates *candidates, FilterStack *stack, Candidate *innermost) {
     for (Candidate *candidate = innermost; is_waiting(candidate); candidate = parent_of(candidate))
         candidate->position = NOT_WAITING;
-    backlog_release(&thread->backlog, &candidates->pool, candidates->output);
+    backlog_release(&stack->backlog, &candidates->pool, candidates->output);
 }
 
 /* The thread was seen at `ns` inside `innermost`. If that span is kept, so are its ancestors. */
-static void review_backlog(Candidates *candidates, FilterThread *thread, Candidate *innermost, int64_t ns) {
-    if (thread->backlog.n_calls > 0 && (!is_waiting(innermost) || has_qualified(candidates, innermost, ns)))
-        release_backlog(candidates, thread, innermost);
+static void review_backlog(Candidates *candidates, FilterStack *stack, Candidate *innermost, int64_t ns) {
+    if (stack->backlog.n_calls > 0 && (!is_waiting(innermost) || has_qualified(candidates, innermost, ns)))
+        release_backlog(candidates, stack, innermost);
 }
 
-static Backlog *open_backlog(Candidates *candidates, FilterThread *thread) {
-    if (!thread->link.data) {
-        thread->link.data = thread;
-        g_queue_push_tail_link(&candidates->backlogged, &thread->link);
+static Backlog *open_backlog(Candidates *candidates, FilterStack *stack) {
+    if (!stack->link.data) {
+        stack->link.data = stack;
+        g_queue_push_tail_link(&candidates->backlogged, &stack->link);
     }
-    return &thread->backlog;
+    return &stack->backlog;
 }
 
 static void show_begin(Candidates *candidates, Candidate *candidate) {
@@ -103,24 +120,33 @@ void candidates_review_async(Candidates *candidates, int64_t ns) {
     }
 }
 
-static bool may_be_kept(Candidates *candidates, FilterThread *thread, const Span *span) {
+static bool may_be_kept(Candidates *candidates, FilterStack *stack, const Span *span) {
     const Selection *selection = candidates->selection;
     bool is_async = span->flags & SPAN_ASYNC;
-    if (selection->slow_ticks && !is_async && !thread->slow_tick && selection_is_slow_tick(selection, span))
-        thread->slow_tick = span;
+    if (selection->slow_ticks && !is_async && !stack->slow_tick && selection_slow_tick_end(selection, span))
+        stack->slow_tick = span;
 
-    if (!selection->threads[span->thread] || !selection->sites[span->site] ||
-        span->begin_ns >= selection->to_ns)
+    if (selection->slow_ticks && span->creator &&
+        stack_of(candidates, span_stack_id(span->creator))->slow_tick)
+        stack->slow_tick = span;
+
+    /* Without its run, a piece would be taken for a span of the thread. */
+    bool is_run = is_piece(span) && span->flags & SPAN_TASK;
+    bool has_name = selection->sites[span->site] || (is_run && candidates->output->task_event);
+    if (!selection->threads[span->thread] || !has_name || span->begin_ns >= selection->to_ns)
+        return false;
+    if (candidates->output->runs_only && is_piece(span) && !is_run)
         return false;
     if (is_async)
         return !selection->slow_ticks;
-    return !candidates->output->async_only && (!selection->slow_ticks || thread->slow_tick);
+    return (!candidates->output->async_only || span->flags & SPAN_ON_TRACK) &&
+           (!selection->slow_ticks || stack->slow_tick);
 }
 
 void candidates_begin(Candidates *candidates, Span *span) {
-    FilterThread *thread = &candidates->threads[span->thread];
+    FilterStack *stack = stack_of(candidates, span_stack_id(span));
     Candidate *parent = span->user.pointer = span->parent ? span->parent->user.pointer : NULL;
-    if (!may_be_kept(candidates, thread, span))
+    if (!may_be_kept(candidates, stack, span))
         return;
 
     Candidate *candidate = span->user.pointer = candidate_new(candidates, span, parent);
@@ -129,11 +155,17 @@ void candidates_begin(Candidates *candidates, Span *span) {
         g_queue_push_tail_link(&candidates->waiting_async, &candidate->link);
         candidates_review_async(candidates, span->begin_ns);
     } else if (has_qualified(candidates, candidate, span->begin_ns)) {
-        release_backlog(candidates, thread, parent);
+        release_backlog(candidates, stack, parent);
+        /* A begin that waits cannot have a creator, which may be gone by then. */
+        Candidate *creator = span->creator ? span->creator->user.pointer : NULL;
+        while (is_waiting(creator))
+            creator = parent_of(creator);
+        candidate->span.creator = (Span *)creator;
         show_begin(candidates, candidate);
+        candidate->span.creator = NULL;
     } else {
-        candidate->position = thread->backlog.n_calls;
-        backlog_add_begin(open_backlog(candidates, thread), &candidate->span);
+        candidate->position = stack->backlog.n_calls;
+        backlog_add_begin(open_backlog(candidates, stack), &candidate->span);
     }
 }
 
@@ -183,7 +215,11 @@ static void show_end(Candidates *candidates, Candidate *candidate) {
     span->end_thread = original->end_thread;
     span->end_order = span->flags & SPAN_ASYNC ? original->end_order : 0;
     span->suspended_ns = MIN(original->suspended_ns, span_length(span));
-    span->ready_ns = MIN(original->ready_ns, span_length(span));
+    span->ready_ns = MIN(original->ready_ns, span_length(span) - span->suspended_ns);
+    /* Until now, self_idle_ns has held the idle time of the kept children. */
+    span->self_idle_ns = MAX(span->suspended_ns + span->ready_ns - span->self_idle_ns, 0);
+    if (span->parent)
+        add_length(&span->parent->self_idle_ns, span->suspended_ns + span->ready_ns);
     if (original->waits)
         copy_off_cpu(candidate);
 
@@ -199,17 +235,17 @@ static void recycle(Candidates *candidates, Candidate *candidate) {
 }
 
 void candidates_end(Candidates *candidates, Span *span) {
-    FilterThread *thread = &candidates->threads[span->thread];
+    FilterStack *stack = stack_of(candidates, span_stack_id(span));
     Candidate *candidate = span->user.pointer;
-    if (thread->slow_tick == span)
-        thread->slow_tick = NULL;
+    if (stack->slow_tick == span)
+        stack->slow_tick = NULL;
     if (!candidate || candidate->original != span)
         return;
 
     if (span->flags & SPAN_ASYNC)
         candidates_review_async(candidates, span->end_ns);
     else
-        review_backlog(candidates, thread, candidate, span->end_ns);
+        review_backlog(candidates, stack, candidate, span->end_ns);
 
     if (!is_waiting(candidate)) {
         show_end(candidates, candidate);
@@ -217,8 +253,8 @@ void candidates_end(Candidates *candidates, Span *span) {
         g_queue_unlink(&candidates->waiting_async, &candidate->link);
     } else {
         /* An explicit time says nothing about how long the parent has been open. */
-        backlog_drop_span(&thread->backlog, &candidates->pool, candidate->position);
-        review_backlog(candidates, thread, parent_of(candidate),
+        backlog_drop_span(&stack->backlog, &candidates->pool, candidate->position);
+        review_backlog(candidates, stack, parent_of(candidate),
                        span->flags & SPAN_EXPLICIT_TIME ? -TIME_LIMIT_NS : span->end_ns);
     }
     recycle(candidates, candidate);
@@ -227,15 +263,15 @@ void candidates_end(Candidates *candidates, Span *span) {
 /* The filter that sees the whole span will judge it. It needs the lengths of the children that were kept
  * here. */
 void candidates_leave(Candidates *candidates, Span *span) {
-    FilterThread *thread = &candidates->threads[span->thread];
+    FilterStack *stack = stack_of(candidates, span_stack_id(span));
     Candidate *candidate = span->user.pointer;
     if (!candidate || candidate->original != span)
         return;
 
     span->user_sum = candidate->span.child_ns;
     if (is_waiting(candidate)) {
-        backlog_drop_span(&thread->backlog, &candidates->pool, candidate->position);
-        review_backlog(candidates, thread, parent_of(candidate), -TIME_LIMIT_NS);
+        backlog_drop_span(&stack->backlog, &candidates->pool, candidate->position);
+        review_backlog(candidates, stack, parent_of(candidate), -TIME_LIMIT_NS);
     } else if (candidates->output->leave) {
         candidates->output->leave(candidates->output, &candidate->span);
     }
@@ -243,16 +279,19 @@ void candidates_leave(Candidates *candidates, Span *span) {
 }
 
 void candidates_pass_on(Candidates *candidates, SinkCall *call) {
-    FilterThread *thread = &candidates->threads[call->at.thread];
-    if (candidates->selection->slow_ticks && !thread->slow_tick && call->kind != CALL_GAP &&
+    FilterStack *stack = stack_of(candidates, moment_stack_id(&call->at));
+    /* A thread that is not selected is read only for the tasks that it runs. */
+    if (!candidates->selection->threads[call->at.thread] && moment_stack_id(&call->at) < FIRST_TRACK_STACK)
+        return;
+    if (candidates->selection->slow_ticks && !stack->slow_tick && call->kind != CALL_GAP &&
         call->kind != CALL_COUNTER_ADD)
         return;
 
     Candidate *candidate = call->at.span ? call->at.span->user.pointer : NULL;
     call->at.span = (Span *)candidate;
-    review_backlog(candidates, thread, candidate, call->at.ns);
+    review_backlog(candidates, stack, candidate, call->at.ns);
     if (is_waiting(candidate))
-        backlog_add(open_backlog(candidates, thread), &candidates->pool, call);
+        backlog_add(open_backlog(candidates, stack), &candidates->pool, call);
     else
         sink_call_make(call, candidates->output);
 }
@@ -262,11 +301,11 @@ int64_t candidates_earliest_waiting(Candidates *candidates) {
     const Candidate *async = g_queue_peek_head(&candidates->waiting_async);
     int64_t ns = async ? async->span.begin_ns : INT64_MAX;
     for (GList *link = candidates->backlogged.head, *next; link; link = next) {
-        FilterThread *thread = link->data;
+        FilterStack *stack = link->data;
         next = link->next;
-        ns = MIN(ns, backlog_time(&thread->backlog));
-        if (thread->backlog.n_calls == 0) {
-            backlog_clear(&thread->backlog, &candidates->pool);
+        ns = MIN(ns, backlog_time(&stack->backlog));
+        if (stack->backlog.n_calls == 0) {
+            backlog_clear(&stack->backlog, &candidates->pool);
             g_queue_unlink(&candidates->backlogged, link);
             link->data = NULL;
         }

@@ -16,8 +16,9 @@
 typedef struct Candidates {
     SpanSink *output;
     const Selection *selection;
-    struct FilterThread *threads; /* by id */
-    GQueue backlogged;            /* the threads whose backlog may hold calls */
+    struct FilterStack *threads; /* by id */
+    GPtrArray *tracks;           /* FilterStack, by the track's index */
+    GQueue backlogged;           /* the stacks whose backlog may hold calls */
     GQueue waiting_async, spare;
     ArgPool pool;
 } Candidates;

@@ -20,6 +20,7 @@ typedef struct Held {
     union {
         struct ProcessCounter *counter;
         struct ArgList *args;
+        void *object; /* a task, a run or an event */
     };
 } Held;
 

@@ -34,5 +34,6 @@ void process_events_visit_open(ProcessEvents *events, void (*visit)(void *contex
 static inline uint32_t process_event_kinds(const SpanSink *sink) {
     if (sink->by_thread)
         return 0;
-    return (sink->counter ? COUNTER_KINDS : 0) | (sink->begin || sink->end ? ASYNC_KINDS : 0);
+    return (sink->counter ? COUNTER_KINDS : 0) | (sink->begin || sink->end ? ASYNC_KINDS : 0) |
+           (sink_joins_tasks(sink) ? TASK_KINDS | TRACK_KINDS : 0);
 }

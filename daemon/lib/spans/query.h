@@ -1,27 +1,8 @@
-/* Which part of a capture a verb looks at, and the walk that streams that part into a sink. */
+/* The walk that streams the part of a capture that a query selects into a sink. */
 #pragma once
 
-#include "daemon/lib/base/option.h"
-#include "daemon/lib/capture/capture.h"
+#include "daemon/lib/spans/query_spec.h"
 #include "daemon/lib/spans/span.h"
-
-/* A zeroed query selects everything. */
-typedef struct Query {
-    char *from, *to; /* offsets from the capture's start, or times of day */
-    GPtrArray *pids, *threads, *units, *categories, *filters;
-    int64_t min_duration_ns;
-    bool slow_ticks;
-    bool spans_only; /* Only spans and gaps are kept. No option sets this, but --fit may. */
-} Query;
-
-extern const Option query_options[];
-void query_clear(Query *query);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Query, query_clear)
-
-bool query_selects_all(const Query *query);
-/* Gives the times that --from and --to stand for, or INT64_MIN and INT64_MAX for an absent option. */
-bool query_time_range(const Query *query, const Capture *capture, int64_t *ret_from_ns, int64_t *ret_to_ns,
-                      GError **error);
 
 /* A capture may be walked many times. Damage is not a failure: the walk skips it and adds a warning. */
 bool query_walk(const Query *query, Capture *capture, SpanSink *sink, GError **error);

@@ -166,12 +166,13 @@ void selection_free(Selection *selection) {
     g_free(selection);
 }
 
-void selection_add_slow_tick(Selection *selection, const Span *span) {
+void selection_add_slow_tick(Selection *selection, const Span *span, int64_t tick_end_ns) {
     TickKey key = { span->begin_ns, span->thread, span->depth };
-    g_hash_table_add(selection->slow_ticks, g_memdup2(&key, sizeof(key)));
+    g_hash_table_insert(selection->slow_ticks, g_memdup2(&key, sizeof(key)),
+                        GSIZE_TO_POINTER(tick_end_ns ?: 1));
 }
 
-bool selection_is_slow_tick(const Selection *selection, const Span *span) {
+int64_t selection_slow_tick_end(const Selection *selection, const Span *span) {
     TickKey key = { span->begin_ns, span->thread, span->depth };
-    return g_hash_table_contains(selection->slow_ticks, &key);
+    return (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(selection->slow_ticks, &key));
 }

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "daemon/lib/base/globs.h"
-#include "daemon/lib/spans/query.h"
+#include "daemon/lib/spans/query_spec.h"
+#include "daemon/lib/spans/span.h"
 
 typedef struct Selection {
     int64_t from_ns, to_ns, min_duration_ns;
@@ -17,5 +18,7 @@ Selection *selection_new(const Query *query, Capture *capture, GError **error);
 void selection_free(Selection *selection);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Selection, selection_free)
 
-void selection_add_slow_tick(Selection *selection, const Span *span);
-bool selection_is_slow_tick(const Selection *selection, const Span *span);
+/* The span is a slow tick that ended at `tick_end_ns`, or a job of such a tick. */
+void selection_add_slow_tick(Selection *selection, const Span *span, int64_t tick_end_ns);
+/* Returns that time, or 0 for any other span. */
+int64_t selection_slow_tick_end(const Selection *selection, const Span *span);

@@ -6,6 +6,10 @@
  * spans depend on all threads, so the builder holds them back, and they arrive in time order among
  * themselves. Flows arrive with their thread, so the receiving end of a flow may come before the sending end.
  *
+ * The spans of tasks and named tracks are held back in the same way. Each task or track is a stack of its
+ * own, whose calls are properly nested, but interleave with all others. span_stack_id() tells the stacks
+ * apart.
+ *
  * A Span stays at one address from its begin to its end. Every other pointer is valid only during the call.
  */
 #pragma once
@@ -28,6 +32,10 @@ typedef enum SpanFlags {
     SPAN_HAS_GAP = 1 << 6,       /* Events were lost inside the span, so its self time is too large. */
     SPAN_HAS_STATES = 1 << 7,    /* The scheduler was recorded, so the off-CPU times are known. */
     SPAN_FAILED = 1 << 8,
+    SPAN_ON_TRACK = 1 << 9, /* The span is on the stack of a task or named track, and `thread` began it. */
+    SPAN_TASK =
+        1 << 10, /* The span is a task's whole life, or, without SPAN_ON_TRACK, one run on a thread. */
+    SPAN_CONTINUED = 1 << 11, /* Where tasks are not joined, this is a piece of a span from an earlier run. */
     /* Incomplete spans stay out of percentiles, minima and maxima. */
     SPAN_INCOMPLETE = SPAN_BEGIN_UNKNOWN | SPAN_END_UNKNOWN | SPAN_CLIPPED,
 } SpanFlags;
@@ -40,8 +48,9 @@ typedef enum SpanTrackKind {
 /* A stack of spans other than a thread's own. It belongs to the process of the span's thread. */
 typedef struct SpanTrack {
     SpanTrackKind kind;
-    uint32_t site; /* the name of the task or track */
-    uint64_t id;   /* a task's id */
+    uint32_t site;  /* the name of the task or track */
+    uint64_t id;    /* a task's id */
+    uint32_t index; /* With SPAN_ON_TRACK, no other live track has this small number. */
 } SpanTrack;
 
 /* The fields of a W3C `traceparent` header. */
@@ -81,17 +90,21 @@ struct Span {
     /* Numbers the begins from 1, with jumps. It is the same in each walk that has the same query and wants.
      */
     uint64_t order;
-    uint64_t async_id;
+    uint64_t async_id; /* or, with SPAN_CONTINUED, the begin of the whole span */
+    /* The span in which a task was created, or NULL. It may end before the task, so only `begin` may use it.
+     */
+    Span *creator;
     const SpanTrack *track;    /* NULL means the thread's own stack. */
     const TraceContext *trace; /* The parent's, until the span sets its own. NULL means none. */
-    SpanUser user; /* The sink's own slot. It may use those of the given span and of the parent. */
+    SpanUser user; /* The sink's own slot. It may use those of the given span, its parent and its creator. */
 
     /* These fields are known at the end. */
     int64_t end_ns;   /* It is never before begin_ns. */
     int64_t child_ns; /* the summed lengths of the children that the sink was given */
     int64_t suspended_ns,
-        ready_ns;     /* the time in which the span's task could not run, and could but did not */
-    int64_t user_sum; /* the sum of the values that forks stored here in `leave` */
+        ready_ns;         /* the time in which the span's task could not run, and could but did not */
+    int64_t user_sum;     /* the sum of the values that forks stored here in `leave` */
+    int64_t self_idle_ns; /* the part of those two in which this was the task's innermost span */
     OffCpu off_cpu, self_off_cpu;
     const WaitTimes *waits; /* NULL means that the thread never left the CPU. */
     const Value *failure;   /* the text of the error, if SPAN_FAILED is set */
@@ -99,7 +112,7 @@ struct Span {
     uint32_t n_args;
     uint32_t tick_every;
     int64_t tick_budget_ns;
-    uint32_t end_thread; /* the thread that ended an async span, or 0 */
+    uint32_t end_thread; /* the thread that ended an async span or a span on a track, or 0 */
     uint64_t end_order;  /* where an async span's end falls in the sequence of `order` */
 };
 
@@ -109,6 +122,18 @@ static inline int64_t span_length(const Span *span) {
 
 static inline int64_t span_self_time(const Span *span) {
     return MAX(span_length(span) - span->child_ns, 0);
+}
+
+static inline int64_t span_first_begin(const Span *span) {
+    return span->flags & SPAN_CONTINUED ? (int64_t)span->async_id : span->begin_ns;
+}
+
+/* Thread ids lie below this. */
+#define FIRST_TRACK_STACK (UINT32_C(1) << 31)
+
+/* Returns the same number for spans that nest with each other. It means nothing for an async span. */
+static inline uint32_t span_stack_id(const Span *span) {
+    return span->flags & SPAN_ON_TRACK ? FIRST_TRACK_STACK + span->track->index : span->thread;
 }
 
 /* Without SPAN_HAS_STATES, this includes the time for which the thread was off the CPU. */
@@ -124,10 +149,11 @@ static inline int64_t span_running_time(const Span *span) {
 static inline void span_reset(Span *span, uint32_t flags) {
     span->flags = flags;
     span->async_id = span->user.number = 0;
+    span->creator = NULL;
     span->track = NULL;
     span->trace = NULL;
-    span->user_sum = span->end_ns = span->child_ns = span->suspended_ns = span->ready_ns =
-        span->tick_budget_ns = 0;
+    span->self_idle_ns = span->user_sum = span->end_ns = span->child_ns = span->suspended_ns =
+        span->ready_ns = span->tick_budget_ns = 0;
     span->off_cpu = span->self_off_cpu = (OffCpu){ 0 };
     span->waits = NULL;
     span->failure = NULL;
@@ -146,6 +172,10 @@ typedef struct Moment {
     int64_t ns;
     Span *span; /* the innermost open span, or NULL */
 } Moment;
+
+static inline uint32_t moment_stack_id(const Moment *at) {
+    return at->span ? span_stack_id(at->span) : at->thread;
+}
 
 typedef struct CounterSample {
     uint32_t process, site;
@@ -186,6 +216,23 @@ typedef struct ThreadWake {
     Value waker_name;
 } ThreadWake;
 
+/*
+ * The run of another task that kept a ready task from its thread for longest. If the program did not say when
+ * the task was ready, this is the longest run while the task was idle. All is 0 if there was none.
+ */
+typedef struct TaskHolder {
+    uint32_t task_site;
+    uint32_t span_site; /* the span with the most self time in that run */
+    int64_t begin_ns, end_ns;
+    int64_t ns; /* the part of that run for which the task waited */
+} TaskHolder;
+
+/* The time between two runs of a task. The task was suspended until ready_ns, and then ready until end_ns. */
+typedef struct TaskIdle {
+    int64_t ready_ns, end_ns;
+    TaskHolder holder;
+} TaskIdle;
+
 /* A consumer embeds this as its first member. Any function may be NULL, and the builder then skips that work.
  */
 typedef struct SpanSink SpanSink;
@@ -207,6 +254,16 @@ struct SpanSink {
     void (*wake)(SpanSink *sink, const Moment *at, const ThreadWake *wake);
     /* Nothing earlier than `ns` is still to come, except explicit times and the ends of open spans. */
     void (*watermark)(SpanSink *sink, int64_t ns);
+    /* at->span has set its trace context. */
+    void (*context)(SpanSink *sink, const Moment *at, const TraceContext *trace);
+    /* The task of at->span stopped running at at->ns. */
+    void (*task_idle)(SpanSink *sink, const Moment *at, const TaskIdle *idle);
+    /*
+     * A sink that has this function, or `by_thread`, gets tasks as their runs and not joined. This call gives
+     * it the remaining events of tasks and named tracks. event->track is also set for the arguments of a
+     * track's span.
+     */
+    void (*task_event)(SpanSink *sink, const Moment *at, const Event *event);
 
     /*
      * A sink whose result does not depend on the order of the spans can be fed by several threads. `fork`
@@ -222,7 +279,12 @@ struct SpanSink {
     void (*leave)(SpanSink *fork, Span *span);
 
     bool by_thread;  /* Threads come one after another, by id, with no async spans, counters or watermarks. */
-    bool async_only; /* `begin` and `end` get async spans alone, and no Moment has a span. */
+    bool async_only; /* `begin` and `end` get only async spans and spans on tracks. */
+    bool runs_only;  /* With `by_thread`, the sink gets the runs of tasks without the spans inside. */
     bool ignores_args; /* The sink reads neither arguments nor trace contexts of spans, which saves work. */
     bool stop;         /* The sink sets this to end the walk early, as when its output has failed. */
 };
+
+static inline bool sink_joins_tasks(const SpanSink *sink) {
+    return (sink->begin || sink->end) && !sink->by_thread && !sink->task_event;
+}

@@ -104,6 +104,27 @@ static void on_wake(SpanSink *sink, const Moment *at, const ThreadWake *wake) {
         candidates_pass_on(&filter->candidates, &(SinkCall){ CALL_WAKE, true, *at, .wake = *wake });
 }
 
+static void on_context(SpanSink *sink, const Moment *at, const TraceContext *trace) {
+    SpanFilter *filter = (SpanFilter *)sink;
+    if (at->span->user.pointer != (at->span->parent ? at->span->parent->user.pointer : NULL))
+        candidates_pass_on(&filter->candidates, &(SinkCall){ CALL_CONTEXT, false, *at, .trace = *trace });
+}
+
+static void on_task_idle(SpanSink *sink, const Moment *at, const TaskIdle *idle) {
+    SpanFilter *filter = (SpanFilter *)sink;
+    SinkCall call = { CALL_TASK_IDLE, false, *at, .idle = *idle };
+    if (!at->span->user.pointer || !clip_interval(filter, &call.at.ns, &call.idle.end_ns))
+        return;
+    call.idle.ready_ns = CLAMP(idle->ready_ns, call.at.ns, call.idle.end_ns);
+    candidates_pass_on(&filter->candidates, &call);
+}
+
+static void on_task_event(SpanSink *sink, const Moment *at, const Event *event) {
+    SpanFilter *filter = (SpanFilter *)sink;
+    if (is_in_range(filter, at->ns) && (!event->track || filter->selection->sites[event->track]))
+        candidates_pass_on(&filter->candidates, &(SinkCall){ CALL_TASK_EVENT, true, *at, .event = *event });
+}
+
 static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
     SpanFilter *filter = (SpanFilter *)sink;
     uint32_t sites[STACK_MAX_DEPTH], frames[STACK_MAX_DEPTH], n_kept = 0;
@@ -196,6 +217,9 @@ static SpanSink input_for(const Selection *selection, const SpanSink *output) {
                        .end = on_end,
                        .gap = output->gap ? on_gap : NULL,
                        .watermark = on_watermark,
+                       .context = output->context ? on_context : NULL,
+                       .task_idle = output->task_idle ? on_task_idle : NULL,
+                       .task_event = output->task_event ? on_task_event : NULL,
                        .fork = can_fork(selection, output) ? on_fork : NULL,
                        .merge = on_merge,
                        .leave = on_leave,

@@ -32,7 +32,7 @@ static inline void swap_out(Span *span, unsigned branch, TeeSlots *slots) {
         SpanSink *branch = ((Tee *)(sink))->branches[i];                                                     \
         if (!branch->function)                                                                               \
             continue;                                                                                        \
-        Span *inner = (span), *outer = inner ? inner->parent : NULL;                                         \
+        Span *inner = (span), *outer = inner ? inner->parent ?: inner->creator : NULL;                       \
         TeeSlots *inner_slots = swap_in(inner, i), *outer_slots = swap_in(outer, i);                         \
         branch->function(branch, __VA_ARGS__);                                                               \
         swap_out(inner, i, inner_slots);                                                                     \
@@ -96,6 +96,14 @@ static void on_wake(SpanSink *sink, const Moment *at, const ThreadWake *wake) {
     CALL_BRANCHES(sink, at->span, wake, at, wake);
 }
 
+static void on_context(SpanSink *sink, const Moment *at, const TraceContext *trace) {
+    CALL_BRANCHES(sink, at->span, context, at, trace);
+}
+
+static void on_task_idle(SpanSink *sink, const Moment *at, const TaskIdle *idle) {
+    CALL_BRANCHES(sink, at->span, task_idle, at, idle);
+}
+
 static void on_watermark(SpanSink *sink, int64_t ns) {
     CALL_BRANCHES(sink, NULL, watermark, ns)
 }
@@ -139,6 +147,7 @@ Tee *tee_new(SpanSink *const *branches, unsigned n_branches) {
                   .n_branches = n_branches };
     for (unsigned i = 0; i < n_branches; i++) {
         SpanSink *branch = tee->branches[i] = branches[i];
+        g_assert(!branch->task_event && !branch->runs_only);
         g_assert(branch->by_thread == tee->sink.by_thread && branch->async_only == tee->sink.async_only);
         tee->sink.ignores_args &= branch->ignores_args;
         if (!branch->fork)
@@ -154,6 +163,8 @@ Tee *tee_new(SpanSink *const *branches, unsigned n_branches) {
         ASK_FOR(wait);
         ASK_FOR(wake);
         ASK_FOR(watermark);
+        ASK_FOR(context);
+        ASK_FOR(task_idle);
     }
     return tee;
 }

@@ -1,7 +1,7 @@
 /* Turns the texts of --from and --to into times of a capture. */
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/wall_clock.h"
-#include "daemon/lib/spans/query.h"
+#include "daemon/lib/spans/query_spec.h"
 
 #define FORMS "write an offset such as 1.5s, one from the end such as -200ms, or a time such as 14:03:07.25"
 #define TIME_PATTERN                                                                                         \

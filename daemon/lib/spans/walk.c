@@ -93,7 +93,7 @@ static void take_step(Walk *walk, guint index, const Chunk *chunk, const Fragmen
 
     const ChunkInfo *info = info_of(walk, step);
     if (!chunk && info->stream == STREAM_CLIENT &&
-        info->kinds & (COUNTER_KINDS | ASYNC_KINDS | 1U << EVENT_GAP))
+        info->kinds & (COUNTER_KINDS | ASYNC_KINDS | TASK_KINDS | TRACK_KINDS | 1U << EVENT_GAP))
         builder_note_missing(walk->builder, step->thread, info->min_ns, info->max_ns);
 
     /* If the thread's last chunk is damaged, its spans may have ended there. */

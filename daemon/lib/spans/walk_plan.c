@@ -118,10 +118,9 @@ static bool needs_skimming(const Planner *planner, const ChunkInfo *info) {
 static bool can_split(const Planner *planner, const ChunkInfo *info) {
     const SpanSink *sink = planner->sink;
     uint32_t streams = tables_thread(planner->tables, info->thread)->streams | 1U << info->stream;
-    uint32_t lasting_kinds = SCHEDULER_KINDS | (sink->ignores_args ? 0 : 1U << EVENT_CONTEXT);
+    uint32_t lasting_kinds = SCHEDULER_KINDS | TRACK_KINDS | (sink->ignores_args ? 0 : 1U << EVENT_CONTEXT);
     return sink->fork && !sink->mark && streams == 1U << STREAM_CLIENT && info->depth <= CHUNK_MAX_FRAMES &&
-           !(info->kinds & (TASK_KINDS | TRACK_KINDS)) &&
-           !(planner->threads[info->thread].kinds & lasting_kinds);
+           !(info->kinds & TASK_KINDS) && !(planner->threads[info->thread].kinds & lasting_kinds);
 }
 
 static void add_step(Planner *planner, uint32_t position, StepKind kind) {
@@ -136,11 +135,20 @@ static void add_step(Planner *planner, uint32_t position, StepKind kind) {
         thread->last_ns = MAX(thread->last_ns, time_clamp(info->max_ns));
 }
 
+/* A task that is suspended at the start of the range may have run last at any time, and on any thread. */
+static bool has_tasks_to_join(const Planner *planner, const ChunkInfo *info) {
+    uint32_t process = process_of(planner, info);
+    return sink_joins_tasks(planner->sink) && planner->process_kinds[process] & (TASK_KINDS | TRACK_KINDS) &&
+           planner->selection->processes[process] && info->stream == STREAM_CLIENT &&
+           info->base_ns <= planner->selection->to_ns;
+}
+
 static void choose_steps(Planner *planner) {
     for (uint32_t i = 0; i < planner->chunks->len; i++) {
         const ChunkInfo *info = info_at(planner, i);
         const ChunkRange *range = &planner->threads[info->thread].ranges[info->stream];
-        if (range->first <= i + 1 && i + 1 <= range->last && wants_threads(planner->sink))
+        if ((range->first <= i + 1 && i + 1 <= range->last && wants_threads(planner->sink)) ||
+            has_tasks_to_join(planner, info))
             add_step(planner, i, can_split(planner, info) ? STEP_SPLIT : STEP_READ);
         else if (needs_skimming(planner, info))
             add_step(planner, i, STEP_SKIM);

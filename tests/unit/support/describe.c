@@ -39,11 +39,14 @@ static void say_args(SpanSink *sink, const Arg *args, uint32_t n_args) {
 
 static void say_begin(SpanSink *sink, Span *span) {
     say(sink, " %s[%" PRId64, name(sink, span->site), span->begin_ns);
+    if (span->creator)
+        say(sink, "<%s", name(sink, span->creator->site));
 }
 
 static void say_end(SpanSink *sink, Span *span) {
     static const char letters[] = "BECATXGSF"; /* in the order of SpanFlags */
-    say(sink, " %s]%" PRId64 "%s", name(sink, span->site), span->end_ns, span->flags ? "!" : "");
+    say(sink, " %s]%" PRId64 "%s", name(sink, span->site), span->end_ns,
+        span->flags & (SPAN_ON_TRACK - 1) ? "!" : "");
     for (size_t bit = 0; letters[bit]; bit++)
         if (span->flags & 1U << bit)
             say(sink, "%c", letters[bit]);
@@ -55,6 +58,8 @@ static void say_end(SpanSink *sink, Span *span) {
             span->trace->parent_id);
     if (span->track)
         say(sink, "~%s#%" PRIu64, name(sink, span->track->site), span->track->id);
+    if (span->suspended_ns || span->ready_ns)
+        say(sink, "(suspended=%" PRId64 ",ready=%" PRId64 ")", span->suspended_ns, span->ready_ns);
     for (WaitReason reason = WAIT_CPU + 1; span->waits && reason < N_WAIT_REASONS; reason++)
         if (span->waits->total_ns[reason])
             say(sink, "(wait%d=%" PRId64 "/%" PRId64 ")", reason, span->waits->self_ns[reason],
@@ -123,10 +128,19 @@ static void say_wake(SpanSink *sink, const Moment *at, const ThreadWake *wake) {
     say_value(sink, &wake->waker_name);
 }
 
+/* Only a wait for a thread that another task held is worth a word. */
+static void say_idle(SpanSink *sink, const Moment *at, const TaskIdle *idle) {
+    if (idle->holder.ns == 0 || idle->ready_ns == idle->end_ns)
+        return;
+    say_moment(sink, "held", at);
+    say(sink, ":%s/%s#%" PRId64, name(sink, idle->holder.task_site), name(sink, idle->holder.span_site),
+        idle->holder.ns);
+}
+
 char *describe_walk(Capture *capture, const char *options) {
     Description description = {
         { say_begin, say_end, say_mark, say_flow, say_counter, NULL, say_gap, say_state, say_sample, say_wait,
-          say_wake },
+          say_wake, .task_idle = say_idle },
         capture_tables(capture),
         g_string_new(NULL),
     };

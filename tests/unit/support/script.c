@@ -15,7 +15,7 @@ struct Script {
     Stream stream;
 };
 
-/* The letters give the operands: name, time, id, count, value. */
+/* The letters give the operands: name, time, id, count, value, and k for a track. */
 static const struct {
     const char *word, *operands;
     EventKind kind;
@@ -43,6 +43,11 @@ static const struct {
     { "context", "vi", EVENT_CONTEXT },
     { "enter", "nti", EVENT_TASK_ENTER, PB__SITE__KIND__TASK },
     { "leave", "t", EVENT_TASK_LEAVE },
+    { "create", "nti", EVENT_TASK_CREATE, PB__SITE__KIND__TASK },
+    { "ready", "ti", EVENT_TASK_READY },
+    { "task-end", "ti", EVENT_TASK_END },
+    { "track-begin", "knt", EVENT_TRACK_BEGIN },
+    { "track-end", "kt", EVENT_TRACK_END },
     { "wait", "tinv", EVENT_WAIT, PB__SITE__KIND__SYSTEM_CALL },
     { "wake", "tiv", EVENT_WAKE },
 };
@@ -181,6 +186,8 @@ static bool run_event(Script *script, char **words) {
             event.site = intern(script, *words, event_words[row].site_kind);
         else if (*operand == 't')
             event.ns = number(*words), event.explicit_time = **words == '@';
+        else if (*operand == 'k')
+            event.track = intern(script, *words, PB__SITE__KIND__TRACK);
         else if (*operand == 'v')
             event.value = parse_value(*words);
         else

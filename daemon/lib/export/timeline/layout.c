@@ -113,7 +113,10 @@ static Entry span_entry(Layout *layout, EntryKind kind, const Span *span, Timeli
         .site = layout_site(layout, span->site),
         .explicit_time = span->flags & SPAN_EXPLICIT_TIME,
         .unknown_time = span->flags & (kind == ENTRY_BEGIN ? SPAN_BEGIN_UNKNOWN : SPAN_END_UNKNOWN),
-        .thread = span->flags & SPAN_ASYNC ? tracks_thread(layout->tracks, span->thread) : NULL,
+        /* A run only shows where its task was. The task itself is on a lane of the process. */
+        .derived = (span->flags & (SPAN_TASK | SPAN_ON_TRACK)) == SPAN_TASK,
+        .thread =
+            span->flags & (SPAN_ASYNC | SPAN_ON_TRACK) ? tracks_thread(layout->tracks, span->thread) : NULL,
     };
 }
 

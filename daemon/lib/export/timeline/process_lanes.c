@@ -24,6 +24,8 @@ typedef struct HeldSpan {
 /* Async spans are sorted by their begins, because that order needs the fewest lanes. */
 static void hold_span(SpanSink *sink, Span *span) {
     AsyncPass *pass = (AsyncPass *)sink;
+    if (!(span->flags & SPAN_ASYNC))
+        return;
     g_string_truncate(pass->packed, 0);
     for (uint32_t i = 0; i < span->n_args; i++)
         args_pack(pass->packed, span->args[i].key, &span->args[i].value);

@@ -71,7 +71,10 @@ static bool run_first_pass(ThreadPass *pass, GError **error) {
     bool flows = layout_has(pass->layout, EVENT_FLOW_OUT) || layout_has(pass->layout, EVENT_FLOW_IN);
     if (!flows && !pass->explicit_times)
         return true;
-    pass->sink = (SpanSink){ .by_thread = true, .ignores_args = true, .flow = first_pass_flow };
+    pass->sink = (SpanSink){ .by_thread = true,
+                             .runs_only = pass->layout->kinds & TASK_KINDS,
+                             .ignores_args = true,
+                             .flow = first_pass_flow };
     if (pass->explicit_times) {
         pass->sink.begin = first_pass_begin;
         pass->sink.end = first_pass_end;
@@ -220,6 +223,7 @@ bool layout_threads(Layout *layout, GError **error) {
     bool ok = run_first_pass(&pass, error);
     pass.clock_ns = INT64_MIN;
     pass.sink = (SpanSink){ .by_thread = true,
+                            .runs_only = layout->kinds & TASK_KINDS,
                             .begin = pass.explicit_times ? on_placed_begin : on_begin,
                             .end = pass.explicit_times ? on_placed_end : on_end,
                             .mark = on_mark,

@@ -1,5 +1,8 @@
 #include "daemon/lib/spans/threads/fragment.h"
 
+/* A worker meets a task only in a malformed chunk, whose index entry does not mention it. */
+#define TASK_FLAGS (SPAN_TASK | SPAN_CONTINUED)
+
 /* What one chunk knows of a span that is open at its start, at its end, or at both. */
 typedef struct SpanPart {
     bool began_earlier, has_ended;
@@ -101,7 +104,7 @@ const Chunk *fragment_chunk(const Fragment *fragment) {
 
 static void add_part(ThreadBuilder *thread, Level *level, const SpanPart *part) {
     Span *span = &level->span;
-    level_add_flags(level, part->span.flags);
+    level_add_flags(level, part->span.flags & ~TASK_FLAGS);
     add_length(&span->child_ns, part->span.child_ns);
     add_length(&span->user_sum, part->span.user_sum);
     if (part->span.flags & SPAN_TICK) {
@@ -134,7 +137,7 @@ static bool begin_new_spans(const Fragment *fragment, ThreadBuilder *thread) {
         const SpanPart *part = part_at(fragment, i);
         if (part->began_earlier)
             continue;
-        Level *level = span_stack_push(&thread->stack, STREAM_CLIENT, part->span.flags);
+        Level *level = span_stack_push(&thread->stack, STREAM_CLIENT, part->span.flags & ~TASK_FLAGS);
         if (!level)
             return false;
         level_open(level, thread->stack.context->sink, part->span.site, part->span.begin_ns,

@@ -15,12 +15,16 @@ static void free_details(Level *level, ArgPool *pool) {
     g_clear_pointer(&level->details, g_free);
 }
 
+void level_clear(Level *level, ArgPool *pool) {
+    arg_list_clear(&level->args, pool);
+    free_details(level, pool);
+}
+
 void span_stack_clear(SpanStack *stack) {
     ArgPool *pool = &stack->context->pool;
     for (Level *level = stack->root.inner, *inner; level; level = inner) {
         inner = level->inner;
-        arg_list_clear(&level->args, pool);
-        free_details(level, pool);
+        level_clear(level, pool);
         g_free(level);
         stack->context->n_levels--;
     }

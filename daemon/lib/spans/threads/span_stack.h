@@ -25,6 +25,7 @@ typedef struct StackContext {
     const Tables *tables;
     SpanSink *sink;
     ProcessEvents *process_events;
+    struct Joiner *joiner; /* This is NULL unless the sink wants tasks joined. */
     ArgPool pool;
     size_t n_levels;
     int64_t wanted_from_ns; /* Chunks before this time are left out on purpose. */
@@ -74,6 +75,8 @@ void span_stack_detach(SpanStack *stack, bool has_ended);
 /* Ends the stream's `count` innermost spans, flagged, because their real ends were lost. */
 void span_stack_abandon(SpanStack *stack, Stream stream, uint64_t count, int64_t ns);
 
+/* Frees what the level holds. */
+void level_clear(Level *level, ArgPool *pool);
 /* Returns the innermost open level of the stream, from `level` outwards, or else the root. */
 Level *level_in_stream(Level *level, Stream stream);
 SpanDetails *level_details(Level *level, ArgPool *pool);

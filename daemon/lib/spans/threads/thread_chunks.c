@@ -1,7 +1,7 @@
 #include "daemon/lib/spans/threads/thread_chunks.h"
 
 static bool level_is_listed(const Level *level, const OpenSpan *listed) {
-    OpenSpan span = { level->span.begin_ns, level->span.site, .is_task = level->is_task };
+    OpenSpan span = { span_first_begin(&level->span), level->span.site, .is_task = level->is_task };
     span.task = level->is_task ? level->span.track->id : 0;
     return open_span_equal(&span, listed);
 }
@@ -108,7 +108,7 @@ static void take_plain_scopes(ThreadBuilder *thread, ChunkReader *reader) {
 static void take_compact_args(ThreadBuilder *thread, ChunkReader *reader) {
     Level *top = thread->stack.top;
     uint32_t key;
-    for (Value value; top->outer && chunk_reader_next_arg(reader, &key, &value);)
+    for (Value value; top->outer && !thread->n_open_tracks && chunk_reader_next_arg(reader, &key, &value);)
         thread_add_arg(thread, top, key, value);
 }
 

@@ -1,6 +1,6 @@
 /*
  * A run of a task is a span that has the task's name, and the spans in the run have the task as their track.
- * Runs are not joined: a span that outlasts a run is given as one incomplete span for each of its runs.
+ * A span that outlasts a run has one incomplete piece in each of its runs. tasks/joiner.h puts them together.
  */
 #include "daemon/lib/spans/threads/thread_events.h"
 
@@ -8,6 +8,7 @@
 #include "daemon/lib/capture/stacks.h"
 #include "daemon/lib/capture/value_names.h"
 #include "daemon/lib/spans/mask_arg.h"
+#include "daemon/lib/spans/tasks/joiner.h"
 
 void thread_builder_init(ThreadBuilder *thread, StackContext *context, uint32_t id) {
     *thread = (ThreadBuilder){ .scheduling.state = THREAD_STATE_UNKNOWN, .last_ns = -TIME_LIMIT_NS };
@@ -28,13 +29,14 @@ static bool begin_span(SpanStack *stack, Stream stream, uint32_t site, int64_t n
 }
 
 static bool enter_task(SpanStack *stack, Stream stream, const OpenSpan *run, uint32_t flags) {
-    Level *level = span_stack_push(stack, stream, flags);
+    Level *level = span_stack_push(stack, stream, flags | SPAN_TASK);
     if (!level)
         return false;
     SpanTrack *track = &level_details(level, &stack->context->pool)->track;
     *track = (SpanTrack){ SPAN_TRACK_TASK, run->site, run->task };
     level_start(level, run->site, run->begin_ns, stack->context->next_order++);
     level->span.track = track;
+    level->span.trace = NULL;
     level->is_task = true;
     if (stack->context->sink->begin)
         stack->context->sink->begin(stack->context->sink, &level->span);
@@ -50,8 +52,20 @@ static void leave_task(SpanStack *stack, Stream stream, int64_t ns) {
         n_above++;
     if (!run->is_task)
         return;
+
     span_stack_abandon(stack, stream, n_above, ns);
     span_stack_end(stack, run, ns, 0);
+}
+
+/* The piece starts with its run, so that it nests on the thread. */
+static bool continue_span(SpanStack *stack, Stream stream, const OpenSpan *span) {
+    Level *level = span_stack_push(stack, stream, SPAN_BEGIN_UNKNOWN | SPAN_CONTINUED);
+    if (!level)
+        return false;
+    level->span.async_id = span->begin_ns;
+    level_open(level, stack->context->sink, span->site, level->outer->span.begin_ns,
+               stack->context->next_order++);
+    return true;
 }
 
 bool thread_reopen(ThreadBuilder *thread, Stream stream, const OpenSpan *span, uint32_t flags) {
@@ -59,8 +73,8 @@ bool thread_reopen(ThreadBuilder *thread, Stream stream, const OpenSpan *span, u
     const Span *parent = &stack->top->span;
     if (span->is_task)
         return enter_task(stack, stream, span, flags);
-    if (parent->track && span->begin_ns < parent->begin_ns)
-        return begin_span(stack, stream, span->site, parent->begin_ns, SPAN_BEGIN_UNKNOWN);
+    if (parent->flags & (SPAN_TASK | SPAN_CONTINUED) && span->begin_ns <= parent->begin_ns)
+        return continue_span(stack, stream, span);
     return begin_span(stack, stream, span->site, span->begin_ns,
                       flags | (span->begin_unknown ? SPAN_BEGIN_UNKNOWN : 0));
 }
@@ -127,6 +141,9 @@ static bool describe_span(SpanStack *stack, Stream stream, const Event *event) {
         TraceContext trace = { .parent_id = event->id, .flags = (uint8_t)event->count };
         memcpy(trace.trace_id, event->value.bytes, TRACE_ID_SIZE);
         level_set_trace(level, &stack->context->pool, &trace);
+        if (stack->context->sink->context)
+            stack->context->sink->context(stack->context->sink,
+                                          &(Moment){ stack->thread, event->ns, &level->span }, &trace);
     }
     return true;
 }
@@ -207,6 +224,9 @@ bool thread_apply_to_process(ThreadBuilder *thread, const Event *event) {
         arg_list_reset(&thread->next_args, &context->pool);
         process_events_hold_gap(context->process_events, thread->stack.thread, event->ns,
                                 time_after(event->ns, event->id));
+        if (context->joiner)
+            joiner_note_gap(context->joiner, thread->stack.thread, event->ns,
+                            time_after(event->ns, event->id));
         break;
     default:
         break;
@@ -240,9 +260,70 @@ static bool take_moment(ThreadBuilder *thread, const Event *event) {
     return true;
 }
 
+/* A track's times are the program's choice, so its events are put in order by the latest time of their
+ * thread. */
+static void show_task_event(ThreadBuilder *thread, const Event *event) {
+    SpanSink *sink = thread->stack.context->sink;
+    Moment at = span_stack_moment(&thread->stack, event->track ? MAX(event->ns, thread->last_ns) : event->ns);
+    if (sink->task_event)
+        sink->task_event(sink, &at, event);
+}
+
+static void forget_track(ThreadBuilder *thread, uint32_t position) {
+    OpenTrack *open = thread->open_tracks + position;
+    memmove(open, open + 1, (--thread->n_open_tracks - position) * sizeof(*open));
+}
+
+static void take_track_event(ThreadBuilder *thread, const Event *event) {
+    show_task_event(thread, event);
+    if (event->kind == EVENT_TRACK_BEGIN) {
+        if (thread->n_open_tracks == MAX_OPEN_TRACKS)
+            forget_track(thread, 0);
+        thread->open_tracks[thread->n_open_tracks++] =
+            (OpenTrack){ event->track, thread->stack.top->span.order };
+        return;
+    }
+    const Tables *tables = thread->stack.context->tables;
+    for (uint32_t i = thread->n_open_tracks; i-- > 0;)
+        if (tables_name_id(tables, thread->open_tracks[i].track) == tables_name_id(tables, event->track))
+            return forget_track(thread, i);
+}
+
+/* Returns true if the event belongs to the span that the thread has open on a named track. */
+static bool take_for_track(ThreadBuilder *thread, const Event *event) {
+    const OpenTrack *open = &thread->open_tracks[thread->n_open_tracks - 1];
+    const StackContext *context = thread->stack.context;
+    bool is_flow = event->kind == EVENT_FLOW_OUT || event->kind == EVENT_FLOW_IN;
+    bool is_text = event->kind == EVENT_ERROR && event->value.type >= VALUE_STRING;
+    if (open->under != thread->stack.top->span.order || !open->track ||
+        !(event->kind == EVENT_ARG || is_text || (is_flow && context->sink->task_event)))
+        return false;
+    if (event->kind == EVENT_ARG && context->sink->ignores_args)
+        return true;
+
+    Event copy = *event;
+    copy.track = open->track;
+    if (!is_flow)
+        copy.value = is_text ? *mask_text_value(&event->value)
+                             : *mask_arg(context->tables, event->site, &event->value, NULL, 0);
+    show_task_event(thread, &copy);
+    return true;
+}
+
 static bool dispatch(ThreadBuilder *thread, Stream stream, const Event *event) {
     SpanStack *stack = &thread->stack;
+    if (G_UNLIKELY(thread->n_open_tracks) && stream == STREAM_CLIENT && take_for_track(thread, event))
+        return true;
     switch (event->kind) {
+    case EVENT_TASK_CREATE:
+    case EVENT_TASK_READY:
+    case EVENT_TASK_END:
+        show_task_event(thread, event);
+        return true;
+    case EVENT_TRACK_BEGIN:
+    case EVENT_TRACK_END:
+        take_track_event(thread, event);
+        return true;
     case EVENT_BEGIN:
         return begin_span(stack, stream, event->site, event->ns,
                           event->explicit_time ? SPAN_EXPLICIT_TIME : 0);

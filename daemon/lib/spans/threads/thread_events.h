@@ -10,6 +10,15 @@ typedef struct StreamState {
     int64_t last_ns;
 } StreamState;
 
+#define MAX_OPEN_TRACKS 8
+
+/* A span that the thread has begun on a named track. It takes the thread's arguments while `under` is
+ * innermost. */
+typedef struct OpenTrack {
+    uint32_t track;
+    uint64_t under; /* the Span.order of the thread's innermost span at that time, or 0 */
+} OpenTrack;
+
 /* One thread's part of the span builder. */
 typedef struct ThreadBuilder {
     SpanStack stack;
@@ -18,6 +27,8 @@ typedef struct ThreadBuilder {
     StreamState streams[N_STREAMS];
     ArgList next_args; /* These wait for the next mark or async event. */
     bool next_time_unknown;
+    uint32_t n_open_tracks;
+    OpenTrack open_tracks[MAX_OPEN_TRACKS];
 } ThreadBuilder;
 
 void thread_builder_init(ThreadBuilder *thread, StackContext *context, uint32_t id);

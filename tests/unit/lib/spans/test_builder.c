@@ -109,12 +109,6 @@ TEST(samples_of_both_formats_have_one_form) {
     assert_walk(script, "filter=g", "sample@1/g#3 sample@2/g#4 sample@3/.../g#5(stack)");
 }
 
-TEST(a_run_of_a_task_leaves_the_thread_as_it_was) {
-    assert_stream(
-        "B loop 0; enter job 1 7; B a 2; leave 3; X idle 4 5; enter job 6 7; inherit a 2; E 7; leave 8; E 9",
-        "loop[0 job[1 a[2 a]3!E~job#7 job]3~job#7 idle[4 idle]5 job[6 a[6 a]7!B~job#7 job]8~job#7 loop]9");
-}
-
 /* Keeps in `user` a multiple of each span's depth, which it can know only from the parent's slot. */
 typedef struct Branch {
     SpanSink sink;
@@ -245,7 +239,7 @@ int main(void) {
         cmocka_unit_test(a_trace_context_covers_its_span_and_those_below),
         cmocka_unit_test(a_wait_has_its_reason_until_the_wake_up),
         cmocka_unit_test(samples_of_both_formats_have_one_form),
-        cmocka_unit_test(a_run_of_a_task_leaves_the_thread_as_it_was),
+
         cmocka_unit_test(each_branch_of_a_tee_has_its_own_slots),
         cmocka_unit_test(a_hundred_thousand_scopes_nest),
         cmocka_unit_test(too_many_arguments_are_cut_visibly),

@@ -1,0 +1,294 @@
+#include "daemon/lib/spans/tasks/joiner.h"
+
+#include "daemon/lib/base/limit.h"
+#include "daemon/lib/spans/held_queue.h"
+#include "daemon/lib/spans/tasks/named_track.h"
+#include "daemon/lib/spans/tasks/run.h"
+#include "daemon/lib/spans/tasks/run_history.h"
+
+/* At one time, the held events of tasks take effect in this order. A gap starts after the events of its time.
+ */
+enum {
+    RANK_CREATE,
+    RANK_READY,
+    RANK_RUN,
+    RANK_END,
+    RANK_GAP,
+    N_RANKS = 8,
+};
+
+struct Joiner {
+    SpanSink input;
+    SpanSink *output;
+    TaskTable table;
+    HeldQueue held;
+    RunHistory history;
+    RunHandlers handlers;
+    GHashTable *open_runs; /* the Runs that are due but not complete, as a set */
+};
+
+/* The queue sorts by one number, so that number holds both the time and the rank. */
+static int64_t sort_key(int64_t ns, int rank) {
+    return CLAMP(ns, INT64_MIN / N_RANKS, INT64_MAX / N_RANKS - 1) * N_RANKS + rank;
+}
+
+static int64_t time_of(const Held *held) {
+    return held->ns >> __builtin_ctz(N_RANKS);
+}
+
+static void hold(Joiner *joiner, int64_t ns, int rank, Held held) {
+    held.ns = sort_key(ns, rank);
+    *held_queue_push(&joiner->held, held.ns) = held;
+}
+
+static void create_task(void *context, const Span *given, uint64_t id) {
+    Joiner *joiner = context;
+    NameKey key = task_table_key(&joiner->table, given->thread, TASK_KEY_NAME, id);
+    Task *task = task_table_add(&joiner->table, &key, given->site, given->thread, given->begin_ns);
+    Span start = *given;
+    start.flags = SPAN_TASK;
+    task_begin_span(&joiner->table.context, task, &start);
+    hold(joiner, start.begin_ns, RANK_CREATE, (Held){ .kind = EVENT_TASK_CREATE, .object = task });
+}
+
+static TaskHolder find_holder(void *context, const Run *run, int64_t ready_ns) {
+    return run_history_holder(&((Joiner *)context)->history, run->thread, ready_ns, run->begin_ns);
+}
+
+static void advance_run(Joiner *joiner, Run *run) {
+    if (!run->is_due)
+        return;
+    run_apply(&joiner->table, run, &joiner->handlers);
+    if (!run->is_complete)
+        return;
+    run_history_add(&joiner->history, run->thread, run->begin_ns, run->end_ns, run->site, run->longest_site);
+    g_hash_table_remove(joiner->open_runs, run);
+    run_free(&joiner->table, run);
+}
+
+static void apply_to_task(Joiner *joiner, const Held *held) {
+    NameKey key = task_table_key(&joiner->table, held->thread, TASK_KEY_NAME, held->id);
+    Task *task = task_table_find(&joiner->table, &key);
+    if (!task)
+        return;
+    if (held->kind == EVENT_TASK_READY)
+        task->ready_ns = MIN(task->ready_ns, time_of(held));
+    else if (task->is_unsure)
+        task_table_abandon(&joiner->table, task, task->last_ns);
+    else
+        task_table_end(&joiner->table, task, MAX(time_of(held), task->last_ns), 0);
+}
+
+static void apply(Joiner *joiner, const Held *held) {
+    if (held->kind == EVENT_TASK_CREATE) {
+        task_table_bind(&joiner->table, held->object);
+        task_table_make_room(&joiner->table);
+    } else if (held->kind == EVENT_TASK_ENTER) {
+        Run *run = held->object;
+        run->is_due = true;
+        if (!run->is_complete)
+            g_hash_table_add(joiner->open_runs, run);
+        advance_run(joiner, run);
+    } else if (held->kind == EVENT_GAP) {
+        task_table_note_gap(&joiner->table, task_table_key(&joiner->table, held->thread, 0, 0).owner,
+                            held->integer);
+    } else if (held->kind == EVENT_TRACK_BEGIN) {
+        named_track_apply(&joiner->table, held->thread, time_of(held), held->object);
+        g_free(held->object);
+    } else {
+        apply_to_task(joiner, held);
+    }
+}
+
+static void release_before(Joiner *joiner, int64_t key) {
+    for (Held held; held_queue_pop_before(&joiner->held, key, &held);)
+        apply(joiner, &held);
+}
+
+void joiner_release(Joiner *joiner, int64_t ns) {
+    /* Open runs come first, because they may have created tasks that the held runs belong to. */
+    g_autoptr(GList) runs = g_list_sort(g_hash_table_get_keys(joiner->open_runs), run_compare);
+    for (GList *link = runs; link; link = link->next)
+        advance_run(joiner, link->data);
+    release_before(joiner, sort_key(ns, 0));
+
+    /* A held run takes several times the memory of a counter's event. */
+    for (Held held; joiner->held.length > limits.waiting_events / 4 &&
+                    held_queue_pop_before(&joiner->held, INT64_MAX, &held);)
+        apply(joiner, &held);
+}
+
+/* Every piece's `user` points to its run. */
+static void on_begin(SpanSink *sink, Span *span) {
+    Joiner *joiner = (Joiner *)sink;
+    if (!span->track) {
+        if (joiner->output->begin)
+            joiner->output->begin(joiner->output, span);
+    } else if (span->flags & SPAN_TASK) {
+        NameKey key = task_table_key(&joiner->table, span->thread, TASK_KEY_NAME, span->track->id);
+        span->user.pointer = run_new(&key, span);
+        hold(joiner, span->begin_ns, RANK_RUN,
+             (Held){ .kind = EVENT_TASK_ENTER, .object = span->user.pointer });
+    } else {
+        run_add_begin(span->user.pointer = span->parent->user.pointer, span);
+    }
+}
+
+static void on_end(SpanSink *sink, Span *span) {
+    Joiner *joiner = (Joiner *)sink;
+    if (!span->track) {
+        if (joiner->output->end)
+            joiner->output->end(joiner->output, span);
+        return;
+    }
+    run_add_end(&joiner->table, span->user.pointer, span);
+    if (span->flags & SPAN_TASK)
+        advance_run(joiner, span->user.pointer);
+}
+
+static Run *run_at(const Moment *at) {
+    return at->span && at->span->track ? at->span->user.pointer : NULL;
+}
+
+static void pass_on(SpanSink *sink, SinkCall *call) {
+    Joiner *joiner = (Joiner *)sink;
+    Run *run = run_at(&call->at);
+    if (!run)
+        return sink_call_make(call, joiner->output);
+    call->at.span = NULL;
+    run_add_call(&joiner->table, run, call);
+}
+
+static void on_task_event(SpanSink *sink, const Moment *at, const Event *event) {
+    Joiner *joiner = (Joiner *)sink;
+    if (event->track || TRACK_KINDS & 1U << event->kind)
+        hold(joiner, at->ns, RANK_RUN,
+             (Held){
+                 .thread = at->thread, .kind = EVENT_TRACK_BEGIN, .object = named_track_copy_event(event) });
+    else if (event->kind != EVENT_TASK_CREATE)
+        hold(joiner, event->ns, event->kind == EVENT_TASK_END ? RANK_END : RANK_READY,
+             (Held){ .thread = at->thread, .kind = event->kind, .id = event->id });
+    else if (run_at(at))
+        run_add_create(&joiner->table, run_at(at), at, event);
+    else
+        create_task(joiner,
+                    &(Span){ .site = event->site,
+                             .thread = at->thread,
+                             .begin_ns = event->ns,
+                             .creator = at->span,
+                             .trace = at->span ? at->span->trace : NULL },
+                    event->id);
+}
+
+static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
+    pass_on(sink, &(SinkCall){ CALL_MARK, .at = *at, .site = site, .args = args, .n_args = n_args });
+}
+
+static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
+    pass_on(sink, &(SinkCall){ CALL_FLOW, .at = *at, .number = id, .outgoing = outgoing });
+}
+
+static void on_counter_add(SpanSink *sink, const Moment *at, uint32_t site, const Value *amount) {
+    pass_on(sink, &(SinkCall){ CALL_COUNTER_ADD, .at = *at, .site = site, .amount = *amount });
+}
+
+static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
+    pass_on(sink, &(SinkCall){ CALL_GAP, .at = *at, .end_ns = end_ns, .number = n_lost });
+}
+
+static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state) {
+    pass_on(sink, &(SinkCall){ CALL_STATE, .at = *at, .end_ns = end_ns, .number = state });
+}
+
+static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
+    pass_on(sink, &(SinkCall){ CALL_SAMPLE, .at = *at, .sample = *sample });
+}
+
+static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
+    pass_on(sink, &(SinkCall){ CALL_WAIT, .at = *at, .wait = *wait });
+}
+
+static void on_wake(SpanSink *sink, const Moment *at, const ThreadWake *wake) {
+    pass_on(sink, &(SinkCall){ CALL_WAKE, .at = *at, .wake = *wake });
+}
+
+static void on_context(SpanSink *sink, const Moment *at, const TraceContext *trace) {
+    pass_on(sink, &(SinkCall){ CALL_CONTEXT, .at = *at, .trace = *trace });
+}
+
+Joiner *joiner_new(SpanSink *output, StackContext *stacks) {
+    Joiner *joiner = g_new(Joiner, 1);
+    *joiner = (Joiner){
+        .input = { .begin = on_begin,
+                   .end = on_end,
+                   .mark = output->mark ? on_mark : NULL,
+                   .flow = output->flow ? on_flow : NULL,
+                   .counter_add = output->counter_add ? on_counter_add : NULL,
+                   .gap = output->gap ? on_gap : NULL,
+                   .state = output->state ? on_state : NULL,
+                   .sample = output->sample ? on_sample : NULL,
+                   .wait = output->wait ? on_wait : NULL,
+                   .wake = output->wake ? on_wake : NULL,
+                   .context = output->context ? on_context : NULL,
+                   .task_event = on_task_event,
+                   .ignores_args = output->ignores_args },
+        .output = output,
+        .handlers = { create_task, find_holder, joiner },
+        .open_runs = g_hash_table_new(NULL, NULL),
+    };
+    task_table_init(&joiner->table, output, stacks);
+    return joiner;
+}
+
+void joiner_free(Joiner *joiner) {
+    if (!joiner)
+        return;
+    g_autoptr(GList) runs = g_hash_table_get_keys(joiner->open_runs);
+    for (GList *link = runs; link; link = link->next)
+        run_free(&joiner->table, link->data);
+    for (Held held; held_queue_pop_before(&joiner->held, INT64_MAX, &held);)
+        if (held.kind == EVENT_TASK_ENTER)
+            run_free(&joiner->table, held.object);
+        else if (held.kind == EVENT_TRACK_BEGIN)
+            g_free(held.object);
+    task_table_clear(&joiner->table);
+    run_history_clear(&joiner->history);
+    g_hash_table_unref(joiner->open_runs);
+    g_free(joiner);
+}
+
+SpanSink *joiner_input(Joiner *joiner) {
+    return &joiner->input;
+}
+
+size_t joiner_size(const Joiner *joiner) {
+    return joiner->table.all.length * sizeof(Task) + joiner->held.length * (sizeof(Held) + sizeof(Run));
+}
+
+void joiner_note_gap(Joiner *joiner, uint32_t thread, int64_t begin_ns, int64_t end_ns) {
+    hold(joiner, begin_ns, RANK_GAP, (Held){ .thread = thread, .kind = EVENT_GAP, .integer = end_ns });
+}
+
+void joiner_finish(Joiner *joiner, int64_t ns) {
+    release_before(joiner, INT64_MAX);
+    for (Task *task; (task = g_queue_peek_tail(&joiner->table.all));) {
+        const Process *process = tables_process(joiner->table.context.stacks->tables, task->key.owner);
+        task_table_abandon(&joiner->table, task,
+                           process->has_end_ns ? MIN(ns, time_clamp(process->end_ns)) : ns);
+    }
+}
+
+void joiner_forget_process(Joiner *joiner, uint32_t process) {
+    for (GList *link = joiner->table.all.head, *next; link; link = next) {
+        Task *task = link->data;
+        next = link->next;
+        if (task->key.owner == process && g_hash_table_lookup(joiner->table.by_key, task) == task)
+            task_table_abandon(&joiner->table, task, task->last_ns);
+    }
+}
+
+void joiner_visit_open(Joiner *joiner, void (*visit)(void *context, Span *span), void *context) {
+    for (GList *link = joiner->table.all.head; link; link = link->next)
+        for (Level *level = ((Task *)link->data)->root; level; level = level->inner)
+            visit(context, &level->span);
+}

@@ -1,0 +1,48 @@
+#include "daemon/lib/spans/tasks/run_history.h"
+
+#define MAX_RUNS 32
+
+typedef struct PastRun {
+    int64_t begin_ns, end_ns;
+    uint32_t task_site, span_site;
+} PastRun;
+
+void run_history_clear(RunHistory *history) {
+    g_clear_pointer(&history->threads, g_hash_table_unref);
+}
+
+static int64_t length_at(const GArray *runs, guint index) {
+    const PastRun *run = &g_array_index(runs, PastRun, index);
+    return run->end_ns - run->begin_ns;
+}
+
+void run_history_add(RunHistory *history, uint32_t thread, int64_t begin_ns, int64_t end_ns,
+                     uint32_t task_site, uint32_t span_site) {
+    if (!history->threads)
+        history->threads = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    GArray *runs = g_hash_table_lookup(history->threads, GUINT_TO_POINTER(thread));
+    if (!runs)
+        g_hash_table_insert(history->threads, GUINT_TO_POINTER(thread),
+                            runs = g_array_new(false, false, sizeof(PastRun)));
+
+    guint n_kept = runs->len;
+    while (n_kept > 0 && length_at(runs, n_kept - 1) <= end_ns - begin_ns)
+        n_kept--;
+    g_array_set_size(runs, n_kept);
+    if (n_kept == MAX_RUNS)
+        g_array_remove_index(runs, 0);
+    g_array_append_vals(runs, &(PastRun){ begin_ns, end_ns, task_site, span_site }, 1);
+}
+
+TaskHolder run_history_holder(const RunHistory *history, uint32_t thread, int64_t from_ns, int64_t to_ns) {
+    const GArray *runs =
+        history->threads ? g_hash_table_lookup(history->threads, GUINT_TO_POINTER(thread)) : NULL;
+    TaskHolder holder = { 0 };
+    for (guint i = 0; runs && i < runs->len; i++) {
+        const PastRun *run = &g_array_index(runs, PastRun, i);
+        int64_t ns = MIN(run->end_ns, to_ns) - MAX(run->begin_ns, from_ns);
+        if (ns > holder.ns)
+            holder = (TaskHolder){ run->task_site, run->span_site, run->begin_ns, run->end_ns, ns };
+    }
+    return holder;
+}

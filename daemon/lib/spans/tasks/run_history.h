@@ -1,0 +1,20 @@
+/*
+ * Remembers enough of each thread's past runs to name the one that kept a ready task waiting. A run that is
+ * followed by a longer run can never be the longest since any moment, so only runs of falling length are
+ * kept.
+ */
+#pragma once
+
+#include "daemon/lib/spans/span.h"
+
+/* A zeroed history is empty. */
+typedef struct RunHistory {
+    GHashTable *threads; /* a GArray of runs, by thread */
+} RunHistory;
+
+void run_history_clear(RunHistory *history);
+/* A thread's runs must come in the order of their begins. */
+void run_history_add(RunHistory *history, uint32_t thread, int64_t begin_ns, int64_t end_ns,
+                     uint32_t task_site, uint32_t span_site);
+/* Returns the run that took most of the thread's time between the two moments. */
+TaskHolder run_history_holder(const RunHistory *history, uint32_t thread, int64_t from_ns, int64_t to_ns);
