@@ -2,7 +2,9 @@
 
 import json
 import struct
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -94,7 +96,22 @@ def captures():
     return [path.read_bytes() for path in sorted(ROOT.glob("tests/system/captures/*.traced"))] + [bytes(range(256))]
 
 
-SEEDS = {"hello": hellos, "ring": rings, "control": conversations, "import": imports, "prototypes": prototypes,
+def symbols():
+    go = struct.pack("<I4B8Q", 0xfffffff0, 0, 0, 1, 8, 1, 1, 0, 72, 80, 84, 88, 96) + b"main.f\0\0" + bytes(4) + \
+        b"a.go" + b"\0\2\x20\x10\x20\0\0\0" + struct.pack("<14I", 0, 16, 64, 0, 0, 0, 0, 0, 1, 1, 1, 0, 0, 0)
+    probe = struct.pack("<3Q", 1, 2, 0) + b"shop\0query__start\0-4@40+Stats(%rip) 8@(%rax,%rdx,8) 1@$3 4@[sp, 12]\0"
+    source = "int g(int); static int h(int n) { return g(n) + 1; } int f(int n) { return h(n) * g(n); }"
+    with tempfile.NamedTemporaryFile() as library:
+        subprocess.run(["cc", "-O2", "-g", "-shared", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro", "-x", "c", "-",
+                        "-o", library.name], input=source, text=True, check=True)
+        inputs = [go, b"10 20 JS:*f a.js\n0x30 0x8 g\n00000040 T start\t[module]\n",
+                  struct.pack("<3I", 8, len(probe), 3) + b"stapsdt\0" + probe, Path(library.name).read_bytes(),
+                  struct.pack("<24Q", 1, 5, 2, *range(17), 16, 1, 2, 16), bytes(range(1, 256))]
+    return [bytes([choice]) + each for choice, each in enumerate(inputs)]
+
+
+SEEDS = {"symbols": symbols,
+         "hello": hellos, "ring": rings, "control": conversations, "import": imports, "prototypes": prototypes,
          "rules": rules, "session_file": session_files, "capture": captures}
 
 for target, make in SEEDS.items():

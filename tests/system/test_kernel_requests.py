@@ -8,6 +8,7 @@ import platform
 import random
 import socket
 import struct
+import time
 
 import pytest
 
@@ -58,7 +59,7 @@ def clock():
         os.close(fd)
 
 
-def hand_over(packed, fds, seals=fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW):
+def hand_over(packed, fds, seals=fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW, sampler=None):
     """Returns the refusal, or None."""
     sender, queue = socket.socketpair(type=socket.SOCK_SEQPACKET)
     file = open(os.memfd_create("plan", os.MFD_ALLOW_SEALING), "wb", buffering=0)
@@ -66,7 +67,8 @@ def hand_over(packed, fds, seals=fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW):
         file.write(packed)
         fcntl.fcntl(file, fcntl.F_ADD_SEALS, seals)
         socket.send_fds(sender, [b"."], fds)
-        return connection.ask(request(KERNEL, "s"), [file.fileno(), queue.fileno()]).refusal()
+        passed = [file.fileno(), queue.fileno(), *([sampler.fileno()] if sampler else [])]
+        return connection.ask(request(KERNEL, "s"), passed).refusal()
 
 
 def all_is_returned():
@@ -116,3 +118,29 @@ def test_records_of_any_layout_and_a_forged_head_do_no_harm(daemon, clock):
                 struct.pack_into("Q", ring, DATA_HEAD, (head + step) % (1 << 64))
                 assert info("s")["warnings"] == []
         assert all_is_returned()
+
+
+def batch(*frames, mapping=0):
+    """One sample of this thread in the function f, and the answer to a request."""
+    frame = message(2, field(1, 0), field(2, "f"), field(5, mapping), *(field(number, 0) for number in (4, 6, 7, 8)))
+    sample = message(3, field(1, 0), field(2, os.getpid()), field(3, os.getpid()), field(4, time.monotonic_ns()),
+                     field(5, 1000), message(6, *map(varint, frames)))
+    packed = frame + sample + field(6, 1)
+    return struct.pack("I", len(packed)) + packed
+
+
+def test_a_bad_batch_ends_only_the_samples(daemon, clock):
+    cases = [(batch(1), "malformed"), (batch(0, mapping=1), "malformed"), (batch(*[0] * 2000), "malformed"),
+             (b"\3\0\0\0\xff\xff\xff", "malformed"), (b"\xff" * 4, "too large"), (batch(0)[:9], "ended early")]
+    for data, cause in cases:
+        ctl("start", "s", "--name", "nothing")
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            assert hand_over(plan(buffer(), event(), field(7, 1000)), [clock(0)], sampler=theirs) is None
+            ours.sendall(batch(0, 0) + data)
+        wait_until(lambda: cause in ctl("status", "s").stdout, cause)
+        assert ctl("export", "s", "--format", "folded", "-o", "-").stdout == "f;f 1000\n"
+        assert all_is_returned()
+    ctl("start", "s", "--name", "nothing")
+    with open("file", "wb") as file:
+        assert "not a local stream" in hand_over(plan(buffer(), event()), [clock()], sampler=file)

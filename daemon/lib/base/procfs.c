@@ -86,27 +86,40 @@ static uint32_t status_number(const char *status, const char *label, bool last) 
     return strtoul(at, NULL, 10);
 }
 
+/* Returns a field of the line in /proc/PID/stat, or NULL. The name before the fields may hold any character.
+ */
+static const char *stat_field(const char *line, int index) {
+    const char *at = line ? strrchr(line, ')') : NULL;
+    for (int i = 0; at && i <= index; i++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : NULL;
+}
+
+static bool read_parent(const char *line, pid_t pid, ProcessKey *ret_key, pid_t *ret_parent) {
+    if (!stat_field(line, STAT_EXIT_CODE))
+        return false;
+    *ret_key = (ProcessKey){ pid, g_ascii_strtoull(stat_field(line, STAT_START_TIME), NULL, 10) };
+    *ret_parent = (pid_t)strtol(stat_field(line, STAT_PARENT), NULL, 10);
+    return true;
+}
+
+bool procfs_parent(pid_t pid, ProcessKey *ret_key, pid_t *ret_parent) {
+    g_autofree char *line = procfs_read(pid, "stat", NULL);
+    return read_parent(line, pid, ret_key, ret_parent);
+}
+
 bool procfs_stat(pid_t pid, ProcessStat *ret) {
     g_autofree char *line = procfs_read(pid, "stat", NULL);
-    const char *name_end = line ? strrchr(line, ')') : NULL;
-    if (!name_end)
+    if (!read_parent(line, pid, &ret->key, &ret->parent))
         return false;
-    g_auto(GStrv) fields = g_strsplit(name_end + 2, " ", -1);
-    if (g_strv_length(fields) <= STAT_EXIT_CODE)
-        return false;
-
     g_autofree char *status = procfs_read(pid, "status", NULL);
-    *ret = (ProcessStat){
-        .key = { pid, g_ascii_strtoull(fields[STAT_START_TIME], NULL, 10) },
-        .parent = (pid_t)strtol(fields[STAT_PARENT], NULL, 10),
-        .group = (pid_t)status_number(status, "\nTgid:\t", false),
-        .inner_pid = (pid_t)status_number(status, "\nNSpid:\t", true),
-        .uid = status_number(status, "\nUid:\t", false),
-        .state = fields[STAT_STATE][0],
-        .wait_status = (int)strtol(fields[STAT_EXIT_CODE], NULL, 10),
-    };
+    ret->group = (pid_t)status_number(status, "\nTgid:\t", false);
+    ret->inner_pid = (pid_t)status_number(status, "\nNSpid:\t", true);
+    ret->uid = status_number(status, "\nUid:\t", false);
+    ret->state = *stat_field(line, STAT_STATE);
+    ret->wait_status = (int)strtol(stat_field(line, STAT_EXIT_CODE), NULL, 10);
     const char *name = strchr(line, '(') + 1;
-    g_strlcpy(ret->name, name, MIN((size_t)(name_end - name) + 1, sizeof(ret->name)));
+    g_strlcpy(ret->name, name, MIN((size_t)(strrchr(line, ')') - name) + 1, sizeof(ret->name)));
     return true;
 }
 

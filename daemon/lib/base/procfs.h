@@ -47,6 +47,8 @@ typedef struct ProcessStat {
 
 /* Describes a process or a thread. */
 bool procfs_stat(pid_t pid, ProcessStat *ret);
+/* Gives only these two, at a third of the cost. */
+bool procfs_parent(pid_t pid, ProcessKey *ret_key, pid_t *ret_parent);
 /* Finds out how a dead process ended, where the kernel will say. */
 bool procfs_wait_status(ProcessKey key, uid_t uid, int pidfd, int *ret);
 

@@ -87,12 +87,12 @@ bool session_spec_check(const SessionSpec *spec, GError **error) {
     return filter && rules_check(spec->triggers, error);
 }
 
-/* Replaces each "a,b" by its items. A comma in a glob's brackets separates nothing. */
-static void split_at_commas(GPtrArray *list) {
+/* Replaces each list, such as "a,b", by its items. A comma in a glob's brackets separates nothing. */
+static void split_list(GPtrArray *list, const char *separators) {
     for (guint i = list ? list->len : 0; i-- > 0;) {
-        if (!strchr(list->pdata[i], ',') || strchr(list->pdata[i], '['))
+        if (!strpbrk(list->pdata[i], separators) || strchr(list->pdata[i], '['))
             continue;
-        g_auto(GStrv) items = g_strsplit(list->pdata[i], ",", -1);
+        g_auto(GStrv) items = g_strsplit_set(list->pdata[i], separators, -1);
         g_ptr_array_remove_index(list, i);
         for (guint j = g_strv_length(items); j-- > 0;)
             if (*g_strstrip(items[j]) || j == 0)
@@ -118,7 +118,7 @@ bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, G
     }
     GPtrArray *selectors[] = { spec->pids, spec->units, spec->user_units, spec->names };
     for (size_t i = 0; i < G_N_ELEMENTS(selectors); i++)
-        split_at_commas(selectors[i]);
+        split_list(selectors[i], selectors[i] == spec->names ? "," : ", ");
     if (!spec->all && !spec->pids && !spec->units && !spec->user_units && !spec->names)
         return fail_usage(error,
                           "say which processes to record: --pid, --unit, --user-unit, --name or --all");

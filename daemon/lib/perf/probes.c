@@ -143,7 +143,7 @@ static void leave(const Hit *hit, bool is_return) {
         const OpenCall *call = open_call(hit->thread, 0);
         const Pb__ProbeValue *result = decoder->plan->functions[call->function]->result;
         if (is_return && result && call->is_kept)
-            emit_value(hit, EVENT_ARG, decoder->function_sites[call->function].result, result);
+            emit_value(hit, EVENT_ARG, sites_of(decoder, call->function)->result, result);
         pop_call(hit->thread, is_return && !call->static_stack ? EVENT_END : EVENT_ABANDON, hit->ns);
     }
 }

@@ -18,35 +18,62 @@ bool targets_own(pid_t pid) {
     return pid == getpid() || (procfs_stat(pid, &stat) && stat.parent == getpid());
 }
 
-static bool is_selected(const SessionSpec *spec, const GArray *roots, pid_t pid) {
-    ProcessStat stat;
-    if (!procfs_stat(pid, &stat))
-        return false;
-    g_auto(Lineage) lineage;
-    procfs_lineage(pid, stat.uid, NULL, &lineage);
-    g_autofree char *command = spec->names ? procfs_read(pid, "cmdline", NULL) : NULL;
-    Candidate process = { stat.key, lineage.ancestors, .unit = lineage.unit, .user_unit = lineage.user_unit };
+/* A process and its parent. A host may have thousands, and they are listed several times, so each is read
+ * once. */
+typedef struct Listed {
+    ProcessKey key;
+    pid_t parent;
+} Listed;
+
+static GArray *list_ancestors(GHashTable *all, const Listed *process) {
+    GArray *ancestors = g_array_new(false, false, sizeof(ProcessKey));
+    while (ancestors->len < g_hash_table_size(all) &&
+           (process = g_hash_table_lookup(all, GINT_TO_POINTER(process->parent))))
+        g_array_append_val(ancestors, process->key);
+    return ancestors;
+}
+
+static bool is_selected(const SessionSpec *spec, const GArray *roots, GHashTable *all, const Listed *listed) {
+    pid_t pid = listed->key.pid;
+    g_autoptr(GArray) ancestors = list_ancestors(all, listed);
+    g_autofree char *command = spec->names ? procfs_read(pid, "cmdline", NULL) : NULL, *unit = NULL,
+                    *user_unit = NULL;
     /* A kernel thread has no command line, and no name selects it. */
-    if (command && *command) {
-        process.name = stat.name;
-        process.argv0 = command;
-    }
-    process.uses_library = spec->all && procfs_find_library(pid) == LIBRARY_LOADED;
-    return session_spec_selects(spec, roots, &process);
+    g_autofree char *name = command && *command ? procfs_read(pid, "comm", NULL) : NULL;
+    if (spec->units)
+        sd_pid_get_unit(pid, &unit);
+    if (spec->user_units)
+        sd_pid_get_user_unit(pid, &user_unit);
+    Candidate process = { listed->key,
+                          ancestors,
+                          name ? g_strchomp(name) : NULL,
+                          name ? command : NULL,
+                          unit,
+                          user_unit,
+                          spec->all && procfs_find_library(pid) == LIBRARY_LOADED };
+    return session_spec_selects(spec, roots, &process) && !targets_own(pid);
 }
 
 static GArray *list_selected(const SessionSpec *spec) {
-    g_autoptr(GArray) roots = g_array_new(false, false, sizeof(ProcessKey));
-    ProcessStat stat;
-    for (guint i = 0; spec->pids && i < spec->pids->len; i++)
-        if (procfs_stat((pid_t)strtol(spec->pids->pdata[i], NULL, 10), &stat))
-            g_array_append_val(roots, stat.key);
-
     GArray *pids = procfs_pids();
-    for (guint i = pids->len; i-- > 0;)
-        if (!is_selected(spec, roots, g_array_index(pids, pid_t, i)) ||
-            targets_own(g_array_index(pids, pid_t, i)))
+    g_autoptr(GHashTable) all = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    for (guint i = 0; i < pids->len; i++) {
+        Listed process;
+        if (procfs_parent(g_array_index(pids, pid_t, i), &process.key, &process.parent))
+            g_hash_table_insert(all, GINT_TO_POINTER(process.key.pid), g_memdup2(&process, sizeof(process)));
+    }
+    g_autoptr(GArray) roots = g_array_new(false, false, sizeof(ProcessKey));
+    for (guint i = 0; spec->pids && i < spec->pids->len; i++) {
+        const Listed *root =
+            g_hash_table_lookup(all, GINT_TO_POINTER(strtol(spec->pids->pdata[i], NULL, 10)));
+        if (root)
+            g_array_append_val(roots, root->key);
+    }
+    for (guint i = pids->len; i-- > 0;) {
+        const Listed *process = g_hash_table_lookup(all, GINT_TO_POINTER(g_array_index(pids, pid_t, i)));
+        if (!process || !is_selected(spec, roots, all, process))
             g_array_remove_index(pids, i);
+    }
     return pids;
 }
 

@@ -74,7 +74,7 @@ static int64_t read_line_change(const uint8_t *at, const uint8_t *end) {
 
 /* Only the first byte of an entry has its top bit set. That byte holds the form and the number of
  * instructions. */
-unsigned python_code_line(const PythonCode *code, int64_t index) {
+static unsigned find_line(const PythonCode *code, int64_t index) {
     size_t size;
     const uint8_t *table = g_bytes_get_data(code->line_table, &size);
     int64_t line = (int64_t)code->key.first_line;
@@ -89,4 +89,10 @@ unsigned python_code_line(const PythonCode *code, int64_t index) {
         index -= (table[i] & 7) + 1;
     }
     return CLAMP(line, 0, INT32_MAX);
+}
+
+unsigned python_code_line(PythonCode *code, int64_t index) {
+    if (!code->last_line || index != code->last_index)
+        code->last_line = find_line(code, code->last_index = index);
+    return code->last_line;
 }

@@ -14,6 +14,9 @@ typedef struct PythonCode {
     GBytes *line_table;
     PythonCodeKey key;
     int64_t checked_us;
+    int64_t
+        last_index; /* Most frames wait at the same call in sample after sample, so the last line is kept. */
+    unsigned last_line;
     bool is_shim; /* The interpreter made the code for its own use, and tracebacks leave it out. */
 } PythonCode;
 
@@ -22,4 +25,4 @@ bool python_code_read_key(const PythonMemory *memory, uint64_t address, PythonCo
 PythonCode *python_code_new(const PythonMemory *memory, const PythonCodeKey *key);
 void python_code_free(PythonCode *code);
 /* Returns the line of the instruction with this index. */
-unsigned python_code_line(const PythonCode *code, int64_t index);
+unsigned python_code_line(PythonCode *code, int64_t index);

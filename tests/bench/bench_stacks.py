@@ -1,0 +1,199 @@
+"""Sampling of stock redis, nginx and Python under load, beside `perf record --call-graph dwarf` and py-spy.
+
+bench_stacks.py [profile] [slowdown] [SERVICE...] runs only those parts.
+"""
+
+import collections
+import contextlib
+import os
+import re
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench_kernel import attached, redis, running, show_slowdown
+from measure import PROGRAMS, SCALE, TRACEDCTL, cost_of, ctl, ctl_json, process_cpu_seconds, scaled, scratch, show
+
+PROFILE_SECONDS = 10 * SCALE
+ROUNDS = 30
+WARM_UP_SECONDS = 0.3
+SLICE_SECONDS = 0.2
+PY_SPY = shutil.which("py-spy", path=f"{os.environ.get('TRACED_BENCH_PREFIX', '')}/bin:{os.environ['PATH']}")
+PERF = ["perf", "record", "-e", "cpu-clock", "--call-graph", "dwarf", "-N", "-B"]
+NGINX = """daemon off; master_process off; pid {folder}/pid; events {{}}
+http {{ access_log off; server {{ listen 127.0.0.1:{port}; root {folder}; location /status {{ stub_status; }} }} }}"""
+
+
+@dataclass
+class Service:
+    name: str
+    pid: int
+    n_served: Callable[[], int]
+
+
+@contextlib.contextmanager
+def load(*command: object) -> Iterator[None]:
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def loaded_redis(folder: Path) -> Iterator[Service]:
+    with redis(folder) as (server, port), socket.create_connection(("127.0.0.1", port)) as connection, \
+            connection.makefile("rb") as replies:
+        def n_served() -> int:
+            connection.sendall(b"INFO stats\r\n")
+            return int(re.findall(rb"commands_processed:(\d+)", replies.read(int(replies.readline()[1:]) + 2))[0])
+
+        with load("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-t", "set", "-r", 10000, "-l", "-q",
+                  "-n", 2000000000):
+            yield Service("redis", server.pid, n_served)
+
+
+@contextlib.contextmanager
+def loaded_nginx(folder: Path) -> Iterator[Service]:
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    (folder / "nginx.conf").write_text(NGINX.format(folder=folder, port=port))
+    (folder / "index.html").write_text("hello\n" * 100)
+    url = f"http://127.0.0.1:{port}/"
+
+    def n_served() -> int:
+        return int(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + "status").read().split()[9])
+
+    with running("/usr/sbin/nginx", "-e", "stderr", "-c", folder / "nginx.conf") as server:
+        while not (folder / "pid").exists():
+            time.sleep(0.01)
+        with load("wrk", "-t", 1, "-c", 50, "-d", "1h", url):
+            yield Service("nginx", server.pid, n_served)
+
+
+@contextlib.contextmanager
+def loaded_python(folder: Path) -> Iterator[Service]:
+    count = folder / "count"
+    count.write_bytes(bytes(8))
+    with running("/usr/bin/python3", PROGRAMS / "python_service.py", count) as server:
+        yield Service("python", server.pid, lambda: struct.unpack("Q", count.read_bytes())[0])
+
+
+def share_of_whole_stacks(script: Path) -> float:
+    stacks = [stack for stack in script.read_text().split("\n\n") if stack.strip()]
+    return 100 * sum(bool(re.search(r" (_start|_*clone3?)\b.*$", stack)) for stack in stacks) / len(stacks)
+
+
+def top_ten(stacks: Iterator[tuple[list[str], int]]) -> set[str]:
+    """Takes each stack's Python functions, outermost first, with its weight."""
+    own: collections.Counter[str] = collections.Counter()
+    for functions, weight in stacks:
+        own[functions[-1] if functions else ""] += weight
+    return {name for name, _ in own.most_common(10)}
+
+
+def compare_with_py_spy(folder: Path, service: Service) -> None:
+    """Both look at the same seconds, so that the machine's moods are the same for both."""
+    with attached(folder, service.pid):
+        cost_of(PY_SPY, "record", "-r", 499, "-d", round(PROFILE_SECONDS + 0.5), "-f", "raw",
+                "-p", service.pid, "-o", folder / "spy.folded")
+
+    def weighed(text: str, pattern: str, name: str) -> Iterator[tuple[list[str], int]]:
+        for frames, _, weight in (line.rpartition(" ") for line in text.splitlines()):
+            found = [re.fullmatch(pattern, frame) for frame in frames.split(";")]
+            yield [match.expand(name) for match in found if match], int(weight)
+
+    ours = top_ten(weighed(ctl("export", folder / "capture.traced", "--format", "folded", "-o", "-"),
+                           r"(\w+)\.(?:[\w<>]+\.)*([\w<>]+)", r"\1.\2"))
+    theirs = top_ten(weighed((folder / "spy.folded").read_text(errors="replace"),
+                             r"(\S+) \((?:.*/)?(\w+)(?<!__init__)(?:/__init__)?\.py:\d+\)", r"\2.\1"))
+    show("python: of py-spy's ten top functions, ours has", len(ours & theirs), at_least=10)
+    if ours != theirs:
+        print(f"  only ours: {sorted(ours - theirs)}; only py-spy's: {sorted(theirs - ours)}")
+
+
+def bench_profile(folder: Path, service: Service) -> None:
+    capture, data, name = folder / "capture.traced", folder / "perf.data", service.name
+    ours = cost_of("env", f"TRACED_SOCKET={folder / 'socket'}", TRACEDCTL, "attach", service.pid, "--sample", 997,
+                   "--duration", f"{PROFILE_SECONDS}s", "-o", capture).cpu_seconds
+    export = cost_of(TRACEDCTL, "export", capture, "-o", folder / "flame.svg").cpu_seconds
+    ours += export
+    cost_of(*PERF, "-F", 997, "-p", service.pid, "-o", data, "--", "sleep", PROFILE_SECONDS)
+    with (folder / "script").open("w") as script:
+        perfs = cost_of("perf", "script", "-i", data, stdout=script).cpu_seconds
+
+    report = ctl_json("report", capture)
+    scale = (folder / "script").read_text().count("\n\n") / report["samples"]
+    show(f"{name}: samples", report["samples"])
+    whole = show(f"{name}: stacks that reach the root under perf", share_of_whole_stacks(folder / "script"), "%")
+    show(f"{name}: stacks that reach the root", 100 * (1 - report["cut_samples"] / report["samples"]), "%",
+         at_least=max(99, round(whole, 1)))
+    show(f"{name}: CPU from attach to a flame graph", ours, "s")
+    show(f"{name}: the same / perf script, for each sample", scale * ours / perfs, "x", at_most=0.1)
+    show(f"{name}: from the capture on / perf script, for each sample", scale * export / perfs, "x")
+    show(f"{name}: capture / perf.data, for each sample", scale * capture.stat().st_size / data.stat().st_size, "x",
+         at_most=0.02)
+    if name == "python" and PY_SPY:
+        compare_with_py_spy(folder, service)
+
+
+def cost_of_a_request(service: Service) -> tuple[float, float]:
+    """Returns the time and the service's CPU time, over one slice."""
+    def totals() -> tuple[float, ...]:
+        return service.n_served(), time.perf_counter(), process_cpu_seconds(service.pid)
+
+    before = totals()
+    time.sleep(SLICE_SECONDS)
+    n, seconds, cpu_seconds = (after - then for after, then in zip(totals(), before))
+    return seconds / n, cpu_seconds / n
+
+
+def bench_slowdown(folder: Path, service: Service) -> None:
+    """The load never stops, and short slices with and without each tool take turns, so that noise cancels."""
+    tools = {
+        "at 997 Hz": lambda: attached(folder, service.pid, "--sample", "997"),
+        "at 99 Hz": lambda: attached(folder, service.pid, "--sample", "99"),
+        "under perf at 997 Hz": lambda: running(*PERF, "-F", 997, "-p", service.pid, "-D", 1,
+                                                "-o", folder / "perf.data", ready="Events enabled"),
+    }
+    if service.name == "python" and PY_SPY:
+        tools["under py-spy at 997 Hz"] = lambda: running(PY_SPY, "record", "-r", 997, "-f", "raw", "-p", service.pid,
+                                                          "-o", folder / "spy.folded")
+    for name, tool in tools.items():
+        plain, watched = [cost_of_a_request(service)], []
+        for _ in range(scaled(ROUNDS)):
+            with tool():
+                time.sleep(WARM_UP_SECONDS)
+                watched.append(cost_of_a_request(service))
+            plain.append(cost_of_a_request(service))
+        target = {"at_most": 1.0} if name == "at 99 Hz" else {}
+        (plain_times, plain_cpu), (times, cpu) = zip(*plain), zip(*watched)
+        show_slowdown(f"{service.name}: slowdown {name}", plain_times, times, **target)
+        show_slowdown("  its CPU time for a request grows by", plain_cpu, cpu)
+
+
+def main() -> None:
+    services = {"redis": (loaded_redis, ["redis-server"]), "nginx": (loaded_nginx, ["/usr/sbin/nginx", "wrk"]),
+                "python": (loaded_python, [])}
+    parts = {"profile": bench_profile, "slowdown": bench_slowdown}
+    for name in [name for name in services if name in sys.argv] or services:
+        start, needs = services[name]
+        if not all(map(shutil.which, ["perf", *needs])):
+            print(f"{name}: skipped; it needs {' and '.join(['perf', *needs])}")
+            continue
+        with scratch() as folder, start(folder) as service:
+            while service.n_served() < 100:
+                time.sleep(0.01)
+            for part in [part for part in parts if part in sys.argv] or parts:
+                parts[part](folder, service)
+
+
+if __name__ == "__main__":
+    main()
