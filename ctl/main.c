@@ -79,5 +79,5 @@ int main(int argc, char **argv) {
         return invocation.status;
     }
     cli_say("%s", error->message);
-    return g_error_matches(error, TRACED_ERROR, ERROR_USAGE) ? EXIT_USAGE : EXIT_FAILURE;
+    return g_error_matches(error, TRACED_ERROR, ERROR_USAGE) ? EXIT_USAGE : cli_failure_status;
 }

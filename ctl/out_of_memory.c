@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "ctl/cli/cli.h"
+
 #define EXPORTED __attribute__((visibility("default")))
 
 /* Every thread finds the same address, so the order of these accesses does not matter. */
@@ -32,7 +34,7 @@ static _Noreturn void give_up(void) {
     while (atomic_flag_test_and_set(&is_said))
         pause();
     (void)!write(STDERR_FILENO, line, sizeof(line) - 1);
-    _exit(EXIT_FAILURE);
+    _exit(cli_failure_status);
 }
 
 static void *checked(void *memory, size_t size) {

@@ -6,6 +6,8 @@
 
 #include "ctl/cli/progress.h"
 
+int cli_failure_status = EXIT_FAILURE;
+
 void cli_say(const char *format, ...) {
     va_list args;
     va_start(args, format);

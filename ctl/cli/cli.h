@@ -5,6 +5,9 @@
 #include "daemon/lib/base/option.h"
 #include "daemon/lib/base/printable.h"
 
+/* The exit status after an error. A verb that gives 1 another meaning sets it first. */
+extern int cli_failure_status;
+
 /* Prints one line on standard error, after "tracedctl: ", with control characters made harmless. */
 void cli_say(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void cli_say_all(const char *prefix, char *const *lines, size_t n_lines);

@@ -1,4 +1,5 @@
 ctl_sources += files(
+  'difference.c',
   'explanation_json.c',
   'explanation_phrases.c',
   'explanation_text.c',

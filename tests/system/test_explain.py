@@ -135,5 +135,5 @@ def test_diff_gates_on_real_changes_only():
 
 
 def test_a_gate_with_nothing_to_compare_fails():
-    result = ctl("diff", write_trace("a.traced"), scripted("X other 1 2"), "--fail-over", "5", status=1)
+    result = ctl("diff", write_trace("a.traced"), scripted("X other 1 2"), "--fail-over", "5", status=2)
     assert "no span name in common" in result.stderr

@@ -31,7 +31,8 @@ def test_each_verb_gives_one_line_or_its_whole_result(command):
         result = limited(limit, *command.split())
         if (result.returncode, result.stdout, result.stderr) == (whole.returncode, whole.stdout, whole.stderr):
             break
-        assert result.returncode == 1 and result.stderr.startswith("tracedctl: out of memory"), result.stderr
+        assert result.returncode == (2 if command.startswith("diff") else 1)
+        assert result.stderr.startswith("tracedctl: out of memory"), result.stderr
         assert result.stderr.count("\n") == 1 and sorted(os.listdir()) == ["in.json", "in.traced"]
         n_failures += 1
     assert n_failures > 0

@@ -1,121 +1,62 @@
+/* Matches the names and call paths of all runs, so that each has one row, and has the rows judged. */
 #include "daemon/lib/analysis/diff.h"
 
 #include <math.h>
 
+#include "daemon/lib/analysis/diff_noise.h"
+#include "daemon/lib/analysis/diff_tail.h"
 #include "daemon/lib/base/limit.h"
 
-#define SIGMAS 4 /* The margin is wide because one diff tests many rows. */
-/* Two runs differ by this much however many calls each has. */
-#define LEAST_CHANGE 0.02
-#define LEAST_CHANGE_NS 20
+enum {
+    BEFORE,
+    AFTER,
+    N_SIDES
+};
 
-/* A variance from few calls is itself unsure, so this is Student's t, by Fisher's expansion. */
-static double sigmas_for(uint64_t n_calls) {
-    double z = SIGMAS, freedom = (double)n_calls - 1;
-    if (n_calls < 2)
-        return z;
-    return z + (pow(z, 3) + z) / (4 * freedom) +
-           (5 * pow(z, 5) + 16 * pow(z, 3) + 3 * z) / (96 * freedom * freedom);
+typedef struct Match {
+    DiffRow row;
+    NodeKind kind;
+    GArray *runs[N_SIDES]; /* Figures */
+} Match;
+
+typedef struct Matcher {
+    GPtrArray *rows;
+    GHashTable *matches; /* a set of Match, by parent, kind and name */
+} Matcher;
+
+static guint hash_match(const void *pointer) {
+    const Match *match = pointer;
+    return g_str_hash(match->row.name) * 31 + g_direct_hash(match->row.parent);
 }
 
-static bool differ(const DiffRow *row, Estimate before, Estimate after) {
-    double noise = hypot(sigmas_for(row->before.n_complete) * sqrt(before.variance),
-                         sigmas_for(row->after.n_complete) * sqrt(after.variance));
-    return fabs(after.value - before.value) > noise;
+static gboolean same_match(const void *first, const void *second) {
+    const Match *a = first, *b = second;
+    return a->row.parent == b->row.parent && a->kind == b->kind && g_str_equal(a->row.name, b->row.name);
 }
 
-static Estimate on_basis(const Figures *figures, Basis basis) {
-    double count = (double)figures->tally.count;
-    if (basis == BASIS_CALL)
-        return figures->mean_ns;
-    return (Estimate){ (double)figures->tally.total_ns, figures->mean_ns.variance * count * count };
-}
-
-/* A few preempted calls can hide a shift of all the others from the mean, but not from the logarithms. */
-static double shift_of_most_calls(const DiffRow *row, Basis basis) {
-    if (row->before.n_complete < 2 || row->after.n_complete < 2)
-        return 0;
-    Estimate before = row->before.log_ns, after = row->after.log_ns;
-    if (basis == BASIS_TOTAL)
-        after.value += log((double)row->after.tally.count / (double)row->before.tally.count);
-    double shift = differ(row, before, after) ? expm1(after.value - before.value) : 0;
-    return shift > 0 ? CLAMP(row->change, 0, shift) : CLAMP(row->change, shift, 0);
-}
-
-static double impact_of(const DiffRow *row, Basis basis) {
-    const Tally *before = &row->before.tally, *after = &row->after.tally;
-    bool per_call = basis == BASIS_CALL && before->count && after->count;
-    double scale = per_call ? (double)after->count / (double)before->count : 1;
-    return (double)after->self_ns - scale * (double)before->self_ns;
-}
-
-/* A count of samples varies by its square root. That also makes a function with few samples on one side
- * noise. */
-static Estimate sampled_time(const Tally *tally) {
-    double ns = (double)tally->total_ns;
-    return (Estimate){ ns, ns * ns / (double)MAX(tally->count, 1) };
-}
-
-static void judge_samples(DiffRow *row) {
-    Estimate before = sampled_time(&row->before.tally), after = sampled_time(&row->after.tally);
-    row->before_ns = before.value;
-    row->after_ns = after.value;
-    row->impact_ns = impact_of(row, BASIS_TOTAL);
-    bool is_in_both = row->before.tally.count && row->after.tally.count;
-    row->change = is_in_both ? (after.value - before.value) / MAX(before.value, 1) : 0;
-    if (!differ(row, before, after) || (is_in_both && fabs(row->change) < LEAST_CHANGE))
-        return;
-    row->sure_change = row->change;
-    if (is_in_both)
-        row->verdict = row->change > 0 ? VERDICT_SLOWER : VERDICT_FASTER;
-    else
-        row->verdict = row->after.tally.count ? VERDICT_NEW : VERDICT_GONE;
-}
-
-static void judge(DiffRow *row, Basis basis) {
-    if (diff_row_is_sampled(row))
-        return judge_samples(row);
-    Estimate before = on_basis(&row->before, basis), after = on_basis(&row->after, basis);
-    row->before_ns = before.value;
-    row->after_ns = after.value;
-    row->impact_ns = impact_of(row, basis);
-    if (!row->before.tally.count || !row->after.tally.count) {
-        row->verdict = row->after.tally.count ? VERDICT_NEW : VERDICT_GONE;
-        return;
+static DiffRow *add_figures(Matcher *matcher, const DiffRow *parent, NodeKind kind, const char *name,
+                            int side, Figures figures) {
+    Match wanted = { { name, parent, parent ? parent->depth + 1 : 1 }, kind };
+    Match *match = g_hash_table_lookup(matcher->matches, &wanted);
+    if (!match) {
+        match = g_memdup2(&wanted, sizeof(wanted));
+        for (int i = 0; i < N_SIDES; i++)
+            match->runs[i] = g_array_new(false, false, sizeof(Figures));
+        g_hash_table_add(matcher->matches, match);
+        g_ptr_array_add(matcher->rows, match);
     }
-
-    row->change = (after.value - before.value) / MAX(before.value, 1);
-    double sure = differ(row, before, after) ? row->change : shift_of_most_calls(row, basis);
-    /* A span that a capture cuts short says nothing about the time of a call. */
-    bool measured = basis == BASIS_TOTAL || (row->before.n_complete && row->after.n_complete);
-    if (measured && fabs(sure) >= LEAST_CHANGE && fabs(after.value - before.value) >= LEAST_CHANGE_NS) {
-        row->sure_change = sure;
-        row->verdict = sure > 0 ? VERDICT_SLOWER : VERDICT_FASTER;
-    }
+    g_array_append_val(match->runs[side], figures);
+    return &match->row;
 }
 
-static DiffRow *add_row(GPtrArray *rows, const char *name, const DiffRow *parent, Figures before,
-                        Figures after) {
-    DiffRow *row = g_new(DiffRow, 1);
-    *row = (DiffRow){ name, parent, parent ? parent->depth + 1 : 1, before, after };
-    g_ptr_array_add(rows, row);
-    return row;
-}
-
-static void list_names(GPtrArray *rows, const Profile *before, const Profile *after,
-                       Figures (*figures_of)(const Profile *profile, uint32_t name)) {
-    const Tables *old = profile_paths(before)->tables, *new = profile_paths(after)->tables;
-    for (uint32_t id = 1; id < tables_n_sites(old); id++) {
-        const char *name = tables_site(old, id)->name;
-        Figures figures = figures_of(before, id);
-        if (figures.tally.count)
-            add_row(rows, name, NULL, figures, figures_of(after, profile_find_name(after, name)));
-    }
-    for (uint32_t id = 1; id < tables_n_sites(new); id++) {
-        const char *name = tables_site(new, id)->name;
-        Figures figures = figures_of(after, id);
-        if (figures.tally.count && !figures_of(before, profile_find_name(before, name)).tally.count)
-            add_row(rows, name, NULL, (Figures){ 0 }, figures);
+static void match_names(Matcher *matcher, const Profile *run, int side) {
+    const Tables *tables = profile_paths(run)->tables;
+    for (uint32_t id = 1; id < tables_n_sites(tables); id++) {
+        Figures spans = profile_name_figures(run, id), samples = profile_function_figures(run, id);
+        if (spans.tally.count)
+            add_figures(matcher, NULL, NODE_SPAN, tables_site(tables, id)->name, side, spans);
+        if (samples.tally.count)
+            add_figures(matcher, NULL, NODE_FRAME, tables_site(tables, id)->name, side, samples);
     }
 }
 
@@ -123,29 +64,55 @@ static const Node *next_listed(const Node *node, const Node *root) {
     return node->depth < limits.diff_depth ? node_next(node, root) : node_after(node, root);
 }
 
-static void list_paths(GPtrArray *rows, const Profile *before, const Profile *after) {
-    const Aggregate *old = profile_paths(before), *new = profile_paths(after);
-    g_autofree DiffRow **new_rows = g_new0(DiffRow *, new->nodes->len);
-    /* These two are indexed by depth, along the path that is being visited. */
-    g_autofree const Node **counterparts = g_new0(const Node *, limits.diff_depth + 1);
-    g_autofree const DiffRow **above = g_new0(const DiffRow *, limits.diff_depth + 1);
-    counterparts[0] = new->root;
+/* Returns the row of each node. */
+static DiffRow **match_paths(Matcher *matcher, const Profile *run, int side) {
+    const Aggregate *tree = profile_paths(run);
+    DiffRow **rows = g_new0(DiffRow *, tree->nodes->len);
+    for (const Node *node = tree->root->first_child; node; node = next_listed(node, tree->root))
+        rows[node->id] = add_figures(matcher, rows[node->parent->id], node->kind, aggregate_name(tree, node),
+                                     side, profile_path_figures(node));
+    return rows;
+}
 
-    for (const Node *node = old->root->first_child; node; node = next_listed(node, old->root)) {
-        const char *name = aggregate_name(old, node);
-        const Node *counterpart = counterparts[node->depth - 1];
-        counterpart = counterparts[node->depth] =
-            counterpart ? aggregate_find(new, counterpart, node->kind, profile_find_name(after, name)) : NULL;
-        DiffRow *row = add_row(rows, name, above[node->depth - 1], profile_path_figures(node),
-                               profile_path_figures(counterpart));
-        above[node->depth] = row;
-        if (counterpart)
-            new_rows[counterpart->id] = row;
+static Figures average_run(RunFigures side) {
+    Figures all = { 0 };
+    for (const Figures *run = side.runs; run < side.runs + side.n; run++) {
+        tally_merge_self(&all.tally, &run->tally);
+        tally_merge_total(&all.tally, &run->tally);
+        all.n_complete += run->n_complete;
+        all.mean_ns.value += run->mean_ns.value / side.n;
+        all.unfinished_ns = MAX(all.unfinished_ns, run->unfinished_ns);
+        all.is_sampled = run->is_sampled;
     }
-    for (const Node *node = new->root->first_child; node; node = next_listed(node, new->root))
-        if (!new_rows[node->id])
-            new_rows[node->id] = add_row(rows, aggregate_name(new, node), new_rows[node->parent->id],
-                                         (Figures){ 0 }, profile_path_figures(node));
+    if (side.n > 1) {
+        all.tally.count = (all.tally.count + side.n / 2) / side.n;
+        all.tally.total_ns /= side.n;
+        all.tally.self_ns /= side.n;
+    }
+    return all;
+}
+
+static double impact_of(const DiffRow *row, Basis basis) {
+    const Tally *before = &row->before.tally, *after = &row->after.tally;
+    bool per_call = basis != BASIS_TOTAL && !diff_row_is_sampled(row) && before->count && after->count;
+    double scale = per_call ? (double)after->count / (double)before->count : 1;
+    return (double)after->self_ns - scale * (double)before->self_ns;
+}
+
+static void judge(Match *match, Basis basis, bool judges_tails) {
+    DiffRow *row = &match->row;
+    RunFigures before = { (Figures *)match->runs[BEFORE]->data, match->runs[BEFORE]->len };
+    RunFigures after = { (Figures *)match->runs[AFTER]->data, match->runs[AFTER]->len };
+    row->before = average_run(before);
+    row->after = average_run(after);
+    row->impact_ns = impact_of(row, basis);
+    diff_judge_change(row, before, after, basis);
+    if (judges_tails)
+        row->tail = diff_find_tail(before, after);
+    if (row->tail.share > 0 && row->verdict != VERDICT_SLOWER)
+        row->verdict = VERDICT_TAIL;
+    if (diff_has_hung(before, after))
+        row->verdict = VERDICT_HUNG;
 }
 
 static int changes_first(const void *left, const void *right) {
@@ -155,29 +122,45 @@ static int changes_first(const void *left, const void *right) {
     return (fabs(a->impact_ns) < fabs(b->impact_ns)) - (fabs(a->impact_ns) > fabs(b->impact_ns));
 }
 
-static void judge_all(GPtrArray *rows, Basis basis) {
-    for (unsigned i = 0; i < rows->len; i++)
-        judge(rows->pdata[i], basis);
-    g_ptr_array_sort(rows, changes_first);
+static Matcher matcher_start(void) {
+    return (Matcher){ g_ptr_array_new_with_free_func(g_free), g_hash_table_new(hash_match, same_match) };
 }
 
-Diff *diff_new(const Profile *before, const Profile *after, Basis basis) {
-    Diff *diff = g_new(Diff, 1);
-    *diff = (Diff){ g_ptr_array_new_with_free_func(g_free), g_ptr_array_new_with_free_func(g_free) };
-    list_names(diff->names, before, after, profile_name_figures);
-    list_names(diff->names, before, after, profile_function_figures);
-    list_paths(diff->paths, before, after);
-    judge_all(diff->names, basis);
-    judge_all(diff->paths, basis);
+static GPtrArray *matcher_finish(Matcher *matcher, Basis basis, bool judges_tails) {
+    for (guint i = 0; i < matcher->rows->len; i++) {
+        Match *match = matcher->rows->pdata[i];
+        judge(match, basis, judges_tails);
+        for (int side = 0; side < N_SIDES; side++)
+            g_array_unref(match->runs[side]);
+    }
+    g_hash_table_unref(matcher->matches);
+    g_ptr_array_sort(matcher->rows, changes_first);
+    return matcher->rows;
+}
+
+Diff *diff_new(DiffSide before, DiffSide after, Basis basis, bool judges_tails) {
+    Diff *diff = g_new0(Diff, 1);
+    Matcher names = matcher_start(), paths = matcher_start();
+    const DiffSide sides[N_SIDES] = { before, after };
+    for (int side = 0; side < N_SIDES; side++)
+        for (unsigned i = 0; i < sides[side].n_runs; i++) {
+            match_names(&names, sides[side].runs[i], side);
+            g_free(diff->by_node);
+            diff->by_node = match_paths(&paths, sides[side].runs[i], side);
+        }
+    diff->names = matcher_finish(&names, basis, judges_tails);
+    diff->paths = matcher_finish(&paths, basis, judges_tails);
     return diff;
 }
 
 void diff_free(Diff *diff) {
     g_ptr_array_unref(diff->names);
     g_ptr_array_unref(diff->paths);
+    g_free(diff->by_node);
     g_free(diff);
 }
 
 bool diff_row_exceeds(const DiffRow *row, double percent) {
-    return row->verdict == VERDICT_SLOWER && row->sure_change * 100 > percent + 1e-9;
+    return row->verdict == VERDICT_HUNG ||
+           MAX(row->sure_change, tail_change(&row->tail)) * 100 > percent + 1e-9;
 }

@@ -4,6 +4,8 @@ sources = files(
   'call_text.c',
   'counter_summary.c',
   'diff.c',
+  'diff_noise.c',
+  'diff_tail.c',
   'flat.c',
   'histogram.c',
   'profile.c',

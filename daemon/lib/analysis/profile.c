@@ -22,6 +22,8 @@ typedef struct Spread {
     uint64_t n;
     Moments plain, log;
     double inner_variance; /* of the total time of the spans inside */
+    Histogram lengths;
+    int64_t longest_ns, unfinished_ns;
 } Spread;
 
 struct Profile {
@@ -30,7 +32,7 @@ struct Profile {
     Flat *names;
 
     Spread *name_spreads; /* by name id; each node has its Spread in `user` */
-    GHashTable *name_ids;
+    bool of_running_time;
 };
 
 static void moments_add(Moments *moments, unsigned __int128 sum, unsigned __int128 squares) {
@@ -40,12 +42,16 @@ static void moments_add(Moments *moments, unsigned __int128 sum, unsigned __int1
 
 static void spread_add(Spread *spread, uint64_t ns, uint64_t log_ns) {
     spread->n++;
+    histogram_add(&spread->lengths, (int64_t)ns);
     moments_add(&spread->plain, ns, (unsigned __int128)ns * ns);
     moments_add(&spread->log, log_ns, (unsigned __int128)log_ns * log_ns);
 }
 
 static void spread_merge(Spread *into, const Spread *from) {
     into->n += from->n;
+    histogram_merge(&into->lengths, &from->lengths);
+    into->longest_ns = MAX(into->longest_ns, from->longest_ns);
+    into->unfinished_ns = MAX(into->unfinished_ns, from->unfinished_ns);
     moments_add(&into->plain, from->plain.sum, from->plain.squares);
     moments_add(&into->log, from->log.sum, from->log.squares);
 }
@@ -77,11 +83,16 @@ static void on_end(SpanSink *sink, Span *span) {
     Node *node = span->user.pointer;
     profile->paths->sink.end(&profile->paths->sink, span);
     profile->names->sink.end(&profile->names->sink, span);
-    if ((span->flags & SPAN_INCOMPLETE) || tables_thread(profile->paths->tables, span->thread)->synthetic)
+    if (tables_thread(profile->paths->tables, span->thread)->synthetic)
         return;
 
-    uint64_t ns = span_length(span), log_ns = (int64_t)(log((double)span_length(span) + 1) * LOG_SCALE);
-    spread_add(path_spread(node), ns, log_ns);
+    Spread *spread = path_spread(node);
+    int64_t *longest_ns = span->flags & SPAN_END_UNKNOWN ? &spread->unfinished_ns : &spread->longest_ns;
+    *longest_ns = MAX(*longest_ns, span_length(span));
+    if (span->flags & SPAN_INCOMPLETE || (profile->of_running_time && !(span->flags & SPAN_HAS_STATES)))
+        return;
+    int64_t ns = profile->of_running_time ? span_running_time(span) : span_length(span);
+    spread_add(spread, ns, (int64_t)(log((double)ns + 1) * LOG_SCALE));
 }
 
 static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
@@ -90,13 +101,19 @@ static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sampl
     profile->names->sink.sample(&profile->names->sink, at, sample);
 }
 
+static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_lost) {
+    SpanSink *paths = &((Profile *)sink)->paths->sink;
+    paths->gap(paths, at, end_ns, n_lost);
+}
+
 static Estimate estimate_of(const Moments *moments, uint64_t n, double scale) {
     double variance = squared_deviations(moments, n) / (scale * scale) / (double)(n - 1);
     return (Estimate){ (double)moments->sum / scale / (double)n, variance / (double)n };
 }
 
 static Figures figures_of(const Tally *tally, const Spread *spread) {
-    Figures figures = { *tally, spread->n };
+    Figures figures = { *tally, spread->n, .lengths = &spread->lengths, .longest_ns = spread->longest_ns,
+                        .unfinished_ns = spread->unfinished_ns };
     if (spread->n > 1) {
         figures.mean_ns = estimate_of(&spread->plain, spread->n, 1);
         figures.log_ns = estimate_of(&spread->log, spread->n, LOG_SCALE);
@@ -122,8 +139,6 @@ static void sum_up(Profile *profile) {
             n > 1 ? squared_deviations(&spread->plain, spread->n) * n / (n - 1) : spread->inner_variance;
         spread_merge(&profile->name_spreads[node->name], spread);
         profile->name_spreads[node->name].inner_variance += spread->inner_variance;
-        g_hash_table_insert(profile->name_ids, (char *)aggregate_name(profile->paths, node),
-                            GUINT_TO_POINTER(node->name));
     }
 }
 
@@ -141,31 +156,33 @@ static void on_merge(SpanSink *sink, SpanSink *const *forks, unsigned n_forks) {
     profile->names->sink.merge(&profile->names->sink, names, n_forks);
 }
 
-static Profile *profile_new(const Tables *tables);
+static Profile *profile_new(const Tables *tables, bool of_running_time);
 
 static SpanSink *on_fork(const SpanSink *sink) {
-    return &profile_new(((const Profile *)sink)->paths->tables)->sink;
+    const Profile *profile = (const Profile *)sink;
+    return &profile_new(profile->paths->tables, profile->of_running_time)->sink;
 }
 
-static Profile *profile_new(const Tables *tables) {
+static Profile *profile_new(const Tables *tables, bool of_running_time) {
     Profile *profile = g_new(Profile, 1);
     *profile = (Profile){
         .sink = { .begin = on_begin,
                   .end = on_end,
                   .sample = on_sample,
+                  .gap = on_gap,
                   .fork = on_fork,
                   .merge = on_merge,
                   .leave = on_leave,
                   .ignores_args = true },
         .paths = aggregate_new(tables, false),
         .names = flat_new(tables),
-        .name_ids = g_hash_table_new(g_str_hash, g_str_equal),
+        .of_running_time = of_running_time,
     };
     return profile;
 }
 
-Profile *profile_of(Capture *capture, const Query *query, GError **error) {
-    g_autoptr(Profile) profile = profile_new(capture_tables(capture));
+static Profile *read_profile(Capture *capture, const Query *query, bool of_running_time, GError **error) {
+    g_autoptr(Profile) profile = profile_new(capture_tables(capture), of_running_time);
     if (!query_walk(query, capture, &profile->sink, error))
         return NULL;
     if (!profile->paths->root->first_child) {
@@ -173,16 +190,31 @@ Profile *profile_of(Capture *capture, const Query *query, GError **error) {
              capture_label(capture));
         return NULL;
     }
+    aggregate_finish(profile->paths);
+    if (of_running_time && !profile->paths->totals.has_states) {
+        fail(error, "%s does not say when its threads ran; record it with --sched", capture_label(capture));
+        return NULL;
+    }
     sum_up(profile);
     return g_steal_pointer(&profile);
 }
 
+Profile *profile_of(Capture *capture, const Query *query, GError **error) {
+    return read_profile(capture, query, false, error);
+}
+
+Profile *profile_of_running_time(Capture *capture, const Query *query, GError **error) {
+    return read_profile(capture, query, true, error);
+}
+
 void profile_free(Profile *profile) {
+    for (guint id = 0; id < profile->paths->nodes->len; id++)
+        histogram_clear(&path_spread(profile->paths->nodes->pdata[id])->lengths);
+    for (uint32_t id = 0; profile->name_spreads && id < tables_n_sites(profile->paths->tables); id++)
+        histogram_clear(&profile->name_spreads[id].lengths);
     aggregate_free(profile->paths);
     flat_free(profile->names);
-
     g_free(profile->name_spreads);
-    g_hash_table_unref(profile->name_ids);
     g_free(profile);
 }
 
@@ -190,22 +222,18 @@ const Aggregate *profile_paths(const Profile *profile) {
     return profile->paths;
 }
 
-uint32_t profile_find_name(const Profile *profile, const char *name) {
-    return GPOINTER_TO_UINT(g_hash_table_lookup(profile->name_ids, name));
-}
-
 Figures profile_path_figures(const Node *node) {
-    if (node && node->kind == NODE_FRAME)
+    if (node->kind == NODE_FRAME)
         return (Figures){ node->tally, .is_sampled = true };
-    return node ? figures_of(&node->tally, node->user) : (Figures){ 0 };
+    return figures_of(&node->tally, node->user);
 }
 
 Figures profile_name_figures(const Profile *profile, uint32_t name) {
     const FlatRow *row = name ? flat_find(profile->names, name) : NULL;
-    return row ? figures_of(&row->tally, &profile->name_spreads[name]) : (Figures){ 0 };
+    return row && row->name == name ? figures_of(&row->tally, &profile->name_spreads[name]) : (Figures){ 0 };
 }
 
 Figures profile_function_figures(const Profile *profile, uint32_t name) {
     const FlatRow *row = name ? flat_find(profile->names, name) : NULL;
-    return row ? (Figures){ row->sampled, .is_sampled = true } : (Figures){ 0 };
+    return row && row->name == name ? (Figures){ row->sampled, .is_sampled = true } : (Figures){ 0 };
 }

@@ -13,21 +13,23 @@ typedef struct Estimate {
 typedef struct Figures {
     Tally tally;
     uint64_t n_complete;
-    Estimate mean_ns; /* of the complete spans, or of all where none is */
-    Estimate log_ns;  /* of the logarithms of their lengths, which a few outliers hardly move */
-    bool is_sampled;  /* The tally is of samples, and the estimates are not used. */
+    Estimate mean_ns;         /* of the complete spans, or of all where none is */
+    Estimate log_ns;          /* of the logarithms of their lengths, which a few outliers hardly move */
+    bool is_sampled;          /* The tally is of samples, and the estimates are not used. */
+    const Histogram *lengths; /* of the complete spans; it belongs to the profile, and is NULL for samples */
+    int64_t longest_ns, unfinished_ns; /* the longest span that ended, and the longest that did not */
 } Figures;
 
 typedef struct Profile Profile;
 
 Profile *profile_of(Capture *capture, const Query *query, GError **error);
+/* The estimates and `lengths` are of the spans' time on the CPU. Fails if the scheduler was not recorded. */
+Profile *profile_of_running_time(Capture *capture, const Query *query, GError **error);
 void profile_free(Profile *profile);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Profile, profile_free)
 
 const Aggregate *profile_paths(const Profile *profile);
-/* Returns the tables_name_id() of a name that some span has, or 0. */
-uint32_t profile_find_name(const Profile *profile, const char *name);
-/* The figures are zero for a NULL node, and for a name that no span has. */
+/* A name is a tables_name_id(). The figures are zero for a name that no span has. */
 Figures profile_path_figures(const Node *node);
 Figures profile_name_figures(const Profile *profile, uint32_t name);
 /* These are the figures of the sampled stacks that hold a function of this name. */

@@ -2,6 +2,19 @@
 
 #include <math.h>
 
+/* A mean does not show the number of calls, so a change of this factor in that number gets a warning. */
+#define MANY_MORE_CALLS 2
+
+static const struct {
+    const char *name, *titles[2];
+} bases[] = {
+    [BASIS_CALL] = { "mean", { "mean A", "mean B" } },
+    [BASIS_TOTAL] = { "total", { "total A", "total B" } },
+    [BASIS_RUNNING] = { "running", { "running A", "running B" } },
+    [BASIS_P99] = { "p99", { "p99 A", "p99 B" } },
+    [BASIS_MAX] = { "max", { "max A", "max B" } },
+};
+
 static const struct {
     const char *word, *key;
     Emphasis emphasis;
@@ -11,6 +24,8 @@ static const struct {
     [VERDICT_FASTER] = { "faster", "faster", EMPHASIS_GOOD },
     [VERDICT_NEW] = { "new", "new", EMPHASIS_WARM },
     [VERDICT_GONE] = { "gone", "gone", EMPHASIS_WARM },
+    [VERDICT_TAIL] = { "worse tail", "tail", EMPHASIS_HOT },
+    [VERDICT_HUNG] = { "hung", "hung", EMPHASIS_HOT },
 };
 
 static bool has_spans(const Diff *diff) {
@@ -54,8 +69,24 @@ static void add_side(Row *row, const DiffView *view, const Figures *figures, dou
     row_add(row, "total_ns", CELL_DURATION, figures->tally.total_ns);
     row_add(row, "self_ns", CELL_DURATION, figures->tally.self_ns);
     row_add(row, "mean_ns", CELL_DURATION, llround(figures->mean_ns.value));
+    row_add(row, "compared_ns", figures->tally.count ? CELL_DURATION : CELL_UNKNOWN, llround(compared_ns));
+    row_add(row, "unfinished_ns", CELL_DURATION, figures->unfinished_ns);
     row_add_label(row, "compared", EMPHASIS_NONE,
                   figures->tally.count ? format_time(llround(compared_ns), view->time_unit).text : "-");
+}
+
+static const char *verdict_word(const DiffView *view, const DiffRow *change) {
+    if (!is_over_limit(view, change))
+        return verdicts[change->verdict].word;
+    if (change->verdict == VERDICT_HUNG)
+        return "HUNG";
+    return change->sure_change * 100 > view->fail_over_percent ? "TOO SLOW" : "WORSE TAIL";
+}
+
+static void add_tail(Row *row, const Tail *tail) {
+    row_add_real(row, "share", CELL_SHARE, tail->share);
+    row_add(row, "a_ns", CELL_DURATION, tail->before_ns);
+    row_add(row, "b_ns", CELL_DURATION, tail->after_ns);
 }
 
 static void fill_row(Row *row, const DiffView *view, const DiffRow *change, bool is_path, bool is_mixed) {
@@ -70,8 +101,7 @@ static void fill_row(Row *row, const DiffView *view, const DiffRow *change, bool
                   diff_row_is_sampled(change) && is_mixed ? result_printf(row->result, "[sampled] %s", path)
                                                           : path);
     row_add_text(row, "verdict", verdicts[change->verdict].key);
-    row_add_label(row, "verdict", emphasis,
-                  is_over_limit(view, change) ? "TOO SLOW" : verdicts[change->verdict].word);
+    row_add_label(row, "verdict", emphasis, verdict_word(view, change));
     row_add_real(row, "change", is_in_both(change) ? CELL_SHARE : CELL_UNKNOWN, change->change)->emphasis =
         emphasis;
     if (is_in_both(change))
@@ -80,17 +110,21 @@ static void fill_row(Row *row, const DiffView *view, const DiffRow *change, bool
     add_side(row_add_row(row, "a"), view, &change->before, change->before_ns);
     add_side(row_add_row(row, "b"), view, &change->after, change->after_ns);
 
-    int64_t impact_ns = llround(change->impact_ns);
+    if (change->tail.share > 0)
+        add_tail(row_add_row(row, "tail"), &change->tail);
+
+    int64_t impact_ns = change->after.tally.self_ns - change->before.tally.self_ns;
     row_add_label(row, "impact", EMPHASIS_NONE,
                   result_printf(row->result, "%s%s", impact_ns > 0 ? "+" : "",
                                 format_time(impact_ns, view->time_unit).text));
 }
 
 static void add_table(Result *result, const DiffView *view, const GPtrArray *changes, bool are_paths) {
-    bool of_spans = has_spans(view->diff), total = view->basis == BASIS_TOTAL || !of_spans;
+    bool of_spans = has_spans(view->diff);
+    const char *const *titles = bases[of_spans ? view->basis : BASIS_TOTAL].titles;
     const Field fields[] = {
-        { total ? "total A" : "mean A", "a.compared", 1 },
-        { total ? "total B" : "mean B", "b.compared", 1 },
+        { titles[0], "a.compared", 1 },
+        { titles[1], "b.compared", 1 },
         { "change", "change" },
         { "self", "impact", 3 },
         { of_spans ? "calls A" : "samples A", "a.count", 2 },
@@ -114,7 +148,7 @@ static const char *summarize(Result *result, const GPtrArray *names) {
     for (guint i = 0; i < names->len; i++)
         counts[((DiffRow *)names->pdata[i])->verdict]++;
     g_autoptr(GString) changed = g_string_new(NULL);
-    for (Verdict verdict = VERDICT_SLOWER; verdict <= VERDICT_GONE; verdict++)
+    for (Verdict verdict = VERDICT_SLOWER; verdict < G_N_ELEMENTS(verdicts); verdict++)
         if (counts[verdict] > 0)
             g_string_append_printf(changed, " %s %s,", format_count(counts[verdict]).text,
                                    verdicts[verdict].word);
@@ -122,25 +156,117 @@ static const char *summarize(Result *result, const GPtrArray *names) {
                          format_count(counts[VERDICT_NOISE]).text);
 }
 
-void diff_view_fill(const DiffView *view, Result *result) {
-    result->headline = summarize(result, view->diff->names);
-    row_add_text(result->root, "compare", view->basis == BASIS_TOTAL ? "total" : "mean");
-    add_table(result, view, view->diff->names, false);
-    add_table(result, view, view->diff->paths, true);
-    row_add(result->root, "over_limit", CELL_BOOL, first_over_limit(view) != NULL);
+char *diff_describe(const DiffRow *change, double over_percent) {
+    const Tail *tail = &change->tail;
+    if (change->verdict == VERDICT_HUNG)
+        return g_strdup_printf("hung: a call had not ended after %s",
+                               format_duration(change->after.unfinished_ns).text);
+    if (tail->share > 0 && change->sure_change * 100 <= over_percent)
+        return g_strdup_printf("has a worse tail: its slowest %s of calls went from %s to %s",
+                               format_percent(tail->share).text, format_duration(tail->before_ns).text,
+                               format_duration(tail->after_ns).text);
+    if (change->verdict == VERDICT_SLOWER)
+        return g_strdup_printf("is %s slower", format_percent(MAX(change->change, change->sure_change)).text);
+    if (change->verdict == VERDICT_FASTER)
+        return g_strdup_printf("is %s faster",
+                               format_percent(-MIN(change->change, change->sure_change)).text);
+    return g_strdup_printf("is %s", verdicts[change->verdict].word);
 }
 
-bool diff_view_pass_gate(const DiffView *view, GError **error) {
+static bool has_died(const Process *process) {
+    return process->ending == PB__PROCESS__ENDING__KILLED || process->ending == PB__PROCESS__ENDING__ABRUPT;
+}
+
+static bool has_death_like(const GPtrArray *captures, const Process *dead) {
+    for (guint i = 0; i < captures->len; i++) {
+        const Tables *tables = capture_tables(captures->pdata[i]);
+        for (uint32_t id = 1; id < tables_n_processes(tables); id++)
+            if (tables_process(tables, id)->ending == dead->ending &&
+                tables_process(tables, id)->status == dead->status)
+                return true;
+    }
+    return false;
+}
+
+/* A benchmark may well end its server by a signal, so a death counts only if the other side has none like it.
+ */
+static const char *describe_death(Result *result, const GPtrArray *captures, const GPtrArray *others) {
+    for (guint i = 0; i < captures->len; i++) {
+        const Tables *tables = capture_tables(captures->pdata[i]);
+        for (uint32_t id = 1; id < tables_n_processes(tables); id++) {
+            const Process *process = tables_process(tables, id);
+            if (!has_died(process) || has_death_like(others, process))
+                continue;
+            const char *how = process->ending == PB__PROCESS__ENDING__KILLED
+                                  ? result_printf(result, "was killed by signal %d", process->status)
+                                  : "ended abruptly";
+            return result_printf(result, "%s (%" G_GINT64_FORMAT ") in %s %s", process->name, process->pid,
+                                 capture_label(captures->pdata[i]), how);
+        }
+    }
+    return NULL;
+}
+
+static void warn_of_loss(Result *result, const GPtrArray *captures) {
+    for (guint i = 0; i < captures->len; i++)
+        if (capture_summary(captures->pdata[i]).n_lost > 0)
+            result_warn(result, "%s lost %s events, so its counts and totals are too low",
+                        capture_label(captures->pdata[i]),
+                        format_count(capture_summary(captures->pdata[i]).n_lost).text);
+}
+
+static void warn_of_calls(Result *result, const DiffView *view) {
+    for (guint i = 0; view->basis != BASIS_TOTAL && i < view->diff->names->len; i++) {
+        const DiffRow *change = view->diff->names->pdata[i];
+        uint64_t before = change->before.tally.count, after = change->after.tally.count;
+        if (before > 0 && after >= MANY_MORE_CALLS * before && !diff_row_is_sampled(change))
+            return result_warn(result, "%s has %s calls in B and %s in A; --compare total judges that too",
+                               change->name, format_count(after).text, format_count(before).text);
+    }
+}
+
+static const char *describe_failure(Result *result, const DiffView *view, const char *death) {
+    const DiffRow *change = first_over_limit(view);
+    if (!change)
+        return death && view->fail_over_percent >= 0
+                   ? result_printf(result, "%s, so B did not run to its end", death)
+                   : NULL;
+    g_autofree char **names = list_path(change), *path = g_strjoinv(" > ", names);
+    g_autofree char *what = diff_describe(change, view->fail_over_percent);
+    if (change->verdict == VERDICT_HUNG)
+        return result_printf(result, "%s %s", path, what);
+    return result_printf(result, "%s %s, which is over the limit of %g%%", path, what,
+                         view->fail_over_percent);
+}
+
+const char *diff_view_fill(const DiffView *view, Result *result) {
+    const char *death = describe_death(result, view->after, view->before);
+    const char *earlier_death = describe_death(result, view->before, view->after);
+    const char *failure = describe_failure(result, view, death);
+    result->headline = summarize(result, view->diff->names);
+    row_add_text(result->root, "compare", bases[view->basis].name);
+    row_add(result->root, "runs_a", CELL_COUNT, view->before->len);
+    row_add(result->root, "runs_b", CELL_COUNT, view->after->len);
+    add_table(result, view, view->diff->names, false);
+    add_table(result, view, view->diff->paths, true);
+    row_add(result->root, "over_limit", CELL_BOOL, failure != NULL);
+    row_add_text(result->root, "failure", failure);
+    row_add_text(result->root, "killed", death);
+
+    if (earlier_death)
+        result_warn(result, "%s, so A may be cut short", earlier_death);
+    if (death && (!failure || first_over_limit(view)))
+        result_warn(result, "%s, so B may be cut short", death);
+    warn_of_loss(result, view->before);
+    warn_of_loss(result, view->after);
+    warn_of_calls(result, view);
+    return failure;
+}
+
+bool diff_view_check_gate(const DiffView *view, GError **error) {
     bool shares_a_name = false;
     for (guint i = 0; i < view->diff->names->len; i++)
         shares_a_name |= is_in_both(view->diff->names->pdata[i]);
-    if (view->fail_over_percent >= 0 && !shares_a_name)
-        return fail(error, "the sources have no span name in common, so --fail-over has nothing to judge");
-
-    const DiffRow *change = first_over_limit(view);
-    if (!change)
-        return true;
-    g_autofree char **names = list_path(change), *path = g_strjoinv(" > ", names);
-    return fail(error, "%s is %s slower, which is over the limit of %g%%", path,
-                format_percent(change->change).text, view->fail_over_percent);
+    return view->fail_over_percent < 0 || shares_a_name ||
+           fail(error, "the sources have no span name in common, so --fail-over has nothing to judge");
 }

@@ -4,6 +4,8 @@
 #include "daemon/lib/base/units.h"
 
 #define ROW_HEIGHT 20
+#define HEADER_HEIGHT 56
+#define DRAWING_WIDTH 1200 /* Viewers that run no script draw the graph this wide. */
 #define FINEST_WIDTH 1e-5
 
 static int compare_names(const void *first, const void *second, void *aggregate) {
@@ -101,8 +103,15 @@ static void write_frame(const Flame *flame, Output *output, const Node *node, do
     output_printf(output, "<svg class=\"frame\" x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%u\"><title>",
                   100 * x, node->depth * ROW_HEIGHT, 100 * flame->widths[node->id], ROW_HEIGHT);
     write_tooltip(flame, output, node);
+    if (flame->tints && flame->tints[node->id].note) {
+        output_text(output, "\n");
+        markup_text(output, flame->tints[node->id].note);
+    }
     output_text(output, "</title><rect width=\"100%\" height=\"100%\" rx=\"3\" fill=\"");
-    write_colour(output, node->kind, name);
+    if (flame->tints)
+        output_printf(output, "#%06x", flame->tints[node->id].colour);
+    else
+        write_colour(output, node->kind, name);
     output_text(output, "\"/><text x=\"5\" y=\"14\">");
     markup_text(output, name);
     output_text(output, "</text></svg>\n");
@@ -128,7 +137,7 @@ void flame_write_caption(const Flame *flame, Output *output) {
     const Totals *totals = &flame->aggregate->totals;
     output_text(output, flame->height > 0 ? "Width is time, over all threads. Click a frame to zoom."
                                           : "No time was recorded.");
-    if (totals->n_spans > 0 && totals->n_samples > 0)
+    if (totals->n_spans > 0 && totals->n_samples > 0 && !flame->tints)
         output_text(output, " Green frames are sampled stacks, which cover the same time as the spans.");
     if (flame->n_left_out > 0)
         output_printf(output,
@@ -138,4 +147,23 @@ void flame_write_caption(const Flame *flame, Output *output) {
         output_printf(output, " Lost events: %s.", format_count(totals->n_lost).text);
     if (totals->n_incomplete > 0)
         output_printf(output, " Incomplete spans: %s.", format_count(totals->n_incomplete).text);
+}
+
+void flame_write_file(const Flame *flame, Output *output, const char *title, const char *notes) {
+    output_printf(output,
+                  "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+                  "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%u\" height=\"%u\">\n<style>\n",
+                  DRAWING_WIDTH, HEADER_HEIGHT + flame->height);
+    output_text(output, web_flame_css);
+    output_text(output, "</style>\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n"
+                        "<text id=\"heading\" x=\"6\" y=\"23\">");
+    markup_text(output, title);
+    output_text(output, "</text>\n<text id=\"caption\" x=\"6\" y=\"43\">");
+    markup_text(output, notes);
+    flame_write_caption(flame, output);
+    output_text(output, "</text>\n");
+    flame_write(flame, output, HEADER_HEIGHT);
+    output_text(output, "<script><![CDATA[\n");
+    output_text(output, web_flame_js);
+    output_text(output, "]]></script>\n</svg>\n");
 }

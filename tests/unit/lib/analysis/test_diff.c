@@ -12,7 +12,7 @@ static Comparison compare(Script *before, Script *after, Basis basis) {
     Comparison comparison = { { script_finish(before), script_finish(after) } };
     g_autoptr(Profile) a = profile_of(comparison.captures[0], &(Query){ 0 }, NULL);
     g_autoptr(Profile) b = profile_of(comparison.captures[1], &(Query){ 0 }, NULL);
-    comparison.diff = diff_new(a, b, basis);
+    comparison.diff = diff_new((DiffSide){ &a, 1 }, (DiffSide){ &b, 1 }, basis, true);
     return comparison;
 }
 
@@ -120,6 +120,56 @@ TEST(more_calls_count_by_total_only) {
     assert_true(diff_row_exceeds(row_named(total.diff->names, "poll"), 95));
 }
 
+typedef struct Machine {
+    GRand *random;
+    double slowdown;     /* of B's calls */
+    unsigned tail_every; /* One in so many of B's calls takes 50 times as long. */
+} Machine;
+
+/* Each run has a speed of its own, and a share of its own of calls that were preempted. */
+static Capture *busy_run(const Machine *machine, bool is_b) {
+    double speed = g_rand_double_range(machine->random, 0.98, 1.02) * (is_b ? machine->slowdown : 1);
+    double preempted = g_rand_double_range(machine->random, 0, 0.05);
+    Script *script = script_new();
+    int64_t now = 1000;
+    for (unsigned i = 0; i < 400; i++) {
+        double ns = 1e6 * speed * g_rand_double_range(machine->random, 0.95, 1.05);
+        if (g_rand_double(machine->random) < preempted)
+            ns += g_rand_double_range(machine->random, 1e6, 12e6);
+        if (is_b && machine->tail_every && i % machine->tail_every == 7)
+            ns *= 50;
+        script_add(script, "X frame %" G_GINT64_FORMAT " %" G_GINT64_FORMAT, now, now + (int64_t)ns);
+        now += (int64_t)ns;
+    }
+    return script_finish(script);
+}
+
+static unsigned count_alarms(double slowdown, unsigned tail_every, unsigned n_trials) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    unsigned n_alarms = 0;
+    for (unsigned trial = 0; trial < n_trials; trial++) {
+        Capture *captures[10];
+        Profile *runs[10];
+        for (unsigned i = 0; i < 10; i++) {
+            captures[i] = busy_run(&(Machine){ random, slowdown, tail_every }, i >= 5);
+            runs[i] = profile_of(captures[i], &(Query){ 0 }, NULL);
+        }
+        g_autoptr(Diff) diff = diff_new((DiffSide){ runs, 5 }, (DiffSide){ runs + 5, 5 }, BASIS_CALL, true);
+        n_alarms += diff_row_exceeds(diff->names->pdata[0], 10);
+        for (unsigned i = 0; i < 10; i++) {
+            profile_free(runs[i]);
+            capture_free(captures[i]);
+        }
+    }
+    return n_alarms;
+}
+
+TEST(five_runs_a_side_tell_a_change_from_a_busy_machine) {
+    assert_int_equal(count_alarms(1, 0, 20), 0);
+    assert_in_range(count_alarms(1.15, 0, 20), 19, 20);
+    assert_in_range(count_alarms(1, 200, 20), 19, 20);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_of_change_by_name_and_by_path),
@@ -127,6 +177,7 @@ int main(void) {
         cmocka_unit_test(outliers_neither_hide_nor_make_a_change),
         cmocka_unit_test(a_span_that_ran_once_needs_a_clear_change),
         cmocka_unit_test(more_calls_count_by_total_only),
+        cmocka_unit_test(five_runs_a_side_tell_a_change_from_a_busy_machine),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

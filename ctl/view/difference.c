@@ -1,0 +1,141 @@
+#include "ctl/view/difference.h"
+
+#include <math.h>
+
+#include "ctl/cli/destination.h"
+#include "daemon/lib/base/printable.h"
+#include "daemon/lib/export/html/flame.h"
+
+#define GREY 0xdde1e6
+#define AMBER 0xffd27f
+#define FULL_COLOUR_CHANGE 0.5
+
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && g_ascii_strcasecmp(dot + 1, extension) == 0;
+}
+
+bool difference_check_path(const char *path, GError **error) {
+    return has_extension(path, "svg") || has_extension(path, "md") ||
+           fail_usage(error, "cannot tell a format from '%s'; end the name with .svg or .md", path);
+}
+
+/*
+ * A code span is the one place where GitHub makes no link, mention or emoji of a name. Its fence is longer
+ * than any run of backticks inside, and in a table even a code span needs its pipes escaped.
+ */
+static void write_code(Output *output, const char *raw, bool is_in_table) {
+    g_autofree char *text = text_printable(raw);
+    g_autoptr(GString) fence = g_string_new("`"), code = g_string_new(text);
+    while (strstr(text, fence->str))
+        g_string_append_c(fence, '`');
+    if (is_in_table)
+        g_string_replace(code, "|", "\\|", 0);
+    output_printf(output, "%s %s %s", fence->str, code->str, fence->str);
+}
+
+static void write_row(Output *output, const Row *row, const Field *fields, TimeUnit unit) {
+    for (const Field *field = fields; field->title; field++) {
+        const Cell *cell = row_find(row, field->key, true);
+        g_autofree char *text = cell_text(cell, unit);
+        output_text(output, "| ");
+        if (field->is_text)
+            write_code(output, text, true);
+        else
+            output_printf(output, cell->emphasis == EMPHASIS_HOT ? "**%s**" : "%s", text);
+        output_text(output, " ");
+    }
+    output_text(output, "|\n");
+}
+
+static void write_table(Output *output, const RowList *table, TimeUnit unit) {
+    output_text(output, "\n");
+    for (const Field *field = table->fields; field->title; field++)
+        output_printf(output, "| %s ", field->title);
+    output_text(output, "|\n");
+    for (const Field *field = table->fields; field->title; field++)
+        output_text(output, field->is_text ? "|:--" : "|--:");
+    output_text(output, "|\n");
+    for (guint i = 0; i < table->rows->len; i++)
+        write_row(output, table->rows->pdata[i], table->fields, unit);
+    if (table->footer)
+        output_printf(output, "\n%s\n", table->footer);
+}
+
+static void write_sentence(Output *output, const char *heading, const char *text) {
+    output_printf(output, "**%s** ", heading);
+    write_code(output, text, false);
+    output_text(output, "\n\n");
+}
+
+static void write_markdown(Output *output, const DiffView *view) {
+    g_autoptr(Result) result = result_new();
+    g_autoptr(GError) trouble = NULL;
+    const char *failure = diff_view_fill(view, result);
+    if (!diff_view_check_gate(view, &trouble))
+        write_sentence(output, "Error:", trouble->message);
+    else if (failure)
+        write_sentence(output, "Failed:", failure);
+    else if (view->fail_over_percent >= 0)
+        output_printf(output, "**Passed:** nothing is more than %g%% slower.\n\n", view->fail_over_percent);
+    for (guint i = 0; i < result->warnings->len; i++)
+        write_sentence(output, "Warning:", result->warnings->pdata[i]);
+    output_printf(output, "%s Runs: %u of A, %u of B.\n", result->headline, view->before->len,
+                  view->after->len);
+    for (guint i = 0; i < result->tables->len; i++)
+        write_table(output, result->tables->pdata[i], view->time_unit);
+}
+
+static uint32_t colour_of(const DiffRow *change) {
+    if (!change || change->verdict == VERDICT_NOISE)
+        return GREY;
+    if (change->verdict == VERDICT_NEW)
+        return AMBER;
+    bool is_gradual = change->verdict == VERDICT_SLOWER || change->verdict == VERDICT_FASTER;
+    double strength = is_gradual ? MIN(fabs(change->sure_change) / FULL_COLOUR_CHANGE, 1) : 1;
+    uint32_t pale = 215 - (uint32_t)(105 * strength);
+    return change->verdict == VERDICT_FASTER ? pale << 16 | (pale + 25) << 8 | 0xff
+                                             : 0xff0000 | pale << 8 | pale;
+}
+
+static const char *note_of(Result *texts, const DiffRow *change) {
+    if (!change)
+        return NULL;
+    g_autofree char *what = diff_describe(change, 0);
+    return result_printf(texts, "A %s, B %s: it %s", format_duration(llround(change->before_ns)).text,
+                         format_duration(llround(change->after_ns)).text, what);
+}
+
+static void write_flame_graph(Output *output, const DiffView *view, const Profile *last_run) {
+    Aggregate *tree = (Aggregate *)profile_paths(last_run);
+    g_autoptr(Result) texts = result_new();
+    g_autofree FlameTint *tints = g_new(FlameTint, tree->nodes->len);
+    for (guint id = 0; id < tree->nodes->len; id++)
+        tints[id] =
+            (FlameTint){ colour_of(view->diff->by_node[id]), note_of(texts, view->diff->by_node[id]) };
+    uint64_t n_gone = 0;
+    for (guint i = 0; i < view->diff->paths->len; i++)
+        n_gone += ((const DiffRow *)view->diff->paths->pdata[i])->verdict == VERDICT_GONE;
+
+    g_autoptr(Flame) flame = flame_new(tree);
+    flame->tints = tints;
+    const char *title = result_printf(texts, "From %s to %s", capture_label(view->before->pdata[0]),
+                                      capture_label(view->after->pdata[view->after->len - 1]));
+    flame_write_file(
+        flame, output, title,
+        result_printf(texts,
+                      "Red is slower, blue faster, amber new, grey within noise. Paths that B lacks: %s. ",
+                      format_count(n_gone).text));
+}
+
+bool difference_write_file(const DiffView *view, const Profile *last_run, const char *path, GError **error) {
+    g_autoptr(Destination) destination = destination_open(path, error);
+    if (!destination)
+        return false;
+    g_autoptr(Output) output = output_new(destination->fd, false, path);
+    if (has_extension(path, "svg"))
+        write_flame_graph(output, view, last_run);
+    else
+        write_markdown(output, view);
+    return output_finish(output, error) && destination_commit(destination, error);
+}

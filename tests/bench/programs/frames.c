@@ -1,0 +1,20 @@
+/* frames PERCENT TAIL_EVERY: 1,000 frames of fixed work, scaled to PERCENT. One in TAIL_EVERY has 50 times as
+ * much. */
+#include <stdlib.h>
+#include <traced.h>
+
+#define ROUNDS_PER_PERCENT 200
+
+int main(int argc, char **argv) {
+    if (argc < 3)
+        return EXIT_FAILURE;
+    long rounds = atol(argv[1]) * ROUNDS_PER_PERCENT, tail_every = atol(argv[2]);
+    unsigned long state = 1;
+    for (long frame = 0; frame < 1000; frame++) {
+        TRACED_SCOPE("frame");
+        for (long i = tail_every && frame % tail_every == 7 ? 50 * rounds : rounds; i > 0; i--) {
+            state = state * 6364136223846793005UL + 1;
+            __asm__ volatile("" : "+r"(state));
+        }
+    }
+}
