@@ -4,6 +4,7 @@
 #include "daemon/lib/base/units.h"
 #include "daemon/manager/config.h"
 #include "daemon/manager/state_folder.h"
+#include "daemon/runtime/file_job.h"
 #include "daemon/runtime/service.h"
 
 #define SHUTDOWN_PATIENCE_NS (30 * NS_PER_S)
@@ -40,7 +41,9 @@ bool daemon_close(Daemon *daemon, GError **error) {
     /* Nothing is freed after a timeout, because a worker may still be using it. */
     if (!runtime_wait_for_holds(runtime, SHUTDOWN_PATIENCE_NS))
         return fail(error, "gave up waiting for a file or a reader");
+    file_jobs_finish();
     manager_free(daemon->manager);
+    service_free();
     g_free(daemon);
     return runtime_free(runtime) || fail(error, "a quota was not refunded; please report this");
 }

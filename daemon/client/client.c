@@ -65,6 +65,7 @@ static void client_clear(void *context) {
     g_ptr_array_unref(client->subscribers);
     lineage_clear(&client->lineage);
     g_free(client->row.command);
+    g_free(client->stored_name);
     charge_refund(&client->process_charge);
     charge_refund(&client->ring_charge);
     charge_refund(&client->touched_charge);

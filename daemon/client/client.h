@@ -47,6 +47,12 @@ typedef struct Client {
     Lineage lineage;
     Process row;                 /* as the sessions' tables get it; its text points into this struct */
     uint64_t adopted_start_time; /* for a client from the descriptor store: which process the pid meant */
+    char *stored_name;           /* in the descriptor store, or NULL */
+    /*
+     * This is set while the subscribers are told of the end, if the arena is in the descriptor store. It
+     * stays there, for a daemon that follows a killed one, until every reference to the latch is released.
+     */
+    Latch *store_latch;
     char name[THREAD_NAME_SIZE];
     bool is_identified, is_ending, has_ended;
     Pb__Process__Ending ending; /* with `status`, what the row will say once the rings have been read */

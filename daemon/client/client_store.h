@@ -7,6 +7,7 @@
 #include "daemon/client/client.h"
 
 typedef struct StoredClient {
+    char *name;
     Peer peer;
     uint64_t start_time;
     Hello hello;
@@ -14,6 +15,8 @@ typedef struct StoredClient {
 } StoredClient;
 
 void client_store_add(Client *client);
-void client_store_remove(const Client *client);
-/* Takes the next client that the last daemon stored. Returns false if there is none. */
+/* Returns a latch whose last release removes the client from the store, or NULL if it is not stored. */
+Latch *client_store_remove_later(Client *client);
+/* Takes the next client that the last daemon stored. Returns false if there is none. The caller frees the
+ * name. */
 bool client_store_take(StoredClient *ret);

@@ -14,6 +14,7 @@
 #include "daemon/runtime/closer.h"
 #include "daemon/runtime/host_clock.h"
 #include "daemon/runtime/log.h"
+#include "daemon/runtime/service.h"
 #include "ipc/clock.h"
 
 #define REAPING_PATIENCE_NS (100 * NS_PER_MS)
@@ -71,7 +72,7 @@ static void finish(Client *client) {
         PB_SET(&client->row, status, client->status);
     FOR_EACH_SUBSCRIBER(subscriber, client)
         subscriber->ops->process_changed(subscriber);
-    client_store_remove(client);
+    g_autoptr(Latch) latch = client->store_latch = client_store_remove_later(client);
     detach(client);
 }
 
@@ -216,8 +217,8 @@ static bool open_arena(Clients *clients, Client *client, int arena_fd, GError **
     return client->mapping;
 }
 
-void clients_accept(Clients *clients, Peer peer, const Hello *hello, int arena_fd, int pidfd,
-                    uint64_t adopted_start_time) {
+Client *clients_accept(Clients *clients, Peer peer, const Hello *hello, int arena_fd, int pidfd,
+                       uint64_t adopted_start_time) {
     g_assert(!clients->scheduler.is_reading);
     Client *client = client_new(clients->runtime, peer, hello, pidfd);
     g_autoptr(GError) error = NULL;
@@ -225,7 +226,7 @@ void clients_accept(Clients *clients, Peer peer, const Hello *hello, int arena_f
         if (error)
             clients_refuse(clients, peer, error->message);
         client_unref(client);
-        return;
+        return NULL;
     }
     client->clients = clients;
     client->scheduler = &clients->scheduler;
@@ -241,12 +242,19 @@ void clients_accept(Clients *clients, Peer peer, const Hello *hello, int arena_f
     client->inspect_at_ns = monotonic_ns() + FIRST_INSPECTION_NS;
     g_hash_table_insert(clients->by_inode, GSIZE_TO_POINTER(client->arena.inode), client);
     clients_inspect(client);
+    return client;
 }
 
 void clients_adopt(Clients *clients) {
-    for (StoredClient stored; client_store_take(&stored);)
-        clients_accept(clients, stored.peer, &stored.hello, stored.arena_fd, pidfd_open(stored.peer.pid, 0),
-                       stored.start_time);
+    for (StoredClient stored; client_store_take(&stored);) {
+        Client *client = clients_accept(clients, stored.peer, &stored.hello, stored.arena_fd,
+                                        pidfd_open(stored.peer.pid, 0), stored.start_time);
+        if (client)
+            client->stored_name = g_steal_pointer(&stored.name);
+        else
+            service_forget(stored.name);
+        g_free(stored.name);
+    }
 }
 
 static Client *largest_client_of(Clients *clients, uid_t uid) {

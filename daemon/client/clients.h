@@ -42,9 +42,12 @@ void clients_adopt(Clients *clients);
 /* At shutdown, reads every client for the last time and lets it go, for the next daemon to go on with. */
 void clients_leave_behind(Clients *clients);
 
-/* Takes ownership of both descriptors. `pidfd` is -1 if the process is gone. */
-void clients_accept(Clients *clients, Peer peer, const Hello *hello, int arena_fd, int pidfd,
-                    uint64_t adopted_start_time);
+/*
+ * Takes ownership of both descriptors. `pidfd` is -1 if the process is gone. Returns the new client, or
+ * NULL if it is refused or known already.
+ */
+Client *clients_accept(Clients *clients, Peer peer, const Hello *hello, int arena_fd, int pidfd,
+                       uint64_t adopted_start_time);
 /* Logs why a process was turned away, and tells the owner. */
 void clients_refuse(Clients *clients, Peer peer, const char *reason);
 /* Accepts the hellos that wait in the socket. Each client is identified by a job on the proc worker. */

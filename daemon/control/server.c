@@ -34,6 +34,7 @@ struct Server {
     Manager *manager;
     int fd;
     char *bound_path;
+    struct stat bound_file;
     SideSocket side;
     int relay_fd;
     Watch *watch;
@@ -361,6 +362,8 @@ Server *server_new(Manager *manager, int passed_fd, GError **error) {
         .pause_timer = { .callback = watch_listener, .context = server },
         .admin_group = group ? group->gr_gid : NO_GROUP,
     };
+    if (server->bound_path)
+        lstat(path, &server->bound_file);
     side_socket_open(&server->side, fd);
     if (server->side.fd >= 0)
         epoll_ctl(relay_fd, EPOLL_CTL_ADD, server->side.fd, &(struct epoll_event){ .events = EPOLLIN });
@@ -370,13 +373,21 @@ Server *server_new(Manager *manager, int passed_fd, GError **error) {
     return server;
 }
 
+/* The path may be a successor's by now. The open socket keeps its own inode's number from being used again.
+ */
+static void remove_socket_file(const Server *server) {
+    struct stat status;
+    if (server->bound_path && lstat(server->bound_path, &status) == 0 &&
+        status.st_dev == server->bound_file.st_dev && status.st_ino == server->bound_file.st_ino)
+        unlink(server->bound_path);
+}
+
 void server_free(Server *server) {
     if (!server)
         return;
     take_waiting_hellos(server);
     server->manager->clients->server = NULL;
-    if (server->bound_path)
-        unlink(server->bound_path);
+    remove_socket_file(server);
     timer_disarm(&server->pause_timer);
     watch_free(server->watch);
     close(server->relay_fd);

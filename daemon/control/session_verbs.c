@@ -5,11 +5,12 @@
 static void reply_when_stopped(Session *session, void *context) {
     Request *request = context;
     request->on_hang_up = NULL;
+    Callback *reply = entry_of(session)->path ? request_reply_when_saved : request_reply_with_status;
     /* With triggers, this waits for the snapshots that the stop has closed. */
     if (session_spec(session)->triggers)
-        worker_after(request->runtime->snapshot_worker, request_reply_with_status, request);
+        worker_after(request->runtime->snapshot_worker, reply, request);
     else
-        request_reply_with_status(request);
+        reply(request);
 }
 
 bool handle_stop(Request *request, G_GNUC_UNUSED GError **error) {

@@ -91,8 +91,13 @@ bool handle_status(Request *request, G_GNUC_UNUSED GError **error) {
     return true;
 }
 
+static void reply_after_save(void *request) {
+    entry_warn_if_unsaved(((Request *)request)->session);
+    request_reply_with_status(request);
+}
+
 void request_reply_when_saved(void *request) {
-    worker_after(((Request *)request)->runtime->disk_worker, request_reply_with_status, request);
+    worker_after(((Request *)request)->runtime->disk_worker, reply_after_save, request);
 }
 
 void request_checkpoint_when_saved(void *request) {

@@ -60,6 +60,14 @@ void entry_save(Session *session) {
                     g_bytes_new_take(packed, pb__stored_session__pack(&stored, packed)));
 }
 
+void entry_warn_if_unsaved(Session *session) {
+    g_autofree char *path = g_strconcat(entry_of(session)->path ?: "", DEFINITION_SUFFIX, NULL);
+    if (file_failure(path))
+        channel_warn(session_channel(session),
+                     "its state could not be saved at once, and the daemon keeps trying: %s",
+                     file_failure(path));
+}
+
 void entry_remove_files(Session *session) {
     const char *path = entry_of(session)->path;
     Worker *worker = session_channel(session)->runtime->disk_worker;

@@ -39,6 +39,8 @@ bool entry_choose_path(Session *session, GError **error);
 /* These two change the files on the disk worker. */
 void entry_save(Session *session);
 void entry_remove_files(Session *session);
+/* Call after the disk worker's jobs. Adds a warning if the session's state could not be saved. */
+void entry_warn_if_unsaved(Session *session);
 /* The reverse of saving, for a session that has just been made from the stored name and options. */
 void entry_restore(Session *session, const Pb__StoredSession *stored, const char *path);
 

@@ -1,8 +1,11 @@
 #include "daemon/runtime/log.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
@@ -27,9 +30,21 @@ static int priority_limit = LOG_INFO;
 static _Atomic unsigned n_queued;
 static PeerSlot peer_slots[N_PEER_SLOTS];
 
+static bool logs_to_journal;
+
+/* The variable is inherited, so it counts only while standard error is still the stream that it names. */
+static bool stderr_is_journal(void) {
+    struct stat status;
+    if (fstat(STDERR_FILENO, &status) < 0)
+        return false;
+    g_autofree char *own =
+        g_strdup_printf("%" PRIu64 ":%" PRIu64, (uint64_t)status.st_dev, (uint64_t)status.st_ino);
+    return g_strcmp0(g_getenv("JOURNAL_STREAM"), own) == 0;
+}
+
 static void write_entry(void *context) {
     g_autoptr(GPtrArray) fields = context;
-    if (g_getenv("JOURNAL_STREAM") && g_getenv("NOTIFY_SOCKET")) {
+    if (logs_to_journal) {
         g_autofree struct iovec *parts = g_new(struct iovec, fields->len);
         for (guint i = 0; i < fields->len; i++)
             parts[i] = (struct iovec){ fields->pdata[i], strlen(fields->pdata[i]) };
@@ -48,6 +63,7 @@ static void *write_entries(void *queue) {
 
 void log_open(int max_priority) {
     priority_limit = max_priority;
+    logs_to_journal = stderr_is_journal();
     entries = g_async_queue_new();
     if (pthread_create(&writer, NULL, write_entries, entries) == 0)
         pthread_setname_np(writer, "log");

@@ -4,6 +4,7 @@
 #include "ipc/clock.h"
 
 #define CALIBRATION_NS (200 * NS_PER_US)
+#define N_RATES_TO_BELIEVE 3
 #define N_COST_SAMPLES 256
 /* Over a shorter time, the jitter of the pairings outweighs any real difference of rate. */
 #define LONG_STRETCH_NS (10 * NS_PER_MS)
@@ -31,9 +32,27 @@ static uint64_t rate_between(const Pairing *from, const Pairing *to) {
     return ((unsigned __int128)(to->ns - from->ns) << STRETCH_SHIFT) / (to->ticks - from->ticks);
 }
 
-/* A rate is unusual where the counter ran on through a suspend, which CLOCK_MONOTONIC does not count. */
-static bool is_usual(const Timebase *timebase, uint64_t rate) {
-    return MAX(rate, timebase->usual_rate) - MIN(rate, timebase->usual_rate) < timebase->usual_rate / 64;
+static bool rates_agree(uint64_t a, uint64_t b) {
+    return MAX(a, b) - MIN(a, b) < b / 64;
+}
+
+/*
+ * One odd rate means that the counter ran on through a suspend, which CLOCK_MONOTONIC does not count. Several
+ * in a row that agree mean that the counter has a new rate, as after a virtual machine has moved to another
+ * host.
+ */
+static void learn_rate(Timebase *timebase, Pairing pairing) {
+    if (timebase->usual_rate && pairing.ns - timebase->measured_from.ns <= LONG_STRETCH_NS)
+        return;
+    uint64_t rate = rate_between(&timebase->measured_from, &pairing);
+    timebase->measured_from = pairing;
+    timebase->n_odd_rates = rates_agree(rate, timebase->odd_rate) ? timebase->n_odd_rates + 1 : 1;
+    timebase->odd_rate = rate;
+    if (timebase->usual_rate && !rates_agree(rate, timebase->usual_rate) &&
+        timebase->n_odd_rates < N_RATES_TO_BELIEVE)
+        return;
+    timebase->usual_rate = rate;
+    timebase->odd_rate = 0;
 }
 
 void timebase_add(Timebase *timebase, Pairing pairing) {
@@ -41,15 +60,13 @@ void timebase_add(Timebase *timebase, Pairing pairing) {
         const Pairing *latest = timebase_latest(timebase);
         if (pairing.ticks == latest->ticks || pairing.ns <= latest->ns)
             return;
-        if (pairing.ticks < latest->ticks) {
+        if (pairing.ticks < latest->ticks)
             timebase->first = timebase->end; /* the counter was reset */
-        } else {
-            uint64_t rate = rate_between(latest, &pairing);
-            if (!timebase->usual_rate ||
-                (pairing.ns - latest->ns > LONG_STRETCH_NS && is_usual(timebase, rate)))
-                timebase->usual_rate = rate;
-        }
+        else
+            learn_rate(timebase, pairing);
     }
+    if (timebase->end == timebase->first)
+        timebase->measured_from = pairing;
     timebase->pairings[timebase->end++ % TIMEBASE_PAIRINGS] = pairing;
     if (timebase->end - timebase->first > TIMEBASE_PAIRINGS)
         timebase->first++;
@@ -107,7 +124,7 @@ Stretch timebase_stretch(const Timebase *timebase, uint64_t ticks) {
     }
     const Pairing *from = pairing_at(timebase, low), *to = pairing_at(timebase, high);
     uint64_t rate = rate_between(from, to);
-    if (to->ns - from->ns > LONG_STRETCH_NS && !is_usual(timebase, rate))
+    if (to->ns - from->ns > LONG_STRETCH_NS && !rates_agree(rate, timebase->usual_rate))
         return stretch_before(timebase, to, ticks, from->ns);
     return (Stretch){ from->ticks, to->ticks - from->ticks, from->ns, rate };
 }

@@ -27,6 +27,9 @@ typedef struct Timebase {
     Pairing pairings[TIMEBASE_PAIRINGS];
     uint64_t first, end; /* free-running */
     uint64_t usual_rate;
+    Pairing measured_from; /* the start of the stretch over which the rate is next measured */
+    uint64_t odd_rate;     /* the last rate that was not the usual one */
+    unsigned n_odd_rates;  /* in a row, that agreed with each other */
     double scope_cost_ns, quantum_ns;
 } Timebase;
 

@@ -58,6 +58,10 @@ Worker *worker_new(Loop *loop, const char *name, GError **error) {
     return thread_start(&worker->thread, name, work, worker, error) ? g_steal_pointer(&worker) : NULL;
 }
 
+Loop *worker_loop(const Worker *worker) {
+    return worker->loop;
+}
+
 pthread_t worker_thread(const Worker *worker) {
     return worker->thread;
 }

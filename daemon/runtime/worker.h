@@ -10,6 +10,7 @@ typedef struct Worker Worker;
 Worker *worker_new(Loop *loop, const char *name, GError **error);
 /* Waits for the jobs that were submitted. */
 void worker_free(Worker *worker);
+Loop *worker_loop(const Worker *worker);
 pthread_t worker_thread(const Worker *worker);
 
 /* Calls `run` on the worker, and then `done`, which may be NULL, on the loop. */

@@ -6,6 +6,10 @@
 #define MAX_WARNINGS 16
 #define MAX_UNITS 4096
 #define MAX_SUMMARY_LENGTH 256
+#define OVERHEAD_INTERVAL_NS (10 * NS_PER_S)
+/* A process with fewer names than this gets them while any room is left. So does a session with few rows. */
+#define FEW_NAME_BYTES (256 * KIB)
+#define SMALL_SESSION_DIVISOR 64
 #define CLOCK_STEP_NS (100 * NS_PER_US)
 
 static void pass_on_tables(Channel *channel) {
@@ -42,6 +46,7 @@ static void on_process_forgotten(void *context, uint32_t process) {
 void channel_init(Channel *channel) {
     static const IdentityHandlers handlers = { on_process_described, on_thread_end, on_process_forgotten };
     channel->identities = (Identities){ keep_is_given(&channel->spec->keep), &handlers, channel };
+    pb__overhead__init(&channel->overhead);
     channel->sinks = g_ptr_array_new();
     channel->warnings = g_ptr_array_new_with_free_func(g_free);
     channel->units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -74,6 +79,19 @@ static void note_clocks(Tables *tables) {
         tables_add_clock(tables, &now);
 }
 
+static void note_overhead(Channel *channel, Pb__About *about) {
+    about->overhead = &channel->overhead;
+    tables_put_about(channel->tables, about);
+    channel->overhead_due_ns = monotonic_ns() + OVERHEAD_INTERVAL_NS;
+}
+
+static void take_overhead(Channel *channel, const Pb__Overhead *overhead) {
+    if (!overhead)
+        return;
+    channel->overhead = *overhead;
+    channel->overhead.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&pb__overhead__descriptor);
+}
+
 static void replace_tables(Channel *channel, Tables *tables, ResumePoints *points) {
     tables_free(channel->tables);
     resume_points_free(channel->resume_points);
@@ -88,6 +106,7 @@ static void replace_tables(Channel *channel, Tables *tables, ResumePoints *point
 
 void channel_forget_contents(Channel *channel) {
     channel->totals = (SessionTotals){ 0 };
+    pb__overhead__init(&channel->overhead);
     g_hash_table_remove_all(channel->units);
     g_hash_table_remove_all(channel->name_bytes);
     g_ptr_array_set_size(channel->warnings, 0);
@@ -116,6 +135,7 @@ void channel_open(Channel *channel, const char *session_name, int64_t begin_ns) 
 
 void channel_resume(Channel *channel, Tables *tables, ResumePoints *points) {
     replace_tables(channel, tables, points);
+    take_overhead(channel, tables_about(tables)->overhead);
     /* The stored count may be older than the tables. With --keep, the tables may have forgotten some. */
     channel->totals.n_processes = MAX(channel->totals.n_processes, tables_n_processes(tables) - 1);
 }
@@ -125,7 +145,7 @@ void channel_close_sinks(Channel *channel, SinkEnd end, SinkCallback *done, void
     if (end != SINK_DISCARD) {
         Pb__About about = PB__ABOUT__INIT;
         PB_SET(&about, end_ns, monotonic_ns());
-        tables_put_about(channel->tables, &about);
+        note_overhead(channel, &about);
         note_clocks(channel->tables);
         pass_on_tables(channel);
         all_tables = tables_pack(channel->tables);
@@ -146,6 +166,7 @@ void channel_close(Channel *channel) {
 void channel_describe(const Channel *channel, Pb__SessionStatus *status, GPtrArray *parts) {
     const Keep *keep = &channel->spec->keep;
     status->owner = channel->owner;
+    status->overhead = (Pb__Overhead *)&channel->overhead;
     status->kernel_sources = channel->kernel_sources;
     status->last_trigger = channel->triggers.last_reason;
     PB_SET(status, frames_need_names, channel->frames_need_names);
@@ -176,6 +197,7 @@ void channel_restore(Channel *channel, const Pb__StoredSession *stored) {
     channel->triggers = (TriggerTotals){ status->n_fired, status->n_suppressed,
                                          g_strdup(status->last_trigger), status->last_trigger_wall_ns };
     channel->kernel_sources = g_strdup(status->kernel_sources);
+    take_overhead(channel, status->overhead);
     /* Version 0.1 stored no such field, so for its sessions the options tell. */
     channel->frames_need_names = status->has_frames_need_names
                                      ? status->frames_need_names
@@ -214,20 +236,41 @@ void channel_add_chunk(void *context, Chunk *chunk) {
     channel->totals.n_events += chunk->info.n_events;
     channel->totals.n_lost += chunk->info.n_lost;
 
-    g_autoptr(SharedChunk) shared = shared_chunk_new(chunk);
+    Pb__Overhead *overhead = &channel->overhead;
+    if (chunk->info.stream == STREAM_CLIENT)
+        PB_SET(overhead, lost_in_rings, overhead->lost_in_rings + chunk->info.n_lost);
+    else
+        PB_SET(overhead, lost_in_kernel, overhead->lost_in_kernel + chunk->info.n_lost);
+
+    g_autoptr(SharedChunk) shared =
+        shared_chunk_new(chunk, tables_thread(channel->tables, chunk->info.thread)->process);
     FOR_EACH_IN(Sink, sink, channel->sinks) {
         if (sink->ops->chunk(sink, shared) || !sink->is_storage)
             continue;
         channel->totals.n_events -= chunk->info.n_events;
         channel->totals.n_lost += chunk->info.n_events;
-        channel_warn(channel,
-                     "events were lost because writing fell behind; %sraise the daemon's --max-write-queue",
-                     channel->spec->lossless ? "" : "try --lossless, or ");
     }
+}
+
+static void release_latch(void *latch, G_GNUC_UNUSED uint64_t size, G_GNUC_UNUSED const GError *error) {
+    latch_release(latch);
+}
+
+void channel_commit(Channel *channel, Latch *latch) {
+    pass_on_tables(channel);
+    Sink *storage = channel_storage(channel);
+    if (storage && storage->ops->commit)
+        storage->ops->commit(storage, latch ? release_latch : NULL, latch ? latch_ref(latch) : NULL);
+}
+
+bool channel_is_shared(const Channel *channel) {
+    return channel->identities.n_claimed_processes > 1;
 }
 
 void channel_flush(Channel *channel, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context) {
     if (channel->tables) {
+        if (is_exact || watermark_ns >= channel->overhead_due_ns)
+            note_overhead(channel, &(Pb__About)PB__ABOUT__INIT);
         note_clocks(channel->tables);
         /* The sinks get each row's last state before the row can be removed. */
         pass_on_tables(channel);
@@ -293,13 +336,41 @@ void channel_note_kernel_sources(Channel *channel, const char *summary, bool fra
     channel_note_change(channel);
 }
 
+static uint64_t name_limit(const Channel *channel) {
+    return channel->runtime->settings.limits[RESOURCE_NAME_BYTES];
+}
+
+static uint64_t name_bytes_left(const Channel *channel) {
+    return quotas_left(channel->runtime->quotas, channel->owner, RESOURCE_NAME_BYTES);
+}
+
+/* A small session is let past the quota, so that a large one of the same owner cannot stop it. */
+static bool is_small(const Channel *channel) {
+    return tables_size(channel->tables) < name_limit(channel) / SMALL_SESSION_DIVISOR;
+}
+
 /* A recorder bounds its own tables, so it is not held to the quota. */
 void channel_count_names(Channel *channel) {
     if (channel->identities.forgets_rows)
         return;
     g_autoptr(GError) error = NULL;
-    if (!charge_set(&channel->names_charge, tables_size(channel->tables), &error))
+    if (is_small(channel))
+        charge_force(&channel->names_charge, tables_size(channel->tables));
+    else if (!charge_set(&channel->names_charge, tables_size(channel->tables), &error))
         channel_abort(channel, error->message, true);
+}
+
+bool channel_has_room_for_name(const Channel *channel, size_t n_own_bytes) {
+    uint64_t limit = name_limit(channel), n_left = name_bytes_left(channel);
+    /* The last sixteenth of the quota is kept for processes and threads, which have no stand-in. */
+    if (n_own_bytes < MIN(FEW_NAME_BYTES, limit / 16))
+        return n_left > limit / 16 || is_small(channel);
+    return n_left > MAX(n_own_bytes, limit / 4);
+}
+
+bool channel_is_exhausted_by(const Channel *channel, size_t n_own_bytes) {
+    uint64_t n_left = name_bytes_left(channel);
+    return n_left < name_limit(channel) / 8 && n_own_bytes > MAX(n_left, name_limit(channel) / 16);
 }
 
 static size_t name_bytes_of(const Channel *channel, uid_t uid) {

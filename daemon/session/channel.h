@@ -43,6 +43,8 @@ typedef struct Channel {
     /* These outlast the tables. */
     SessionTotals totals;
     TriggerTotals triggers;
+    Pb__Overhead overhead; /* sources and sinks add to it, and a flush copies it to the tables */
+    int64_t overhead_due_ns;
     GPtrArray *warnings;
     GHashTable *units;    /* of all the processes that it has held -> the uid seen there, plus one */
     char *kernel_sources; /* the options that asked for kernel events, or NULL */
@@ -85,6 +87,11 @@ Sink *channel_storage(const Channel *channel);
 void channel_add_chunk(void *context, Chunk *chunk);
 /* See SinkOps.flush. Without a storage sink, `done` is called at once. */
 void channel_flush(Channel *channel, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context);
+/* Has the storage write the chunks that it has been given. It holds the latch, which may be NULL, until then.
+ */
+void channel_commit(Channel *channel, Latch *latch);
+/* Returns whether the session records more than one process now. */
+bool channel_is_shared(const Channel *channel);
 /* Returns true if the session is lossless, and its sources must wait for a sink. */
 bool channel_is_congested(const Channel *channel);
 
@@ -105,5 +112,12 @@ static inline void channel_count_events(Channel *channel, uint64_t n) {
 void channel_count_names(Channel *channel);
 /* The same for rows that a user's process caused. Returns whether that user still has room. */
 bool channel_count_names_of(Channel *channel, uid_t uid);
+/*
+ * Returns whether a process that has added `n_own_bytes` to the tables may add another name. All of an
+ * owner's sessions share one quota, and no process may take more of it than is left for the others.
+ */
+bool channel_has_room_for_name(const Channel *channel, size_t n_own_bytes);
+/* Returns whether such a process is about to use the quota up, with rows that cannot be left out. */
+bool channel_is_exhausted_by(const Channel *channel, size_t n_own_bytes);
 /* A user other than the owner may fill a quarter of the owner's quota, so that it cannot stop the session. */
 bool channel_has_room_for_names_of(const Channel *channel, uid_t uid);

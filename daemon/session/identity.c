@@ -8,6 +8,9 @@
 /* A trigger or another source may still have something to say of a process this long after its end. */
 #define PROCESS_LINGER_NS (200 * NS_PER_MS)
 
+/* After a restart, a client that ended just before it may still come back from the descriptor store. */
+#define ADOPTION_NS (5 * NS_PER_S)
+
 static void set_listed(GQueue *queue, GList *link, void *row, bool is_listed) {
     if (is_listed && !link->data)
         g_queue_push_tail_link(queue, link);
@@ -53,7 +56,7 @@ static ProcessRow *find_process(Identities *all, Claimant who, const Process *pr
     ProcessRow *newest = NULL;
     for (const GList *link = rows ? rows->head : NULL; link; link = link->next) {
         ProcessRow *row = link->data;
-        if (row->is_resumable && who == CLAIMANT_CLIENT &&
+        if (row->is_adopted && who == CLAIMANT_CLIENT &&
             tables_process(all->tables, row->id)->identity == process->identity)
             return row;
         if (row->claimants & who)
@@ -67,8 +70,10 @@ static ProcessRow *find_process(Identities *all, Claimant who, const Process *pr
 
 ProcessRow *process_row_claim(Identities *all, Claimant who, const Process *process) {
     ProcessRow *row = find_process(all, who, process) ?: process_row_new(all, process);
+    all->n_claimed_processes += !row->holders;
     row->holders |= who;
     row->claimants |= who;
+    row->is_adopted &= who != CLAIMANT_CLIENT;
     row->is_resumable &= who != CLAIMANT_CLIENT;
     check_process_idle(row);
     return row;
@@ -85,6 +90,7 @@ void process_row_describe(ProcessRow *row, Claimant who, const Process *process)
 
 void process_row_release(ProcessRow *row, Claimant who) {
     row->holders &= ~who;
+    row->all->n_claimed_processes -= !row->holders;
     /* This ends the threads from before a restart that never came back. */
     for (GList *link = row->threads.head; link && who == CLAIMANT_CLIENT; link = link->next)
         check_thread_idle(link->data);
@@ -238,6 +244,8 @@ static void collect_process(Identities *all, ProcessRow *row) {
 }
 
 void identities_collect(Identities *all, int64_t now_ns) {
+    if (now_ns < all->collect_from_ns)
+        return;
     for (GList *link = all->idle_threads.head, *next; link; link = next) {
         next = link->next;
         collect_thread(all, link->data, now_ns);
@@ -250,7 +258,7 @@ void identities_collect(Identities *all, int64_t now_ns) {
 static void drop_ids(void *process, G_GNUC_UNUSED void *unused) {
     ProcessRow *row = process;
     row->id = 0;
-    row->is_resumable = false;
+    row->is_adopted = row->is_resumable = false;
     row->claimants = row->holders;
     for (GList *link = row->threads.head; link; link = link->next) {
         ThreadRow *thread = link->data;
@@ -271,7 +279,9 @@ static void adopt_rows(Identities *all) {
         ProcessRow *row = by_id[id] = process_row_new(all, process);
         row->id = id;
         row->claimants = CLAIMANT_CLIENT;
+        row->is_adopted = true;
         row->is_resumable = !process->has_ending;
+        all->collect_from_ns = monotonic_ns() + ADOPTION_NS;
         check_process_idle(row);
     }
     for (uint32_t id = 1; id < tables_n_threads(all->tables); id++) {

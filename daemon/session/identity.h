@@ -43,6 +43,8 @@ typedef struct Identities {
     GHashTable *processes; /* pid -> a GQueue of ProcessRow, newest first */
     GHashTable *threads;   /* id -> ThreadRow */
     GQueue idle_processes, idle_threads;
+    unsigned n_claimed_processes;
+    int64_t collect_from_ns;
     uint64_t n_superseded;
 } Identities;
 
@@ -53,6 +55,7 @@ typedef struct ProcessRow {
     char name[THREAD_NAME_SIZE];
     uint32_t streams;            /* those that its threads have, if any besides STREAM_CLIENT */
     unsigned holders, claimants; /* who claims it now, and who ever did */
+    bool is_adopted;             /* it comes from the last daemon, and no client has claimed it since */
     bool is_resumable;           /* it was running under the last daemon, and its client may come back */
     GQueue threads;
     GHashTable *threads_by_tid;

@@ -1,6 +1,9 @@
 #include "daemon/session/resume_points.h"
 
+#include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/chunk_replay.h"
+
+#define RECENT_END_NS (2 * NS_PER_S)
 
 struct ResumePoints {
     GHashTable *threads; /* id -> ResumePoint */
@@ -15,10 +18,13 @@ static void replay(ResumePoint *point, const Chunk *chunk) {
     point->depth = after->info.depth;
 }
 
-static bool may_be_alive(const Tables *tables, const ChunkInfo *info) {
+/* A process that has ended stays in the descriptor store until its last chunks are written. */
+static bool may_come_back(const ResumePoints *points, const Tables *tables, const ChunkInfo *info) {
     const Thread *thread = tables_thread(tables, info->thread);
+    const Process *process = tables_process(tables, thread->process);
     return info->stream == STREAM_CLIENT && thread->id != 0 &&
-           tables_process(tables, thread->process)->ending == PB__PROCESS__ENDING__RUNNING;
+           (process->ending == PB__PROCESS__ENDING__RUNNING ||
+            process->end_ns > points->end_ns - RECENT_END_NS);
 }
 
 ResumePoints *resume_points_new_empty(int64_t end_ns) {
@@ -27,7 +33,7 @@ ResumePoints *resume_points_new_empty(int64_t end_ns) {
 }
 
 void resume_points_add(ResumePoints *points, const Tables *tables, const Chunk *last, uint64_t n_events) {
-    if (!may_be_alive(tables, &last->info))
+    if (!may_come_back(points, tables, &last->info))
         return;
     ResumePoint *point = g_new0(ResumePoint, 1);
     point->n_events = n_events;
@@ -44,7 +50,7 @@ ResumePoints *resume_points_new(Capture *capture) {
     const GArray *entries = capture_chunks(capture);
     for (size_t i = entries->len; i-- > 0;) {
         const ChunkInfo *info = &g_array_index(entries, ChunkEntry, i).info;
-        if (!may_be_alive(tables, info))
+        if (!may_come_back(points, tables, info))
             continue;
         ResumePoint *point = g_hash_table_lookup(points->threads, GUINT_TO_POINTER(info->thread));
         if (!point) {

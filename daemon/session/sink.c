@@ -1,7 +1,7 @@
 #include "daemon/session/sink.h"
 
-SharedChunk *shared_chunk_new(Chunk *chunk) {
-    return g_atomic_rc_box_dup(sizeof(SharedChunk), &(SharedChunk){ chunk });
+SharedChunk *shared_chunk_new(Chunk *chunk, uint32_t process) {
+    return g_atomic_rc_box_dup(sizeof(SharedChunk), (&(SharedChunk){ chunk, process }));
 }
 
 SharedChunk *shared_chunk_ref(SharedChunk *shared) {

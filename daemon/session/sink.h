@@ -15,10 +15,11 @@
 /* A chunk that several sinks hold without copying it. Any thread may read it or drop a reference. */
 typedef struct SharedChunk {
     const Chunk *chunk;
+    uint32_t process; /* the row of the process that made it, so that a sink can tell who floods it */
 } SharedChunk;
 
 /* Takes ownership of the chunk. */
-SharedChunk *shared_chunk_new(Chunk *chunk);
+SharedChunk *shared_chunk_new(Chunk *chunk, uint32_t process);
 SharedChunk *shared_chunk_ref(SharedChunk *shared);
 void shared_chunk_unref(SharedChunk *shared);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SharedChunk, shared_chunk_unref)
@@ -69,6 +70,9 @@ struct SinkOps {
      * was written before then. The sink calls `done`, unless it is NULL, once that much can be read back.
      */
     void (*flush)(Sink *sink, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context);
+    /* Only for a storage that buffers. Writes what it has been given now, and then calls `done`, if not NULL.
+     */
+    void (*commit)(Sink *sink, SinkCallback *done, void *context);
     /* Returns true if the sink will soon have to drop chunks. */
     bool (*is_congested)(const Sink *sink);
     /* Adds to a reply, and puts whatever it allocates in `parts`, which frees it with g_free(). */

@@ -3,11 +3,24 @@
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/chunk_reader.h"
+#include "daemon/lib/capture/chunk_replay.h"
 #include "daemon/lib/capture/chunk_writer.h"
 #include "daemon/runtime/interrupt.h"
+#include "ipc/clock.h"
 
 /* Waking the worker for every chunk would cost more than writing it. */
 #define BATCH_BYTES MIB
+
+/* The reserve is this part of the limit, and each process may have an eighth of it. */
+#define RESERVE_DIVISOR 4
+/* No other chunk has this number or the next, so readers take a gap's own chunk for one that follows a hole.
+ */
+#define GAP_SEQUENCE (UINT64_C(1) << 40)
+
+typedef struct Dropped {
+    ChunkInfo sum; /* n_lost counts all their events */
+    SharedChunk *last;
+} Dropped;
 
 /* One job for the worker, and its outcome. */
 typedef struct Batch {
@@ -42,6 +55,7 @@ static void finish_batch(void *context) {
     worker_free(spool->worker);
     g_array_unref(spool->batch);
     g_hash_table_unref(spool->dropped);
+    g_hash_table_unref(spool->recent_bytes);
     g_clear_error(&spool->error);
     spool->ops->free(spool);
     runtime_release(runtime);
@@ -60,6 +74,7 @@ static void write_batch(void *context) {
         g_clear_pointer(&item->shared, shared_chunk_unref);
     }
     g_array_unref(batch->items);
+    spool->cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     batch->size = spool->n_written_bytes;
     batch->error = spool->error;
     /* Most batches have nothing to report, and do not wake the main thread. */
@@ -85,6 +100,11 @@ static void enqueue(Spool *spool, SpoolItem item) {
     spool->n_batch_bytes += item_size(&item);
 }
 
+static void dropped_free(void *context) {
+    g_autofree Dropped *dropped = context;
+    shared_chunk_unref(dropped->last);
+}
+
 static void allow_interrupts(G_GNUC_UNUSED void *context) {
     interrupt_allow();
 }
@@ -96,7 +116,8 @@ bool spool_open(Spool *spool, const SpoolOps *ops, Runtime *runtime, GError **er
     spool->ops = ops;
     spool->runtime = runtime_hold(runtime);
     spool->batch = g_array_new(false, false, sizeof(SpoolItem));
-    spool->dropped = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    spool->dropped = g_hash_table_new_full(NULL, NULL, NULL, dropped_free);
+    spool->recent_bytes = g_hash_table_new(NULL, NULL);
     worker_submit(spool->worker, allow_interrupts, NULL, NULL);
     return true;
 }
@@ -142,36 +163,90 @@ static Chunk *copy_with_gap(const Chunk *chunk, const ChunkInfo *lost) {
     return copy;
 }
 
-bool spool_add_chunk(Sink *sink, SharedChunk *shared) {
-    Spool *spool = (Spool *)sink;
-    const ChunkInfo *info = &shared->chunk->info;
-    void *key = GSIZE_TO_POINTER((uint64_t)info->thread * N_STREAMS + info->stream);
-    ChunkInfo *lost = g_hash_table_lookup(spool->dropped, key);
-    if (spool->n_queued_bytes < limits.queued_bytes) {
-        enqueue(spool, (SpoolItem){ .shared = lost ? shared_chunk_new(copy_with_gap(shared->chunk, lost))
-                                                   : shared_chunk_ref(shared) });
-        g_hash_table_remove(spool->dropped, key);
-        return true;
-    }
-
-    if (!lost) {
-        g_hash_table_insert(spool->dropped, key, lost = g_memdup2(info, sizeof(ChunkInfo)));
-        lost->n_lost = 0;
-    }
-    lost->n_lost += info->n_events + info->n_lost;
-    lost->max_ns = info->max_ns;
-    lost->sequence = info->sequence;
-    return false;
+static void *stream_key(const ChunkInfo *info) {
+    return GSIZE_TO_POINTER((uint64_t)info->thread * N_STREAMS + info->stream);
 }
 
-void spool_flush(Sink *sink, int64_t watermark_ns, G_GNUC_UNUSED bool is_exact, SinkCallback *done,
-                 void *context) {
+void spool_drop_chunk(Spool *spool, SharedChunk *shared) {
+    const ChunkInfo *info = &shared->chunk->info;
+    Dropped *dropped = g_hash_table_lookup(spool->dropped, stream_key(info));
+    if (!dropped) {
+        dropped = g_memdup2(&(Dropped){ *info }, sizeof(Dropped));
+        dropped->sum.n_lost = 0;
+        g_hash_table_insert(spool->dropped, stream_key(info), dropped);
+    }
+    dropped->sum.n_lost += info->n_events + info->n_lost;
+    dropped->sum.max_ns = info->max_ns;
+    g_clear_pointer(&dropped->last, shared_chunk_unref);
+    dropped->last = shared_chunk_ref(shared);
+}
+
+static bool find_room(Spool *spool, const SharedChunk *shared) {
+    size_t n_queued = spool->n_queued_bytes, reserve = limits.queued_bytes / RESERVE_DIVISOR;
+    if (n_queued < limits.queued_bytes / 2) {
+        g_hash_table_remove_all(spool->recent_bytes);
+        return true;
+    }
+    void *process = GUINT_TO_POINTER(shared->process);
+    size_t n_own = GPOINTER_TO_SIZE(g_hash_table_lookup(spool->recent_bytes, process));
+    if (n_queued >= limits.queued_bytes && (n_own > reserve / 8 || n_queued >= limits.queued_bytes + reserve))
+        return false;
+    g_hash_table_insert(spool->recent_bytes, process,
+                        GSIZE_TO_POINTER(n_own + sizeof(Chunk) + shared->chunk->size));
+    return true;
+}
+
+bool spool_add_chunk(Sink *sink, SharedChunk *shared) {
     Spool *spool = (Spool *)sink;
+    if (!find_room(spool, shared)) {
+        spool_drop_chunk(spool, shared);
+        return false;
+    }
+    void *key = stream_key(&shared->chunk->info);
+    const Dropped *dropped = g_hash_table_lookup(spool->dropped, key);
+    enqueue(spool,
+            (SpoolItem){ .shared = dropped ? shared_chunk_new(copy_with_gap(shared->chunk, &dropped->sum), 0)
+                                           : shared_chunk_ref(shared) });
+    g_hash_table_remove(spool->dropped, key);
+    return true;
+}
+
+/* Each gap gets a chunk of its own, which lists the spans that are open after the last dropped chunk. */
+static void enqueue_gaps(Spool *spool) {
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, spool->dropped);
+    for (Dropped *dropped; g_hash_table_iter_next(&iterator, NULL, (void **)&dropped);) {
+        g_autoptr(Chunk) after = chunk_after(dropped->last->chunk);
+        Chunk *gap = copy_with_gap(after, &dropped->sum);
+        gap->info.sequence = GAP_SEQUENCE;
+        enqueue(spool, (SpoolItem){ .shared = shared_chunk_new(gap, 0) });
+    }
+    g_hash_table_remove_all(spool->dropped);
+}
+
+static bool has_room(const Spool *spool) {
+    return spool->n_queued_bytes < limits.queued_bytes;
+}
+
+static void write_now(Spool *spool, int64_t watermark_ns, SinkCallback *done, void *context) {
     /* A stalled worker must not make the queue grow with flushes that nobody waits for. */
-    if (done || spool->n_queued_bytes < limits.queued_bytes)
+    if (done || has_room(spool))
         enqueue(spool, (SpoolItem){ .watermark_ns = watermark_ns });
     if (spool->batch->len > 0)
         submit(spool, done, context);
+}
+
+void spool_commit(Sink *sink, SinkCallback *done, void *context) {
+    write_now((Spool *)sink, INT64_MIN, done, context);
+}
+
+/* Whoever waits for a flush will read the file, and must find the same loss there that the status gives. */
+void spool_flush(Sink *sink, int64_t watermark_ns, G_GNUC_UNUSED bool is_exact, SinkCallback *done,
+                 void *context) {
+    Spool *spool = (Spool *)sink;
+    if (done || has_room(spool))
+        enqueue_gaps(spool);
+    write_now(spool, watermark_ns, done, context);
 }
 
 void spool_discard(Spool *spool, int fd) {
@@ -182,14 +257,8 @@ void spool_discard(Spool *spool, int fd) {
 
 void spool_close(Spool *spool, GBytes *all_tables, SinkCallback *done, void *context) {
     spool->is_closing = true;
-    /* These threads have no next chunk to hold their gaps. */
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, spool->dropped);
-    for (ChunkInfo *lost; g_hash_table_iter_next(&iterator, NULL, (void **)&lost);) {
-        Chunk *gap = gap_chunk(lost, lost->max_ns);
-        gap->info.sequence = lost->sequence + 1;
-        enqueue(spool, (SpoolItem){ .shared = shared_chunk_new(gap) });
-    }
+    if (all_tables)
+        enqueue_gaps(spool);
     if (all_tables)
         enqueue(spool, (SpoolItem){ .tables = g_bytes_ref(all_tables), .is_last = true });
     submit(spool, done, context);

@@ -1,7 +1,11 @@
 /*
  * A spool is the base of a sink that writes to a descriptor: a bounded queue, and a worker of its own that
- * empties it. The main thread never waits for the worker. A chunk that finds the queue full is dropped, and
- * its events are counted in a gap at the start of that thread's next chunk.
+ * empties it. The main thread never waits for the worker.
+ *
+ * A chunk that finds the queue full is dropped. Its events are counted in a gap, which goes at the start
+ * of that thread's next chunk, or into a chunk of its own at a flush. A little room beyond the limit is
+ * kept for the processes that have added little since the queue began to fill, so that only those who
+ * flood it lose events.
  */
 #pragma once
 
@@ -36,11 +40,13 @@ struct Spool {
     Worker *worker;
     GArray *batch; /* the items that the worker has not been given yet */
     size_t n_batch_bytes;
-    GHashTable *dropped; /* thread and stream -> ChunkInfo, summed over the chunks dropped in a row */
+    GHashTable *dropped;      /* thread and stream -> the chunks that were dropped in a row */
+    GHashTable *recent_bytes; /* process -> what it has added since the queue was last nearly empty */
     bool is_closing;
 
     _Atomic size_t n_queued_bytes;
     _Atomic bool is_discarding;
+    _Atomic uint64_t cpu_ns; /* that the worker has used */
 
     /* These two belong to the worker. write() keeps the first up to date. */
     uint64_t n_written_bytes;
@@ -54,8 +60,12 @@ void spool_discard(Spool *spool, int fd);
  */
 void spool_close(Spool *spool, GBytes *all_tables, SinkCallback *done, void *context);
 
+/* Counts the chunk in a gap instead of writing it. */
+void spool_drop_chunk(Spool *spool, SharedChunk *shared);
+
 /* These are operations of the Sink. */
 void spool_add_tables(Sink *sink, GBytes *changes);
 bool spool_add_chunk(Sink *sink, SharedChunk *shared);
 void spool_flush(Sink *sink, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context);
+void spool_commit(Sink *sink, SinkCallback *done, void *context);
 bool spool_is_congested(const Sink *sink);

@@ -34,6 +34,8 @@ uint32_t tables_intern_site(Tables *tables, const Site *site);
 uint32_t tables_intern_mapping(Tables *tables, const MappedFile *mapping);
 uint32_t tables_intern_frame(Tables *tables, const StackFrame *frame);
 uint32_t tables_intern_stack(Tables *tables, const CallStack *stack);
+/* Returns whether a site with these contents is known. One whose text is not valid UTF-8 never is. */
+bool tables_has_site(const Tables *tables, const Site *site);
 /* Each replaces the row with this id, as when a frame is named after it was recorded. */
 void tables_put_frame(Tables *tables, const StackFrame *frame);
 void tables_put_stack(Tables *tables, const CallStack *stack);

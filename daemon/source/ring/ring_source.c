@@ -79,7 +79,12 @@ static void on_client_ended(Subscriber *subscriber, Fault fault) {
     if (fault)
         channel_warn(subscription->channel, "process %d was dropped: %s", subscription->client->peer.pid,
                      fault);
+    Channel *channel = subscription->channel;
+    Latch *latch = subscription->client->store_latch;
     unsubscribe(source_of(subscription->session), subscription);
+    /* The rings were the only other copy of these events, so they must not wait in memory for the next flush.
+     */
+    channel_commit(channel, latch);
 }
 
 static const SubscriberOps subscriber_ops = {

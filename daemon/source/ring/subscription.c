@@ -6,6 +6,7 @@
 
 /* One process must not use up the warnings of a session that it shares. */
 #define MAX_WARNINGS_OF_PROCESS 8
+#define STAND_IN_NAME "(too many names)"
 
 void subscription_set_paused(Subscription *subscription, bool is_paused) {
     subscription->records_from_ns = is_paused ? INT64_MAX : 0;
@@ -37,9 +38,33 @@ bool subscription_is_congested(const Subscriber *subscriber) {
 }
 
 void subscription_count_names(Subscription *subscription) {
-    if (!channel_count_names_of(subscription->channel, subscription->client->peer.uid))
+    Channel *channel = subscription->channel;
+    size_t size = tables_size(channel->tables);
+    subscription->n_name_bytes += size - MIN(size, channel->names_charge.amount);
+    if (!channel_count_names_of(channel, subscription->client->peer.uid))
         subscription->subscriber.fault =
             "its user has had its share of --max-name-memory in another user's session";
+    else if (!channel->identities.forgets_rows && channel_is_shared(channel) &&
+             channel_is_exhausted_by(channel, subscription->n_name_bytes))
+        subscription->subscriber.fault = "its threads have used up its share of --max-name-memory";
+}
+
+/* Past its share of the quota, a process keeps its events, but its new names all become one stand-in. */
+static uint32_t intern_site(Subscription *subscription, const Site *site) {
+    Channel *channel = subscription->channel;
+    if (channel->identities.forgets_rows || channel_has_room_for_name(channel, subscription->n_name_bytes) ||
+        tables_has_site(channel->tables, site))
+        return tables_intern_site(channel->tables, site);
+    if (!subscription->has_told_of_names)
+        subscription_warn(
+            &subscription->subscriber,
+            "it has had its share of the daemon's --max-name-memory, so its new names are recorded as "
+            "\"" STAND_IN_NAME "\"; pass what varies as an argument instead of in the name");
+    subscription->has_told_of_names = true;
+    Site stand_in = PB__SITE__INIT;
+    stand_in.kind = site->kind;
+    stand_in.name = STAND_IN_NAME;
+    return tables_intern_site(channel->tables, &stand_in);
 }
 
 static uint32_t filter_site(Subscription *subscription, const SiteCopy *copy) {
@@ -48,7 +73,7 @@ static uint32_t filter_site(Subscription *subscription, const SiteCopy *copy) {
         return filter_keeps_category(channel->filter, copy->site.category) ? SITE_UNSEEN : SITE_FILTERED;
     if (channel->n_events_left == 0 || !filter_keeps(channel->filter, &copy->site))
         return SITE_FILTERED;
-    uint32_t id = tables_intern_site(channel->tables, &copy->site);
+    uint32_t id = intern_site(subscription, &copy->site);
     subscription->has_shared_sites |=
         copy->site.kind == PB__SITE__KIND__COUNTER || copy->site.kind == PB__SITE__KIND__ASYNC;
     subscription_count_names(subscription);

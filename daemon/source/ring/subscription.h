@@ -39,8 +39,9 @@ typedef struct Subscription {
     bool follows_levels;
     CounterLevels levels;
     uint64_t n_events, n_lost;
+    size_t n_name_bytes; /* that the process has added to the tables */
     unsigned n_warnings;
-    bool has_told_of_memory;
+    bool has_told_of_memory, has_told_of_names;
     CountReport task_misuses, stray_ends;
 } Subscription;
 

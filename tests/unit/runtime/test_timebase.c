@@ -54,11 +54,24 @@ static void a_counter_that_runs_through_a_suspend_keeps_its_rate(G_GNUC_UNUSED v
     assert_int_equal(ns_of(5000 * SECOND), 110 * SECOND);
 }
 
+static void a_new_rate_is_learnt_however_often_the_clocks_are_paired(void **state) {
+    for (int64_t step_ns = SECOND / 1000; step_ns <= SECOND; step_ns *= 1000) {
+        set_up(state);
+        /* The counter now runs twice as fast. A long stretch follows a few pairings. */
+        Pairing last = *timebase_latest(&timebase);
+        for (int i = 0; i < 50; i++)
+            timebase_add(&timebase, last = (Pairing){ last.ticks + 4 * step_ns, last.ns + step_ns });
+        timebase_add(&timebase, (Pairing){ last.ticks + 40 * SECOND, last.ns + 10 * SECOND });
+        assert_int_equal(ns_of(last.ticks + 4 * SECOND), last.ns + SECOND);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(readings_fall_between_pairings, set_up),
         cmocka_unit_test_setup(a_thread_whose_counter_steps_back_stands_still, set_up),
         cmocka_unit_test_setup(a_counter_that_is_reset_starts_afresh, set_up),
+        cmocka_unit_test_setup(a_new_rate_is_learnt_however_often_the_clocks_are_paired, set_up),
         cmocka_unit_test_setup(a_counter_that_runs_through_a_suspend_keeps_its_rate, set_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

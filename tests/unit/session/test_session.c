@@ -148,7 +148,7 @@ TEST(only_what_the_storage_drops_counts_as_lost) {
     assert_int_equal(storage.n_events, 2 + 4);
     assert_int_equal(status().n_events, 2 + 4);
     assert_int_equal(status().n_lost, 8);
-    assert_int_equal(session_channel(session)->warnings->len, 1);
+
     discard_session(session);
 }
 

@@ -50,7 +50,7 @@ static void open_disk(void) {
 }
 
 static void offer(G_GNUC_UNUSED void *context, Chunk *chunk) {
-    g_autoptr(SharedChunk) shared = shared_chunk_new(chunk);
+    g_autoptr(SharedChunk) shared = shared_chunk_new(chunk, chunk->info.thread);
     n_made += chunk->info.n_events;
     n_dropped += spool_add_chunk(&disk.spool.sink, shared) ? 0 : chunk->info.n_events;
     assert_int_equal(chunk->info.n_lost, 0);
@@ -88,21 +88,37 @@ TEST(every_event_is_written_or_counted_in_a_gap) {
     open_disk();
     g_mutex_lock(&disk.stall);
     offer_chunks(1, 200);
-    offer_chunks(2, 5);
+    offer_chunks(2, 200);
     assert_true(spool_is_congested(&disk.spool.sink));
     assert_true(n_dropped > 50 && disk.spool.n_queued_bytes < 2 * limits.queued_bytes);
     g_mutex_unlock(&disk.stall);
-    flush_disk();
+    bool is_written = false;
+    spool_commit(&disk.spool.sink, on_flushed, &is_written);
+    run_until(is_written);
     assert_false(spool_is_congested(&disk.spool.sink));
 
-    /* The first thread's gap goes with its next chunk. The second thread has none, so its gap comes last. */
+    /* The first thread's gap goes with its next chunk. The second thread has none, so the flush writes its
+     * gap. */
     offer_chunks(1, 1);
     flush_disk();
-    assert_int_equal(disk.n_lost, n_dropped - 50);
+    assert_int_equal(disk.n_lost, n_dropped);
     close_disk();
     assert_int_equal(disk.n_events, n_made - n_dropped);
     assert_int_equal(disk.n_lost, n_dropped);
     assert_int_equal(disk.n_lost_in_gaps, n_dropped);
+}
+
+TEST(a_process_that_adds_little_loses_nothing_to_a_flood) {
+    open_disk();
+    limits.queued_bytes = 65536;
+    g_mutex_lock(&disk.stall);
+    offer_chunks(1, 2000);
+    uint64_t n_flooded = n_dropped;
+    offer_chunks(2, 10);
+    assert_true(n_flooded > 0 && n_dropped == n_flooded);
+    g_mutex_unlock(&disk.stall);
+    close_disk();
+    assert_int_equal(disk.n_lost, n_dropped);
 }
 
 TEST(flushes_do_not_pile_up_behind_a_stalled_writer) {
@@ -139,6 +155,7 @@ TEST(discarding_drops_the_queue) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         runtime_test(every_event_is_written_or_counted_in_a_gap),
+        runtime_test(a_process_that_adds_little_loses_nothing_to_a_flood),
         runtime_test(flushes_do_not_pile_up_behind_a_stalled_writer),
         runtime_test(a_failure_is_reported_once_and_to_every_later_flush),
         runtime_test(discarding_drops_the_queue),

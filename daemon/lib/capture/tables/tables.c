@@ -117,6 +117,12 @@ uint32_t tables_intern_site(Tables *tables, const Site *site) {
     return rows_intern(tables, TABLE_SITES, &row);
 }
 
+bool tables_has_site(const Tables *tables, const Site *site) {
+    Site row = *site;
+    KEEP_IF_SET(row, line);
+    return g_hash_table_contains(tables->of[TABLE_SITES].interned, &row);
+}
+
 uint32_t tables_intern_mapping(Tables *tables, const MappedFile *mapping) {
     MappedFile row = *mapping;
     KEEP_IF_SET(row, inode);
