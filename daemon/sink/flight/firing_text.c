@@ -26,6 +26,8 @@ char *firing_cause(const Firing *firing, const Tables *tables) {
 }
 
 static char *describe_ending(const Process *process) {
+    if (process->uncaught_error && process->ending != PB__PROCESS__ENDING__KILLED)
+        return g_strdup("died of an uncaught exception");
     if (process->ending != PB__PROCESS__ENDING__KILLED)
         return g_strdup("ended abruptly");
     const char *name = sigabbrev_np(process->status);

@@ -1,7 +1,8 @@
 #include "daemon/sink/flight/process_past.h"
 
+#define MAX_CLOSED 16384
 #define SITE_OVERHEAD 256
-#define INDEX_OVERHEAD 96 /* of an entry in a hash table or tree, with the heap's own share */
+#define INDEX_OVERHEAD 96 /* of an entry in a hash table, with the heap's own share */
 
 size_t site_memory(const Tables *tables, uint32_t id) {
     const Site *site = tables_site(tables, id);
@@ -10,7 +11,7 @@ size_t site_memory(const Tables *tables, uint32_t id) {
 }
 
 ProcessPast past_init(const PastContext *context, uint32_t process) {
-    return (ProcessPast){ context, { process, false, INT64_MIN, INT64_MIN } };
+    return (ProcessPast){ context, { process, false, INT64_MIN, INT64_MIN }, .latest_async_ns = INT64_MIN };
 }
 
 static void release(const ProcessPast *past, ItemId item) {
@@ -79,26 +80,37 @@ void past_forget_counter(ProcessPast *past) {
     remove_counter(past, past->counters.head->data);
 }
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
-static int compare_async(const void *left, const void *right) {
-    const PastAsync *a = left, *b = right;
-    if (a->name != b->name)
-        return COMPARE(a->name, b->name);
-    if (a->id != b->id)
-        return COMPARE(a->id, b->id);
-    return a->ns != b->ns ? COMPARE(a->ns, b->ns) : COMPARE(a->serial, b->serial);
+static guint async_hash(const void *key) {
+    const AsyncMoment *at = key;
+    return (at->id + ((uint64_t)at->name << 32)) * 0x9e3779b97f4a7c15 >> 32;
 }
 
-static void remove_async(ProcessPast *past, PastAsync *async) {
-    g_tree_remove(past->async_by_key, async);
-    g_queue_unlink(&past->async, &async->link);
+static gboolean async_equal(const void *left, const void *right) {
+    const AsyncMoment *a = left, *b = right;
+    return a->name == b->name && a->id == b->id;
+}
+
+/* Takes the entry out of its queue, and lets go of its event. */
+static void unlist_async(ProcessPast *past, PastAsync *async) {
+    g_queue_unlink(async->events ? &past->async : &past->closed, &async->link);
+    if (!async->events)
+        return;
     past->async_bytes -= async->size;
     release(past, async->item);
     if (past->context->identities)
         identities_unref_thread(past->context->identities, async->thread);
-    g_bytes_unref(async->events);
+    g_clear_pointer(&async->events, g_bytes_unref);
+    async->size = async->item = 0;
+}
+
+static void remove_async(ProcessPast *past, PastAsync *async) {
+    unlist_async(past, async);
+    g_hash_table_remove(past->async_by_key, async);
     g_free(async);
+}
+
+void past_forget_closed(ProcessPast *past) {
+    remove_async(past, past->closed.head->data);
 }
 
 /* Readers end every async span that is open at this time, so what came before has nothing left to pair with.
@@ -106,51 +118,79 @@ static void remove_async(ProcessPast *past, PastAsync *async) {
 static void lose_async_until(ProcessPast *past, int64_t ns) {
     past->loss.async_end_ns = MAX(past->loss.async_end_ns, ns);
     save_loss(past);
-    for (PastAsync *oldest; (oldest = g_queue_peek_head(&past->async)) && oldest->ns <= ns;)
+    for (PastAsync *oldest; (oldest = g_queue_peek_head(&past->async)) && oldest->at.ns <= ns;)
         remove_async(past, oldest);
 }
 
-/* An end without its begin is shown as incomplete. A begin without its end could take another span's end. */
+/* A forgotten begin leaves an end that is shown as incomplete. A forgotten end leaves a begin that could take another span's end. */
 void past_forget_async(ProcessPast *past) {
     PastAsync *oldest = past->async.head->data;
     if (oldest->is_end)
-        lose_async_until(past, oldest->ns);
+        lose_async_until(past, oldest->at.ns);
     else
         remove_async(past, oldest);
 }
 
-/* Returns the begin right before an end, or the end right after a begin, if it has the same name and id. */
-static PastAsync *find_partner(const ProcessPast *past, const PastAsync *async) {
-    GTreeNode *node = g_tree_upper_bound(past->async_by_key, async);
-    if (async->is_end)
-        node = node ? g_tree_node_previous(node) : g_tree_node_last(past->async_by_key);
-    PastAsync *other = node ? g_tree_node_key(node) : NULL;
-    return other && other->name == async->name && other->id == async->id && other->is_end != async->is_end
-               ? other
-               : NULL;
+static AsyncMoment moment_of(const ProcessPast *past, const Event *event) {
+    return (AsyncMoment){ past->loss.process, tables_name_id(past->context->tables, event->site), event->id, event->ns };
 }
 
-/* Returns NULL if the event cancelled its partner, or is too old to matter. Otherwise it still needs its
- * list. */
-static PastAsync *pair_or_add(ProcessPast *past, uint32_t thread, const Event *event) {
-    PastAsync key = { tables_name_id(past->context->tables, event->site),
-                      event->id,
-                      event->ns,
-                      past->next_serial++,
-                      event->kind == EVENT_ASYNC_END,
-                      thread };
-    if (event->ns <= past->loss.async_end_ns)
-        return NULL;
-    past->async_by_key = past->async_by_key ?: g_tree_new(compare_async);
-    PastAsync *partner = find_partner(past, &key);
-    if (partner) {
-        remove_async(past, partner);
+static PastAsync *find_async(const ProcessPast *past, const AsyncMoment *at) {
+    return past->async_by_key ? g_hash_table_lookup(past->async_by_key, at) : NULL;
+}
+
+bool past_hides(const ProcessPast *past, const Event *event) {
+    AsyncMoment at = moment_of(past, event);
+    const PastAsync *latest = find_async(past, &at);
+    return latest && event->ns < latest->at.ns;
+}
+
+/* Returns the entry for this moment, in no queue. `known` is the earlier entry of its name and id, or NULL. */
+static PastAsync *renew_async(ProcessPast *past, PastAsync *known, const AsyncMoment *at) {
+    past->latest_async_ns = MAX(past->latest_async_ns, at->ns);
+    if (known) {
+        unlist_async(past, known);
+        known->at = *at;
+        return known;
+    }
+    PastAsync *async = g_new(PastAsync, 1);
+    *async = (PastAsync){ *at, .link = { async } };
+    past->async_by_key = past->async_by_key ?: g_hash_table_new(async_hash, async_equal);
+    g_hash_table_add(past->async_by_key, async);
+    return async;
+}
+
+static void close_async(ProcessPast *past, PastAsync *known, const AsyncMoment *end) {
+    PastAsync *async = renew_async(past, known, end);
+    async->is_end = true;
+    g_queue_push_tail_link(&past->closed, &async->link);
+    if (past->closed.length > MAX_CLOSED)
+        past_forget_closed(past);
+}
+
+void past_add_closed(ProcessPast *past, const AsyncMoment *end) {
+    AsyncMoment at = { end->process, tables_name_id(past->context->tables, end->name), end->id, end->ns };
+    if (!find_async(past, &at))
+        close_async(past, NULL, &at);
+}
+
+/* Returns the event's entry, which still needs its list, or NULL if the event need not be kept. */
+static PastAsync *follow_async(ProcessPast *past, uint32_t thread, const Event *event) {
+    AsyncMoment at = moment_of(past, event);
+    bool is_end = event->kind == EVENT_ASYNC_END;
+    PastAsync *known = find_async(past, &at);
+    bool is_latest = !known || at.ns >= known->at.ns;
+    /* These are an end after its begin, and a begin that comes here after its end. */
+    if (known && known->is_end != is_end && is_latest == is_end) {
+        close_async(past, known, is_end ? &at : &known->at);
         return NULL;
     }
+    if (!is_latest || at.ns <= past->loss.async_end_ns)
+        return NULL;
 
-    PastAsync *async = g_memdup2(&key, sizeof(key));
-    async->link.data = async;
-    g_tree_insert(past->async_by_key, async, async);
+    PastAsync *async = renew_async(past, known, &at);
+    async->is_end = is_end;
+    async->thread = thread;
     g_queue_push_tail_link(&past->async, &async->link);
     if (past->context->identities)
         identities_ref_thread(past->context->identities, thread);
@@ -160,7 +200,7 @@ static PastAsync *pair_or_add(ProcessPast *past, uint32_t thread, const Event *e
 static void count_async(ProcessPast *past, PastAsync *async) {
     size_t size = g_bytes_get_size(async->events);
     async->size = sizeof(*async) + INDEX_OVERHEAD + size + blocks_cost(size) +
-                  site_memory(past->context->tables, async->name);
+                  site_memory(past->context->tables, async->at.name);
     past->async_bytes += async->size;
 }
 
@@ -174,7 +214,7 @@ Event past_async_event(GBytes *events) {
 
 void past_add_async(ProcessPast *past, GBytes *events, ItemId item) {
     Event event = past_async_event(events);
-    PastAsync *async = pair_or_add(past, event.count, &event);
+    PastAsync *async = follow_async(past, event.count, &event);
     if (!async) {
         release(past, item);
         return;
@@ -192,7 +232,7 @@ static void take_event(void *context, uint32_t thread, const Event *event, const
         lose_async_until(past, past->loss.gap_end_ns);
         return;
     }
-    PastAsync *async = pair_or_add(past, thread, event);
+    PastAsync *async = follow_async(past, thread, event);
     if (!async)
         return;
     GByteArray *list = g_byte_array_new();
@@ -224,8 +264,10 @@ void past_clear(ProcessPast *past) {
         remove_counter(past, past->counters.head->data);
     while (past->async.head)
         remove_async(past, past->async.head->data);
+    while (past->closed.head)
+        past_forget_closed(past);
     g_clear_pointer(&past->counters_by_site, g_hash_table_unref);
-    g_clear_pointer(&past->async_by_key, g_tree_unref);
+    g_clear_pointer(&past->async_by_key, g_hash_table_unref);
     release(past, past->loss_item);
     *past = past_init(past->context, past->loss.process);
 }

@@ -1,10 +1,12 @@
 /*
- * What a process's overwritten events leave behind for later ones: the states of its counters, and the async
- * events whose partner has not been overwritten yet.
+ * What a process's overwritten events leave behind for later ones: the states of its counters and async spans.
  *
- * Any thread may end an async span, and threads lose their chunks in any order, so an end may come here
- * before its begin. Both kinds are kept, sorted by name, id and time, and a begin and the end right after it
- * cancel out. With the events that are still held, what remains pairs up as it would in a whole capture.
+ * Any thread may end an async span, programs reuse ids, and threads lose their chunks in any order. So the
+ * overwritten events cannot be paired as they come. Instead, each name and id keeps only its latest overwritten
+ * event, which is the same in whatever order they came. If that is a begin, the span is still open. Either way,
+ * every earlier event of that name and id counts as overwritten, even if a slower thread still holds it.
+ *
+ * An end that has met a begin is "closed". It matters only if the id was used before, so it is the first thing to go.
  *
  * Readers distrust counters and async spans across a gap (see counters.h and async_spans.h), and must still
  * do so when the gap has been overwritten. PastLoss remembers enough for that.
@@ -37,14 +39,18 @@ typedef struct PastCounter {
     GList link;
 } PastCounter;
 
-typedef struct PastAsync {
-    uint32_t name; /* a tables_name_id() */
+typedef struct AsyncMoment {
+    uint32_t process, name; /* The name is a tables_name_id(). */
     uint64_t id;
     int64_t ns;
-    uint64_t serial; /* orders the events of one moment */
+} AsyncMoment;
+
+typedef struct PastAsync {
+    AsyncMoment at;
     bool is_end;
     uint32_t thread, size;
-    GBytes *events; /* An event list of the arguments and then the event, whose `count` is its thread. */
+    /* This lists the arguments and then the event, whose `count` is its thread. It is NULL once the span is closed. */
+    GBytes *events;
     ItemId item;
     GList link;
 } PastAsync;
@@ -55,9 +61,10 @@ typedef struct ProcessPast {
     ItemId loss_item;
     GHashTable *counters_by_site;                     /* PastCounter; NULL until there is one */
     GQueue counters;                                  /* PastCounter, the longest unchanged first */
-    GTree *async_by_key;                              /* PastAsync; NULL until there is one */
-    GQueue async;                                     /* PastAsync, in the order of their arrival */
-    uint64_t counter_bytes, async_bytes, next_serial; /* The sizes include the rows of the names. */
+    GHashTable *async_by_key; /* PastAsync, as a set; NULL until there is one */
+    GQueue async, closed; /* PastAsync, in the order of their arrival */
+    int64_t latest_async_ns; /* of all entries that there have been */
+    uint64_t counter_bytes, async_bytes; /* These include the rows of the names, and leave out `closed`. */
 } ProcessPast;
 
 ProcessPast past_init(const PastContext *context, uint32_t process);
@@ -68,6 +75,9 @@ void past_clear(ProcessPast *past);
 void past_add_counter(ProcessPast *past, const CounterState *change, ItemId item);
 void past_add_async(ProcessPast *past, GBytes *events, ItemId item);
 void past_set_loss(ProcessPast *past, const PastLoss *loss, ItemId item);
+void past_add_closed(ProcessPast *past, const AsyncMoment *end);
+/* Returns whether an async event counts as overwritten, because a later one of its name and id is. */
+bool past_hides(const ProcessPast *past, const Event *event);
 /* Returns the event that ends the list of a PastAsync. */
 Event past_async_event(GBytes *events);
 
@@ -78,6 +88,11 @@ void past_take_chunk(ProcessPast *past, GBytes **details, const Chunk *chunk, in
 /* These make room. Readers are told enough to show no wrong level and no wrong pair. */
 void past_forget_counter(ProcessPast *past);
 void past_forget_async(ProcessPast *past);
+void past_forget_closed(ProcessPast *past);
+
+static inline uint64_t past_closed_bytes(const ProcessPast *past) {
+    return (uint64_t)past->closed.length * (sizeof(PastAsync) + 48);
+}
 
 /* Estimates the memory of a site's row and of its places in the tables' indexes. */
 size_t site_memory(const Tables *tables, uint32_t site);

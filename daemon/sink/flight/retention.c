@@ -3,6 +3,7 @@
 #include "daemon/lib/base/units.h"
 
 #define RECENT_NS (3600 * NS_PER_S)
+#define SIMILAR_SEVERITY 1.25
 
 bool is_far_worse(double severity, double other) {
     return other > 0 && other != SEVERITY_OF_CRASH && severity >= 2 * other;
@@ -21,14 +22,21 @@ static const Snapshot *find_old(const GPtrArray *snapshots, const Snapshot *adde
     return n_old > snapshots->len / 2 ? snapshots->pdata[0] : NULL;
 }
 
-/* Among equals this takes the newest, because the first of a series shows how the trouble began. */
+/*
+ * Returns the newest of the snapshots that are about as mild as the mildest, because the first of a series shows how
+ * the trouble began.
+ */
 static const Snapshot *find_mildest(const GPtrArray *snapshots, const char *cause, double min_severity) {
-    const Snapshot *mildest = NULL;
-    FOR_EACH_IN(const Snapshot, snapshot, snapshots)
-        if ((!cause || g_strcmp0(snapshot->cause, cause) == 0) && snapshot->severity >= min_severity &&
-            (!mildest || snapshot->severity <= mildest->severity))
-            mildest = snapshot;
-    return mildest;
+    const Snapshot *chosen = NULL;
+    double lowest = SEVERITY_OF_CRASH;
+    FOR_EACH_IN(const Snapshot, snapshot, snapshots) {
+        if ((cause && g_strcmp0(snapshot->cause, cause) != 0) || snapshot->severity < min_severity)
+            continue;
+        lowest = MIN(lowest, snapshot->severity);
+        if (snapshot->severity <= lowest * SIMILAR_SEVERITY)
+            chosen = snapshot;
+    }
+    return chosen;
 }
 
 /* Returns the cause with the most snapshots, if it would still have as many as the new one's after giving one

@@ -87,6 +87,8 @@ static void take_past(SnapshotWindow *window, const ProcessPast *past) {
                             g_memdup2(&past->loss, sizeof(past->loss)));
     for (const GList *link = past->async.head; link; link = link->next)
         g_ptr_array_add(window->async, g_bytes_ref(((PastAsync *)link->data)->events));
+    for (const GList *link = past->closed.head; link; link = link->next)
+        g_array_append_val(window->closed, ((PastAsync *)link->data)->at);
 }
 
 SnapshotWindow *snapshot_window_open(Store *store, WindowRange range) {
@@ -94,7 +96,8 @@ SnapshotWindow *snapshot_window_open(Store *store, WindowRange range) {
     *window = (SnapshotWindow){ store_ref(store), range,
                                 g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
                                 .async = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
-                                .losses = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+                                .closed = g_array_new(false, false, sizeof(AsyncMoment)),
+.losses = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
     g_autoptr(GHashTable) firsts = g_hash_table_new(NULL, NULL);
     FOR_EACH_VALUE(StoreLane, lane, store->lanes) {
         const GList *first = find_first(lane, &range);
@@ -145,6 +148,7 @@ static void window_clear(void *context) {
     g_hash_table_unref(window->lanes);
     g_hash_table_unref(window->counters);
     g_ptr_array_unref(window->async);
+    g_array_unref(window->closed);
     g_hash_table_unref(window->losses);
     window->store->n_rescued_bytes -= g_bytes_get_size(window->tables);
     g_bytes_unref(window->tables);

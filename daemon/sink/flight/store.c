@@ -13,6 +13,8 @@
 #define MIN_TABLE_CHANGES (16 * KIB)
 /* A process gives up counters or async spans only when they cost this many times as much as its chunks. */
 #define PAST_TO_CHUNKS 3
+/* Its closed async spans may cost one part in this many of that. */
+#define CHUNKS_TO_CLOSED 8
 
 typedef struct ChunkHead {
     ChunkInfo info;
@@ -138,7 +140,7 @@ static void rank_process(Store *store, StoreProcess *process, bool has_ended) {
     if (has_ended && process->lanes.cost == 0)
         past_clear(&process->past);
     uint64_t cost = process->lanes.cost + weigh(store, process->name_bytes + process->past.counter_bytes +
-                                                           process->past.async_bytes);
+                                                           process->past.async_bytes + past_closed_bytes(&process->past));
     ranking_set(&store->ranking, &process->holder, cost > 0 && has_ended ? cost + PROCESS_COST : cost,
                 has_ended);
     if (has_ended && process->n_lanes == 0)
@@ -327,7 +329,10 @@ static void evict_oldest(Store *store, StoreLane *lane) {
 static void evict_from(Store *store, StoreProcess *process) {
     ProcessPast *past = &process->past;
     StoreLane *lane = (StoreLane *)ranking_choose(&process->lanes);
-    if (!lane ||
+    if (weigh(store, past_closed_bytes(past)) > process->lanes.cost / CHUNKS_TO_CLOSED) {
+        past_forget_closed(past);
+        rank_process(store, process, process->holder.has_ended);
+    } else if (!lane ||
         weigh(store, past->counter_bytes + past->async_bytes) > PAST_TO_CHUNKS * process->lanes.cost) {
         if (past->counter_bytes > past->async_bytes)
             past_forget_counter(past);

@@ -292,7 +292,7 @@ int64_t triggers_find_stuck(Triggers *triggers, int64_t ns) {
 
 /* SIGTERM and SIGINT are how a program is asked to stop. */
 static bool has_crashed(const Process *process) {
-    return process->ending == PB__PROCESS__ENDING__ABRUPT ||
+    return process->uncaught_error || process->ending == PB__PROCESS__ENDING__ABRUPT ||
            (process->ending == PB__PROCESS__ENDING__KILLED && process->status != SIGTERM &&
             process->status != SIGINT);
 }

@@ -33,6 +33,10 @@ static void load(WindowPast *past) {
     past_set_loss(find_process(past, loss->process), loss, 0);
     FOR_EACH_IN(GBytes, events, past->window->async)
         past_add_async(process_of_thread(past, past_async_event(events).count), events, 0);
+    for (guint i = 0; i < past->window->closed->len; i++) {
+        const AsyncMoment *end = &g_array_index(past->window->closed, AsyncMoment, i);
+        past_add_closed(find_process(past, end->process), end);
+    }
     /* The session's own bases are the levels from before it was cleared, which come before all events. */
     FOR_EACH_IN(Pb__CounterBase, base, tables_counter_bases(past->tables)) {
         CounterState counter = counter_state_of_base(past->tables, base);
@@ -86,13 +90,17 @@ static void queue_async(WindowPast *past, uint32_t thread, GBytes *events) {
     g_ptr_array_add(lists, g_bytes_ref(events));
 }
 
+static uint32_t hidden_site(WindowPast *past) {
+    past->hidden_site = past->hidden_site ?: intern(past->tables, PB__SITE__KIND__ASYNC, "(overwritten)", SITE_DETAIL_PAUSED);
+    return past->hidden_site;
+}
+
 /* This pair of events makes readers end the process's open async spans as incomplete. See SITE_DETAIL_PAUSED.
  */
 static void queue_async_loss(WindowPast *past, uint32_t thread, int64_t ns) {
     GByteArray *list = g_byte_array_new();
-    uint32_t site = intern(past->tables, PB__SITE__KIND__ASYNC, "(overwritten)", SITE_DETAIL_PAUSED);
     event_list_add(list, &(Event){ EVENT_NEXT_UNKNOWN });
-    event_list_add(list, &(Event){ EVENT_ASYNC_END, .site = site, .ns = ns });
+    event_list_add(list, &(Event){ EVENT_ASYNC_END, .site = hidden_site(past), .ns = ns });
     g_autoptr(GBytes) events = g_byte_array_free_to_bytes(list);
     queue_async(past, thread, events);
 }
@@ -101,6 +109,10 @@ static void queue_async_loss(WindowPast *past, uint32_t thread, int64_t ns) {
  */
 static void meet_written_chunk(WindowPast *past, const StoredChunk *stored, GHashTable *told) {
     ProcessPast *process = process_of_thread(past, stored->info.thread);
+    if (stored->info.kinds & ASYNC_KINDS && stored->info.min_ns < process->latest_async_ns) {
+        g_hash_table_add(past->overtaken, (void *)stored);
+        hidden_site(past);
+    }
     if (stored->info.kinds & ASYNC_KINDS && stored->info.min_ns < process->loss.async_end_ns &&
         g_hash_table_add(told, process))
         queue_async_loss(past, stored->info.thread,
@@ -142,9 +154,7 @@ static void finish_process(WindowPast *past, const ProcessPast *process) {
     put_counter_bases(past, process);
     for (const GList *link = process->async.head; link; link = link->next) {
         const PastAsync *async = link->data;
-        bool is_over =
-            async->ns <= process->loss.async_end_ns || (async->is_end && async->ns < range->from_ns);
-        if (!is_over && async->ns <= range->to_ns && tables_thread(past->tables, async->thread)->id != 0)
+        if (!async->is_end && async->at.ns > process->loss.async_end_ns && async->at.ns <= range->to_ns && tables_thread(past->tables, async->thread)->id != 0)
             queue_async(past, async->thread, async->events);
     }
 }
@@ -157,7 +167,7 @@ WindowPast *window_past_new(const SnapshotWindow *window, Tables *tables) {
                       { tables },
                       g_hash_table_new_full(NULL, NULL, NULL, process_past_free),
                       g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)g_bytes_unref),
-                      g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref) };
+                      g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref), g_hash_table_new(NULL, NULL) };
     load(past);
     FOR_EACH_VALUE(WindowLane, lane, window->lanes)
     scan_lane(past, lane);
@@ -178,7 +188,13 @@ void window_past_free(WindowPast *past) {
     g_hash_table_unref(past->processes);
     g_hash_table_unref(past->details);
     g_hash_table_unref(past->async);
+    g_hash_table_unref(past->overtaken);
     g_free(past);
+}
+
+void window_past_hide(WindowPast *past, uint32_t thread, Event *event) {
+    if ((event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END) && past_hides(process_of_thread(past, thread), event))
+        event->site = past->hidden_site;
 }
 
 GBytes *window_past_details(const WindowPast *past, uint64_t key) {

@@ -14,6 +14,8 @@ typedef struct WindowPast {
     GHashTable *processes; /* ProcessPast, by id */
     GHashTable *details;   /* GBytes, by the lane's key */
     GHashTable *async;     /* For each thread, a GPtrArray of the event lists that are still to be written. */
+    GHashTable *overtaken; /* the set of written chunks (StoredChunk) that may have async events which count as overwritten */
+    uint32_t hidden_site; /* Readers pass over async events with this site. It is 0 if no chunk needs it. */
     uint32_t cut_key;      /* for span_details_write() */
 } WindowPast;
 
@@ -24,6 +26,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(WindowPast, window_past_free)
 
 /* Returns NULL if the lane's open spans have no details. */
 GBytes *window_past_details(const WindowPast *past, uint64_t key);
+/* Gives the event the hidden site if it is an async event that counts as overwritten. */
+void window_past_hide(WindowPast *past, uint32_t thread, Event *event);
 /* Writes the async events of the writer's thread, once. */
 void window_past_write_async(WindowPast *past, ChunkWriter *writer);
 /* Returns a thread whose async events have not been written, or 0. */

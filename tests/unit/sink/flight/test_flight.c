@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "daemon/lib/base/units.h"
 #include "daemon/sink/flight/flight.h"
@@ -192,6 +193,54 @@ TEST(crash_fires_on_a_fatal_signal_but_not_on_a_request_to_stop) {
     finish();
 }
 
+static void request_of(FakeThread *thread, int64_t length_ms) {
+    fake_thread_span(thread, "request", past_ns, past_ns + length_ms * NS_PER_MS);
+    past_ns += (length_ms + 2) * NS_PER_MS;
+}
+
+TEST(small_outliers_at_the_cap_keep_out_no_worse_one_no_other_rule_and_no_crash) {
+    FakeThread *thread = start("trigger=slow:request>50ms trigger=mark:oops trigger=crash max-snapshots=4 cooldown=0");
+    for (int i = 0; i < 6; i++)
+        request_of(thread, 60 + i);
+    request_of(thread, 1500);
+    fake_thread_emit(thread, EVENT_MARK, "oops", past_ns);
+    session_flush(session, NULL, NULL);
+    kill_process(SIGABRT);
+    assert_true(g_regex_match_simple("\\A.*took 60.*\\n.*took 1.5.*\\nmark:oops.*\\ncrash.*\\n\\z", reasons(), 0, 0));
+    assert_int_equal(channel->triggers.n_suppressed, 2);
+    finish();
+}
+
+TEST(the_cooldown_lets_a_far_worse_outlier_and_another_kind_of_crash_through) {
+    FakeThread *thread = start("trigger=slow:request>50ms trigger=crash");
+    request_of(thread, 60);
+    request_of(thread, 100);
+    request_of(thread, 300);
+    session_flush(session, NULL, NULL);
+    kill_process(SIGKILL);
+    kill_process(SIGKILL);
+    kill_process(SIGSEGV);
+    assert_true(g_regex_match_simple("\\A.*took 60.*\\n.*took 300.*\\n.*SIGKILL.*\\n.*SIGSEGV.*\\n\\z", reasons(), 0, 0));
+    finish();
+}
+
+TEST(the_worst_snapshot_that_cannot_be_written_waits_and_the_others_count_as_suppressed) {
+    FakeThread *thread = start("trigger=slow:request>50ms trigger=crash cooldown=0");
+    g_autofree char *folder = g_build_filename(test_runtime->settings.state_dir, "snapshots", NULL);
+    assert_int_equal(rmdir(folder), 0);
+    request_of(thread, 60);
+    assert_string_equal(reasons(), "");
+    kill_process(SIGSEGV);
+    request_of(thread, 70);
+    assert_string_equal(reasons(), "");
+
+    assert_int_equal(g_mkdir_with_parents(folder, 0700), 0);
+    assert_string_equal(reasons(), "crash: fake[100] was killed by SIGSEGV (signal 11)\n");
+    assert_int_equal(channel->triggers.n_fired, 1);
+    assert_int_equal(channel->triggers.n_suppressed, 2);
+    finish();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         runtime_test(a_noisy_thread_overwrites_only_itself_and_every_event_is_counted),
@@ -202,6 +251,9 @@ int main(void) {
         runtime_test(stuck_fires_once_on_a_silent_thread_even_if_the_rule_is_added_later),
         runtime_test(late_does_not_take_a_pause_for_a_period),
         runtime_test(crash_fires_on_a_fatal_signal_but_not_on_a_request_to_stop),
+        runtime_test(small_outliers_at_the_cap_keep_out_no_worse_one_no_other_rule_and_no_crash),
+        runtime_test(the_cooldown_lets_a_far_worse_outlier_and_another_kind_of_crash_through),
+        runtime_test(the_worst_snapshot_that_cannot_be_written_waits_and_the_others_count_as_suppressed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
