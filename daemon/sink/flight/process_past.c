@@ -122,7 +122,8 @@ static void lose_async_until(ProcessPast *past, int64_t ns) {
         remove_async(past, oldest);
 }
 
-/* A forgotten begin leaves an end that is shown as incomplete. A forgotten end leaves a begin that could take another span's end. */
+/* A forgotten begin leaves an end that is shown as incomplete. A forgotten end leaves a begin that could take
+ * another span's end. */
 void past_forget_async(ProcessPast *past) {
     PastAsync *oldest = past->async.head->data;
     if (oldest->is_end)
@@ -132,7 +133,8 @@ void past_forget_async(ProcessPast *past) {
 }
 
 static AsyncMoment moment_of(const ProcessPast *past, const Event *event) {
-    return (AsyncMoment){ past->loss.process, tables_name_id(past->context->tables, event->site), event->id, event->ns };
+    return (AsyncMoment){ past->loss.process, tables_name_id(past->context->tables, event->site), event->id,
+                          event->ns };
 }
 
 static PastAsync *find_async(const ProcessPast *past, const AsyncMoment *at) {
@@ -145,7 +147,8 @@ bool past_hides(const ProcessPast *past, const Event *event) {
     return latest && event->ns < latest->at.ns;
 }
 
-/* Returns the entry for this moment, in no queue. `known` is the earlier entry of its name and id, or NULL. */
+/* Returns the entry for this moment, in no queue. `known` is the earlier entry of its name and id, or NULL.
+ */
 static PastAsync *renew_async(ProcessPast *past, PastAsync *known, const AsyncMoment *at) {
     past->latest_async_ns = MAX(past->latest_async_ns, at->ns);
     if (known) {

@@ -1,12 +1,15 @@
 /*
- * What a process's overwritten events leave behind for later ones: the states of its counters and async spans.
+ * What a process's overwritten events leave behind for later ones: the states of its counters and async
+ * spans.
  *
  * Any thread may end an async span, programs reuse ids, and threads lose their chunks in any order. So the
- * overwritten events cannot be paired as they come. Instead, each name and id keeps only its latest overwritten
- * event, which is the same in whatever order they came. If that is a begin, the span is still open. Either way,
- * every earlier event of that name and id counts as overwritten, even if a slower thread still holds it.
+ * overwritten events cannot be paired as they come. Instead, each name and id keeps only its latest
+ * overwritten event, which is the same in whatever order they came. If that is a begin, the span is still
+ * open. Either way, every earlier event of that name and id counts as overwritten, even if a slower thread
+ * still holds it.
  *
- * An end that has met a begin is "closed". It matters only if the id was used before, so it is the first thing to go.
+ * An end that has met a begin is "closed". It matters only if the id was used before, so it is the first
+ * thing to go.
  *
  * Readers distrust counters and async spans across a gap (see counters.h and async_spans.h), and must still
  * do so when the gap has been overwritten. PastLoss remembers enough for that.
@@ -49,7 +52,8 @@ typedef struct PastAsync {
     AsyncMoment at;
     bool is_end;
     uint32_t thread, size;
-    /* This lists the arguments and then the event, whose `count` is its thread. It is NULL once the span is closed. */
+    /* This lists the arguments and then the event, whose `count` is its thread. It is NULL once the span is
+     * closed. */
     GBytes *events;
     ItemId item;
     GList link;
@@ -59,11 +63,11 @@ typedef struct ProcessPast {
     const PastContext *context;
     PastLoss loss;
     ItemId loss_item;
-    GHashTable *counters_by_site;                     /* PastCounter; NULL until there is one */
-    GQueue counters;                                  /* PastCounter, the longest unchanged first */
-    GHashTable *async_by_key; /* PastAsync, as a set; NULL until there is one */
-    GQueue async, closed; /* PastAsync, in the order of their arrival */
-    int64_t latest_async_ns; /* of all entries that there have been */
+    GHashTable *counters_by_site;        /* PastCounter; NULL until there is one */
+    GQueue counters;                     /* PastCounter, the longest unchanged first */
+    GHashTable *async_by_key;            /* PastAsync, as a set; NULL until there is one */
+    GQueue async, closed;                /* PastAsync, in the order of their arrival */
+    int64_t latest_async_ns;             /* of all entries that there have been */
     uint64_t counter_bytes, async_bytes; /* These include the rows of the names, and leave out `closed`. */
 } ProcessPast;
 

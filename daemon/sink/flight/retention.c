@@ -23,8 +23,8 @@ static const Snapshot *find_old(const GPtrArray *snapshots, const Snapshot *adde
 }
 
 /*
- * Returns the newest of the snapshots that are about as mild as the mildest, because the first of a series shows how
- * the trouble began.
+ * Returns the newest of the snapshots that are about as mild as the mildest, because the first of a series
+ * shows how the trouble began.
  */
 static const Snapshot *find_mildest(const GPtrArray *snapshots, const char *cause, double min_severity) {
     const Snapshot *chosen = NULL;

@@ -93,11 +93,12 @@ static void take_past(SnapshotWindow *window, const ProcessPast *past) {
 
 SnapshotWindow *snapshot_window_open(Store *store, WindowRange range) {
     SnapshotWindow *window = g_rc_box_new(SnapshotWindow);
-    *window = (SnapshotWindow){ store_ref(store), range,
+    *window = (SnapshotWindow){ store_ref(store),
+                                range,
                                 g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
                                 .async = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
                                 .closed = g_array_new(false, false, sizeof(AsyncMoment)),
-.losses = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+                                .losses = g_hash_table_new_full(NULL, NULL, NULL, g_free) };
     g_autoptr(GHashTable) firsts = g_hash_table_new(NULL, NULL);
     FOR_EACH_VALUE(StoreLane, lane, store->lanes) {
         const GList *first = find_first(lane, &range);

@@ -31,7 +31,7 @@ typedef struct SnapshotWindow {
     GHashTable *lanes;    /* WindowLane, by key */
     GHashTable *counters; /* CounterState, for all that comes before the chunks that are written */
     GPtrArray *async;     /* the event list (GBytes) of each PastAsync */
-    GArray *closed; /* the AsyncMoment of each that is closed */
+    GArray *closed;       /* the AsyncMoment of each that is closed */
     GHashTable *losses;   /* PastLoss, by process */
     GBytes *tables;       /* NULL while it is open */
     uint64_t n_bytes;     /* of the chunks that are written */

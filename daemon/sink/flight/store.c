@@ -139,8 +139,9 @@ static bool has_evictable_chunk(const StoreLane *lane) {
 static void rank_process(Store *store, StoreProcess *process, bool has_ended) {
     if (has_ended && process->lanes.cost == 0)
         past_clear(&process->past);
-    uint64_t cost = process->lanes.cost + weigh(store, process->name_bytes + process->past.counter_bytes +
-                                                           process->past.async_bytes + past_closed_bytes(&process->past));
+    uint64_t cost =
+        process->lanes.cost + weigh(store, process->name_bytes + process->past.counter_bytes +
+                                               process->past.async_bytes + past_closed_bytes(&process->past));
     ranking_set(&store->ranking, &process->holder, cost > 0 && has_ended ? cost + PROCESS_COST : cost,
                 has_ended);
     if (has_ended && process->n_lanes == 0)
@@ -333,7 +334,7 @@ static void evict_from(Store *store, StoreProcess *process) {
         past_forget_closed(past);
         rank_process(store, process, process->holder.has_ended);
     } else if (!lane ||
-        weigh(store, past->counter_bytes + past->async_bytes) > PAST_TO_CHUNKS * process->lanes.cost) {
+               weigh(store, past->counter_bytes + past->async_bytes) > PAST_TO_CHUNKS * process->lanes.cost) {
         if (past->counter_bytes > past->async_bytes)
             past_forget_counter(past);
         else

@@ -91,7 +91,8 @@ static void queue_async(WindowPast *past, uint32_t thread, GBytes *events) {
 }
 
 static uint32_t hidden_site(WindowPast *past) {
-    past->hidden_site = past->hidden_site ?: intern(past->tables, PB__SITE__KIND__ASYNC, "(overwritten)", SITE_DETAIL_PAUSED);
+    past->hidden_site =
+        past->hidden_site ?: intern(past->tables, PB__SITE__KIND__ASYNC, "(overwritten)", SITE_DETAIL_PAUSED);
     return past->hidden_site;
 }
 
@@ -154,7 +155,8 @@ static void finish_process(WindowPast *past, const ProcessPast *process) {
     put_counter_bases(past, process);
     for (const GList *link = process->async.head; link; link = link->next) {
         const PastAsync *async = link->data;
-        if (!async->is_end && async->at.ns > process->loss.async_end_ns && async->at.ns <= range->to_ns && tables_thread(past->tables, async->thread)->id != 0)
+        if (!async->is_end && async->at.ns > process->loss.async_end_ns && async->at.ns <= range->to_ns &&
+            tables_thread(past->tables, async->thread)->id != 0)
             queue_async(past, async->thread, async->events);
     }
 }
@@ -167,7 +169,8 @@ WindowPast *window_past_new(const SnapshotWindow *window, Tables *tables) {
                       { tables },
                       g_hash_table_new_full(NULL, NULL, NULL, process_past_free),
                       g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)g_bytes_unref),
-                      g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref), g_hash_table_new(NULL, NULL) };
+                      g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+                      g_hash_table_new(NULL, NULL) };
     load(past);
     FOR_EACH_VALUE(WindowLane, lane, window->lanes)
     scan_lane(past, lane);
@@ -193,7 +196,8 @@ void window_past_free(WindowPast *past) {
 }
 
 void window_past_hide(WindowPast *past, uint32_t thread, Event *event) {
-    if ((event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END) && past_hides(process_of_thread(past, thread), event))
+    if ((event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END) &&
+        past_hides(process_of_thread(past, thread), event))
         event->site = past->hidden_site;
 }
 

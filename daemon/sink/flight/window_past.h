@@ -14,8 +14,9 @@ typedef struct WindowPast {
     GHashTable *processes; /* ProcessPast, by id */
     GHashTable *details;   /* GBytes, by the lane's key */
     GHashTable *async;     /* For each thread, a GPtrArray of the event lists that are still to be written. */
-    GHashTable *overtaken; /* the set of written chunks (StoredChunk) that may have async events which count as overwritten */
-    uint32_t hidden_site; /* Readers pass over async events with this site. It is 0 if no chunk needs it. */
+    GHashTable *overtaken; /* the set of written chunks (StoredChunk) that may have async events which count
+                              as overwritten */
+    uint32_t hidden_site;  /* Readers pass over async events with this site. It is 0 if no chunk needs it. */
     uint32_t cut_key;      /* for span_details_write() */
 } WindowPast;
 

@@ -90,10 +90,11 @@ static void write_cut(Writing *writing, const WindowLane *lane, const Chunk *chu
 
     if (is_first)
         write_open_spans(writing, lane->key, writer);
-    for (Event event; chunk_reader_next(&replay->reader, &event) && replay->reader.cursor_ns <= range->to_ns;) {
- window_past_hide(writing->past, chunk->info.thread, &event);
+    for (Event event;
+         chunk_reader_next(&replay->reader, &event) && replay->reader.cursor_ns <= range->to_ns;) {
+        window_past_hide(writing->past, chunk->info.thread, &event);
         chunk_writer_add(writer, &event);
-}
+    }
     chunk_writer_flush(writer);
 }
 
@@ -111,7 +112,8 @@ static void write_lane(Writing *writing, const WindowLane *lane) {
         writing->next_sequence += !is_first && info->sequence != chunks[i - 1]->info.sequence + 1;
         bool has_past = is_first && (writing->has_chunks || window_past_details(writing->past, lane->key));
         g_autofree Chunk *chunk = store_read(writing->window->store, chunks[i]);
-        if (info->base_ns >= range->from_ns && info->max_ns <= range->to_ns && chunk->size > 0 && !has_past && !g_hash_table_contains(writing->past->overtaken, chunks[i]))
+        if (info->base_ns >= range->from_ns && info->max_ns <= range->to_ns && chunk->size > 0 && !has_past &&
+            !g_hash_table_contains(writing->past->overtaken, chunks[i]))
             write_chunk(writing, g_steal_pointer(&chunk));
         else
             write_cut(writing, lane, chunk, is_first);

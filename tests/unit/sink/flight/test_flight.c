@@ -199,14 +199,16 @@ static void request_of(FakeThread *thread, int64_t length_ms) {
 }
 
 TEST(small_outliers_at_the_cap_keep_out_no_worse_one_no_other_rule_and_no_crash) {
-    FakeThread *thread = start("trigger=slow:request>50ms trigger=mark:oops trigger=crash max-snapshots=4 cooldown=0");
+    FakeThread *thread =
+        start("trigger=slow:request>50ms trigger=mark:oops trigger=crash max-snapshots=4 cooldown=0");
     for (int i = 0; i < 6; i++)
         request_of(thread, 60 + i);
     request_of(thread, 1500);
     fake_thread_emit(thread, EVENT_MARK, "oops", past_ns);
     session_flush(session, NULL, NULL);
     kill_process(SIGABRT);
-    assert_true(g_regex_match_simple("\\A.*took 60.*\\n.*took 1.5.*\\nmark:oops.*\\ncrash.*\\n\\z", reasons(), 0, 0));
+    assert_true(
+        g_regex_match_simple("\\A.*took 60.*\\n.*took 1.5.*\\nmark:oops.*\\ncrash.*\\n\\z", reasons(), 0, 0));
     assert_int_equal(channel->triggers.n_suppressed, 2);
     finish();
 }
@@ -220,7 +222,8 @@ TEST(the_cooldown_lets_a_far_worse_outlier_and_another_kind_of_crash_through) {
     kill_process(SIGKILL);
     kill_process(SIGKILL);
     kill_process(SIGSEGV);
-    assert_true(g_regex_match_simple("\\A.*took 60.*\\n.*took 300.*\\n.*SIGKILL.*\\n.*SIGSEGV.*\\n\\z", reasons(), 0, 0));
+    assert_true(g_regex_match_simple("\\A.*took 60.*\\n.*took 300.*\\n.*SIGKILL.*\\n.*SIGSEGV.*\\n\\z",
+                                     reasons(), 0, 0));
     finish();
 }
 

@@ -200,17 +200,18 @@ static void check_window(Model *model, int64_t from_ns) {
     model->tables = capture_tables(capture);
     model->last_level = 0;
     FOR_EACH_VALUE(Truth, truth, model->truths)
-        truth->was_seen = false;
+    truth->was_seen = false;
     assert_true(query_walk(&(Query){ 0 }, capture, &model->sink, NULL));
     assert_true(capture_summary(capture).begin_ns >= from_ns);
     assert_int_equal(model->last_level, model->level);
     FOR_EACH_VALUE(Truth, truth, model->truths)
-        assert_true(truth->was_seen || truth->end_ns != INT64_MAX);
+    assert_true(truth->was_seen || truth->end_ns != INT64_MAX);
 }
 
 TEST(random_spans_keep_their_begins_names_and_details_through_wraps_and_sweeps) {
     start("keep=256K");
-    Model model = { { .end = check_span, .counter = check_counter }, .truths = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free) };
+    Model model = { { .end = check_span, .counter = check_counter },
+                    .truths = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free) };
     g_autoptr(GRand) random = g_rand_new_with_seed(13);
     for (int n = 0; n < N_THREADS; n++)
         model.threads[n] = fake_thread_new(&sources[0], n + 1);
@@ -260,7 +261,8 @@ static void emit_sample(FakeThread *thread, const char *function) {
     StackFrame frame = PB__STACK_FRAME__INIT;
     frame.function = tables_intern_site(channel->tables, &site);
     Backtrace frames = { 1, .ids = { tables_intern_frame(channel->tables, &frame) } };
-    emit(thread, NULL, (Event){ EVENT_SAMPLE, .value = { VALUE_UINT, .natural = stack_intern(channel->tables, &frames) } });
+    emit(thread, NULL,
+         (Event){ EVENT_SAMPLE, .value = { VALUE_UINT, .natural = stack_intern(channel->tables, &frames) } });
 }
 
 TEST(endless_names_counters_stacks_and_async_spans_cost_only_their_own_process) {
