@@ -32,6 +32,7 @@ sources = files(
   'timeline/placement.c',
   'timeline/process_lanes.c',
   'timeline/records.c',
+  'timeline/task_lanes.c',
   'timeline/threads.c',
   'timeline/timeline.c',
   'timeline/tracks.c',

@@ -15,7 +15,8 @@ static PausedOutput paused_output(ThreadRecorder *recorder) {
     return (PausedOutput){ recorder->subscription->channel->tables, &recorder->writer, &recorder->n_flushed };
 }
 
-/* A session that is never resumed must stay empty. Should it be resumed later, it lacks this thread's adds. */
+/* A session that is never resumed must stay empty. Should it be resumed later, it lacks this thread's adds.
+ */
 static void drop_paused_counters(ThreadRecorder *recorder) {
     Subscription *subscription = recorder->subscription;
     g_clear_pointer(&recorder->paused.counters, g_hash_table_unref);
@@ -25,7 +26,8 @@ static void drop_paused_counters(ThreadRecorder *recorder) {
 }
 
 void recorder_finish(ThreadRecorder *recorder) {
-if (recorder->subscription->awaits_resume && recorder->paused.counters) drop_paused_counters(recorder);
+    if (recorder->subscription->awaits_resume && recorder->paused.counters)
+        drop_paused_counters(recorder);
     PausedOutput output = paused_output(recorder);
     paused_events_flush(&recorder->paused, &output);
     chunk_writer_flush(&recorder->writer);
@@ -280,8 +282,9 @@ void recorder_take_paused_event(RingState *state, const Event *given) {
     ThreadRecorder *recorder = (ThreadRecorder *)state;
     Subscription *subscription = recorder->subscription;
     Event event = *given;
-    if (subscription->awaits_resume && event.kind >= EVENT_ASYNC_BEGIN) return;
-if (!is_shared_event(&event) || (recorder->state == RECORDER_WAITING && !subscription->follows_clear) ||
+    if (subscription->awaits_resume && event.kind >= EVENT_ASYNC_BEGIN)
+        return;
+    if (!is_shared_event(&event) || (recorder->state == RECORDER_WAITING && !subscription->follows_clear) ||
         subscription->channel->n_events_left == 0 || !subscription_map_site(subscription, &event.site))
         return;
     PausedOutput output = paused_output(recorder);

@@ -84,10 +84,26 @@ static void annotate_trigger(Layout *layout, const Span *span) {
     }
 }
 
+/* Spans that inherit their parent's trace do not repeat it. `text` must last until the entry is written. */
+static void annotate_request(Layout *layout, const Span *span, char text[static 2 * TRACE_ID_SIZE + 1]) {
+    if (span->failure)
+        annotate(layout, span, LABEL_ERROR, *span->failure);
+    if (span->suspended_ns)
+        annotate(layout, span, LABEL_SUSPENDED, (Value){ VALUE_INT, .integer = span->suspended_ns });
+    if (span->ready_ns)
+        annotate(layout, span, LABEL_READY, (Value){ VALUE_INT, .integer = span->ready_ns });
+    if (!span->trace || (span->parent && span->parent->trace == span->trace))
+        return;
+    for (size_t i = 0; i < TRACE_ID_SIZE; i++)
+        g_snprintf(text + 2 * i, 3, "%02x", span->trace->trace_id[i]);
+    annotate(layout, span, LABEL_TRACE_ID, text_value(text));
+}
+
 static void annotate_span(Layout *layout, const Span *span) {
     const Value yes = { VALUE_BOOL, .natural = true };
     bool no_begin = span->flags & SPAN_BEGIN_UNKNOWN, no_end = span->flags & SPAN_END_UNKNOWN;
-    if (span->flags & SPAN_ASYNC)
+    if (span->flags & SPAN_ASYNC ||
+        (span->flags & (SPAN_TASK | SPAN_ON_TRACK)) == (SPAN_TASK | SPAN_ON_TRACK))
         annotate(layout, span, LABEL_ASYNC_ID, (Value){ VALUE_UINT, .natural = span->async_id });
     if (no_begin && no_end)
         annotate(layout, span, LABEL_INCOMPLETE, text_value("begin and end unknown"));
@@ -138,5 +154,7 @@ void layout_end_span(Layout *layout, const Span *span, TimelineTrack *track) {
     mark_unknown_time(layout, &entry, LABEL_END_UNKNOWN);
     layout_add_args(layout, span->args, span->n_args);
     annotate_span(layout, span);
+    char trace_id[2 * TRACE_ID_SIZE + 1];
+    annotate_request(layout, span, trace_id);
     layout_write(layout, entry);
 }

@@ -135,7 +135,9 @@ static void on_end(SpanSink *sink, Span *span) {
     pass->marked = false;
     sink->stop = pass->timeline->output->failed;
 
-    if (span->n_args || span->flags & ~PLAIN_FLAGS || track != pass->track || pass->has_triggers ||
+    bool sets_trace = span->trace && (!span->parent || span->parent->trace != span->trace);
+    if (span->n_args || sets_trace || span->flags & ~PLAIN_FLAGS || track != pass->track ||
+        pass->has_triggers ||
         !timeline_defer_plain(pass->timeline, layout_site(pass->layout, span->site), true, span->end_ns)) {
         layout_end_span(pass->layout, span, track);
         if (track != pass->track && track->depth == 0)

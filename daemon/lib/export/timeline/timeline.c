@@ -18,6 +18,10 @@ static const char *const label_names[N_LABELS] = {
     [LABEL_LOST] = OWN_LOST,
     [LABEL_LENGTH] = OWN_LENGTH,
     [LABEL_STACK] = OWN_STACK,
+    [LABEL_ERROR] = "traced.error",
+    [LABEL_TRACE_ID] = "traced.trace_id",
+    [LABEL_SUSPENDED] = "traced.suspended_ns",
+    [LABEL_READY] = "traced.ready_ns",
 };
 
 static char *notice_title(const Notice *notice) {

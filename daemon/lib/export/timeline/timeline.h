@@ -84,6 +84,10 @@ typedef enum Label {
     LABEL_LOST,
     LABEL_LENGTH,
     LABEL_STACK,
+    LABEL_ERROR,
+    LABEL_TRACE_ID,
+    LABEL_SUSPENDED,
+    LABEL_READY,
     N_LABELS,
 } Label;
 

@@ -1,0 +1,50 @@
+"""Tasks, named tracks, failures and trace ids in reports and timelines."""
+
+import pytest
+
+from harness import chrome_events, ctl, ctl_json, perfetto, spans
+from scripts import scripted
+
+TRACE = "abcdefghijklmnop"
+# Two requests interleave on one thread, and the first ends on another.
+SCRIPT = f"""
+B accept 1000; context {TRACE} 1; create job 2000 1; create job 3000 2; E 4000
+enter job 10000 1; B db 11000; arg who one; leave 12000
+enter job 13000 2; B db 14000; arg who two; leave 15000
+enter job 20000 2; inherit db @14000; error timeout; E 21000; leave 22000; task-end 23000 2
+track-begin gpu pass @5000; track-begin gpu draw @6000; track-end gpu @7000; track-end gpu @8000
+thread 2; ready 40000 1; enter job 50000 1; inherit db @11000; E 51000; leave 52000; task-end 53000 1
+"""
+
+
+def test_each_task_keeps_its_own_spans():
+    rows = [(row["path"], row["duration_ns"], row["args"]) for row in spans(scripted(SCRIPT)) if row["name"] == "db"]
+    assert rows == [("accept/job/db", 40000, {"who": "one"}), ("accept/job/db", 7000, {"who": "two"})]
+
+
+def test_the_tree_splits_a_tasks_time_and_counts_failures():
+    nodes = {node["name"]: node for node in ctl_json("report", scripted(SCRIPT))["nodes"]}
+    assert (nodes["job"]["kind"], nodes["job"]["depth"], nodes["draw"]["depth"]) == ("task", 1, 1)
+    figures = [nodes["db"][key] for key in ("total_ns", "running_ns", "suspended_ns", "ready_ns", "failed_count")]
+    assert figures == [47000, 4000, 33000, 10000, 1]
+    assert all(node["share"] <= 1 for node in nodes.values())
+
+
+def test_a_time_range_has_the_spans_that_are_suspended_throughout():
+    rows = spans(scripted(SCRIPT), "--from", "30us", "--to", "35us")
+    assert [(row["path"], row["duration_ns"]) for row in rows] == [("job", 5000), ("job/db", 5000)]
+
+
+def test_the_json_has_failures_and_trace_ids():
+    arguments = [event.get("args", {}) for event in chrome_events(scripted(SCRIPT))]
+    assert [args["who"] for args in arguments if args.get("traced.error") == "timeout"] == ["two"]
+    assert {args["traced.trace_id"] for args in arguments if "traced.trace_id" in args} == {TRACE.encode().hex()}
+
+
+@pytest.mark.parametrize("trace", ["x.json", "x.pftrace"])
+def test_perfetto_nests_the_spans_of_tasks_and_tracks(trace):
+    ctl("export", scripted(SCRIPT), "-o", trace)
+    rows = perfetto(trace, "select s.name, s.dur, p.name as parent, p.dur as parent_dur from slice s "
+                           "join slice p on s.parent_id = p.id order by s.ts")
+    assert [tuple(row.values()) for row in rows] == [("draw", "1000", "pass", "3000"), ("db", "40000", "job", "51000"),
+                                                     ("db", "7000", "job", "20000")]
