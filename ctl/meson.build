@@ -6,7 +6,7 @@ subdir('doctor')
 subdir('view')
 subdir('verb')
 
-ctl_dependencies = [lib_export, lib_import, lib_stacks, dependency('ncursesw')]
+ctl_dependencies = [lib_import, lib_otlp, lib_stacks, dependency('ncursesw')]
 # The parts are a library, so that tests and fuzzers can reach them.
 ctl_parts = declare_dependency(
   link_with: static_library('ctl', ctl_sources, dependencies: ctl_dependencies,
@@ -22,6 +22,8 @@ tracedctl = executable('tracedctl', 'main.c', out_of_memory, dependencies: ctl_p
 capstone = dependency('capstone', include_type: 'system')
 modules = {
   'decoder': {'sources': files('../daemon/lib/probes/decoder.c'), 'needs': capstone},
+  'http_client': {'sources': files('remote/otlp/http_client.c'), 'needs': dependency('libcurl')},
+  'scrape_server': {'sources': files('remote/metrics/scrape_server.c'), 'needs': dependency('libmicrohttpd')},
   'web_server': {'sources': files('remote/web_server.c'), 'needs': dependency('libmicrohttpd')},
 }
 foreach name, module : modules

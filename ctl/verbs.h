@@ -12,6 +12,8 @@
     X("Find the cause", info) \
     X("Share", export) \
     X("Share", open) \
+    X("Share", push) \
+    X("Share", metrics) \
     X("Watch live", top) \
     X("Watch live", ticks) \
     X("Watch live", calls) \

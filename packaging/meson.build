@@ -6,13 +6,15 @@ unit_values = {
   'libexecdir': prefix / private_programs,
   'hardening': fs.read('systemd/hardening.conf').strip(),
 }
-foreach unit : ['traced-collector.service', 'traced-export@.service']
+foreach unit : ['traced-collector.service', 'traced-export@.service', 'traced-metrics@.service',
+                'traced-push@.service']
   configure_file(input: 'systemd' / unit + '.in', output: unit, configuration: unit_values,
                  install_dir: 'lib/systemd/system')
 endforeach
 install_data('systemd/traced-collector.socket', install_dir: 'lib/systemd/system')
 install_data('systemd/traced.sysusers', rename: 'traced.conf', install_dir: 'lib/sysusers.d')
 install_data('systemd/export-unit', install_dir: private_programs, install_mode: 'rwxr-xr-x')
+install_data('prometheus/alerts.yml', install_dir: get_option('datadir') / 'traced/prometheus')
 
 install_data('completion/tracedctl.bash', rename: 'tracedctl',
              install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -19,6 +19,8 @@ struct Live {
     Builder *builder;
     GHashTable *threads; /* the ids of the threads that have had chunks and are not known to have ended */
     bool ended;
+    void (*on_tables)(void *context);
+    void *context;
 };
 
 Live *live_new(SpanSink *sink, GError **error) {
@@ -66,6 +68,11 @@ const Tables *live_tables(const Live *live) {
     return live->tables;
 }
 
+void live_watch_tables(Live *live, void (*callback)(void *context), void *context) {
+    live->on_tables = callback;
+    live->context = context;
+}
+
 int live_fd(const Live *live) {
     return live->fd;
 }
@@ -100,6 +107,8 @@ static void take_item(Live *live, const uint8_t *data, size_t size) {
         return;
     if (item->has_tables)
         tables_unpack(live->tables, item->tables.data, item->tables.len, NULL);
+    if (item->has_tables && live->on_tables)
+        live->on_tables(live->context);
     if (item->has_chunk_head)
         take_chunk(live, item);
     if (item->has_watermark_ns) {

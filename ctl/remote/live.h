@@ -18,6 +18,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Live, live_free)
 int live_take_daemon_end(Live *live);
 /* The tables grow as the session goes on. */
 const Tables *live_tables(const Live *live);
+/* Calls back after each change to the tables, before the spans that depend on the change. */
+void live_watch_tables(Live *live, void (*callback)(void *context), void *context);
 
 /* The descriptor is readable when live_pump() has work. */
 int live_fd(const Live *live);

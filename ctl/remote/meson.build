@@ -8,4 +8,10 @@ ctl_sources += files(
   'session.c',
   'tick_settings.c',
   'wait.c',
+  'metrics/exposition.c',
+  'metrics/serve.c',
+  'metrics/source.c',
+  'otlp/follow.c',
+  'otlp/sender.c',
+  'otlp/settings.c',
 )

@@ -1,4 +1,7 @@
 /* The requests that only describe: the daemon, its processes and its sessions. */
+#include <sys/resource.h>
+#include <sys/time.h>
+
 #include <unistd.h>
 
 #include "daemon/control/handlers.h"
@@ -182,6 +185,11 @@ bool handle_info(Request *request, G_GNUC_UNUSED GError **error) {
     info.loop = (char *)loop_backend_name(runtime->loop);
     info.pid = getpid();
     info.caller_is_administrator = request->peer.is_admin;
+    struct rusage used;
+    getrusage(RUSAGE_SELF, &used);
+    timeradd(&used.ru_utime, &used.ru_stime, &used.ru_utime);
+    PB_SET(&info, cpu_ns, used.ru_utime.tv_sec * NS_PER_S + used.ru_utime.tv_usec * NS_PER_US);
+    PB_SET(&info, peak_resident_bytes, used.ru_maxrss * KIB);
     info.n_usage = N_RESOURCES;
     info.usage = list;
     Pb__Reply reply = PB__REPLY__INIT;

@@ -1,5 +1,4 @@
 sources = files(
-  'live_stats.c',
   'aggregate.c',
   'call_text.c',
   'counter_summary.c',
@@ -8,6 +7,8 @@ sources = files(
   'diff_tail.c',
   'flat.c',
   'histogram.c',
+  'live_stats.c',
+  'metrics.c',
   'profile.c',
   'reshape.c',
   'span_log.c',
