@@ -11,32 +11,8 @@
 
 #include "libclient/host/memory_bound.h"
 
-#define BUCKET_SLOTS 8
-#define FIRST_LEVEL_BITS 5
-/* A key is the id xor this number, so that 0 can mean a free slot and still be a valid id. */
-#define KEY_MASK UINT64_C(0xa5c396e1f00d7b2d)
-
-static size_t n_slots(int level) {
-    return (size_t)BUCKET_SLOTS << (FIRST_LEVEL_BITS + level);
-}
-
 static size_t level_size(int level) {
     return n_slots(level) * (sizeof(uint64_t) + sizeof(Task));
-}
-
-static size_t first_slot(uint64_t id, int level) {
-    return (id * UINT64_C(0x9e3779b97f4a7c15) >> (64 - FIRST_LEVEL_BITS - level)) * BUCKET_SLOTS;
-}
-
-/* A level holds all its keys, and then all its tasks. */
-static _Atomic uint64_t *keys_of(int level) {
-    /* acquire: pairs with map_level() */
-    return level < TASK_LEVELS ? atomic_load_explicit(&home->state.task_levels[level], memory_order_acquire)
-                               : NULL;
-}
-
-static Task *task_at(_Atomic uint64_t *keys, int level, size_t slot) {
-    return (Task *)(keys + n_slots(level)) + slot;
 }
 
 static void *map_private(size_t size) {
@@ -63,17 +39,6 @@ static _Atomic uint64_t *map_level(int level) {
     /* release: a thread that finds the level finds it mapped */
     atomic_store_explicit(&state->task_levels[level], keys, memory_order_release);
     return keys;
-}
-
-Task *task_find(uint64_t id) {
-    _Atomic uint64_t *keys;
-    for (int level = 0; id != KEY_MASK && (keys = keys_of(level)); level++) {
-        size_t first = first_slot(id, level);
-        for (size_t slot = first; slot < first + BUCKET_SLOTS; slot++)
-            if (LOAD(keys[slot]) == (id ^ KEY_MASK))
-                return task_at(keys, level, slot);
-    }
-    return NULL;
 }
 
 static Task *claim_slot(_Atomic uint64_t *keys, int level, size_t slot, uint64_t expected, uint64_t id) {

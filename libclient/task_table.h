@@ -24,7 +24,41 @@ typedef struct Task {
     RingFrame frames[TASK_INLINE_FRAMES];
 } Task;
 
-Task *task_find(uint64_t id);
+#define BUCKET_SLOTS 8
+#define FIRST_LEVEL_BITS 5
+/* A key is the id xor this number, so that 0 can mean a free slot and still be a valid id. */
+#define KEY_MASK UINT64_C(0xa5c396e1f00d7b2d)
+
+static inline size_t n_slots(int level) {
+    return (size_t)BUCKET_SLOTS << (FIRST_LEVEL_BITS + level);
+}
+
+static inline size_t first_slot(uint64_t id, int level) {
+    return (id * UINT64_C(0x9e3779b97f4a7c15) >> (64 - FIRST_LEVEL_BITS - level)) * BUCKET_SLOTS;
+}
+
+/* A level holds all its keys, and then all its tasks. */
+static inline _Atomic uint64_t *keys_of(int level) {
+    /* acquire: pairs with map_level() */
+    return level < TASK_LEVELS ? atomic_load_explicit(&home->state.task_levels[level], memory_order_acquire)
+                               : NULL;
+}
+
+static inline Task *task_at(_Atomic uint64_t *keys, int level, size_t slot) {
+    return (Task *)(keys + n_slots(level)) + slot;
+}
+
+ALWAYS_INLINE Task *task_find(uint64_t id) {
+    _Atomic uint64_t *keys;
+    for (int level = 0; id != KEY_MASK && (keys = keys_of(level)); level++) {
+        size_t first = first_slot(id, level);
+        for (size_t slot = first; slot < first + BUCKET_SLOTS; slot++)
+            if (LOAD(keys[slot]) == (id ^ KEY_MASK))
+                return task_at(keys, level, slot);
+    }
+    return NULL;
+}
+
 /* Returns a blank task for an id that has none, or NULL. A full table evicts a suspended task, and says so.
  */
 Task *task_add(uint64_t id, bool *ret_evicted);

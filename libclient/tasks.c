@@ -59,7 +59,7 @@ static void write_moment(Writer *writer, unsigned note, const Task *task) {
     writer_release(writer);
 }
 
-static void finish(Task *task) {
+__attribute__((noinline)) static void finish(Task *task) {
     write_moment(enter_if_recording(), NOTE_TASK_END, task);
     task_remove(task);
 }
@@ -162,7 +162,15 @@ static inline uint32_t start_run(Writer *writer, Task *task) {
     return marker;
 }
 
-void traced_task_enter(uint64_t id) {
+static inline void make_current(Task *task) {
+    STORE(task->running_in, running_mark());
+    task->outer = this_thread.task;
+    task->n_refused_outside = this_thread.n_refused_enters;
+    this_thread.task = task;
+    this_thread.n_refused_enters = 0;
+}
+
+__attribute__((noinline)) static void enter_slowly(uint64_t id) {
     if (!has_home())
         return;
     Task *task = find_known(id) ?: add_task(id);
@@ -172,18 +180,47 @@ void traced_task_enter(uint64_t id) {
         this_thread.n_refused_enters += this_thread.n_refused_enters < UINT8_MAX;
         return;
     }
-    STORE(task->running_in, running_mark());
-    task->outer = this_thread.task;
-    task->n_refused_outside = this_thread.n_refused_enters;
-    this_thread.task = task;
-    this_thread.n_refused_enters = 0;
-
+    make_current(task);
     Writer *writer = enter_if_recording();
     /* Epochs start above 0, so a run that nothing records matches no stack. */
     task->n_frames = writer ? start_run(writer, task) : 0;
     task->stack_epoch = writer ? writer->stack_epoch : 0;
     if (writer)
         writer_release(writer);
+}
+
+/* This is start_run() for a task with a few recorded spans, and room in the block. False means nothing changed. */
+ALWAYS_INLINE bool enter_quickly(Writer *writer, Task *task) {
+    size_t n = task->n_frames, depth = writer->depth;
+    uint64_t *at = writer->cursor, now = counter_read();
+    if (UNLIKELY(n > TASK_INLINE_FRAMES || (n > 0 && task->stack_epoch != writer->stack_epoch) ||
+                 depth + n >= RING_MAX_FRAMES || at + TASK_WORDS + 2 * n >= writer->limit || now >> 32 != writer->time_high))
+        return false;
+    RingFrame *marker = &writer->ring->frames[depth];
+    RingFrame *listed = (RingFrame *)put_task_note(at, NOTE_TASK_ENTER, task, now, n);
+    for (size_t i = 0; i < n; i++) {
+        if (UNLIKELY(!task->frames[i].site))
+            return false;
+        marker[1 + i] = listed[i] = task->frames[i];
+    }
+    *marker = (RingFrame){ task->id, FRAME_TASK | task->site };
+    writer->scope += 1 + n;
+    writer_commit(writer, (uint64_t *)(listed + n));
+    task->n_frames = depth + 1;
+    task->stack_epoch = writer->stack_epoch;
+    return true;
+}
+
+void traced_task_enter(uint64_t id) {
+    Writer *writer = WRITER_IF_CURRENT(seen_fast);
+    if (LIKELY(writer)) {
+        Task *task = task_find(id);
+        bool done = task && !is_running(task) && enter_quickly(writer, task);
+        writer_release(writer);
+        if (LIKELY(done))
+            return make_current(task);
+    }
+    enter_slowly(id);
 }
 
 /* Copies the spans above `depth` into the task. Those that cannot be kept are closed, as ended at an unknown
@@ -243,13 +280,42 @@ static inline void stop_run(Writer *writer, Task *task) {
     }
 }
 
-void traced_task_leave(void) {
-    Task *task = this_thread.task;
-    if (UNLIKELY(this_thread.n_refused_enters > 0)) {
+/* This is stop_run() for a recorded run with a few open spans, and room in the block. */
+ALWAYS_INLINE bool leave_quickly(Writer *writer, Task *task) {
+    size_t outside = (size_t)task->n_frames - 1, n = writer->depth - outside - 1;
+    uint64_t *at = writer->cursor, now = counter_read();
+    if (UNLIKELY(task->stack_epoch != writer->stack_epoch || outside >= RING_MAX_FRAMES - TASK_INLINE_FRAMES ||
+                 n > TASK_INLINE_FRAMES || at + TASK_WORDS >= writer->limit || now >> 32 != writer->time_high))
+        return false;
+    const RingFrame *marker = &writer->ring->frames[outside];
+    if (UNLIKELY(marker->time != task->id || !marker->site))
+        return false;
+    for (size_t i = 0; i < n; i++) {
+        task->frames[i] = marker[1 + i];
+        KEEP_ORDER(); /* keeps the compiler from turning so short a loop into a call */
+    }
+    task->n_frames = n;
+    writer->scope -= 1 + n;
+    writer_commit(writer, put_task_note(at, NOTE_TASK_LEAVE, task, now, 0));
+    return true;
+}
+
+ALWAYS_INLINE void restore_outer(Task *task) {
+    this_thread.task = task->outer;
+    this_thread.n_refused_enters = task->n_refused_outside;
+    bool is_over = LOAD(task->ends_on_leave);
+    /* release: pairs with is_running() */
+    atomic_store_explicit(&task->running_in, 0, memory_order_release);
+    if (UNLIKELY(is_over))
+        finish(task);
+}
+
+__attribute__((noinline)) static void leave_slowly(Task *task) {
+    if (this_thread.n_refused_enters > 0) {
         this_thread.n_refused_enters--;
         return;
     }
-    if (UNLIKELY(!task)) {
+    if (!task) {
         if (has_home())
             count_misuse();
         return;
@@ -262,11 +328,17 @@ void traced_task_leave(void) {
     } else {
         task->n_frames = 0;
     }
-    this_thread.task = task->outer;
-    this_thread.n_refused_enters = task->n_refused_outside;
-    bool is_over = LOAD(task->ends_on_leave);
-    /* release: pairs with is_running() */
-    atomic_store_explicit(&task->running_in, 0, memory_order_release);
-    if (UNLIKELY(is_over))
-        finish(task);
+    restore_outer(task);
+}
+
+void traced_task_leave(void) {
+    Task *task = this_thread.task;
+    Writer *writer = LIKELY(task && this_thread.n_refused_enters == 0) ? WRITER_IF_CURRENT(seen_fast) : NULL;
+    if (LIKELY(writer)) {
+        bool done = leave_quickly(writer, task);
+        writer_release(writer);
+        if (LIKELY(done))
+            return restore_outer(task);
+    }
+    leave_slowly(task);
 }

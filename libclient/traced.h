@@ -185,6 +185,7 @@ extern __attribute__((visibility("default"))) const uint32_t *traced_gate;
 struct traced_hints_ {
     int32_t n_unchecked;    /* events to let pass before looking for a daemon again */
     int records_every_span; /* this thread has met no filter or pause, so arguments are worth evaluating */
+    const unsigned *n_uncaught; /* the C++ run-time's count of exceptions in flight; the header fills it in */
 };
 extern __attribute__((visibility("default"),
                       tls_model("initial-exec"))) __thread struct traced_hints_ traced_hints_;
@@ -432,9 +433,13 @@ const char traced_disabled_code_ = 0; /* NOLINT(misc-definitions-in-headers) */
     __extension__ typedef char(*TRACED_JOIN_(variable, _needs_a_block_of_its_own))[((void)0, 1)]             \
         __attribute__((unused));
 #endif
+#if defined(__cplusplus) && defined(__cpp_exceptions)
+#define TRACED_GUARD_(variable) __attribute__((cleanup(traced_guard_leave_), unused)) const traced_guard_ variable
+#else
 #define TRACED_GUARD_(variable)                                                                              \
     TRACED_NO_JUMP_(variable)                                                                                \
     __attribute__((cleanup(traced_scope_leave_), unused)) const traced_scope variable
+#endif
 #define TRACED_SCOPE_(variable, category, name, detail)                                                      \
     TRACED_SITE_(TRACED_JOIN_(variable, _site), TRACED_SITE_SPAN, category, name, detail);                   \
     TRACED_GUARD_(variable) =                                                                                \
@@ -465,6 +470,44 @@ const char traced_disabled_code_ = 0; /* NOLINT(misc-definitions-in-headers) */
         if (TRACED_ENABLED_IN(category))                                                                     \
             action;                                                                                          \
     } while (0)
+
+/* A scope fails if more exceptions are in flight at its end than at its begin. */
+#if defined(__cplusplus) && defined(__cpp_exceptions) && !defined(TRACED_DISABLE)
+extern "C++" {
+/* This is the start of the Itanium C++ ABI's __cxa_eh_globals. The name keeps clear of <cxxabi.h>. */
+struct traced_exceptions_ {
+    void *caught;
+    unsigned n_uncaught;
+};
+traced_exceptions_ *traced_exceptions_of_thread_() noexcept __asm__("__cxa_get_globals");
+
+TRACED_INLINE_ __attribute__((always_inline)) unsigned traced_n_uncaught_() noexcept {
+#ifdef TRACED_OPTIONAL
+    return traced_exceptions_of_thread_()->n_uncaught;
+#else
+    if (__builtin_expect(!traced_hints_.n_uncaught, 0))
+        traced_hints_.n_uncaught = &traced_exceptions_of_thread_()->n_uncaught;
+    return *traced_hints_.n_uncaught;
+#endif
+}
+
+struct traced_guard_ {
+    traced_scope scope;
+    unsigned n_uncaught;
+    TRACED_INLINE_ __attribute__((always_inline)) traced_guard_(traced_scope begun) noexcept
+        : scope(begun), n_uncaught(begun ? traced_n_uncaught_() : 0) {
+    }
+};
+
+static TRACED_INLINE_ void traced_guard_leave_(const traced_guard_ *guard) {
+    if (__builtin_expect(guard->scope == 0, 1))
+        return;
+    if (__builtin_expect(traced_n_uncaught_() > guard->n_uncaught, 0))
+        traced_error("exception");
+    traced_scope_end(guard->scope);
+}
+}
+#endif
 
 #define TRACED_IS_NEGATED_(...) (#__VA_ARGS__[0] == '-')
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import info, sanitizers, wait_until
+from harness import flat, info, sanitizers, wait_until
 
 CROSS = os.environ.get("TRACED_TEST_CROSS")
 
@@ -51,3 +51,8 @@ def stopped(pid):
 def emitted(source):
     summary = info(source)
     return summary["events"] + summary["lost_events"]
+
+
+def failures(source):
+    """How many spans of each name failed."""
+    return {name: row["failed_count"] for name, row in flat(source).items() if row.get("failed_count")}

@@ -73,11 +73,14 @@ def spans(source, *arguments):
     """Every span as a row of the CSV export, in order of start, with its `args` parsed and its `path` added."""
     rows = list(csv.DictReader(io.StringIO(ctl("export", source, *arguments, "--format", "csv", "-o", "-").stdout)))
     by_id = {row["span_id"]: row for row in rows}
-    for row in sorted(rows, key=lambda row: int(row["depth"])):
+    for row in rows:
         row.update({key: int(row[key]) for key in ("pid", "tid", "start_ns", "duration_ns", "depth")})
         row["args"] = json.loads(row["args"] or "{}")
         row["incomplete"] = row["incomplete"] == "true"
-        row["path"] = (by_id[row["parent_id"]]["path"] + "/" if row["parent_id"] else "") + row["name"]
+        row["path"], above = row["name"], row
+        while above["parent_id"]:
+            above = by_id[above["parent_id"]]
+            row["path"] = f"{above['name']}/{row['path']}"
     return sorted(rows, key=lambda row: (row["start_ns"], row["depth"]))
 
 

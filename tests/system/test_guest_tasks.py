@@ -2,8 +2,8 @@
 
 import pytest
 
-from guest import emitted, guest, stopped, unsanitized  # noqa: F401
-from harness import TIMEOUT, ctl, info, run, spans, wait_until
+from guest import emitted, failures, guest, stopped, unsanitized  # noqa: F401
+from harness import TIMEOUT, counts, ctl, info, need, run, spans, wait_until
 
 
 @pytest.fixture
@@ -67,3 +67,21 @@ def test_tasks_in_a_gap_are_kept_or_counted(play, daemon):
 def test_memory_follows_the_tasks_that_exist_at_once(play):
     assert int(run(*play, "many", 1_000_000, 1).stdout) < 256 << 10
     assert int(run(*play, "many", 100_000, 100_000).stdout) < 100_000 << 10
+
+
+@unsanitized("does not mix with another compiler")
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_a_cxx_coroutine_is_a_task(program, record, compiler):
+    capture = record(program("coroutines.cc", "-std=c++20", compiler=need(compiler)))
+    rows = spans(capture)
+    assert [(row["path"], row["args"]) for row in rows if row["name"] == "texture"] == [
+        ("kick/load/texture", args) for args in ({"before": 0}, {"before": 1, "after": 1}, {"before": 2, "after": 2})]
+    assert not any(row["incomplete"] for row in rows) and info(capture)["warnings"] == []
+    assert failures(capture) == {"texture": 1, "thrower": 1}
+
+
+@unsanitized("has hooks of its own")
+def test_a_coroutines_function_has_a_readable_name(program, record):
+    flags = ["-std=c++20", "-finstrument-functions", "-finstrument-functions-exclude-file-list=/usr/include"]
+    capture = record(program("coroutines.cc", *flags, link="disabled", compiler=need("g++")), options=["--functions"])
+    assert "load(int) [clone .actor]" in counts(capture)

@@ -62,7 +62,8 @@ def test_the_installed_tool_records_a_program_built_with_pkg_config(prefix, sour
 
 def test_client_only_installs_the_library_and_nothing_else(client_prefix):
     files = {str(path.relative_to(client_prefix)) for path in client_prefix.rglob("*") if not path.is_dir()}
-    assert files == {"include/traced.h", "lib/pkgconfig/traced.pc", "lib/libtraced.a", "lib/libtraced.so",
+    assert files == {"include/traced.h", "include/traced_coroutine.h",
+                     "lib/pkgconfig/traced.pc", "lib/libtraced.a", "lib/libtraced.so",
                      "lib/libtraced.so.1", "lib/libtraced.so.1.0.0"}
 
 
