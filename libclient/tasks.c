@@ -189,12 +189,14 @@ __attribute__((noinline)) static void enter_slowly(uint64_t id) {
         writer_release(writer);
 }
 
-/* This is start_run() for a task with a few recorded spans, and room in the block. False means nothing changed. */
+/* This is start_run() for a task with a few recorded spans, and room in the block. False means nothing
+ * changed. */
 ALWAYS_INLINE bool enter_quickly(Writer *writer, Task *task) {
     size_t n = task->n_frames, depth = writer->depth;
     uint64_t *at = writer->cursor, now = counter_read();
     if (UNLIKELY(n > TASK_INLINE_FRAMES || (n > 0 && task->stack_epoch != writer->stack_epoch) ||
-                 depth + n >= RING_MAX_FRAMES || at + TASK_WORDS + 2 * n >= writer->limit || now >> 32 != writer->time_high))
+                 depth + n >= RING_MAX_FRAMES || at + TASK_WORDS + 2 * n >= writer->limit ||
+                 now >> 32 != writer->time_high))
         return false;
     RingFrame *marker = &writer->ring->frames[depth];
     RingFrame *listed = (RingFrame *)put_task_note(at, NOTE_TASK_ENTER, task, now, n);
@@ -284,8 +286,9 @@ static inline void stop_run(Writer *writer, Task *task) {
 ALWAYS_INLINE bool leave_quickly(Writer *writer, Task *task) {
     size_t outside = (size_t)task->n_frames - 1, n = writer->depth - outside - 1;
     uint64_t *at = writer->cursor, now = counter_read();
-    if (UNLIKELY(task->stack_epoch != writer->stack_epoch || outside >= RING_MAX_FRAMES - TASK_INLINE_FRAMES ||
-                 n > TASK_INLINE_FRAMES || at + TASK_WORDS >= writer->limit || now >> 32 != writer->time_high))
+    if (UNLIKELY(task->stack_epoch != writer->stack_epoch ||
+                 outside >= RING_MAX_FRAMES - TASK_INLINE_FRAMES || n > TASK_INLINE_FRAMES ||
+                 at + TASK_WORDS >= writer->limit || now >> 32 != writer->time_high))
         return false;
     const RingFrame *marker = &writer->ring->frames[outside];
     if (UNLIKELY(marker->time != task->id || !marker->site))

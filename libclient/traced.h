@@ -434,7 +434,8 @@ const char traced_disabled_code_ = 0; /* NOLINT(misc-definitions-in-headers) */
         __attribute__((unused));
 #endif
 #if defined(__cplusplus) && defined(__cpp_exceptions)
-#define TRACED_GUARD_(variable) __attribute__((cleanup(traced_guard_leave_), unused)) const traced_guard_ variable
+#define TRACED_GUARD_(variable)                                                                              \
+    __attribute__((cleanup(traced_guard_leave_), unused)) const traced_guard_ variable
 #else
 #define TRACED_GUARD_(variable)                                                                              \
     TRACED_NO_JUMP_(variable)                                                                                \

@@ -1,10 +1,11 @@
 /*
- * traced_coroutine.h: makes each C++20 coroutine of a promise type a task, so that its scopes may hold a co_await.
+ * traced_coroutine.h: makes each C++20 coroutine of a promise type a task, so that its scopes may hold a
+ * co_await.
  *
  *     struct promise_type : traced::promise<std::suspend_always, std::suspend_never> { ... };
  *
- * The two arguments are what initial_suspend() and final_suspend() return; the base class defines both. A promise's
- * own await_transform() or yield_value() passes its awaiter through traced_await().
+ * The two arguments are what initial_suspend() and final_suspend() return; the base class defines both. A
+ * promise's own await_transform() or yield_value() passes its awaiter through traced_await().
  *
  * SPDX-License-Identifier: MIT
  */

@@ -91,11 +91,14 @@ static PyObject *on_collection(PyObject *Py_UNUSED(self), PyObject *arguments) {
         return NULL;
     PyObject *generation = PyDict_GetItemString(facts, "generation");
     PyObject *collected = PyDict_GetItemString(facts, "collected");
-    if (!is_hooked || !generation || !collected)
+    if (!generation || !collected || !Py_IsInitialized() || !traced_gate_is_open())
         Py_RETURN_NONE;
 
+    /* A full collection can explain a slow request, so it is recorded even while calls are not. */
+    size_t index = PyLong_AsSize_t(generation) % Py_ARRAY_LENGTH(sites);
     if (strcmp(phase, "start") == 0) {
-        call_begin(sites, &sites[PyLong_AsSize_t(generation) % Py_ARRAY_LENGTH(sites)]);
+        if ((is_hooked || index == Py_ARRAY_LENGTH(sites) - 1) && stack_prepare())
+            stack_push(sites, traced_site_begin(&sites[index]), stack_generation);
     } else if (stack_holds(sites)) {
         traced_arg_int("collected", PyLong_AsLongLong(collected));
         stack_pop(sites);
@@ -175,7 +178,7 @@ static bool watch_exit(void) {
     return result;
 }
 
-static bool watch_collections(void) {
+bool calls_watch_collections(void) {
     static PyMethodDef definition = { "on_collection", on_collection, METH_VARARGS };
     OWNED PyObject *callbacks = import_from("gc", "callbacks");
     OWNED PyObject *callback = callbacks ? new_callback(&definition) : NULL;
@@ -184,8 +187,7 @@ static bool watch_collections(void) {
 
 bool calls_trace(bool on) {
     static bool is_prepared;
-    if (on && !is_prepared &&
-        !(is_prepared = sites_init() && watch_forks() && watch_exit() && watch_collections()))
+    if (on && !is_prepared && !(is_prepared = sites_init() && watch_forks() && watch_exit()))
         return false;
     is_wanted = on;
     if (!on)

@@ -8,3 +8,5 @@
 
 /* Switches tracing on or off. Returns false with an exception set. */
 bool calls_trace(bool on);
+/* Makes spans of garbage collections from now on. Returns false with an exception set. */
+bool calls_watch_collections(void);

@@ -4,8 +4,10 @@
  */
 #pragma once
 
+#include "libclient/python/libraries.h"
 #include "libclient/python/sites.h"
 #include "libclient/python/stack.h"
+#include "libclient/python/tasks.h"
 #include "libclient/python/thread_name.h"
 
 /* The hook calls this when a call finds that nothing records the process. */
@@ -17,6 +19,7 @@ bool hook_install(IdleHandler *on_idle);
 void hook_remove(void);
 
 static inline void call_begin(const void *key, struct traced_site *site) {
+    libraries_follow(false);
     if (!site || !stack_prepare())
         return;
     traced_scope scope = traced_site_begin(site);
@@ -25,4 +28,18 @@ static inline void call_begin(const void *key, struct traced_site *site) {
         hook_on_idle();
     else
         thread_name_follow();
+}
+
+/* In a task, a coroutine's call is one span from its start to its return. So is a generator's that holds a
+ * span. */
+static inline void call_suspend(const void *key, const PyCodeObject *code) {
+    bool is_innermost = stack.depth > 0 && stack.spans[stack.depth - 1].key == key;
+    bool is_awaiting = code->co_flags & CO_COROUTINE && current_task && current_task->runs_in_coroutine;
+    if (!current_task || (is_innermost && !is_awaiting))
+        stack_pop(key);
+}
+
+static inline void call_resume(const void *key, struct traced_site *site) {
+    if (!current_task || !stack_holds(key))
+        call_begin(key, site);
 }

@@ -21,6 +21,18 @@ CALLBACK(on_start) {
     Py_RETURN_NONE;
 }
 
+CALLBACK(on_resume) {
+    if (n_arguments > 0 && PyCode_Check(arguments[0]))
+        call_resume(arguments[0], site_of_code((PyCodeObject *)arguments[0]));
+    Py_RETURN_NONE;
+}
+
+CALLBACK(on_yield) {
+    if (n_arguments > 0 && PyCode_Check(arguments[0]))
+        call_suspend(arguments[0], (PyCodeObject *)arguments[0]);
+    Py_RETURN_NONE;
+}
+
 CALLBACK(on_return) {
     if (n_arguments > 0)
         stack_pop(arguments[0]);
@@ -43,8 +55,8 @@ CALLBACK(on_c_return) {
     { name, _PyCFunction_CAST(callback), METH_FASTCALL }
 
 static PyMethodDef events[] = {
-    EVENT("PY_START", on_start),   EVENT("PY_RESUME", on_start),   EVENT("PY_THROW", on_start),
-    EVENT("PY_RETURN", on_return), EVENT("PY_YIELD", on_return),   EVENT("PY_UNWIND", on_return),
+    EVENT("PY_START", on_start),   EVENT("PY_RESUME", on_resume),  EVENT("PY_THROW", on_resume),
+    EVENT("PY_RETURN", on_return), EVENT("PY_YIELD", on_yield),    EVENT("PY_UNWIND", on_return),
     EVENT("CALL", on_call),        EVENT("C_RETURN", on_c_return), EVENT("C_RAISE", on_c_return),
 };
 

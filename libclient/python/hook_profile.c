@@ -35,8 +35,21 @@ __attribute__((noinline)) static void on_c_event(int event, PyObject *callable) 
         stack_pop(callable);
 }
 
-static int on_event(PyObject *Py_UNUSED(object), PyFrameObject *frame, int event, PyObject *argument) {
+__attribute__((noinline)) static void on_generator_event(int event, PyFrameObject *frame) {
+    PyCodeObject *code = frame->f_frame->f_code;
     if (event == PyTrace_CALL)
+        call_resume(frame, site_of_code(code));
+    else if (_PyFrame_GetGenerator(frame->f_frame)->gi_frame_state == FRAME_SUSPENDED)
+        call_suspend(frame, code);
+    else
+        stack_pop(frame);
+}
+
+static int on_event(PyObject *Py_UNUSED(object), PyFrameObject *frame, int event, PyObject *argument) {
+    if (UNLIKELY(frame->f_frame->owner == FRAME_OWNED_BY_GENERATOR) &&
+        (event == PyTrace_CALL || event == PyTrace_RETURN))
+        on_generator_event(event, frame);
+    else if (event == PyTrace_CALL)
         call_begin(frame, site_of_code(frame->f_frame->f_code));
     else if (event == PyTrace_RETURN)
         stack_pop(frame);

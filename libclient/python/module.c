@@ -1,6 +1,9 @@
 /* traced._native: the functions of the traced package. */
 #include "libclient/bindings.h"
 #include "libclient/python/calls.h"
+#include "libclient/python/job.h"
+#include "libclient/python/libraries.h"
+#include "libclient/python/resumption.h"
 #include "libclient/python/scope.h"
 #include "libclient/python/thread_name.h"
 #include "libclient/python/values.h"
@@ -100,6 +103,50 @@ FUNCTION(arg, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+FUNCTION(fail_span, PyObject *arguments) {
+    PyObject *text;
+    OWNED PyObject *bytes = PyArg_ParseTuple(arguments, "U:error", &text) ? encode_text(text) : NULL;
+    if (!bytes)
+        return NULL;
+    if (traced_gate_is_open())
+        traced_error(PyBytes_AS_STRING(bytes));
+    Py_RETURN_NONE;
+}
+
+FUNCTION(context_set, PyObject *header) {
+    if (header != Py_None && !PyUnicode_Check(header) && !PyBytes_Check(header))
+        return PyErr_Format(PyExc_TypeError, "traceparent must be str, bytes or None, not %s",
+                            Py_TYPE(header)->tp_name);
+    OWNED PyObject *bytes = PyUnicode_Check(header) ? encode_text(header) : Py_NewRef(header);
+    if (!bytes)
+        return NULL;
+    libraries_follow(true);
+    traced_context_set(bytes == Py_None ? NULL : PyBytes_AS_STRING(bytes));
+    Py_RETURN_NONE;
+}
+
+FUNCTION(context_get, NO_ARGUMENTS) {
+    char header[64];
+    libraries_follow(true);
+    return traced_context_get(header, sizeof(header)) ? PyUnicode_FromString(header) : Py_NewRef(Py_None);
+}
+
+/* Python sets sys.last_value when it prints an uncaught exception. A prompt prints them too, and goes on. */
+FUNCTION(at_exit, NO_ARGUMENTS) {
+    PyObject *uncaught = PySys_GetObject("last_value");
+    if (uncaught && !PySys_GetObject("ps1") && PyErr_GivenExceptionMatches(uncaught, PyExc_Exception))
+        traced_note_crash();
+    Py_RETURN_NONE;
+}
+
+static bool watch_exit(void) {
+    static PyMethodDef definition = { "at_exit", at_exit, METH_NOARGS };
+    OWNED PyObject *atexit = PyImport_ImportModule("atexit");
+    OWNED PyObject *result =
+        atexit ? PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&definition, NULL)) : NULL;
+    return result;
+}
+
 static PyObject *flow(void (*emit)(uint64_t), PyObject *id) {
     uint64_t number = PyLong_AsUnsignedLongLongMask(id);
     if (PyErr_Occurred())
@@ -162,6 +209,11 @@ static PyMethodDef functions[] = {
     ENTRY("tick", scope_new_tick, WITH_KEYWORDS, "name, /, budget_ms, every=0, category='default'",
           "A scope that is one pass of a loop, with its budget; and how often to log a pass."),
     ENTRY("arg", arg, METH_VARARGS, "key, value, /", "Adds an argument to the innermost span."),
+    ENTRY("error", fail_span, METH_VARARGS, "text, /", "Marks the innermost span as failed."),
+    ENTRY(
+        "context_set", context_set, METH_O, "traceparent, /",
+        "Sets the W3C trace context of this task or thread. None clears it; a malformed header is ignored."),
+    ENTRY("context_get", context_get, METH_NOARGS, "", "The traceparent of this task or thread, or None."),
     ENTRY("mark", mark, WITH_KEYWORDS, "name, /, category='default'", "Records a moment."),
     ENTRY("counter_set", counter_set, WITH_KEYWORDS, "name, value, /, category='default'", "Sets a counter."),
     ENTRY("counter_add", counter_add, WITH_KEYWORDS, "name, amount=1, /, category='default'",
@@ -186,7 +238,10 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = { PyModuleDef_HEAD_INIT, .m_name = "traced._native", .m_size = -1,
                                       .m_methods = functions };
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddType(module, &scope_type) < 0)
+    if (module && (PyModule_AddType(module, &scope_type) < 0 || PyModule_AddType(module, &job_type) < 0 ||
+                   !watch_exit() || !calls_watch_collections()))
         Py_CLEAR(module);
+    libraries_init();
+    resumption_follow();
     return module;
 }

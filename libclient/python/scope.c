@@ -1,6 +1,14 @@
+/*
+ * A scope is a span of the current task or thread. The one difficulty is a block that holds a yield, since
+ * the generator's caller runs while it is open. In a @contextmanager helper that is the very purpose, and the
+ * span goes around the caller's block. Any other generator becomes a task, and takes the span with it at the
+ * yield. Where its resumption cannot be seen, the block is an async span instead.
+ */
 #include "libclient/python/scope.h"
 
-#include "libclient/python/stack.h"
+#include "libclient/python/libraries.h"
+#include "libclient/python/resumption.h"
+#include "libclient/python/tasks.h"
 #include "libclient/python/thread_name.h"
 #include "libclient/python/values.h"
 
@@ -81,14 +89,59 @@ static void destroy(PyObject *self) {
     PyObject_GC_Del(self);
 }
 
-/* A block that yields or awaits overlaps whatever runs meanwhile, so it cannot be a span of the thread. */
-static bool block_suspends(PyFrameObject *frame) {
+static int flags_of(PyFrameObject *frame) {
     OWNED PyObject *code = frame ? (PyObject *)PyFrame_GetCode(frame) : NULL;
-    if (!code || !(((PyCodeObject *)code)->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)))
-        return false;
+    return code ? ((PyCodeObject *)code)->co_flags : 0;
+}
+
+static bool block_suspends(PyFrameObject *frame) {
+    OWNED PyObject *code = (PyObject *)PyFrame_GetCode(frame);
     OWNED PyObject *answer =
         call_support("block_suspends", Py_BuildValue("(Oi)", code, PyFrame_GetLasti(frame)));
     return answer == Py_True;
+}
+
+/* A running frame's callers outlive it, so the reference is not kept. */
+static PyFrameObject *caller_of(PyFrameObject *frame) {
+    OWNED PyObject *caller = (PyObject *)PyFrame_GetBack(frame);
+    return (PyFrameObject *)caller;
+}
+
+static bool is_in_contextlib(PyFrameObject *frame) {
+    OWNED PyObject *globals = frame ? PyFrame_GetGlobals(frame) : NULL;
+    PyObject *module = globals ? PyDict_GetItemString(globals, "__name__") : NULL;
+    return module && PyUnicode_Check(module) && PyUnicode_CompareWithASCIIString(module, "contextlib") == 0;
+}
+
+/* Returns the frame whose block the scope goes around: `frame` itself, unless it is a helper's or an
+ * ExitStack's. */
+static PyFrameObject *frame_with_block(PyFrameObject *frame) {
+    while (frame && (is_in_contextlib(frame) || (flags_of(frame) & (CO_GENERATOR | CO_ASYNC_GENERATOR) &&
+                                                 is_in_contextlib(caller_of(frame)))))
+        frame = caller_of(frame);
+    return frame;
+}
+
+/* The hook keys a call by its frame in 3.11, and by its code later. */
+static const void *key_of_call(PyFrameObject *frame) {
+    OWNED PyObject *code = frame && PY_VERSION_HEX >= 0x030c0000 ? (PyObject *)PyFrame_GetCode(frame) : NULL;
+    return code ? (void *)code : (void *)frame;
+}
+
+/* Returns false if there is no memory for the task. */
+static bool enter_generator(PyFrameObject *frame, bool may_create) {
+    OWNED PyObject *generator = PyFrame_GetGenerator(frame);
+    PythonTask *task = generator ? python_task_find(generator) : NULL;
+    if (task && task->is_entered)
+        return true;
+    if (!task && (!generator || !may_create))
+        return false;
+    /* The span of this resumption lies outside the task, where the yield will not look for it. */
+    stack_pop(key_of_call(frame));
+    task = task ?: python_task_for(generator, TASK_GENERATOR);
+    if (task)
+        python_task_enter(task);
+    return task;
 }
 
 static void begin_async(Scope *scope, const PyFrameObject *frame) {
@@ -109,41 +162,83 @@ static bool end_async(Scope *scope) {
     return true;
 }
 
-static void begin_on_thread(Scope *scope) {
+static void begin_span(Scope *scope, PyFrameObject *outer_frame) {
     if (!stack_prepare())
         return;
-    stack_push(scope,
-               scope->site.kind == TRACED_SITE_TICK
-                   ? traced_site_tick(&scope->site, scope->budget_ms, scope->every)
-                   : traced_site_begin(&scope->site),
-               GENERATION_MANUAL);
+    size_t depth = outer_frame ? stack_end_calls_inside(key_of_call(outer_frame)) : stack.depth;
+    if (scope->site.kind == TRACED_SITE_TICK)
+        stack_insert(depth, scope, traced_site_tick(&scope->site, scope->budget_ms, scope->every));
+    else
+        stack_insert(depth, scope, traced_site_begin(&scope->site));
     thread_name_follow();
     if (!scope->arguments || !traced_span_enabled())
         return;
     PyObject *key, *value;
     for (Py_ssize_t at = 0; PyDict_Next(scope->arguments, &at, &key, &value);)
         if (!record_argument(key, value))
-            return stack_pop(scope); /* __exit__ is not called after __enter__ raises */
+            return stack_end_scope(scope, NULL); /* __exit__ is not called after __enter__ raises */
+}
+
+/* Returns false if the block's suspensions cannot be followed, so that it has to be an async span. */
+static bool follow_suspensions(PyFrameObject *frame, PyFrameObject *block_frame) {
+    int flags = flags_of(block_frame);
+    if (flags & CO_COROUTINE)
+        return (current_task && current_task->runs_in_coroutine) || frame != block_frame ||
+               !block_suspends(frame);
+    if (!(flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)) || !block_suspends(block_frame))
+        return true;
+    return SEES_EVERY_GENERATOR ? enter_generator(block_frame, true) : frame != block_frame;
+}
+
+static void begin(Scope *scope) {
+    libraries_follow(true);
+    PyFrameObject *frame = PyEval_GetFrame();
+    /* Only a generator or automatic tracing can make the block's frame matter, and finding it takes time. */
+    bool has_calls = stack.depth > 0 && stack.spans[stack.depth - 1].generation != GENERATION_MANUAL;
+    bool may_be_helper = has_calls || flags_of(frame) & (CO_GENERATOR | CO_ASYNC_GENERATOR);
+    PyFrameObject *block_frame = may_be_helper ? frame_with_block(frame) : frame;
+    bool is_span = follow_suspensions(frame, block_frame);
+    if (PyErr_Occurred())
+        return;
+    if (is_span)
+        begin_span(scope, block_frame == frame ? NULL : block_frame);
+    else
+        begin_async(scope, frame);
 }
 
 static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(none)) {
-    if (traced_gate_is_open()) {
-        PyFrameObject *frame = traced_enabled() ? PyEval_GetFrame() : NULL;
-        bool suspends = block_suspends(frame);
-        if (PyErr_Occurred())
-            return NULL;
-        if (suspends)
-            begin_async((Scope *)self, frame);
-        else
-            begin_on_thread((Scope *)self);
-    }
+    /* A paused session counts, so that a scope which is open at the resume still pairs with its own exit. */
+    if (traced_gate_is_open() &&
+        (traced_enabled() || __atomic_load_n(traced_gate, __ATOMIC_RELAXED) & GATE_ON))
+        begin((Scope *)self);
     return PyErr_Occurred() ? NULL : Py_NewRef(self);
 }
 
-static PyObject *leave(PyObject *self, PyObject *const *Py_UNUSED(exception), Py_ssize_t Py_UNUSED(n)) {
+static bool is_clean_exit(PyObject *exception) {
+    if (!PyObject_TypeCheck(exception, (PyTypeObject *)PyExc_SystemExit))
+        return false;
+    PyObject *code = ((PySystemExitObject *)exception)->code;
+    return !code || code == Py_None || (PyLong_CheckExact(code) && !PyObject_IsTrue(code));
+}
+
+/* Returns the name of the exception's type, unless it only ends an iteration. Its text could hold secrets. */
+static const char *failure_of(PyObject *type, PyObject *exception) {
+    if (!PyType_Check(type) || type == PyExc_GeneratorExit || type == PyExc_StopIteration ||
+        type == PyExc_StopAsyncIteration || is_clean_exit(exception))
+        return NULL;
+    return ((PyTypeObject *)type)->tp_name;
+}
+
+static PyObject *leave(PyObject *self, PyObject *const *exception, Py_ssize_t n) {
     Scope *scope = (Scope *)self;
-    if (!scope->suspending || !end_async(scope))
-        stack_pop(scope);
+    if (scope->suspending && end_async(scope))
+        Py_RETURN_NONE;
+    /* An exception that is thrown through `yield from` reaches the inner generator without passing its type.
+     */
+    if (n_generator_tasks > 0 && n > 0 && exception[0] != Py_None && PyEval_GetFrame())
+        enter_generator(PyEval_GetFrame(), false);
+    if (stack.depth > 0)
+        stack_end_scope(scope, n > 1 ? failure_of(exception[0], exception[1]) : NULL);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 

@@ -74,7 +74,8 @@ static bool named_site_init(NamedSite *named, const char *category, const char *
                                         .category = category,
                                         .name = PyBytes_AS_STRING(named->name) };
     named->is_ours = owner && (!strcmp(owner, "traced._native") || !strcmp(owner, "traced._support") ||
-                               !strcmp(owner, "traced.scope"));
+                               !strcmp(owner, "traced.scope") || !strcmp(owner, "traced._job") ||
+                               !strcmp(owner, "traced._executors"));
     return true;
 }
 

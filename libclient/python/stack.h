@@ -1,6 +1,6 @@
 /*
- * The spans that this thread opened from Python. An end names its span by a key, so one whose begin was never
- * recorded (tracing began in mid-stack), or was closed already, ends nothing.
+ * The spans that this thread, or its current task, opened from Python. An end names its span by a key, so one
+ * whose begin was never recorded (tracing began in mid-stack), or was closed already, ends nothing.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 
 typedef struct OpenSpan {
     const void *key;
-    traced_scope scope;
+    traced_scope scope; /* 0 for a call whose span was ended before its return */
     uint64_t generation;
 } OpenSpan;
 
@@ -32,6 +32,14 @@ extern uint64_t stack_generation;
 bool stack_prepare_slowly(void);
 void stack_pop_slowly(const void *key);
 bool stack_holds(const void *key);
+/*
+ * A helper's scope outlives the calls that enter it. The first function ends the spans of the calls inside
+ * `caller`, and returns the depth at which the second puts the scope.
+ */
+size_t stack_end_calls_inside(const void *caller);
+void stack_insert(size_t depth, const void *key, traced_scope scope);
+/* Ends a span that the program opened, after the calls that are leaving it. `error` may be NULL. */
+void stack_end_scope(const void *key, const char *error);
 /* Ends this thread's open calls now. Other threads close theirs, as unfinished, at their next span. */
 void stack_end_calls(void);
 

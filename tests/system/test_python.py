@@ -93,34 +93,6 @@ def test_wrong_arguments_raise_while_nothing_records(importable):
         """))
 
 
-@pytest.mark.parametrize("options", [[], ["--python", "--category", "default"]])
-def test_a_scope_that_awaits_is_async_and_one_that_does_not_nests(record, importable, options):
-    found = spans(record(PYTHON, script("""
-        import asyncio, traced
-
-        @traced.function
-        async def handle(turn):
-            with traced.scope("parse"):
-                traced.arg("turn", turn)
-            with traced.scope("wait"):
-                try:
-                    await asyncio.sleep(0.01 * turn)
-                finally:
-                    pass
-
-        async def main():
-            await asyncio.gather(handle(1), handle(2))
-
-        asyncio.run(main())
-        """), options=options))
-    ours = [span for span in found if span["category"] == "default"]
-    assert sorted((span["name"], span["async"] == "true") for span in ours) == (
-        [("handle", True)] * 2 + [("parse", False)] * 2 + [("wait", True)] * 2)
-    assert sorted(span["args"]["turn"] for span in ours if span["name"] == "parse") == [1, 2]
-    assert max(span["duration_ns"] for span in ours if span["name"] == "wait") >= 19_000_000
-    assert not any(span["incomplete"] for span in found)
-
-
 def test_every_call_is_traced_through_generators_exceptions_and_collections(automatic):
     capture = automatic("""
         import gc, json

@@ -14,8 +14,8 @@ if not sys.version.startswith("@PYTHON_VERSION@."):
         "or build traced for this one (3.11 or later) with meson's -Dpython=PATH"
         % (sys.executable, sys.version_info[0], sys.version_info[1]))
 
-from ._native import (arg, counter_add, counter_set, enabled, flow_in, flow_out, function, mark, new_id, pause,
-                      resume, scope, status, tick, trace_calls, trigger)
+from ._native import (arg, context_get, context_set, counter_add, counter_set, enabled, error, flow_in, flow_out,
+                      function, mark, new_id, pause, resume, scope, status, tick, trace_calls, trigger)
 
-__all__ = ["arg", "counter_add", "counter_set", "enabled", "flow_in", "flow_out", "function", "mark", "new_id",
-           "pause", "resume", "scope", "status", "tick", "trace_calls", "trigger"]
+__all__ = ["arg", "context_get", "context_set", "counter_add", "counter_set", "enabled", "error", "flow_in", "flow_out",
+           "function", "mark", "new_id", "pause", "resume", "scope", "status", "tick", "trace_calls", "trigger"]

@@ -16,8 +16,6 @@ def decorate(function: Callable[..., Any], scope: traced.scope | None = None) ->
         return type(function)(decorate(function.__func__, scope))
     if not callable(function):
         raise TypeError(f"traced cannot decorate {function!r}; to choose a name, write @traced.scope(name)")
-    if inspect.isasyncgenfunction(function):
-        raise TypeError("traced cannot decorate an async generator; write 'with traced.scope(name):' inside it")
     span = scope or traced.scope(_name_of(function))
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -32,6 +30,26 @@ def decorate(function: Callable[..., Any], scope: traced.scope | None = None) ->
         with span:
             return await function(*args, **kwargs)
 
+    async def stream(*args: Any, **kwargs: Any) -> Any:
+        """An async generator has no `yield from`, so this passes values, exceptions and closing on by hand."""
+        with span:
+            generator = function(*args, **kwargs)
+            step = generator.asend(None)
+            while True:
+                try:
+                    item = await step
+                except StopAsyncIteration:
+                    return
+                try:
+                    step = generator.asend((yield item))
+                except GeneratorExit:
+                    await generator.aclose()
+                    raise
+                except BaseException as error:
+                    step = generator.athrow(error)
+
+    if inspect.isasyncgenfunction(function):
+        return functools.wraps(function)(stream)
     if inspect.iscoroutinefunction(function):
         return functools.wraps(function)(wait)
     return functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)

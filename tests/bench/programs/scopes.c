@@ -125,7 +125,8 @@ int main(int argc, char **argv) {
     if (!compares)
         workload(count);
     for (size_t i = 0; i < n_batches; i++) {
-        /* A switch takes 14 words, and the daemon cannot drain those at this rate. No scheduler only switches. */
+        /* A switch takes 14 words, and the daemon cannot drain those at this rate. No scheduler only
+         * switches. */
         if (workload == task_switches)
             usleep(3000);
         floors[i] = time_batch(floor_reads);

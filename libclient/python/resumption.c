@@ -1,0 +1,200 @@
+/*
+ * Every event loop, be it asyncio's, uvloop or trio, runs a task by resuming its outermost coroutine through
+ * the coroutine's type. This file wraps those entry points, so it needs no knowledge of the loop, and the
+ * program sees the same objects as before. A loop gives each task a contextvars context of its own. A
+ * coroutine that is resumed in the context of a running coroutine is therefore only being awaited, and any
+ * other is a task.
+ *
+ * A generator becomes a task only when it opens a scope that holds a yield; see scope.c. Its entry points are
+ * wrapped too, to leave that task at the yield and to enter it again.
+ */
+#include "libclient/python/resumption.h"
+
+#include "libclient/python/libraries.h"
+#include "libclient/python/tasks.h"
+
+typedef PyObject *FastMethod(PyObject *self, PyObject *const *arguments, Py_ssize_t n);
+
+/* A type's own entry points. Those that it lacks are NULL. */
+typedef struct Resumable {
+    PyTypeObject *type;
+    sendfunc send_slot;
+    iternextfunc next;
+    destructor finalize;
+    PyCFunction send, close;
+    FastMethod *throw;
+} Resumable;
+
+/* This is the start of what an async generator's asend(), athrow() and aclose() return. */
+typedef struct AsyncStep {
+    PyObject ob_base;
+    PyObject *generator;
+} AsyncStep;
+
+/* One resumption. */
+typedef struct Run {
+    const PythonTask *outer;
+    PyObject *generator; /* if it is a task */
+} Run;
+
+enum {
+    COROUTINE,
+    GENERATOR,
+    ASYNC_SEND,
+    ASYNC_THROW,
+    ASYNC_GENERATOR,
+    N_RESUMABLES,
+};
+
+static Resumable resumables[N_RESUMABLES];
+
+/* None of these types can be subclassed. */
+static inline const Resumable *resumable_of(PyObject *object) {
+    const Resumable *resumable = resumables;
+    while (resumable->type != Py_TYPE(object))
+        resumable++;
+    return resumable;
+}
+
+static inline bool is_awaited(void) {
+    return current_task && current_task->runs_in_coroutine &&
+           current_task->context == PyThreadState_Get()->context;
+}
+
+/* A generator that is running already will refuse to be resumed. */
+static Run enter_if_suspended(Run run, PyObject *generator, PythonTask *task) {
+    if (task && !task->is_entered) {
+        python_task_enter(task);
+        run.generator = generator;
+    }
+    return run;
+}
+
+static inline Run start_run(PyObject *self) {
+    if (PyCoro_CheckExact(self)) {
+        if (LIKELY(is_awaited()))
+            return (Run){ current_task };
+        libraries_follow(true);
+        Run run = { current_task };
+        return enter_if_suspended(run, self, python_task_find(self) ?: python_task_for(self, TASK_COROUTINE));
+    }
+    Run run = { current_task };
+    if (LIKELY(n_generator_tasks == 0))
+        return run;
+    PyObject *generator = PyGen_CheckExact(self) ? self : ((AsyncStep *)self)->generator;
+    return enter_if_suspended(run, generator, python_task_find(generator));
+}
+
+/* An async generator's step also stops at a yield, so only its finalizer tells that the generator is over. */
+static inline void finish_run(Run run, PyObject *self, bool has_stopped) {
+    if (LIKELY(current_task == run.outer))
+        return;
+    python_tasks_unwind(run.outer);
+    if (has_stopped && run.generator == self)
+        python_task_end(python_task_find(self));
+}
+
+static PySendResult on_send_slot(PyObject *self, PyObject *value, PyObject **ret) {
+    Run run = start_run(self);
+    PySendResult result = resumable_of(self)->send_slot(self, value, ret);
+    finish_run(run, self, result != PYGEN_NEXT);
+    return result;
+}
+
+static PyObject *on_next(PyObject *self) {
+    Run run = start_run(self);
+    PyObject *result = resumable_of(self)->next(self);
+    finish_run(run, self, !result);
+    return result;
+}
+
+static PyObject *on_send(PyObject *self, PyObject *value) {
+    Run run = start_run(self);
+    PyObject *result = resumable_of(self)->send(self, value);
+    finish_run(run, self, !result);
+    return result;
+}
+
+static PyObject *on_throw(PyObject *self, PyObject *const *arguments, Py_ssize_t n) {
+    Run run = start_run(self);
+    PyObject *result = resumable_of(self)->throw(self, arguments, n);
+    finish_run(run, self, !result);
+    return result;
+}
+
+/* Closing runs the exits of open scopes, so it happens inside the task. It makes no task where there is none.
+ */
+static Run start_closing(PyObject *self) {
+    bool may_be_task = PyCoro_CheckExact(self) || n_generator_tasks > 0;
+    return enter_if_suspended((Run){ current_task }, self, may_be_task ? python_task_find(self) : NULL);
+}
+
+static PyObject *on_close(PyObject *self, PyObject *none) {
+    Run run = start_closing(self);
+    PyObject *result = resumable_of(self)->close(self, none);
+    finish_run(run, self, true);
+    return result;
+}
+
+/* An event loop's hook keeps an async generator alive, to close it later. Its task must then live on too. */
+static void on_finalize(PyObject *self) {
+    Run run = start_closing(self);
+    Py_ssize_t n_references = Py_REFCNT(self);
+    resumable_of(self)->finalize(self);
+    finish_run(run, self, Py_REFCNT(self) <= n_references);
+}
+
+/* Returns the method's own function, or NULL if the type has no such method with that calling convention. */
+static PyCFunction wrap_method(PyTypeObject *type, const char *name, int flags, PyCFunction wrapper) {
+    for (PyMethodDef *method = type->tp_methods; method && method->ml_name; method++)
+        if (strcmp(method->ml_name, name) == 0 && method->ml_flags == flags) {
+            PyCFunction own = method->ml_meth;
+            method->ml_meth = wrapper;
+            return own;
+        }
+    return NULL;
+}
+
+/* The attribute __next__ has its own copy of the slot. */
+static void wrap_next(Resumable *resumable) {
+    resumable->next = resumable->type->tp_iternext;
+    resumable->type->tp_iternext = on_next;
+    PyObject *attribute = PyObject_GetAttrString((PyObject *)resumable->type, "__next__");
+    if (attribute && Py_IS_TYPE(attribute, &PyWrapperDescr_Type))
+        ((PyWrapperDescrObject *)attribute)->d_wrapped = on_next;
+    Py_XDECREF(attribute);
+}
+
+static void wrap_type(Resumable *resumable, PyTypeObject *type) {
+    resumable->type = type;
+    bool is_step = resumable == &resumables[ASYNC_SEND] || resumable == &resumables[ASYNC_THROW];
+    if (!is_step) {
+        resumable->finalize = type->tp_finalize;
+        type->tp_finalize = on_finalize;
+    }
+    if (resumable == &resumables[ASYNC_GENERATOR])
+        return;
+    if (type->tp_as_async->am_send) {
+        resumable->send_slot = type->tp_as_async->am_send;
+        type->tp_as_async->am_send = on_send_slot;
+    }
+    if (type->tp_iternext)
+        wrap_next(resumable);
+    resumable->send = wrap_method(type, "send", METH_O, on_send);
+    resumable->throw =
+        (FastMethod *)(void *)wrap_method(type, "throw", METH_FASTCALL, _PyCFunction_CAST(on_throw));
+    if (!is_step)
+        resumable->close = wrap_method(type, "close", METH_NOARGS, on_close);
+}
+
+void resumption_follow(void) {
+    if (resumables[COROUTINE].type)
+        return;
+    wrap_type(&resumables[COROUTINE], &PyCoro_Type);
+#if SEES_EVERY_GENERATOR
+    wrap_type(&resumables[GENERATOR], &PyGen_Type);
+    wrap_type(&resumables[ASYNC_SEND], &_PyAsyncGenASend_Type);
+    wrap_type(&resumables[ASYNC_THROW], &_PyAsyncGenAThrow_Type);
+    wrap_type(&resumables[ASYNC_GENERATOR], &PyAsyncGen_Type);
+#endif
+}

@@ -1,0 +1,121 @@
+#include "libclient/python/tasks.h"
+
+#define FIRST_BUCKETS 256
+#define NAME_PREFIX "task "
+
+THREAD_LOCAL PythonTask *current_task;
+size_t n_generator_tasks;
+static PythonTask **buckets;
+static size_t n_buckets, n_tasks;
+
+static PythonTask **bucket_of(const void *owner) {
+    return &buckets[((uintptr_t)owner * UINT64_C(0x9e3779b97f4a7c15) >> 32) & (n_buckets - 1)];
+}
+
+static void link_task(PythonTask *task) {
+    task->next = *bucket_of(task->owner);
+    *bucket_of(task->owner) = task;
+}
+
+/* If there is no memory, the chains only grow longer. */
+static void grow_table(void) {
+    size_t n_old = n_buckets, n_new = n_old ? 2 * n_old : FIRST_BUCKETS;
+    PythonTask **old = buckets, **grown = calloc(n_new, sizeof(PythonTask *));
+    if (!grown)
+        return;
+    buckets = grown;
+    n_buckets = n_new;
+    for (size_t i = 0; i < n_old; i++)
+        for (PythonTask *task = old[i], *next; task; task = next) {
+            next = task->next;
+            link_task(task);
+        }
+    free(old);
+}
+
+PythonTask *python_task_find(const void *owner) {
+    PythonTask *task = buckets ? *bucket_of(owner) : NULL;
+    while (task && task->owner != owner)
+        task = task->next;
+    return task;
+}
+
+PythonTask *python_task_new(const void *owner, TaskKind kind, const char *name) {
+    if (n_tasks >= n_buckets)
+        grow_table();
+    PythonTask *task = buckets ? malloc(sizeof(*task)) : NULL;
+    if (!task)
+        return NULL;
+    /* An address could be the id of a task of the program's own C code. */
+    *task = (PythonTask){ owner, traced_new_id(), kind };
+    link_task(task);
+    n_tasks++;
+    n_generator_tasks += kind == TASK_GENERATOR;
+    /* Without the prefix, a report would add a task to the span of the same function. */
+    char prefixed[sizeof(NAME_PREFIX) + NAME_MAX_LENGTH];
+    *(char *)mempcpy(stpcpy(prefixed, NAME_PREFIX), name, strnlen(name, NAME_MAX_LENGTH)) = '\0';
+    traced_task_create(task->id, "python.task", prefixed);
+    return task;
+}
+
+/* Coroutines and both kinds of generator start with the same fields. */
+PythonTask *python_task_for(PyObject *generator, TaskKind kind) {
+    PyObject *name = ((PyGenObject *)generator)->gi_qualname;
+    /* The conversion of any other text can fail, and would replace an exception that is being thrown. */
+    bool is_plain = name && PyUnicode_IS_COMPACT_ASCII(name);
+    if (is_plain || PyErr_Occurred())
+        return python_task_new(generator, kind, is_plain ? PyUnicode_DATA(name) : "(unnamed)");
+    const char *text = name ? PyUnicode_AsUTF8(name) : NULL;
+    PyErr_Clear();
+    return python_task_new(generator, kind, text ?: "(unnamed)");
+}
+
+static void swap_stacks(PythonTask *task) {
+    Stack other = task->stack;
+    task->stack = stack;
+    stack = other;
+}
+
+void python_task_enter(PythonTask *task) {
+    const PythonTask *outer = current_task;
+    task->runs_in_coroutine =
+        task->kind == TASK_COROUTINE || (task->kind == TASK_GENERATOR && outer && outer->runs_in_coroutine);
+    task->context = task->kind == TASK_GENERATOR && outer ? outer->context : PyThreadState_Get()->context;
+    task->outer = current_task;
+    task->is_entered = true;
+    current_task = task;
+    swap_stacks(task);
+    traced_task_enter(task->id);
+}
+
+PythonTask *python_task_leave(void) {
+    PythonTask *task = current_task;
+    traced_task_leave();
+    swap_stacks(task);
+    current_task = task->outer;
+    task->is_entered = false;
+    return task;
+}
+
+/* A greenlet's task is left only at a switch. It may have been entered after `outer` was noted. */
+void python_tasks_unwind(const PythonTask *outer) {
+    while (current_task && current_task != outer && current_task->kind != TASK_GREENLET) {
+        PythonTask *task = python_task_leave();
+        if (task->kind == TASK_GENERATOR && task->stack.depth == 0)
+            python_task_end(task);
+    }
+}
+
+void python_task_end(PythonTask *task) {
+    if (!task || task->is_entered)
+        return;
+    traced_task_end(task->id);
+    PythonTask **link = bucket_of(task->owner);
+    while (*link != task)
+        link = &(*link)->next;
+    *link = task->next;
+    n_tasks--;
+    n_generator_tasks -= task->kind == TASK_GENERATOR;
+    free(task->stack.spans);
+    free(task);
+}

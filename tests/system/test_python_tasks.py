@@ -1,0 +1,220 @@
+"""Python's scopes and automatic calls follow tasks, greenlets, generators and executors."""
+
+import collections
+from pathlib import Path
+
+import pytest
+
+from guest import failures
+from harness import counts, ctl, info, run, spans
+from test_python import PYTHON, importable, pytestmark, script  # noqa: F401
+
+TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+
+
+def need_module(name):
+    if run(PYTHON, "-c", f"import {name}", status=None).returncode:
+        pytest.skip(f"Python has no {name}")
+
+
+@pytest.fixture(params=[[], ["--python"]], ids=["by hand", "automatic"])
+def own_spans(request, record, importable):  # noqa: F811
+    """Runs a script, and gives its scopes. A path lists only the scopes above, without tasks and calls."""
+
+    def run_script(text):
+        capture = record(PYTHON, script(text), options=request.param)
+        rows = spans(capture)
+        names = {row["name"] for row in rows if row["category"] == "default"}
+        for row in rows:
+            row["path"] = "/".join(name for name in row["path"].split("/") if name in names)
+        assert info(capture)["warnings"] == []
+        return [row for row in rows if row["category"] == "default"]
+
+    return run_script
+
+
+def summary(rows):
+    assert not any(row["incomplete"] for row in rows)
+    return sorted((row["path"], *(value for _, value in sorted(row["args"].items()))) for row in rows)
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+def test_a_block_that_awaits_keeps_its_children_and_arguments(own_spans, loop):
+    need_module(loop)
+    rows = own_spans(f"""
+        import asyncio, traced, {loop}
+
+        async def load(n):
+            with traced.scope("fetch"):
+                await asyncio.sleep(0.01 * n)
+                traced.arg("n", n)
+
+        def work(n):
+            with traced.scope("compute", n=n):
+                pass
+
+        async def handle(n):
+            with traced.scope("request", n=n):
+                await load(n)
+                await asyncio.gather(load(n), asyncio.to_thread(work, n))
+                traced.arg("again", n)
+
+        async def main():
+            await asyncio.gather(handle(1), handle(2))
+
+        {loop}.new_event_loop().run_until_complete(main())
+        """)
+    assert summary(rows) == sorted([row for n in (1, 2) for row in [
+        ("request", n, n), ("request/compute", n), ("request/fetch", n), ("request/fetch", n)]])
+    assert all(row["duration_ns"] > 8e6 * row["args"]["n"] for row in rows if row["name"] == "fetch")
+
+
+def test_greenlets_keep_their_own_times(own_spans):
+    need_module("gevent")
+    rows = own_spans("""
+        import gevent, traced
+
+        def handle(ms):
+            with traced.scope("request"):
+                gevent.sleep(ms / 1000)
+                traced.arg("ms", ms)
+
+        gevent.joinall([gevent.spawn(handle, ms) for ms in (1, 50)])
+        """)
+    assert summary(rows) == [("request", 1), ("request", 50)]
+    assert rows[0]["args"] == {"ms": 1} and rows[1]["duration_ns"] > 45e6
+
+
+def test_a_generator_takes_its_scope_along(own_spans):
+    rows = own_spans("""
+        import asyncio, traced
+
+        def numbers(name):
+            with traced.scope("produce", name=name):
+                for i in range(2):
+                    yield i
+                    with traced.scope("refill"):
+                        pass
+
+        @traced.scope("stream")
+        async def items():
+            for i in range(2):
+                await asyncio.sleep(0)
+                yield i
+
+        async def main():
+            with traced.scope("read"):
+                async for _ in items():
+                    with traced.scope("use"):
+                        await asyncio.sleep(0)
+
+        with traced.scope("consume"):
+            for _ in zip(numbers("a"), numbers("b")):
+                with traced.scope("use"):
+                    pass
+        asyncio.run(main())
+        """)
+    assert collections.Counter(summary(rows)) == {
+        ("consume",): 1, ("consume/produce", "a"): 1, ("consume/produce", "b"): 1, ("consume/produce/refill",): 3,
+        ("consume/use",): 2, ("read",): 1, ("read/stream",): 1, ("read/use",): 2}
+
+
+def test_a_helpers_scope_goes_around_the_callers_block(own_spans):
+    rows = own_spans("""
+        import asyncio, contextlib, traced
+
+        @contextlib.contextmanager
+        def query(sql):
+            with traced.scope("query", sql=sql):
+                yield
+
+        @contextlib.asynccontextmanager
+        async def transaction():
+            with traced.scope("transaction"), query("begin"):
+                await asyncio.sleep(0)
+                yield
+
+        async def main():
+            async with transaction():
+                await asyncio.sleep(0)
+                traced.arg("rows", 4)
+
+        with traced.scope("request"):
+            with query("select"), contextlib.ExitStack() as stack:
+                traced.arg("rows", 3)
+                stack.enter_context(traced.scope("fetch"))
+        asyncio.run(main())
+        """)
+    assert summary(rows) == [("request",), ("request/query", 3, "select"), ("request/query/fetch",), ("transaction",),
+                             ("transaction/query", 4, "begin")]
+
+
+def test_a_coroutines_call_is_one_span(record):
+    capture = record(PYTHON, script("""
+        import asyncio
+
+        async def query():
+            await asyncio.sleep(0.02)
+
+        async def handle():
+            await query()
+            await query()
+
+        asyncio.run(handle())
+        """), options=["--python", "--filter", "^(query|handle)$"])
+    queries = [row for row in spans(capture) if row["name"] == "query"]
+    assert [(row["path"].endswith("handle/query"), row["duration_ns"] > 19e6) for row in queries] == [(True, True)] * 2
+
+
+def test_each_task_has_its_own_context_with_no_session(importable):  # noqa: F811
+    run(PYTHON, script(f"""
+        import asyncio, traced
+
+        async def child():
+            return traced.context_get()
+
+        async def handle(header):
+            traced.context_set(header)
+            await asyncio.sleep(0)
+            in_thread = await asyncio.to_thread(traced.context_get)
+            return {{traced.context_get(), await asyncio.create_task(child()), in_thread}}
+
+        async def main():
+            return await asyncio.gather(handle("{TRACEPARENT}"), handle(b"malformed"), handle(None))
+
+        assert asyncio.run(main()) == [{{"{TRACEPARENT}"}}, {{None}}, {{None}}]
+        """))
+
+
+@pytest.mark.parametrize("ending, n_snapshots", [("raise KeyError", 1), ("raise SystemExit(3)", 0)])
+def test_an_uncaught_exception_is_a_crash(importable, workspace, ending, n_snapshots):  # noqa: F811
+    name = script(f"import traced\nwith traced.scope('request'):\n    {ending}")
+    ctl("record", "--keep", "30s", "--trigger", "crash", "--", PYTHON, name, status=None)
+    assert len(list(workspace.glob("capture@*.traced"))) == n_snapshots
+
+
+def test_an_exception_fails_the_scope_that_it_leaves(record, importable):  # noqa: F811
+    capture = record(PYTHON, script("""
+        import contextlib, traced
+
+        with traced.scope("request"):
+            for raised in KeyError, StopIteration:
+                with contextlib.suppress(raised), traced.scope("lookup"):
+                    raise raised
+            with traced.scope("check"):
+                traced.error("too late")
+        """))
+    assert counts(capture) == {"request": 1, "lookup": 2, "check": 1}
+    assert failures(capture) == {"lookup": 1, "check": 1}
+    assert b"KeyError" in Path(capture).read_bytes()
+
+
+def test_a_full_collection_is_a_span_without_automatic_tracing(record, importable):  # noqa: F811
+    capture = record(PYTHON, script("""
+        import gc, traced
+
+        with traced.scope("request"):
+            gc.collect(1)
+            gc.collect()
+        """))
+    assert [row["path"] for row in spans(capture)] == ["request", "request/gc (generation 2)"]
