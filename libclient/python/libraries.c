@@ -61,7 +61,7 @@ static void hook_executors(bool may_import) {
 }
 
 void libraries_hook_new(bool may_import) {
-    if (PyErr_Occurred() || PyImport_GetModuleDict() != loaded_modules)
+    if (!Py_IsInitialized() || PyErr_Occurred() || PyImport_GetModuleDict() != loaded_modules)
         return;
     n_modules_seen = PyDict_GET_SIZE(loaded_modules);
     hook_asyncio();

@@ -56,6 +56,12 @@ static inline const Resumable *resumable_of(PyObject *object) {
     return resumable;
 }
 
+/* Subinterpreters share these types, and may have a GIL of their own, which does not guard the table of
+ * tasks. */
+static inline bool is_in_main_interpreter(void) {
+    return PY_VERSION_HEX < 0x030c0000 || PyInterpreterState_Get() == PyInterpreterState_Main();
+}
+
 static inline bool is_awaited(void) {
     return current_task && current_task->runs_in_coroutine &&
            current_task->context == PyThreadState_Get()->context;
@@ -72,7 +78,7 @@ static Run enter_if_suspended(Run run, PyObject *generator, PythonTask *task) {
 
 static inline Run start_run(PyObject *self) {
     if (PyCoro_CheckExact(self)) {
-        if (LIKELY(is_awaited()))
+        if (LIKELY(is_awaited()) || !is_in_main_interpreter())
             return (Run){ current_task };
         libraries_follow(true);
         Run run = { current_task };
@@ -125,7 +131,7 @@ static PyObject *on_throw(PyObject *self, PyObject *const *arguments, Py_ssize_t
 /* Closing runs the exits of open scopes, so it happens inside the task. It makes no task where there is none.
  */
 static Run start_closing(PyObject *self) {
-    bool may_be_task = PyCoro_CheckExact(self) || n_generator_tasks > 0;
+    bool may_be_task = (PyCoro_CheckExact(self) || n_generator_tasks > 0) && is_in_main_interpreter();
     return enter_if_suspended((Run){ current_task }, self, may_be_task ? python_task_find(self) : NULL);
 }
 

@@ -17,7 +17,8 @@ class Server:
     def __init__(self, stack: contextlib.ExitStack, *arguments: str) -> None:
         self.process = stack.enter_context(subprocess.Popen(
             [build_option("python"), ROOT / "tests/system/programs/aiohttp_server.py", *arguments],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={**os.environ, "PYTHONPATH": f"{BUILD}/libclient/python"}))
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            env={**os.environ, "PYTHONPATH": f"{BUILD}/libclient/python"}))
         assert self.process.stdout
         address = "127.0.0.1", int(self.process.stdout.readline())
         self.connections = [stack.enter_context(socket.create_connection(address)) for _ in range(N_CONNECTIONS)]
@@ -43,7 +44,8 @@ def main() -> None:
                         for kind in ("bare", "traced"))
         assert ctl_json("status", "bench")["lost_events"] == 0
         show("a request with no tracing", [1e6 * each / (N_SERVERS * N_PASSES * N_CONNECTIONS) for each in bare], "us")
-        show("with a scope, while recorded: slower by", [100 * (a / b - 1) for a, b in zip(traced, bare)], "%", at_most=3)
+        show("with a scope, while recorded: slower by", [100 * (a / b - 1) for a, b in zip(traced, bare)], "%",
+             at_most=3)
 
 
 if __name__ == "__main__":
