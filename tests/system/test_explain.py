@@ -98,7 +98,7 @@ def test_narrow_terminals_and_odd_names():
     (["a.traced", "request", "--min-duration", "1s"], 1, "no complete instance"),
     (["a.traced", "request", "--slowest", "0"], 2, "--slowest must be"),
     (["a.traced"], 2, "name the span"),
-    ([], 2, "too few arguments"),
+    ([], 1, "there is no capture.traced here"),
 ])
 def test_mistakes_get_one_line(arguments, status, message):
     write_trace("a.traced")

@@ -24,6 +24,19 @@ sources = files(
   'explain/path_builder.c',
   'explain/population.c',
   'explain/second_pass.c',
+  'explain/explanation.c',
+  'explain/instants.c',
+  'explain/subject.c',
+  'explain/worst.c',
+  'explain/culprits/chain_set.c',
+  'explain/culprits/culprits.c',
+  'explain/culprits/history.c',
+  'explain/culprits/story.c',
+  'explain/culprits/wait_chain.c',
+  'waits/idle_waits.c',
+  'waits/own_code.c',
+  'waits/wait_text.c',
+  'waits/work_spans.c',
 )
 needs = [lib_spans]
 lib_analysis = declare_dependency(link_with: static_library('analysis', sources, dependencies: needs), dependencies: needs)

@@ -3,10 +3,12 @@ sources = files(
   'counters.c',
   'difference.c',
   'flat.c',
+  'link_phrases.c',
+  'phrases.c',
   'result.c',
   'tree.c',
   'usd_threads.c',
   'view.c',
 )
-needs = [lib_analysis]
+needs = [lib_analysis, lib_json]
 lib_report = declare_dependency(link_with: static_library('report', sources, dependencies: needs), dependencies: needs)

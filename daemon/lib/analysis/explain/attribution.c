@@ -4,8 +4,8 @@
 
 #define LEAST_SHARE 0.005 /* of a cause that is listed */
 #define MATTERS_FROM 0.1  /* the part of one instance's excess from which a cause matters to it */
-#define NOTED_FROM                                                                                           \
-    0.02 /* the part from which a charge is remembered; it is lower because charges may come in pieces */
+/* A charge is remembered from this part on. It is lower, because charges may come in pieces. */
+#define NOTED_FROM 0.02
 #define DOMINANT 0.8 /* the part of a cause that lets one kind of change stand for all of it */
 #define RARELY_CALLED 0.02
 #define SIBLINGS_SCANNED 4 /* before the hash table is asked */
@@ -35,6 +35,7 @@ struct Attribution {
     GArray *touched;  /* the ids of the times with something pending */
     GArray **charges; /* by instance: the large PathCharge of a slow one */
     GArray *ranked;   /* PathCharge, holding the extra time */
+    Instants instants;
 };
 
 static const Instance *instance_at(const Attribution *attribution, uint32_t index) {
@@ -62,6 +63,7 @@ Attribution *attribution_new(const Tables *tables, uint32_t name, const Cohorts 
         .charges = g_new(GArray *, cohorts->instances->len),
         .ranked = g_array_new(false, false, sizeof(PathCharge)),
     };
+    instants_init(&attribution->instants, cohorts->instances);
     /* The two paths share their name, so only their kinds keep them apart. */
     attribution->top = add_path(attribution, attribution->paths->root, NODE_SPAN, name);
     attribution->between = add_path(attribution, attribution->paths->root, NODE_FRAME, name);
@@ -77,6 +79,7 @@ void attribution_free(Attribution *attribution) {
     for (unsigned i = 0; i < attribution->cohorts->instances->len; i++)
         g_array_unref(attribution->charges[i]);
     g_free(attribution->charges);
+    instants_clear(&attribution->instants);
     aggregate_free(attribution->paths);
     g_array_unref(attribution->times);
     g_array_unref(attribution->touched);
@@ -114,14 +117,18 @@ Handovers *attribution_handovers(const Attribution *attribution, const Node *nod
     return &times_of(attribution, node->id)->handovers;
 }
 
-void attribution_charge(Attribution *attribution, uint32_t path, Activity activity, int64_t ns,
-                        bool is_call) {
-    PathTimes *times = times_of(attribution, path);
+void attribution_charge(Attribution *attribution, const Stretch *stretch, bool is_call) {
+    PathTimes *times = times_of(attribution, stretch->path);
     if (!times->touched)
-        g_array_append_val(attribution->touched, path);
+        g_array_append_val(attribution->touched, stretch->path);
     times->touched = true;
-    times->pending_ns[activity] += ns;
+    times->pending_ns[stretch->activity] += stretch->to_ns - stretch->from_ns;
     times->pending_calls += is_call;
+    instants_add(&attribution->instants, stretch);
+}
+
+const Instants *attribution_instants(const Attribution *attribution) {
+    return &attribution->instants;
 }
 
 static double excess_of(const Attribution *attribution, const Instance *instance) {
@@ -195,6 +202,8 @@ static Cause describe(const Attribution *attribution, const PathCharge *charge, 
         .extra_ns = charge->ns,
         .share = charge->ns / whole_ns,
         .reach = reach_of(attribution, charge),
+        .node = charge->path,
+        .chain = chain_new(),
     };
     memcpy(cause.ns, times->ns[charge->activity], sizeof(cause.ns));
     memcpy(cause.calls, times->calls, sizeof(cause.calls));

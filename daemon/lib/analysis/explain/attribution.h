@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/lib/analysis/aggregate.h"
+#include "daemon/lib/analysis/explain/instants.h"
 #include "daemon/lib/analysis/explain/population.h"
 
 typedef struct Attribution Attribution;
@@ -29,9 +30,10 @@ typedef struct Handovers {
 Handovers *attribution_handovers(const Attribution *attribution, const Node *node);
 
 /* Charges add up until they are committed to an instance. */
-void attribution_charge(Attribution *attribution, uint32_t path, Activity activity, int64_t ns, bool is_call);
+void attribution_charge(Attribution *attribution, const Stretch *stretch, bool is_call);
 void attribution_commit(Attribution *attribution, uint32_t instance);
 
+const Instants *attribution_instants(const Attribution *attribution);
 /* Appends the largest causes, as Cause. */
 void attribution_rank(Attribution *attribution, size_t max_causes, GArray *causes);
 /* Returns the position of the ranked cause that adds most to a slow instance, or -1. */

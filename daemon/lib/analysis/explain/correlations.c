@@ -200,7 +200,3 @@ void correlations_find(const Features *features, uint32_t name, GArray *found) {
     }
     keep_sharpest(found, MAX_CORRELATIONS);
 }
-
-void correlation_clear(void *correlation) {
-    value_clear(&((Correlation *)correlation)->value);
-}

@@ -5,4 +5,3 @@
 
 /* Appends each Correlation to `found`. `name` is that of the span in question. */
 void correlations_find(const Features *features, uint32_t name, GArray *found);
-void correlation_clear(void *correlation);

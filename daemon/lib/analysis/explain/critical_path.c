@@ -150,8 +150,11 @@ static void charge_steps(const Segment *segment, Attribution *attribution, int64
     for (size_t i = n_before - (n_before > 0); i < n && step_at(segment, i)->ns < to_ns; i++) {
         const Step *step = step_at(segment, i);
         int64_t end_ns = i + 1 < n ? MIN(step[1].ns, to_ns) : to_ns;
-        attribution_charge(attribution, step->path, step->activity, end_ns - MAX(step->ns, from_ns),
-                           step->enters && step->ns >= from_ns);
+        Stretch stretch = {
+            step->path, step->activity, segment->thread, segment->critical->index, MAX(step->ns, from_ns),
+            end_ns
+        };
+        attribution_charge(attribution, &stretch, step->enters && step->ns >= from_ns);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Judges whether something is more common among the slow instances than chance would make it. */
 #pragma once
 
-#include "daemon/lib/analysis/explain/explain.h"
+#include "daemon/lib/analysis/explain/explanation.h"
 
 typedef struct Evidence {
     double n[N_GROUPS], hits[N_GROUPS]; /* instances: all, and those that have it */

@@ -15,17 +15,6 @@ static bool has_bytes(const Value *value) {
     return value->type >= VALUE_STRING;
 }
 
-Value value_copy(Value value) {
-    if (has_bytes(&value))
-        value.bytes = value.size ? g_memdup2(value.bytes, value.size) : g_strdup("");
-    return value;
-}
-
-void value_clear(Value *value) {
-    if (has_bytes(value))
-        g_free((char *)value->bytes);
-}
-
 static guint hash_value(const void *known) {
     const Value *value = known;
     if (!has_bytes(value))

@@ -68,7 +68,3 @@ bool features_read(Features *features, uint32_t span, uint32_t site, const Value
 void features_add(Features *features, uint32_t instance, const Observation *observation);
 void features_add_thread(Features *features, uint32_t instance, uint32_t thread);
 bool features_in_tier(const Features *features, uint32_t instance, Tier tier);
-
-/* The first returns a value that owns a copy of its bytes, and the second frees that copy. */
-Value value_copy(Value value);
-void value_clear(Value *value);

@@ -172,7 +172,7 @@ static double excess_of(const Cohorts *cohorts) {
 static bool trouble_is_lateness(const Cohorts *lengths, const Cohorts *periods) {
     if (lengths->triggered || periods->triggered)
         return !lengths->triggered;
-    return periods->regular && excess_of(periods) > 2 * excess_of(lengths);
+    return periods->regular && !periods->overview.is_alone && excess_of(periods) > 2 * excess_of(lengths);
 }
 
 bool first_pass(Capture *capture, const Question *question, Matcher matcher, Cohorts *ret, GError **error) {
@@ -181,7 +181,7 @@ bool first_pass(Capture *capture, const Question *question, Matcher matcher, Coh
     /* A period lies between two instances, so it needs them in order. */
     if (question->measure != MEASURE_PERIOD && !(capture_summary(capture).kinds & 1U << EVENT_TICK))
         state.sink.fork = on_fork;
-    if (!query_walk(&question->query, capture, &state.sink, error))
+    if (!matcher_walk(&matcher, &question->query, capture, &state.sink, error))
         return false;
 
     state.periods.n_spans = state.lengths.n_spans;
@@ -193,7 +193,8 @@ bool first_pass(Capture *capture, const Question *question, Matcher matcher, Coh
 
     *ret = by_period ? periods : lengths;
     ret->overview.measure = by_period ? MEASURE_PERIOD : MEASURE_LENGTH;
-    ret->overview.other_has_tail = other.overview.n_slow > 0 && (by_period || other.regular);
+    ret->overview.other_has_tail =
+        other.overview.n_slow > 0 && !other.overview.is_alone && (by_period || other.regular);
     ret->overview.async = state.flags & SPAN_ASYNC;
     ret->overview.has_states = state.flags & SPAN_HAS_STATES;
     ret->overview.n_incomplete = state.n_incomplete;

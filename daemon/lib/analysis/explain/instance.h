@@ -1,7 +1,8 @@
 /* An instance is one occurrence of the span in question. Both passes recognize instances with a Matcher. */
 #pragma once
 
-#include "daemon/lib/analysis/explain/explain.h"
+#include "daemon/lib/analysis/explain/explanation.h"
+#include "daemon/lib/analysis/waits/work_spans.h"
 
 typedef struct Instance {
     int64_t begin_ns, end_ns;
@@ -35,9 +36,16 @@ typedef struct Matcher {
     const Tables *tables;
     uint32_t name;
     uint32_t n_sites;
-    const bool *named; /* by site */
-
+    const bool *named;     /* by site */
+    const IdleWaits *idle; /* If this is set, the instances are the work between these waits. */
 } Matcher;
+
+static inline bool matcher_walk(const Matcher *matcher, const Query *query, Capture *capture, SpanSink *sink,
+                                GError **error) {
+    if (matcher->idle)
+        return work_walk(matcher->idle, query, capture, sink, error);
+    return query_walk(query, capture, sink, error);
+}
 
 /* span->user holds this inside an instance. An instance holds its ordinal there, and any other span 0. */
 #define INSIDE_INSTANCE UINT64_MAX

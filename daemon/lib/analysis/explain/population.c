@@ -7,6 +7,8 @@
 #define N_LONGEST 2048
 #define MAX_SAMPLE 16384
 #define MAX_SAMPLED_SLOW 1024
+#define MAX_UNFINISHED 64
+#define STUCK_FACTOR 4 /* An open instance is stuck once it is this many times as long as any that ended. */
 #define MIN_TYPICAL 3
 #define MAX_TYPICAL 2048
 #define CHEAP_SPANS 250000 /* Examining this many spans takes no noticeable time. */
@@ -25,6 +27,7 @@ void population_init(Population *population) {
         .longest = g_array_new(false, false, sizeof(Instance)),
         .sample = g_array_new(false, false, sizeof(Instance)),
         .triggered = g_array_new(false, false, sizeof(Instance)),
+        .unfinished = g_array_new(false, false, sizeof(Instance)),
         .entry_ns = -1,
     };
 }
@@ -33,6 +36,7 @@ void population_clear(Population *population) {
     g_array_unref(population->longest);
     g_array_unref(population->sample);
     g_array_unref(population->triggered);
+    g_array_unref(population->unfinished);
 }
 
 static int longest_first(const void *left, const void *right) {
@@ -75,9 +79,17 @@ static void offer_to_sample(Population *population, const Instance *instance) {
         halve_sample(population);
 }
 
+static void trim_unfinished(Population *population) {
+    g_array_sort(population->unfinished, longest_first);
+    g_array_set_size(population->unfinished, MIN(population->unfinished->len, MAX_UNFINISHED));
+}
+
 void population_add(Population *population, const Instance *instance) {
     if (instance->triggered && population->triggered->len < limits.notices)
         g_array_append_vals(population->triggered, instance, 1);
+    else if (instance->unfinished &&
+             g_array_append_vals(population->unfinished, instance, 1)->len == 2 * MAX_UNFINISHED)
+        trim_unfinished(population);
     if (instance->unfinished)
         return;
     population->count++;
@@ -89,6 +101,8 @@ void population_merge(Population *into, const Population *from) {
     into->count += from->count;
     into->n_spans += from->n_spans;
     g_array_append_vals(into->triggered, from->triggered->data, from->triggered->len);
+    g_array_append_vals(into->unfinished, from->unfinished->data, from->unfinished->len);
+    trim_unfinished(into);
     for (unsigned i = 0; i < from->longest->len; i++)
         offer_to_longest(into, instance_at(from->longest, i));
     while (into->sample_shift < from->sample_shift)
@@ -149,6 +163,21 @@ static double add_triggered(Cohorts *cohorts, const GArray *triggered) {
     return cohorts->triggered ? (median + shortest) / 2 : 0;
 }
 
+/* Adds the open instances that are far too long. Returns the length that others need to join them, as above.
+ */
+static double add_stuck(Cohorts *cohorts, const GArray *unfinished) {
+    double from_ns = 0;
+    for (unsigned i = 0; i < unfinished->len; i++) {
+        int64_t length = instance_length(instance_at(unfinished, i));
+        if (length / STUCK_FACTOR <= cohorts->overview.max_ns ||
+            length < instance_length(instance_at(unfinished, 0)) / STUCK_FACTOR)
+            break;
+        add_instance(cohorts, instance_at(unfinished, i), true, 1);
+        from_ns = (double)length / 2;
+    }
+    return from_ns;
+}
+
 static void add_slow(Cohorts *cohorts, const Population *population, uint64_t n_wanted, double from_ns) {
     const GArray *longest = population->longest, *sample = population->sample;
     for (unsigned i = 0; i < longest->len; i++) {
@@ -192,14 +221,14 @@ static void sum_up(Cohorts *cohorts) {
         weight[instance_group(instance)] += instance->weight;
         sum_ns[instance_group(instance)] += instance->weight * (double)instance_length(instance);
     }
-    if (weight[GROUP_SLOW] == 0 || weight[GROUP_TYPICAL] == 0) {
+    if (weight[GROUP_SLOW] == 0 || (weight[GROUP_TYPICAL] == 0 && !cohorts->overview.is_alone)) {
         g_array_set_size(cohorts->instances, 0);
         cohorts->triggered = false;
         return;
     }
     cohorts->overview.n_slow = llround(weight[GROUP_SLOW]);
     for (Group group = 0; group < N_GROUPS; group++)
-        cohorts->overview.mean_ns[group] = sum_ns[group] / weight[group];
+        cohorts->overview.mean_ns[group] = weight[group] > 0 ? sum_ns[group] / weight[group] : 0;
 }
 
 static int by_ordinal(const void *left, const void *right) {
@@ -207,28 +236,51 @@ static int by_ordinal(const void *left, const void *right) {
     return (a->ordinal > b->ordinal) - (a->ordinal < b->ordinal);
 }
 
-Cohorts population_select(Population *population, double slowest_percent) {
-    Cohorts cohorts = { g_array_new(false, false, sizeof(Instance)), { .n_instances = population->count } };
-    GArray *sample = population->sample;
-    if (sample->len == 0)
-        return cohorts;
+static void select_tail(Cohorts *cohorts, Population *population, double slowest_percent) {
+    const GArray *sample = population->sample;
+    cohorts->overview.median_ns = instance_length(instance_at(sample, rank_of(sample, 0.5)));
+    cohorts->overview.max_ns = instance_length(instance_at(population->longest, 0));
+    cohorts->regular =
+        quantile(sample, 0.75) - quantile(sample, 0.25) <= AMPLE_EXCESS * quantile(sample, 0.5);
 
-    trim_longest(population);
-    g_array_sort(sample, longest_first);
-    g_array_sort(population->triggered, by_ordinal);
-    cohorts.overview.median_ns = instance_length(instance_at(sample, rank_of(sample, 0.5)));
-    cohorts.overview.max_ns = instance_length(instance_at(population->longest, 0));
-    cohorts.regular = quantile(sample, 0.75) - quantile(sample, 0.25) <= AMPLE_EXCESS * quantile(sample, 0.5);
-
-    double triggered_from_ns = add_triggered(&cohorts, population->triggered);
+    double from_ns = add_triggered(cohorts, population->triggered);
+    if (!cohorts->triggered)
+        from_ns = add_stuck(cohorts, population->unfinished);
     uint64_t n_wanted = MAX((uint64_t)((double)population->count * slowest_percent / 100), 1);
-    add_slow(&cohorts, population, n_wanted, MAX(slow_from(sample), triggered_from_ns));
+    add_slow(cohorts, population, n_wanted, MAX(slow_from(sample), from_ns));
 
     double shortest_slow_ns = slow_from(sample);
-    for (unsigned i = 0; i < cohorts.instances->len; i++)
-        shortest_slow_ns = MIN(shortest_slow_ns, (double)instance_length(instance_at(cohorts.instances, i)));
-    add_typical(&cohorts, population, shortest_slow_ns);
-    sum_up(&cohorts);
+    for (unsigned i = 0; i < cohorts->instances->len; i++)
+        shortest_slow_ns = MIN(shortest_slow_ns, (double)instance_length(instance_at(cohorts->instances, i)));
+    add_typical(cohorts, population, shortest_slow_ns);
+    sum_up(cohorts);
+}
+
+/* With nothing to compare them with, the instances that fired a trigger, or the only ones, are explained
+ * whole. */
+static void select_alone(Cohorts *cohorts, const Population *population) {
+    const GArray *chosen = population->triggered;
+    if (chosen->len == 0 && population->count == 1)
+        chosen = population->longest;
+    for (unsigned i = 0; i < chosen->len; i++)
+        add_instance(cohorts, instance_at(chosen, i), true, 1);
+    if (chosen->len == 0 && population->count == 0)
+        add_stuck(cohorts, population->unfinished);
+    cohorts->overview.is_alone = cohorts->instances->len > 0;
+    cohorts->triggered = population->triggered->len > 0;
+    sum_up(cohorts);
+}
+
+Cohorts population_select(Population *population, double slowest_percent) {
+    Cohorts cohorts = { g_array_new(false, false, sizeof(Instance)), { .n_instances = population->count } };
+    trim_longest(population);
+    trim_unfinished(population);
+    g_array_sort(population->sample, longest_first);
+    g_array_sort(population->triggered, by_ordinal);
+    if (population->sample->len > 0)
+        select_tail(&cohorts, population, slowest_percent);
+    if (cohorts.instances->len == 0 && population->count <= MAX(2 * population->triggered->len, 1))
+        select_alone(&cohorts, population);
     g_array_sort(cohorts.instances, by_ordinal);
     return cohorts;
 }

@@ -11,6 +11,7 @@ typedef struct Population {
     uint64_t count;
     uint64_t n_spans;                     /* in all instances, themselves included */
     GArray *longest, *sample, *triggered; /* Instance */
+    GArray *unfinished; /* the longest of the instances that never ended and fired no trigger */
     /* An instance must beat the first two to join the longest. The sample keeps one in 2^sample_shift. */
     int64_t entry_ns;
     uint64_t entry_hash;

@@ -1,5 +1,7 @@
 #include "daemon/lib/analysis/explain/second_pass.h"
 
+#include "daemon/lib/analysis/explain/worst.h"
+
 #define MIN_BATCH 32768 /* A release looks at every thread, so it waits for this many held events. */
 
 typedef struct Window {
@@ -35,6 +37,7 @@ typedef struct SecondPass {
     Matcher matcher;
     PathBuilder *builder;
     const GArray *instances;
+    GArray *worst;
     uint64_t unchosen_from, unchosen_to; /* No chosen instance has an ordinal in this range, ends included. */
     bool across_threads;
     GArray *windows; /* Window, sorted and apart: the times during which every thread matters */
@@ -246,14 +249,18 @@ G_GNUC_NO_INLINE static void take_begin(SecondPass *pass, Span *span, bool is_in
 
 G_GNUC_NO_INLINE static void take_end(SecondPass *pass, const Span *span) {
     if (span->flags & SPAN_ASYNC) {
-        if (span->user.number)
+        if (span->user.number) {
             path_builder_take_async_args(pass->builder, span->user.number - 1, span->args, span->n_args);
+            worst_note_end(pass->worst, span->user.number - 1, span);
+        }
         return;
     }
 
     PassThread *own = thread_of(pass, span->thread);
     if (!matters(pass, own, span->end_ns))
         return;
+    if (span_is_instance(span))
+        worst_note_end(pass->worst, instance_for(pass, span), span);
     for (uint32_t i = 0; i < span->n_args; i++)
         pass_on(pass, own,
                 &(PathEvent){ span->end_ns, PATH_ARG, span->args[i].key, .value = span->args[i].value });
@@ -349,7 +356,7 @@ static PassThread *threads_new(uint32_t n_threads, const GArray *instances) {
 }
 
 bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GArray *instances,
-                 bool across_threads, PathBuilder *builder, GError **error) {
+                 bool across_threads, PathBuilder *builder, GArray *worst, GError **error) {
     g_autoptr(GArray) windows = windows_around(instances);
     g_autoptr(GArray) sync_points = g_array_new(false, false, sizeof(SyncPoint));
     uint32_t n_threads = tables_n_threads(matcher.tables);
@@ -359,7 +366,7 @@ bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GA
         .matcher = matcher,
         .builder = builder,
         .instances = instances,
-
+        .worst = worst,
         .across_threads = across_threads,
         .windows = windows,
         .n_threads = n_threads,
@@ -371,7 +378,7 @@ bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GA
         state.sink.watermark = on_watermark;
         path_builder_advance(builder, INT64_MIN);
     }
-    bool walked = query_walk(query, capture, &state.sink, error);
+    bool walked = matcher_walk(&matcher, query, capture, &state.sink, error);
     release(&state, INT64_MAX);
     return walked;
 }

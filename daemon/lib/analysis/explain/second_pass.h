@@ -12,4 +12,4 @@
 #include "daemon/lib/analysis/explain/path_builder.h"
 
 bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GArray *instances,
-                 bool across_threads, PathBuilder *builder, GError **error);
+                 bool across_threads, PathBuilder *builder, GArray *worst, GError **error);

@@ -223,7 +223,7 @@ TEST(no_tail) {
 
 TEST(one_instance_has_no_tail_and_two_may) {
     g_auto(Answer) one = ask(workload_script(slower_query, 1, 1, 1), "request", MEASURE_AUTO);
-    assert_int_equal(one.explanation->overview.n_slow, 0);
+    assert_true(one.explanation->overview.is_alone);
     ASK(slower_query, 2, 2);
     assert_first_cause(&answer, "request/db/query", ACTIVITY_SELF, 2000);
 }

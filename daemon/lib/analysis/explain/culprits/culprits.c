@@ -1,0 +1,195 @@
+#include "daemon/lib/analysis/explain/culprits/culprits.h"
+
+#include "daemon/lib/analysis/explain/culprits/story.h"
+
+#define LEAST_PART 0.08       /* A smaller part of a cause may come from the sampling of the instants. */
+#define WHOLE 0.85            /* Parts that add up to this much stand for the whole cause. */
+#define LEAST_QUEUE_SHARE 0.1 /* A queue with less of the extra time is not worth a walk of its own. */
+
+/* A part of an earlier cause. */
+typedef struct NewCause {
+    Cause cause;
+    int origin;
+    GHashTable *instances; /* the number of instants, by slow instance */
+} NewCause;
+
+typedef struct Search {
+    const Instants *instants;
+    const History *history;
+    const Tables *tables;
+    bool has_wakes, has_samples;
+    GArray *found; /* NewCause */
+} Search;
+
+static bool is_of(const Instant *instant, const Cause *cause) {
+    return instant->stretch.path == cause->node && instant->stretch.activity == cause->activity;
+}
+
+static GHashTable *count_by_instance(const ChainSet *set) {
+    GHashTable *counts = g_hash_table_new(NULL, NULL);
+    for (unsigned i = 0; i < set->chains->len; i++) {
+        const WaitChain *chain = set->chains->pdata[i];
+        void *instance = GUINT_TO_POINTER(chain->instant->stretch.instance);
+        if (chain->group == GROUP_SLOW)
+            g_hash_table_insert(
+                counts, instance,
+                GUINT_TO_POINTER(GPOINTER_TO_UINT(g_hash_table_lookup(counts, instance)) + 1));
+    }
+    return counts;
+}
+
+static NewCause *add_cause(Search *search, const Cause *origin, int position, const ChainSet *set) {
+    NewCause new = { *origin, position, count_by_instance(set) };
+    new.cause.path = g_array_ref(origin->path);
+    new.cause.chain = chain_new();
+    g_array_append_val(search->found, new);
+    return &g_array_index(search->found, NewCause, search->found->len - 1);
+}
+
+/* The instants only divide the cause's times, which are exact. */
+static ChainSet *follow_cause(const Search *search, const Cause *cause, GArray *chains) {
+    const char *span_name = g_array_index(cause->path, PathPart, cause->path->len - 1).name;
+    unsigned n[N_GROUPS] = { 0 };
+    for (unsigned i = 0; i < search->instants->all->len; i++) {
+        const Instant *instant = &g_array_index(search->instants->all, Instant, i);
+        if (!is_of(instant, cause))
+            continue;
+        WaitChain chain;
+        wait_chain_follow(search->history, search->tables, instant,
+                          instant_instance(search->instants, instant), span_name, &chain);
+        g_array_append_val(chains, chain);
+        n[chain.group]++;
+    }
+
+    ChainSet *set = chain_set_new(&(ChainSet){ search->tables });
+    for (Group group = 0; group < N_GROUPS; group++)
+        set->each_ns[group] = cause->ns[group] / MAX(n[group], 1);
+    for (unsigned i = 0; i < chains->len; i++)
+        g_ptr_array_add(set->chains, &g_array_index(chains, WaitChain, i));
+    return set;
+}
+
+/* Drops the small parts, and returns the time that the others are shares of. */
+static double keep_large(GArray *parts) {
+    double all_ns = 0, kept_ns = 0;
+    for (unsigned i = 0; i < parts->len; i++)
+        all_ns += part_extra(&g_array_index(parts, Part, i));
+    unsigned n = 0;
+    for (; n < parts->len && (n == 0 || part_extra(&g_array_index(parts, Part, n)) >= LEAST_PART * all_ns);
+         n++)
+        kept_ns += part_extra(&g_array_index(parts, Part, n));
+    g_array_set_size(parts, n);
+    return kept_ns >= WHOLE * all_ns ? kept_ns : all_ns;
+}
+
+static void divide_cause(Search *search, const Cause *origin, int position) {
+    g_autoptr(GArray) chains = g_array_new(false, false, sizeof(WaitChain));
+    g_autoptr(ChainSet) set = follow_cause(search, origin, chains);
+    g_autoptr(GArray) parts = parts_find(set, 0);
+    g_autoptr(GHashTable) instances = count_by_instance(set);
+    if (parts->len == 0)
+        add_cause(search, origin, position, set);
+
+    double whole_ns = keep_large(parts);
+    for (unsigned i = 0; i < parts->len; i++) {
+        const Part *part = &g_array_index(parts, Part, i);
+        NewCause *new = add_cause(search, origin, position, part->set);
+        Cause *cause = &new->cause;
+        cause->extra_ns *= part_extra(part) / whole_ns;
+        cause->share *= part_extra(part) / whole_ns;
+        if (parts->len > 1)
+            cause->reach =
+                MIN(cause->reach, (double)g_hash_table_size(new->instances) / g_hash_table_size(instances));
+        cause->is_part = parts->len > 1 || cause->activity != ACTIVITY_SELF;
+        if (cause->is_part) {
+            cause->ns[GROUP_TYPICAL] = MIN(part->ns[GROUP_TYPICAL], origin->ns[GROUP_TYPICAL]);
+            cause->ns[GROUP_SLOW] = cause->ns[GROUP_TYPICAL] + cause->extra_ns;
+        }
+        story_tell(part, search->has_wakes, search->has_samples, cause);
+    }
+}
+
+static int largest_first(const void *left, const void *right) {
+    const NewCause *a = left, *b = right;
+    return (a->cause.extra_ns < b->cause.extra_ns) - (a->cause.extra_ns > b->cause.extra_ns);
+}
+
+static int main_part(const GArray *found, unsigned n_listed, const WorstInstance *worst) {
+    int best = -1;
+    unsigned best_count = 0;
+    for (unsigned i = 0; i < found->len; i++) {
+        const NewCause *new = &g_array_index(found, NewCause, i);
+        unsigned count =
+            GPOINTER_TO_UINT(g_hash_table_lookup(new->instances, GUINT_TO_POINTER(worst->index)));
+        if (new->origin == worst->cause && (best < 0 || count > best_count)) {
+            best = (int)i;
+            best_count = count;
+        }
+    }
+    return best < (int)n_listed ? best : -1;
+}
+
+static void replace_causes(Explanation *explanation, GArray *found, size_t max_causes) {
+    g_array_sort(found, largest_first);
+    unsigned n_listed = MIN(found->len, max_causes);
+    for (unsigned i = 0; i < explanation->worst->len; i++) {
+        WorstInstance *worst = &g_array_index(explanation->worst, WorstInstance, i);
+        worst->cause = main_part(found, n_listed, worst);
+    }
+    g_array_set_size(explanation->causes, 0);
+    for (unsigned i = 0; i < found->len; i++) {
+        g_array_append_val(explanation->causes, g_array_index(found, NewCause, i).cause);
+        g_hash_table_unref(g_array_index(found, NewCause, i).instances);
+    }
+    g_array_set_size(explanation->causes, n_listed);
+}
+
+static bool is_worth_a_walk(uint32_t kinds, const GArray *causes) {
+    for (unsigned i = 0; i < causes->len; i++) {
+        const Cause *cause = &g_array_index(causes, Cause, i);
+        bool waits_for_turn = cause->activity >= ACTIVITY_QUEUED && cause->activity != ACTIVITY_LOST;
+        if (kinds & (1U << EVENT_STATE | 1U << EVENT_SAMPLE) ||
+            (waits_for_turn && cause->share >= LEAST_QUEUE_SHARE))
+            return true;
+    }
+    return false;
+}
+
+static void doubt_spans_alone(GArray *causes) {
+    for (unsigned i = 0; i < causes->len; i++) {
+        Cause *cause = &g_array_index(causes, Cause, i);
+        if (cause->activity == ACTIVITY_LOST)
+            cause->doubt = DOUBT_LOST_EVENTS;
+        else if (cause->activity == ACTIVITY_SELF && cause->change == CHANGE_SLOWER_CALLS)
+            cause->doubt = DOUBT_NO_STATES;
+    }
+}
+
+bool culprits_find(Capture *capture, const Instants *instants, size_t max_causes, Explanation *explanation,
+                   GError **error) {
+    GArray *causes = explanation->causes;
+    uint32_t kinds = capture_summary(capture).kinds;
+    if (!is_worth_a_walk(kinds, causes)) {
+        doubt_spans_alone(causes);
+        return true;
+    }
+
+    g_autoptr(GPtrArray) wanted = g_ptr_array_new();
+    for (unsigned i = 0; i < instants->all->len; i++)
+        for (unsigned j = 0; j < causes->len; j++)
+            if (is_of(&g_array_index(instants->all, Instant, i), &g_array_index(causes, Cause, j)))
+                g_ptr_array_add(wanted, &g_array_index(instants->all, Instant, i));
+    g_autoptr(History) history = history_read(capture, wanted, error);
+    if (!history)
+        return false;
+
+    g_autoptr(GArray) found = g_array_new(false, false, sizeof(NewCause));
+    Search search = {
+        instants, history, capture_tables(capture), kinds & 1U << EVENT_WAKE, kinds & 1U << EVENT_SAMPLE,
+        found
+    };
+    for (unsigned i = 0; i < causes->len; i++)
+        divide_cause(&search, &g_array_index(causes, Cause, i), (int)i);
+    replace_causes(explanation, found, max_causes);
+    return true;
+}

@@ -1,0 +1,175 @@
+/* A question about a span, and the explanation that answers it. daemon/lib/report/phrases.h puts it into
+ * words. */
+#pragma once
+
+#include "daemon/lib/spans/query.h"
+
+typedef enum Measure {
+    MEASURE_AUTO,   /* the length, unless the span is a tick whose trouble is that it starts late */
+    MEASURE_LENGTH, /* from an instance's begin to its end */
+    MEASURE_PERIOD, /* from its begin to the next one's on the same thread */
+} Measure;
+
+typedef struct Question {
+    const char
+        *name; /* NULL asks for the span that fired a trigger, or with no spans for the threads' work. */
+    Query query;
+    Measure measure;
+    double slowest_percent;
+    uint64_t max_causes, max_worst;
+} Question;
+
+#define QUESTION_DEFAULTS .slowest_percent = 1, .max_causes = 8, .max_worst = 3
+
+typedef enum Group {
+    GROUP_TYPICAL,
+    GROUP_SLOW,
+    N_GROUPS,
+} Group;
+
+typedef enum Activity {
+    ACTIVITY_SELF, /* running, or in any state if the scheduler was not recorded */
+    ACTIVITY_BLOCKED,
+    ACTIVITY_PREEMPTED,
+    ACTIVITY_QUEUED,    /* handed over, and not yet taken up by the path's last span */
+    ACTIVITY_LOST,      /* the events that would tell were lost */
+    ACTIVITY_SUSPENDED, /* The span's task could not run. */
+    ACTIVITY_READY,     /* The span's task could run, but its thread did something else. */
+    N_ACTIVITIES,
+} Activity;
+
+typedef enum Change {
+    CHANGE_SLOWER_CALLS,
+    CHANGE_MORE_CALLS,
+    CHANGE_MORE_AND_SLOWER_CALLS,
+    CHANGE_ONLY_IN_SLOW,
+} Change;
+
+typedef struct PathPart {
+    const char *name;
+    uint32_t thread; /* where a flow led to this span, a thread that ran it; else 0 */
+} PathPart;
+
+/*
+ * What one thread did during a cause's time. In a chain, the first link is the instance's own thread, and
+ * each further link held up the link before it. A field is 0 or NULL where the capture does not say.
+ */
+typedef struct Link {
+    uint32_t thread; /* This is 0 for a waker that was not recorded, which has only the next three. */
+    int64_t pid, tid;
+    char *name;
+    GPtrArray *spans; /* the names of the thread's open spans, outermost first */
+    ThreadState state;
+    WaitReason reason; /* WAIT_MINOR_FAULT goes with THREAD_RUNNING. */
+    const char *system_call;
+    char *object;
+    bool is_one_of_many; /* The object accounts for less than half of the time. */
+    bool is_open;        /* The wait had not ended when the capture did. */
+    uint32_t stack;      /* the part of the stack that most of the time shares */
+    /* A stack that ends in the function that woke the link before, or where slow instances part from typical
+     * ones. */
+    uint32_t outer_stack;
+    uint32_t n_samples; /* in the stack of a running thread */
+    double ns;          /* the part of the cause's extra time */
+} Link;
+
+/* What a cause's evidence lacks. */
+typedef enum Doubt {
+    DOUBT_NONE,
+    DOUBT_LOST_EVENTS,
+    DOUBT_NO_STATES,
+    DOUBT_NO_REASON,
+    DOUBT_NO_WAKER,
+    DOUBT_UNRECORDED_WAKER,
+    DOUBT_NO_SAMPLES,
+    DOUBT_FEW_SAMPLES,
+    DOUBT_MISSING_SAMPLES, /* The thread seemed to run, but the samples that it should have had are not there.
+                            */
+} Doubt;
+
+/* Times and calls are means per instance. */
+typedef struct Cause {
+    GArray *path; /* PathPart, from the span down */
+    bool between; /* after the end of the path's first span, and before the next one's begin */
+    Activity activity;
+    Change change;
+    double extra_ns, share;
+    double ns[N_GROUPS], calls[N_GROUPS];
+    double reach;     /* the part of the slow instances in which it matters */
+    uint32_t node;    /* The path's id. Causes that share it and their activity differ in their chains. */
+    bool is_part;     /* The times are those of a part of the activity, and do not go with the calls. */
+    GArray *chain;    /* Link; empty if the capture has only spans to tell */
+    bool is_deadlock; /* The chain's last link waits for the link at `cycle_start`. */
+    unsigned cycle_start;
+    Doubt doubt;
+} Cause;
+
+static inline const Link *cause_link(const Cause *cause, unsigned position) {
+    return &g_array_index(cause->chain, Link, position);
+}
+
+typedef enum CorrelationKind {
+    CORRELATION_EQUAL,
+    CORRELATION_AT_LEAST,
+    CORRELATION_AT_MOST,
+    CORRELATION_MARK,
+    CORRELATION_THREAD,
+    CORRELATION_PROCESS,
+} CorrelationKind;
+
+typedef struct Correlation {
+    CorrelationKind kind;
+    const char *span, *key; /* the span that has the argument or mark, and its key or the mark's name */
+    Value value;            /* The value owns its bytes. For a thread or a process, it is the id. */
+    double typical_median;  /* of a range's argument */
+    double rate[N_GROUPS];  /* the part of each group that has the correlation */
+    uint32_t n_peak;        /* If this is not 0, the slow rate is that of only so many of the slowest. */
+} Correlation;
+
+typedef struct WorstInstance {
+    int64_t begin_ns, end_ns;
+    uint32_t thread;
+    bool triggered, unfinished;
+    int cause;      /* the listed cause that adds most to it, or -1 */
+    uint32_t index; /* among the instances that were examined */
+    GArray *args;   /* Arg, each owning its bytes */
+    bool has_trace;
+    TraceContext trace;
+} WorstInstance;
+
+typedef struct Overview {
+    Measure measure;     /* never MEASURE_AUTO */
+    bool other_has_tail; /* The tick's other measure has a tail too. */
+    bool async, has_states;
+    bool is_alone;        /* No instance is typical, so the causes share all of the slow ones' time. */
+    uint64_t n_instances; /* that were measured */
+    uint64_t n_incomplete;
+    uint64_t n_slow; /* 0 when there is no tail */
+    bool estimated;  /* n_slow is an estimate, because some slow instances were only sampled. */
+    int64_t median_ns, max_ns;
+    double mean_ns[N_GROUPS];
+} Overview;
+
+/* The names in an explanation belong to the capture's tables. */
+typedef struct Explanation {
+    const Capture *capture;
+    const char *name;
+    const char
+        *idle_call; /* If the instances are pieces of work, the system call between them; it may be "". */
+    Overview overview;
+    GArray *causes;       /* Cause, largest first */
+    GArray *correlations; /* Correlation, sharpest first */
+    GArray *worst;        /* WorstInstance: those that fired a trigger, then the longest */
+} Explanation;
+
+Explanation *explanation_new(const Capture *capture, const char *name, Overview overview);
+void explanation_free(Explanation *explanation);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Explanation, explanation_free)
+
+/* These two make the arrays of an explanation, which free what their elements own. */
+GArray *causes_new(void);
+GArray *chain_new(void);
+
+/* The first returns a value that owns a copy of its bytes, and the second frees that copy. */
+Value value_copy(Value value);
+void value_clear(Value *value);

@@ -1,0 +1,120 @@
+#include "daemon/lib/analysis/explain/subject.h"
+
+#include "daemon/lib/capture/site_kinds.h"
+
+static bool is_span(const Site *site) {
+    return (uint32_t)site->kind < 32 && ((SITE_KINDS_OF_SPANS | SITE_KIND_BIT(TASK)) >> site->kind & 1);
+}
+
+/* The Python module makes tasks and the spans of collections by itself, so those say nothing of requests. */
+static bool has_own_spans(const Tables *tables) {
+    for (uint32_t id = 1; id < tables_n_sites(tables); id++) {
+        const Site *site = tables_site(tables, id);
+        if (is_span(site) && site->kind != PB__SITE__KIND__TASK && !g_str_equal(site->category, "python.gc"))
+            return true;
+    }
+    return false;
+}
+
+static bool find_named(Subject *subject, const Capture *capture, const char *name, GError **error) {
+    const Tables *tables = capture_tables(capture);
+    for (uint32_t id = 1; id < subject->matcher.n_sites; id++) {
+        const Site *site = tables_site(tables, id);
+        subject->named[id] = is_span(site) && g_str_equal(site->name, name);
+        if (subject->named[id]) {
+            subject->matcher.name = tables_name_id(tables, id);
+            subject->name = site->name;
+        }
+    }
+    if (subject->name)
+        return true;
+
+    g_autofree char *near = near_site_names(name, tables, SITE_KINDS_OF_SPANS);
+    if (!near)
+        return fail(error, "%s has no spans; leave out '%s' to explain its threads' work",
+                    capture_label(capture), name);
+    return fail(error, "%s has no span named '%s'; did you mean %s?", capture_label(capture), name, near);
+}
+
+static bool find_work(Subject *subject, Capture *capture, const Query *query, GError **error) {
+    if (!(capture_summary(capture).kinds & 1U << EVENT_STATE))
+        return fail(error, "%s has neither spans nor waits; record with --why", capture_label(capture));
+    subject->matcher.idle = subject->idle = idle_waits_new(capture_tables(capture));
+    if (!work_learn(subject->idle, query, capture, error))
+        return false;
+
+    subject->name = WORK_NAME;
+    subject->named[0] = true;
+    subject->idle_call = idle_waits_keep_busiest(subject->idle);
+    return subject->idle_call ||
+           fail(
+               error,
+               "%s has no spans, and no thread that keeps coming back to one wait; try 'tracedctl report --view waits'",
+               capture_label(capture));
+}
+
+static const Notice *last_trigger(const Tables *tables) {
+    const GPtrArray *notices = tables_notices(tables);
+    for (unsigned i = notices->len; i-- > 0;) {
+        const Notice *notice = notices->pdata[i];
+        if (notice->kind == PB__NOTICE__KIND__TRIGGER && notice->site &&
+            is_span(tables_site(tables, notice->site)))
+            return notice;
+    }
+    return NULL;
+}
+
+/* Finds the outermost span that lies around a trigger. */
+typedef struct SpanFinder {
+    SpanSink sink;
+    const Tables *tables;
+    uint32_t site;
+} SpanFinder;
+
+static void note_if_triggered(SpanSink *sink, Span *span) {
+    SpanFinder *finder = (SpanFinder *)sink;
+    const GPtrArray *notices = tables_notices(finder->tables);
+    bool is_outermost = !span->parent || span->parent->flags & SPAN_TASK;
+    if (!is_outermost || !span->site || span->flags & (SPAN_BEGIN_UNKNOWN | SPAN_TASK))
+        return;
+    for (unsigned i = 0; i < notices->len; i++) {
+        const Notice *notice = notices->pdata[i];
+        if (notice->kind == PB__NOTICE__KIND__TRIGGER && notice->thread == span->thread &&
+            span->begin_ns <= notice->begin_ns && notice->begin_ns <= span->end_ns)
+            finder->site = span->site;
+    }
+}
+
+/* Returns the site of the span that fired a trigger, or else of the span around a trigger that was no span,
+ * or 0. */
+static uint32_t triggered_site(Capture *capture) {
+    const Tables *tables = capture_tables(capture);
+    const Notice *trigger = last_trigger(tables);
+    if (trigger)
+        return trigger->site;
+    SpanFinder finder = { { .end = note_if_triggered, .ignores_args = true }, tables };
+    if (tables_notices(tables)->len > 0)
+        query_walk(&(Query){ 0 }, capture, &finder.sink, NULL);
+    return finder.site;
+}
+
+bool subject_find(Subject *subject, Capture *capture, const Question *question, GError **error) {
+    const Tables *tables = capture_tables(capture);
+    *subject = (Subject){ .named = g_new0(bool, tables_n_sites(tables)) };
+    subject->matcher = (Matcher){ tables, .n_sites = tables_n_sites(tables), .named = subject->named };
+    if (question->name)
+        return find_named(subject, capture, question->name, error);
+
+    uint32_t site = triggered_site(capture);
+    if (site)
+        return find_named(subject, capture, tables_site(tables, site)->name, error);
+    if (!has_own_spans(tables))
+        return find_work(subject, capture, &question->query, error);
+    return fail_usage(error, "name the span to explain in %s; 'tracedctl report --view flat' lists them",
+                      capture_label(capture));
+}
+
+void subject_clear(Subject *subject) {
+    g_free(subject->named);
+    idle_waits_free(subject->idle);
+}

@@ -1,0 +1,16 @@
+/* Decides which spans a question is about. */
+#pragma once
+
+#include "daemon/lib/analysis/explain/instance.h"
+
+typedef struct Subject {
+    Matcher matcher;
+    const char *name;
+    const char *idle_call; /* See Explanation. */
+    bool *named;
+    IdleWaits *idle;
+} Subject;
+
+bool subject_find(Subject *subject, Capture *capture, const Question *question, GError **error);
+void subject_clear(Subject *subject);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Subject, subject_clear)

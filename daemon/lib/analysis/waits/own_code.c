@@ -1,0 +1,122 @@
+#include "daemon/lib/analysis/waits/own_code.h"
+
+#define FUNCTIONS_NAMED 3
+
+static bool starts_with_any(const char *text, const char *const *prefixes) {
+    while (*prefixes && !g_str_has_prefix(text, *prefixes))
+        prefixes++;
+    return *prefixes;
+}
+
+static const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Templates and static runtimes are compiled into the program, so their file does not give them away. */
+static FrameRank rank_native(const char *function, const char *source, const char *path) {
+    static const char *const functions[] = { "std::",    "__gnu_cxx::", "__gthread", "__libc_", "_start",
+                                             "pthread_", "core::",      "alloc::",   "<std::",  "<core::",
+                                             "<alloc::", "runtime.",    "syscall.",  "traced_", NULL };
+    static const char *const runtimes[] = { "libc.so",   "libc-",    "libpthread", "libstdc++",
+                                            "libc++",    "libgcc_s", "ld-linux",   "ld-musl",
+                                            "libtraced", "[vdso]",   NULL };
+    static const char *const system_folders[] = { "/lib", "/usr/lib", NULL };
+    if (starts_with_any(function, functions) || starts_with_any(base_name(path), runtimes) ||
+        g_str_has_prefix(source, "/usr/include/"))
+        return RANK_RUNTIME;
+    return starts_with_any(path, system_folders) && strstr(base_name(path), ".so") ? RANK_LIBRARY
+                                                                                   : RANK_PROGRAM;
+}
+
+static FrameRank rank_frame(const Tables *tables, const StackFrame *frame) {
+    const Site *function = tables_site(tables, frame->function);
+    const char *source = *frame->file ? frame->file : function->file;
+    switch (frame->kind) {
+    case PB__STACK_FRAME__KIND__KERNEL:
+        return RANK_KERNEL;
+    case PB__STACK_FRAME__KIND__JIT:
+        return RANK_SCRIPT;
+    case PB__STACK_FRAME__KIND__PYTHON:
+        return strstr(source, "/lib/python") || g_str_has_prefix(source, "<frozen") ? RANK_SCRIPT_LIBRARY
+                                                                                    : RANK_SCRIPT;
+    default:
+        return rank_native(function->name, source, tables_mapping(tables, frame->mapping)->path);
+    }
+}
+
+void stack_rank(const Tables *tables, uint32_t stack, RankedStack *ret) {
+    stack = tables_stack(tables, stack)->id;
+    ret->depth = 0;
+    ret->own_rank = RANK_KERNEL;
+    for (uint32_t row = stack; row && ret->depth < STACK_MAX_DEPTH; row = tables_stack(tables, row)->parent)
+        ret->depth++;
+    for (uint32_t i = ret->depth; i-- > 0; stack = tables_stack(tables, stack)->parent) {
+        FrameRank rank = rank_frame(tables, stack_leaf(tables, stack));
+        ret->rows[i] = stack;
+        ret->ranks[i] = rank;
+        ret->own_rank = MAX(ret->own_rank, rank);
+    }
+}
+
+uint32_t stack_without_kernel(const Tables *tables, uint32_t stack) {
+    for (int i = 0; i < STACK_MAX_DEPTH && stack_leaf(tables, stack)->kind == PB__STACK_FRAME__KIND__KERNEL;
+         i++)
+        stack = tables_stack(tables, stack)->parent;
+    return tables_stack(tables, stack)->id;
+}
+
+uint32_t stack_own_part(const Tables *tables, uint32_t stack) {
+    RankedStack ranked;
+    stack_rank(tables, stack, &ranked);
+    for (uint32_t i = ranked.depth; i-- > 0;)
+        if (ranked_is_own(&ranked, i))
+            return ranked.rows[i];
+    return 0;
+}
+
+/* Lists the positions of the own frames, innermost first. A function that calls itself is listed once. */
+static uint32_t list_own(const Tables *tables, const RankedStack *stack, uint32_t *positions) {
+    uint32_t n = 0;
+    for (uint32_t i = stack->depth; i-- > 0;)
+        if (ranked_is_own(stack, i) && (n == 0 || stack_function(tables, stack->rows[i]) !=
+                                                      stack_function(tables, stack->rows[positions[n - 1]])))
+            positions[n++] = i;
+
+    const char *outermost = n > 1 ? stack_function_name(tables, stack->rows[positions[n - 1]]) : "";
+    return n - (g_str_equal(outermost, "main") || g_str_equal(outermost, "<module>"));
+}
+
+static void append_callee(GString *text, const Tables *tables, const RankedStack *stack, uint32_t caller) {
+    FrameRank least = stack->own_rank >= RANK_SCRIPT_LIBRARY ? RANK_SCRIPT_LIBRARY : RANK_RUNTIME;
+    for (uint32_t i = caller + 1; i < stack->depth; i++)
+        if (stack->ranks[i] >= least) {
+            g_string_append_printf(text, " > %s", stack_function_name(tables, stack->rows[i]));
+            return;
+        }
+}
+
+char *stack_describe(const Tables *tables, uint32_t stack, uint32_t outer, bool with_callee) {
+    RankedStack ranked;
+    uint32_t positions[STACK_MAX_DEPTH];
+    stack_rank(tables, stack, &ranked);
+    uint32_t n = list_own(tables, &ranked, positions);
+    if (n == 0)
+        return NULL;
+
+    GString *text = g_string_new(NULL);
+    for (uint32_t i = FUNCTIONS_NAMED; outer && i < n && text->len == 0; i++)
+        if (stack_function(tables, ranked.rows[positions[i]]) == stack_function(tables, outer))
+            g_string_printf(text, "%s > %s", stack_function_name(tables, outer),
+                            i > FUNCTIONS_NAMED ? "... > " : "");
+    for (uint32_t i = MIN(n, FUNCTIONS_NAMED); i-- > 0;)
+        g_string_append_printf(text, "%s%s", stack_function_name(tables, ranked.rows[positions[i]]),
+                               i ? " > " : "");
+
+    const StackFrame *frame = stack_leaf(tables, ranked.rows[positions[0]]);
+    if (*frame->file && frame->line)
+        g_string_append_printf(text, " (%s:%u)", base_name(frame->file), frame->line);
+    if (with_callee)
+        append_callee(text, tables, &ranked, positions[0]);
+    return g_string_free(text, false);
+}

@@ -1,0 +1,151 @@
+#include "daemon/lib/report/link_phrases.h"
+
+#include <inttypes.h>
+
+#include "daemon/lib/analysis/waits/own_code.h"
+
+#define SPANS_NAMED 4 /* the innermost */
+
+/* An action reads: the verb, the time, the rest, and then perhaps the call and the object. */
+typedef struct Action {
+    const char *verb, *rest;
+    bool names_call;
+    const char *before_object;
+} Action;
+
+static const Action actions[N_WAIT_REASONS] = {
+    [WAIT_UNKNOWN] = { "waited", "", true, "on" },
+    [WAIT_CPU] = { "waited", " for a CPU", false, "taken by" },
+    [WAIT_THROTTLED] = { "was throttled", " by the CPU quota", false, "of cgroup" },
+    [WAIT_LOCK] = { "waited", " for a lock", false, "on" },
+    [WAIT_CONDITION] = { "waited", " on a condition variable", false, "at" },
+    [WAIT_PIPE] = { "waited", "", true, "on" },
+    [WAIT_SOCKET] = { "waited", "", true, "from" },
+    [WAIT_POLL] = { "waited", "", true, "on" },
+    [WAIT_DISK] = { "waited", " for the disk", true, "of" },
+    [WAIT_SYNC] = { "waited", " for the disk", true, "of" },
+    [WAIT_MINOR_FAULT] = { "ran", " in minor page faults", false, "on" },
+    [WAIT_MAJOR_FAULT] = { "waited", " for major page faults", false, "on" },
+    [WAIT_SLEEP] = { "slept", "", true, "on" },
+    [WAIT_CHILD] = { "waited", " for a child to exit", true, "on" },
+    [WAIT_GIL] = { "waited", " for the GIL", false, "at" },
+    [WAIT_DEVICE] = { "waited", " for a device", true, "on" },
+};
+
+const char *span_gloss(const char *name) {
+    return g_str_has_prefix(name, "gc (generation ") ? " (a garbage collection)" : "";
+}
+
+bool link_has_news(const Link *link) {
+    return link->stack || link->system_call || link->reason != WAIT_UNKNOWN;
+}
+
+/* The kernel sees only a futex, but the library's functions above it tell what kind of lock that is. */
+static const char *lock_words(const Tables *tables, const Link *link) {
+    static const char *const kinds[][2] = { { "rwlock", " for a read-write lock" },
+                                            { "mutex", " for a mutex" },
+                                            { "sem_", " for a semaphore" },
+                                            { "barrier", " at a barrier" } };
+    if (link->system_call && g_str_has_prefix(link->system_call, "sem"))
+        return " for a semaphore";
+    uint32_t own = stack_own_part(tables, link->stack), stack = stack_without_kernel(tables, link->stack);
+    for (int depth = 0; stack && stack != own && depth < STACK_MAX_DEPTH;
+         depth++, stack = tables_stack(tables, stack)->parent)
+        for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+            if (strstr(stack_function_name(tables, stack), kinds[i][0]))
+                return kinds[i][1];
+    return actions[WAIT_LOCK].rest;
+}
+
+static Action action_of(const Tables *tables, const Link *link) {
+    const char *call = link->system_call ?: "";
+    Action action = actions[link->reason];
+    if (link->state == THREAD_STATE_UNKNOWN)
+        return (Action){ "spent", " there" };
+    if (link->state == THREAD_RUNNING && link->reason == WAIT_UNKNOWN)
+        return (Action){ "ran", "" };
+    if (link->reason == WAIT_LOCK) {
+        action.rest = lock_words(tables, link);
+        action.names_call = !g_str_has_prefix(call, "futex");
+    }
+    if (link->reason == WAIT_SLEEP && *call && !strstr(call, "sleep"))
+        action = (Action){ "waited", " for a timeout", true, "on" };
+    if (link->reason == WAIT_SOCKET &&
+        (g_str_has_prefix(call, "send") || g_str_has_prefix(call, "write") || g_str_equal(call, "connect")))
+        action.before_object = "to";
+    else if (link->reason == WAIT_SOCKET && !g_str_has_prefix(call, "re"))
+        action.before_object = "on";
+    return action;
+}
+
+char *link_action(const Tables *tables, const Link *link, const char *time) {
+    Action action = action_of(tables, link);
+    GString *text =
+        g_string_new(link->is_open && g_str_equal(action.verb, "waited") ? "has waited" : action.verb);
+    g_string_append_printf(text, "%s%s%s", time ? " " : "", time ?: "", action.rest);
+    if (action.names_call && link->system_call)
+        g_string_append_printf(text, " in %s", link->system_call);
+    /* An address tells people nothing, and the stack says which lock it is. */
+    if (action.before_object && link->object && !g_str_has_prefix(link->object, "0x"))
+        g_string_append_printf(text, "%s %s %s%s", link->reason == WAIT_CPU ? "," : "", action.before_object,
+                               link->object, link->is_one_of_many ? " and others" : "");
+
+    bool is_running = link->state == THREAD_RUNNING;
+    g_autofree char *stack = stack_describe(tables, link->stack, link->outer_stack, is_running);
+    if (stack)
+        g_string_append_printf(text, "%s in %s", is_running && link->reason == WAIT_UNKNOWN ? "" : ",",
+                               stack);
+    return g_string_free(text, false);
+}
+
+static void append_who(GString *text, const Tables *tables, const Link *waiter, const Link *link) {
+    const Thread *thread = tables_thread(tables, link->thread);
+    const char *process = link->thread ? tables_process(tables, thread->process)->name : "";
+    const char *name = link->thread ? thread->name : link->name ?: "a process";
+    if (link->pid == waiter->pid && *name)
+        g_string_append_printf(text, "thread '%s' (tid %" PRId64 ")", name, link->tid);
+    else if (link->pid == waiter->pid)
+        g_string_append_printf(text, "thread %" PRId64, link->tid);
+    else if (*name && *process && !g_str_has_prefix(process, name))
+        g_string_append_printf(text, "thread '%s' of %s (pid %" PRId64 ")", name, process, link->pid);
+    else
+        g_string_append_printf(text, "%s (pid %" PRId64 ")", *process ? process : name, link->pid);
+}
+
+static void append_where(GString *text, const Tables *tables, const Link *link) {
+    unsigned n = link->spans->len, first = n - MIN(n, SPANS_NAMED);
+    for (unsigned i = first; i < n; i++)
+        g_string_append_printf(text, "%s%s%s", i == first ? " in " : " > ",
+                               (const char *)link->spans->pdata[i], span_gloss(link->spans->pdata[i]));
+    const char *function = link->outer_stack ? stack_function_name(tables, link->outer_stack) : "main";
+    if (!g_str_equal(function, "main") && (n == 0 || !link->stack))
+        g_string_append_printf(text, n ? ", in %s" : " in %s", function);
+}
+
+static const char *relation(const Link *waiter) {
+    if (waiter->state == THREAD_STATE_UNKNOWN)
+        return "behind ";
+    if (waiter->reason == WAIT_LOCK || waiter->reason == WAIT_GIL)
+        return "held by ";
+    if (waiter->reason == WAIT_CPU)
+        return "in favour of ";
+    return waiter->reason == WAIT_CONDITION ? "signalled by " : "held up by ";
+}
+
+char *link_sentence(const Tables *tables, const Link *waiter, const Link *link, const char *time) {
+    GString *text = g_string_new(relation(waiter));
+    append_who(text, tables, waiter, link);
+    append_where(text, tables, link);
+    if (link->state != THREAD_STATE_UNKNOWN || link->spans->len > 0) {
+        g_autofree char *action = link_action(tables, link, time);
+        g_string_append_printf(text, ", which %s", action);
+    }
+    return g_string_free(text, false);
+}
+
+char *link_closing_cycle(const Tables *tables, const Link *waiter, const Link *first) {
+    GString *text = g_string_new(relation(waiter));
+    append_who(text, tables, waiter, first);
+    g_string_append(text, ", which closes the cycle: a deadlock");
+    return g_string_free(text, false);
+}

@@ -1,0 +1,310 @@
+/* The chains of causes: who held an instance up, and in which function. */
+#include "tests/unit/support/testing.h"
+
+#include <inttypes.h>
+
+#include "daemon/lib/capture/stacks.h"
+#include "daemon/lib/report/phrases.h"
+#include "tests/unit/support/workload.h"
+
+#define ASK(round, n, every)                                                                                 \
+    g_auto(Answer) answer = ask(workload_script(round, n, every, 1), "request", MEASURE_AUTO)
+#define MAIN "process 1 shop; thread 1"
+
+static uint32_t site_of(Workload *w, const char *name, Pb__Site__Kind kind) {
+    Site site = PB__SITE__INIT;
+    site.kind = kind;
+    site.name = (char *)name;
+    return name ? tables_intern_site(script_tables(w->script), &site) : 0;
+}
+
+/* A function whose name starts with "k_" is the kernel's. */
+static uint32_t stack_of(Workload *w, const char *functions) {
+    g_auto(GStrv) names = g_strsplit(functions ?: "", ",", -1);
+    Backtrace frames = { 0 };
+    for (char **name = names; *name; name++) {
+        StackFrame frame = PB__STACK_FRAME__INIT;
+        frame.function = site_of(w, *name, PB__SITE__KIND__FRAME);
+        frame.kind =
+            g_str_has_prefix(*name, "k_") ? PB__STACK_FRAME__KIND__KERNEL : PB__STACK_FRAME__KIND__NATIVE;
+        frames.ids[frames.depth++] = tables_intern_frame(script_tables(w->script), &frame);
+    }
+    return stack_intern(script_tables(w->script), &frames);
+}
+
+typedef struct Stay {
+    WaitReason reason;
+    const char *call, *object, *stack;
+    int waker;
+    const char *waker_stack;
+    int holder;
+    bool is_open;
+} Stay;
+
+static void stay(Workload *w, int64_t us, Stay stay) {
+    bool is_runnable = stay.reason == WAIT_CPU || stay.reason == WAIT_THROTTLED;
+    script_add(w->script, "stream sched; state %" PRId64 " %s", w->now + 1,
+               is_runnable ? "preempted" : "blocked");
+    script_add_event(
+        w->script,
+        &(Event){ EVENT_WAIT, .id = stay.reason, .count = stay.holder, .stack = stack_of(w, stay.stack),
+                  .site = site_of(w, stay.call, PB__SITE__KIND__SYSTEM_CALL),
+                  .value = { VALUE_STRING, strlen(stay.object ?: ""), .bytes = stay.object ?: "" } });
+    w->now += us * NS_PER_US;
+    if (!is_runnable && !stay.is_open)
+        script_add_event(w->script, &(Event){ EVENT_WAKE, .ns = w->now - 2, .id = stay.waker,
+                                              .count = stay.waker, .stack = stack_of(w, stay.waker_stack),
+                                              .value = { VALUE_STRING, 5, .bytes = "other" } });
+    if (!stay.is_open)
+        script_add(w->script, "state %" PRId64 " running", w->now - 1);
+    script_add(w->script, "stream client");
+}
+
+/* Runs with a sample in each whole millisecond, or with none if `functions` is NULL. */
+static void compute(Workload *w, int64_t us, const char *functions) {
+    int64_t from_ns = w->now;
+    script_add(w->script, "stream sched; state %" PRId64 " running; stream samples", w->now);
+    pass(w, us);
+    for (int64_t ns = (from_ns / NS_PER_MS + 1) * NS_PER_MS; functions && ns < w->now; ns += NS_PER_MS)
+        script_add_event(w->script, &(Event){ EVENT_SAMPLE, .ns = ns, .id = NS_PER_MS,
+                                              .value = { VALUE_UINT, .natural = stack_of(w, functions) } });
+    script_add(w->script, "stream client");
+}
+
+/* Goes to another thread, and back to the time `ns`. */
+static void become(Workload *w, const char *who, int64_t ns) {
+    script_add(w->script, "%s", who);
+    w->now = ns;
+}
+
+static const Cause *cause_at(const Answer *answer, unsigned position) {
+    assert_true(position < answer->explanation->causes->len);
+    return &g_array_index(answer->explanation->causes, Cause, position);
+}
+
+static const Cause *assert_story(const Answer *answer, unsigned position, const char *pattern) {
+    g_autofree char *story = phrase_story(&(Wording){ answer->explanation }, cause_at(answer, position));
+    if (!g_pattern_match_simple(pattern, story))
+        fail_msg("'%s' is not '%s'", story, pattern);
+    return cause_at(answer, position);
+}
+
+/* Every request also sleeps, which is where most of the time off the CPU goes. */
+static void begin_request(Workload *w) {
+    script_add(w->script, MAIN);
+    begin(w, "request");
+    compute(w, 300, "main,handle,parse");
+    stay(w, 2000, (Stay){ WAIT_SLEEP, "nanosleep", .stack = "main,handle,pace" });
+}
+
+static const Stay for_cart = { WAIT_LOCK, "futex",
+                               "0x10",    "main,handle,total,pthread_mutex_lock,k_futex",
+                               2,         "sync,flush,unlock" };
+
+static void lock_socket_disk(Workload *w) {
+    begin_request(w);
+    int64_t ns = w->now;
+    if (w->slow) {
+        become(w, "process 3 postgres; thread 3 postgres", ns);
+        stay(w, 57000, (Stay){ WAIT_SYNC, "fsync", "/wal/1A", "main,commit" });
+        become(w, "process 1; thread 2 sync", ns);
+        stay(w, 57100, (Stay){ WAIT_SOCKET, "recvfrom", "127.0.0.1:5432", "sync,flush,query", 3 });
+        become(w, MAIN, ns);
+        stay(w, 58000, for_cart);
+    }
+    end(w);
+}
+
+TEST(a_wait_is_followed_across_threads_and_processes) {
+    ASK(lock_socket_disk, 400, 100);
+    const Cause *cause = assert_story(
+        &answer, 0,
+        "request waited for a mutex, in handle > total; "
+        "held by thread 'sync' (tid 2) in flush, which waited 5?.? ms in recvfrom from 127.0.0.1:5432, in sync > flush > query; "
+        "held up by postgres (pid 3), which waited 5?.? ms for the disk in fsync of /wal/1A, in commit");
+    assert_in_range(cause->extra_ns, 57 * NS_PER_MS, 59 * NS_PER_MS);
+    assert_true(cause->ns[GROUP_TYPICAL] == 0);
+    assert_int_equal(cause->doubt, DOUBT_NONE);
+}
+
+static void convoy(Workload *w) {
+    begin_request(w);
+    int64_t ns = w->now;
+    if (w->slow) {
+        become(w, "thread 4 owner", ns);
+        begin(w, "rebuild");
+        compute(w, 30000, "run,rebuild_index");
+        end(w);
+        become(w, "thread 2 fellow", ns);
+        stay(w, 31000, (Stay){ WAIT_LOCK, "futex", "0x10", "run,look", 4 });
+        become(w, MAIN, ns);
+        stay(w, 31100, for_cart);
+    }
+    end(w);
+}
+
+TEST(a_thread_that_only_hands_the_lock_on_is_not_blamed) {
+    ASK(convoy, 400, 100);
+    assert_story(
+        &answer, 0,
+        "request waited for a mutex*; held by thread 'owner' (tid 4) in rebuild, which ran * in run > rebuild_index");
+}
+
+static void timed_waits(Workload *w) {
+    begin_request(w);
+    int64_t ns = w->now;
+    if (w->slow) {
+        become(w, "thread 2 cruncher", ns);
+        compute(w, 31000, "run,crunch");
+        become(w, MAIN, ns);
+        for (int i = 0; i < 6; i++)
+            stay(w, 5000,
+                 (Stay){ i == 5 ? WAIT_CONDITION : WAIT_SLEEP, "futex", "0x20", "main,handle,take",
+                         i == 5 ? 2 : 0 });
+    }
+    end(w);
+}
+
+TEST(timeouts_before_a_wake_up_belong_to_the_waker) {
+    ASK(timed_waits, 400, 100);
+    const Cause *cause = assert_story(
+        &answer, 0,
+        "request waited on a condition variable*; signalled by thread 'cruncher'* in run > crunch");
+    assert_in_range(100 * cause->share, 95, 100);
+}
+
+static void two_functions(Workload *w) {
+    begin_request(w);
+    compute(w, 5000, "main,handle,render");
+    if (w->slow && w->index < 200)
+        compute(w, 40000, "main,handle,rehash,hash");
+    else if (w->slow)
+        compute(w, 20000, "main,handle,grow,k_exc_page_fault,k_clear_page");
+    end(w);
+}
+
+TEST(running_time_is_split_by_what_only_the_slow_ones_run) {
+    ASK(two_functions, 400, 100);
+    assert_in_range(100 * assert_story(&answer, 0, "request ran in handle > rehash > hash")->share, 60, 72);
+    assert_in_range(
+        100 * assert_story(&answer, 1, "request ran in minor page faults, in handle > grow")->share, 28, 40);
+    assert_int_equal(cause_at(&answer, 0)->doubt, DOUBT_NONE);
+    assert_in_range(100 * cause_at(&answer, 0)->reach, 50, 50);
+    assert_int_equal(g_array_index(answer.explanation->worst, WorstInstance, 2).cause, 1);
+}
+
+static void stolen(Workload *w) {
+    begin_request(w);
+    if (w->slow) {
+        compute(w, 40000, NULL);
+        compute(w, 1000, "main,handle,bystander");
+    }
+    end(w);
+}
+
+TEST(a_stray_sample_is_not_blamed_for_time_that_has_none) {
+    ASK(stolen, 400, 100);
+    assert_int_equal(assert_story(&answer, 0, "request itself")->doubt, DOUBT_MISSING_SAMPLES);
+}
+
+static void brief(Workload *w) {
+    begin_request(w);
+    if (w->slow)
+        compute(w, 1500, "main,handle,rare");
+    end(w);
+}
+
+TEST(one_or_two_samples_prove_nothing) {
+    ASK(brief, 100, 100);
+    assert_int_equal(assert_story(&answer, 0, "request ran in handle > rare")->doubt, DOUBT_FEW_SAMPLES);
+}
+
+static void starved(Workload *w) {
+    begin_request(w);
+    if (w->slow)
+        stay(w, 80000, (Stay){ WAIT_CPU, .object = "hog (pid 9)", .holder = 9 });
+    end(w);
+}
+
+TEST(a_wait_for_the_cpu_names_who_had_it) {
+    ASK(starved, 400, 100);
+    assert_int_equal(assert_story(&answer, 0, "request waited for a CPU, taken by hog (pid 9)")->activity,
+                     ACTIVITY_PREEMPTED);
+}
+
+static void unrecorded(Workload *w) {
+    begin_request(w);
+    if (w->slow)
+        stay(w, 9000, (Stay){ WAIT_PIPE, "read", "pipe:[7]", .waker = 77 });
+    end(w);
+}
+
+TEST(a_waker_outside_the_capture_is_named_with_a_doubt) {
+    ASK(unrecorded, 400, 100);
+    assert_int_equal(
+        assert_story(&answer, 0, "request waited in read on pipe:[7]; held up by other (pid 77)")->doubt,
+        DOUBT_UNRECORDED_WAKER);
+}
+
+static void deadlock(Workload *w) {
+    begin_request(w);
+    if (w->index < 49)
+        return end(w);
+    int64_t ns = w->now;
+    stay(w, 0, (Stay){ WAIT_LOCK, "futex", "0x10", "main,pay", .holder = 2, .is_open = true });
+    become(w, "thread 2 audit", ns);
+    stay(w, 0, (Stay){ WAIT_LOCK, "futex", "0x20", "run,check", .holder = 1, .is_open = true });
+    script_add(w->script, "end %" PRId64, ns + NS_PER_S);
+}
+
+TEST(a_deadlock_shows_its_cycle) {
+    ASK(deadlock, 50, 0);
+    assert_true(
+        assert_story(
+            &answer, 0,
+            "request has waited for a lock, in pay; held by thread 'audit' (tid 2), which has waited * in run > check; "
+            "held by thread 'main' (tid 1), which closes the cycle: a deadlock")
+            ->is_deadlock);
+}
+
+/* The idle wait and the query share their system call, and the idle wait is the longer by far. */
+static void server(Workload *w) {
+    script_add(w->script, MAIN);
+    stay(w, w->index % 7 ? 3000 : 90000,
+         (Stay){ WAIT_SOCKET, "recvfrom", "10.0.0.1:80", "main,next_request" });
+    compute(w, 200, NULL);
+    stay(w, w->slow ? 20000 : 1000, (Stay){ WAIT_SOCKET, "recvfrom", "10.0.0.2:5432", "main,handle,query" });
+    compute(w, 200, NULL);
+}
+
+TEST(with_no_spans_the_work_between_idle_waits_is_explained) {
+    g_auto(Answer) answer = ask(workload_script(server, 400, 100, 1), NULL, MEASURE_AUTO);
+    assert_int_equal(answer.explanation->overview.n_instances, 399);
+    assert_string_equal(answer.explanation->idle_call, "recvfrom");
+    const Cause *cause =
+        assert_story(&answer, 0, "work waited in recvfrom from 10.0.0.2:5432, in handle > query");
+    assert_in_range(cause->extra_ns, 18500 * NS_PER_US, 19500 * NS_PER_US);
+}
+
+TEST(a_lone_instance_is_explained_whole) {
+    g_auto(Answer) answer = ask(workload_script(lock_socket_disk, 1, 1, 1), "request", MEASURE_AUTO);
+    assert_true(answer.explanation->overview.is_alone);
+    assert_story(&answer, 0, "request waited for a mutex*fsync of /wal/1A*");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wait_is_followed_across_threads_and_processes),
+        cmocka_unit_test(a_thread_that_only_hands_the_lock_on_is_not_blamed),
+        cmocka_unit_test(timeouts_before_a_wake_up_belong_to_the_waker),
+        cmocka_unit_test(running_time_is_split_by_what_only_the_slow_ones_run),
+        cmocka_unit_test(a_stray_sample_is_not_blamed_for_time_that_has_none),
+        cmocka_unit_test(one_or_two_samples_prove_nothing),
+        cmocka_unit_test(a_wait_for_the_cpu_names_who_had_it),
+        cmocka_unit_test(a_waker_outside_the_capture_is_named_with_a_doubt),
+        cmocka_unit_test(a_deadlock_shows_its_cycle),
+        cmocka_unit_test(with_no_spans_the_work_between_idle_waits_is_explained),
+        cmocka_unit_test(a_lone_instance_is_explained_whole),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
