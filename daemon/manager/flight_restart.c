@@ -1,5 +1,7 @@
 #include "daemon/manager/flight_restart.h"
 
+#include <sys/stat.h>
+
 #include "daemon/manager/entry.h"
 #include "daemon/manager/outputs.h"
 #include "daemon/sink/flight/unsaved_store.h"
@@ -80,6 +82,15 @@ static bool write_file(Session *session, Store *store, int64_t end_ns, GError **
 }
 
 void flight_resume_stopped(Session *session) {
+    /* The last daemon may have saved the file as it shut down. */
+    struct stat status;
+    if (stat(entry_of(session)->path, &status) == 0) {
+        session_channel(session)->totals.n_bytes = status.st_size;
+        if (g_str_has_suffix(session_stop_reason(session) ?: "", UNSAVED_REMARK))
+            session_correct_stop(session, SAVED_LATE_REASON, false);
+        return;
+    }
+
     g_autoptr(GError) error = NULL;
     int fd = store_memory_recover(session, entry_of(session)->path);
     Store *store = fd >= 0 ? adopt(session, fd, NULL) : NULL;

@@ -8,5 +8,5 @@
  * the time of the last event that the store holds.
  */
 bool flight_resume(Session *session, bool goes_on, int64_t *ret_end_ns, GError **error);
-/* Saves what a stopped recorder that has no file left in memory, or says that it is lost. */
+/* Saves what a recorder that could not write its file left in memory, or says that it is lost. */
 void flight_resume_stopped(Session *session);

@@ -107,8 +107,7 @@ static bool load_session(Manager *manager, const char *capture_path, GError **er
     if (session_state(session) != SESSION_STOPPED &&
         !reopen(session, g_str_equal(stored->boot_id, manager->runtime->boot_id), &cause))
         session_restore_as_stopped(session, cause->message, true);
-    else if (status->state == PB__SESSION_STATUS__STATE__STOPPED && session_keeps(session) &&
-             access(capture_path, F_OK) < 0)
+    else if (status->state == PB__SESSION_STATUS__STATE__STOPPED && session_keeps(session) && status->failed)
         flight_resume_stopped(session);
     manager_launch(session);
     return true;

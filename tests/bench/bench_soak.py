@@ -91,7 +91,7 @@ def count_wrong_threads(loads):
 
 
 def run_round(folder, daemon, timer, fills_disk, kills_daemon):
-    ctl("start", "round", "--name", "load", "--keep", "512M", "--ring-size", "1M")
+    ctl("start", "round", "--name", "load", "--keep", "1G", "--ring-size", "1M")
     loads = [Load(folder, "load", mode) for mode in ("flood", "names", "churn", "churn", "flood")]
     with full_disk(folder) if fills_disk else contextlib.nullcontext():
         time.sleep(ROUND_SECONDS / 2)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import counts, ctl_json, wait_until
+from harness import counts, ctl, ctl_json, wait_until
 
 
 def write(name, text):
@@ -55,8 +55,39 @@ def test_a_bad_file_is_reported_and_the_others_load(start_daemon, text, message)
     write("good", "all = yes")
     daemon = start_daemon("--config-dir", "etc")
     assert list(sessions()) == ["good"]
+    assert message in ctl("status", "bad", status=1).stderr and message in ctl("list").stderr
     daemon.stop()
     assert message in daemon.log.read_text()
+
+
+def test_doctor_and_status_show_a_refused_file_until_it_is_corrected(start_daemon):
+    write("shop", "all = yes")
+    daemon = start_daemon("--config-dir", "etc")
+    write("shop", "all = yes\ncolour = red")
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: ctl_json("list")["config_errors"], "the reload")
+    assert "shop.conf:2" in ctl("doctor", status=1).stdout and "shop.conf:2" in ctl("status", "shop").stdout
+
+    write("shop", "all = yes")
+    daemon.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: not ctl_json("list")["config_errors"], "the reload")
+    assert "shop.conf" not in ctl("doctor", status=None).stdout + ctl("status", "shop").stdout
+
+
+def test_a_missing_folder_is_reported(start_daemon):
+    start_daemon("--config-dir", "nosuch")
+    assert "nosuch" in ctl("doctor", status=1).stdout
+
+
+def test_each_selector_that_matches_nothing_is_named(start_daemon, puppet):
+    write("shop", "name = puppet\nname = pupet\nunit = nosuch")
+    daemon = start_daemon("--config-dir", "etc")
+    puppet().recording().finish()
+    daemon.stop()
+    start_daemon("--config-dir", "etc")
+    assert ctl_json("status", "shop")["unmatched"] == ["name=pupet", "unit=nosuch"]
+    for shown in ctl("status", "shop").stdout, ctl("doctor", status=None).stdout:
+        assert "--name=pupet has matched no process" in shown and "--name=puppet has" not in shown
 
 
 def test_a_reload_changes_only_what_changed_and_loses_nothing(start_daemon, puppet):

@@ -7,10 +7,12 @@ import re
 import socket
 import stat
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 from harness import TIMEOUT, TRACEDCTL, chrome_events, counts, ctl, ctl_json, info, paths, perfetto, spans, wait_until
+from conftest import Puppet
 from recorder import reasons, snapshots
 
 SMALL = ("--keep", "256K", "--lossless")
@@ -92,6 +94,24 @@ def test_threads_and_processes_that_come_and_go_take_no_room_for_good(daemon, wa
     assert (found["quiet"], found["last"]) == (100, 4) and 10 < found["brief"] < 1000
     assert set(counter_values("web", "children")) == {1}
     assert {row["thread"] for row in spans("web") if row["name"] == "last"} == {"last"}
+
+
+def test_endless_names_stop_no_session_and_cost_only_their_own_history(start_daemon, spawn, program):
+    start_daemon("--max-name-memory", "1M")
+    ctl("start", "web", "--all", "--keep", "1M", "--lossless")
+    quiet, *inventors = (Puppet(spawn(program("incidents.c"))).recording() for _ in range(4))
+    quiet("scopes quiet 100")
+    for number, inventor in enumerate(inventors):
+        inventor("scopes first 1", f"names url{number} 15000")
+        ctl("status", "web")
+
+    # The daemon has forgotten this name by now, though the program has not.
+    wait_until(lambda: "first" not in [row["name"] for row in spans("web", "--pid", inventors[0].pid)], "a sweep")
+    inventors[0]("scopes first 7")
+    found = counts("web")
+    assert (found["quiet"], found[f"url2 {14999:0400}"]) == (100, 1) and len(found) < 45000
+    assert counts("web", "--pid", inventors[0].pid)["first"] == 7
+    assert ctl_json("status", "web")["state"] == "running" and accounted() == 2 * (100 + 3 + 45000 + 7)
 
 
 def test_a_stopped_recorder_stays_readable_and_can_be_cleared(start_daemon, watch):
@@ -231,7 +251,8 @@ def test_the_descriptor_store_carries_a_recorder_through_kills(spawn, watch):
     daemon = store.start_daemon()
     subject = watch(*SMALL)
     store.listen_until(lambda _: len(store.kept) == 2)
-    subject("set-level x 7", "begin outer", "noise adder 100000")
+    subject("set-level x 7", "begin outer", "arg user 5", "async-begin job 1", "scopes wrap 200000")
+    subject("noise adder 100000")
     for _ in range(3):
         subject("scopes drained 10")
         ctl("status", "web")
@@ -242,7 +263,8 @@ def test_the_descriptor_store_carries_a_recorder_through_kills(spawn, watch):
     subject("end")
 
     found = paths("web")
-    assert found.pop("noise") > 1000 and found == {"outer": 1, "outer/drained": 30}
+    assert found.pop("noise") > 1000 and found == {"outer": 1, "job": 1, "outer/drained": 30, "outer/wrap": ANY}
+    assert [row["args"] for row in spans("web", "--filter", "outer")] == [{"user": 5}]
     assert counter_values("web", "level") == [7] and counter_values("web", "total")[-1] == 100000
     assert info("web")["lost_events"] == 0
     ctl("delete", "web")
@@ -267,6 +289,21 @@ def test_a_snapshot_that_cannot_be_written_is_reported(daemon, watch):
     Path("state/snapshots").mkdir()
     subject("trigger why")
     assert len(reasons()) == 1
+
+
+def test_a_recorder_that_cannot_be_saved_stays_readable_and_is_saved_later(start_daemon, watch):
+    daemon = start_daemon()
+    watch("--keep", "1M")("scopes kept 4")
+    [definition] = Path("state/sessions").glob("*.session")
+    obstacle = definition.with_suffix(".part")
+    obstacle.mkdir()
+    assert "stays in memory" in ctl("stop", "web", status=None).stderr
+    assert counts("web") == {"kept": 4} and ctl_json("status", "web")["failed"]
+
+    obstacle.rmdir()
+    daemon.stop()
+    start_daemon()
+    assert counts("web") == {"kept": 4} and not ctl_json("status", "web")["failed"]
 
 
 def test_a_snapshot_beside_a_recording_is_a_file(daemon):

@@ -94,7 +94,10 @@ static size_t mark_site(NameSweep *sweep, Tables *tables, uint32_t site) {
     if (!meet(sweep, site))
         return 0;
     sweep_mark_site(tables, site);
-    return site_memory(tables, site);
+    /* To measure a site means reading its texts, which are seldom in the cache. */
+    uint32_t *size = &g_array_index(sweep->site_sizes, uint32_t, site);
+    *size = *size ?: site_memory(tables, site);
+    return *size;
 }
 
 static size_t mark_stack(NameSweep *sweep, Tables *tables, uint32_t id) {
@@ -163,12 +166,17 @@ static void mark_store(NameSweep *sweep, Tables *tables) {
     while (store->unlisted.head)
         list_used_rows(sweep, store->unlisted.head->data);
     begin_pass(sweep);
+    sweep->site_sizes = sweep->site_sizes ?: g_array_new(false, true, sizeof(uint32_t));
+    g_array_set_size(sweep->site_sizes, tables_n_sites(tables));
     FOR_EACH_VALUE(StoreProcess, process, store->processes)
     mark_past(sweep, tables, &process->past);
     FOR_EACH_VALUE(StoreLane, lane, store->lanes)
     mark_lane(sweep, tables, lane);
     FOR_EACH_IN(SnapshotWindow, window, store->open_windows)
         mark_window(sweep, tables, window);
+    for (uint32_t site = 0; site < sweep->site_sizes->len; site++)
+        if (meet(sweep, site))
+            g_array_index(sweep->site_sizes, uint32_t, site) = 0;
 }
 
 static bool is_overflowing(const NameSweep *sweep) {
@@ -262,6 +270,7 @@ void name_sweep_check(NameSweep *sweep, StoredChunk *added) {
 
 void name_sweep_clear(NameSweep *sweep) {
     timer_disarm(&sweep->timer);
+    g_clear_pointer(&sweep->site_sizes, g_array_unref);
     for (size_t i = 0; i < G_N_ELEMENTS(sweep->stamps); i++)
         g_clear_pointer(&sweep->stamps[i], g_array_unref);
 }

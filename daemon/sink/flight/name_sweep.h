@@ -29,6 +29,7 @@ typedef struct NameSweep {
     GArray *stamps[2]; /* For each site and stack, this holds the `stamp` (uint32_t) of the last pass that met
                           it. */
     uint32_t stamp;
+    GArray *site_sizes; /* the site_memory() (uint32_t) of each site that the last sweep marked, or 0 */
 } NameSweep;
 
 /* Starts a sweep if one is due. Call it after each new chunk, and at each flush with NULL. */

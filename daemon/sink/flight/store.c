@@ -5,7 +5,8 @@
 
 /* This much lies beyond the limit, for the copy of the tables. It takes no memory until it is used. */
 #define SPARE_CAPACITY (256 * MIB)
-#define MIN_NAME_ROOM (32 * MIB)
+#define MIN_NAME_ROOM (16 * MIB)
+#define USUAL_NAME_ROOM (32 * MIB)
 #define HEAP_OVERHEAD 16
 /* These estimates include the rows in the tables, and the identities. */
 #define LANE_COST (sizeof(StoreLane) + 384)
@@ -25,8 +26,10 @@ static uint64_t lane_key(uint32_t thread, uint32_t stream) {
     return (uint64_t)thread * N_STREAMS + stream;
 }
 
+/* A sweep and a snapshot each visit every name on the main thread, so the room grows slowly with the store.
+ */
 static uint64_t name_room_for(uint64_t max_cost) {
-    return MAX(MIN_NAME_ROOM, max_cost / 4);
+    return MAX(CLAMP(max_cost / 2, MIN_NAME_ROOM, USUAL_NAME_ROOM), max_cost / 16);
 }
 
 static void process_free(void *pointer) {

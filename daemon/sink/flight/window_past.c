@@ -2,6 +2,7 @@
 
 #include "daemon/lib/capture/chunk_reader.h"
 #include "daemon/lib/capture/site_kinds.h"
+#include "daemon/lib/capture/sweep.h"
 #include "daemon/runtime/runtime.h"
 
 static void process_past_free(void *past) {
@@ -199,6 +200,24 @@ void window_past_hide(WindowPast *past, uint32_t thread, Event *event) {
     if ((event->kind == EVENT_ASYNC_BEGIN || event->kind == EVENT_ASYNC_END) &&
         past_hides(process_of_thread(past, thread), event))
         event->site = past->hidden_site;
+}
+
+static void mark_events(Tables *tables, GBytes *list) {
+    EventListReader reader = event_list_read(list);
+    for (Event event; event_list_next(&reader, &event);)
+        sweep_mark_site(tables, event.site);
+}
+
+void window_past_mark_ids(const WindowPast *past) {
+    sweep_mark_site(past->tables, past->cut_key);
+    sweep_mark_site(past->tables, past->hidden_site);
+    FOR_EACH_IN(Pb__CounterBase, base, tables_counter_bases(past->tables))
+        sweep_mark_site(past->tables, base->site);
+    FOR_EACH_VALUE(GBytes, details, past->details)
+    mark_events(past->tables, details);
+    FOR_EACH_VALUE(GPtrArray, lists, past->async)
+    FOR_EACH_IN(GBytes, events, lists)
+        mark_events(past->tables, events);
 }
 
 GBytes *window_past_details(const WindowPast *past, uint64_t key) {

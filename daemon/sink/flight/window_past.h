@@ -25,6 +25,8 @@ WindowPast *window_past_new(const SnapshotWindow *window, Tables *tables);
 void window_past_free(WindowPast *past);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(WindowPast, window_past_free)
 
+/* Marks the rows that the past uses, for a sweep of the file's tables. */
+void window_past_mark_ids(const WindowPast *past);
 /* Returns NULL if the lane's open spans have no details. */
 GBytes *window_past_details(const WindowPast *past, uint64_t key);
 /* Gives the event the hidden site if it is an async event that counts as overwritten. */

@@ -7,6 +7,7 @@
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
 #include "daemon/lib/capture/chunk_replay.h"
+#include "daemon/lib/capture/sweep.h"
 #include "daemon/runtime/runtime.h"
 #include "daemon/sink/flight/window_past.h"
 
@@ -190,11 +191,27 @@ static bool load_tables(const SnapshotWindow *window, const Notice *notice, Tabl
     return true;
 }
 
+/* This decodes every chunk, so it is done only where the names would be a good part of the file. */
+static void drop_unused_rows(const WindowPast *past) {
+    const SnapshotWindow *window = past->window;
+    if (g_bytes_get_size(window->tables) < MAX(64 * KIB, window->n_bytes / 4))
+        return;
+    sweep_begin(past->tables);
+    window_past_mark_ids(past);
+    FOR_EACH_VALUE(WindowLane, lane, window->lanes)
+    for (guint i = lane->n_earlier; i < lane->chunks->len; i++) {
+        g_autofree Chunk *chunk = store_read(window->store, lane->chunks->pdata[i]);
+        sweep_mark_chunk(past->tables, &chunk->info, chunk->data, chunk->size);
+    }
+    sweep_finish(past->tables);
+}
+
 static bool write_file(const SnapshotWindow *window, const Notice *notice, FileWriter *file, GError **error) {
     g_autoptr(Tables) tables = tables_new();
     if (!load_tables(window, notice, tables, error))
         return false;
     g_autoptr(WindowPast) past = window_past_new(window, tables);
+    drop_unused_rows(past);
     Writing writing = { window, file, past };
 
     g_autoptr(GBytes) rows = tables_pack(tables);

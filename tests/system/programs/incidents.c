@@ -85,6 +85,14 @@ static void exact(long count, long us) {
     }
 }
 
+static void unique_names(Order order) {
+    for (long i = 0; i < order.number; i++) {
+        char name[512];
+        snprintf(name, sizeof(name), "%s %0400ld", order.name, i);
+        scopes((Order){ name, 1 });
+    }
+}
+
 static void obey(const char *command, Order order) {
 #define IS(word) (strcmp(command, word) == 0)
     if (IS("scopes"))
@@ -105,6 +113,10 @@ static void obey(const char *command, Order order) {
         exact(strtol(order.name, NULL, 10), order.number);
     else if (IS("begin"))
         traced_begin("run", order.name);
+    else if (IS("arg"))
+        traced_arg_int(order.name, order.number);
+    else if (IS("names"))
+        unique_names(order);
     else if (IS("end"))
         traced_end();
     else if (IS("async-begin"))
