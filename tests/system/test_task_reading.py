@@ -1,8 +1,9 @@
-"""Tasks, named tracks, failures and trace ids in reports and timelines."""
+"""Tasks, named tracks, failures and trace ids in reports, timelines and triggers."""
 
 import pytest
 
-from harness import chrome_events, ctl, ctl_json, perfetto, spans
+from harness import chrome_events, ctl, ctl_json, perfetto, run, spans, wait_until
+from recorder import reasons
 from scripts import scripted
 
 TRACE = "abcdefghijklmnop"
@@ -48,3 +49,18 @@ def test_perfetto_nests_the_spans_of_tasks_and_tracks(trace):
                            "join slice p on s.parent_id = p.id order by s.ts")
     assert [tuple(row.values()) for row in rows] == [("draw", "1000", "pass", "3000"), ("db", "40000", "job", "51000"),
                                                      ("db", "7000", "job", "20000")]
+
+
+@pytest.mark.parametrize("rule, reason", [("error:fetch", "fetch failed"), ("error", "fetch failed"),
+                                          ("slow:fetch>20ms", "fetch took")])
+def test_a_span_in_a_task_fires_a_trigger(daemon, program, rule, reason):
+    ctl("start", "web", "--all", "--keep", "10s", "--trigger", rule, "--after", "0")
+    run(program("failing_task.c"), "fail", "0")
+    assert reason in wait_until(reasons, "the snapshot")[0]
+    assert "job/fetch" in [row["path"] for row in spans("web@1")]
+
+
+@pytest.mark.parametrize("rule, status, fires", [("error", 3, True), ("error", 0, False), ("error:fetch", 3, False)])
+def test_error_alone_fires_on_a_failing_exit(program, rule, status, fires):
+    said = ctl("record", "--trigger", rule, "--", program("failing_task.c"), "pass", str(status), status=status).stderr
+    assert ("exited with status 3" in said and "error: " in said) == fires

@@ -7,7 +7,7 @@
 
 #define FORMS                                                                                                \
     "the forms are slow:SPAN>16ms, slow:SPAN>p99.9, stuck:SPAN>2s, tick, late:TICK>1.2ms, mark:NAME, "       \
-    "counter:NAME>100, app and crash; a shell takes > for itself, so quote the rule or write = instead"
+    "counter:NAME>100, error:SPAN, error, app and crash; a shell takes > for itself, so quote the rule or write = instead"
 
 typedef enum Need {
     NEVER,
@@ -24,6 +24,7 @@ static const struct {
     [RULE_TICK] = { "tick", MAYBE },        [RULE_LATE] = { "late", ALWAYS, true },
     [RULE_MARK] = { "mark", ALWAYS },       [RULE_COUNTER] = { "counter", ALWAYS, true },
     [RULE_APP] = { "app", MAYBE },          [RULE_CRASH] = { "crash", NEVER },
+[RULE_ERROR] = { "error", MAYBE },
 };
 
 static bool parse_real(const char *text, double *ret) {

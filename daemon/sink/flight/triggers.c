@@ -162,7 +162,8 @@ static void judge_span(Triggers *triggers, const Span *span, Mask mask) {
     int64_t length_ns = span_length(span);
     FOR_EACH_TRIGGER(triggers, mask) {
         RuleKind kind = trigger->rule.kind;
-        bool is_tick = kind == RULE_TICK && span->flags & SPAN_TICK && span->tick_budget_ns > 0;
+        if (kind == RULE_ERROR && span->flags & SPAN_FAILED) fire_on_span(triggers, trigger, span, span->end_ns, 0);
+bool is_tick = kind == RULE_TICK && span->flags & SPAN_TICK && span->tick_budget_ns > 0;
         if (!is_tick && kind != RULE_SLOW && (kind != RULE_STUCK || span->user.number & bit))
             continue;
         int64_t limit_ns = is_tick ? span->tick_budget_ns : trigger->limit_ns;
@@ -261,7 +262,7 @@ typedef struct StuckSearch {
 static bool can_still_end(const Tables *tables, const Span *span) {
     const Thread *thread = tables_thread(tables, span->thread);
     return !tables_process(tables, thread->process)->has_ending &&
-           (span->flags & SPAN_ASYNC || !thread->exited);
+           (span->flags & (SPAN_ASYNC | SPAN_ON_TRACK) || !thread->exited);
 }
 
 static void check_open_span(void *context, Span *span) {
@@ -301,6 +302,10 @@ void triggers_note_ending(Triggers *triggers, uint32_t process) {
     const Process *row = tables_process(triggers->tables, process);
     FOR_EACH_TRIGGER(triggers, has_crashed(row) ? triggers->of_kind[RULE_CRASH] : 0)
         fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
+
+bool has_failed = row->ending == PB__PROCESS__ENDING__EXITED && row->status != 0;
+FOR_EACH_TRIGGER(triggers, has_failed ? triggers->of_kind[RULE_ERROR] : 0)
+if (!trigger->rule.name) fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
 }
 
 Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) {
@@ -336,7 +341,7 @@ static void subscribe(Triggers *triggers) {
     SpanSink *sink = &triggers->sink;
     *sink = (SpanSink){
         .begin = has[RULE_LATE] ? on_begin : NULL,
-        .end = has[RULE_SLOW] | has[RULE_STUCK] | has[RULE_TICK] ? on_end : NULL,
+        .end = has[RULE_SLOW] | has[RULE_STUCK] | has[RULE_TICK] | has[RULE_ERROR] ? on_end : NULL,
         .mark = has[RULE_MARK] | has[RULE_APP] ? on_mark : NULL,
         .counter = has[RULE_COUNTER] ? on_counter : NULL,
         .gap = has[RULE_LATE] ? on_gap : NULL,
