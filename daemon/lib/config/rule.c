@@ -24,7 +24,7 @@ static const struct {
     [RULE_TICK] = { "tick", MAYBE },        [RULE_LATE] = { "late", ALWAYS, true },
     [RULE_MARK] = { "mark", ALWAYS },       [RULE_COUNTER] = { "counter", ALWAYS, true },
     [RULE_APP] = { "app", MAYBE },          [RULE_CRASH] = { "crash", NEVER },
-[RULE_ERROR] = { "error", MAYBE },
+    [RULE_ERROR] = { "error", MAYBE },
 };
 
 static bool parse_real(const char *text, double *ret) {

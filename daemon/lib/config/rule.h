@@ -17,7 +17,7 @@ typedef enum RuleKind {
     RULE_COUNTER,
     RULE_APP,
     RULE_CRASH,
-RULE_ERROR,
+    RULE_ERROR,
     N_RULE_KINDS,
 } RuleKind;
 

@@ -10,14 +10,16 @@
 #define MAX_SITES_TO_SUGGEST_FROM 10000
 
 static bool is_about_ending(const Firing *firing) {
-return firing->trigger->rule.kind == RULE_CRASH || (firing->trigger->rule.kind == RULE_ERROR && !firing->thread);
+    return firing->trigger->rule.kind == RULE_CRASH ||
+           (firing->trigger->rule.kind == RULE_ERROR && !firing->thread);
 }
 
 double firing_severity(const Firing *firing) {
     const Rule *rule = &firing->trigger->rule;
     if (rule->kind == RULE_CRASH)
         return SEVERITY_OF_CRASH;
-if (rule->kind == RULE_ERROR) return 0;
+    if (rule->kind == RULE_ERROR)
+        return 0;
     if (rule->kind == RULE_COUNTER)
         return rule->level > 0 ? MIN(firing->value / rule->level, G_MAXDOUBLE / 2) : 0;
     return (double)(firing->end_ns - firing->begin_ns) / (double)MAX(firing->limit_ns, 1);
@@ -26,15 +28,19 @@ if (rule->kind == RULE_ERROR) return 0;
 char *firing_cause(const Firing *firing, const Tables *tables) {
     const Rule *rule = &firing->trigger->rule;
     const Process *process = tables_process(tables, firing->process);
-    if (!is_about_ending(firing)) return g_strdup(rule->text);
-return g_strdup_printf("%s %d %s", rule->kind == RULE_CRASH ? "crash" : "error", process->status, process->name);
+    if (!is_about_ending(firing))
+        return g_strdup(rule->text);
+    return g_strdup_printf("%s %d %s", rule->kind == RULE_CRASH ? "crash" : "error", process->status,
+                           process->name);
 }
 
 static char *describe_ending(const Process *process) {
     if (process->uncaught_error && process->ending != PB__PROCESS__ENDING__KILLED)
         return g_strdup("died of an uncaught exception");
-    if (process->ending == PB__PROCESS__ENDING__EXITED) return g_strdup_printf("exited with status %d", process->status);
-if (process->ending != PB__PROCESS__ENDING__KILLED) return g_strdup("ended abruptly");
+    if (process->ending == PB__PROCESS__ENDING__EXITED)
+        return g_strdup_printf("exited with status %d", process->status);
+    if (process->ending != PB__PROCESS__ENDING__KILLED)
+        return g_strdup("ended abruptly");
     const char *name = sigabbrev_np(process->status);
     return name ? g_strdup_printf("was killed by SIG%s (signal %d)", name, process->status)
                 : g_strdup_printf("was killed by signal %d", process->status);
@@ -55,8 +61,9 @@ static char *describe_event(const Firing *firing, const char *name) {
         return g_strdup_printf("%s took %s, over its budget of %s", name, length.text, limit.text);
     case RULE_LATE:
         return g_strdup_printf("%s began %s after the one before", name, length.text);
-    case RULE_ERROR: return g_strdup_printf("%s failed", name);
-case RULE_COUNTER:
+    case RULE_ERROR:
+        return g_strdup_printf("%s failed", name);
+    case RULE_COUNTER:
         return g_strdup_printf("%s reached %.15g", name, firing->value);
     default:
         return g_strdup(name);
@@ -67,7 +74,7 @@ char *firing_reason(const Firing *firing, const Tables *tables) {
     const Rule *rule = &firing->trigger->rule;
     const Process *process = tables_process(tables, firing->process);
     if (is_about_ending(firing)) {
-g_autofree char *ending = describe_ending(process);
+        g_autofree char *ending = describe_ending(process);
         return g_strdup_printf("%s: %s[%" PRId64 "] %s", rule->text, process->name, process->pid, ending);
     }
     g_autofree char *event = describe_event(firing, tables_site(tables, firing->site)->name);

@@ -162,8 +162,9 @@ static void judge_span(Triggers *triggers, const Span *span, Mask mask) {
     int64_t length_ns = span_length(span);
     FOR_EACH_TRIGGER(triggers, mask) {
         RuleKind kind = trigger->rule.kind;
-        if (kind == RULE_ERROR && span->flags & SPAN_FAILED) fire_on_span(triggers, trigger, span, span->end_ns, 0);
-bool is_tick = kind == RULE_TICK && span->flags & SPAN_TICK && span->tick_budget_ns > 0;
+        if (kind == RULE_ERROR && span->flags & SPAN_FAILED)
+            fire_on_span(triggers, trigger, span, span->end_ns, 0);
+        bool is_tick = kind == RULE_TICK && span->flags & SPAN_TICK && span->tick_budget_ns > 0;
         if (!is_tick && kind != RULE_SLOW && (kind != RULE_STUCK || span->user.number & bit))
             continue;
         int64_t limit_ns = is_tick ? span->tick_budget_ns : trigger->limit_ns;
@@ -303,9 +304,10 @@ void triggers_note_ending(Triggers *triggers, uint32_t process) {
     FOR_EACH_TRIGGER(triggers, has_crashed(row) ? triggers->of_kind[RULE_CRASH] : 0)
         fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
 
-bool has_failed = row->ending == PB__PROCESS__ENDING__EXITED && row->status != 0;
-FOR_EACH_TRIGGER(triggers, has_failed ? triggers->of_kind[RULE_ERROR] : 0)
-if (!trigger->rule.name) fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
+    bool has_failed = row->ending == PB__PROCESS__ENDING__EXITED && row->status != 0;
+    FOR_EACH_TRIGGER(triggers, has_failed ? triggers->of_kind[RULE_ERROR] : 0)
+        if (!trigger->rule.name)
+            fire(triggers, (Firing){ trigger, process, .begin_ns = row->end_ns, .end_ns = row->end_ns });
 }
 
 Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) {
