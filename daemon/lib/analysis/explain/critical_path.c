@@ -27,6 +27,7 @@ Segment *critical_path_add_segment(CriticalPath *critical, Segment *parent, uint
         .parent = parent,
         .n_hops = parent ? parent->n_hops + 1 : 0,
         .thread = thread,
+        .stack_id = thread,
         .stack = g_ptr_array_new(),
         .steps = g_array_new(false, false, sizeof(Step)),
         .observations = g_array_new(false, false, sizeof(Observation)),
@@ -151,8 +152,7 @@ static void charge_steps(const Segment *segment, Attribution *attribution, int64
         const Step *step = step_at(segment, i);
         int64_t end_ns = i + 1 < n ? MIN(step[1].ns, to_ns) : to_ns;
         Stretch stretch = {
-            step->path, step->activity, segment->thread, segment->critical->index, MAX(step->ns, from_ns),
-            end_ns
+            step->path, step->activity, step->thread, segment->critical->index, MAX(step->ns, from_ns), end_ns
         };
         attribution_charge(attribution, &stretch, step->enters && step->ns >= from_ns);
     }
@@ -162,7 +162,7 @@ static void charge_steps(const Segment *segment, Attribution *attribution, int64
 static int64_t critical_from(const Segment *segment) {
     const Segment *other = segment->next_awaited;
     for (int i = 0; other && other->done_ns > segment->sent_ns && i < MAX_PREDECESSORS; i++) {
-        if (other->thread == segment->thread && other->done_ns <= segment->taken_ns)
+        if (other->stack_id == segment->stack_id && other->done_ns <= segment->taken_ns)
             return other->done_ns;
         other = other->next_awaited;
     }

@@ -14,6 +14,7 @@
 typedef struct Step {
     int64_t ns;
     uint32_t path; /* a node's id */
+    uint32_t thread;
     uint8_t activity;
     bool enters; /* The step starts at the begin of a call. */
 } Step;
@@ -24,8 +25,9 @@ struct Segment {
     CriticalPath *critical;
     Segment *parent;
     unsigned n_hops;
-    uint32_t thread;
-    Node *origin; /* the path that sent it */
+    uint32_t thread;   /* where the segment started */
+    uint32_t stack_id; /* the thread or task that it follows; see path_builder_take() */
+    Node *origin;      /* the path that sent it */
     int64_t sent_ns, taken_ns, end_ns, replied_ns;
     GPtrArray *stack;     /* The Nodes of the receiving span and of those open inside it. It starts empty. */
     GArray *steps;        /* Step */

@@ -37,9 +37,10 @@ struct PathBuilder {
     Features *features;
     CriticalPath **critical_paths; /* by instance: NULL before and after its time */
     bool *charged;                 /* by instance */
-    uint32_t n_threads;
-    BuilderThread *threads; /* by thread */
-    GHashTable *handovers;  /* by id */
+    uint32_t n_threads, n_stacks;
+    BuilderThread *threads;  /* by stack, so the tasks follow the threads */
+    uint32_t current_thread; /* of the event that is being taken */
+    GHashTable *handovers;   /* by id */
     int64_t now_ns;
     size_t n_new_steps;
 };
@@ -58,7 +59,9 @@ static int64_t last_step_ns(const Segment *segment) {
 
 /* Explicit times may run backwards, but steps must not. */
 static void add_step(PathBuilder *builder, Segment *segment, int64_t ns, Activity activity, bool enters) {
-    Step step = { MAX(ns, last_step_ns(segment)), innermost(segment)->id, activity, enters };
+    Step step = { MAX(ns, last_step_ns(segment)), innermost(segment)->id,
+                  segment->stack_id < builder->n_threads ? segment->thread : builder->current_thread,
+                  activity, enters };
     g_array_append_val(segment->steps, step);
     builder->n_new_steps++;
 }
@@ -76,12 +79,12 @@ static void add_observation(PathBuilder *builder, Segment *segment, uint32_t sit
 }
 
 static void watch(PathBuilder *builder, Segment *segment) {
-    g_ptr_array_add(builder->threads[segment->thread].segments, segment);
+    g_ptr_array_add(builder->threads[segment->stack_id].segments, segment);
     builder->n_new_steps += STEPS_PER_SEGMENT;
 }
 
 static void unwatch(PathBuilder *builder, Segment *segment) {
-    g_ptr_array_remove_fast(builder->threads[segment->thread].segments, segment);
+    g_ptr_array_remove_fast(builder->threads[segment->stack_id].segments, segment);
 }
 
 static void end_segment(PathBuilder *builder, Segment *segment, int64_t ns) {
@@ -161,9 +164,9 @@ static void take_flow_out(PathBuilder *builder, Segment *segment, const PathEven
 }
 
 /* If a segment above the sender still runs on this thread, the flow is the answer that it was waiting for. */
-static bool take_reply(const Handover *handover, uint32_t thread) {
+static bool take_reply(const Handover *handover, uint32_t stack) {
     Segment *receiver = handover->sender;
-    while (receiver && (receiver->thread != thread || receiver->end_ns != NOT_YET))
+    while (receiver && (receiver->stack_id != stack || receiver->end_ns != NOT_YET))
         receiver = receiver->parent;
     if (!receiver || (!receiver->parent && receiver->critical->instance->async))
         return false;
@@ -174,8 +177,8 @@ static bool take_reply(const Handover *handover, uint32_t thread) {
 }
 
 /* A span that takes one job after another is done with each when it takes the next. */
-static void end_previous_jobs(PathBuilder *builder, uint32_t thread, int64_t ns) {
-    GPtrArray *segments = builder->threads[thread].segments;
+static void end_previous_jobs(PathBuilder *builder, uint32_t stack, int64_t ns) {
+    GPtrArray *segments = builder->threads[stack].segments;
     for (unsigned i = segments->len; i-- > 0;) {
         Segment *segment = segments->pdata[i];
         if (segment->parent && segment->stack->len == 1 &&
@@ -189,21 +192,22 @@ static bool is_current(const PathBuilder *builder, const Handover *handover, int
            ns < instance_at(builder, handover->instance)->end_ns;
 }
 
-static void receive_flow(PathBuilder *builder, uint32_t thread, const PathEvent *in) {
+static void receive_flow(PathBuilder *builder, uint32_t stack, const PathEvent *in) {
     const Handover *first = g_hash_table_lookup(builder->handovers, &in->number);
     bool reply = false;
     for (const Handover *handover = first; handover; handover = handover->next)
-        reply |= builder->critical_paths[handover->instance] && take_reply(handover, thread);
+        reply |= builder->critical_paths[handover->instance] && take_reply(handover, stack);
     if (reply)
         return;
 
-    end_previous_jobs(builder, thread, in->ns);
+    end_previous_jobs(builder, stack, in->ns);
     for (const Handover *handover = first; handover; handover = handover->next) {
         CriticalPath *critical = builder->critical_paths[handover->instance];
         if (!is_current(builder, handover, in->ns) || critical->segments->len == limits.flow_jobs ||
             handover->sender->n_hops == limits.flow_hops)
             continue;
-        Segment *segment = critical_path_add_segment(critical, handover->sender, thread);
+        Segment *segment = critical_path_add_segment(critical, handover->sender, in->thread);
+        segment->stack_id = stack;
         segment->origin = handover->origin;
         segment->sent_ns = handover->ns;
         watch(builder, segment);
@@ -252,10 +256,11 @@ static void end_root(PathBuilder *builder, Segment *root, const PathEvent *next)
     end_segment(builder, root, next->ns);
 }
 
-static void begin_critical_path(PathBuilder *builder, uint32_t index) {
+static void begin_critical_path(PathBuilder *builder, uint32_t stack, uint32_t index) {
     CriticalPath *critical = critical_path_of(builder, index);
     if (!critical)
         return;
+    critical_path_root(critical)->stack_id = stack;
     watch(builder, critical_path_root(critical));
     /* Programs often use a request's one id for its async span and its flows. */
     if (critical->instance->async)
@@ -335,16 +340,25 @@ static void charge(PathBuilder *builder, bool all) {
     builder->n_new_steps = 0;
 }
 
-void path_builder_take(PathBuilder *builder, uint32_t thread, const PathEvent *event) {
+static void add_stacks(PathBuilder *builder, uint32_t n_stacks) {
+    builder->threads = g_renew(BuilderThread, builder->threads, n_stacks);
+    while (builder->n_stacks < n_stacks)
+        builder->threads[builder->n_stacks++] = (BuilderThread){ g_ptr_array_new() };
+}
+
+void path_builder_take(PathBuilder *builder, uint32_t stack, const PathEvent *event) {
+    if (G_UNLIKELY(stack >= builder->n_stacks))
+        add_stacks(builder, 2 * stack);
+    builder->current_thread = event->thread;
     PathEventKind kind = event->kind;
     if (G_UNLIKELY(builder->n_new_steps > STEP_BUDGET))
         charge(builder, false);
     if (kind == PATH_FLOW_OUT)
         g_hash_table_remove(builder->handovers, &event->number);
-    else if (kind == PATH_BEGIN && builder->threads[thread].endings)
-        guess_segment(builder, thread, event->ns);
+    else if (kind == PATH_BEGIN && builder->threads[stack].endings)
+        guess_segment(builder, stack, event->ns);
 
-    GPtrArray *segments = builder->threads[thread].segments;
+    GPtrArray *segments = builder->threads[stack].segments;
     for (unsigned i = segments->len; i-- > 0;) {
         Segment *segment = segments->pdata[i];
         const Instance *instance = segment->critical->instance;
@@ -356,9 +370,9 @@ void path_builder_take(PathBuilder *builder, uint32_t thread, const PathEvent *e
     }
 
     if (kind == PATH_FLOW_IN)
-        receive_flow(builder, thread, event);
+        receive_flow(builder, stack, event);
     else if ((kind == PATH_INSTANCE || kind == PATH_ASYNC_BEGIN) && event->number != NO_INSTANCE)
-        begin_critical_path(builder, event->number);
+        begin_critical_path(builder, stack, event->number);
 }
 
 void path_builder_take_async_args(PathBuilder *builder, uint32_t instance, const Arg *args, uint32_t n_args) {
@@ -414,12 +428,11 @@ PathBuilder *path_builder_new(const Tables *tables, const GArray *instances, Mea
         .critical_paths = g_new0(CriticalPath *, instances->len),
         .charged = g_new0(bool, instances->len),
         .n_threads = tables_n_threads(tables),
-        .threads = g_new0(BuilderThread, tables_n_threads(tables)),
+
         .handovers = g_hash_table_new_full(g_int64_hash, g_int64_equal, free_handovers, NULL),
         .now_ns = INT64_MAX,
     };
-    for (uint32_t i = 0; i < builder->n_threads; i++)
-        builder->threads[i].segments = g_ptr_array_new();
+    add_stacks(builder, builder->n_threads);
     list_endings(builder);
     return builder;
 }
@@ -427,7 +440,7 @@ PathBuilder *path_builder_new(const Tables *tables, const GArray *instances, Mea
 void path_builder_free(PathBuilder *builder) {
     for (unsigned i = 0; i < builder->instances->len; i++)
         g_clear_pointer(&builder->critical_paths[i], critical_path_free);
-    for (uint32_t i = 0; i < builder->n_threads; i++) {
+    for (uint32_t i = 0; i < builder->n_stacks; i++) {
         g_ptr_array_unref(builder->threads[i].segments);
         g_clear_pointer(&builder->threads[i].endings, g_array_unref);
     }

@@ -1,5 +1,6 @@
 #include "daemon/lib/analysis/explain/second_pass.h"
 
+#include "daemon/lib/analysis/explain/population.h"
 #include "daemon/lib/analysis/explain/worst.h"
 
 #define MIN_BATCH 32768 /* A release looks at every thread, so it waits for this many held events. */
@@ -9,7 +10,9 @@ typedef struct Window {
     int64_t horizon_ns;       /* Work that was taken up in the window matters until then. */
 } Window;
 
+/* A task or a named track counts as a thread of its own here. */
 typedef struct PassThread {
+    uint32_t thread; /* the real thread on which it was last seen */
     bool in_instance, in_unfinished_instance;
     bool watched; /* `cached` is a window, and not the time between two windows. */
     Window cached;
@@ -28,7 +31,7 @@ typedef struct PassThread {
 typedef struct SyncPoint {
     int64_t ns;
     PathEventKind kind;
-    uint32_t thread;
+    uint32_t stack;
     uint64_t number; /* a flow's position among its thread's held events; else the PathEvent's number */
 } SyncPoint;
 
@@ -41,8 +44,8 @@ typedef struct SecondPass {
     uint64_t unchosen_from, unchosen_to; /* No chosen instance has an ordinal in this range, ends included. */
     bool across_threads;
     GArray *windows; /* Window, sorted and apart: the times during which every thread matters */
-    uint32_t n_threads;
-    PassThread *threads; /* by thread */
+    uint32_t n_threads, n_stacks;
+    PassThread *threads; /* by stack, as path_builder_take() numbers them */
     GArray *sync_points; /* SyncPoint */
     size_t n_held, release_at;
 } SecondPass;
@@ -92,8 +95,22 @@ G_GNUC_NO_INLINE static void locate(const SecondPass *pass, PassThread *own, int
     own->cached.end_ns = first < n ? windows[first].begin_ns - 1 : INT64_MAX;
 }
 
-static inline PassThread *thread_of(const SecondPass *pass, uint32_t thread) {
-    return &pass->threads[thread < pass->n_threads ? thread : 0];
+G_GNUC_NO_INLINE static void add_stacks(SecondPass *pass, uint32_t n_stacks) {
+    pass->threads = g_renew(PassThread, pass->threads, n_stacks);
+    for (; pass->n_stacks < n_stacks; pass->n_stacks++)
+        pass->threads[pass->n_stacks] = (PassThread){ pass->n_stacks, .cached = { INT64_MAX, INT64_MIN },
+                                                      .involved_until_ns = INT64_MIN };
+}
+
+/* `span` may be NULL. The result lasts until the next call. */
+static inline PassThread *thread_of(SecondPass *pass, const Span *span, uint32_t thread) {
+    if (G_LIKELY(!span || !(span->flags & SPAN_ON_TRACK)))
+        return &pass->threads[thread < pass->n_threads ? thread : 0];
+    uint32_t stack = pass->n_threads + span->track->index;
+    if (stack >= pass->n_stacks)
+        add_stacks(pass, 2 * stack);
+    pass->threads[stack].thread = thread;
+    return &pass->threads[stack];
 }
 
 static bool in_window(const SecondPass *pass, PassThread *own, int64_t ns) {
@@ -112,6 +129,7 @@ static bool has_bytes(const PathEvent *event) {
 }
 
 static void pass_on(SecondPass *pass, PassThread *own, PathEvent *event) {
+    event->thread = own->thread;
     if (!pass->across_threads) {
         path_builder_take(pass->builder, own - pass->threads, event);
         return;
@@ -150,7 +168,7 @@ static void release_before(SecondPass *pass, PassThread *own, int64_t ns) {
 }
 
 static void release_to_sync_point(SecondPass *pass, const SyncPoint *sync_point) {
-    PassThread *own = thread_of(pass, sync_point->thread);
+    PassThread *own = &pass->threads[sync_point->stack];
     if (sync_point->kind != PATH_ASYNC_BEGIN) {
         while (own->n_released <= sync_point->number)
             release_one(pass, own, next_held(own));
@@ -158,7 +176,8 @@ static void release_to_sync_point(SecondPass *pass, const SyncPoint *sync_point)
     }
     release_before(pass, own, sync_point->ns);
     path_builder_take(pass->builder, own - pass->threads,
-                      &(PathEvent){ sync_point->ns, PATH_ASYNC_BEGIN, .number = sync_point->number });
+                      &(PathEvent){ sync_point->ns, PATH_ASYNC_BEGIN, .thread = own->thread,
+                                    .number = sync_point->number });
 }
 
 static int sync_point_order(const void *left, const void *right) {
@@ -176,7 +195,7 @@ static void release(SecondPass *pass, int64_t ns) {
         release_to_sync_point(pass, &sync_points[n]);
     g_array_remove_range(pass->sync_points, 0, n);
 
-    for (PassThread *own = pass->threads; own < pass->threads + pass->n_threads; own++) {
+    for (PassThread *own = pass->threads; own < pass->threads + pass->n_stacks; own++) {
         release_before(pass, own, ns);
         if (!next_held(own))
             g_clear_pointer(&own->held, g_array_unref);
@@ -185,7 +204,7 @@ static void release(SecondPass *pass, int64_t ns) {
         own->next = 0;
     }
     path_builder_advance(pass->builder, ns);
-    pass->release_at = (pass->n_held + pass->sync_points->len) * 5 / 4 + MIN_BATCH + pass->n_threads;
+    pass->release_at = (pass->n_held + pass->sync_points->len) * 5 / 4 + MIN_BATCH + pass->n_stacks;
 }
 
 static void on_watermark(SpanSink *sink, int64_t ns) {
@@ -222,7 +241,7 @@ static uint64_t instance_for(SecondPass *pass, const Span *span) {
 static void begin_async(SecondPass *pass, Span *span) {
     uint64_t instance = instance_for(pass, span);
     span->user.number = instance == NO_INSTANCE ? 0 : instance + 1;
-    if (in_window(pass, thread_of(pass, span->thread), span->begin_ns))
+    if (in_window(pass, thread_of(pass, span, span->thread), span->begin_ns))
         g_array_append_vals(pass->sync_points,
                             &(SyncPoint){ span->begin_ns, PATH_ASYNC_BEGIN, span->thread, instance }, 1);
 }
@@ -234,7 +253,7 @@ G_GNUC_NO_INLINE static void take_begin(SecondPass *pass, Span *span, bool is_in
         return;
     }
 
-    PassThread *own = thread_of(pass, span->thread);
+    PassThread *own = thread_of(pass, span, span->thread);
     uint64_t instance = is_instance ? instance_for(pass, span) : NO_INSTANCE;
     if (instance != NO_INSTANCE || matters(pass, own, span->begin_ns))
         pass_on(pass, own,
@@ -256,7 +275,7 @@ G_GNUC_NO_INLINE static void take_end(SecondPass *pass, const Span *span) {
         return;
     }
 
-    PassThread *own = thread_of(pass, span->thread);
+    PassThread *own = thread_of(pass, span, span->flags & SPAN_ON_TRACK ? span->end_thread : span->thread);
     if (!matters(pass, own, span->end_ns))
         return;
     if (span_is_instance(span))
@@ -274,19 +293,11 @@ G_GNUC_NO_INLINE static void take_end(SecondPass *pass, const Span *span) {
 }
 
 /* This is true of nearly every span, so it makes no calls. */
-static inline bool is_plainly_irrelevant(const SecondPass *pass, const Span *span, int64_t ns) {
-    const PassThread *own = thread_of(pass, span->thread);
+static inline bool is_plainly_irrelevant(SecondPass *pass, const Span *span, int64_t ns) {
+    const PassThread *own = thread_of(pass, span, span->thread);
     bool between_windows = !own->watched && ns >= own->cached.begin_ns && ns <= own->cached.end_ns;
     return !(span->flags & SPAN_ASYNC) && !own->in_instance && ns > own->involved_until_ns &&
            (!own->has_async_instances || between_windows);
-}
-
-static void on_begin(SpanSink *sink, Span *span) {
-    SecondPass *pass = (SecondPass *)sink;
-    bool is_instance = matcher_begins_instance(&pass->matcher, span);
-    if ((is_instance && !is_plainly_unchosen(pass, span)) ||
-        !is_plainly_irrelevant(pass, span, span->begin_ns))
-        take_begin(pass, span, is_instance);
 }
 
 static void on_end(SpanSink *sink, Span *span) {
@@ -297,7 +308,7 @@ static void on_end(SpanSink *sink, Span *span) {
 static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUSED const Arg *args,
                     G_GNUC_UNUSED uint32_t n_args) {
     SecondPass *pass = (SecondPass *)sink;
-    PassThread *own = thread_of(pass, at->thread);
+    PassThread *own = thread_of(pass, at->span, at->thread);
     if (matters(pass, own, at->ns))
         pass_on(pass, own, &(PathEvent){ at->ns, PATH_MARK, site });
 }
@@ -310,7 +321,7 @@ static void involve(PassThread *own, const Moment *at) {
 
 static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing) {
     SecondPass *pass = (SecondPass *)sink;
-    PassThread *own = thread_of(pass, at->thread);
+    PassThread *own = thread_of(pass, at->span, at->thread);
     bool watched = in_window(pass, own, at->ns);
     if (!watched && !matters(pass, own, at->ns))
         return;
@@ -320,11 +331,45 @@ static void on_flow(SpanSink *sink, const Moment *at, uint64_t id, bool outgoing
     PathEventKind kind = outgoing ? PATH_FLOW_OUT : PATH_FLOW_IN;
     pass_on(pass, own, &(PathEvent){ at->ns, kind, at->span ? at->span->site : NO_SITE, .number = id });
     uint64_t position = own->n_released + (own->held->len - 1 - own->next);
-    g_array_append_vals(pass->sync_points, &(SyncPoint){ at->ns, kind, at->thread, position }, 1);
+    g_array_append_vals(pass->sync_points, &(SyncPoint){ at->ns, kind, own - pass->threads, position }, 1);
+}
+
+/* The creation of a task acts as a flow from its creator to the task. Its id is unlike any that programs
+ * make. */
+G_GNUC_NO_INLINE static void hand_to_task(SecondPass *pass, Span *task) {
+    if (!pass->across_threads || !matters(pass, thread_of(pass, task->creator, task->thread), task->begin_ns))
+        return;
+    uint64_t id = hash_ordinal(task->order);
+    on_flow(&pass->sink, &(Moment){ task->thread, task->begin_ns, task->creator }, id, true);
+    on_flow(&pass->sink, &(Moment){ task->thread, task->begin_ns, task }, id, false);
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    SecondPass *pass = (SecondPass *)sink;
+    bool is_instance = matcher_begins_instance(&pass->matcher, span);
+    if (G_UNLIKELY(span->creator) && !is_instance)
+        hand_to_task(pass, span);
+    else if ((is_instance && !is_plainly_unchosen(pass, span)) ||
+             !is_plainly_irrelevant(pass, span, span->begin_ns))
+        take_begin(pass, span, is_instance);
+}
+
+/* A trace id acts as a flow from the instance that sets it to every span, in any process, that sets it later.
+ */
+static void on_context(SpanSink *sink, const Moment *at, const TraceContext *trace) {
+    uint64_t halves[2];
+    memcpy(halves, trace->trace_id, sizeof(halves));
+    uint64_t id = hash_ordinal(halves[0]) ^ halves[1];
+    const PassThread *own = thread_of((SecondPass *)sink, at->span, at->thread);
+    bool in_instance = own->in_instance;
+    if (at->ns > own->involved_until_ns)
+        on_flow(sink, at, id, false);
+    if (in_instance)
+        on_flow(sink, at, id, true);
 }
 
 static void pass_on_interval(SecondPass *pass, const Moment *at, int64_t end_ns, Activity activity) {
-    PassThread *own = thread_of(pass, at->thread);
+    PassThread *own = thread_of(pass, at->span, at->thread);
     /* Explicit times say nothing about where the interval lay within the span. */
     if (!matters(pass, own, at->ns) || (at->span && (at->span->flags & SPAN_EXPLICIT_TIME)))
         return;
@@ -338,21 +383,25 @@ static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadSta
                          state == THREAD_BLOCKED ? ACTIVITY_BLOCKED : ACTIVITY_PREEMPTED);
 }
 
+static void on_task_idle(SpanSink *sink, const Moment *at, const TaskIdle *idle) {
+    if (idle->ready_ns > at->ns)
+        pass_on_interval((SecondPass *)sink, at, idle->ready_ns, ACTIVITY_SUSPENDED);
+    if (idle->end_ns > idle->ready_ns)
+        pass_on_interval((SecondPass *)sink, &(Moment){ at->thread, idle->ready_ns, at->span }, idle->end_ns,
+                         ACTIVITY_READY);
+}
+
 static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, G_GNUC_UNUSED uint64_t n_lost) {
     pass_on_interval((SecondPass *)sink, at, end_ns, ACTIVITY_LOST);
 }
 
-static PassThread *threads_new(uint32_t n_threads, const GArray *instances) {
-    PassThread *threads = g_new(PassThread, n_threads);
-    for (uint32_t i = 0; i < n_threads; i++)
-        threads[i] = (PassThread){ .cached = { INT64_MAX, INT64_MIN }, .involved_until_ns = INT64_MIN };
-    for (unsigned i = 0; i < instances->len; i++) {
-        const Instance *instance = &g_array_index(instances, Instance, i);
-        if (instance->async && instance->end_thread < n_threads)
-            threads[instance->thread].has_async_instances =
-                threads[instance->end_thread].has_async_instances = true;
+static void mark_async_threads(SecondPass *pass) {
+    for (unsigned i = 0; i < pass->instances->len; i++) {
+        const Instance *instance = &g_array_index(pass->instances, Instance, i);
+        if (instance->async && instance->end_thread < pass->n_threads)
+            pass->threads[instance->thread].has_async_instances =
+                pass->threads[instance->end_thread].has_async_instances = true;
     }
-    return threads;
 }
 
 bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GArray *instances,
@@ -360,9 +409,14 @@ bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GA
     g_autoptr(GArray) windows = windows_around(instances);
     g_autoptr(GArray) sync_points = g_array_new(false, false, sizeof(SyncPoint));
     uint32_t n_threads = tables_n_threads(matcher.tables);
-    g_autofree PassThread *threads = threads_new(n_threads, instances);
+    across_threads |= (capture_summary(capture).kinds & (1U << EVENT_TASK_CREATE | 1U << EVENT_CONTEXT)) != 0;
     SecondPass state = {
-        .sink = { .begin = on_begin, .end = on_end, .mark = on_mark, .gap = on_gap, .state = on_state },
+        .sink = { .begin = on_begin,
+                  .end = on_end,
+                  .mark = on_mark,
+                  .gap = on_gap,
+                  .state = on_state,
+                  .task_idle = on_task_idle },
         .matcher = matcher,
         .builder = builder,
         .instances = instances,
@@ -370,15 +424,19 @@ bool second_pass(Capture *capture, const Query *query, Matcher matcher, const GA
         .across_threads = across_threads,
         .windows = windows,
         .n_threads = n_threads,
-        .threads = threads,
+
         .sync_points = sync_points,
     };
+    add_stacks(&state, n_threads);
+    mark_async_threads(&state);
     if (across_threads) {
         state.sink.flow = on_flow;
+        state.sink.context = on_context;
         state.sink.watermark = on_watermark;
         path_builder_advance(builder, INT64_MIN);
     }
     bool walked = matcher_walk(&matcher, query, capture, &state.sink, error);
     release(&state, INT64_MAX);
+    g_free(state.threads);
     return walked;
 }
