@@ -24,6 +24,9 @@ modules = {
   'decoder': {'sources': files('../daemon/lib/probes/decoder.c'), 'needs': capstone},
   'http_client': {'sources': files('remote/otlp/http_client.c'), 'needs': dependency('libcurl')},
   'scrape_server': {'sources': files('remote/metrics/scrape_server.c'), 'needs': dependency('libmicrohttpd')},
+  'sql_engine': {'sources': files('../daemon/lib/sql/sqlite/engine.c', '../daemon/lib/sql/sqlite/functions.c',
+                                  '../daemon/lib/sql/sqlite/virtual_table.c'),
+                 'needs': [dependency('sqlite3', version: '>= 3.38'), lib_sql.partial_dependency(compile_args: true, includes: true, sources: true)]},
   'web_server': {'sources': files('remote/web_server.c'), 'needs': dependency('libmicrohttpd')},
 }
 foreach name, module : modules

@@ -9,6 +9,7 @@
     X("Find the cause", explain) \
     X("Find the cause", stacks) \
     X("Find the cause", diff) \
+    X("Find the cause", query) \
     X("Find the cause", info) \
     X("Share", export) \
     X("Share", open) \

@@ -42,6 +42,8 @@ void help_print_verb(const Verb *verb, const OptionGroup *groups) {
     }
     if (verb->details)
         printf("\n%s\n", verb->details);
+    if (verb->print_more_help)
+        verb->print_more_help();
     printf("\n%s:\n", *common ? "More options" : "Options");
     print_options(groups, (const char **)common, false);
     print_option(&(Option){ .name = "help", .letter = 'h', .help = "show this text" });

@@ -25,10 +25,11 @@ typedef struct Invocation {
 
 typedef struct Verb {
     const char *name;
-    const char *arguments; /* as in "NAME [OPTION...]" */
-    const char *summary;   /* one line */
-    const char *details;   /* may be NULL */
-    const char *examples;  /* one command a line, the most common first */
+    const char *arguments;         /* as in "NAME [OPTION...]" */
+    const char *summary;           /* one line */
+    const char *details;           /* may be NULL */
+    void (*print_more_help)(void); /* It prints what follows the details, and may be NULL. */
+    const char *examples;          /* one command a line, the most common first */
     /* The names of the options that most people need, with spaces between. May be NULL. */
     const char *common_options;
     unsigned min_operands, max_operands;

@@ -16,6 +16,7 @@ ctl_sources += files(
   'pause.c',
   'ps.c',
   'push.c',
+  'query.c',
   'record.c',
   'report.c',
   'resume.c',

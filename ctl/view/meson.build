@@ -1,4 +1,5 @@
 ctl_sources += files(
+  'answer.c',
   'difference.c',
   'explanation_json.c',
   'explanation_phrases.c',

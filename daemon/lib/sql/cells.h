@@ -8,6 +8,7 @@ typedef struct SqlContext {
     const Tables *tables;
     int64_t capture_id; /* Span ids count up from here. */
     GString *text;      /* The last cell's text, if it had to be made. */
+    bool has_small_ids; /* Span ids count up from 0 instead, for people to read. */
 } SqlContext;
 
 /*

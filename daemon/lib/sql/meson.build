@@ -2,6 +2,8 @@ sources = files(
   'args_json.c',
   'cells.c',
   'columns.c',
+  'database.c',
+  'row_set.c',
   'scan.c',
 )
 needs = [lib_analysis, lib_json]

@@ -14,6 +14,8 @@ typedef struct Scan {
     SqlRow row; /* The last row, whose process is kept while the thread stays the same. */
     /* One pairing of the clocks holds from `clock_from_ns` up to `clock_to_ns`. */
     int64_t clock_from_ns, clock_to_ns, wall_lead_ns;
+    /* The scan can end once the walk is past `stop_ns`, and no span that the sink needs is open. */
+    int64_t stop_ns, n_needed_open;
 } Scan;
 
 int64_t sql_capture_id(const Capture *capture, const char *selection) {
@@ -64,7 +66,7 @@ static inline SqlRow *start_row(Scan *scan, uint32_t thread, uint32_t site, int6
 
 static inline void emit(Scan *scan, const void *subject) {
     scan->sink->row(scan->sink, &scan->row, subject);
-    scan->spans.stop = scan->sink->stop;
+    scan->spans.stop |= scan->sink->stop;
 }
 
 static int64_t id_of(const Span *span) {
@@ -72,10 +74,33 @@ static int64_t id_of(const Span *span) {
 }
 
 static void number_span(SpanSink *sink, Span *span) {
-    span->user.number = ++((Scan *)sink)->last_id;
+    Scan *scan = (Scan *)sink;
+    span->user.number = ++scan->last_id;
+    scan->n_needed_open += sink->end && span->begin_ns <= scan->sink->last_start_ns;
+}
+
+static void note_end(Scan *scan, const Span *span) {
+    scan->n_needed_open -= span->begin_ns <= scan->sink->last_start_ns;
+}
+
+static void stop_if_past(SpanSink *sink, int64_t ns) {
+    const Scan *scan = (const Scan *)sink;
+    sink->stop |= ns > scan->stop_ns && scan->n_needed_open == 0;
+}
+
+/* With explicit times, a late chunk may hold an early span. The index says which is the last such chunk. */
+static int64_t find_stop(const Capture *capture, int64_t last_start_ns) {
+    int64_t stop_ns = last_start_ns;
+    for (guint i = 0; i < capture_chunks(capture)->len; i++) {
+        const ChunkInfo *info = &g_array_index(capture_chunks(capture), ChunkEntry, i).info;
+        if (info->min_ns <= last_start_ns)
+            stop_ns = MAX(stop_ns, info->max_ns);
+    }
+    return stop_ns;
 }
 
 static void emit_span(SpanSink *sink, Span *span) {
+    note_end((Scan *)sink, span);
     SqlRow *row = start_row((Scan *)sink, span->thread, span->site, span->begin_ns);
     row->keys[SQL_KEY_OTHER] = span->depth;
     row->numbers[SQL_SPAN_ID] = id_of(span);
@@ -95,6 +120,7 @@ static void count_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNU
 }
 
 static void emit_args(SpanSink *sink, Span *span) {
+    note_end((Scan *)sink, span);
     for (uint32_t i = 0; i < span->n_args; i++) {
         SqlRow *row = start_row((Scan *)sink, span->thread, span->site, span->begin_ns);
         row->keys[SQL_KEY_OTHER] = span->args[i].key;
@@ -155,7 +181,16 @@ bool sql_scan(const SqlContext *context, SqlTableId table, const Query *query, C
         [SQL_WAITS] = { .begin = number_span, .wait = emit_wait, .ignores_args = true },
         [SQL_SAMPLES] = { .begin = number_span, .sample = emit_sample, .ignores_args = true },
     };
-    Scan scan = { sinks[table], sink, context->tables, context->capture_id, { .details = SQL_HAS_SUBJECT } };
+    Scan scan = { sinks[table],
+                  sink,
+                  context->tables,
+                  context->has_small_ids ? 0 : context->capture_id,
+                  { .details = SQL_HAS_SUBJECT } };
+    /* A wait arrives only once it is over, however late that is. */
+    if (sink->has_last_start && table != SQL_WAITS) {
+        scan.stop_ns = find_stop(capture, sink->last_start_ns);
+        scan.spans.watermark = stop_if_past;
+    }
     if (table == SQL_THREADS)
         return emit_threads(&scan, query, capture, error);
     return query_walk(query, capture, &scan.spans, error);

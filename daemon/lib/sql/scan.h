@@ -10,6 +10,9 @@ struct SqlSink {
     void (*row)(SqlSink *sink, const SqlRow *row, const void *subject);
     bool stop;       /* The sink sets this to end the scan early. */
     uint64_t n_lost; /* The scan of spans adds the events that were lost among them. */
+    /* The sink needs no row that starts later than this, so the scan may end early. */
+    bool has_last_start;
+    int64_t last_start_ns;
 };
 
 /*

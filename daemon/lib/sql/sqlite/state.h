@@ -1,0 +1,14 @@
+/* What the files of the SQLite module share. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "daemon/lib/sql/sqlite/engine.h"
+
+struct SqlEngine {
+    sqlite3 *connection;
+    const DatabaseOps *ops;
+    Database *database;
+    GPtrArray *plans; /* of the statement in progress; virtual_table.c has their type */
+    bool compares_row_ids;
+};
