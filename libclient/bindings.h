@@ -15,6 +15,8 @@ static inline bool traced_gate_is_open(void) {
 /* This is traced_site_begin() for callers that do arithmetic on the scope, or compare it with the writer's.
  */
 traced_scope traced_scope_begin(struct traced_site *site);
+/* Fills in the entry of a site that has only a name and a category, if that can be done quickly. */
+void traced_site_recall(struct traced_site *site);
 /* Closes a scope, and all inside it, as ended at an unknown time. A scope plus 1 is its open child. */
 void traced_scope_abandon(traced_scope scope);
 /* Counts as lost an event that the caller could not pass on. */

@@ -1,4 +1,5 @@
 /* The functions that take names at run time. Each makes a site that lasts for the one call. */
+#include "libclient/bindings.h"
 #include "libclient/emit.h"
 
 /* Looks the name up only for a thread that is recording, so that a call costs little while nothing is. */
@@ -7,6 +8,11 @@ static inline NameEntry *recall(uint8_t kind, const char *category, const char *
     return LIKELY(writer && name && control_word() == writer->seen)
                ? names_recall(kind, category ?: "default", name)
                : NULL;
+}
+
+void traced_site_recall(struct traced_site *site) {
+    if (!site->entry)
+        site->entry = recall(site->kind, site->category, site->name);
 }
 
 #define SITE(kind_, category_, name_)                                                                        \

@@ -17,6 +17,8 @@ extern __attribute__((visibility("hidden"))) IdleHandler *hook_on_idle;
 /* Returns false with an exception set. */
 bool hook_install(IdleHandler *on_idle);
 void hook_remove(void);
+/* Returns the co_flags of the Python code that is running, or 0. */
+int hook_running_code_flags(void);
 
 static inline void call_begin(const void *key, struct traced_site *site) {
     libraries_follow(false);

@@ -98,3 +98,9 @@ void hook_remove(void) {
     if (!set_events(0))
         clear_error();
 }
+
+int hook_running_code_flags(void) {
+    PyFrameObject *frame = PyEval_GetFrame();
+    OWNED PyObject *code = frame ? (PyObject *)PyFrame_GetCode(frame) : NULL;
+    return code ? ((PyCodeObject *)code)->co_flags : 0;
+}

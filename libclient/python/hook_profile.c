@@ -171,3 +171,8 @@ void hook_remove(void) {
     }
     interpreter = NULL;
 }
+
+int hook_running_code_flags(void) {
+    const _PyInterpreterFrame *frame = PyThreadState_Get()->cframe->current_frame;
+    return frame ? frame->f_code->co_flags : 0;
+}

@@ -6,6 +6,7 @@
  */
 #include "libclient/python/scope.h"
 
+#include "libclient/python/hook.h"
 #include "libclient/python/libraries.h"
 #include "libclient/python/resumption.h"
 #include "libclient/python/tasks.h"
@@ -14,7 +15,7 @@
 
 typedef struct Scope {
     PyObject ob_base;
-    PyObject *name, *category; /* the bytes that the sites point into */
+    PyObject *name, *category; /* the texts that the sites point into */
     PyObject *arguments;       /* a dict, or NULL */
     PyObject *suspending;      /* the set of async ids that are open, or NULL */
     struct traced_site site, async_site;
@@ -24,13 +25,13 @@ typedef struct Scope {
 
 static Scope *scope_new(PyObject *name, PyObject *category, enum traced_site_kind kind) {
     Scope *scope = (Scope *)PyType_GenericAlloc(&scope_type, 0);
-    if (!scope || !(scope->name = encode_text(name)) ||
-        (category && !(scope->category = encode_text(category)))) {
+    if (!scope || !(scope->name = hold_text(name)) ||
+        (category && !(scope->category = hold_text(category)))) {
         Py_XDECREF(scope);
         return NULL;
     }
-    scope->site.name = PyBytes_AS_STRING(scope->name);
-    scope->site.category = category ? PyBytes_AS_STRING(scope->category) : NULL;
+    scope->site.name = text_data(scope->name);
+    scope->site.category = category ? text_data(scope->category) : NULL;
     scope->async_site = scope->site;
     scope->site.kind = kind;
     scope->async_site.kind = TRACED_SITE_ASYNC;
@@ -54,6 +55,29 @@ static PyObject *construct(PyTypeObject *Py_UNUSED(type), PyObject *positional, 
          (named_category && PyDict_DelItemString(scope->arguments, "category") < 0)))
         Py_CLEAR(scope);
     return (PyObject *)scope;
+}
+
+/* The usual call has a plain name and no category, and needs no parser and no dict to be built twice. */
+static PyObject *construct_quickly(PyObject *type, PyObject *const *arguments, size_t flags, PyObject *keys) {
+    Py_ssize_t n = PyVectorcall_NARGS(flags), n_keys = keys ? PyTuple_GET_SIZE(keys) : 0;
+    bool is_usual = n == 1 && PyUnicode_CheckExact(arguments[0]);
+    OWNED PyObject *keywords = n_keys ? PyDict_New() : NULL;
+    for (Py_ssize_t i = 0; i < n_keys; i++) {
+        if (!keywords || PyDict_SetItem(keywords, PyTuple_GET_ITEM(keys, i), arguments[n + i]) < 0)
+            return NULL;
+        is_usual &= PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keys, i), "category") != 0;
+    }
+    if (is_usual) {
+        Scope *scope = scope_new(arguments[0], NULL, TRACED_SITE_SPAN);
+        if (scope)
+            scope->arguments = Py_XNewRef(keywords);
+        return (PyObject *)scope;
+    }
+
+    OWNED PyObject *positional = PyTuple_New(n);
+    for (Py_ssize_t i = 0; positional && i < n; i++)
+        PyTuple_SET_ITEM(positional, i, Py_NewRef(arguments[i]));
+    return positional ? construct((PyTypeObject *)type, positional, keywords) : NULL;
 }
 
 PyObject *scope_new_tick(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords) {
@@ -166,6 +190,7 @@ static void begin_span(Scope *scope, PyFrameObject *outer_frame) {
     if (!stack_prepare())
         return;
     size_t depth = outer_frame ? stack_end_calls_inside(key_of_call(outer_frame)) : stack.depth;
+    traced_site_recall(&scope->site);
     if (scope->site.kind == TRACED_SITE_TICK)
         stack_insert(depth, scope, traced_site_tick(&scope->site, scope->budget_ms, scope->every));
     else
@@ -192,11 +217,15 @@ static bool follow_suspensions(PyFrameObject *frame, PyFrameObject *block_frame)
 
 static void begin(Scope *scope) {
     libraries_follow(true);
-    PyFrameObject *frame = PyEval_GetFrame();
-    /* Only a generator or automatic tracing can make the block's frame matter, and finding it takes time. */
+    /* A frame object takes time to make, and most blocks are plainly spans of the current task or thread. */
     bool has_calls = stack.depth > 0 && stack.spans[stack.depth - 1].generation != GENERATION_MANUAL;
-    bool may_be_helper = has_calls || flags_of(frame) & (CO_GENERATOR | CO_ASYNC_GENERATOR);
-    PyFrameObject *block_frame = may_be_helper ? frame_with_block(frame) : frame;
+    bool is_in_coroutine_task = current_task && current_task->runs_in_coroutine;
+    int flags = hook_running_code_flags();
+    if (!has_calls && !(flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)) &&
+        (!(flags & CO_COROUTINE) || is_in_coroutine_task))
+        return begin_span(scope, NULL);
+
+    PyFrameObject *frame = PyEval_GetFrame(), *block_frame = frame_with_block(frame);
     bool is_span = follow_suspensions(frame, block_frame);
     if (PyErr_Occurred())
         return;
@@ -263,6 +292,7 @@ PyTypeObject scope_type = {
     .tp_basicsize = sizeof(Scope),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_new = construct,
+    .tp_vectorcall = construct_quickly,
     .tp_dealloc = destroy,
     .tp_traverse = traverse,
     .tp_call = decorate,

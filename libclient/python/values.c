@@ -1,6 +1,6 @@
 #include "libclient/python/values.h"
 
-#include "libclient/traced.h"
+#include "libclient/bindings.h"
 
 PyObject *encode_text(PyObject *text) {
     return text ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : NULL;
@@ -76,18 +76,20 @@ static void record_value(struct traced_site *key, PyObject *value) {
         traced_site_arg_bytes(key, PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value));
     } else {
         OWNED PyObject *text = describe(value);
-        OWNED PyObject *bytes = encode_text(text);
-        if (bytes)
-            traced_site_arg_text(key, PyBytes_AS_STRING(bytes), PyBytes_GET_SIZE(bytes));
+        OWNED PyObject *held = hold_text(text);
+        if (held)
+            traced_site_arg_text(key, text_data(held),
+                                 held == text ? PyUnicode_GET_LENGTH(held) : PyBytes_GET_SIZE(held));
     }
 }
 
 bool record_argument(PyObject *key, PyObject *value) {
-    OWNED PyObject *name = encode_text(key);
-    if (name)
-        record_value(
-            &(struct traced_site){ .kind = TRACED_SITE_ARG, .category = "", .name = PyBytes_AS_STRING(name) },
-            value);
+    OWNED PyObject *name = hold_text(key);
+    if (name) {
+        struct traced_site site = { .kind = TRACED_SITE_ARG, .category = "", .name = text_data(name) };
+        traced_site_recall(&site);
+        record_value(&site, value);
+    }
     return !PyErr_Occurred();
 }
 

@@ -13,6 +13,15 @@ static inline void drop_reference(PyObject **object) {
 
 /* Returns a str as UTF-8 bytes, with escapes for lone surrogates. NULL passes through. */
 PyObject *encode_text(PyObject *text);
+/* Like encode_text(), but returns an ASCII str itself. Read the result with text_data(). */
+static inline PyObject *hold_text(PyObject *text) {
+    return text && PyUnicode_IS_COMPACT_ASCII(text) ? Py_NewRef(text) : encode_text(text);
+}
+
+static inline const char *text_data(PyObject *held) {
+    return PyBytes_Check(held) ? PyBytes_AS_STRING(held) : PyUnicode_DATA(held);
+}
+
 /*
  * Drops the exception that is set, for code that cannot raise. An exit or an interrupt is not the module's to
  * drop, so it is raised again at the main thread's next instruction.

@@ -1,5 +1,7 @@
 """The library's side of tasks, tracks, failures and trace context."""
 
+import contextlib
+
 import pytest
 
 from guest import emitted, failures, guest, stopped, unsanitized  # noqa: F401
@@ -85,3 +87,29 @@ def test_a_coroutines_function_has_a_readable_name(program, record):
     flags = ["-std=c++20", "-finstrument-functions", "-finstrument-functions-exclude-file-list=/usr/include"]
     capture = record(program("coroutines.cc", *flags, link="disabled", compiler=need("g++")), options=["--functions"])
     assert "load(int) [clone .actor]" in counts(capture)
+
+
+@pytest.mark.parametrize("seed, has_gaps", [(1, False), (2, True), (3, True)])
+def test_random_tasks_on_several_threads_match_their_model(guest, daemon, spawn, seed, has_gaps):  # noqa: F811
+    ctl("start", "s", "--all", *["--ring-size", "64K"] * has_gaps)
+    process = spawn(*guest("task_model.c"), seed, 2000)
+    lines = list(iter(process.stdout.readline, "round\n"))
+    for stalls in False, has_gaps:
+        with stopped(daemon.pid) if stalls else contextlib.nullcontext():
+            print(file=process.stdin)
+            lines += iter(process.stdout.readline, "round\n")
+        ctl("status", "s")
+    print(file=process.stdin)
+    *lines, n_events = lines + process.stdout.readlines()
+    parents = dict(map(int, line.split()) for line in lines)
+
+    # After a gap, an enter that was counted as lost may be recovered too.
+    assert 0 <= emitted("s") - int(n_events) <= 10 * has_gaps and (info("s")["lost_events"] > 0) == has_gaps
+    rows = {row["span_id"]: row for row in spans("s")}
+    whole = [row for row in rows.values() if row["name"] == "span" and len(row["args"]) == 2]
+    assert len(whole) == len(parents) or (has_gaps and len(whole) > 100)
+    for row in whole:
+        number, parent = row["args"]["begun"], rows[row["parent_id"]]
+        assert row["args"]["ended"] == number
+        assert (parent["name"] == "task") == (parents[number] == 0)
+        assert set(parent["args"].values()) <= {parents[number]}
