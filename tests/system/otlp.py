@@ -73,8 +73,8 @@ def failure(status, message="", **headers):
 class Receiver(http.server.ThreadingHTTPServer):
     """Gives the answers of `script` first, and then `usual`. `bodies` holds the requests that got a 200."""
 
-    def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, tls=None, port=0):
+        super().__init__(("127.0.0.1", port), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"

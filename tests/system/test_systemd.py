@@ -331,6 +331,24 @@ def test_a_restart_is_no_crash(machine):
     assert wait_until(ending, "the end of the process") == [("killed", 15)]
 
 
+def test_the_units_for_a_fleet_push_a_snapshot_and_serve_metrics(machine):
+    assert machine.run("systemctl", "is-enabled", "traced-push@web", "traced-metrics@web", status=None).stdout == (
+        "disabled\ndisabled\n")
+    shutil.copy(ROOT / "tests/system/otlp.py", machine.path("/srv"))
+    machine.run("systemd-run", "--unit=client-receiver", "--working-directory=/srv", "python3", "-c",
+                "import otlp, signal; otlp.Receiver(port=4318); signal.pause()")
+    machine.run("tracedctl", "start", "web", "--unit", EXAMPLE, "--trigger", "slow:request>10ms")
+
+    machine.run("sh", "-ec", blocks("As a service", "docs/opentelemetry.md")["sh"])
+    machine.run("systemctl", "start", "traced-metrics@web")
+
+    wait_until(lambda: [entry for entry in logged(machine, "traced-push@web.service", "web@1")
+                        if re.search(r"([1-9]\d*) spans?: \1 accepted", entry["MESSAGE"])], "the push")
+    scrape = "import urllib.request; print(urllib.request.urlopen('http://127.0.0.1:9464/metrics').read().decode())"
+    wait_until(lambda: 'count{name="request"}' in machine.run("python3", "-c", scrape, status=None).stdout, "a scrape")
+    machine.run("systemctl", "disable", "traced-push@web")
+
+
 def test_top_and_ticks_select_by_unit(machine):
     start_client(machine, "bystander")
     wait_until(lambda: len(traceable(machine)) == 2, "both to connect")

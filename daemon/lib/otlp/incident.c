@@ -1,7 +1,9 @@
 #include "daemon/lib/otlp/incident.h"
 
+#include "daemon/lib/analysis/explain/explain.h"
 #include "daemon/lib/analysis/trigger_notice.h"
 #include "daemon/lib/otlp/attributes.h"
+#include "daemon/lib/report/phrases.h"
 
 typedef struct Search {
     TraceVisitor visitor;
@@ -43,6 +45,28 @@ static void on_end(TraceVisitor *visitor, const Span *span, const TracePlace *pl
     memcpy(search->incident->trace_id, place->context.trace_id, TRACE_ID_SIZE);
 }
 
+/* A span that failed quickly has no extra time to explain, and gets no cause. */
+static void add_causes(Incident *incident, Capture *capture, unsigned field) {
+    const char *name = tables_site(capture_tables(capture), incident->notice->site)->name;
+    g_autoptr(Explanation) explanation = explain(capture, &(Question){ name, QUESTION_DEFAULTS }, NULL);
+    if (!explanation || explanation->worst->len == 0)
+        return;
+    const WorstInstance *worst = &g_array_index(explanation->worst, WorstInstance, 0);
+    if (!worst->triggered || worst->cause < 0)
+        return;
+
+    const Cause *cause = &g_array_index(explanation->causes, Cause, worst->cause);
+    Wording wording = { explanation };
+    g_autofree char *story = phrase_story(&wording, cause), *doubt = phrase_doubt(cause);
+    g_autofree char *summary = phrase_summary(&wording);
+    otlp_add_text(incident->attributes, field, "traced.summary", summary);
+    otlp_add_text(incident->attributes, field, "traced.cause", story);
+    otlp_add_text(incident->attributes, field, "traced.cause.doubt", doubt);
+    otlp_add_integer(incident->attributes, field, "traced.cause.extra_ns", (int64_t)cause->extra_ns);
+    otlp_add_value(incident->attributes, field, "traced.cause.share",
+                   &(Value){ VALUE_DOUBLE, .real = cause->share });
+}
+
 bool incident_find(Incident *ret, Capture *capture, unsigned field, GError **error) {
     const Tables *tables = capture_tables(capture);
     *ret = (Incident){ trigger_notice(tables), .attributes = g_string_new(NULL) };
@@ -55,6 +79,8 @@ bool incident_find(Incident *ret, Capture *capture, unsigned field, GError **err
     if (trigger_names_a_span(tables, ret->notice) &&
         !traces_walk(&(Query){ 0 }, capture, &search.visitor, error))
         return false;
+    if (ret->has_span)
+        add_causes(ret, capture, field);
     return true;
 }
 

@@ -88,9 +88,11 @@ static void inherit(Node *node, const Span *parent_span) {
 static void on_begin(SpanSink *sink, Span *span) {
     Walk *walk = (Walk *)sink;
     Node *node = span->user.pointer = g_new0(Node, 1);
-    Node *parent = span->parent ? span->parent->user.pointer : NULL;
+    /* A task hangs under the span that created it. */
+    const Span *outer = span->parent ?: span->creator;
+    Node *parent = outer ? outer->user.pointer : NULL;
     if (parent && parent->children.n_at_that_time == 0)
-        parent->shown = context_of(span->parent);
+        parent->shown = context_of(outer);
     node->number = ++walk->n_begun;
     node->inherited = context_of(span);
     node->place.span_id = identify(walk, span, parent ? &parent->children : &walk->roots[span->thread]);
@@ -99,7 +101,7 @@ static void on_begin(SpanSink *sink, Span *span) {
 
     const TraceContext *late = g_hash_table_lookup(walk->late_contexts, GSIZE_TO_POINTER(node->number));
     if (parent)
-        inherit(node, span->parent);
+        inherit(node, outer);
     else if (span->trace)
         enter_trace(&node->place, span->trace);
     else
