@@ -156,7 +156,7 @@ static void mark_window(NameSweep *sweep, Tables *tables, const SnapshotWindow *
             mark_chunk(sweep, tables, stored);
     }
     FOR_EACH_VALUE(CounterState, counter, window->counters)
-    mark_site(sweep, tables, counter->site);
+        mark_site(sweep, tables, counter->site);
     FOR_EACH_IN(GBytes, events, window->async)
         mark_events(sweep, tables, events);
 }
@@ -169,9 +169,9 @@ static void mark_store(NameSweep *sweep, Tables *tables) {
     sweep->site_sizes = sweep->site_sizes ?: g_array_new(false, true, sizeof(uint32_t));
     g_array_set_size(sweep->site_sizes, tables_n_sites(tables));
     FOR_EACH_VALUE(StoreProcess, process, store->processes)
-    mark_past(sweep, tables, &process->past);
+        mark_past(sweep, tables, &process->past);
     FOR_EACH_VALUE(StoreLane, lane, store->lanes)
-    mark_lane(sweep, tables, lane);
+        mark_lane(sweep, tables, lane);
     FOR_EACH_IN(SnapshotWindow, window, store->open_windows)
         mark_window(sweep, tables, window);
     for (uint32_t site = 0; site < sweep->site_sizes->len; site++)

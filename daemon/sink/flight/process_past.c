@@ -227,23 +227,55 @@ void past_add_async(ProcessPast *past, GBytes *events, ItemId item) {
     count_async(past, async);
 }
 
+static GBytes *list_events(uint32_t thread, const Event *event, const Event *args, uint32_t n_args) {
+    GByteArray *list = g_byte_array_new();
+    for (uint32_t i = 0; i < n_args; i++)
+        event_list_add(list, &args[i]);
+    event_list_add(list, &(Event){ event->kind, .site = event->site, .ns = event->ns, .id = event->id,
+                                   .count = thread });
+    return g_byte_array_free_to_bytes(list);
+}
+
+static void take_task_end(ProcessPast *past, const Event *event) {
+    AsyncMoment at = moment_of(past, event);
+    PastAsync *known = find_async(past, &at);
+    if (!known || known->at.ns <= at.ns)
+        close_async(past, known, &at);
+}
+
+/* The runs of a task may come in any order, and each adds its details to the latest. */
+static void take_run(ProcessPast *past, GBytes *run) {
+    Event leave = past_async_event(run);
+    AsyncMoment at = moment_of(past, &leave);
+    const PastAsync *known = find_async(past, &at);
+    g_autoptr(GBytes) joined = NULL;
+    if (known && known->events && known->at.ns > at.ns)
+        joined = span_details_join_runs(run, known->events);
+    else
+        joined = span_details_join_runs(known ? known->events : NULL, run);
+
+    leave = past_async_event(joined);
+    PastAsync *async = follow_async(past, leave.count, &leave);
+    if (async)
+        async->events = g_steal_pointer(&joined);
+}
+
 static void take_event(void *context, uint32_t thread, const Event *event, const Event *args,
                        uint32_t n_args) {
     ProcessPast *past = context;
     if (event->kind == EVENT_GAP) {
         past->loss.gap_end_ns = MAX(past->loss.gap_end_ns, time_after(event->ns, event->id));
         lose_async_until(past, past->loss.gap_end_ns);
-        return;
+    } else if (event->kind == EVENT_TASK_END) {
+        take_task_end(past, event);
+    } else if (event->kind == EVENT_TASK_LEAVE) {
+        g_autoptr(GBytes) run = list_events(thread, event, args, n_args);
+        take_run(past, run);
+    } else {
+        PastAsync *async = follow_async(past, thread, event);
+        if (async)
+            async->events = list_events(thread, event, args, n_args);
     }
-    PastAsync *async = follow_async(past, thread, event);
-    if (!async)
-        return;
-    GByteArray *list = g_byte_array_new();
-    for (uint32_t i = 0; i < n_args; i++)
-        event_list_add(list, &args[i]);
-    event_list_add(list, &(Event){ event->kind, .site = event->site, .ns = event->ns, .id = event->id,
-                                   .count = thread });
-    async->events = g_byte_array_free_to_bytes(list);
 }
 
 void past_take_chunk(ProcessPast *past, GBytes **details, const Chunk *chunk, int64_t until_ns) {

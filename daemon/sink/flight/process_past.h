@@ -8,6 +8,9 @@
  * open. Either way, every earlier event of that name and id counts as overwritten, even if a slower thread
  * still holds it.
  *
+ * A task is followed in the same way, under the name 0. The end of its latest run stands for a begin, and
+ * lists the spans that the task has open.
+ *
  * An end that has met a begin is "closed". It matters only if the id was used before, so it is the first
  * thing to go.
  *

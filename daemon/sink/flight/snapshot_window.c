@@ -51,9 +51,9 @@ static GList *find_first(const StoreLane *lane, const WindowRange *range) {
     return first;
 }
 
-/* With no `first`, the lane has nothing in the range, and only its async events and gaps matter. */
+/* With no `first`, the lane has nothing in the range, and only its async events, tasks and gaps matter. */
 static void take_earlier(SnapshotWindow *window, const StoreLane *lane, const GList *first) {
-    uint32_t kinds = first ? SPAN_DETAIL_KINDS : ASYNC_KINDS | 1U << EVENT_GAP;
+    uint32_t kinds = first ? SPAN_DETAIL_KINDS : ASYNC_KINDS | RUN_END_KINDS | 1U << EVENT_GAP;
     /* A chunk's last arguments may wait for a mark, which must then be seen to take them. */
     bool may_wait = first && lane->details;
     for (const GList *link = lane->chunks.head; link != first; link = link->next) {
@@ -107,7 +107,7 @@ SnapshotWindow *snapshot_window_open(Store *store, WindowRange range) {
         take_lane(window, lane, first);
     }
     FOR_EACH_VALUE(StoreProcess, process, store->processes)
-    take_past(window, &process->past);
+        take_past(window, &process->past);
     hold_async_threads(window, identities_ref_thread);
     window->counters = store_counters_before(store, firsts);
     g_ptr_array_add(store->open_windows, window);

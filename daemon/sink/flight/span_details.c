@@ -7,8 +7,6 @@
 #define MAX_DETAILS                                                                                          \
     (MAX_ARGS + 4) /* Each span may also have a tick, an error, a context and the mark of a cut. */
 #define MAX_TEXT_BYTES (64 * KIB) /* in the arguments of all the open spans of a lane */
-/* Among the details of a span, this kind says that some of its arguments were left out. */
-#define DETAIL_CUT EVENT_GAP
 
 /* The details of all open spans lie on one stack, whose texts point into the chunk or into the earlier list.
  */
@@ -84,18 +82,23 @@ static inline bool takes_details(const Scan *scan) {
            !(scan->n_track_spans > 0 && scan->depth == scan->track_depth);
 }
 
-/* A span has at most one detail of each kind besides its arguments, and the latest counts. */
+/* A span has at most one detail of each kind besides its arguments, and the latest counts. Returns their new
+ * number. */
+static uint32_t append_detail(Event *details, uint32_t n_details, Event event) {
+    if (event.kind == EVENT_ARG && n_details >= MAX_ARGS)
+        event = (Event){ DETAIL_CUT };
+    uint32_t position = event.kind == EVENT_ARG ? n_details : 0;
+    while (position < n_details && details[position].kind != event.kind)
+        position++;
+    details[position] = event;
+    return MAX(n_details, position + 1);
+}
+
 static void add_detail(Scan *scan, Event event) {
     if (!takes_details(scan))
         return;
-    uint32_t position = scan->first_detail[scan->depth - 1];
-    if (event.kind == EVENT_ARG && scan->n_details - position >= MAX_ARGS)
-        event = (Event){ DETAIL_CUT };
-    while (position < scan->n_details &&
-           (event.kind == EVENT_ARG || scan->details[position].kind != event.kind))
-        position++;
-    scan->details[position] = event;
-    scan->n_details += position == scan->n_details;
+    uint32_t first = scan->first_detail[scan->depth - 1];
+    scan->n_details = first + append_detail(&scan->details[first], scan->n_details - first, event);
 }
 
 /*
@@ -147,6 +150,36 @@ static void follow_stack(Scan *scan, const Event *event) {
     scan->depth = depth;
 }
 
+static uint32_t details_end(const Scan *scan, uint32_t level) {
+    return level + 1 < MIN(scan->depth, CHUNK_MAX_FRAMES) ? scan->first_detail[level + 1] : scan->n_details;
+}
+
+/* The plain loop fills in only the fields that an argument uses. */
+static Event whole_detail(const Event *detail) {
+    return detail->kind == EVENT_ARG ? (Event){ EVENT_ARG, .site = detail->site, .value = detail->value }
+                                     : *detail;
+}
+
+static void report_run(const Scan *scan, int64_t ns) {
+    uint32_t marker = open_spans_task_depth(scan->open, scan->depth);
+    if (marker == 0 || !scan->handler)
+        return;
+    const OpenSpan *task = &scan->open[marker - 1];
+    g_autoptr(GArray) run = g_array_sized_new(false, false, sizeof(Event), 8);
+    for (uint32_t level = marker - 1; level < MIN(scan->depth, CHUNK_MAX_FRAMES); level++) {
+        Event event = { EVENT_INHERIT, .site = scan->open[level].site, .ns = scan->open[level].begin_ns };
+        if (level < marker)
+            event = (Event){ EVENT_TASK_ENTER, .site = task->site, .ns = ns, .id = task->task };
+        g_array_append_val(run, event);
+        for (uint32_t i = scan->first_detail[level]; i < details_end(scan, level); i++) {
+            event = whole_detail(&scan->details[i]);
+            g_array_append_val(run, event);
+        }
+    }
+    Event end = { EVENT_TASK_LEAVE, .ns = ns, .id = task->task };
+    scan->handler(scan->context, scan->thread, &end, (Event *)run->data, run->len);
+}
+
 static void take_event(Scan *scan, const Event *event) {
     switch (event->kind) {
     case EVENT_ARG:
@@ -166,6 +199,13 @@ static void take_event(Scan *scan, const Event *event) {
     case EVENT_MARK:
         scan->n_next_args = 0;
         break;
+    case EVENT_TASK_LEAVE:
+        report_run(scan, event->ns);
+        return follow_stack(scan, event);
+    case EVENT_TASK_END:
+        if (scan->handler)
+            scan->handler(scan->context, scan->thread, event, NULL, 0);
+        break;
     case EVENT_TRACK_BEGIN:
         scan->n_track_spans++;
         scan->track_depth = scan->depth;
@@ -178,19 +218,15 @@ static void take_event(Scan *scan, const Event *event) {
     }
 }
 
-static void save_span(const Scan *scan, uint32_t level, uint32_t end, GByteArray *list) {
-    const OpenSpan *span = &scan->open[level];
-    event_list_add(list, &(Event){ EVENT_INHERIT, .site = span->site, .ns = span->begin_ns, .count = level });
+static void save_details(const Event *details, uint32_t n_details, GByteArray *list) {
     bool is_cut = false;
-    for (const Event *detail = &scan->details[scan->first_detail[level]]; detail < &scan->details[end];
-         detail++) {
-        bool is_text = detail->kind == EVENT_ARG && detail->value.type >= VALUE_STRING;
-        if (detail->kind == DETAIL_CUT || (is_text && list->len + detail->value.size > MAX_TEXT_BYTES))
+    for (uint32_t i = 0; i < n_details; i++) {
+        Event detail = whole_detail(&details[i]);
+        bool is_text = detail.kind == EVENT_ARG && detail.value.type >= VALUE_STRING;
+        if (detail.kind == DETAIL_CUT || (is_text && list->len + detail.value.size > MAX_TEXT_BYTES))
             is_cut = true;
-        else if (detail->kind == EVENT_ARG)
-            event_list_add(list, &(Event){ EVENT_ARG, .site = detail->site, .value = detail->value });
         else
-            event_list_add(list, detail);
+            event_list_add(list, &detail);
     }
     if (is_cut)
         event_list_add(list, &(Event){ DETAIL_CUT });
@@ -200,11 +236,14 @@ static GBytes *save(const Scan *scan) {
     if (scan->n_details + scan->n_next_args == 0)
         return NULL;
     g_autoptr(GByteArray) list = g_byte_array_new();
-    uint32_t n_levels = MIN(scan->depth, CHUNK_MAX_FRAMES);
-    for (uint32_t level = 0; level < n_levels; level++) {
-        uint32_t end = level + 1 < n_levels ? scan->first_detail[level + 1] : scan->n_details;
-        if (end > scan->first_detail[level])
-            save_span(scan, level, end, list);
+    for (uint32_t level = 0; level < MIN(scan->depth, CHUNK_MAX_FRAMES); level++) {
+        const OpenSpan *span = &scan->open[level];
+        uint32_t first = scan->first_detail[level];
+        if (first == details_end(scan, level))
+            continue;
+        event_list_add(list,
+                       &(Event){ EVENT_INHERIT, .site = span->site, .ns = span->begin_ns, .count = level });
+        save_details(&scan->details[first], details_end(scan, level) - first, list);
     }
     for (uint32_t i = 0; i < scan->n_next_args; i++)
         event_list_add(list, &scan->next_args[i]);
@@ -231,6 +270,38 @@ GBytes *span_details_scan(GBytes *before, const Chunk *chunk, int64_t until_ns, 
     return save(scan);
 }
 
+static bool is_detail(const Event *event) {
+    return event->kind != EVENT_INHERIT && event->kind != EVENT_TASK_LEAVE;
+}
+
+/* Adds the details at which the reader stands, and leaves it at the next span. */
+static uint32_t take_details(EventListReader *reader, Event *details, uint32_t n_details) {
+    EventListReader ahead = *reader;
+    for (Event event; event_list_next(&ahead, &event) && is_detail(&event); *reader = ahead)
+        n_details = append_detail(details, n_details, event);
+    return n_details;
+}
+
+/* A task's spans form a stack, so those that both runs have are at the start of both lists. */
+GBytes *span_details_join_runs(GBytes *earlier, GBytes *later) {
+    GByteArray *list = g_byte_array_new();
+    EventListReader before = event_list_read(earlier), after = event_list_read(later);
+    bool agrees = true;
+    for (Event span, former, details[MAX_DETAILS]; event_list_next(&after, &span);) {
+        agrees = agrees && event_list_next(&before, &former) && former.kind == span.kind &&
+                 former.site == span.site && (span.kind != EVENT_INHERIT || former.ns == span.ns);
+        uint32_t n_details = agrees ? take_details(&before, details, 0) : 0;
+        event_list_add(list, &span);
+        save_details(details, take_details(&after, details, n_details), list);
+    }
+    return g_byte_array_free_to_bytes(list);
+}
+
+Event span_details_cut_note(uint32_t cut_key) {
+    static const char text[] = "some arguments were overwritten";
+    return (Event){ EVENT_ARG, .site = cut_key, .value = { VALUE_STRING, sizeof(text) - 1, .bytes = text } };
+}
+
 static void reopen(const OpenSpan *span, ChunkWriter *writer) {
     Event event = { EVENT_INHERIT, true, span->site, span->begin_ns, span->task };
     if (span->is_task)
@@ -242,9 +313,7 @@ static void reopen(const OpenSpan *span, ChunkWriter *writer) {
 
 void span_details_write(GBytes *details, const OpenSpan *open, uint32_t depth, uint32_t cut_key,
                         ChunkWriter *writer) {
-    static const char text[] = "some arguments were overwritten";
-    const Event cut = { EVENT_ARG, .site = cut_key,
-                        .value = { VALUE_STRING, sizeof(text) - 1, .bytes = text } };
+    const Event cut = span_details_cut_note(cut_key);
     for (uint32_t level = 0; level < MIN(depth, CHUNK_MAX_FRAMES); level++) {
         reopen(&open[level], writer);
         EventListReader reader = find_span(details, &open[level], level);

@@ -13,15 +13,22 @@
 #include "daemon/lib/capture/chunk_writer.h"
 #include "daemon/sink/flight/event_list.h"
 
-/* Receives each async event and gap of a scanned chunk. `args` are the events that lead up to an async event.
+/*
+ * Receives each gap, async event, end of a task and end of a task's run in a scanned chunk. `args` lead up to
+ * the event. For a run, they are an empty run at that moment, which lists the task's open spans with their
+ * details.
  */
 typedef void ProcessEventHandler(void *context, uint32_t thread, const Event *event, const Event *args,
                                  uint32_t n_args);
 
+/* Among the details of a span, this kind says that some of its arguments were left out. */
+#define DETAIL_CUT EVENT_GAP
+
+#define RUN_END_KINDS (1U << EVENT_TASK_LEAVE | 1U << EVENT_TASK_END)
 /* The kinds of event for which a chunk has to be scanned. */
 #define SPAN_DETAIL_KINDS                                                                                    \
     (1U << EVENT_ARG | 1U << EVENT_TICK | 1U << EVENT_ERROR | 1U << EVENT_CONTEXT | 1U << EVENT_NEXT_ARG |   \
-     1U << EVENT_GAP | ASYNC_KINDS)
+     1U << EVENT_GAP | ASYNC_KINDS | RUN_END_KINDS)
 
 /* `details` may be NULL. */
 bool span_details_need_scan(GBytes *details, const ChunkInfo *info);
@@ -35,3 +42,8 @@ GBytes *span_details_scan(GBytes *before, const Chunk *chunk, int64_t until_ns, 
 void span_details_write(GBytes *details, const OpenSpan *open, uint32_t depth, uint32_t cut_key,
                         ChunkWriter *writer);
 bool span_details_are_cut(GBytes *details);
+/* Returns the argument that stands in for a detail of kind DETAIL_CUT. */
+Event span_details_cut_note(uint32_t cut_key);
+/* Both lists are runs of one task. Returns the later, in which each span also has its details from the
+ * earlier. */
+GBytes *span_details_join_runs(GBytes *earlier, GBytes *later);

@@ -106,10 +106,10 @@ void store_unref(Store *store) {
 void store_attach(Store *store, Identities *identities) {
     store->context.identities = identities;
     FOR_EACH_VALUE(StoreLane, lane, store->lanes)
-    identities_ref_thread(identities, lane_thread(lane));
+        identities_ref_thread(identities, lane_thread(lane));
     FOR_EACH_VALUE(StoreProcess, process, store->processes)
-    for (const GList *link = process->past.async.head; link; link = link->next)
-        identities_ref_thread(identities, ((PastAsync *)link->data)->thread);
+        for (const GList *link = process->past.async.head; link; link = link->next)
+            identities_ref_thread(identities, ((PastAsync *)link->data)->thread);
 }
 
 /* The memfd keeps its items from now on, since the next daemon may adopt it. */
@@ -402,8 +402,8 @@ void store_find_ended_processes(Store *store) {
 GHashTable *store_counters_before(const Store *store, GHashTable *first_kept) {
     GHashTable *counters = counter_states_new();
     FOR_EACH_VALUE(StoreProcess, process, store->processes)
-    for (const GList *link = process->past.counters.head; link; link = link->next)
-        counter_states_merge(counters, &((PastCounter *)link->data)->state);
+        for (const GList *link = process->past.counters.head; link; link = link->next)
+            counter_states_merge(counters, &((PastCounter *)link->data)->state);
 
     FOR_EACH_VALUE(StoreLane, lane, store->lanes) {
         const StoredChunk *end = first_kept ? g_hash_table_lookup(first_kept, lane) : NULL;
@@ -501,6 +501,6 @@ Store *store_adopt(int fd, uint64_t max_cost, Tables *tables, GError **error) {
     for (guint i = 0; i < items->len; i++)
         adopt_past(store, ids[i]);
     FOR_EACH_VALUE(StoreProcess, process, store->processes)
-    rank_process(store, process, false);
+        rank_process(store, process, false);
     return store;
 }

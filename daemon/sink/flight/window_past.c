@@ -26,12 +26,12 @@ static ProcessPast *process_of_thread(WindowPast *past, uint32_t thread) {
 
 static void add_counters(WindowPast *past, GHashTable *counters) {
     FOR_EACH_VALUE(CounterState, counter, counters)
-    past_add_counter(find_process(past, counter->process), counter, 0);
+        past_add_counter(find_process(past, counter->process), counter, 0);
 }
 
 static void load(WindowPast *past) {
     FOR_EACH_VALUE(PastLoss, loss, past->window->losses)
-    past_set_loss(find_process(past, loss->process), loss, 0);
+        past_set_loss(find_process(past, loss->process), loss, 0);
     FOR_EACH_IN(GBytes, events, past->window->async)
         past_add_async(process_of_thread(past, past_async_event(events).count), events, 0);
     for (guint i = 0; i < past->window->closed->len; i++) {
@@ -82,6 +82,11 @@ static uint32_t intern(Tables *tables, Pb__Site__Kind kind, const char *name, co
     return tables_intern_site(tables, &site);
 }
 
+static void note_cuts(WindowPast *past, GBytes *details) {
+    if (span_details_are_cut(details))
+        past->cut_key = intern(past->tables, PB__SITE__KIND__ARG, "traced.note", "");
+}
+
 static void queue_async(WindowPast *past, uint32_t thread, GBytes *events) {
     GPtrArray *lists = g_hash_table_lookup(past->async, GUINT_TO_POINTER(thread));
     if (!lists) {
@@ -89,6 +94,7 @@ static void queue_async(WindowPast *past, uint32_t thread, GBytes *events) {
         g_hash_table_insert(past->async, GUINT_TO_POINTER(thread), lists);
     }
     g_ptr_array_add(lists, g_bytes_ref(events));
+    note_cuts(past, events);
 }
 
 static uint32_t hidden_site(WindowPast *past) {
@@ -174,17 +180,16 @@ WindowPast *window_past_new(const SnapshotWindow *window, Tables *tables) {
                       g_hash_table_new(NULL, NULL) };
     load(past);
     FOR_EACH_VALUE(WindowLane, lane, window->lanes)
-    scan_lane(past, lane);
+        scan_lane(past, lane);
 
     g_autoptr(GHashTable) told = g_hash_table_new(NULL, NULL);
     FOR_EACH_VALUE(WindowLane, lane, window->lanes)
-    for (guint i = lane->n_earlier; i < lane->chunks->len; i++)
-        meet_written_chunk(past, lane->chunks->pdata[i], told);
+        for (guint i = lane->n_earlier; i < lane->chunks->len; i++)
+            meet_written_chunk(past, lane->chunks->pdata[i], told);
     FOR_EACH_VALUE(ProcessPast, process, past->processes)
-    finish_process(past, process);
+        finish_process(past, process);
     FOR_EACH_VALUE(GBytes, details, past->details)
-    if (span_details_are_cut(details))
-        past->cut_key = intern(tables, PB__SITE__KIND__ARG, "traced.note", "");
+        note_cuts(past, details);
     return past;
 }
 
@@ -214,10 +219,10 @@ void window_past_mark_ids(const WindowPast *past) {
     FOR_EACH_IN(Pb__CounterBase, base, tables_counter_bases(past->tables))
         sweep_mark_site(past->tables, base->site);
     FOR_EACH_VALUE(GBytes, details, past->details)
-    mark_events(past->tables, details);
+        mark_events(past->tables, details);
     FOR_EACH_VALUE(GPtrArray, lists, past->async)
-    FOR_EACH_IN(GBytes, events, lists)
-        mark_events(past->tables, events);
+        FOR_EACH_IN(GBytes, events, lists)
+            mark_events(past->tables, events);
 }
 
 GBytes *window_past_details(const WindowPast *past, uint64_t key) {
@@ -230,6 +235,7 @@ void window_past_write_async(WindowPast *past, ChunkWriter *writer) {
     for (guint i = 0; lists && i < lists->len; i++) {
         EventListReader reader = event_list_read(lists->pdata[i]);
         for (Event event; event_list_next(&reader, &event);) {
+            event = event.kind == DETAIL_CUT ? span_details_cut_note(past->cut_key) : event;
             event.explicit_time = true;
             chunk_writer_add(writer, &event);
         }

@@ -200,12 +200,12 @@ static void check_window(Model *model, int64_t from_ns) {
     model->tables = capture_tables(capture);
     model->last_level = 0;
     FOR_EACH_VALUE(Truth, truth, model->truths)
-    truth->was_seen = false;
+        truth->was_seen = false;
     assert_true(query_walk(&(Query){ 0 }, capture, &model->sink, NULL));
     assert_true(capture_summary(capture).begin_ns >= from_ns);
     assert_int_equal(model->last_level, model->level);
     FOR_EACH_VALUE(Truth, truth, model->truths)
-    assert_true(truth->was_seen || truth->end_ns != INT64_MAX);
+        assert_true(truth->was_seen || truth->end_ns != INT64_MAX);
 }
 
 TEST(random_spans_keep_their_begins_names_and_details_through_wraps_and_sweeps) {
@@ -326,6 +326,47 @@ TEST(a_span_with_endless_arguments_keeps_the_first_and_says_so) {
     finish();
 }
 
+static void resume(FakeThread *thread, uint64_t task, int64_t request_ns) {
+    emit(thread, "fiber", (Event){ EVENT_TASK_ENTER, .id = task });
+    Site site = PB__SITE__INIT;
+    site.name = "request";
+    chunk_writer_add(&thread->writer,
+                     &(Event){ EVENT_INHERIT, true, tables_intern_site(channel->tables, &site), request_ns });
+}
+
+TEST(the_open_spans_of_tasks_keep_the_details_of_all_their_runs) {
+    start("keep=256K");
+    FakeThread *first = fake_thread_new(&sources[0], 1), *second = fake_thread_new(&sources[0], 2);
+    int64_t begins_ns[3];
+    for (uint64_t task = 0; task < 3; task++) {
+        emit(first, "fiber", (Event){ EVENT_TASK_ENTER, .id = task });
+        emit(first, "request", (Event){ EVENT_BEGIN });
+        begins_ns[task] = now_ns;
+        emit(first, "user", (Event){ EVENT_ARG, .value = integer((int64_t)task) });
+        emit(first, NULL, (Event){ EVENT_TASK_LEAVE });
+        resume(second, task, begins_ns[task]);
+        emit(second, "rows", (Event){ EVENT_ARG, .value = integer(9) });
+        if (task == 0)
+            emit(second, NULL, (Event){ EVENT_END });
+        emit(second, NULL, (Event){ EVENT_TASK_LEAVE });
+    }
+    /* The later runs are overwritten first. Task 0 has finished, task 1 goes on, and task 2 stays suspended.
+     */
+    flood(second, 200000);
+    flood(first, 200000);
+    resume(second, 1, begins_ns[1]);
+    emit(second, NULL, (Event){ EVENT_END });
+    g_autofree char *ended = g_strdup_printf(
+        "request\\[%" PRId64 " .*request\\]%" PRId64 "![^E{]*\\{user=1,rows=9\\}", begins_ns[1], now_ns);
+    emit(second, NULL, (Event){ EVENT_TASK_LEAVE });
+
+    g_autofree char *text = describe_recorder("filter=request|fiber");
+    assert_holds(text, ended);
+    assert_holds(text, "request\\]\\d+!E[^{]*\\{user=2,rows=9\\}");
+    assert_null(strstr(text, "user=0"));
+    finish();
+}
+
 TEST(the_latest_warnings_replace_the_first) {
     start("keep=256K");
     for (int i = 0; i < 200; i++)
@@ -345,6 +386,7 @@ int main(void) {
         runtime_test(endless_names_counters_stacks_and_async_spans_cost_only_their_own_process),
         runtime_test(an_overwritten_gap_still_casts_doubt_on_counters_and_async_spans),
         runtime_test(a_span_with_endless_arguments_keeps_the_first_and_says_so),
+        runtime_test(the_open_spans_of_tasks_keep_the_details_of_all_their_runs),
         runtime_test(the_latest_warnings_replace_the_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
