@@ -1,4 +1,5 @@
-/* The recorder for --sched, --sample and --probe: from the options to the descriptors in the daemon's hands.
+/* The recorder for --why, --sched, --sample and --probe: from the options to the descriptors in the daemon's
+ * hands.
  */
 #include <signal.h>
 #include <sys/wait.h>
@@ -31,8 +32,9 @@ typedef struct KernelSetup {
 #define AT(field) offsetof(KernelSetup, field)
 
 static const Option kernel_options[] = {
-    { "sched", 0, OPTION_FLAG, AT(spec.sched), NULL,
-      "split each span into running, preempted and blocked time" },
+    { "why", 0, OPTION_FLAG, AT(spec.why), NULL,
+      "record all that 'explain' can use: waits and samples, at a cost safe to leave on" },
+    { "sched", 0, OPTION_FLAG, AT(spec.sched), NULL, "record each wait: for what, where, and who ended it" },
     { "sample", 0, OPTION_COUNT, AT(spec.sample_hz), "HZ",
       "sample stacks this often per second of CPU time" },
     { NULL },
@@ -129,8 +131,9 @@ static void say_left_out(const char *what, const GError *cause) {
 
 /* Turns to sampling, and says so, if nothing else would record the selected processes. */
 static void sample_if_needed(KernelSpec *spec, const SessionSpec *selection) {
-    g_autoptr(GArray) pids =
-        spec->patterns || spec->sample_hz || selection->all ? NULL : targets_find(selection, NULL);
+    g_autoptr(GArray) pids = spec->patterns || spec->sample_hz || spec->why || selection->all
+                                 ? NULL
+                                 : targets_find(selection, NULL);
     if (!pids)
         return;
     Library library = library_in_targets(pids);
@@ -159,13 +162,14 @@ static bool drop_the_refused(KernelSpec *spec, const SessionSpec *selection, GEr
     const GError *cause = for_probes ?: for_all;
     if (!cause)
         return true;
-    bool has_other_events = !for_all && (spec->sched || spec->sample_hz);
+    bool has_other_events = !for_all && kernel_spec_needs_sampler(spec);
     if (!has_other_events && library_in_targets(pids) == LIBRARY_ABSENT)
         return fail(error, "%s", cause->message);
 
     say_left_out(has_other_events ? "probes" : "kernel events", cause);
     g_clear_pointer(&spec->patterns, g_ptr_array_unref);
     spec->sched &= has_other_events;
+    spec->why &= has_other_events;
     spec->sample_hz *= has_other_events;
     return true;
 }
@@ -187,8 +191,8 @@ static bool open_events(void *self, Job *job, GError **error) {
     bool is_open = kernel_events_open(&setup->events, spec, job->spec, decode, warnings, error);
     for (guint i = 0; i < warnings->len; i++)
         cli_say("warning: %s", (char *)warnings->pdata[i]);
-    if (is_open && spec->sample_hz)
-        is_open = sampler_start(&setup->sampler, setup->events.plan->sample_period_ns, job->spec, error);
+    if (is_open && kernel_spec_needs_sampler(spec))
+        is_open = sampler_start(&setup->sampler, spec, job->spec, error);
     job->n_processes = setup->events.plan->n_processes;
     for (size_t i = 0; i < job->n_processes; i++)
         setup->n_threads += setup->events.plan->processes[i]->n_threads;
@@ -228,9 +232,8 @@ static bool follow_child(void *self, Job *job, GError **error) {
         return true;
     g_autoptr(GError) cause = NULL;
     if (!kernel_events_follow(&setup->events, &setup->spec, job->child, &cause) ||
-        (setup->spec.sample_hz &&
-         !sampler_start_for_child(&setup->sampler, setup->events.plan->sample_period_ns, job->child,
-                                  &cause))) {
+        (kernel_spec_needs_sampler(&setup->spec) &&
+         !sampler_start_for_child(&setup->sampler, &setup->spec, job->child, &cause))) {
         say_left_out("kernel events", cause);
         kernel_events_clear(&setup->events);
         return true;
@@ -257,7 +260,8 @@ static bool finish(void *self, G_GNUC_UNUSED Job *job, G_GNUC_UNUSED GError **er
 static bool say_missing(void *self, Job *job, G_GNUC_UNUSED GError **error) {
     const KernelSetup *setup = self;
     double seconds = (double)(g_get_monotonic_time() - setup->started_us) / G_USEC_PER_SEC;
-    if (job->launch || !setup->sampler.pid || setup->spec.patterns || job->is_filtered ||
+    if (job->launch || !setup->sampler.pid || !setup->spec.sample_hz || setup->spec.patterns ||
+        job->is_filtered ||
         job->n_events > (uint64_t)(IDLE_SHARE * seconds * (double)setup->spec.sample_hz) +
                             setup->n_threads * EVENTS_OF_A_WAIT)
         return true;

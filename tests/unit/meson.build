@@ -10,6 +10,7 @@ foreach source : run_command(list_sources, meson.current_source_dir(), '*/test_*
        suite: 'unit', timeout: 120)
 endforeach
 executable('script_to_capture', 'script_to_capture.c', link_with: unit_support, dependencies: daemon_parts)
+executable('capture_to_waits', 'capture_to_waits.c', dependencies: daemon_parts)
 executable('serial_share', 'serial_share.c', link_args: '-Wl,--wrap=pipeline_new', dependencies: daemon_parts)
 # .ci/check-tsan builds and runs this program.
 executable('ring_in_one_process', 'ring_in_one_process.c', link_with: client_parts, dependencies: daemon_parts,

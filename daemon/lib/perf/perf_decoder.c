@@ -24,11 +24,15 @@ void perf_thread_emit(PerfThread *thread, Stream stream, Event event) {
 }
 
 void perf_thread_set_state(PerfThread *thread, ThreadState state, int64_t ns) {
-    if (!thread->decoder->plan->sched || thread->state == state)
-        return;
     thread->state = state;
-    if (thread->decoder->is_recording)
-        perf_thread_emit(thread, STREAM_SCHED, (Event){ .kind = EVENT_STATE, .ns = ns, .id = state });
+    perf_thread_emit(thread, STREAM_SCHED, (Event){ .kind = EVENT_STATE, .ns = ns, .id = state });
+}
+
+void perf_thread_end_state(PerfThread *thread) {
+    const PerfDecoder *decoder = thread->decoder;
+    int64_t ns = decoder->is_recording ? decoder->read_ns : decoder->stopped_ns;
+    if (thread->state != THREAD_STATE_UNKNOWN)
+        perf_thread_set_state(thread, THREAD_STATE_UNKNOWN, MIN(ns, thread->end_ns ?: ns));
 }
 
 void perf_thread_flush(PerfThread *thread) {
@@ -51,18 +55,12 @@ void perf_decoder_visit(PerfDecoder *decoder, void (*visit)(PerfThread *thread))
             visit(thread->data);
 }
 
-/* A thread's state is known from the start of recording, and unknown from its end. */
-static void emit_state(PerfThread *thread) {
-    const PerfDecoder *decoder = thread->decoder;
-    ThreadState state = decoder->is_recording ? thread->state : THREAD_STATE_UNKNOWN;
-    if (thread->state != THREAD_STATE_UNKNOWN)
-        perf_thread_emit(thread, STREAM_SCHED,
-                         (Event){ .kind = EVENT_STATE, .ns = decoder->read_ns, .id = state });
-}
-
+/* Waits come late, so the states of one stretch of recording are ended only when the next begins. */
 void perf_decoder_set_recording(PerfDecoder *decoder, bool is_recording) {
     if (decoder->is_recording == is_recording)
         return;
+    if (is_recording)
+        perf_decoder_visit(decoder, perf_thread_end_state);
     decoder->is_recording = is_recording;
-    perf_decoder_visit(decoder, emit_state);
+    decoder->stopped_ns = decoder->read_ns;
 }

@@ -1,7 +1,7 @@
 /*
- * Turns perf records into the events of threads: probe hits into spans, context switches into states, and
- * the sampler's batches into samples. This header has the state that the files of the folder share. The owner
- * reads the buffers and passes each record to perf_records_take(), in the order of time.
+ * Turns perf records into the events of threads: probe hits into spans, and
+ * the sampler's batches into samples and waits. This header has the state that the files of the folder share.
+ * The owner reads the buffers and passes each record to perf_records_take(), in the order of time.
  *
  * A PerfProcess is one image of a process, from a fork or exec to the next. It and its threads get rows in
  * the tables at their first event. They are remembered for a while after their end, because the owner may yet
@@ -70,6 +70,8 @@ struct PerfDecoder {
     int64_t read_ns; /* all records before this time have been taken */
     bool is_recording;
 
+    int64_t stopped_ns; /* Recording was last switched off then. */
+    size_t n_peers;     /* So many of the processes are no targets. */
     GQueue processes;
     GHashTable *live_processes, *live_threads; /* by pid and by tid */
     GHashTable *latest_threads; /* This has the newest thread with each tid, whether it lives or not. */
@@ -81,6 +83,8 @@ struct PerfDecoder {
 /* An event whose time is before that of the stream's last event gets that event's time. */
 void perf_thread_emit(PerfThread *thread, Stream stream, Event event);
 void perf_thread_set_state(PerfThread *thread, ThreadState state, int64_t ns);
+/* Makes the thread's state unknown from its end, or from the end of recording. */
+void perf_thread_end_state(PerfThread *thread);
 void perf_thread_flush(PerfThread *thread);
 /* Flushes and frees the thread's writers, so that its next event asks for its id again. */
 void perf_thread_close_writers(PerfThread *thread);

@@ -12,19 +12,6 @@ static void take_sample(PerfThread *thread, const PerfRecord *record) {
         perf_probes_take_hit(thread, &values, record->ns);
 }
 
-static ThreadState state_after_switch(uint32_t misc) {
-    if (!(misc & PERF_RECORD_MISC_SWITCH_OUT))
-        return THREAD_RUNNING;
-    return misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_PREEMPTED : THREAD_BLOCKED;
-}
-
-static void take_thread_record(PerfThread *thread, const PerfRecord *record) {
-    if (record->type == PERF_RECORD_SAMPLE)
-        take_sample(thread, record);
-    else if (record->type == PERF_RECORD_SWITCH)
-        perf_thread_set_state(thread, state_after_switch(record->misc), record->ns);
-}
-
 static void lose_calls(PerfThread *thread) {
     if (!thread->calls || thread->calls->len == 0)
         return;
@@ -33,7 +20,7 @@ static void lose_calls(PerfThread *thread) {
 }
 
 /*
- * The kernel does not say whose records were lost. So every thread loses its open calls or its state, and
+ * The kernel does not say whose records were lost. So every thread loses its open calls, and
  * the thread that was seen last gets the count.
  */
 void perf_records_count_loss(PerfDecoder *decoder, size_t index, uint64_t n_in_all, int64_t until_ns) {
@@ -46,14 +33,10 @@ void perf_records_count_loss(PerfDecoder *decoder, size_t index, uint64_t n_in_a
     buffer->n_lost_counted = n_in_all;
     int64_t from_ns = MIN(buffer->last_ns ?: until_ns, until_ns);
 
-    Stream stream = plan->sched ? STREAM_SCHED : STREAM_SAMPLES;
+    Stream stream = plan->sample_period_ns ? STREAM_SAMPLES : STREAM_SCHED;
     if (plan->buffers[index]->holds_probes) {
         stream = STREAM_PROBES;
         perf_decoder_visit(decoder, lose_calls);
-    } else if (plan->sched) {
-        g_autoptr(GList) threads = g_hash_table_get_values(decoder->live_threads);
-        for (GList *link = threads; link; link = link->next)
-            perf_thread_set_state(link->data, THREAD_STATE_UNKNOWN, from_ns);
     }
     PerfThread *thread = perf_threads_any(decoder, buffer->last_tid);
     if (thread && decoder->is_recording)
@@ -90,5 +73,6 @@ void perf_records_take(PerfDecoder *decoder, size_t index) {
     if (!thread)
         return;
     buffer->last_tid = thread->tid;
-    take_thread_record(thread, record);
+    if (record->type == PERF_RECORD_SAMPLE)
+        take_sample(thread, record);
 }

@@ -22,7 +22,8 @@ bool stack_batch_is_sound(const Pb__StackBatch *batch) {
                  (unsigned)batch->frames[i]->kind <= PB__STACK_FRAME__KIND__PYTHON;
     for (size_t i = 0; i < batch->n_events; i++) {
         const Pb__StackEvent *event = batch->events[i];
-        sound &= event->n_frames < STACK_MAX_DEPTH && event->length_ns >= 0;
+        sound &= event->n_frames < STACK_MAX_DEPTH && event->length_ns >= 0 && event->woken_after_ns >= 0 &&
+                 event->next_state <= THREAD_STATE_UNKNOWN;
         for (size_t j = 0; j < event->n_frames; j++)
             sound &= event->frames[j] < batch->n_frames;
     }
@@ -62,7 +63,8 @@ static uint32_t intern_cut_mark(const Taking *taking) {
     return intern_frame(taking, &mark).id;
 }
 
-/* Returns 0 if the stack is empty, or if the session's filter keeps none of its functions. */
+/* Returns 0 if the stack is empty, or if it is a sample and the session's filter keeps none of its functions.
+ */
 static uint32_t intern_stack(const Taking *taking, const Pb__StackEvent *event) {
     Backtrace frames;
     frames.depth = event->n_frames + event->cut;
@@ -75,7 +77,7 @@ static uint32_t intern_stack(const Taking *taking, const Pb__StackEvent *event) 
         if (!row->id)
             *row = intern_frame(taking, taking->batch->frames[event->frames[i]]);
         frames.ids[frames.depth - 1 - i] = row->id;
-        is_kept |= row->passes_filter;
+        is_kept |= row->passes_filter || event->kind != PB__STACK_EVENT__KIND__SAMPLE;
     }
     return is_kept ? stack_intern(taking->decoder->tables, &frames) : 0;
 }
@@ -87,59 +89,99 @@ static uint32_t intern_system_call(Tables *tables, char *name) {
     return name ? tables_intern_site(tables, &site) : 0;
 }
 
-/* A wait explains the thread's latest state. Without --sched there is none, so the wait brings its own. */
-static void take_wait(const Taking *taking, PerfThread *thread, const Pb__StackEvent *event, int64_t from_ns,
-                      int64_t until_ns) {
-    bool has_states = taking->decoder->plan->sched;
-    const ChunkWriter *writer = thread->writers[STREAM_SCHED];
-    if (has_states && (thread->state != THREAD_BLOCKED || !writer || writer->cursor_ns > until_ns))
+static Value text_value(const char *text) {
+    return (Value){ VALUE_STRING, strnlen(text ?: "", PATH_MAX), .bytes = text ?: "" };
+}
+
+static void begin_wait(const Taking *taking, PerfThread *thread, const Pb__StackEvent *event, int64_t ns) {
+    if (!thread->process->has_waits) {
+        thread->process->has_waits = true;
+        taking->decoder->handlers->thread_changed(thread);
+    }
+    perf_thread_set_state(thread, event->is_runnable ? THREAD_PREEMPTED : THREAD_BLOCKED, ns);
+    if (!event->has_reason && event->n_frames == 0)
         return;
     Event wait = { .kind = EVENT_WAIT,
                    .id = event->reason,
+                   .count = event->holder,
                    .stack = intern_stack(taking, event),
                    .site = intern_system_call(taking->decoder->tables, event->system_call),
-                   .value = { VALUE_STRING, strnlen(event->object ?: "", PATH_MAX),
-                              .bytes = event->object ?: "" } };
-    thread->process->has_waits = true;
-    taking->decoder->handlers->thread_changed(thread);
-    if (!has_states)
-        perf_thread_emit(thread, STREAM_SCHED,
-                         (Event){ .kind = EVENT_STATE, .ns = from_ns, .id = THREAD_BLOCKED });
+                   .value = event->has_address ? (Value){ VALUE_POINTER, .natural = event->address }
+                                               : text_value(event->object) };
     perf_thread_emit(thread, STREAM_SCHED, wait);
-    if (!has_states)
+}
+
+/* Takes a WAIT or a STATE that begins at `ns`, as far as it lies within the recorded time. */
+static void take_states(const Taking *taking, PerfThread *thread, const Pb__StackEvent *event, int64_t ns,
+                        const RecordedTime *time) {
+    int64_t end_ns = MIN(time_after(ns, event->length_ns), taking->decoder->read_ns);
+    if (ns >= time->until_ns || (end_ns <= time->from_ns && thread->state == event->next_state))
+        return;
+    bool is_wait = event->kind == PB__STACK_EVENT__KIND__WAIT;
+    if (is_wait && end_ns > time->from_ns)
+        begin_wait(taking, thread, event, MAX(ns, time->from_ns));
+    int64_t woken_ns = MIN(time_after(ns, event->woken_after_ns), end_ns);
+    if (event->has_woken_after_ns && woken_ns >= time->from_ns && woken_ns <= time->until_ns)
         perf_thread_emit(thread, STREAM_SCHED,
-                         (Event){ .kind = EVENT_STATE, .ns = until_ns, .id = THREAD_STATE_UNKNOWN });
+                         (Event){ .kind = EVENT_WAKE,
+                                  .ns = woken_ns,
+                                  .id = event->waker_tid,
+                                  .count = event->waker_pid,
+                                  .stack = is_wait ? 0 : intern_stack(taking, event),
+                                  .value = text_value(event->waker_name) });
+    perf_thread_set_state(thread, end_ns > time->until_ns ? THREAD_STATE_UNKNOWN : event->next_state,
+                          CLAMP(end_ns, time->from_ns, time->until_ns));
+}
+
+static void take_loss(const Taking *taking, PerfThread *thread, const Pb__StackEvent *event, int64_t ns,
+                      const RecordedTime *time) {
+    bool is_of_waits = event->kind == PB__STACK_EVENT__KIND__LOST_WAITS;
+    int64_t from_ns = MAX(ns, time->from_ns),
+            until_ns = MIN(time_after(ns, event->length_ns), time->until_ns);
+    if (from_ns > until_ns || !(thread = thread ?: perf_threads_any(taking->decoder, event->pid)))
+        return;
+    Event gap = { .kind = EVENT_GAP,
+                  .ns = from_ns,
+                  .id = until_ns - from_ns,
+                  .count = event->has_n_lost ? MIN(event->n_lost, UINT32_MAX) : 1 };
+    perf_thread_emit(thread, is_of_waits ? STREAM_SCHED : STREAM_SAMPLES, gap);
+    if (is_of_waits)
+        thread->state = THREAD_STATE_UNKNOWN;
+}
+
+static void take_sample(const Taking *taking, PerfThread *thread, const Pb__StackEvent *event, int64_t ns,
+                        const RecordedTime *time) {
+    if (ns < time->from_ns || ns > time->until_ns)
+        return;
+    /* A sample whose thread has been forgotten cannot be kept, so it is counted. */
+    if (!thread)
+        return take_loss(taking, NULL, event, ns, time);
+    Event sample = { .kind = EVENT_SAMPLE,
+                     .ns = ns,
+                     .id = event->length_ns,
+                     .value = { VALUE_UINT, .natural = intern_stack(taking, event) } };
+    if (sample.value.natural)
+        perf_thread_emit(thread, STREAM_SAMPLES, sample);
 }
 
 static void take_event(const Taking *taking, const Pb__StackEvent *event, const RecordedTime *time) {
-    int64_t ns = CLAMP(time_clamp(event->ns) + time->clock_offset_ns, 1, taking->decoder->read_ns);
-    int64_t from_ns = MAX(ns, time->from_ns),
-            until_ns = MIN(time_after(ns, event->length_ns), time->until_ns);
-    PerfThread *thread = perf_threads_find_at(taking->decoder, event->pid, event->tid, ns);
+    PerfDecoder *decoder = taking->decoder;
+    int64_t ns = CLAMP(time_clamp(event->ns) + time->clock_offset_ns, 1, decoder->read_ns);
+    if (event->kind == PB__STACK_EVENT__KIND__PEER)
+        return perf_threads_add_peer(decoder, event->pid, event->tid, event->object ?: "",
+                                     event->thread_name ?: "");
+    if (event->kind == PB__STACK_EVENT__KIND__PEER_END)
+        return perf_threads_end_peer(decoder, event->pid, event->tid, ns);
+
+    PerfThread *thread = perf_threads_find_at(decoder, event->pid, event->tid, ns);
     if (thread && event->thread_name)
         perf_thread_set_own_name(thread, event->thread_name);
-    bool is_sample = event->kind == PB__STACK_EVENT__KIND__SAMPLE;
-    if (from_ns > until_ns || (is_sample && ns < time->from_ns))
-        return;
-
-    /* A sample whose thread has been forgotten cannot be kept, so it is counted. */
-    if (event->kind == PB__STACK_EVENT__KIND__LOSS || (is_sample && !thread)) {
-        Event gap = { .kind = EVENT_GAP,
-                      .ns = from_ns,
-                      .id = until_ns - from_ns,
-                      .count = is_sample ? 1 : MIN(event->n_lost, UINT32_MAX) };
-        if ((thread = thread ?: perf_threads_any(taking->decoder, event->pid)))
-            perf_thread_emit(thread, STREAM_SAMPLES, gap);
-    } else if (is_sample) {
-        Event sample = { .kind = EVENT_SAMPLE,
-                         .ns = ns,
-                         .id = event->length_ns,
-                         .value = { VALUE_UINT, .natural = intern_stack(taking, event) } };
-        if (sample.value.natural)
-            perf_thread_emit(thread, STREAM_SAMPLES, sample);
-    } else if (thread) {
-        take_wait(taking, thread, event, from_ns, MIN(until_ns, taking->decoder->read_ns));
-    }
+    if (event->kind == PB__STACK_EVENT__KIND__SAMPLE)
+        take_sample(taking, thread, event, ns, time);
+    else if (event->kind == PB__STACK_EVENT__KIND__LOSS || event->kind == PB__STACK_EVENT__KIND__LOST_WAITS)
+        take_loss(taking, thread, event, ns, time);
+    else if (thread)
+        take_states(taking, thread, event, ns, time);
 }
 
 bool stack_batch_take(PerfDecoder *decoder, OpenBatch *batch, const RecordedTime *time, size_t max_frames) {

@@ -16,6 +16,7 @@ static PerfProcess *process_new(PerfDecoder *decoder, const Process *row, const 
     g_queue_push_tail_link(&decoder->processes, &process->link);
     g_hash_table_insert(decoder->live_processes, GUINT_TO_POINTER(row->pid), process);
     decoder->n_bytes += sizeof(PerfProcess);
+    decoder->n_peers += row->is_peer != 0;
     decoder->handlers->process_began(decoder, process);
     return process;
 }
@@ -24,8 +25,7 @@ static void thread_end(PerfThread *thread, int64_t ns, Pb__Process__Ending endin
     PerfDecoder *decoder = thread->decoder;
     PerfProcess *process = thread->process;
     perf_probes_abandon(thread, ns);
-    perf_thread_set_state(thread, THREAD_STATE_UNKNOWN, ns);
-    perf_thread_close_writers(thread);
+    perf_thread_flush(thread);
     thread->end_ns = MAX(ns, 1);
     decoder->handlers->thread_changed(thread);
     g_hash_table_remove(decoder->live_threads, GUINT_TO_POINTER(thread->tid));
@@ -83,6 +83,7 @@ static void unlink_from_namesakes(PerfThread *thread) {
 static void thread_free(PerfThread *thread) {
     PerfDecoder *decoder = thread->decoder;
     PerfProcess *process = thread->process;
+    perf_thread_end_state(thread);
     perf_thread_close_writers(thread);
     decoder->handlers->thread_freed(thread);
     g_queue_unlink(&process->threads, &thread->link);
@@ -95,6 +96,7 @@ static void thread_free(PerfThread *thread) {
     if (process->threads.length > 0)
         return;
     g_queue_unlink(&decoder->processes, &process->link);
+    decoder->n_peers -= process->row.is_peer != 0;
     decoder->handlers->process_freed(process);
     g_free(process);
     decoder->n_bytes -= sizeof(PerfProcess);
@@ -104,9 +106,7 @@ static void add_target(PerfDecoder *decoder, const Pb__TargetProcess *target) {
     PerfProcess *process = process_new(decoder, target->row, target->row->name);
     for (size_t i = 0; i < target->n_threads; i++) {
         const Pb__TargetThread *given = target->threads[i];
-        PerfThread *thread = thread_new(decoder, process, given->tid, given->inner_tid, given->name);
-        if (decoder->plan->sched && given->has_is_running)
-            thread->state = given->is_running ? THREAD_RUNNING : THREAD_BLOCKED;
+        thread_new(decoder, process, given->tid, given->inner_tid, given->name);
     }
 }
 
@@ -191,6 +191,31 @@ PerfThread *perf_threads_adopt(PerfDecoder *decoder, const PerfRecord *record) {
     return thread_new(decoder, process_new(decoder, &row, ""), record->tid, 0, "");
 }
 
+void perf_threads_add_peer(PerfDecoder *decoder, uint32_t pid, uint32_t tid, const char *process_name,
+                           const char *name) {
+    PerfProcess *process = g_hash_table_lookup(decoder->live_processes, GUINT_TO_POINTER(pid));
+    if (g_hash_table_contains(decoder->live_threads, GUINT_TO_POINTER(tid)))
+        return;
+    Process row = PB__PROCESS__INIT;
+    row.pid = pid;
+    row.host = (char *)g_get_host_name();
+    PB_SET(&row, is_peer, true);
+    thread_new(decoder, process ?: process_new(decoder, &row, process_name), tid, 0, name);
+}
+
+void perf_threads_end_peer(PerfDecoder *decoder, uint32_t pid, uint32_t tid, int64_t ns) {
+    PerfThread *thread = live_thread(decoder, pid, tid);
+    /* The process may have other threads, which we never met. */
+    if (thread && thread->process->row.is_peer)
+        thread_end(thread, ns, PB__PROCESS__ENDING__RUNNING);
+}
+
+/* The sampler's events say nothing of a thread before its first wait has ended. */
+static void begin_state(PerfThread *thread, ThreadState state, int64_t ns) {
+    if (thread->decoder->plan->sched && thread->decoder->is_recording)
+        perf_thread_set_state(thread, state, ns);
+}
+
 static PerfProcess *fork_process(PerfDecoder *decoder, const PerfThread *parent, uint32_t pid) {
     warn_if_confined(decoder, LATER_CHILDREN);
     Process row = parent->process->row;
@@ -209,7 +234,7 @@ void perf_threads_take_fork(PerfDecoder *decoder, const PerfRecord *record) {
     if (!parent || live_thread(decoder, pid, tid))
         return;
     PerfProcess *process = pid == record->pid ? parent->process : fork_process(decoder, parent, pid);
-    perf_thread_set_state(thread_new(decoder, process, tid, 0, parent->name), THREAD_PREEMPTED, record->ns);
+    begin_state(thread_new(decoder, process, tid, 0, parent->name), THREAD_PREEMPTED, record->ns);
 }
 
 static void take_exec(PerfDecoder *decoder, const PerfRecord *record, const char *name) {
@@ -223,8 +248,8 @@ static void take_exec(PerfDecoder *decoder, const PerfRecord *record, const char
     row.n_command = 0;
     row.has_identity = false;
     process_end(former, record->ns, PB__PROCESS__ENDING__REPLACED);
-    perf_thread_set_state(thread_new(decoder, process_new(decoder, &row, name), record->tid, 0, name),
-                          THREAD_RUNNING, record->ns);
+    begin_state(thread_new(decoder, process_new(decoder, &row, name), record->tid, 0, name), THREAD_RUNNING,
+                record->ns);
 }
 
 void perf_threads_take_name(PerfDecoder *decoder, const PerfRecord *record) {

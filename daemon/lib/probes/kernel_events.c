@@ -10,8 +10,9 @@
 
 #define DEFAULT_MAX_PROBES 64
 #define MAX_TEXT_SIZE 4096
-#define ALL_TEXTS_SIZE 7168 /* With a hit's other data, this fits the largest record that the daemon reads.  \
-                             */
+#define ALL_TEXTS_SIZE                                                                                       \
+    7168 /* With a hit's other data, this fits the largest record that the daemon reads.                     \
+          */
 
 void kernel_events_clear(KernelEvents *events) {
     g_clear_pointer(&events->perf, perf_free);
@@ -20,12 +21,13 @@ void kernel_events_clear(KernelEvents *events) {
 
 static void begin_plan(KernelEvents *events, const KernelSpec *spec) {
     Plan *plan = events->plan = message_new(&pb__kernel_plan__descriptor);
-    PB_SET(plan, sched, spec->sched);
-    PB_SET(plan, sample_period_ns, spec->sample_hz ? NS_PER_S / spec->sample_hz : 0);
+    PB_SET(plan, sched, spec->sched || spec->why);
+    PB_SET(plan, sample_period_ns, kernel_spec_period_ns(spec));
     /* Probes alone need no event for each thread. */
-    PB_SET(plan, sees_all_tasks, !spec->sched && !spec->sample_hz);
+    PB_SET(plan, sees_all_tasks, !kernel_spec_needs_sampler(spec));
 
-    GString *summary = g_string_new(spec->sched ? " --sched" : "");
+    GString *summary = g_string_new(spec->why ? " --why" : "");
+    g_string_append(summary, spec->sched ? " --sched" : "");
     if (spec->sample_hz)
         g_string_append_printf(summary, " --sample %" PRIu64, spec->sample_hz);
     for (guint i = 0; spec->patterns && i < spec->patterns->len; i++)
@@ -103,19 +105,11 @@ bool kernel_events_open(KernelEvents *events, const KernelSpec *spec, const Sess
     return followed;
 }
 
-/* Until its exec the child is a copy of us, and is no part of the recording. */
-static void describe_child(Plan *plan, pid_t pid) {
-    Pb__TargetProcess *target = target_describe(pid);
-    if (!target)
-        return;
-    for (size_t i = 0; i < target->n_threads; i++)
-        target->threads[i]->has_is_running = false;
-    PB_APPEND(plan, processes, target);
-}
-
 bool kernel_events_follow(KernelEvents *events, const KernelSpec *spec, pid_t child, GError **error) {
     begin_plan(events, spec);
     PB_SET(events->plan, is_for_command, true);
-    describe_child(events->plan, child);
+    Pb__TargetProcess *target = target_describe(child);
+    if (target)
+        PB_APPEND(events->plan, processes, target);
     return perf_prepare(events->perf, false, -1, error) && perf_add_thread(events->perf, child, true, error);
 }

@@ -22,8 +22,7 @@
 /* These sizes are for one CPU. With many CPUs, or little right to lock memory, the buffers are smaller. */
 #define PROBE_BUFFER_SIZE (8 * MIB)
 #define THREAD_BUFFER_SIZE (2 * MIB)
-#define TASK_BUFFER_SIZE                                                                                     \
-    (512 * KIB) /* Without --sched, a thread's events report only forks, execs and exits. */
+#define TASK_BUFFER_SIZE (512 * KIB) /* A thread's events report only forks, execs and exits. */
 #define MIN_BUFFER_SIZE (64 * KIB)
 #define FULL_SIZE_CPUS 16
 
@@ -153,7 +152,7 @@ bool perf_prepare(Perf *perf, bool for_probes, int cgroup_fd, GError **error) {
     perf->cgroup_fd = fcntl(cgroup_fd, F_DUPFD_CLOEXEC, 0);
     perf->bpf = for_probes ? probe_bpf_new(perf->plan->text_size) : NULL;
     perf->is_online = cpus_online(sysconf(_SC_NPROCESSORS_CONF));
-    uint64_t thread_size = perf->plan->sched || for_probes ? THREAD_BUFFER_SIZE : TASK_BUFFER_SIZE;
+    uint64_t thread_size = for_probes ? THREAD_BUFFER_SIZE : TASK_BUFFER_SIZE;
     int n_cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
     for (unsigned shift = g_bit_storage((n_cpus - 1) / FULL_SIZE_CPUS) - (n_cpus <= FULL_SIZE_CPUS);;
          shift++) {
@@ -321,18 +320,16 @@ bool perf_add_probes(Perf *perf, int file_fd, Probe *probes, size_t n, GError **
     return added || perf_fail_to_open(error, errno);
 }
 
-static Attributes thread_attributes(const Plan *plan, pid_t tid, bool from_exec) {
+static Attributes thread_attributes(pid_t tid, bool from_exec) {
     Attributes attributes = perf_attributes();
     attributes.inherit = tid > 0;
     attributes.task = attributes.comm = attributes.comm_exec = true;
     attributes.disabled = attributes.enable_on_exec = from_exec;
-    attributes.context_switch = plan->sched;
     return attributes;
 }
 
 bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error) {
-    return add_on_each_cpu(perf, thread_attributes(perf->plan, tid, from_exec), tid, 0,
-                           &(Pb__PerfEvent){ 0 }) ||
+    return add_on_each_cpu(perf, thread_attributes(tid, from_exec), tid, 0, &(Pb__PerfEvent){ 0 }) ||
            errno == ESRCH || perf_fail_to_open(error, errno);
 }
 
@@ -382,7 +379,7 @@ pid_t perf_enable_probes(const Perf *perf) {
                        perf->program_id,
                        perf->cgroup_fd,
                        with_registers(perf, output_attributes()),
-                       thread_attributes(plan, -1, false),
+                       thread_attributes(-1, false),
                        plan->sees_all_tasks,
                        (const int *)perf->fds->data,
                        perf->is_online,

@@ -2,6 +2,7 @@
 
 #include "daemon/lib/base/io.h"
 #include "daemon/lib/base/units.h"
+#include "daemon/lib/capture/event.h"
 
 /* The daemon takes a batch in one go, so batches are small. One stack may add the rest, up to the daemon's
  * limit. */
@@ -11,6 +12,7 @@
 #define MAX_WARNINGS 32
 #define ROW_SIZE 40 /* No row's numbers take more than this. */
 #define MAX_INLINED_BITS 16
+#define CONDITION_DEPTH 8
 
 struct Batch {
     Namer *namer;
@@ -149,6 +151,16 @@ static void note_innermost(Batch *batch, const RawFrame *frames, unsigned depth)
         namer_count_missing(batch->namer, frames[i].owner);
 }
 
+/* The futex of a condition variable looks like that of a lock, so only the callers' names tell them apart. */
+static bool waits_for_condition(const Batch *batch, const uint32_t *rows, uint32_t n_rows) {
+    for (uint32_t i = 0; i < MIN(n_rows, CONDITION_DEPTH); i++) {
+        const char *name = ((const Pb__BatchFrame *)batch->frames->pdata[rows[i]])->function;
+        if (strstr(name, "pthread_cond_") || strstr(name, "Condvar::wait"))
+            return true;
+    }
+    return false;
+}
+
 void batch_add(Batch *batch, const Pb__StackEvent *event, const RawFrame *frames, unsigned depth) {
     if (batch->size > USUAL_SIZE)
         send_batch(batch, (Pb__StackBatch)PB__STACK_BATCH__INIT);
@@ -160,10 +172,13 @@ void batch_add(Batch *batch, const Pb__StackEvent *event, const RawFrame *frames
         for (uint32_t j = 0; j < n && !is_full; j++)
             rows[n_rows++] = first + j;
     }
-    note_innermost(batch, frames, depth);
+    if (event->kind == PB__STACK_EVENT__KIND__SAMPLE)
+        note_innermost(batch, frames, depth);
 
     Pb__StackEvent *copy = g_memdup2(event, sizeof(*event));
     copy->has_cut = copy->cut |= is_full;
+    if (copy->reason == WAIT_LOCK && waits_for_condition(batch, rows, n_rows))
+        copy->reason = WAIT_CONDITION;
     copy->n_frames = n_rows;
     copy->frames = g_memdup2(rows, n_rows * sizeof(*rows));
     g_ptr_array_add(batch->events, copy);

@@ -93,19 +93,23 @@ Leftovers *batch_writer_leftovers(BatchWriter *writer) {
 }
 
 static char *keep(Round *round, const char *text) {
-    return text ? g_string_chunk_insert(round->strings, text) : NULL;
+    return text ? g_string_chunk_insert_const(round->strings, text) : NULL;
 }
 
 /* A run of losses is one event, so that a naming thread which hangs costs next to no further memory. */
 static void count_as_lost(Round *round, const Pb__StackEvent *event) {
     RawEvent *last =
         round->events->len ? &g_array_index(round->events, RawEvent, round->events->len - 1) : NULL;
-    if (last && last->event.kind == PB__STACK_EVENT__KIND__LOSS) {
+    Pb__StackEvent__Kind kind = event->kind == PB__STACK_EVENT__KIND__SAMPLE
+                                    ? PB__STACK_EVENT__KIND__LOSS
+                                    : PB__STACK_EVENT__KIND__LOST_WAITS;
+    if (last && (last->event.kind == PB__STACK_EVENT__KIND__LOSS ||
+                 last->event.kind == PB__STACK_EVENT__KIND__LOST_WAITS)) {
         PB_SET(&last->event, n_lost, last->event.n_lost + 1);
         return;
     }
     RawEvent loss = { PB__STACK_EVENT__INIT };
-    loss.event.kind = PB__STACK_EVENT__KIND__LOSS;
+    loss.event.kind = kind;
     loss.event.pid = event->pid;
     loss.event.tid = event->tid;
     loss.event.ns = event->ns;
@@ -115,12 +119,15 @@ static void count_as_lost(Round *round, const Pb__StackEvent *event) {
 
 void batch_writer_add(BatchWriter *writer, const Pb__StackEvent *event, const RawStack *stack) {
     Round *round = &writer->round;
-    if (stack && writer->n_waiting_bytes + round->n_bytes > MAX_WAITING_BYTES)
+    bool may_be_lost =
+        stack || event->kind == PB__STACK_EVENT__KIND__WAIT || event->kind == PB__STACK_EVENT__KIND__STATE;
+    if (may_be_lost && writer->n_waiting_bytes + round->n_bytes > MAX_WAITING_BYTES)
         return count_as_lost(round, event);
     RawEvent raw = { *event, round->frames->len, stack ? stack->depth : 0 };
     raw.event.thread_name = keep(round, event->thread_name);
     raw.event.system_call = keep(round, event->system_call);
     raw.event.object = keep(round, event->object);
+    raw.event.waker_name = keep(round, event->waker_name);
     if (stack) {
         raw.event.has_cut = raw.event.cut = stack->is_cut;
         g_array_append_vals(round->frames, stack->frames, stack->depth);

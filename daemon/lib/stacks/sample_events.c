@@ -58,18 +58,25 @@ static bool add_buffers(SampleEvents *events, uint64_t size, bool *ret_is_too_la
     return true;
 }
 
-SampleEvents *sample_events_new(int64_t period_ns, GError **error) {
+static uint64_t wanted_size(const SampleEvents *events) {
+    uint64_t n_samples = events->period_ns ? BUFFER_SPAN_NS / events->period_ns : 0;
+    return STACK_SIZE * MAX(n_samples, 2 * MIN_SAMPLES_IN_BUFFER);
+}
+
+SampleEvents *sample_events_new(int64_t period_ns, uint32_t max_short_waits, GError **error) {
     g_autoptr(SampleEvents) events = g_new(SampleEvents, 1);
     size_t n_cpus = sysconf(_SC_NPROCESSORS_CONF);
     *events = (SampleEvents){ period_ns,
+                              max_short_waits,
                               .n_buffers = n_cpus,
                               g_new0(SampleBuffer, n_cpus),
                               descriptors_new(),
                               g_ptr_array_new_with_free_func(origin_free),
                               g_hash_table_new(NULL, NULL),
-                              python_bpf_new() };
-    uint64_t size = MAX_BUFFER_SIZE,
-             wanted = STACK_SIZE * MAX(BUFFER_SPAN_NS / period_ns, 2 * MIN_SAMPLES_IN_BUFFER);
+                              period_ns ? python_bpf_new() : NULL };
+    if (max_short_waits)
+        events->scheduler = scheduler_bpf_new(max_short_waits, &events->scheduler_refusal);
+    uint64_t size = MAX_BUFFER_SIZE, wanted = wanted_size(events);
     while (size / 2 >= wanted || (size * n_cpus > MAX_TOTAL_SIZE && size > MIB))
         size /= 2;
     for (bool is_too_large = true; is_too_large; size /= 2) {
@@ -88,15 +95,19 @@ void sample_events_free(SampleEvents *events) {
     drop_buffers(events);
     g_array_unref(events->buffer_fds);
     python_bpf_free(events->bpf);
+    scheduler_bpf_free(events->scheduler);
+    g_clear_error(&events->scheduler_refusal);
     g_free(events->buffers);
     g_free(events);
 }
 
 static struct perf_event_attr sampling_attributes(const SampleEvents *events, int64_t period_ns) {
     struct perf_event_attr attributes = perf_attributes();
+    attributes.inherit = true;
+    if (!period_ns)
+        return attributes;
     attributes.config = PERF_COUNT_SW_CPU_CLOCK;
     attributes.sample_period = period_ns;
-    attributes.inherit = true;
     attributes.exclude_kernel = attributes.exclude_callchain_kernel = events->excludes_kernel;
     sample_record_request(&attributes, events->stack_size);
     return attributes;
@@ -128,6 +139,7 @@ bool sample_events_follow(SampleEvents *events, pid_t tid, bool from_exec, GErro
     attributes.task = attributes.comm = attributes.comm_exec = attributes.mmap = attributes.mmap2 = true;
     attributes.disabled = attributes.enable_on_exec = from_exec;
     attributes.wakeup_events = !events->bpf;
+    attributes.context_switch = sample_events_have_switches(events);
     Origin origin = { tid, from_exec, open_on_each_cpu(events, attributes, tid) };
     if (!origin.fds)
         return errno == ESRCH || perf_fail_to_open(error, errno);
@@ -144,6 +156,12 @@ bool sample_events_follow(SampleEvents *events, pid_t tid, bool from_exec, GErro
 
 GArray *sample_events_open_extra(const SampleEvents *events, pid_t tid, int64_t period_ns) {
     return open_on_each_cpu(events, sampling_attributes(events, period_ns), tid);
+}
+
+GArray *sample_events_open_alone(const SampleEvents *events, pid_t tid) {
+    struct perf_event_attr attributes = sampling_attributes(events, events->period_ns);
+    attributes.inherit = false;
+    return open_on_each_cpu(events, attributes, tid);
 }
 
 bool sample_events_map_again(SampleEvents *events) {
@@ -164,6 +182,8 @@ GArray *sample_events_list_fds(const SampleEvents *events) {
     }
     if (events->bpf)
         python_bpf_list_fds(events->bpf, fds);
+    if (events->scheduler)
+        scheduler_bpf_list_fds(events->scheduler, fds);
     return fds;
 }
 

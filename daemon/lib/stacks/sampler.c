@@ -11,18 +11,31 @@
 #include "daemon/lib/probes/helper_process.h"
 #include "daemon/lib/probes/targets.h"
 #include "daemon/lib/stacks/tracker.h"
+#include "daemon/lib/stacks/waits/waits.h"
 #include "ipc/clock.h"
 
 #define SUBMIT_INTERVAL_NS (250 * NS_PER_MS)
 #define LONGEST_PAUSE_MS 20
 #define URGENT_PAUSE_MS 2
+#define LOOK_PAUSE_MS 4
 #define START_TIMEOUT_MS 30000
+/* A thread keeps so many short waits in each second. The first is low enough to be left on in production. */
+#define FEW_SHORT_WAITS 5000
+#define MANY_SHORT_WAITS 50000
 
 /* These let the sampler read the targets' memory, files and mappings, see the kernel's names, and start
  * bursts. */
 #define KEPT_CAPABILITIES                                                                                    \
     (1ULL << CAP_SYS_PTRACE | 1ULL << CAP_DAC_READ_SEARCH | 1ULL << CAP_CHECKPOINT_RESTORE |                 \
      1ULL << CAP_SYSLOG | 1ULL << CAP_PERFMON | 1ULL << CAP_BPF)
+
+static void read_waits(SampleEvents *events, Tracker *tracker, int64_t until_ns) {
+    for (const RecordHeader *record;
+         events->scheduler && (record = scheduler_bpf_peek(events->scheduler)) && record->ns < until_ns;) {
+        waits_take_record(tracker, record);
+        scheduler_bpf_pop(events->scheduler);
+    }
+}
 
 /*
  * A thread finishes one record before it takes the time for its next. So if the clock is read before the
@@ -44,11 +57,13 @@ static void read_buffers(SampleEvents *events, Tracker *tracker, int64_t until_n
                 oldest = waiting->pdata[i];
         if (oldest->ring.next.ns >= until_ns)
             break;
+        read_waits(events, tracker, oldest->ring.next.ns);
         tracker_take(tracker, &oldest->ring.next);
         sample_buffer_pop(oldest);
         if (!sample_buffer_peek(oldest))
             g_ptr_array_remove_fast(waiting, oldest);
     }
+    read_waits(events, tracker, until_ns);
 }
 
 /* A buffer's own event reports a hang-up for good once its opener has exited, so only the edges are watched.
@@ -63,9 +78,12 @@ static int watch_buffers(const SampleEvents *events) {
 
 /* The sampler wakes by its own timer, since a wake-up by the kernel would cost the target an interrupt. */
 static int pause_ms(const SampleEvents *events, Urgency urgency) {
+    int longest_ms = sample_events_have_switches(events) ? LOOK_PAUSE_MS : LONGEST_PAUSE_MS;
+    if (urgency == URGENCY_SOON)
+        longest_ms = URGENT_PAUSE_MS;
     int64_t fill_ms =
         (int64_t)(events->buffers[0].ring.size / events->stack_size) * events->period_ns / NS_PER_MS;
-    return (int)CLAMP(fill_ms / 8, 1, urgency == URGENCY_SOON ? URGENT_PAUSE_MS : LONGEST_PAUSE_MS);
+    return events->period_ns ? (int)CLAMP(fill_ms / 8, 1, longest_ms) : longest_ms;
 }
 
 G_GNUC_NORETURN static void run(SampleEvents *events, int socket) {
@@ -126,13 +144,19 @@ static bool follow_thread(void *events, pid_t tid, GError **error) {
     return sample_events_follow(events, tid, false, error);
 }
 
-bool sampler_start(Sampler *ret, int64_t period_ns, const SessionSpec *selection, GError **error) {
-    g_autoptr(SampleEvents) events = sample_events_new(period_ns, error);
+static SampleEvents *events_new(const KernelSpec *spec, GError **error) {
+    uint32_t max_short_waits = spec->why ? FEW_SHORT_WAITS : 0;
+    return sample_events_new(kernel_spec_period_ns(spec), spec->sched ? MANY_SHORT_WAITS : max_short_waits,
+                             error);
+}
+
+bool sampler_start(Sampler *ret, const KernelSpec *spec, const SessionSpec *selection, GError **error) {
+    g_autoptr(SampleEvents) events = events_new(spec, error);
     g_autoptr(GArray) pids = events ? targets_follow_threads(selection, follow_thread, events, error) : NULL;
     return pids && spawn(ret, events, error);
 }
 
-bool sampler_start_for_child(Sampler *ret, int64_t period_ns, pid_t child, GError **error) {
-    g_autoptr(SampleEvents) events = sample_events_new(period_ns, error);
+bool sampler_start_for_child(Sampler *ret, const KernelSpec *spec, pid_t child, GError **error) {
+    g_autoptr(SampleEvents) events = events_new(spec, error);
     return events && sample_events_follow(events, child, true, error) && spawn(ret, events, error);
 }

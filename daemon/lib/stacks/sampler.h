@@ -1,16 +1,18 @@
 /*
- * The sampler is the process that stands between the kernel's samples and the daemon. The daemon must neither
- * see stack memory nor parse a target's files, so the sampler does both, and sends it only named frames:
+ * The sampler is the process that stands between the kernel's samples and waits, and the daemon. The daemon
+ * must neither see stack memory nor parse a target's files, so the sampler does both, and sends it only named
+ * frames:
  *
- *   sample_events -> tracker -> process_stacks -> batch_writer -> socket -> the daemon's
- * lib/perf/stack_batches perf records     mappings   unwinding         naming
+ *   perf records (sample_events) and waits (waits/scheduler)
+ *     -> threads and mappings (tracker) -> unwinding (process_stacks) -> naming (batch_writer)
+ *     -> socket -> the daemon's lib/perf/stack_batches
  *
  * The daemon writes a byte to the socket to ask for all samples up to now, and closes the socket to end the
  * sampler.
  */
 #pragma once
 
-#include "daemon/lib/config/session_spec.h"
+#include "daemon/lib/probes/kernel_events.h"
 
 typedef struct Sampler {
     pid_t pid;
@@ -22,6 +24,6 @@ typedef struct Sampler {
  * rights which reading the targets takes, and outlives the caller if need be. The caller must have only one
  * thread.
  */
-bool sampler_start(Sampler *ret, int64_t period_ns, const SessionSpec *selection, GError **error);
+bool sampler_start(Sampler *ret, const KernelSpec *spec, const SessionSpec *selection, GError **error);
 /* This one samples a child of ours from its next exec on. */
-bool sampler_start_for_child(Sampler *ret, int64_t period_ns, pid_t child, GError **error);
+bool sampler_start_for_child(Sampler *ret, const KernelSpec *spec, pid_t child, GError **error);

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "daemon/lib/capture/event.h"
+#include "daemon/lib/stacks/waits/wait_records.h"
 
 typedef struct SystemCall {
     long number;
     const char *name;
-    WaitReason reason;   /* This is WAIT_UNKNOWN where the descriptor decides. */
-    bool has_descriptor; /* The first argument is a descriptor. */
+    WaitReason reason; /* This is WAIT_UNKNOWN where the descriptor decides. */
+    CallOperand operand;
 } SystemCall;
 
 /* Returns NULL for a call that seldom waits. */

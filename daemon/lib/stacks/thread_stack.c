@@ -40,10 +40,10 @@ static void describe_call(ThreadStack *thread, pid_t tid, long number, uint64_t 
     thread->call_number = number;
     thread->call = system_call_find(number);
     thread->reason = thread->call ? thread->call->reason : WAIT_UNKNOWN;
-    if (thread->call && thread->call->has_descriptor) {
+    if (thread->call && thread->call->operand == OPERAND_DESCRIPTOR) {
         g_autofree char *link = g_strdup_printf("/proc/%d/fd/%d", tid, (int)first_argument);
         thread->object = g_file_read_link(link, NULL);
-    } else if (thread->call && g_str_equal(thread->call->name, "futex")) {
+    } else if (thread->call && thread->call->operand == OPERAND_FUTEX) {
         thread->object = g_strdup_printf("%#" PRIx64, first_argument);
     }
     if (thread->reason != WAIT_UNKNOWN || !thread->object)

@@ -5,15 +5,15 @@
 #include <sys/sysmacros.h>
 
 #include "daemon/lib/base/units.h"
-#include "daemon/lib/stacks/short_threads.h"
 #include "daemon/lib/stacks/thread_stack.h"
+#include "daemon/lib/stacks/waits/wait_events.h"
+#include "daemon/lib/stacks/waits/waits.h"
 #include "ipc/clock.h"
 
 #define DELETED_MARK " (deleted)"
 #define URGENT_FOR_NS (50 * NS_PER_MS)
 #define LONG_LIFE_NS (100 * NS_PER_MS)
 #define MANY_SAMPLES 16 /* What a thread with so many samples leaves unsampled does not matter. */
-#define NAME_LIFE_NS (500 * NS_PER_MS)
 #define SWEEP_INTERVAL_NS (10 * NS_PER_S)
 #define MAX_TICK_NS (10 * NS_PER_MS)
 #define IDLE_BUDGET_NS (100 * NS_PER_MS)
@@ -28,88 +28,20 @@ enum {
     MAP_PATH = 8
 };
 
-/* A process from one fork or exec to the next. Its threads hold the references. */
-typedef struct TrackedProcess {
-    ProcessStacks stacks;
-    unsigned n_threads;
-    uint64_t n_losses; /* The mappings were right when the tracker had seen so many losses. */
-    bool has_samples;
-} TrackedProcess;
-
-typedef struct TrackedThread {
-    Tracker *tracker;
-    TrackedProcess *process;
-    pid_t tid, spawner;
-    int64_t born_ns;
-    Origin *origin; /* A thread that began while events were being opened may have two sets. Only this one
-                       counts. */
-    uint64_t n_samples;
-    PythonThread python;
-    int64_t named_ns, throttled_ns;
-    uint64_t n_switches; /* This is 0 unless the thread may have been waiting ever since `idle_ns`. */
-    int64_t idle_ns;
-} TrackedThread;
-
-struct Tracker {
-    SampleEvents *events;
-    BatchWriter *writer;
-    Leftovers *leftovers;
-    ObjectFiles *files;
-    GHashTable *processes, *threads; /* by pid and by tid */
-    ShortThreads short_threads;
-    Pb__StackEvent last_sample, last_end; /* These say on which thread to record what belongs to none. */
-    uint64_t n_losses, n_lost_reported, n_lost_counted;
-    int64_t started_ns, polled_ns, sweep_at_ns;
-    bool was_throttled;
-    RawStack stack;
-};
-
-static TrackedProcess *process_new(Tracker *tracker, pid_t pid, const TrackedProcess *parent) {
-    TrackedProcess *process = g_new0(TrackedProcess, 1);
-    process_stacks_init(&process->stacks, pid, parent ? &parent->stacks : NULL, tracker->files,
-                        tracker->leftovers);
-    process->n_losses = parent ? parent->n_losses : tracker->n_losses;
-    g_hash_table_insert(tracker->processes, GINT_TO_POINTER(pid), process);
-    return process;
-}
-
-static void thread_free(void *pointer) {
-    g_autofree TrackedThread *thread = pointer;
-    Tracker *tracker = thread->tracker;
-    TrackedProcess *process = thread->process;
-    if (thread->python.recipe.root_address && tracker->events->bpf)
-        python_bpf_set_thread(tracker->events->bpf, thread->tid, NULL);
-    if (--process->n_threads > 0)
+/* The state is read after the kernel has begun to follow the process, so that no change of it goes unseen. */
+static void add_origin(Tracker *tracker, const Origin *origin, int64_t now_ns) {
+    ProcessStat stat;
+    if (!procfs_stat(origin->tid, &stat))
         return;
-    if (g_hash_table_lookup(tracker->processes, GINT_TO_POINTER(process->stacks.pid)) == process)
-        g_hash_table_remove(tracker->processes, GINT_TO_POINTER(process->stacks.pid));
-    process_stacks_clear(&process->stacks);
-    g_free(process);
-}
-
-static TrackedThread *thread_new(Tracker *tracker, TrackedProcess *process, pid_t tid) {
-    TrackedThread *thread =
-        g_memdup2(&(TrackedThread){ tracker, process, tid, .spawner = tid }, sizeof(TrackedThread));
-    process->n_threads++;
-    g_hash_table_insert(tracker->threads, GINT_TO_POINTER(tid), thread);
-    return thread;
-}
-
-/* A process whose start we have not seen has its mappings read from /proc. */
-static TrackedThread *find_thread(Tracker *tracker, pid_t pid, pid_t tid) {
-    TrackedThread *thread = g_hash_table_lookup(tracker->threads, GINT_TO_POINTER(tid));
-    if (thread && thread->process->stacks.pid == pid)
-        return thread;
-    TrackedProcess *process = g_hash_table_lookup(tracker->processes, GINT_TO_POINTER(pid));
-    if (!process) {
-        process = process_new(tracker, pid, NULL);
-        if (!address_space_load(process->stacks.space) && (errno == EACCES || errno == EPERM))
-            leftovers_warn(tracker->leftovers,
-                           "cannot see what process %d has loaded, so its frames have no names; "
-                           "that takes root or CAP_SYS_PTRACE",
-                           pid);
-    }
-    return thread_new(tracker, process, tid);
+    TrackedThread *thread = tracked_thread_find(tracker, stat.group, origin->tid);
+    tracker->awaits_exec = origin->is_from_exec;
+    if (origin->is_from_exec)
+        return;
+    thread->idle_ns = now_ns;
+    if (!tracker->events->max_short_waits)
+        thread->n_switches = thread_switch_count(origin->tid);
+    else if (procfs_stat(origin->tid, &stat))
+        waits_begin_thread(thread, &stat, now_ns);
 }
 
 Tracker *tracker_new(SampleEvents *events, BatchWriter *writer, int64_t now_ns) {
@@ -119,41 +51,32 @@ Tracker *tracker_new(SampleEvents *events, BatchWriter *writer, int64_t now_ns) 
     tracker->leftovers = batch_writer_leftovers(writer);
     tracker->files = object_files_new(tracker->leftovers);
     tracker->processes = g_hash_table_new(NULL, NULL);
-    tracker->threads = g_hash_table_new_full(NULL, NULL, NULL, thread_free);
+    tracker->threads = g_hash_table_new_full(NULL, NULL, NULL, tracked_thread_free);
     tracker->last_sample = tracker->last_end = (Pb__StackEvent)PB__STACK_EVENT__INIT;
     tracker->started_ns = now_ns;
-    for (guint i = 0; i < events->origins->len; i++) {
-        const Origin *origin = events->origins->pdata[i];
-        ProcessStat stat;
-        if (origin->is_from_exec || !procfs_stat(origin->tid, &stat))
-            continue;
-        TrackedThread *thread = find_thread(tracker, stat.group, origin->tid);
-        thread->n_switches = thread_switch_count(origin->tid);
-        thread->idle_ns = now_ns;
-    }
-    if (events->excludes_kernel)
+    tracker->clock_offset_ns = procfs_clock_offset_ns();
+    for (guint i = 0; i < events->origins->len; i++)
+        add_origin(tracker, events->origins->pdata[i], now_ns);
+    if (events->excludes_kernel && events->period_ns)
         leftovers_warn(tracker->leftovers,
                        "time in the kernel is not sampled; that takes root or CAP_PERFMON");
+    if (events->scheduler_refusal)
+        leftovers_warn(
+            tracker->leftovers,
+            "only waits of several milliseconds have a cause; shorter ones, who ended a wait or had the CPU, "
+            "throttling, and what other processes did take %s",
+            events->scheduler_refusal->message);
     return tracker;
 }
 
 void tracker_free(Tracker *tracker) {
     short_threads_clear(&tracker->short_threads);
+    for (size_t i = 0; i < MAX_SAMPLED_PEERS; i++)
+        g_clear_pointer(&tracker->peer_events[i], g_array_unref);
     g_hash_table_unref(tracker->threads);
     g_hash_table_unref(tracker->processes);
     object_files_free(tracker->files);
     g_free(tracker);
-}
-
-static Pb__StackEvent event_of(const TrackedThread *thread, Pb__StackEvent__Kind kind, int64_t ns,
-                               int64_t length_ns) {
-    Pb__StackEvent event = PB__STACK_EVENT__INIT;
-    event.kind = kind;
-    event.pid = thread->process->stacks.pid;
-    event.tid = thread->tid;
-    event.ns = ns;
-    event.length_ns = length_ns;
-    return event;
 }
 
 static Origin *origin_of(const Tracker *tracker, const PerfRecord *record) {
@@ -162,7 +85,7 @@ static Origin *origin_of(const Tracker *tracker, const PerfRecord *record) {
 
 static bool sample_counts(Tracker *tracker, TrackedThread *thread, Origin *origin) {
     if (!origin)
-        return short_threads_take_sample(&tracker->short_threads, thread->tid);
+        return thread->process->is_peer || short_threads_take_sample(&tracker->short_threads, thread->tid);
     origin->accounted_ns += tracker->events->period_ns;
     thread->origin = thread->origin ?: origin;
     thread->n_samples++;
@@ -182,12 +105,8 @@ static const char *take_stack(Tracker *tracker, TrackedThread *thread, const Thr
         return NULL;
     if (!bpf)
         tracker->polled_ns = ns;
-    else if (thread->python.recipe.root_address != known_address)
-        python_bpf_set_thread(bpf, thread->tid, &thread->python.recipe);
-    if (ns - thread->named_ns < NAME_LIFE_NS)
-        return NULL;
-    thread->named_ns = ns;
-    return python_thread_name(stacks->python, thread->python.inner_tid);
+    tracked_thread_share_recipe(thread);
+    return tracked_thread_python_name(thread, ns);
 }
 
 static void take_sample(Tracker *tracker, TrackedThread *thread, const PerfRecord *record) {
@@ -202,7 +121,7 @@ static void take_sample(Tracker *tracker, TrackedThread *thread, const PerfRecor
     thread->process->has_samples = true;
 
     Pb__StackEvent event = tracker->last_sample =
-        event_of(thread, PB__STACK_EVENT__KIND__SAMPLE, record->ns, tracker->events->period_ns);
+        tracked_thread_event(thread, PB__STACK_EVENT__KIND__SAMPLE, record->ns, tracker->events->period_ns);
     /* A thread that is exiting has given up its memory, and only the kernel's frames are left. */
     if (copy.stack.size > 0 || tracker->stack.depth == 0)
         event.thread_name = (char *)take_stack(tracker, thread, &copy, record->ns);
@@ -234,29 +153,34 @@ static void take_fork(Tracker *tracker, const TrackedThread *parent, const PerfR
     if (is_thread && parent->process->stacks.python)
         tracker->started_ns = record->ns;
     pid_t spawner = record->ns - parent->born_ns > LONG_LIFE_NS ? parent->tid : parent->spawner;
-    TrackedThread *thread =
-        thread_new(tracker, is_thread ? parent->process : process_new(tracker, pid, parent->process), tid);
-    thread->born_ns = record->ns;
+    TrackedThread *thread = tracked_thread_new(
+        tracker, is_thread ? parent->process : tracked_process_new(tracker, pid, parent->process), tid);
+    thread->born_ns = thread->new_ns = record->ns;
     thread->spawner = spawner;
 }
 
 static void take_exec(Tracker *tracker, const PerfRecord *record) {
     const TrackedThread *former = g_hash_table_lookup(tracker->threads, GUINT_TO_POINTER(record->tid));
     TrackedThread kept = former ? *former : (TrackedThread){ .spawner = (pid_t)record->tid };
-    TrackedThread *thread =
-        thread_new(tracker, process_new(tracker, (pid_t)record->pid, NULL), (pid_t)record->tid);
+    TrackedThread *thread = tracked_thread_new(
+        tracker, tracked_process_new(tracker, (pid_t)record->pid, NULL), (pid_t)record->tid);
     thread->born_ns = kept.born_ns;
     thread->spawner = kept.spawner;
-    tracker->started_ns = record->ns;
+    thread->n_dropped = thread->wait.n_dropped = kept.n_dropped;
+    tracker->started_ns = thread->new_ns = thread->known_ns = record->ns;
+    tracker->awaits_exec = false;
 }
 
 static void take_exit(Tracker *tracker, const PerfRecord *record) {
-    const TrackedThread *thread = g_hash_table_lookup(tracker->threads, GUINT_TO_POINTER(record->tid));
+    TrackedThread *thread = g_hash_table_lookup(tracker->threads, GUINT_TO_POINTER(record->tid));
     Origin *origin = origin_of(tracker, record);
-    if (thread && thread->born_ns && thread->n_samples < MANY_SAMPLES && origin) {
+    if (thread && sample_events_have_switches(tracker->events))
+        wait_events_add_dropped(thread, &thread->wait, record->ns);
+    if (thread && thread->born_ns && thread->n_samples < MANY_SAMPLES && origin &&
+        tracker->events->period_ns) {
         short_threads_note_end(&tracker->short_threads, origin, record->ns - thread->born_ns,
                                thread->spawner);
-        tracker->last_end = event_of(thread, PB__STACK_EVENT__KIND__SAMPLE, record->ns, 0);
+        tracker->last_end = tracked_thread_event(thread, PB__STACK_EVENT__KIND__SAMPLE, record->ns, 0);
     }
     g_hash_table_remove(tracker->threads, GUINT_TO_POINTER(record->tid));
 }
@@ -266,11 +190,13 @@ static void count_loss(Tracker *tracker, uint64_t n_in_all, int64_t ns) {
     if (n_in_all <= tracker->n_lost_counted)
         return;
     Pb__StackEvent event = tracker->last_sample;
-    event.kind = PB__STACK_EVENT__KIND__LOSS;
+    event.kind = tracker->events->period_ns ? PB__STACK_EVENT__KIND__LOSS : PB__STACK_EVENT__KIND__LOST_WAITS;
     event.ns = event.ns ?: ns;
     event.length_ns = MAX(ns - event.ns, 0);
     PB_SET(&event, n_lost, n_in_all - tracker->n_lost_counted);
     batch_writer_add(tracker->writer, &event, NULL);
+    if (sample_events_have_switches(tracker->events))
+        waits_forget_states(tracker);
     tracker->n_lost_counted = n_in_all;
     tracker->n_losses++;
 }
@@ -286,8 +212,8 @@ static void take_throttling(Tracker *tracker, TrackedThread *thread, const PerfR
                        "raise the sysctl kernel.perf_event_max_sample_rate");
     tracker->was_throttled = true;
     if (record->type == PERF_RECORD_UNTHROTTLE && thread->throttled_ns) {
-        Pb__StackEvent event = event_of(thread, PB__STACK_EVENT__KIND__LOSS, thread->throttled_ns,
-                                        MIN(record->ns - thread->throttled_ns, MAX_TICK_NS));
+        Pb__StackEvent event = tracked_thread_event(thread, PB__STACK_EVENT__KIND__LOSS, thread->throttled_ns,
+                                                    MIN(record->ns - thread->throttled_ns, MAX_TICK_NS));
         PB_SET(&event, n_lost, event.length_ns / tracker->events->period_ns);
         batch_writer_add(tracker->writer, &event, NULL);
     }
@@ -303,10 +229,16 @@ void tracker_take(Tracker *tracker, const PerfRecord *record) {
         return take_exec(tracker, record);
     if ((int32_t)record->pid <= 0 || (int32_t)record->tid <= 0)
         return;
+    /* A peer may be sampled once more after its end, and must not then be taken for a target. */
+    if (!origin_of(tracker, record) &&
+        !g_hash_table_contains(tracker->threads, GUINT_TO_POINTER(record->tid)))
+        return;
 
-    TrackedThread *thread = find_thread(tracker, (pid_t)record->pid, (pid_t)record->tid);
+    TrackedThread *thread = tracked_thread_find(tracker, (pid_t)record->pid, (pid_t)record->tid);
     if (record->type == PERF_RECORD_SAMPLE)
         take_sample(tracker, thread, record);
+    else if (record->type == PERF_RECORD_SWITCH)
+        waits_take_switch(thread, record);
     else if (record->type == PERF_RECORD_MMAP2)
         take_mapping(thread, record);
     else if (record->type == PERF_RECORD_FORK && record->n_words >= 2)
@@ -334,12 +266,13 @@ static void add_wait_if_idle(Tracker *tracker, TrackedThread *thread, int64_t no
                    thread_stack_take(wait, &thread->process->stacks, thread->tid, 0) && wait->state != 'R' &&
                    !wait->failure;
     if (is_idle) {
-        Pb__StackEvent event =
-            event_of(thread, PB__STACK_EVENT__KIND__WAIT, thread->idle_ns, now_ns - thread->idle_ns);
+        Pb__StackEvent event = tracked_thread_event(thread, PB__STACK_EVENT__KIND__WAIT, thread->idle_ns,
+                                                    now_ns - thread->idle_ns);
         PB_SET(&event, reason, wait->reason);
         event.system_call = wait->call ? (char *)wait->call->name : NULL;
         event.object = wait->object;
         event.thread_name = wait->name;
+        PB_SET(&event, next_state, THREAD_STATE_UNKNOWN);
         batch_writer_add(tracker->writer, &event, &wait->stack);
     }
     thread->idle_ns = now_ns;
@@ -366,7 +299,8 @@ static gboolean is_gone(void *tid, G_GNUC_UNUSED void *thread, G_GNUC_UNUSED voi
 
 void tracker_update(Tracker *tracker, int64_t now_ns, bool must_settle) {
     Pb__StackEvent unpaid = tracker->last_end;
-    unpaid.length_ns = short_threads_update(&tracker->short_threads, now_ns, must_settle);
+    if (tracker->events->period_ns)
+        unpaid.length_ns = short_threads_update(&tracker->short_threads, now_ns, must_settle);
     if (unpaid.length_ns > 0) {
         tracker->stack.depth = tracker->stack.is_cut = 0;
         raw_stack_push(&tracker->stack, (RawFrame){ RAW_LABEL, .owner = "[short-lived threads]" });
@@ -374,7 +308,9 @@ void tracker_update(Tracker *tracker, int64_t now_ns, bool must_settle) {
         batch_writer_add(tracker->writer, &unpaid, &tracker->stack);
     }
     count_unreported_losses(tracker, now_ns);
-    if (must_settle)
+    if (tracker->events->max_short_waits)
+        waits_update(tracker, now_ns, must_settle);
+    else if (must_settle)
         add_waits_of_idle_processes(tracker, now_ns);
     if (now_ns >= tracker->sweep_at_ns && tracker->sweep_at_ns)
         g_hash_table_foreach_remove(tracker->threads, is_gone, NULL);

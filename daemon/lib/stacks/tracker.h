@@ -5,10 +5,7 @@
  */
 #pragma once
 
-#include "daemon/lib/stacks/batch_writer.h"
-#include "daemon/lib/stacks/sample_events.h"
-
-typedef struct Tracker Tracker;
+#include "daemon/lib/stacks/tracked.h"
 
 /* Starts with the threads on which the events were opened. */
 Tracker *tracker_new(SampleEvents *events, BatchWriter *writer, int64_t now_ns);

@@ -56,10 +56,34 @@ static void write_async(Writing *writing, uint64_t key) {
     chunk_writer_flush(writer);
 }
 
-static void skip_to_window(const WindowRange *range, Replay *replay) {
+/* The last state of a thread before the window, and the wait that explains it. An absent one is all zeros. */
+typedef struct LastState {
+    Event state, wait;
+} LastState;
+
+static void note_state(LastState *last, const Event *event) {
+    if (event->kind == EVENT_STATE)
+        *last = (LastState){ *event };
+    else if (event->kind == EVENT_WAIT)
+        last->wait = *event;
+    else if (event->kind == EVENT_GAP)
+        *last = (LastState){ 0 };
+}
+
+/* A thread that is waiting as the window opens keeps the cause of its wait. */
+static void write_last_state(LastState *last, ChunkWriter *writer) {
+    last->state.ns = writer->cursor_ns;
+    if (last->state.kind == EVENT_STATE)
+        chunk_writer_add(writer, &last->state);
+    if (last->wait.kind == EVENT_WAIT)
+        chunk_writer_add(writer, &last->wait);
+}
+
+static void skip_to_window(const WindowRange *range, Replay *replay, LastState *last) {
     ChunkReader ahead = replay->reader;
     for (Event event; chunk_reader_next(&ahead, &event) && ahead.cursor_ns < range->from_ns;) {
         replay->reader = ahead;
+        note_state(last, &event);
         chunk_writer_add(&replay->writer, &event);
     }
     chunk_writer_flush(&replay->writer);
@@ -83,14 +107,16 @@ static void write_cut(Writing *writing, const WindowLane *lane, const Chunk *chu
     const WindowRange *range = &writing->window->range;
     g_autoptr(Replay) replay = replay_new(chunk);
     ChunkWriter *writer = &replay->writer;
+    LastState last = { 0 };
     if (is_first)
-        skip_to_window(range, replay);
+        skip_to_window(range, replay, &last);
     writer->handler = write_chunk;
     writer->context = writing;
     writer->cursor_ns = CLAMP(writer->cursor_ns, range->from_ns, range->to_ns);
 
     if (is_first)
         write_open_spans(writing, lane->key, writer);
+    write_last_state(&last, writer);
     for (Event event;
          chunk_reader_next(&replay->reader, &event) && replay->reader.cursor_ns <= range->to_ns;) {
         window_past_hide(writing->past, chunk->info.thread, &event);

@@ -20,6 +20,10 @@ static gboolean shares_unit(G_GNUC_UNUSED void *pid, void *process, void *row) {
     return g_str_equal(first->unit, second->unit) && g_str_equal(first->user_unit, second->user_unit);
 }
 
+static gboolean is_target(G_GNUC_UNUSED void *pid, void *process, G_GNUC_UNUSED void *context) {
+    return !((PerfProcess *)process)->row.is_peer;
+}
+
 /* The session goes on to the next process of a unit or a name, but only tracedctl can open events on that. */
 static void warn_if_last(PerfDecoder *decoder, Process *row) {
     Channel *channel = channel_of(decoder);
@@ -29,7 +33,8 @@ static void warn_if_last(PerfDecoder *decoder, Process *row) {
         unit = row->user_unit;
     if (*unit && g_hash_table_find(decoder->live_processes, shares_unit, row))
         return;
-    if (!*unit && (g_hash_table_size(decoder->live_processes) > 0 || !(spec->names || spec->all)))
+    if (!*unit &&
+        (g_hash_table_find(decoder->live_processes, is_target, NULL) || !(spec->names || spec->all)))
         return;
     channel_warn(channel,
                  "its kernel events (%s) ended with the last process of %.256s and do not follow a restart; "
@@ -98,6 +103,7 @@ const PerfHandlers kernel_rows_handlers = {
 
 static void leave_row(PerfThread *thread) {
     perf_probes_abandon(thread, thread->decoder->read_ns);
+    thread->state = THREAD_STATE_UNKNOWN;
     perf_thread_close_writers(thread);
 }
 
@@ -116,7 +122,7 @@ void kernel_rows_follow_rings(KernelRows *rows) {
 }
 
 void kernel_rows_forget_ids(KernelRows *rows) {
-    perf_threads_forget_ended(&rows->decoder, INT64_MAX);
     perf_decoder_visit(&rows->decoder, leave_row);
+    perf_threads_forget_ended(&rows->decoder, INT64_MAX);
     perf_probes_forget_sites(&rows->decoder);
 }

@@ -245,7 +245,7 @@ static void on_timer(void *context) {
     int64_t pause_ns = source->syncs.length > 0 ? MIN(pauses_ns[source->backlog], BUSY_INTERVAL_NS)
                                                 : pauses_ns[source->backlog];
     /* With the last target gone, probes would only slow its successors. */
-    if (source->rows.decoder.processes.length == 0)
+    if (source->rows.decoder.processes.length == source->rows.decoder.n_peers)
         session_remove_source(source->session, &source->source);
     else
         timer_arm_by(&source->timer, source->runtime->loop,

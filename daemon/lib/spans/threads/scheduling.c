@@ -51,6 +51,10 @@ static void end_wait(Scheduling *scheduling, SpanStack *stack, int64_t ns) {
 }
 
 void scheduling_change_state(Scheduling *scheduling, SpanStack *stack, int64_t ns, uint64_t state) {
+    /* A wait that goes on is stated again from time to time, so that each snapshot has it. */
+    if (state == THREAD_BLOCKED && scheduling->state == THREAD_BLOCKED &&
+        scheduling->wait.ready_ns == INT64_MAX)
+        return;
     if (scheduling_is_off_cpu(scheduling))
         end_wait(scheduling, stack, ns);
     else if (scheduling->state == THREAD_RUNNING)

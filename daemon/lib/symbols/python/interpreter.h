@@ -6,6 +6,7 @@
 
 #define PYTHON_FRAME_SIZE 80 /* Every field that we need lies within so many bytes. */
 #define PYTHON_MAX_FRAMES 256
+#define PYTHON_MANY_FRAMES 128 /* A copy with so many frames may have been cut off for want of room. */
 
 /* How to copy one thread's frames. A BPF program follows this too. */
 typedef struct PythonRecipe {

@@ -118,7 +118,7 @@ bool python_merge(Python *python, const PythonFrames *frames, const StackCopy *c
             break;
     }
     /* Where either list was cut, the rest of Python's frames are still true callers. */
-    bool is_cut = stack->is_cut || (has_run(&merge) && frames->n == PYTHON_MAX_FRAMES);
+    bool is_cut = stack->is_cut || (has_run(&merge) && frames->n >= PYTHON_MANY_FRAMES);
     for (; is_cut && has_run(&merge); next_run(&merge)) {
         push_run(&merge);
         has_python = true;

@@ -1,0 +1,167 @@
+#include "daemon/lib/stacks/waits/scheduler.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "daemon/lib/base/units.h"
+#include "daemon/lib/stacks/system_calls.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffc /* The kernel gives that namespace this inode on every boot. */
+#define SMALL_RING_SIZE (16 * MIB)
+#define LARGE_RING_SIZE (64 * MIB)
+#define MAX_CPUS_OF_SMALL_RING 16
+
+static _Alignas(uint64_t) const uint8_t program[] = {
+#include "scheduler.bpf.inc.h"
+};
+
+struct SchedulerBpf {
+    struct bpf_object *object;
+    GPtrArray *links;
+    int targets, threads, recipes, unfollowed; /* These are descriptors of maps. */
+    size_t ring_size;
+    uint64_t *consumed; /* The first page of the ring is ours to write. */
+    uint8_t *pages;     /* Here come the kernel's page, and the data mapped twice so that no record wraps. */
+    uint64_t at, produced;
+    uint32_t next_size;
+};
+
+static void destroy_link(void *link) {
+    bpf_link__destroy(link);
+}
+
+/* Before Linux 6.1, adding to a map while the scheduler's lock is held could deadlock. */
+static bool kernel_is_fit(void) {
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "6.1") >= 0 &&
+           access("/sys/kernel/btf/vmlinux", R_OK) == 0;
+}
+
+static bool configure(SchedulerBpf *bpf, uint32_t max_short_waits) {
+    SchedulerSettings settings = { .max_short_waits = max_short_waits };
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != INITIAL_PID_NAMESPACE)
+        settings.pid_namespace = namespace.st_ino;
+    for (long number = 0; number < MAX_CALL_NUMBER; number++) {
+        const SystemCall *call = system_call_find(number);
+        settings.operands[number] = call ? call->operand : OPERAND_NONE;
+    }
+    bpf->ring_size =
+        sysconf(_SC_NPROCESSORS_CONF) > MAX_CPUS_OF_SMALL_RING ? LARGE_RING_SIZE : SMALL_RING_SIZE;
+    return bpf_map__set_initial_value(bpf_object__find_map_by_name(bpf->object, ".rodata"), &settings,
+                                      sizeof(settings)) == 0 &&
+           bpf_map__set_max_entries(bpf_object__find_map_by_name(bpf->object, "ring"), bpf->ring_size) == 0;
+}
+
+static void *map_ring(const SchedulerBpf *bpf, size_t size, int protection, off_t offset) {
+    void *pages = mmap(NULL, size, protection, MAP_SHARED,
+                       bpf_object__find_map_fd_by_name(bpf->object, "ring"), offset);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+/* The programs that end an interrupt come later in the file and are attached first, so no mark is left
+ * standing. */
+static bool attach(SchedulerBpf *bpf) {
+    for (struct bpf_program *each = NULL; (each = bpf_object__prev_program(bpf->object, each));) {
+        struct bpf_link *link = bpf_program__attach(each);
+        if (!link)
+            return false;
+        g_ptr_array_add(bpf->links, link);
+    }
+    bpf->targets = bpf_object__find_map_fd_by_name(bpf->object, "targets");
+    bpf->threads = bpf_object__find_map_fd_by_name(bpf->object, "threads");
+    bpf->recipes = bpf_object__find_map_fd_by_name(bpf->object, "recipes");
+    bpf->unfollowed = bpf_object__find_map_fd_by_name(bpf->object, "unfollowed");
+    return (bpf->consumed = map_ring(bpf, getpagesize(), PROT_READ | PROT_WRITE, 0)) &&
+           (bpf->pages = map_ring(bpf, getpagesize() + 2 * bpf->ring_size, PROT_READ, getpagesize()));
+}
+
+SchedulerBpf *scheduler_bpf_new(uint32_t max_short_waits, GError **error) {
+    if (!kernel_is_fit()) {
+        fail(error, "root, and Linux 6.1 or later with BTF");
+        return NULL;
+    }
+    /* libbpf's own messages include the verifier's log, which only a developer wants. */
+    if (!g_getenv("LIBBPF_LOG_LEVEL"))
+        libbpf_set_print(NULL);
+    SchedulerBpf *bpf = g_new0(SchedulerBpf, 1);
+    bpf->links = g_ptr_array_new_with_free_func(destroy_link);
+    bpf->object = bpf_object__open_mem(program, sizeof(program), NULL);
+    if (bpf->object && configure(bpf, max_short_waits) && bpf_object__load(bpf->object) == 0 && attach(bpf))
+        return bpf;
+    if (errno == EPERM)
+        fail(error, "root, or CAP_BPF with CAP_PERFMON");
+    else
+        fail(error, "a BPF program, which this kernel refused (%s)", g_strerror(errno));
+    scheduler_bpf_free(bpf);
+    return NULL;
+}
+
+void scheduler_bpf_free(SchedulerBpf *bpf) {
+    if (!bpf)
+        return;
+    if (bpf->consumed)
+        munmap(bpf->consumed, getpagesize());
+    if (bpf->pages)
+        munmap(bpf->pages, getpagesize() + 2 * bpf->ring_size);
+    g_ptr_array_unref(bpf->links);
+    bpf_object__close(bpf->object);
+    g_free(bpf);
+}
+
+void scheduler_bpf_list_fds(const SchedulerBpf *bpf, GArray *fds) {
+    g_array_append_vals(fds, (const int[]){ bpf->targets, bpf->threads, bpf->recipes, bpf->unfollowed }, 4);
+    for (guint i = 0; i < bpf->links->len; i++)
+        g_array_append_vals(fds, &(int){ bpf_link__fd(bpf->links->pdata[i]) }, 1);
+}
+
+static void set_value(int map, pid_t key, const void *value) {
+    if (value)
+        bpf_map_update_elem(map, &key, value, BPF_ANY);
+    else
+        bpf_map_delete_elem(map, &key);
+}
+
+void scheduler_bpf_set_target(SchedulerBpf *bpf, pid_t pid, bool is_target) {
+    set_value(bpf->targets, pid, is_target ? &(uint32_t){ 0 } : NULL);
+}
+
+void scheduler_bpf_set_recipe(SchedulerBpf *bpf, pid_t tid, const FramesRecipe *recipe) {
+    set_value(bpf->recipes, tid, recipe);
+}
+
+bool scheduler_bpf_find_wait(const SchedulerBpf *bpf, pid_t tid, WaitRecord *ret) {
+    FollowedThread thread;
+    if (bpf_map_lookup_elem(bpf->threads, &tid, &thread) < 0)
+        return false;
+    *ret = thread.wait;
+    return true;
+}
+
+uint64_t scheduler_bpf_count_missed(const SchedulerBpf *bpf) {
+    uint64_t n = 0;
+    bpf_map_lookup_elem(bpf->unfollowed, &(uint32_t){ 0 }, &n);
+    return n;
+}
+
+const RecordHeader *scheduler_bpf_peek(SchedulerBpf *bpf) {
+    if (bpf->at == bpf->produced) {
+        /* The release keeps our reads of the space before the kernel's next writes to it. */
+        __atomic_store_n(bpf->consumed, bpf->at, __ATOMIC_RELEASE);
+        /* The acquiring loads pair with the kernel's stores, which follow the bytes that they announce. */
+        bpf->produced = __atomic_load_n((uint64_t *)bpf->pages, __ATOMIC_ACQUIRE);
+    }
+    if (bpf->at == bpf->produced)
+        return NULL;
+    uint8_t *record = bpf->pages + getpagesize() + (bpf->at & (bpf->ring_size - 1));
+    bpf->next_size = __atomic_load_n((uint32_t *)record, __ATOMIC_ACQUIRE);
+    return bpf->next_size & BPF_RINGBUF_BUSY_BIT ? NULL : (const RecordHeader *)(record + BPF_RINGBUF_HDR_SZ);
+}
+
+void scheduler_bpf_pop(SchedulerBpf *bpf) {
+    bpf->at += BPF_RINGBUF_HDR_SZ + (bpf->next_size + 7) / 8 * 8;
+}

@@ -1,0 +1,34 @@
+"""The main thread waits for the GIL, for a lock and in a sleep."""
+import threading
+import time
+
+lock, done = threading.Lock(), False
+
+
+def spin():
+    while not done:
+        pass
+    time.sleep(0.05)
+    lock.release()
+
+
+def nap():
+    time.sleep(0.05)
+
+
+def contend():
+    for _ in range(10):
+        time.sleep(0.001)
+
+
+def wait_for_lock():
+    lock.acquire()
+
+
+nap()
+nap()
+lock.acquire()
+threading.Thread(target=spin, name="spinner").start()
+contend()
+done = True
+wait_for_lock()

@@ -1,0 +1,148 @@
+"""What --sched and --why record of each wait."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, TRACEDCTL, info, run, wait_until
+from namespace import Namespace, longest, waits
+
+CAPTURE = "capture.traced"
+LACKS_BPF = "only waits of several milliseconds have a cause"
+
+
+@pytest.fixture
+def inside(spawn):
+    return Namespace(spawn)
+
+
+@pytest.fixture
+def app(program):
+    return program("waits.c")
+
+
+@pytest.fixture
+def recorded(inside):
+    def record(*command, option="--sched"):
+        said = inside.ctl("record", option, "--", *command).stderr
+        skip_without_bpf(said)
+        return waits()
+
+    return record
+
+
+def skip_without_bpf(said):
+    assert "which this kernel refused" not in said
+    if LACKS_BPF in said:
+        pytest.skip("following waits takes BPF and Linux 6.1")
+
+
+def test_each_kind_of_wait_has_its_reason_object_stack_and_waker(recorded, app):
+    rows = recorded(app, "kinds")
+    mutex, condition, pipe, join, sleep, child = (
+        longest(rows, "in_" + name) for name in ("mutex", "condition", "pipe", "join", "sleep", "child"))
+    holder = longest(rows, "hold").tid
+    assert (mutex.reason, mutex.call, mutex.holder, mutex.waker, mutex.waker_tid) == (
+        "lock", "futex", holder, "holder", holder)
+    assert mutex.object > 0 and re.search(r"main;.*in_mutex;", mutex.stack) and ";hold;" in mutex.waker_stack
+    assert (condition.reason, condition.waker_tid) == ("condition", holder)
+    assert (pipe.reason, pipe.call, pipe.waker_tid) == ("pipe", "read", holder)
+    assert re.fullmatch(r"pipe:\[\d+\]", pipe.object)
+    assert (join.reason, join.holder) == ("child", holder)
+    assert (sleep.reason, sleep.call, sleep.waker, sleep.waker_tid) == ("sleep", "clock_nanosleep", "timer", 0)
+    assert (child.reason, child.call) == ("child", "wait4") and child.holder == child.waker_tid != 0
+    assert info(CAPTURE)["lost_events"] == 0
+    if run("stat", "--file-system", "--format=%T", ".").stdout != "tmpfs\n":
+        sync = next(row for row in rows if row.reason == "sync" and "in_sync" in row.stack)
+        assert (sync.call, sync.object) == ("fsync", os.getcwd() + "/synced")
+        assert any(row.reason == "major_fault" and "in_fault" in row.stack for row in rows)
+
+
+def test_a_preempted_thread_names_who_had_the_cpu(recorded, app):
+    rows = recorded(app, "compete")
+    hog = next(row.tid for row in rows if row.thread == "hog")
+    assert any((row.reason, row.holder, row.object) == ("cpu", hog, f"hog (pid {hog})") for row in rows)
+
+
+@pytest.fixture
+def small_quota():
+    """Yields the folder of a cgroup that may use a fifth of a CPU."""
+    root = Path("/sys/fs/cgroup")
+    parent, name, value = (root / "cpu", "cpu.cfs_quota_us", "20000") if (root / "cpu").is_dir() else (
+        root, "cpu.max", "20000 100000")
+    folder = parent / f"traced-test-{os.getpid()}"
+    try:
+        folder.mkdir()
+        (folder / name).write_text(value)
+    except OSError:
+        if folder.exists():
+            folder.rmdir()
+        pytest.skip("no cgroup with a CPU quota can be made here")
+    yield folder
+    folder.rmdir()
+
+
+def test_throttling_is_told_from_preemption(small_quota, recorded, app):
+    rows = recorded("sh", "-c", f"echo $$ >{small_quota}/cgroup.procs; exec {app} spin")
+    assert {Path(row.object).name for row in rows if row.reason == "throttled"} == {small_quota.name}
+
+
+def test_python_waits_have_its_frames_and_tell_the_gil(recorded):
+    rows = recorded("/usr/bin/python3", PROGRAMS / "gil.py", option="--why")
+    assert longest(rows, "gil.nap").reason == "sleep"
+    lock = longest(rows, "gil.wait_for_lock")
+    assert lock.reason == "lock" and "gil.spin" in lock.waker_stack.split(";")
+    assert any(row.reason == "gil" and "contend" in row.stack and row.waker_tid == lock.waker_tid for row in rows)
+
+
+def test_a_server_outside_the_selection_is_followed_from_the_first_request(recorded, inside, app):
+    server, bystander = inside.spawn(app, "serve"), inside.spawn(app, "serve")
+    port = int(server.stdout.readline())
+    rows = recorded(app, "ask", port, option="--why")
+    request = longest(rows, "in_request")
+    assert (request.reason, request.object, request.waker_tid) == ("socket", f"127.0.0.1:{port}", server.inner_pid)
+    assert not request.is_peer and ";answer;" in request.waker_stack
+    theirs = [row for row in rows if row.pid == server.inner_pid]
+    assert all(row.is_peer for row in theirs) and longest(theirs, "in_sleep").reason == "sleep"
+    assert any(row.reason == "sample" and ";spin" in row.stack for row in theirs)
+    assert {row.pid for row in rows} == {request.pid, server.inner_pid} != {bystander.inner_pid}
+
+
+def test_every_snapshot_holds_the_cycle_of_a_deadlock(inside, app):
+    inside.start_daemon()
+    stuck = inside.spawn(app, "deadlock")
+    wait_until(lambda: re.search(r"2 threads.*futex|futex.*futex", inside.ctl("stacks", stuck.inner_pid).stdout, re.S),
+               "the deadlock")
+    inside.ctl("start", "s", "--pid", stuck.inner_pid, "--why", "--keep", "30s")
+    for number in 1, 2:
+        inside.ctl("snapshot", "s", "--before", "5ms" if number == 2 else "10s")
+        inside.ctl("export", f"s@{number}", "-o", f"{number}.traced")
+        first, second = waits(f"{number}.traced")
+        assert (first.holder, second.holder) == (second.tid, first.tid)
+        assert all(row.reason == "lock" and "take_both" in row.stack for row in (first, second))
+
+
+def test_waits_beyond_the_budget_are_counted(recorded, app):
+    rows = recorded(app, "switch", 30000, option="--why")
+    n_kept, n_lost = sum(row.reason != "sample" for row in rows), info(CAPTURE)["lost_events"]
+    # Each round trip takes each thread off the CPU once. Other processes add a few preemptions.
+    assert n_lost > 0 and 60000 <= n_kept + n_lost < 66000
+
+
+def test_without_rights_long_waits_still_have_a_cause(inside, app):
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("perf events take root here")
+    os.chmod(".", 0o777)
+    said = inside.run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                      TRACEDCTL, "record", "--why", "--", shutil.copy(app, "."), "kinds").stderr
+    assert LACKS_BPF in said and "root" in said
+    if "ptrace_scope" in said:
+        pytest.skip("the kernel lets no process read its sibling")
+    # A look can come too late on a busy machine, but never for all of these.
+    rows = [row for row in waits() if row.reason != "sample" and "in_" in row.stack]
+    expected = {"in_mutex": "lock", "in_condition": "condition", "in_pipe": "pipe", "in_sleep": "sleep"}
+    found = {name: row.reason for name in expected for row in rows if name in row.stack.split(";")}
+    assert found and found.items() <= expected.items()
