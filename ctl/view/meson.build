@@ -2,7 +2,7 @@ ctl_sources += files(
   'answer.c',
   'difference.c',
   'explanation_json.c',
-  'explanation_phrases.c',
+  'explanation_commands.c',
   'explanation_text.c',
   'info.c',
   'limits.c',

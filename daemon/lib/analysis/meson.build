@@ -36,6 +36,7 @@ sources = files(
   'waits/idle_waits.c',
   'waits/own_code.c',
   'waits/wait_text.c',
+  'waits/wait_totals.c',
   'waits/work_spans.c',
 )
 needs = [lib_spans]

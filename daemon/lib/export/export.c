@@ -23,6 +23,8 @@ Option export_options[2 * MAX_EXPORTERS] = {
       "keep the longest spans that fit, such as in 100M" },
     { "stable-ids", 0, OPTION_FLAG, offsetof(ExportOptions, stable_ids), NULL,
       "number processes and threads from 1" },
+    { "waits", 0, OPTION_FLAG, offsetof(ExportOptions, waits), NULL,
+      "in svg and folded, show the time off the CPU" },
 };
 
 /* Lists the exporters' names, and appends their options, each pointed at its exporter's settings. */
@@ -104,6 +106,15 @@ bool export_run(Capture *capture, const Query *query, const ExportOptions *optio
                       query,   options->settings[position],
                       NULL,    warnings,
                       left_out };
+    g_autoptr(WaitStacks) waits = NULL;
+    if (options->waits) {
+        if (exporters[position] != &exporter_svg && exporters[position] != &exporter_folded)
+            return fail_usage(error,
+                              "--waits is for the formats svg and folded; a timeline always shows waits");
+        if (!(export.waits = waits = wait_stacks_new(capture, query, error)))
+            return false;
+        export.tables = wait_stacks_tables(waits);
+    }
     note_query(&export);
     if (options->fit_bytes)
         return fit_write(&export, exporters[position],

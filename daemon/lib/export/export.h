@@ -9,6 +9,7 @@ typedef struct ExportOptions {
     char *format;
     bool gzip;
     bool stable_ids;
+    bool waits;
     uint64_t fit_bytes;
     uint64_t settings[MAX_EXPORTERS][EXPORTER_SETTINGS_SIZE / sizeof(uint64_t)]; /* Each exporter's own. */
 } ExportOptions;

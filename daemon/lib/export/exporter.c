@@ -1,7 +1,10 @@
 #include "daemon/lib/export/exporter.h"
 
 bool export_walk(Export *export, SpanSink *sink, GError **error) {
-    return query_walk(export->query, export->capture, sink, error);
+    if (!export->waits)
+        return query_walk(export->query, export->capture, sink, error);
+    wait_stacks_walk(export->waits, sink);
+    return true;
 }
 
 void export_warn(Export *export, const char *format, ...) {

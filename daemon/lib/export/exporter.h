@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/lib/export/output.h"
+#include "daemon/lib/export/wait_stacks.h"
 #include "daemon/lib/spans/query.h"
 
 /* One export in progress. */
@@ -14,8 +15,9 @@ typedef struct Export {
     const Query *query;
     const void *settings; /* The struct that the exporter's own options fill. */
     Output *output;
-    GPtrArray *warnings; /* Lines (char *) that the user reads once the export is done. */
-    GString *left_out;   /* See notes.h. */
+    GPtrArray *warnings;     /* Lines (char *) that the user reads once the export is done. */
+    GString *left_out;       /* See notes.h. */
+    const WaitStacks *waits; /* With --waits, these take the place of the spans. */
 } Export;
 
 #define EXPORTER_SETTINGS_SIZE 32

@@ -16,6 +16,7 @@ sources = files(
   'stack_totals.c',
   'stacks.c',
   'traced.c',
+  'wait_stacks.c',
   'html/flame.c',
   'html/html.c',
   'html/markup.c',
@@ -36,6 +37,7 @@ sources = files(
   'timeline/threads.c',
   'timeline/timeline.c',
   'timeline/tracks.c',
+  'timeline/wait_lanes.c',
   'timeline/writer.c',
 )
 foreach name : ['flame.css', 'flame.js', 'page.css', 'page.js']

@@ -9,6 +9,7 @@ sources = files(
   'tree.c',
   'usd_threads.c',
   'view.c',
+  'waits.c',
 )
 needs = [lib_analysis, lib_json]
 lib_report = declare_dependency(link_with: static_library('report', sources, dependencies: needs), dependencies: needs)

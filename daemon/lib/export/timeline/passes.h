@@ -5,6 +5,7 @@
 
 bool layout_threads(Layout *layout, GError **error);
 bool layout_states(Layout *layout, GError **error);
+bool layout_waits(Layout *layout, GError **error);
 bool layout_samples(Layout *layout, GError **error);
 bool layout_async_spans(Layout *layout, GError **error);
 bool layout_tasks(Layout *layout, GError **error);

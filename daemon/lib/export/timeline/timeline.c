@@ -1,5 +1,6 @@
 #include "daemon/lib/export/timeline/timeline.h"
 
+#include "daemon/lib/analysis/waits/wait_text.h"
 #include "daemon/lib/json/own_json.h"
 
 static const char *const label_names[N_LABELS] = {
@@ -8,6 +9,11 @@ static const char *const label_names[N_LABELS] = {
     [LABEL_FLOW] = "flow",
     [LABEL_BEGIN_UNKNOWN] = "begin unknown",
     [LABEL_END_UNKNOWN] = "end unknown",
+    [LABEL_WAKE] = "wake-up",
+    [LABEL_CALL] = "traced.call",
+    [LABEL_OBJECT] = "traced.object",
+    [LABEL_PLACE] = "traced.in",
+    [LABEL_WAKER] = "traced.woken_by",
     [LABEL_ASYNC_ID] = OWN_ASYNC_ID,
     [LABEL_INCOMPLETE] = "traced.incomplete",
     [LABEL_CLIPPED] = "traced.clipped",
@@ -23,6 +29,12 @@ static const char *const label_names[N_LABELS] = {
     [LABEL_SUSPENDED] = "traced.suspended_ns",
     [LABEL_READY] = "traced.ready_ns",
 };
+
+static char *label_name(Label label) {
+    if (label >= LABEL_FIRST_REASON && label < LABEL_FIRST_REASON + N_WAIT_REASONS)
+        return g_strconcat("wait: ", wait_reason_name(label - LABEL_FIRST_REASON), NULL);
+    return g_strdup(label_names[label]);
+}
 
 static char *notice_title(const Notice *notice) {
     if (notice->kind == PB__NOTICE__KIND__TRIGGER)
@@ -46,8 +58,7 @@ void timeline_init(Timeline *timeline, Export *export) {
     for (guint i = 0; i < N_LABELS + notices->len; i++) {
         pb__site__init(&timeline->labels[i]);
         timeline->labels[i].category = i == LABEL_BEGIN_UNKNOWN || i == LABEL_END_UNKNOWN ? "" : "traced";
-        timeline->labels[i].name =
-            i < N_LABELS ? g_strdup(label_names[i]) : notice_title(notices->pdata[i - N_LABELS]);
+        timeline->labels[i].name = i < N_LABELS ? label_name(i) : notice_title(notices->pdata[i - N_LABELS]);
     }
 }
 

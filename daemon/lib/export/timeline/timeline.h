@@ -74,7 +74,9 @@ typedef enum Label {
     LABEL_FLOW,
     LABEL_BEGIN_UNKNOWN,
     LABEL_END_UNKNOWN,
-    LABEL_ASYNC_ID, /* The labels from here on are keys of arguments. */
+    LABEL_WAKE,
+    LABEL_FIRST_REASON,                                   /* There is one for each WaitReason. */
+    LABEL_ASYNC_ID = LABEL_FIRST_REASON + N_WAIT_REASONS, /* The labels from here on are keys of arguments. */
     LABEL_INCOMPLETE,
     LABEL_CLIPPED,
     LABEL_TRIGGER,
@@ -88,6 +90,10 @@ typedef enum Label {
     LABEL_TRACE_ID,
     LABEL_SUSPENDED,
     LABEL_READY,
+    LABEL_CALL,
+    LABEL_OBJECT,
+    LABEL_PLACE,
+    LABEL_WAKER,
     N_LABELS,
 } Label;
 

@@ -52,8 +52,9 @@ bool timeline_write(Timeline *timeline, GError **error) {
 
     output_set_encoder(timeline->output, timeline->encode, timeline);
     bool ok = layout_threads(&layout, error) && layout_states(&layout, error) &&
-              layout_samples(&layout, error) && layout_async_spans(&layout, error) &&
-              layout_tasks(&layout, error) && layout_counters(&layout, error);
+              layout_waits(&layout, error) && layout_samples(&layout, error) &&
+              layout_async_spans(&layout, error) && layout_tasks(&layout, error) &&
+              layout_counters(&layout, error);
     if (ok)
         write_notices(&layout);
     output_set_encoder(timeline->output, NULL, NULL);

@@ -71,8 +71,20 @@ static void add_part(GArray *parts, Part part, double typical_share) {
         chain_set_free(part.set);
 }
 
+/* A lack of CPU is one cause wherever it strikes, so a function is only named, and only if it has most of the
+ * time. */
+static void add_preempted(GArray *parts, ChainSet *set, unsigned hop) {
+    Part part = { set };
+    g_autoptr(ChainSet) rest = chain_set_new(set);
+    g_ptr_array_extend(rest->chains, set->chains, NULL, NULL);
+    chain_set_free(chain_set_take_hot(rest, hop, &part.function));
+    add_part(parts, part, 0);
+}
+
 /* Takes ownership of the set. A few stray samples must not take the blame for time that has none. */
 static void split_by_function(GArray *parts, ChainSet *set, unsigned hop) {
+    if (first_slow(set)->hops[hop].state == THREAD_PREEMPTED)
+        return add_preempted(parts, set, hop);
     double typical_share = 0;
     bool is_lacking = lacks_samples(set, hop);
     ChainSet *rest = is_lacking ? NULL : chain_set_with_stacks(set, hop, &typical_share);
@@ -235,6 +247,16 @@ static double sum_extra(const GArray *parts) {
     return ns;
 }
 
+/* A thread is preempted in proportion to its work, so that work is the better answer unless there is little
+ * of it. */
+static const Part *most_telling(const GArray *parts, unsigned hop) {
+    const Part *first = &g_array_index(parts, Part, 0);
+    if (parts->len > 1 && first_slow(first->set)->hops[hop].reason == WAIT_CPU &&
+        part_extra(first + 1) >= part_extra(first) / 4)
+        return first + 1;
+    return first;
+}
+
 void story_tell(const Part *part, bool has_wakes, bool has_samples, Cause *cause) {
     g_autoptr(GPtrArray) held = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     double scale = cause->extra_ns / chain_set_extra(part->set);
@@ -247,7 +269,7 @@ void story_tell(const Part *part, bool has_wakes, bool has_samples, Cause *cause
             g_ptr_array_add(held, parts);
         if (!parts || scale * sum_extra(parts) < LEAST_LINK * cause->extra_ns)
             break;
-        part = &g_array_index(parts, Part, 0);
+        part = most_telling(parts, cause->chain->len);
         ns = MIN(ns, scale * part_extra(part));
     }
 

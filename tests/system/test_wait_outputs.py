@@ -1,0 +1,44 @@
+"""The waits view, its flame graph, and the waits in both timelines."""
+
+import pytest
+
+from harness import ctl, ctl_json, perfetto
+from scripts import scripted
+
+WAITS = """
+    thread 2 holder; stream sched; state 0 running; state 9000 blocked
+    thread 1; stream sched; state 0 running
+    state 1000 blocked; wait 1000 9 fsync /var/<log>; wake 4000 0 disk; state 4000 running
+    state 5000 blocked; wait 5000 3 futex lock; wake 7000 2 holder; state 7500 running; end 9000
+"""
+
+
+def test_the_waits_view_and_its_flame_graph():
+    source = scripted(WAITS)
+    rows = ctl_json("report", source, "--view", "waits")["waits"]
+    assert [(row["reason"], row["call"], row["object"], row["total_ns"]) for row in rows] == [
+        ("sync", "fsync", "/var/<log>", 3000), ("lock", "futex", "lock", 2000), ("cpu", None, None, 500)]
+    assert ctl("export", source, "--waits", "--format", "folded", "-o", "-").stdout.splitlines() == [
+        "[sync: fsync /var/<log>] 3000", "[lock: futex lock] 2000", "[cpu] 500"]
+    assert "fsync /var/&lt;log&gt;" in ctl("export", source, "--waits", "--format", "svg", "-o", "-").stdout
+    assert "svg and folded" in ctl("export", source, "--waits", "-o", "a.json", status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.pftrace"])
+def test_timelines_show_reasons_and_wake_ups(name):
+    ctl("export", scripted(WAITS), "-o", name)
+    waits = perfetto(name, "select name, dur, extract_arg(arg_set_id, coalesce((select key from args where "
+                           "arg_set_id = slice.arg_set_id and key like '%object'), '')) as object "
+                           "from slice where name like 'wait: %' order by ts")
+    assert [tuple(row.values()) for row in waits] == [
+        ("wait: sync", "3000", "/var/<log>"), ("wait: lock", "2500", "lock")]
+    arrows = perfetto(name, "select a.name as a, b.name as b from flow join slice a on a.id = slice_out "
+                            "join slice b on b.id = slice_in")
+    assert [tuple(row.values()) for row in arrows] == [("wake-up", "wait: lock")]
+    assert perfetto(name, "select name from stats where severity = 'error' and value > 0") == []
+
+
+def test_our_own_json_with_waits_imports_as_states_alone():
+    ctl("export", scripted(WAITS), "-o", "a.json")
+    assert ctl_json("report", "a.json", "--view", "flat")["spans"] == []
+    assert sum(row["total_ns"] for row in ctl_json("report", "a.json", "--view", "waits")["reasons"]) == 5500
