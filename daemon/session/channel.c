@@ -4,6 +4,7 @@
 #include "ipc/clock.h"
 
 #define MAX_WARNINGS 16
+#define MAX_STORED_WARNINGS 128
 #define MAX_UNITS 4096
 #define MAX_SUMMARY_LENGTH 256
 #define OVERHEAD_INTERVAL_NS (10 * NS_PER_S)
@@ -312,15 +313,16 @@ void channel_warn(Channel *channel, const char *format, ...) {
     va_end(args);
     if (g_ptr_array_find_with_equal_func(channel->warnings, text, g_str_equal, NULL))
         return;
-    /* A recorder runs for ever, so its latest warnings matter more than its first. */
-    if (channel->warnings->len == MAX_WARNINGS && channel->identities.forgets_rows)
-        g_ptr_array_remove_index(channel->warnings, 0);
     if (channel->warnings->len == MAX_WARNINGS)
-        return;
+        g_ptr_array_remove_index(channel->warnings, 0);
 
     Notice notice = PB__NOTICE__INIT;
     notice.kind = PB__NOTICE__KIND__WARNING;
     notice.text = text;
+    /* A recorder drops its oldest notices. A file cannot, and has to keep room for outages. */
+    if (channel->tables && !channel->identities.forgets_rows &&
+        tables_notices(channel->tables)->len >= MAX_STORED_WARNINGS)
+        notice.text = "the session had further warnings, which this capture leaves out";
     if (channel->tables)
         tables_add_notice(channel->tables, &notice);
     g_ptr_array_add(channel->warnings, g_steal_pointer(&text));

@@ -107,12 +107,14 @@ def run_round(folder, daemon, timer, fills_disk, kills_daemon):
     return result
 
 
-def soak(folder, daemon, timer):
-    """Returns a row for each round."""
-    rows, start = [], time.monotonic()
+def soak(folder, daemon, timer, bystander):
+    """Returns a row for each round, and how many events the bystander had lost after the last kill of the daemon."""
+    rows, start, n_lost_in_kills = [], time.monotonic(), None
     print(f"{'seconds':>8} {'threads':>8} {'wrong':>6} {'heap MiB':>9} {'descriptors':>12}  trouble")
     while (elapsed := time.monotonic() - start) < SECONDS or sum(not row["is_early"] for row in rows) < 2:
         is_early = elapsed < SECONDS * SHARE_WITH_KILLS
+        if not is_early and n_lost_in_kills is None:
+            n_lost_in_kills = threads_of("always")[bystander.process.pid]["lost_events"]
         trouble = {"fills_disk": len(rows) % 3 == 1, "kills_daemon": is_early}
         n_threads, n_wrong = run_round(folder, daemon, timer, **trouble)
         heap_mib, n_fds = status_number(daemon.proc / "status", "RssAnon") / 1024, len(os.listdir(daemon.proc / "fd"))
@@ -120,7 +122,7 @@ def soak(folder, daemon, timer):
                      "heap": heap_mib, "descriptors": n_fds})
         print(f"{time.monotonic() - start:8.0f} {n_threads:8} {n_wrong:6} {heap_mib:9.1f} {n_fds:12} ",
               *(name for name, happens in trouble.items() if happens), flush=True)
-    return rows
+    return rows, n_lost_in_kills
 
 
 def crash_gets_snapshot(folder):
@@ -132,10 +134,11 @@ def crash_gets_snapshot(folder):
     return any("victim" in each["reason"] for each in ctl_json("snapshots", "always")["snapshots"])
 
 
-def report(rows, timer, n_missing, has_snapshot):
+def report(rows, timer, n_lost_in_kills, n_missing, has_snapshot):
     n_wrong = sum(row["wrong"] for row in rows)
     show(f"soak: of {sum(row['threads'] for row in rows)} threads, kept + lost is not emitted in", n_wrong, at_most=0)
-    show("soak: the bystander's events that are not kept", n_missing, at_most=0)
+    show("soak: the bystander's events lost to kills of the daemon", n_lost_in_kills, at_most=0)
+    show("soak: its other events that are not kept", n_missing, at_most=0)
     show("soak: snapshots of the last crash", int(has_snapshot), at_least=1)
     late = [row for row in rows if not row["is_early"]]
     for key in "heap", "descriptors":
@@ -157,10 +160,10 @@ def run(folder):
     daemon = Supervisor(folder)
     try:
         bystander, timer = Load(folder, "bystander", "quiet", max(20, int(SECONDS))), ListTimer()
-        rows = soak(folder, daemon, timer)
+        rows, n_lost_in_kills = soak(folder, daemon, timer, bystander)
         has_snapshot = crash_gets_snapshot(folder)
         [(tid, n_emitted)] = bystander.finish().items()
-        n_missing = n_emitted - threads_of("always")[tid]["events"]
+        n_missing = n_emitted - threads_of("always")[tid]["events"] - n_lost_in_kills
         timer.lock.acquire()
     except BaseException:
         print((folder / "daemon.log").read_text()[-4000:])
@@ -168,7 +171,7 @@ def run(folder):
     finally:
         status = daemon.stop()
     assert status == 0, "the daemon did not end cleanly, with every quota refunded"
-    return report(rows, timer, n_missing, has_snapshot)
+    return report(rows, timer, n_lost_in_kills, n_missing, has_snapshot)
 
 
 def main():

@@ -379,6 +379,17 @@ TEST(the_latest_warnings_replace_the_first) {
     finish();
 }
 
+TEST(a_session_with_a_file_says_that_it_left_warnings_out) {
+    start("");
+    for (int i = 0; i < 200; i++)
+        channel_warn(channel, "warning %d", i);
+    const GPtrArray *notices = tables_notices(channel->tables);
+    assert_int_equal(notices->len, 129);
+    assert_holds(((Notice *)notices->pdata[128])->text, "further warnings");
+    assert_string_equal(channel->warnings->pdata[channel->warnings->len - 1], "warning 199");
+    finish();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         runtime_test(random_spans_keep_their_begins_names_and_details_through_wraps_and_sweeps),
@@ -387,6 +398,7 @@ int main(void) {
         runtime_test(an_overwritten_gap_still_casts_doubt_on_counters_and_async_spans),
         runtime_test(a_span_with_endless_arguments_keeps_the_first_and_says_so),
         runtime_test(the_open_spans_of_tasks_keep_the_details_of_all_their_runs),
+        runtime_test(a_session_with_a_file_says_that_it_left_warnings_out),
         runtime_test(the_latest_warnings_replace_the_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
