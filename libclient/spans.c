@@ -29,6 +29,9 @@ typedef struct Tick {
 #define DEPTH_MASK ((UINT64_C(1) << STAMP_SHIFT) - 1)
 _Static_assert(RING_MAX_FRAMES <= DEPTH_MASK, "a stamp lies above the depth");
 
+/* find_scope() gives this for a scope of the present epoch that is not on this stack. */
+#define STRAY UINT64_MAX
+
 static inline uint32_t stamp_of(const RingFrame *frame) {
     return (uint32_t)frame->time << STAMP_SHIFT | STAMPED;
 }
@@ -50,7 +53,7 @@ static bool has_stamp(const Writer *writer, uint32_t depth, traced_scope scope) 
 static uint64_t find_scope(const Writer *writer, traced_scope scope) {
     uint64_t depth = writer_depth_of(writer, scope);
     if (!(scope & STAMPED) || depth > UINT32_MAX)
-        return depth;
+        return MIN(depth, STRAY - 1);
     /* A task may run at another depth than it did when the span began. */
     uint32_t n_frames = MIN(writer->depth, RING_MAX_FRAMES), begun_at = depth & DEPTH_MASK;
     if (!this_thread.task && begun_at - 1 < n_frames && has_stamp(writer, begun_at, scope))
@@ -58,8 +61,7 @@ static uint64_t find_scope(const Writer *writer, traced_scope scope) {
     for (uint32_t i = n_frames; i > 0; i--)
         if (has_stamp(writer, i, scope))
             return i;
-    atomic_fetch_add_explicit(&home->control.n_stray_ends, 1, memory_order_relaxed);
-    return UINT64_MAX;
+    return STRAY;
 }
 
 /* An unrecorded span reads no clock, so its frame gets a made-up time for its stamp. */
@@ -192,6 +194,14 @@ void abandon_above(Writer *writer, uint32_t depth) {
     }
 }
 
+/* The code of a stray scope has run inside the innermost span, which got any arguments that it gave. */
+static void flag_stray_end(bool has_open_span) {
+    static struct traced_site key = { .category = "", .name = "has_foreign_scope", .kind = TRACED_SITE_ARG };
+    atomic_fetch_add_explicit(&home->control.n_stray_ends, 1, memory_order_relaxed);
+    if (has_open_span)
+        traced_site_arg_bool(&key, true);
+}
+
 /* `scope` is 0 for an end that closes whatever is innermost. */
 __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
     if (UNLIKELY(scope == SCOPE_LOST)) {
@@ -216,7 +226,10 @@ __attribute__((noinline)) static void end(traced_scope scope, uint64_t ns) {
             abandon_above(writer, depth);
         write_end(writer, ns);
     }
+    bool has_open_span = writer->depth > 0;
     writer_release(writer);
+    if (UNLIKELY(depth == STRAY))
+        flag_stray_end(has_open_span);
 }
 
 static inline bool end_and_release(Writer *writer, bool is_innermost) {

@@ -41,6 +41,7 @@ def test_a_scope_that_ends_out_of_order_closes_no_neighbour(play, record):
     capture = record(*play, "unannounced")
     assert "outer/neighbour/inside" in [row["path"] for row in spans(capture)]
     assert [row["incomplete"] for row in spans(capture) if row["name"] == "request"] == [False, True]
+    assert [row["name"] for row in spans(capture) if "has_foreign_scope" in row["args"]] == ["neighbour"]
     assert "traced_task_enter" in "".join(info(capture)["warnings"])
 
 
