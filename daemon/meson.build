@@ -18,3 +18,5 @@ daemon_parts = declare_dependency(
   dependencies: daemon_dependencies)
 daemon = executable('traced', 'main.c', dependencies: daemon_parts,
                     install: true, install_dir: get_option('libexecdir') / 'traced')
+
+subdir('privileged')

@@ -6,7 +6,7 @@ unit_values = {
   'libexecdir': prefix / private_programs,
   'hardening': fs.read('systemd/hardening.conf').strip(),
 }
-foreach unit : ['traced-collector.service', 'traced-export@.service', 'traced-metrics@.service',
+foreach unit : ['traced-collector.service', 'traced-export@.service', 'traced-privileged.service', 'traced-metrics@.service',
                 'traced-push@.service']
   configure_file(input: 'systemd' / unit + '.in', output: unit, configuration: unit_values,
                  install_dir: 'lib/systemd/system')

@@ -20,7 +20,7 @@
 #define IDLE_SHARE 0.01    /* A target that used less than this share of one CPU counts as idle. */
 
 typedef struct KernelSetup {
-    KernelSpec spec;
+    KernelSpec spec; /* This comes first, so that the tables of a KernelSpec serve for the whole struct. */
     bool lists_probes, as_json;
     KernelEvents events;
     Sampler sampler; /* Its pid is 0 if there is none. */
@@ -31,37 +31,7 @@ typedef struct KernelSetup {
 
 #define AT(field) offsetof(KernelSetup, field)
 
-static const Option kernel_options[] = {
-    { "why", 0, OPTION_FLAG, AT(spec.why), NULL,
-      "record all that 'explain' can use: waits and samples, at a cost safe to leave on" },
-    { "sched", 0, OPTION_FLAG, AT(spec.sched), NULL, "record each wait: for what, where, and who ended it" },
-    { "sample", 0, OPTION_COUNT, AT(spec.sample_hz), "HZ",
-      "sample stacks this often per second of CPU time" },
-    { NULL },
-};
-
-static bool parse_text_argument(void *field, const char *value, GError **error) {
-    uint64_t number, *texts = field;
-    if (!g_ascii_string_to_unsigned(value, 10, 1, MAX_STATIC_ARGUMENTS, &number, NULL))
-        return fail_usage(error, "'%s' is not the number of an argument; count from 1, up to %d", value,
-                          MAX_STATIC_ARGUMENTS);
-    *texts |= UINT64_C(1) << (number - 1);
-    return __builtin_popcountll(*texts) <= MAX_PROBE_TEXTS ||
-           fail_usage(error, "at most %d arguments can be text", MAX_PROBE_TEXTS);
-}
-
-static const Option probe_options[] = {
-    { "probe", 0, OPTION_LIST, AT(spec.patterns), "[FILE:]GLOB",
-      "time these functions, or the static probes usdt:PROVIDER:GLOB; may repeat" },
-    { "probe-args", 0, OPTION_COUNT, AT(spec.wanted.n_arguments), "N",
-      "record their first N integer arguments" },
-    { "probe-string", 0, OPTION_CUSTOM, AT(spec.wanted.texts), "N", "record argument N as text; may repeat",
-      parse_text_argument },
-    { "probe-result", 0, OPTION_FLAG, AT(spec.wanted.result), NULL, "record their integer result" },
-    { "probe-confine", 0, OPTION_CHOICE, AT(spec.confinement), "auto|always|never",
-      "slow no other process, but miss later children (auto: if it cannot fork)" },
-    { "max-probes", 0, OPTION_COUNT, AT(spec.max_probes), "N",
-      "refuse to probe more functions than this (64)" },
+static const Option listing_options[] = {
     { "list-probes", 0, OPTION_FLAG, AT(lists_probes), NULL,
       "print what --probe matches, or else the static probes, and record nothing" },
     { "json", 0, OPTION_FLAG, AT(as_json), NULL, "print that list as JSON" },
@@ -93,15 +63,8 @@ static bool list_probes(const KernelSetup *setup, const SessionSpec *selection, 
 
 static bool check(void *self, Job *job, GError **error) {
     const KernelSetup *setup = self;
-    const KernelSpec *spec = &setup->spec;
-    if (spec->sample_hz > MAX_SAMPLE_HZ)
-        return fail_usage(error, "--sample takes a rate from 1 to %d", MAX_SAMPLE_HZ);
-    if (spec->wanted.n_arguments > MAX_PROBE_ARGUMENTS)
-        return fail_usage(error, "--probe-args takes at most %d, the arguments that are passed in registers",
-                          MAX_PROBE_ARGUMENTS);
-    if (!spec->patterns &&
-        (spec->wanted.n_arguments || spec->wanted.result || spec->wanted.texts || spec->confinement))
-        return fail_usage(error, "say which functions to probe, with --probe GLOB");
+    if (!kernel_spec_check(&setup->spec, error))
+        return false;
     if (setup->as_json && !setup->lists_probes)
         return fail_usage(error, "--json goes with --list-probes");
     job->is_done = setup->lists_probes;
@@ -177,6 +140,11 @@ static bool drop_the_refused(KernelSpec *spec, const SessionSpec *selection, GEr
 static bool open_events(void *self, Job *job, GError **error) {
     KernelSetup *setup = self;
     KernelSpec *spec = &setup->spec;
+    /* The helper opens the events once such a process has started. */
+    g_autoptr(GArray) running = job->is_granted ? targets_find(job->spec, NULL) : NULL;
+    job->has_own_names = spec->patterns;
+    if (job->is_granted && !running)
+        return true;
     if (job->needs_any_source)
         sample_if_needed(spec, job->spec);
     if (!kernel_spec_is_empty(spec) && !drop_the_refused(spec, job->spec, error))
@@ -279,7 +247,7 @@ static bool say_missing(void *self, Job *job, G_GNUC_UNUSED GError **error) {
 const Recorder kernel_recorder = {
     sizeof(KernelSetup),
     { kernel_options },
-    { kernel_options, probe_options },
+    { kernel_options, probe_options, listing_options },
     .check = check,
     .before_exec = follow_child,
     .open = open_events,

@@ -28,6 +28,8 @@ typedef struct Job {
     uint64_t n_events;     /* The session has kept or lost so many, once it has stopped. */
     bool is_filtered;      /* The session's options may have left every event out. */
     bool needs_any_source; /* A recorder may switch itself on, if nothing else would record the targets. */
+    GPtrArray *recorder_options; /* Unless this is NULL, it gets the recorders' options as "name=value". */
+    bool is_granted;             /* traced-privileged will renew the session's kernel events. */
 
     /* The recorders set the rest. */
     size_t n_processes;       /* So many processes are recorded whether or not they use libtraced. */
@@ -42,7 +44,7 @@ typedef bool RecorderStep(void *self, Job *job, GError **error);
 
 typedef struct Recorder {
     size_t size;
-    const Option *command_options[2], *running_options[2]; /* for `record`; for `attach` and `start` */
+    const Option *command_options[3], *running_options[3]; /* for `record`; for `attach` and `start` */
     RecorderStep *check;                                   /* Refuses options that do not go together. */
     RecorderStep *prepare;                                 /* Changes the command's environment. */
     RecorderStep *before_exec;                             /* The command's process exists, and waits. */

@@ -19,7 +19,8 @@ Recorders *recorders_new(Job *job, bool for_command, const OptionGroup *groups) 
         recorders->selves[i] = g_malloc0(table[i]->size);
         const Option *const *options = for_command ? table[i]->command_options : table[i]->running_options;
         for (size_t j = 0; j < G_N_ELEMENTS(table[i]->command_options) && options[j]; j++)
-            g_array_append_vals(recorders->groups, &(OptionGroup){ options[j], recorders->selves[i] }, 1);
+            g_array_append_vals(recorders->groups,
+                                &(OptionGroup){ options[j], recorders->selves[i], job->recorder_options }, 1);
     }
     return recorders;
 }

@@ -1,7 +1,25 @@
 /* tracedctl start: starts a session in the daemon. */
+#include <unistd.h>
+
 #include "ctl/record/recorders.h"
 #include "ctl/remote/session.h"
 #include "ctl/view/session.h"
+#include "daemon/lib/config/grant.h"
+
+/* Where the helper runs, root's kernel options become part of the session, so that they outlast restarts. */
+static void add_kernel_options(Job *job, GPtrArray *options) {
+    g_autofree char *folder = grant_folder();
+    if (geteuid() != 0 || strchr(job->session, ':') || access(folder, W_OK) < 0)
+        return;
+    for (guint i = 0; i < job->recorder_options->len; i++) {
+        const char *pair = job->recorder_options->pdata[i];
+        g_autofree char *name = g_strndup(pair, strcspn(pair, "="));
+        if (!session_option_find(name))
+            continue;
+        g_ptr_array_add(options, g_strdup(pair));
+        job->is_granted = true;
+    }
+}
 
 static bool start(Job *job, Recorders *recorders, const GPtrArray *options, GError **error) {
     const char *name = job->session;
@@ -15,7 +33,8 @@ static bool start(Job *job, Recorders *recorders, const GPtrArray *options, GErr
     if (!reply)
         return false;
     size_t n_processes = MAX(reply->sessions[0]->n_live_processes, job->n_processes);
-    if (!recorders_run(recorders, attach, error)) {
+    if (!recorders_run(recorders, attach, error) ||
+        (job->is_granted && !grant_save(name, (char **)options->pdata, options->len, error))) {
         Pb__Request undo = request_new(PB__REQUEST__VERB__DELETE, name);
         reply_free(connection_call(connection, &undo, -1, NULL));
         return false;
@@ -35,7 +54,8 @@ static bool run(Invocation *invocation, GError **error) {
                                    { session_options, &typed, given },
                                    { session_storage_options, &typed, given },
                                    { NULL } };
-    Job job = { &checked, .capture_fd = -1 };
+    g_autoptr(GPtrArray) recorder_options = g_ptr_array_new_with_free_func(g_free);
+    Job job = { &checked, .capture_fd = -1, .recorder_options = recorder_options };
     g_autoptr(Recorders) recorders = recorders_new(&job, false, groups);
     char **operands = cli_parse(invocation, recorders_options(recorders), error);
     session_pairs_imply_keep(given);
@@ -46,6 +66,7 @@ static bool run(Invocation *invocation, GError **error) {
         return false;
 
     job.session = operands[0];
+    add_kernel_options(&job, given);
     return job.is_done || start(&job, recorders, given, error);
 }
 

@@ -8,6 +8,8 @@
 #include "daemon/runtime/closer.h"
 #include "daemon/source/kernel/kernel_source.h"
 
+#define MAX_RENEWED_SOURCES 8
+
 typedef struct Intake {
     Request *request;
     KernelSource *source;
@@ -32,7 +34,9 @@ static bool check_session(const Request *request, GError **error) {
     const Session *session = request->session;
     if (session_owner(session) != request->peer.uid && request->peer.uid != 0)
         return fail(error, "permission denied: kernel events go only to a session of your own");
-    return !session_has_kernel_source(session) ||
+    /* The helper adds a source for each process that the earlier ones have not inherited. */
+    bool is_renewed = !kernel_spec_is_empty(&session_spec(session)->kernel);
+    return session_count_kernel_sources(session) < (is_renewed ? MAX_RENEWED_SOURCES : 1) ||
            fail(error, "session '%s' has kernel events already", session_name(session));
 }
 

@@ -2,6 +2,7 @@
 
 #include "daemon/lib/base/procfs.h"
 #include "daemon/runtime/file_job.h"
+#include "daemon/source/kernel/kernel_source.h"
 
 void entry_free(void *context) {
     g_autofree SessionEntry *entry = context;
@@ -11,8 +12,25 @@ void entry_free(void *context) {
     charge_refund(&entry->stored_charge);
 }
 
+/* `start` passes the first events right after the session has begun, so its reply must not miss them. */
+static void describe_kernel_events(const Session *session, Pb__SessionStatus *status, GPtrArray *parts) {
+    g_ptr_array_add(parts, status->kernel_pids = session_list_kernel_pids(session, &status->n_kernel_pids));
+    bool is_new = !entry_of(session)->is_configured &&
+                  g_get_real_time() * NS_PER_US - status->started_wall_ns < NS_PER_S;
+    if (status->n_kernel_pids > 0 || session_state(session) >= SESSION_STOPPING || is_new)
+        return;
+    char **remarks = g_new(char *, status->n_remarks + 1);
+    for (size_t i = 0; i < status->n_remarks; i++)
+        remarks[i] = status->remarks[i];
+    remarks[status->n_remarks++] =
+        "it has no kernel events now; if one of its processes is running, 'journalctl -u traced-privileged' says why";
+    g_ptr_array_add(parts, status->remarks = remarks);
+}
+
 void entry_describe(const Session *session, Pb__SessionStatus *status, GPtrArray *parts) {
     session_describe(session, status, parts);
+    if (parts && !kernel_spec_is_empty(&session_spec(session)->kernel))
+        describe_kernel_events(session, status, parts);
     status->has_configured = status->configured = entry_of(session)->is_configured;
     /* Kernel events come from processes that the manager never sees. */
     status->n_unmatched = status->kernel_sources ? 0 : entry_of(session)->unmatched->len;

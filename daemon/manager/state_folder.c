@@ -20,7 +20,7 @@ static void note_outage(Session *session, int64_t from_ns) {
     PB_SET(&notice, end_ns, monotonic_ns());
     PB_SET(&notice, begin_ns, MIN(from_ns, notice.end_ns));
     tables_add_notice(channel->tables, &notice);
-    if (channel->kernel_sources)
+    if (channel->kernel_sources && kernel_spec_is_empty(&channel->spec->kernel))
         channel_warn(
             channel,
             "its kernel events (%s) ended when the daemon was restarted; start a new session to have "

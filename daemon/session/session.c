@@ -119,6 +119,10 @@ void session_remove_source(Session *session, Source *source) {
     source->ops->close(source);
 }
 
+const GPtrArray *session_sources(const Session *session) {
+    return session->sources;
+}
+
 Source *session_find_source(const Session *session, const SourceOps *ops) {
     FOR_EACH_IN(Source, source, session->sources)
         if (source->ops == ops)

@@ -88,6 +88,7 @@ void session_add_source(Session *session, Source *source);
 /* Closes a source that has ended early. */
 void session_remove_source(Session *session, Source *source);
 Source *session_find_source(const Session *session, const SourceOps *ops);
+const GPtrArray *session_sources(const Session *session);
 
 /* Starts the clock of a session that has its sinks, or goes on with a restored session. */
 void session_start(Session *session);

@@ -18,8 +18,8 @@ from pathlib import Path
 
 # The help is on the next line when the option's own text is long.
 OPTION = re.compile(r"^  (?:(-\w),|   ) --(\S+) (\S*)\s+(.+)$", re.MULTILINE)
-# The first steers one run of the tool, and the second does not outlast its process.
-NOT_KEYS = {"json", "pid"}
+# The first two steer one run of the tool, and the third does not outlast its process.
+NOT_KEYS = {"json", "list-probes", "pid"}
 
 
 def tracedctl(*arguments: str) -> str:

@@ -41,7 +41,7 @@ def test_a_long_line_is_read_whole(start_daemon):
 
 @pytest.mark.parametrize("text, message", [
     ("all = yes\n\ncolour = red\n", "bad.conf:3: unknown key 'colour'"),
-    ("all = yes\nprobe = main\n", "bad.conf:2: 'probe' takes rights that the daemon lacks"),
+    ("all = yes\nprobe-args = 2\n", "bad.conf: say which functions to probe"),
     ("all = yes\nduration = 5\n", "bad.conf:2: --duration: '5' is not a duration"),
     ("[Session]\nall\n", "bad.conf:2: expected 'key = value'"),
     ("all = yes\nfilter = (\n", "bad.conf:2: --filter"),

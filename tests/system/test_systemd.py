@@ -187,7 +187,7 @@ def test_attach_to_a_hardened_service_by_unit(machine):
     assert sessions(machine) == {}
 
 
-def test_kernel_events_of_a_unit_end_with_it_and_say_so(machine):
+def test_kernel_events_that_root_started_follow_a_units_restart(machine):
     if "you cannot use --probe" in machine.run("tracedctl", "doctor", status=None).stdout:
         pytest.skip("the kernel refuses probes")
     machine.run("sh", "-ec", "mkdir -p /srv/private; cp /usr/lib/*/libzstd.so.1 /srv/private")
@@ -210,9 +210,48 @@ def test_kernel_events_of_a_unit_end_with_it_and_say_so(machine):
 
     machine.run("systemctl", "restart", "client-probed")
 
-    [warning] = wait_until(lambda: sessions(machine)["watch"]["warnings"], "the warning")
-    assert "ended with the last process of client-probed.service" in warning
     wait_until(lambda: len(requests(machine, "watch")) == 2, "the new process's own events")
+    wait_for_kernel_events(machine, "watch", "client-probed")
+    assert sessions(machine)["watch"]["warnings"] == []
+
+
+def wait_for_kernel_events(machine, session, unit):
+    """Waits for a sleep of the unit's that has a stack, and is newer than all that the session has now."""
+    def newest():
+        sql = "select coalesce(max(start_ns), 0) from waits where system_call is not null and stack like '%main%'"
+        return machine.json("tracedctl", "query", session, "--unit", unit, sql)["rows"][0][0]
+
+    machine.run("tracedctl", "status", session)
+    before = newest()
+    wait_until(lambda: newest() > before, "a new wait")
+
+
+def capabilities(machine, name):
+    """The permitted capabilities of each process of that name."""
+    texts = machine.run("sh", "-c", "cat /proc/[0-9]*/status", status=None).stdout.split("Name:\t")
+    return [int(re.search(r"CapPrm:\t(\w+)", text)[1], 16) for text in texts if text.startswith(name + "\n")]
+
+
+def test_why_stays_on_across_restarts(machine):
+    if "you cannot use --sched" in machine.run("tracedctl", "doctor", status=None).stdout:
+        pytest.skip("the kernel refuses perf events")
+    machine.write("/etc/traced/sessions.d/web.conf", "[Session]\nunit = traced-example\nwhy = yes\nkeep = 30s\n")
+    machine.run("systemctl", "reload", COLLECTOR)
+    wait_for_kernel_events(machine, "web", EXAMPLE)
+    assert sessions(machine)["web"]["warnings"] == []
+    sys_admin = 1 << 21
+    assert set(capabilities(machine, "traced")) == {0}
+    assert [rights & sys_admin for rights in capabilities(machine, "traced-sampler")] == [0]
+
+    for unit in EXAMPLE, COLLECTOR, "traced-privileged":
+        machine.run("systemctl", "restart", unit)
+        wait_for_kernel_events(machine, "web", EXAMPLE)
+
+    # A reboot ends every unit and empties /run, and then only the socket is started.
+    machine.run("systemctl", "stop", "traced-*")
+    machine.run("rm", "-rf", "/run/traced")
+    machine.run("systemctl", "start", "traced-collector.socket", EXAMPLE)
+    wait_for_kernel_events(machine, "web", EXAMPLE)
 
 
 def kill_daemon(machine):

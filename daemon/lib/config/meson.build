@@ -1,5 +1,7 @@
 sources = files(
   'daemon_settings.c',
+  'grant.c',
+  'kernel_spec.c',
   'process_match.c',
   'rule.c',
   'session_file.c',

@@ -106,12 +106,7 @@ static GPtrArray *split_value(const Option *option, char *text) {
 
 static const Option *find_key(const char *name, GError **error) {
     const Option *option = session_option_find(name + strspn(name, "-"));
-    if (!option && g_regex_match_simple("^-*(sched|sample|probe.*|max.probes)$", name, G_REGEX_CASELESS, 0))
-        fail(
-            error,
-            "'%s' takes rights that the daemon lacks; give it to 'tracedctl start' instead, by hand or in the unit's ExecStartPost=",
-            name);
-    else if (!option)
+    if (!option)
         fail(error, "unknown key '%s'; the keys are the options of 'tracedctl start --help'", name);
     else if (g_str_equal(option->name, "pid"))
         fail(error, "a pid does not outlast its process; choose by 'unit' or 'name'");
@@ -129,7 +124,7 @@ static bool add_pairs(Parse *parse, const char *name, char *value, GError **erro
         if (items->len == 0 || !*(char *)items->pdata[i])
             return fail(error, "'%s' has no value; give one, or remove the line", name);
         g_ptr_array_add(parse->pairs, g_strconcat(option->name, "=", items->pdata[i], NULL));
-        if (!option_set(option, &parse->spec, items->pdata[i], error))
+        if (!session_option_set(option, &parse->spec, items->pdata[i], error))
             return false;
     }
     return session_spec_check(&parse->spec, error);

@@ -66,8 +66,27 @@ const Option session_storage_options[] = {
     { NULL },
 };
 
+static const Option *const tables[] = { session_selection_options, session_options, session_storage_options,
+                                        kernel_options, probe_options };
+
+/* An unknown name gets the first table, which then refuses it. */
+static const Option *table_with(const char *name) {
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        if (option_find(tables[i], name))
+            return tables[i];
+    return tables[0];
+}
+
+static void *settings_of(SessionSpec *spec, const Option *table) {
+    return table == kernel_options || table == probe_options ? (void *)&spec->kernel : spec;
+}
+
 const Option *session_option_find(const char *name) {
-    return option_find(session_selection_options, name) ?: option_find(session_options, name) ?: option_find(session_storage_options, name);
+    return option_find(table_with(name), name);
+}
+
+bool session_option_set(const Option *option, SessionSpec *spec, const char *value, GError **error) {
+    return option_set(option, settings_of(spec, table_with(option->name)), value, error);
 }
 
 bool session_spec_check(const SessionSpec *spec, GError **error) {
@@ -110,10 +129,8 @@ bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, G
     spec->max_snapshot_bytes = GIB;
     for (size_t i = 0; i < n_pairs; i++) {
         g_autofree char *name = g_strndup(pairs[i], strcspn(pairs[i], "="));
-        const Option *table = option_find(session_options, name) ? session_options : session_storage_options;
-        if (option_find(session_selection_options, name))
-            table = session_selection_options;
-        if (!options_apply(table, spec, &pairs[i], 1, error))
+        const Option *table = table_with(name);
+        if (!options_apply(table, settings_of(spec, table), &pairs[i], 1, error))
             return false;
     }
     GPtrArray *selectors[] = { spec->pids, spec->units, spec->user_units, spec->names };
@@ -124,13 +141,12 @@ bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, G
                           "say which processes to record: --pid, --unit, --user-unit, --name or --all");
     if (spec->max_snapshots == 0 || spec->max_snapshot_bytes == 0)
         return fail_usage(error, "--max-snapshots and --max-snapshot-space must be more than 0");
-    return session_spec_check(spec, error);
+    return kernel_spec_check(&spec->kernel, error) && session_spec_check(spec, error);
 }
 
 void session_spec_clear(SessionSpec *spec) {
-    options_clear(session_selection_options, spec);
-    options_clear(session_options, spec);
-    options_clear(session_storage_options, spec);
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        options_clear(tables[i], settings_of(spec, tables[i]));
 }
 
 void session_pairs_add_target(GPtrArray *pairs, const char *target) {

@@ -1,7 +1,7 @@
 /* What a session records: the options of `start`, `attach`, `record` and the configuration files. */
 #pragma once
 
-#include "daemon/lib/base/option.h"
+#include "daemon/lib/config/kernel_spec.h"
 
 #define SESSION_NAME_MAX 64
 #define SESSION_DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
@@ -41,6 +41,8 @@ typedef struct SessionSpec {
 
     bool log_ticks;
     int64_t log_min_duration_ns;
+
+    KernelSpec kernel; /* This is empty unless traced-privileged is to open the events. */
 } SessionSpec;
 
 /* These say which processes to record, which of their events, and what becomes of the events. */
@@ -49,7 +51,9 @@ extern const Option session_options[];
 extern const Option session_storage_options[];
 
 const Option *session_option_find(const char *name);
-/* Applies "name=value" pairs of all three tables, and checks the result. */
+/* Sets an option that session_option_find() has returned. */
+bool session_option_set(const Option *option, SessionSpec *spec, const char *value, GError **error);
+/* Applies "name=value" pairs of these tables and those of a KernelSpec, and checks the result. */
 bool session_spec_parse(SessionSpec *spec, char *const *pairs, size_t n_pairs, GError **error);
 /* Checks all but the choice of processes. */
 bool session_spec_check(const SessionSpec *spec, GError **error);

@@ -5,36 +5,9 @@
  */
 #pragma once
 
-#include "daemon/lib/base/units.h"
 #include "daemon/lib/config/session_spec.h"
 #include "daemon/lib/probes/probe_scope.h"
 #include "daemon/lib/probes/signature.h"
-
-#define MAX_SAMPLE_HZ 10000
-#define WHY_SAMPLE_HZ 251
-
-/* What the user asked for. */
-typedef struct KernelSpec {
-    bool sched, why;
-    uint64_t sample_hz;
-    GPtrArray *patterns; /* These are the values of --probe, or NULL. */
-    Wanted wanted;
-    uint64_t max_probes; /* 0 means the default. */
-    int confinement;     /* Confinement */
-} KernelSpec;
-
-static inline bool kernel_spec_needs_sampler(const KernelSpec *spec) {
-    return spec->sched || spec->why || spec->sample_hz;
-}
-
-static inline bool kernel_spec_is_empty(const KernelSpec *spec) {
-    return !kernel_spec_needs_sampler(spec) && !spec->patterns;
-}
-
-/* Returns 0 if no samples are wanted. */
-static inline int64_t kernel_spec_period_ns(const KernelSpec *spec) {
-    return spec->sample_hz || spec->why ? NS_PER_S / (int64_t)(spec->sample_hz ?: WHY_SAMPLE_HZ) : 0;
-}
 
 typedef struct KernelEvents {
     Plan *plan;

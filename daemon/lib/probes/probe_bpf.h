@@ -11,10 +11,10 @@
 
 #include <sys/types.h>
 
+#include "daemon/lib/config/kernel_spec.h"
 #include "daemon/lib/probes/operand.h"
 
 #define MAX_PROBE_READS 24
-#define MAX_PROBE_TEXTS 6
 
 /* Reads the operand's value, or with `is_text`, the string that the value points to. */
 typedef struct ProbeRead {

@@ -5,14 +5,9 @@
  */
 #pragma once
 
+#include "daemon/lib/config/kernel_spec.h"
 #include "daemon/lib/probes/perf.h"
 #include "daemon/lib/symbols/binary.h"
-
-typedef enum Confinement {
-    CONFINE_AUTO,
-    CONFINE_ALWAYS,
-    CONFINE_NEVER,
-} Confinement;
 
 /* Call this between perf_prepare() and probes_open(). `binaries` are all that the targets have loaded, and
  * `probed` those that get probes. */

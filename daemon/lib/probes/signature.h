@@ -1,23 +1,9 @@
 /* Which registers a probe records, and what they mean for one function. */
 #pragma once
 
+#include "daemon/lib/config/kernel_spec.h"
 #include "daemon/lib/probes/matches.h"
 #include "daemon/lib/probes/plan.h"
-
-#ifdef __x86_64__
-#define MAX_PROBE_ARGUMENTS 6
-#else
-#define MAX_PROBE_ARGUMENTS 8
-#endif
-
-#define MAX_STATIC_ARGUMENTS 12
-
-typedef struct Wanted {
-    uint64_t n_arguments;
-    bool result;
-    uint64_t texts; /* This has a bit for each argument that is wanted as text, from bit 0 for the first. */
-    bool all_registers; /* A static probe may have its arguments in any. */
-} Wanted;
 
 /* Returns the mask for perf_event_attr.sample_regs_user. */
 uint64_t wanted_registers(Wanted wanted);

@@ -1,7 +1,6 @@
 #include "daemon/lib/stacks/sampler.h"
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -22,12 +21,6 @@
 /* A thread keeps so many short waits in each second. The first is low enough to be left on in production. */
 #define FEW_SHORT_WAITS 5000
 #define MANY_SHORT_WAITS 50000
-
-/* These let the sampler read the targets' memory, files and mappings, see the kernel's names, and start
- * bursts. */
-#define KEPT_CAPABILITIES                                                                                    \
-    (1ULL << CAP_SYS_PTRACE | 1ULL << CAP_DAC_READ_SEARCH | 1ULL << CAP_CHECKPOINT_RESTORE |                 \
-     1ULL << CAP_SYSLOG | 1ULL << CAP_PERFMON | 1ULL << CAP_BPF)
 
 static void read_waits(SampleEvents *events, Tracker *tracker, int64_t until_ns) {
     for (const RecordHeader *record;
@@ -117,7 +110,7 @@ G_GNUC_NORETURN static void run(SampleEvents *events, int socket) {
 G_GNUC_NORETURN static void become_sampler(SampleEvents *events, int socket) {
     g_autoptr(GArray) kept = g_array_append_val(sample_events_list_fds(events), socket);
     helper_process_detach("traced-sampler", kept);
-    if (!sample_events_map_again(events) || !helper_process_drop_rights(KEPT_CAPABILITIES))
+    if (!sample_events_map_again(events) || !helper_process_drop_rights(SAMPLER_CAPABILITIES))
         _exit(1);
     run(events, socket);
 }

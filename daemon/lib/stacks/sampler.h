@@ -12,7 +12,15 @@
  */
 #pragma once
 
+#include <linux/capability.h>
+
 #include "daemon/lib/probes/kernel_events.h"
+
+/* These let the sampler read the targets' memory, files and mappings, see the kernel's names, and start
+ * bursts. */
+#define SAMPLER_CAPABILITIES                                                                                 \
+    (1ULL << CAP_SYS_PTRACE | 1ULL << CAP_DAC_READ_SEARCH | 1ULL << CAP_CHECKPOINT_RESTORE |                 \
+     1ULL << CAP_SYSLOG | 1ULL << CAP_PERFMON | 1ULL << CAP_BPF)
 
 typedef struct Sampler {
     pid_t pid;

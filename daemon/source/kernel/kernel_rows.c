@@ -24,10 +24,13 @@ static gboolean is_target(G_GNUC_UNUSED void *pid, void *process, G_GNUC_UNUSED 
     return !((PerfProcess *)process)->row.is_peer;
 }
 
-/* The session goes on to the next process of a unit or a name, but only tracedctl can open events on that. */
+/* The session goes on to the next process of a unit or a name, but without the helper nobody opens events on
+ * that. */
 static void warn_if_last(PerfDecoder *decoder, Process *row) {
     Channel *channel = channel_of(decoder);
     const SessionSpec *spec = channel->spec;
+    if (!kernel_spec_is_empty(&spec->kernel))
+        return;
     const char *unit = spec->units ? row->unit : "";
     if (spec->user_units && *row->user_unit)
         unit = row->user_unit;

@@ -231,6 +231,14 @@ static void housekeep(KernelSource *source) {
     session_housekeep(source->session, read_ns, false);
 }
 
+/* With the last target gone, probes would only slow its successors. A source that is removed can be renewed.
+ */
+static bool is_spent(const KernelSource *source) {
+    bool has_lost_sampler = source->events.sampler && source->sampler.socket < 0;
+    return source->rows.decoder.processes.length == source->rows.decoder.n_peers ||
+           (has_lost_sampler && !kernel_spec_is_empty(&source->rows.channel->spec->kernel));
+}
+
 static void on_timer(void *context) {
     static const int64_t pauses_ns[] = {
         [BACKLOG_SMALL] = CALM_INTERVAL_NS,
@@ -244,8 +252,7 @@ static void on_timer(void *context) {
         housekeep(source);
     int64_t pause_ns = source->syncs.length > 0 ? MIN(pauses_ns[source->backlog], BUSY_INTERVAL_NS)
                                                 : pauses_ns[source->backlog];
-    /* With the last target gone, probes would only slow its successors. */
-    if (source->rows.decoder.processes.length == source->rows.decoder.n_peers)
+    if (is_spent(source))
         session_remove_source(source->session, &source->source);
     else
         timer_arm_by(&source->timer, source->runtime->loop,
@@ -365,6 +372,26 @@ void kernel_source_discard(KernelSource *source) {
         worker_submit(source->runtime->chore_worker, close_events, free_closed, source);
 }
 
-bool session_has_kernel_source(const Session *session) {
-    return session_find_source(session, &source_ops);
+unsigned session_count_kernel_sources(const Session *session) {
+    unsigned n = 0;
+    FOR_EACH_IN(Source, source, session_sources(session))
+        n += source->ops == &source_ops;
+    return n;
+}
+
+static void add_pids(const PerfDecoder *decoder, GArray *pids) {
+    for (const GList *link = decoder->processes.head; link; link = link->next) {
+        const PerfProcess *process = link->data;
+        if (process->n_live_threads > 0 && !process->row.is_peer)
+            g_array_append_vals(pids, &(uint32_t){ process->row.pid }, 1);
+    }
+}
+
+uint32_t *session_list_kernel_pids(const Session *session, size_t *ret_n) {
+    GArray *pids = g_array_new(false, false, sizeof(uint32_t));
+    FOR_EACH_IN(Source, source, session_sources(session))
+        if (source->ops == &source_ops)
+            add_pids(&((KernelSource *)source)->rows.decoder, pids);
+    *ret_n = pids->len;
+    return (uint32_t *)g_array_free(pids, false);
 }

@@ -1,6 +1,7 @@
 /*
  * The kernel source gives a session probes, context switches and stack samples. The daemon has no right to
- * open these, so tracedctl opens the perf descriptors and passes them with a plan (proto/kernel.proto).
+ * open these, so tracedctl or traced-privileged opens the perf descriptors and passes them with a plan
+ * (proto/kernel.proto).
  *
  * The source reads its buffers from a timer of its own, a millisecond at a time, and merges their records by
  * time. Whoever passed a buffer can make its records as many and as costly as they like, so every read has a
@@ -23,4 +24,6 @@ void kernel_source_start(KernelSource *source, Session *session);
 /* Frees a source that was not started. */
 void kernel_source_discard(KernelSource *source);
 
-bool session_has_kernel_source(const Session *session);
+unsigned session_count_kernel_sources(const Session *session);
+/* Returns the processes that the sources follow. The caller frees the list. */
+uint32_t *session_list_kernel_pids(const Session *session, size_t *ret_n);

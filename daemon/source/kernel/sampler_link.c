@@ -25,8 +25,9 @@ void sampler_link_clear(SamplerLink *link) {
 
 /* The shutdown tells a sampler that still runs to exit. */
 static void give_up(SamplerLink *link, Channel *channel, const char *why) {
-    channel_warn(channel,
-                 "its sampler %s, so later samples are missing; start a new session to have them again", why);
+    channel_warn(channel, "its sampler %s, so later samples and waits are missing%s", why,
+                 kernel_spec_is_empty(&channel->spec->kernel) ? "; start a new session to have them again"
+                                                              : " until they are opened again");
     shutdown(link->socket, SHUT_RDWR);
     link->socket = -1;
     sampler_link_clear(link);

@@ -32,3 +32,5 @@ threading.Thread(target=spin, name="spinner").start()
 contend()
 done = True
 wait_for_lock()
+# The names of frames are read from the process a moment after each wait.
+time.sleep(0.5)

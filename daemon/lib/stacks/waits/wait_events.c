@@ -1,5 +1,6 @@
 #include "daemon/lib/stacks/waits/wait_events.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #include "daemon/lib/base/units.h"
@@ -42,7 +43,7 @@ static uint32_t find_holder(TrackedThread *thread, const WaitRecord *wait, const
         return holder ? holder->tid : 0;
     }
     bool exists = cause->holder == wait->waker.tid || (holder && holder->process == thread->process) ||
-                  (cause->is_shared && (holder || kill((pid_t)cause->holder, 0) == 0));
+                  (cause->is_shared && (holder || kill((pid_t)cause->holder, 0) == 0 || errno == EPERM));
     return exists ? cause->holder : 0;
 }
 
