@@ -6,7 +6,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/uio.h>
 #include <unistd.h>
+
+#include "daemon/runtime/main_lock.h"
 
 #define NEEDED_SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
 
@@ -34,7 +37,17 @@ bool arena_view_open(ArenaView *view, int fd, GError **error) {
     return true;
 }
 
+static void unmap(void *context) {
+    g_autofree struct iovec *mapping = context;
+    munmap(mapping->iov_base, mapping->iov_len);
+}
+
+void arena_view_unmap_former(ArenaView *view) {
+    g_slist_free_full(g_steal_pointer(&view->former_mappings), unmap);
+}
+
 void arena_view_close(ArenaView *view) {
+    arena_view_unmap_former(view);
     if (view->base)
         munmap(view->base, view->mapped_size);
     if (view->fd >= 0)
@@ -42,17 +55,26 @@ void arena_view_close(ArenaView *view) {
     *view = (ArenaView){ .fd = -1 };
 }
 
+static bool grow(ArenaView *view, uint64_t end) {
+    MAIN_LOCK_GUARD;
+    if (end <= view->mapped_size)
+        return true;
+    size_t wanted = MIN((end + ARENA_UNIT) / ARENA_UNIT * ARENA_UNIT * 2, view->file_size);
+    char *base = mmap(NULL, wanted, PROT_READ | PROT_WRITE, MAP_SHARED, view->fd, 0);
+    if (base == MAP_FAILED)
+        return false;
+    struct iovec former = { view->base, view->mapped_size };
+    view->former_mappings = g_slist_prepend(view->former_mappings, g_memdup2(&former, sizeof(former)));
+    view->base = base;
+    view->mapped_size = wanted;
+    return true;
+}
+
 void *arena_view_at(ArenaView *view, uint64_t position, size_t size) {
     if (position > view->file_size || size > view->file_size - position)
         return NULL;
-    if (position + size > view->mapped_size) {
-        size_t wanted = MIN((position + size + ARENA_UNIT) / ARENA_UNIT * ARENA_UNIT * 2, view->file_size);
-        char *base = mremap(view->base, view->mapped_size, wanted, MREMAP_MAYMOVE);
-        if (base == MAP_FAILED)
-            return NULL;
-        view->base = base;
-        view->mapped_size = wanted;
-    }
+    if (position + size > view->mapped_size && !grow(view, position + size))
+        return NULL;
     return view->base + position;
 }
 

@@ -176,13 +176,15 @@ void client_write_settings(Client *client) {
 }
 
 void client_warn(Client *client, const char *text) {
+    MAIN_LOCK_GUARD;
     FOR_EACH_SUBSCRIBER(subscriber, client)
         subscriber->ops->warn(subscriber, text);
 }
 
 Fault client_filter_site(Client *client, uint32_t id) {
+    MAIN_LOCK_GUARD;
     SiteCopy copy;
-    Fault fault = turn_check_cost(&client->turn);
+    Fault fault = turn_check_cost();
     if (fault)
         return fault;
     if (!arena_view_read_site(&client->arena, client->control, id, &copy))

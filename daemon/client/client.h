@@ -24,16 +24,24 @@ typedef enum ClientPolling {
     CLIENT_PARKING, /* it is read once more, for an event that was under way when its wake-up was armed */
 } ClientPolling;
 
-/* The scheduler's state for a client. Only drain.c and share.c change it. */
+/* The scheduler's state for a client. Only drain.c, round.c and share.c change it. */
 typedef struct ClientSchedule {
     ClientPolling polling;
-    bool is_listed, was_read; /* for the next round; in this round */
-    bool has_had_turn;        /* and waits until its user's other processes have had theirs */
+    bool is_listed;    /* for the next round */
+    bool has_had_turn; /* and waits until its user's other processes have had theirs */
     int64_t active_at_ns;
     int64_t congested_since_ns; /* 0 unless a lossless output was congested at the last look */
     guint next_ring;            /* to read first, after a turn that ran out of time */
     GQueue syncs;
     uint64_t n_passes_begun, n_passes_done;
+    /* These count the reading since the heads were loaded. */
+    int64_t backlog_cpu_ns;
+    uint64_t n_backlog_bytes;
+    /* These are the outcome of the last round. */
+    bool was_read, was_held_back;
+    bool is_behind;    /* some ring was not read up to its head */
+    bool was_cut;      /* some ring was not read at all */
+    size_t most_bytes; /* that any one ring gave */
     Fault fault;
 } ClientSchedule;
 
@@ -71,7 +79,8 @@ typedef struct Client {
     GPtrArray *subscribers;
 
     ClientSchedule schedule;
-    Turn turn;
+    int64_t drain_cpu_ns;     /* that reading its rings has taken in all */
+    unsigned n_drain_threads; /* of the latest round that read it */
     uint64_t n_touched_bytes;
     bool is_trimming, is_being_inspected;
     int64_t inspect_at_ns, inspect_interval_ns;
@@ -94,11 +103,15 @@ struct Ring {
     RecordCursor cursor;
     uint64_t n_lost, n_interrupted;
 
+    /* A ring's blocks are not in order, so its backlog is measured by reading up to a head that was noted. */
+    uint64_t measured_head; /* 0 while no measurement is under way */
+    uint64_t n_measured_bytes, backlog_bytes;
+
     bool was_busy;
     uint32_t n_trims_left;
 };
 
-/* The pointer is valid until the arena's mapping next grows. */
+/* The pointer is valid until the end of the round. */
 static inline RingHeader *ring_header(const Ring *ring) {
     return (RingHeader *)(ring->client->arena.base + ring->position);
 }

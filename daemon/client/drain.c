@@ -1,8 +1,5 @@
 #include "daemon/client/drain.h"
 
-#include "daemon/client/ring_reader.h"
-#include "daemon/client/ring_threads.h"
-#include "daemon/client/share.h"
 #include "daemon/client/trim.h"
 #include "daemon/lib/base/units.h"
 #include "ipc/clock.h"
@@ -12,9 +9,6 @@
 #define CALM_INTERVAL_NS (10 * NS_PER_MS)
 #define HOUSEKEEPING_INTERVAL_NS (100 * NS_PER_MS)
 #define PARK_AFTER_NS NS_PER_S
-#define SYNC_PATIENCE_NS (RING_DEFAULT_WAIT_MS * NS_PER_MS)
-/* A turn is short, so that one client's backlog delays the others little. */
-#define BLOCKS_PER_TURN 256
 #define SMALL_RING_LIMIT (8 * MIB)
 
 typedef struct Sync {
@@ -85,93 +79,16 @@ void drain_forget(Client *client) {
     answer_syncs(client, UINT64_MAX);
 }
 
-static bool is_in_pass(const Client *client) {
-    return client->schedule.n_passes_begun > client->schedule.n_passes_done;
-}
-
-/* A pass is one turn that lasts several slices, so its heads are loaded only once. */
-static Fault begin_slice(Client *client) {
-    if (is_in_pass(client)) {
-        turn_resume(&client->turn);
-        return NULL;
-    }
-    client->schedule.n_passes_begun += client->schedule.syncs.length > 0;
-    turn_begin(&client->turn);
-    Fault fault = rings_discover(client);
-    FOR_EACH_IN(Ring, ring, client->rings)
-        ring_load_head(ring);
-    /* This comes after the heads, so that a subscriber sees whatever the client set before those events. */
-    FOR_EACH_SUBSCRIBER(subscriber, client) {
-        subscriber->ops->begin_turn(subscriber);
-        fault = fault ?: subscriber->fault;
-    }
-    return fault;
-}
-
-static bool is_congested(const Client *client) {
-    FOR_EACH_SUBSCRIBER(subscriber, client)
-        if (subscriber->ops->is_congested(subscriber))
-            return true;
-    return false;
-}
-
-/*
- * Under --lossless a slow disk must slow the program down, instead of costing it events. That goes for a sync
- * too, as when a process exits with full rings. But a sync waits only while the output moves, because a
- * reader that never reads would otherwise keep the request from ever being answered.
- */
-static bool must_hold_back(Client *client) {
-    ClientSchedule *schedule = &client->schedule;
-    if (!is_congested(client)) {
-        schedule->congested_since_ns = 0;
-        return false;
-    }
-    int64_t now_ns = monotonic_ns();
-    schedule->congested_since_ns = schedule->congested_since_ns ?: now_ns;
-    return schedule->syncs.length == 0 || now_ns - schedule->congested_since_ns < SYNC_PATIENCE_NS;
-}
-
-/* A pass reads the ring up to its head. It goes in steps, so that no step can overflow an output's queue. */
-static size_t read_ring(Client *client, Ring *ring) {
-    size_t total = 0, n_bytes;
-    do {
-        client->schedule.fault = ring_drain(ring, BLOCKS_PER_TURN, &n_bytes);
-        total += n_bytes;
-        if (n_bytes > 0 && must_hold_back(client))
-            client->turn.is_slice_over = true;
-    } while (is_in_pass(client) && ring->tail != ring->head && !client->schedule.fault &&
-             !client->turn.is_slice_over);
-    return total;
-}
-
-/* Returns the most bytes that any one ring gave. */
-static size_t read_rings(Client *client) {
-    ClientSchedule *schedule = &client->schedule;
-    schedule->fault = begin_slice(client);
-    size_t most = rings_read_ringless_loss(client);
-    for (guint i = 0; i < client->rings->len && !schedule->fault && !client->turn.is_slice_over; i++) {
-        size_t n_bytes = read_ring(client, client->rings->pdata[schedule->next_ring]);
-        schedule->next_ring = (schedule->next_ring + 1) % client->rings->len;
-        most = MAX(most, n_bytes);
-    }
-    if (!client->turn.is_slice_over)
-        schedule->n_passes_done = schedule->n_passes_begun;
-    return most;
-}
-
-/* Returns how long the client can wait for its next turn. */
-static int64_t take_turn(Client *client, int64_t now_ns) {
-    if (must_hold_back(client)) {
-        note_activity(client, now_ns);
-        return BUSY_INTERVAL_NS;
-    }
-    size_t n_bytes = read_rings(client);
-    if (n_bytes > 0 || client->turn.is_slice_over)
-        note_activity(client, now_ns);
-
-    if (client->turn.is_slice_over || n_bytes > (BLOCKS_PER_TURN - 2) * RING_BLOCK_SIZE * 3 / 4)
+/* Returns how long the client can wait for the next round. */
+static int64_t note_outcome(Client *client, int64_t now_ns) {
+    const ClientSchedule *schedule = &client->schedule;
+    if (!schedule->was_read)
         return 0;
-    if (n_bytes > RING_BLOCK_SIZE || client->control->ring_limit < SMALL_RING_LIMIT)
+    if (schedule->most_bytes > 0 || schedule->is_behind)
+        note_activity(client, now_ns);
+    if (schedule->is_behind)
+        return schedule->was_held_back ? BUSY_INTERVAL_NS : 0;
+    if (schedule->most_bytes > RING_BLOCK_SIZE || client->control->ring_limit < SMALL_RING_LIMIT)
         return BUSY_INTERVAL_NS;
     return client->control->n_prepared > 0 ? PREPARED_INTERVAL_NS : CALM_INTERVAL_NS;
 }
@@ -180,19 +97,14 @@ static int64_t take_turn(Client *client, int64_t now_ns) {
 static int64_t read_listed(Scheduler *scheduler, int64_t now_ns) {
     g_assert(!scheduler->is_reading);
     scheduler->is_reading = true;
+    round_read(&scheduler->rounds, scheduler->listed);
+    scheduler->is_reading = false;
+
     int64_t wait_ns = CALM_INTERVAL_NS;
-    g_autoptr(Shares) shares = shares_new(scheduler->listed);
     FOR_EACH_IN(Client, client, scheduler->listed) {
-        client->schedule.was_read = !client->schedule.fault && shares_allow(shares, client);
-        if (!client->schedule.was_read) {
-            wait_ns = 0;
-            continue;
-        }
-        int64_t start_ns = monotonic_ns(), patience_ns = take_turn(client, now_ns);
-        shares_count_turn(shares, client, monotonic_ns() - start_ns);
+        int64_t patience_ns = note_outcome(client, now_ns);
         wait_ns = MIN(wait_ns, patience_ns);
     }
-    scheduler->is_reading = false;
     return wait_ns;
 }
 
@@ -269,10 +181,12 @@ static void run_round(void *context) {
 
 void scheduler_init(Scheduler *scheduler) {
     scheduler->listed = g_ptr_array_new();
+    rounds_init(&scheduler->rounds);
     scheduler->timer = (Timer){ .callback = run_round, .context = scheduler };
 }
 
 void scheduler_clear(Scheduler *scheduler) {
     timer_disarm(&scheduler->timer);
+    rounds_clear(&scheduler->rounds);
     g_ptr_array_unref(scheduler->listed);
 }

@@ -1,7 +1,7 @@
 /*
  * The scheduler decides when each client is read, and nothing else reads a ring.
  *
- * Reading happens in rounds, from a timer. A round first gives the listed clients a turn each, and only then
+ * Reading happens in rounds, from a timer. A round first reads the listed clients (round.h), and only then
  * runs callbacks, drops faulty clients and parks quiet ones. So no drain ever starts inside another, and
  * nothing is freed or reconfigured while rings are being read.
  *
@@ -13,7 +13,7 @@
  */
 #pragma once
 
-#include "daemon/client/client.h"
+#include "daemon/client/round.h"
 
 typedef void ClientCallback(Client *client, void *context);
 
@@ -27,6 +27,7 @@ typedef struct Scheduler {
     void *context;
 
     GPtrArray *listed; /* the clients that the next round visits */
+    Rounds rounds;
     Timer timer;
     int64_t housekeeping_at_ns;
     bool is_reading;

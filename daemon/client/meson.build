@@ -10,6 +10,7 @@ daemon_sources += files(
   'ring_notes.c',
   'ring_reader.c',
   'ring_threads.c',
+  'round.c',
   'share.c',
   'trim.c',
   'turn.c',

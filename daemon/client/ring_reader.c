@@ -16,7 +16,8 @@ typedef struct Reading {
 } Reading;
 
 static Reading start_reading(Ring *ring) {
-    ring->cursor.may_pair = true;
+    /* Threads that drain in parallel share the timebase, so their round has added its pairing already. */
+    ring->cursor.may_pair = !main_lock_is_parallel();
     return (Reading){ ring, &ring->cursor };
 }
 
@@ -71,6 +72,7 @@ static const uint64_t *take_words(Reading *reading, size_t n) {
 static void open_missing_states(Ring *ring) {
     if (ring->states->len == ring->client->subscribers->len)
         return;
+    MAIN_LOCK_GUARD;
     FOR_EACH_SUBSCRIBER(subscriber, ring->client)
         if (!ring_find_state(ring, subscriber))
             g_ptr_array_add(ring->states, subscriber->ops->open_ring(subscriber, ring));
@@ -83,6 +85,7 @@ static void report_loss(Ring *ring, uint64_t n_lost, int64_t from_ns, int64_t to
 }
 
 static void change_thread(Ring *ring, const RingSync *sync) {
+    MAIN_LOCK_GUARD;
     ring->exited = true;
     FOR_EACH_STATE(state, ring)
         state->subscriber->ops->close_ring(state);
@@ -143,7 +146,7 @@ static bool read_sync(Reading *reading, const uint64_t *payload, size_t n_words)
     ring->n_lost = MAX(ring->n_lost, sync->n_lost);
     open_missing_states(ring);
     report_stack(reading, sync->frames, sync->low, sync->depth);
-    return fault(reading, turn_check_cost(&ring->client->turn));
+    return fault(reading, turn_check_cost());
 }
 
 static bool read_note(Reading *reading, uint64_t word) {
@@ -209,6 +212,16 @@ static bool read_records(Reading *reading) {
     return !reading->fault;
 }
 
+/* Call with the size of what has just been read from the tail. */
+static void measure_backlog(Ring *ring, size_t size) {
+    uint64_t distance = ring->measured_head - ring->tail;
+    ring->n_measured_bytes += MIN(size, distance);
+    if (ring->measured_head && distance <= size) {
+        ring->backlog_bytes = ring->n_measured_bytes;
+        ring->measured_head = 0;
+    }
+}
+
 /* Reads from the tail to the head, or to the end of the tail's block. Returns the bytes read. */
 static size_t read_block(Reading *reading) {
     Ring *ring = reading->ring;
@@ -232,6 +245,7 @@ static size_t read_block(Reading *reading) {
     /* A block ends with a link to the next, and no link comes earlier. */
     if ((size == room) != (reading->next_block != 0) || reading->next_block % RING_BLOCK_SIZE)
         return fault(reading, "a ring's blocks do not link up");
+    measure_backlog(ring, size);
     ring->tail = reading->next_block ?: head;
     return size;
 }
@@ -299,16 +313,16 @@ void ring_load_head(Ring *ring) {
      */
     ring->n_lost_at_head = atomic_load_explicit(&ring_header(ring)->n_lost, memory_order_acquire);
     ring->head = atomic_load_explicit(&ring_header(ring)->head, memory_order_acquire);
+    if (!ring->measured_head && ring->head != ring->tail) {
+        ring->measured_head = ring->head;
+        ring->n_measured_bytes = 0;
+    }
 }
 
-/* No turn of an honest client reads a byte twice. The last count of pages spares most turns a new count. */
-static Fault count_block(Client *client, size_t size) {
-    client->turn.n_bytes += size;
-    if (client->turn.n_bytes > client->n_touched_bytes)
-        client->n_touched_bytes = arena_view_touched_bytes(&client->arena);
-    if (client->turn.n_bytes > client->n_touched_bytes)
-        return "its rings loop or share blocks";
-    return turn_check_cost(&client->turn);
+bool ring_has_news(const Ring *ring) {
+    return ring->tail != ring->head || ring->n_lost_at_head > ring->n_lost ||
+           atomic_load_explicit(&ring_header(ring)->n_interrupted, memory_order_relaxed) >
+               ring->n_interrupted;
 }
 
 Fault ring_drain(Ring *ring, size_t max_blocks, size_t *ret_n_bytes) {
@@ -320,7 +334,7 @@ Fault ring_drain(Ring *ring, size_t max_blocks, size_t *ret_n_bytes) {
         if (reading.fault)
             break;
         publish_tail(ring);
-        if (!fault(&reading, count_block(ring->client, size)) || ring->client->turn.is_slice_over)
+        if (!fault(&reading, turn_check_cost()) || turn_is_over())
             break;
     }
     ring->was_busy |= n_bytes > RING_BLOCK_SIZE;
@@ -347,6 +361,8 @@ void ring_read_final_state(Ring *ring) {
 
     RingFrame frames[RING_MAX_FRAMES];
     memcpy(frames, header->frames, MIN(depth, RING_MAX_FRAMES) * sizeof(RingFrame));
+    turn_prepare();
+    turn_begin(0);
     Reading reading = start_reading(ring);
     cursor_advance_to(reading.cursor, header->gap_last_time);
     report_stack(&reading, frames, low, depth);

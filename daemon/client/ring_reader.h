@@ -8,9 +8,11 @@
 
 /* Notes how far the thread has written. ring_drain() stops there, however much is written later. */
 void ring_load_head(Ring *ring);
+/* Returns whether there are records or a loss to read, up to the loaded head. */
+bool ring_has_news(const Ring *ring);
 /*
- * Reads until the loaded head, `max_blocks` or the end of the turn's slice. `ret_n_bytes` gets the bytes
- * read, or 1 if there was only a loss to report.
+ * Reads until the loaded head, `max_blocks` or the end of the calling thread's turn. `ret_n_bytes` gets
+ * the bytes read, or 1 if there was only a loss to report. Several threads may each read a ring at once.
  */
 Fault ring_drain(Ring *ring, size_t max_blocks, size_t *ret_n_bytes);
 /* Reports the events of threads that could get no ring. Returns whether there were any. */

@@ -64,6 +64,7 @@ static void rename_process(Client *client, const char *name) {
 }
 
 void ring_set_name(Ring *ring, const void *name) {
+    MAIN_LOCK_GUARD;
     char terminated[THREAD_NAME_SIZE] = "";
     memcpy(terminated, name, sizeof(terminated) - 1);
     if (ring->has_given_name || g_str_equal(ring->name, terminated))
@@ -75,6 +76,7 @@ void ring_set_name(Ring *ring, const void *name) {
 }
 
 void ring_set_given_name(Ring *ring, const char *name) {
+    MAIN_LOCK_GUARD;
     ring->has_given_name = true;
     if (strncmp(ring->name, name, sizeof(ring->name) - 1) == 0)
         return;

@@ -24,8 +24,12 @@ Shares *shares_new(const GPtrArray *clients) {
     return shares;
 }
 
+bool shares_have_time(Shares *shares, const Client *client) {
+    return spent_ns(shares, client) < SHARE_NS;
+}
+
 bool shares_allow(Shares *shares, const Client *client) {
-    return !client->schedule.has_had_turn && spent_ns(shares, client) < SHARE_NS;
+    return !client->schedule.has_had_turn && shares_have_time(shares, client);
 }
 
 void shares_count_turn(Shares *shares, Client *client, int64_t length_ns) {

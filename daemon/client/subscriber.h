@@ -4,6 +4,10 @@
  *
  * The reader makes one call for each run of plain records, and one for each note. No operation may add or
  * remove a subscriber, or read a ring.
+ *
+ * Several threads may read a client's rings at once. The operations from records() to stack(), and
+ * save_position(), are called without the main lock: they own their RingState, and must take the lock for
+ * anything else. All other operations are called as the main thread.
  */
 #pragma once
 
@@ -18,8 +22,8 @@ typedef struct SubscriberOps SubscriberOps;
 
 typedef struct Subscriber {
     const SubscriberOps *ops;
-    unsigned slot; /* of its ReaderPosition in each of the client's rings */
-    Fault fault;   /* set by the subscriber; the reader checks it after each block, and returns it */
+    unsigned slot;       /* of its ReaderPosition in each of the client's rings */
+    _Atomic Fault fault; /* set by the subscriber; the reader checks it after each block, and returns it */
 } Subscriber;
 
 /* The start of a subscriber's state for the thread that has a ring now. */

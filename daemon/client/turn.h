@@ -1,21 +1,22 @@
 /*
- * A turn is one reading of a client's rings. It is cut into slices of time, so that other clients are read in
- * between, and its whole cost is bounded, because a client decides what its rings hold.
+ * A turn is one reading of one ring by one thread. A client decides what its rings hold, so a turn ends after
+ * a slice of time, and the CPU time of all the turns that read one backlog is bounded. The state is the
+ * calling thread's own.
  */
 #pragma once
 
 #include "daemon/client/subscriber.h"
 
-typedef struct Turn {
-    int64_t slice_end_ns;
-    /* The first slice is not counted, because reading the CPU clock is a system call. */
-    int64_t cpu_mark_ns, cpu_used_ns;
-    uint64_t n_bytes;
-    bool is_slice_over;
-} Turn;
-
-void turn_begin(Turn *turn);
-/* Begins another slice of the same turn. */
-void turn_resume(Turn *turn);
+/* Call before a run of turns. Reading the thread's CPU clock is a system call, which short turns then skip.
+ */
+void turn_prepare(void);
+/* `used_ns` is the CPU time that the client's backlog has taken so far. */
+void turn_begin(int64_t used_ns);
 /* Call after each block, and after a record that may have cost far more than its size. */
-Fault turn_check_cost(Turn *turn);
+Fault turn_check_cost(void);
+/* Returns whether the last check found the slice used up. */
+bool turn_is_over(void);
+/* Returns the CPU time that the turn took. */
+int64_t turn_end(void);
+/* Returns a fault if a backlog that has taken this much CPU time is too costly. */
+Fault turn_fault_for_cost(int64_t used_ns);

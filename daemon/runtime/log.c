@@ -25,7 +25,10 @@ typedef struct PeerSlot {
 
 /* The log has a thread of its own instead of a Worker, because the loop that workers rely on logs too. */
 static pthread_t writer;
-static GAsyncQueue *entries; /* NULL without that thread; the queue itself, as an entry, ends the thread */
+static bool has_writer;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t has_entry = PTHREAD_COND_INITIALIZER;
+static GQueue entries; /* NULL as an entry ends the writer */
 static int priority_limit = LOG_INFO;
 static _Atomic unsigned n_queued;
 static PeerSlot peer_slots[N_PEER_SLOTS];
@@ -55,28 +58,42 @@ static void write_entry(void *context) {
     n_queued--;
 }
 
-static void *write_entries(void *queue) {
-    for (void *entry; (entry = g_async_queue_pop(queue)) != queue;)
-        write_entry(entry);
+static void push_entry(GPtrArray *fields) {
+    pthread_mutex_lock(&lock);
+    g_queue_push_tail(&entries, fields);
+    pthread_mutex_unlock(&lock);
+    pthread_cond_signal(&has_entry);
+}
+
+static GPtrArray *pop_entry(void) {
+    pthread_mutex_lock(&lock);
+    while (entries.length == 0)
+        pthread_cond_wait(&has_entry, &lock);
+    GPtrArray *fields = g_queue_pop_head(&entries);
+    pthread_mutex_unlock(&lock);
+    return fields;
+}
+
+static void *write_entries(G_GNUC_UNUSED void *context) {
+    for (GPtrArray *fields; (fields = pop_entry());)
+        write_entry(fields);
     return NULL;
 }
 
 void log_open(int max_priority) {
     priority_limit = max_priority;
     logs_to_journal = stderr_is_journal();
-    entries = g_async_queue_new();
-    if (pthread_create(&writer, NULL, write_entries, entries) == 0)
+    has_writer = pthread_create(&writer, NULL, write_entries, NULL) == 0;
+    if (has_writer)
         pthread_setname_np(writer, "log");
-    else
-        g_clear_pointer(&entries, g_async_queue_unref);
 }
 
 void log_close(void) {
-    if (!entries)
+    if (!has_writer)
         return;
-    g_async_queue_push(entries, entries);
+    push_entry(NULL);
     pthread_join(writer, NULL);
-    g_clear_pointer(&entries, g_async_queue_unref);
+    has_writer = false;
 }
 
 /* Span names, reasons and command lines reach the journal, which more people can read than a capture. */
@@ -96,8 +113,8 @@ void log_report(int priority, const char *const *extra, const char *message) {
         g_ptr_array_add(fields, masked_field("", *extra));
 
     n_queued++;
-    if (entries)
-        g_async_queue_push(entries, fields);
+    if (has_writer)
+        push_entry(fields);
     else
         write_entry(fields);
 }

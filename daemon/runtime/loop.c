@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/runtime/log.h"
+#include "daemon/runtime/main_lock.h"
 #include "daemon/runtime/poller.h"
 #include "ipc/clock.h"
 
@@ -106,7 +107,7 @@ const char *loop_backend_name(const Loop *loop) {
 }
 
 void loop_assert_thread(const Loop *loop) {
-    g_assert(pthread_equal(loop->thread, pthread_self()));
+    main_lock_assert(loop->thread);
 }
 
 Watch *loop_watch(Loop *loop, int fd, Callback *callback, void *context) {

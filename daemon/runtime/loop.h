@@ -22,7 +22,10 @@ Loop *loop_new(LoopChoice choice, GError **error);
 void loop_free(Loop *loop);
 const char *loop_backend_name(const Loop *loop);
 
-/* Aborts unless the caller is the loop's thread. Objects that the main thread owns check with this. */
+/*
+ * Aborts unless the caller is the loop's thread, or stands in for it under the main lock. Objects that the
+ * main thread owns check with this.
+ */
 void loop_assert_thread(const Loop *loop);
 
 /* Waits for something to happen, and handles it. */

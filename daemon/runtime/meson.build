@@ -1,10 +1,12 @@
 daemon_sources += files(
   'closer.c',
   'file_job.c',
+  'fork_join.c',
   'host_clock.c',
   'interrupt.c',
   'log.c',
   'loop.c',
+  'main_lock.c',
   'poller_epoll.c',
   'poller_io_uring.c',
   'quota.c',

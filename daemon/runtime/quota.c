@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "daemon/lib/base/units.h"
+#include "daemon/runtime/main_lock.h"
 
 struct Quotas {
     pthread_t thread;
@@ -42,7 +43,7 @@ static uint64_t total_with(const Charge *charge, uint64_t amount) {
 }
 
 void charge_force(Charge *charge, uint64_t amount) {
-    g_assert(pthread_equal(charge->quotas->thread, pthread_self()));
+    main_lock_assert(charge->quotas->thread);
     uint64_t total = total_with(charge, amount);
     void *account = account_of(charge->uid, charge->resource);
     if (total > 0)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "daemon/runtime/main_lock.h"
 #include "daemon/runtime/quota.h"
 #include "daemon/runtime/timebase.h"
 #include "daemon/runtime/worker.h"

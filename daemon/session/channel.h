@@ -38,7 +38,7 @@ typedef struct Channel {
     Identities identities;
     ResumePoints *resume_points; /* NULL unless the session comes from the last daemon */
     GPtrArray *sinks;
-    uint64_t n_events_left; /* sources add no event while this is 0 */
+    _Atomic uint64_t n_events_left; /* sources add no event while this is 0; UINT64_MAX means no limit */
 
     /* These outlast the tables. */
     SessionTotals totals;
@@ -103,8 +103,18 @@ void channel_warn(Channel *channel, const char *format, ...) G_GNUC_PRINTF(2, 3)
 void channel_note_change(Channel *channel);
 void channel_note_kernel_sources(Channel *channel, const char *summary, bool frames_need_names);
 
+/* If this is true, sources must hold the main lock from looking at `n_events_left` until they have counted.
+ */
+static inline bool channel_limits_events(const Channel *channel) {
+    uint64_t n_left = channel->n_events_left;
+    return n_left != UINT64_MAX && n_left != 0;
+}
+
 static inline void channel_count_events(Channel *channel, uint64_t n) {
-    if (G_UNLIKELY(n > 0 && (channel->n_events_left -= MIN(n, channel->n_events_left)) == 0))
+    if (G_LIKELY(!channel_limits_events(channel)) || n == 0)
+        return;
+    channel->n_events_left -= MIN(n, channel->n_events_left);
+    if (channel->n_events_left == 0)
         channel_abort(channel, "it reached --max-events", false);
 }
 

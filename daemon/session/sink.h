@@ -3,7 +3,8 @@
  * offered every chunk, after the rows that the chunk uses.
  *
  * Sinks are called while rings are being read. So a sink never blocks: it queues what it can and drops the
- * rest. It may warn, and ask for a stop or a sync, all of which take effect later.
+ * rest. It may warn, and ask for a stop or a sync, all of which take effect later. chunk(), tables() and
+ * end_thread() may be called on any draining thread, under the main lock.
  *
  * To add a sink, embed a Sink in its state, fill in a SinkOps, and call channel_add_sink().
  */

@@ -16,7 +16,8 @@ static _Atomic bool has_read_enough;
 static void *read_ring(void *context) {
     Ring *ring = context;
     for (size_t n_bytes = 0, n_read; n_bytes < N_BYTES; n_bytes += n_read, sched_yield()) {
-        turn_begin(&ring->client->turn);
+        turn_prepare();
+        turn_begin(0);
         ring_load_head(ring);
         g_assert_cmpstr(ring_drain(ring, SIZE_MAX, &n_read), ==, NULL);
     }

@@ -1,6 +1,7 @@
 #include "daemon/lib/capture/chunk.h"
 
 #include <malloc.h>
+#include <pthread.h>
 
 #define MAX_SPARE_BUFFERS 32
 
@@ -93,18 +94,22 @@ Chunk *chunk_new(const ChunkInfo *info, const uint8_t *data, size_t size) {
  * kernel and fault them in again, so a few buffers are kept here.
  */
 static struct {
-    GMutex lock;
+    pthread_mutex_t lock; /* ThreadSanitizer cannot see a GMutex */
     size_t n_buffers;
     Chunk *buffers[MAX_SPARE_BUFFERS];
-} spare;
+} spare = { PTHREAD_MUTEX_INITIALIZER };
+
+static void unlock_spares(G_GNUC_UNUSED const int *locked) {
+    pthread_mutex_unlock(&spare.lock);
+}
 
 Chunk *chunk_new_buffer(void) {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&spare.lock);
+    G_GNUC_UNUSED __attribute__((cleanup(unlock_spares))) int locked = pthread_mutex_lock(&spare.lock);
     return spare.n_buffers > 0 ? spare.buffers[--spare.n_buffers] : g_malloc(sizeof(Chunk) + CHUNK_CAPACITY);
 }
 
 static bool keep_as_spare(Chunk *chunk) {
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&spare.lock);
+    G_GNUC_UNUSED __attribute__((cleanup(unlock_spares))) int locked = pthread_mutex_lock(&spare.lock);
     if (spare.n_buffers == MAX_SPARE_BUFFERS)
         return false;
     spare.buffers[spare.n_buffers++] = chunk;

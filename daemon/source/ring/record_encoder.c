@@ -15,9 +15,19 @@ typedef struct Progress {
     uint8_t *out;
 } Progress;
 
-static inline uint32_t site_of(const GArray *sites, uint64_t word) {
-    return G_LIKELY(record_site(word) < sites->len) ? g_array_index(sites, uint32_t, record_site(word))
-                                                    : SITE_UNSEEN;
+/* A site map with its length, which a local copy keeps in a register. */
+typedef struct Sites {
+    const SiteMap *map;
+    size_t len;
+} Sites;
+
+static inline Sites sites_of(const ThreadRecorder *recorder) {
+    const SiteMap *map = recorder->subscription->sites;
+    return (Sites){ map, map->len };
+}
+
+static inline uint32_t site_of(Sites sites, uint64_t word) {
+    return site_map_get(sites.map, sites.len, record_site(word));
 }
 
 static inline bool is_begin_or_end(uint64_t word) {
@@ -32,8 +42,8 @@ static inline bool is_wanted(uint32_t site) {
  * Takes a run of arguments. This and put_points() are out of line, so that encode() keeps its registers.
  */
 __attribute__((noinline, flatten)) static Progress put_args(ThreadRecorder *recorder, const uint64_t *at,
-                                                            const uint64_t *end, uint8_t *out,
-                                                            const GArray *sites) {
+                                                            const uint64_t *end, uint8_t *out) {
+    const Sites sites = sites_of(recorder);
     do {
         uint64_t word = *at;
         uint32_t site = site_of(sites, word);
@@ -65,7 +75,7 @@ static inline uint8_t *put_payload(uint8_t *out, unsigned kind, uint64_t word) {
 __attribute__((noinline, flatten)) static Progress put_points(ThreadRecorder *recorder, const uint64_t *at,
                                                               const uint64_t *end, uint8_t *out,
                                                               const WordClock *shared_clock) {
-    const GArray sites = *recorder->subscription->sites;
+    const Sites sites = sites_of(recorder);
     const WordClock clock = *shared_clock;
     int64_t cursor_ns = recorder->writer.cursor_ns;
     uint32_t kinds = 0, n_payloads = 0;
@@ -73,7 +83,7 @@ __attribute__((noinline, flatten)) static Progress put_points(ThreadRecorder *re
     for (end = MIN(end, recorder->ring->cursor.end - 1); at < end; at++) {
         uint64_t word = *at;
         unsigned kind = record_kind(word);
-        uint32_t site = site_of(&sites, word);
+        uint32_t site = site_of(sites, word);
         int64_t ns = word_clock_ns(&clock, word);
         if (kind < RECORD_MARK || kind > RECORD_ASYNC_END || !is_wanted(site) ||
             word - clock.start >= clock.length || ns < cursor_ns)
@@ -99,7 +109,7 @@ __attribute__((always_inline)) static inline void encode(ThreadRecorder *recorde
     ChunkWriter *writer = &recorder->writer;
     /* Only one of these has its address taken, so the other stays in registers. */
     const WordClock stored_clock = cursor_word_clock(cursor), clock = stored_clock;
-    const GArray sites = *recorder->subscription->sites;
+    const Sites sites = sites_of(recorder);
     const uint64_t *at = cursor->at;
     uint8_t *out = writer->at, *kept = recorder->kept->data;
     size_t depth = writer->depth, ring_depth = recorder->depth;
@@ -113,7 +123,7 @@ __attribute__((always_inline)) static inline void encode(ThreadRecorder *recorde
             if (record_kind(word) != RECORD_ARG)
                 progress = put_points(recorder, at, end, out, &stored_clock);
             else if (filters ? ring_depth > 0 && kept[ring_depth - 1] : depth > 0)
-                progress = put_args(recorder, at, end, out, recorder->subscription->sites);
+                progress = put_args(recorder, at, end, out);
             if (progress.at == at)
                 break;
             at = progress.at;
@@ -135,7 +145,7 @@ __attribute__((always_inline)) static inline void encode(ThreadRecorder *recorde
                 out = chunk_put_end(out, ns - cursor_ns);
             }
         } else {
-            uint32_t site = site_of(&sites, word);
+            uint32_t site = site_of(sites, word);
             if (G_UNLIKELY(filters ? site == SITE_UNSEEN || ring_depth >= RING_MAX_FRAMES
                                    : !is_wanted(site) || depth >= RING_MAX_FRAMES))
                 break;
@@ -181,8 +191,8 @@ static void take_plain_records(ThreadRecorder *recorder, RecordCursor *cursor) {
         return;
 
     /* The last record may be longer than its first word, which the chunk has room to spare for. */
-    size_t n_words =
-        MIN((size_t)(writer->limit - writer->at) / MAX_BYTES_PER_WORD + 1, channel->n_events_left);
+    uint64_t n_allowed = channel->n_events_left;
+    size_t n_words = MIN((size_t)(writer->limit - writer->at) / MAX_BYTES_PER_WORD + 1, n_allowed);
     const uint64_t *end = cursor->at + MIN(n_words, (size_t)(cursor->end - cursor->at));
     uint64_t n_before = writer->info.n_events;
     bool keeps_all = recorder->depth == writer->depth &&
@@ -191,10 +201,19 @@ static void take_plain_records(ThreadRecorder *recorder, RecordCursor *cursor) {
     channel_count_events(channel, writer->info.n_events - n_before);
 }
 
-void recorder_take_records(RingState *state, RecordCursor *cursor) {
+static void take_records(RingState *state, RecordCursor *cursor) {
     for (Event event;; recorder_take_event(state, &event)) {
         take_plain_records((ThreadRecorder *)state, cursor);
         if (!cursor_next(cursor, &event))
             return;
     }
+}
+
+void recorder_take_records(RingState *state, RecordCursor *cursor) {
+    if (G_LIKELY(!channel_limits_events(((ThreadRecorder *)state)->subscription->channel))) {
+        take_records(state, cursor);
+        return;
+    }
+    MAIN_LOCK_GUARD;
+    take_records(state, cursor);
 }

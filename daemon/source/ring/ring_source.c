@@ -70,7 +70,7 @@ static void unsubscribe(RingSource *source, Subscription *subscription) {
     process_row_release(subscription->process, CLAIMANT_CLIENT);
     g_queue_unlink(&source->subscriptions, &subscription->link);
     counter_levels_clear(&subscription->levels);
-    g_array_unref(subscription->sites);
+    site_map_free(subscription->sites);
     g_free(subscription);
 }
 
@@ -137,7 +137,7 @@ static Subscription *subscribe(RingSource *source, Client *client, bool is_new_c
         client,
         source->tick_overrides,
         { .data = subscription },
-        .sites = g_array_new(false, true, sizeof(uint32_t)),
+        .counted_cpu_ns = client->drain_cpu_ns,
         .task_misuses.before = is_new_client ? 0 : client->control->n_task_misuses,
         .stray_ends.before = is_new_client ? 0 : client->control->n_stray_ends,
         .joined_late = !is_new_client || client->hello.missed_events,
@@ -149,7 +149,6 @@ static Subscription *subscribe(RingSource *source, Client *client, bool is_new_c
                      "process %d is not recorded: it is in %u other sessions, which is the daemon's "
                      "--max-process-sessions",
                      client->peer.pid, client->subscribers->len);
-        g_array_unref(subscription->sites);
         g_free(subscription);
         return NULL;
     }
@@ -258,7 +257,7 @@ static void forget_ids(Source *base) {
     for (GList *link = ((RingSource *)base)->subscriptions.head; link; link = link->next) {
         Subscription *subscription = link->data;
         const Tables *tables = subscription->channel->tables;
-        uint32_t *sites = (uint32_t *)subscription->sites->data;
+        _Atomic uint32_t *sites = subscription->sites->ids;
         for (guint i = 0; i < subscription->sites->len; i++)
             if (sites[i] != SITE_UNSEEN && sites[i] != SITE_FILTERED &&
                 tables_site(tables, sites[i])->id == 0)

@@ -37,6 +37,19 @@ bool subscription_is_congested(const Subscriber *subscriber) {
     return channel_is_congested(((const Subscription *)subscriber)->channel);
 }
 
+void subscription_count_overhead(Subscription *subscription, uint64_t peak_backlog_bytes) {
+    const Client *client = subscription->client;
+    Pb__Overhead *overhead = &subscription->channel->overhead;
+    PB_SET(overhead, drain_cpu_ns,
+           overhead->drain_cpu_ns + client->drain_cpu_ns - subscription->counted_cpu_ns);
+    subscription->counted_cpu_ns = client->drain_cpu_ns;
+    PB_SET(overhead, peak_drain_threads, MAX(overhead->peak_drain_threads, client->n_drain_threads));
+    if (peak_backlog_bytes <= overhead->peak_backlog_bytes)
+        return;
+    PB_SET(overhead, peak_backlog_bytes, peak_backlog_bytes);
+    PB_SET(overhead, backlog_limit_bytes, client->control->ring_limit);
+}
+
 void subscription_count_names(Subscription *subscription) {
     Channel *channel = subscription->channel;
     size_t size = tables_size(channel->tables);
@@ -80,29 +93,49 @@ static uint32_t filter_site(Subscription *subscription, const SiteCopy *copy) {
     return id;
 }
 
+static SiteMap *site_map_grow(SiteMap *former, uint32_t id) {
+    size_t len = (size_t)1 << g_bit_storage(id);
+    SiteMap *map = g_malloc0(sizeof(SiteMap) + len * sizeof(map->ids[0]));
+    map->former = former;
+    map->len = len;
+    memcpy(map->ids, former->ids, former->len * sizeof(map->ids[0]));
+    return map;
+}
+
+void site_map_free(SiteMap *map) {
+    for (SiteMap *former; map; map = former) {
+        former = map->former;
+        g_free(map);
+    }
+}
+
 bool subscription_wants_site(Subscriber *subscriber, uint32_t id, const SiteCopy *copy) {
     Subscription *subscription = (Subscription *)subscriber;
     if (id >= subscription->sites->len)
-        g_array_set_size(subscription->sites, id + 1);
+        subscription->sites = site_map_grow(subscription->sites, id);
     uint32_t site = filter_site(subscription, copy);
-    g_array_index(subscription->sites, uint32_t, id) = site;
+    subscription->sites->ids[id] = site;
     return site != SITE_FILTERED;
 }
 
 void subscription_forget_sites(Subscriber *subscriber) {
-    g_array_set_size(((Subscription *)subscriber)->sites, 0);
+    Subscription *subscription = (Subscription *)subscriber;
+    site_map_free(subscription->sites);
+    subscription->sites = g_new0(SiteMap, 1);
 }
 
 static uint32_t known_site(const Subscription *subscription, uint32_t id) {
-    return id < subscription->sites->len ? g_array_index(subscription->sites, uint32_t, id) : SITE_UNSEEN;
+    const SiteMap *map = subscription->sites;
+    return site_map_get(map, map->len, id);
 }
 
 bool subscription_map_site(Subscription *subscription, uint32_t *site) {
-    Fault *fault = &subscription->subscriber.fault;
+    _Atomic Fault *fault = &subscription->subscriber.fault;
     if (*site != 0 && known_site(subscription, *site) == SITE_UNSEEN && !*fault) {
-        /* This calls subscription_wants_site(), which may set a fault of its own. */
+        /* This calls subscription_wants_site(), which fills in the map. */
         Fault found = client_filter_site(subscription->client, *site);
-        *fault = *fault ?: found;
+        if (found)
+            *fault = found;
     }
     *site = known_site(subscription, *site);
     return *site != SITE_FILTERED;

@@ -12,6 +12,23 @@
 #define SITE_UNSEEN 0
 #define SITE_FILTERED UINT32_MAX
 
+/*
+ * The session's id, or one of the two values above, by the client's id. Draining threads read a map without a
+ * lock. So a map that is too short is replaced by a longer copy, and is kept until the sites are next
+ * forgotten.
+ */
+typedef struct SiteMap SiteMap;
+struct SiteMap {
+    SiteMap *former;
+    size_t len;
+    _Atomic uint32_t ids[];
+};
+
+/* A load can be relaxed, because the id is only written into chunks, which reach the sinks under the lock. */
+static inline uint32_t site_map_get(const SiteMap *map, size_t len, uint32_t id) {
+    return G_LIKELY(id < len) ? atomic_load_explicit(&map->ids[id], memory_order_relaxed) : SITE_UNSEEN;
+}
+
 /* One of the counts of mistakes in a client's control page. */
 typedef struct CountReport {
     uint64_t before; /* the session began */
@@ -27,7 +44,7 @@ typedef struct Subscription {
     GList link; /* in the ring source's list */
 
     ProcessRow *process;
-    GArray *sites; /* the session's id (uint32_t) by the client's, or one of the two values above */
+    SiteMap *_Atomic sites;
     GQueue recorders;
     struct ThreadRecorder *ringless_recorder;
     int64_t records_from_ns; /* INT64_MAX while it is paused */
@@ -35,10 +52,12 @@ typedef struct Subscription {
     bool saw_everything;     /* no span of the process can have begun unseen */
     bool joined_late;        /* The process may have added to counters that the session has not seen. */
     bool follows_clear;      /* The subscription took over from another, with no event missed between them. */
-    bool has_shared_sites;   /* The process has counters or async spans, which its threads share. */
+    _Atomic bool has_shared_sites; /* The process has counters or async spans, which its threads share. */
     bool follows_levels;
     CounterLevels levels;
     uint64_t n_events, n_lost;
+    int64_t
+        counted_cpu_ns;  /* as much of the client's drain_cpu_ns as the session knows of, or does not count */
     size_t n_name_bytes; /* that the process has added to the tables */
     unsigned n_warnings;
     bool has_told_of_memory, has_told_of_names;
@@ -49,6 +68,10 @@ static inline bool subscription_is_recording(const Subscription *subscription, i
     return ns >= subscription->records_from_ns;
 }
 
+/* Frees a map and those that it replaced. */
+void site_map_free(SiteMap *map);
+/* Adds what reading the client has cost to the session's overhead. */
+void subscription_count_overhead(Subscription *subscription, uint64_t peak_backlog_bytes);
 void subscription_set_paused(Subscription *subscription, bool is_paused);
 /* Turns a client's site into the session's. Returns false if the session filters it out. */
 bool subscription_map_site(Subscription *subscription, uint32_t *site);

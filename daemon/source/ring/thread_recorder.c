@@ -1,7 +1,9 @@
 #include "daemon/source/ring/thread_recorder.h"
 
 static void on_chunk(void *context, Chunk *chunk) {
+    MAIN_LOCK_GUARD;
     ThreadRecorder *recorder = context;
+    subscription_count_overhead(recorder->subscription, recorder->peak_backlog_bytes);
     recorder->n_flushed += chunk->info.n_events + chunk->info.n_lost;
     recorder->subscription->n_events += chunk->info.n_events;
     recorder->subscription->n_lost += chunk->info.n_lost;
@@ -94,7 +96,8 @@ void recorder_close(RingState *state) {
 }
 
 void recorder_save_position(RingState *state, ReaderPosition *position) {
-    const ThreadRecorder *recorder = (ThreadRecorder *)state;
+    ThreadRecorder *recorder = (ThreadRecorder *)state;
+    recorder->peak_backlog_bytes = MAX(recorder->peak_backlog_bytes, recorder->ring->backlog_bytes);
     const ChunkWriter *writer = &recorder->writer;
     uint64_t n_open = chunk_writer_is_empty(writer) ? 0 : writer->info.n_events + writer->info.n_lost;
     /* These are relaxed, because only a later daemon reads them. */
@@ -287,11 +290,12 @@ void recorder_take_paused_event(RingState *state, const Event *given) {
     if (!is_shared_event(&event) || (recorder->state == RECORDER_WAITING && !subscription->follows_clear) ||
         subscription->channel->n_events_left == 0 || !subscription_map_site(subscription, &event.site))
         return;
+    MAIN_LOCK_GUARD;
     PausedOutput output = paused_output(recorder);
     paused_events_take(&recorder->paused, &output, &event);
 }
 
-void recorder_take_event(RingState *state, const Event *given) {
+static void take_event(RingState *state, const Event *given) {
     ThreadRecorder *recorder = (ThreadRecorder *)state;
     Channel *channel = recorder->subscription->channel;
     if (is_shared_event(given) &&
@@ -321,6 +325,15 @@ void recorder_take_event(RingState *state, const Event *given) {
     chunk_writer_add(&recorder->writer, &event);
     if (event_is_counted(event.kind))
         channel_count_events(channel, 1);
+}
+
+void recorder_take_event(RingState *state, const Event *event) {
+    if (G_LIKELY(!channel_limits_events(((ThreadRecorder *)state)->subscription->channel))) {
+        take_event(state, event);
+        return;
+    }
+    MAIN_LOCK_GUARD;
+    take_event(state, event);
 }
 
 void recorder_take_gap(RingState *state, uint64_t n_lost, int64_t from_ns, int64_t to_ns) {

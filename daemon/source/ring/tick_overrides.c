@@ -116,6 +116,7 @@ void tick_overrides_apply(TickOverrides *overrides, Ring *ring, Event *tick) {
     tick->site = 0;
     if (overrides->list->len == 0)
         return;
+    MAIN_LOCK_GUARD;
     if (!overrides->matches)
         overrides->matches = g_new0(CachedMatch, N_CACHED_MATCHES);
     CachedMatch *match = &overrides->matches[(ring->host_tid * 31 + site) % N_CACHED_MATCHES];

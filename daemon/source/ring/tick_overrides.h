@@ -25,6 +25,7 @@ void tick_overrides_set(TickOverrides *overrides, const TickOverride *override);
 void tick_overrides_reset(TickOverrides *overrides, const TickOverride *like);
 gboolean tick_overrides_have_same_target(const void *a, const void *b);
 
-/* Takes the client's site, which is not checked yet, out of the tick. The call may move the arena's mapping.
+/*
+ * Takes the client's site, which is not checked yet, out of the tick. Any draining thread may call this.
  */
 void tick_overrides_apply(TickOverrides *overrides, Ring *ring, Event *tick);

@@ -39,6 +39,11 @@ static void arguments(long n) {
     }
 }
 
+static void counters(long n) {
+    for (long i = 0; i < n; i++)
+        TRACED_COUNTER_ADD("requests", 1);
+}
+
 static void literal_arguments(long n) {
     for (long i = 0; i < n; i++) {
         TRACED_SCOPE("request");
@@ -85,13 +90,10 @@ static Workload *find_workload(const char *name) {
     static const struct {
         const char *name;
         Workload *run;
-    } workloads[] = { { "empty", empty },
-                      { "pairs", pairs },
-                      { "arguments", arguments },
-                      { "tasks", task_switches },
-                      { "literal", literal_arguments },
-                      { "names", run_time_names },
-                      { "jittered", jittered } };
+    } workloads[] = { { "empty", empty },          { "pairs", pairs },
+                      { "counters", counters },    { "arguments", arguments },
+                      { "tasks", task_switches },  { "literal", literal_arguments },
+                      { "names", run_time_names }, { "jittered", jittered } };
     for (size_t i = 0; i < sizeof(workloads) / sizeof(workloads[0]); i++)
         if (strcmp(workloads[i].name, name) == 0)
             return workloads[i].run;

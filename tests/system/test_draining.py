@@ -1,0 +1,69 @@
+"""Draining on several threads, and what the daemon says of its own cost."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from conftest import Puppet
+from harness import counts, ctl, ctl_json, info, wait_until
+
+N_THREADS, N_ROUNDS = 6, 40000
+
+
+@pytest.fixture
+def crowd(daemon, spawn, program):
+    process = Puppet(spawn(program("crowd.c"), N_THREADS))
+    process("scopes 1")
+    wait_until(lambda: ctl_json("ps")["processes"], "the process to be known")
+    return process
+
+
+def n_helpers(daemon):
+    return sum((task / "comm").read_text() == "drain\n" for task in Path(f"/proc/{daemon.pid}/task").iterdir())
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="this needs two CPUs")
+def test_a_backlog_of_many_rings_is_drained_whole_by_several_threads(daemon, crowd):
+    ctl("start", "all", "--all")
+    ctl("start", "some", "--all", "--filter", "outer")
+    ctl("start", "kept", "--all", "--keep", "1M", "--trigger", "slow:outer>1h")
+    ctl("start", "limited", "--all", "--max-events", 1000003)
+    daemon.process.send_signal(signal.SIGSTOP)
+    crowd(f"mixed {N_ROUNDS}")
+    daemon.process.send_signal(signal.SIGCONT)
+
+    n_outer = N_THREADS * N_ROUNDS
+    names = {f"name{number}": N_THREADS * 100 for number in range(N_ROUNDS // 100)}
+    assert counts("all") == {"outer": n_outer, "visit": N_THREADS, **names}
+    assert counts("some") == {"outer": n_outer}
+    assert info("limited")["events"] == 1000003
+    summary, kept = info("all"), ctl_json("status", "kept")
+    assert (summary["events"], summary["lost_events"]) == (7 * n_outer + 2 * N_THREADS, 0)
+    assert kept["events"] + kept["overwritten_events"] == summary["events"]
+
+    overhead = summary["overhead"]
+    assert overhead["peak_drain_threads"] > 1 and n_helpers(daemon) > 0
+    # A round of the workload takes 72 bytes in a ring.
+    assert 72 * N_ROUNDS <= overhead["peak_backlog_bytes"] < overhead["backlog_limit_bytes"]
+    assert overhead["drain_cpu_ns"] > 0 and 0 < overhead["peak_write_queue_bytes"] < overhead["write_queue_limit_bytes"]
+
+
+def test_a_light_load_wakes_no_helper(daemon, crowd):
+    ctl("start", "s", "--all")
+    for _ in range(20):
+        crowd("scopes 50")
+    assert counts("s") == {"outer": N_THREADS * 1000}
+    assert n_helpers(daemon) == 0 and info("s")["overhead"]["peak_drain_threads"] == 1
+
+
+def test_a_loss_is_put_down_to_its_stage(daemon, crowd):
+    ctl("start", "s", "--all", "--ring-size", "64K")
+    crowd("scopes 1")
+    daemon.process.send_signal(signal.SIGSTOP)
+    crowd("scopes 20000")
+    daemon.process.send_signal(signal.SIGCONT)
+    summary = info("s")
+    assert summary["overhead"]["lost_in_rings"] == summary["lost_events"] > 0
+    assert "filled its ring" in ctl("stop", "s").stderr
