@@ -38,6 +38,8 @@ def main() -> None:
     """Two processes of one program differ by some percent, so each side has several. Short batches share the noise."""
     with scratch() as folder, Daemon(folder), contextlib.ExitStack() as stack:
         ctl("start", "bench", "--all")
+        # Across two CPUs, the number of wake-ups for a batch varies more than tracing costs.
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         servers = {f"{kind} {i}": Server(stack, kind) for i in range(N_SERVERS) for kind in ("bare", "traced")}
         times = interleaved(scaled(200), **{name: server.serve_batch for name, server in servers.items()})
         bare, traced = ([sum(batch) for batch in zip(*(times[f"{kind} {i}"] for i in range(N_SERVERS)))]
