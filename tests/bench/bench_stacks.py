@@ -18,13 +18,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench_kernel import attached, redis, running, show_slowdown
+from bench_kernel import attached, redis, running
 from measure import PROGRAMS, SCALE, TRACEDCTL, cost_of, ctl, ctl_json, process_cpu_seconds, scaled, scratch, show
 
 PROFILE_SECONDS = 10 * SCALE
-ROUNDS = 30
-WARM_UP_SECONDS = 0.3
-SLICE_SECONDS = 0.2
+ROUNDS = 10
+WARM_UP_SECONDS = 0.7  # The first samples have their files read meanwhile.
+SLICE_SECONDS = 1.0
 PY_SPY = shutil.which("py-spy", path=f"{os.environ.get('TRACED_BENCH_PREFIX', '')}/bin:{os.environ['PATH']}")
 PERF = ["perf", "record", "-e", "cpu-clock", "--call-graph", "dwarf", "-N", "-B"]
 NGINX = """daemon off; master_process off; pid {folder}/pid; events {{}}
@@ -144,55 +144,64 @@ def bench_profile(folder: Path, service: Service) -> None:
         compare_with_py_spy(folder, service)
 
 
-def cost_of_a_request(service: Service) -> tuple[float, float]:
-    """Returns the time and the service's CPU time, over one slice."""
-    def totals() -> tuple[float, ...]:
-        return service.n_served(), time.perf_counter(), process_cpu_seconds(service.pid)
+def growth(watched: Service, twin: Service) -> tuple[float, float]:
+    """Returns the watched service's time and CPU time for a request over one slice, as multiples of its twin's."""
+    def totals() -> list[float]:
+        return [figure for each in (watched, twin) for figure in (each.n_served(), process_cpu_seconds(each.pid))]
 
     before = totals()
     time.sleep(SLICE_SECONDS)
-    n, seconds, cpu_seconds = (after - then for after, then in zip(totals(), before))
-    return seconds / n, cpu_seconds / n
+    n, cpu, twins_n, twins_cpu = (after - then for after, then in zip(totals(), before))
+    return twins_n / n, cpu / n / (twins_cpu / twins_n)
 
 
-def bench_slowdown(folder: Path, service: Service) -> None:
-    """The load never stops, and short slices with and without each tool take turns, so that noise cancels."""
-    tools = {
-        "at 997 Hz": lambda: attached(folder, service.pid, "--sample", "997"),
-        "at 99 Hz": lambda: attached(folder, service.pid, "--sample", "99"),
-        "under perf at 997 Hz": lambda: running(*PERF, "-F", 997, "-p", service.pid, "-D", 1,
-                                                "-o", folder / "perf.data", ready="Events enabled"),
+def bench_slowdown(folder: Path, first: Service, second: Service) -> None:
+    """Two copies of the service share one CPU, so that noise falls on both. Each in turn is the one that is watched."""
+    tools: dict[str, Callable[[int], contextlib.AbstractContextManager]] = {
+        "at 997 Hz": lambda pid: attached(folder, pid, "--sample", "997"),
+        "at 99 Hz": lambda pid: attached(folder, pid, "--sample", "99"),
+        "under perf at 997 Hz": lambda pid: running(*PERF, "-F", 997, "-p", pid, "-D", 1, "-o", folder / "perf.data",
+                                                    ready="Events enabled"),
     }
-    if service.name == "python" and PY_SPY:
-        tools["under py-spy at 997 Hz"] = lambda: running(PY_SPY, "record", "-r", 997, "-f", "raw", "-p", service.pid,
-                                                          "-o", folder / "spy.folded")
-    for name, tool in tools.items():
-        plain, watched = [cost_of_a_request(service)], []
-        for _ in range(scaled(ROUNDS)):
-            with tool():
-                time.sleep(WARM_UP_SECONDS)
-                watched.append(cost_of_a_request(service))
-            plain.append(cost_of_a_request(service))
-        target = {"at_most": 1.0} if name == "at 99 Hz" else {}
-        (plain_times, plain_cpu), (times, cpu) = zip(*plain), zip(*watched)
-        show_slowdown(f"{service.name}: slowdown {name}", plain_times, times, **target)
-        show_slowdown("  its CPU time for a request grows by", plain_cpu, cpu)
+    if first.name == "python" and PY_SPY:
+        tools["under py-spy at 997 Hz"] = lambda pid: running(PY_SPY, "record", "-r", 997, "-f", "raw", "-p", pid,
+                                                              "-o", folder / "spy.folded")
+    for service in first, second:
+        os.sched_setaffinity(service.pid, [max(os.sched_getaffinity(0))])
+
+    def measure(tool: str, watched: Service, twin: Service) -> tuple[float, float]:
+        with tools[tool](watched.pid):
+            time.sleep(WARM_UP_SECONDS)
+            return growth(watched, twin)
+
+    for tool in tools:
+        rounds = [(measure(tool, first, second), measure(tool, second, first)) for _ in range(scaled(ROUNDS))]
+        times, cpu = ([100 * ((one[i] * other[i]) ** 0.5 - 1) for one, other in rounds] for i in range(2))
+        show(f"{first.name}: CPU time for a request grows {tool} by", cpu, "%", at_most=1 if "99 " in tool else None)
+        show("  and its time by", times, "%")
+
+
+def warmed(service: Service) -> Service:
+    while service.n_served() < 100:
+        time.sleep(0.01)
+    return service
 
 
 def main() -> None:
     services = {"redis": (loaded_redis, ["redis-server"]), "nginx": (loaded_nginx, ["/usr/sbin/nginx", "wrk"]),
                 "python": (loaded_python, [])}
-    parts = {"profile": bench_profile, "slowdown": bench_slowdown}
+    parts = [part for part in ("profile", "slowdown") if part in sys.argv] or ["profile", "slowdown"]
     for name in [name for name in services if name in sys.argv] or services:
         start, needs = services[name]
         if not all(map(shutil.which, ["perf", *needs])):
             print(f"{name}: skipped; it needs {' and '.join(['perf', *needs])}")
             continue
         with scratch() as folder, start(folder) as service:
-            while service.n_served() < 100:
-                time.sleep(0.01)
-            for part in [part for part in parts if part in sys.argv] or parts:
-                parts[part](folder, service)
+            if "profile" in parts:
+                bench_profile(folder, warmed(service))
+            if "slowdown" in parts:
+                with scratch() as other_folder, start(other_folder) as twin:
+                    bench_slowdown(folder, warmed(service), warmed(twin))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* libelf 0.188 leaks the bytes of a damaged section that it fails to read. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:libelf.so\n";
+}
+
 #define BASE 0x10000000
 
 static void as_go_table(const uint8_t *data, size_t size) {

@@ -1,6 +1,7 @@
 """What the tests of kernel events share. conftest.py registers the fixtures."""
 
 import os
+import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import TIMEOUT, TRACEDCTL, ctl, need, run
+from readme import blocks
 
 
 def need_kernel(option):
@@ -84,6 +86,15 @@ def attach(spawn):
         return Attachment(spawn(*wrapper, TRACEDCTL, "attach", *arguments, stderr=subprocess.PIPE))
 
     return start
+
+
+def run_as_written(attach, heading, page, pid, meanwhile):
+    """Runs a section of the manual on our own process. Its attach lasts for `meanwhile`, and not for its --duration."""
+    first, *rest = [shlex.split(line)[1:] for line in blocks(heading, page)["sh"].splitlines()]
+    assert (first[0], first[-2]) == ("attach", "--duration")
+    with attach(pid, *first[2:-2]):
+        meanwhile()
+    return "".join(ctl(*command).stdout for command in rest)
 
 
 def folded(source):

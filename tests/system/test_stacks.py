@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from attaching import Target, folded
+from attaching import Target, folded, run_as_written
 from harness import BUILD, PROGRAMS, TRACEDCTL, ctl, ctl_json, info, need, run, wait_until
 
 CAPTURE = "capture.traced"
@@ -159,6 +159,16 @@ def test_a_library_that_is_unloaded_is_not_taken_for_its_successor(build, sample
         run("cc", "-shared", "-fPIC", f"{name}.c", "-o", f"{name}.so")
     text = sample("./first.so 30 ./second.so 90")
     assert 15 * MS < weight(text, f"main;.*entry;first;{TOTAL}") < weight(text, f"main;.*entry;second;{TOTAL}")
+
+
+def test_the_manuals_flame_graph_of_redis(perf, spawn, attach):
+    server = spawn(need("redis-server"), "--port", 0, "--unixsocket", "redis", "--save", "")
+    wait_until(Path("redis").exists, "redis to listen")
+    run_as_written(attach, "A flame graph", "docs/stacks.md", server.pid,
+                   lambda: run(need("redis-benchmark"), "-s", "redis", "-t", "set", "-n", 30000, "-q"))
+    text = folded(CAPTURE)
+    assert "processCommand" in Path("redis.svg").read_text()
+    assert weight(text, "^_start;.*;main;aeMain") > 0.9 * weight(text)
 
 
 def test_stripped_go(sample):

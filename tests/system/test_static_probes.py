@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from attaching import Target
+from attaching import Target, run_as_written
 from harness import chrome_events, counts, ctl, ctl_json, need, paths, run, spans, wait_until
 
 CAPTURE = "capture.traced"
@@ -121,13 +121,14 @@ def test_the_slowest_sql_of_postgresql(probes, bpf, spawn, attach):
                    stderr=subprocess.PIPE, **nobody)
     next(line for line in server.stderr if "ready to accept" in line)
     try:
-        with attach(server.pid, "--probe", "usdt:postgresql:query__*", "--probe-string", 1):
-            run(need("psql"), "-h", Path.cwd(), "-U", "test", "postgres",
-                input="select 1;\n" * 30 + "select no_such_column;\nselect pg_sleep(1);\n")
+        shown = run_as_written(attach, "Static probes", "docs/probes.md", server.pid, lambda: run(
+            need("psql"), "-h", Path.cwd(), "-U", "test", "postgres",
+            input="select 1;\n" * 30 + "select no_such_column;\nselect pg_sleep(1);\n"))
     finally:
         server.terminate()
         server.wait()
     queries = [row for row in spans(CAPTURE) if row["name"] == "query"]
     assert [row["args"]["arg1"] for row in queries if row["incomplete"]] == ["select no_such_column;"]
     assert len(queries) == 32 and queries[-1]["duration_ns"] > 1e9 and paths(CAPTURE)["query/query__execute"] == 31
+    assert "select pg_sleep(1);" in shown
     assert ctl_json("explain", CAPTURE, "query")["causes"][0]["path"] == ["query", "query__execute"]
