@@ -90,26 +90,64 @@ void counter_states_add_event(GHashTable *counters, const Tables *tables, uint32
         add_event(find_state(counters, tables, tables_thread(tables, thread)->process, event->site), event);
 }
 
-/* This runs while rings are drained, so it looks each site up only once, and has its calls inlined. */
-__attribute__((flatten)) static void add_events(GHashTable *counters, const Tables *tables, uint32_t process,
-                                                ChunkReader *reader) {
-    struct {
-        uint32_t site;
-        CounterState *state;
-    } recent[64] = { 0 }, *cached;
+/* Takes the usual event, an integer that is the latest of its counter, as counter_state_merge() would. */
+static inline bool add_in_place(CounterState *counter, const Event *event) {
+    int64_t sum = 0;
+    if (event->ns < counter->last_ns || counter->added.type != VALUE_INT)
+        return false;
+    if (event->kind == EVENT_COUNTER_SET) {
+        counter->set.type = VALUE_INT;
+        counter->set.integer = event->value.integer;
+        counter->set_ns = event->ns;
+        counter->first_add_ns = INT64_MAX;
+    } else if (__builtin_add_overflow(counter->added.integer, event->value.integer, &sum)) {
+        return false;
+    } else {
+        counter->first_add_ns = MIN(counter->first_add_ns, event->ns);
+    }
+    counter->added.integer = sum;
+    counter->last_ns = event->ns;
+    return true;
+}
+
+/* Sites are looked up only once for each chunk. */
+typedef struct RecentCounter {
+    uint32_t site;
+    CounterState *state;
+} RecentCounter;
+
+#define N_RECENT 64
+
+/* This runs while rings are drained, so it works on a copy of the reader that can stay in registers. */
+__attribute__((flatten)) static void add_plain_run(const RecentCounter *recent, ChunkReader *shared) {
+    ChunkReader reader;
+    memcpy(&reader, shared, offsetof(ChunkReader, args));
+    const uint8_t *at = reader.at;
+    int64_t ns = reader.cursor_ns;
+    for (Event event; chunk_reader_next_count(&reader, &event); at = reader.at, ns = reader.cursor_ns) {
+        const RecentCounter *cached = &recent[event.site % N_RECENT];
+        if (!cached->state || cached->site != event.site || !add_in_place(cached->state, &event))
+            break;
+    }
+    shared->at = at;
+    shared->cursor_ns = ns;
+}
+
+static void add_events(GHashTable *counters, const Tables *tables, uint32_t process, ChunkReader *reader) {
+    RecentCounter recent[N_RECENT] = { 0 };
     for (Event event;;) {
-        if (!chunk_reader_next_count(reader, &event)) {
-            chunk_reader_skip_scopes(reader);
-            if (!chunk_reader_next(reader, &event))
-                return;
-            if (!is_counter_event(&event))
-                continue;
-        }
-        cached = &recent[event.site % G_N_ELEMENTS(recent)];
-        if (!cached->state || cached->site != event.site) {
-            cached->site = event.site;
-            cached->state = find_state(counters, tables, process, event.site);
-        }
+        const uint8_t *before = reader->at;
+        chunk_reader_skip_scopes(reader);
+        add_plain_run(recent, reader);
+        if (reader->at != before)
+            continue;
+        if (!chunk_reader_next(reader, &event))
+            return;
+        if (!is_counter_event(&event))
+            continue;
+        RecentCounter *cached = &recent[event.site % N_RECENT];
+        if (!cached->state || cached->site != event.site)
+            *cached = (RecentCounter){ event.site, find_state(counters, tables, process, event.site) };
         add_event(cached->state, &event);
     }
 }

@@ -24,7 +24,7 @@ def cpu_ns(daemon):
 
 
 def drain_backlog(daemon, crowd, cpus):
-    """Returns the seconds that a backlog takes, and the shares of its CPU time in turns and in the file's writer."""
+    """Returns a backlog's seconds, the shares of its CPU time in turns and in the writer, and that CPU time."""
     count = scaled(1_000_000)
     ctl("start", "bench", "--all", "--stop-at-size", "0", "--lossless")
     for task in daemon.proc.glob("task/*"):
@@ -42,7 +42,7 @@ def drain_backlog(daemon, crowd, cpus):
     assert (status["events"], status["lost_events"]) == (2 * count * N_THREADS, 0)
     overhead = ctl_json("info", "bench")["overhead"]
     ctl("delete", "bench")
-    return seconds, overhead["drain_cpu_ns"] / total_ns, overhead["write_cpu_ns"] / total_ns
+    return seconds, overhead["drain_cpu_ns"] / total_ns, overhead["write_cpu_ns"] / total_ns, total_ns / 1e9
 
 
 def show_scaling(daemon, folder):
@@ -57,6 +57,9 @@ def show_scaling(daemon, folder):
     rate = show("draining a backlog, on one CPU", [n_events / run[0] / 1e6 for run in runs["one"]], "M events/s")
     show("draining a backlog, two CPUs against one", [one[0] / two[0] for one, two in zip(runs["one"], runs["two"])],
          "x", at_least=1.7)
+    # Two CPUs that share a core make the same work take longer on each, which no design can win back.
+    show("  CPUs kept busy, of two", [run[3] / run[0] for run in runs["two"]])
+    show("  CPU time on two against one", [two[3] / one[3] for one, two in zip(runs["one"], runs["two"])], "x")
     turns, writing = (statistics.median(run[part] for run in runs["one"]) for part in (1, 2))
     between = max(0, 1 - turns - writing)
     show("serial share: between the turns of rings", 100 * between, "%")
