@@ -1,0 +1,78 @@
+#include "daemon/lib/import/perfetto/own.h"
+
+#include "daemon/lib/json/own_json.h"
+
+bool perfetto_is_own(const PacketSequence *sequence) {
+    return g_strcmp0(sequence_text(sequence, INTERNED_KEY, 1), OWN_ASYNC_ID) == 0;
+}
+
+/* Returns a false VALUE_BOOL if the event has no such argument. */
+static Value find_arg(PerfettoImport *import, const char *key) {
+    const uint8_t *at = (const uint8_t *)import->args->str, *end = at + import->args->len;
+    uint32_t site;
+    for (Value value; args_unpack(&at, end, &site, &value);)
+        if (g_str_equal(tables_site(import_tables(import->writer), site)->name, key))
+            return value;
+    return (Value){ 0 };
+}
+
+static uint64_t find_number(PerfettoImport *import, const char *key) {
+    Value value = find_arg(import, key);
+    return value.type < VALUE_STRING ? value.natural : 0;
+}
+
+static void read_trace_id(PerfettoImport *import, ImportThread *thread, int64_t ns) {
+    Value text = find_arg(import, "traced.trace_id");
+    if (text.type != VALUE_STRING || text.size != 2 * TRACE_ID_SIZE)
+        return;
+    char id[TRACE_ID_SIZE];
+    for (size_t i = 0; i < TRACE_ID_SIZE; i++)
+        id[i] = (char)((g_ascii_xdigit_value(text.bytes[2 * i]) & 15) << 4 | (g_ascii_xdigit_value(text.bytes[2 * i + 1]) & 15));
+    perfetto_add_event(import, thread, &(Event){ EVENT_CONTEXT, .ns = ns, .value = { VALUE_BYTES, TRACE_ID_SIZE, .bytes = id } });
+}
+
+/* The export puts all of a span's arguments on its end. */
+static void read_labels(PerfettoImport *import, ImportThread *thread, Item *end) {
+    Value failure = find_arg(import, "traced.error");
+    uint64_t budget_ns = find_number(import, OWN_BUDGET);
+    if (failure.type == VALUE_STRING)
+        perfetto_add_event(import, thread, &(Event){ EVENT_ERROR, .ns = end->ns, .value = failure });
+    if (budget_ns > 0)
+        perfetto_add_event(import, thread, &(Event){ EVENT_TICK, .ns = end->ns, .id = budget_ns, .count = find_number(import, OWN_EVERY) });
+    read_trace_id(import, thread, end->ns);
+    end->unknown_time = find_arg(import, "traced.incomplete").type == VALUE_STRING || find_number(import, "traced.clipped");
+}
+
+static bool is_lane(const TraceTrack *track, const char *role) {
+    const char *colon = strrchr(track->name, ':');
+    return colon && colon[1] == ' ' && g_str_equal(colon + 2, role);
+}
+
+static void add_state(PerfettoImport *import, ImportThread *thread, const Item *item, const char *name) {
+    const char *const names[] = { OWN_STATE_NAMES };
+    ThreadState state = THREAD_RUNNING;
+    while (state < THREAD_STATE_UNKNOWN && (item->kind != ITEM_BEGIN || !g_str_equal(names[state], name)))
+        state++;
+    perfetto_add_event(import, thread, &(Event){ EVENT_STATE, .ns = item->ns, .id = state });
+}
+
+static bool read_lane(PerfettoImport *import, const TraceTrack *lane, const Item *item, const char *name) {
+    ImportThread *owner = trace_track_thread(&import->tracks, trace_tracks_find(&import->tracks, lane->parent));
+    uint64_t n_lost = find_number(import, OWN_LOST), length_ns = find_number(import, OWN_LENGTH);
+    if (is_lane(lane, OWN_LANE_STATES))
+        add_state(import, owner, item, name);
+    else if (!is_lane(lane, OWN_LANE_GAPS))
+        return is_lane(lane, OWN_LANE_SAMPLES) || is_lane(lane, OWN_LANE_NOTICES) || is_lane(lane, OWN_LANE_FLOWS);
+    else if (item->kind == ITEM_BEGIN)
+        perfetto_add_event(import, owner, &(Event){ EVENT_GAP, true, .ns = item->ns, .id = length_ns, .count = n_lost });
+    return true;
+}
+
+bool perfetto_own_item(PerfettoImport *import, TraceTrack *track, Item *item) {
+    const char *name = tables_site(import_tables(import->writer), item->site)->name;
+    if (!track->is_thread && track->parent && read_lane(import, track, item, name))
+        return true;
+    if (item->kind == ITEM_END && import->args->len > 0)
+        read_labels(import, trace_track_thread(&import->tracks, track), item);
+    return item->kind == ITEM_EVENT && (g_str_equal(name, "begin unknown") || g_str_equal(name, "end unknown"));
+}
