@@ -46,7 +46,7 @@ static Capture *open_remote(const char *source, GError **error) {
     return capture;
 }
 
-Capture *input_open(const char *source, GError **error) {
+static Capture *open_one(const char *source, GError **error) {
     if (!source && access(DEFAULT_CAPTURE, F_OK) < 0) {
         fail(error,
              "there is no " DEFAULT_CAPTURE " here; name a source, or make one with 'tracedctl record'");
@@ -65,19 +65,56 @@ Capture *input_open(const char *source, GError **error) {
     return capture;
 }
 
+static bool has_suffix(const char *source, const char *suffix) {
+    const char *at = input_is_remote(source) ? strchr(source, '@') : NULL;
+    return at && g_ascii_strcasecmp(at, suffix) == 0;
+}
+
+bool input_is_all_snapshots(const char *source) {
+    return has_suffix(source, "@all");
+}
+
+static Reply *list_snapshots(const char *source, char **ret_session, GError **error) {
+    *ret_session = g_strndup(source, strcspn(source, "@"));
+    Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOTS, *ret_session);
+    return daemon_call(&request, -1, error);
+}
+
+/* Adds the source, or for NAME@all each of the snapshots. */
+static bool expand(GPtrArray *names, const char *source, GError **error) {
+    if (!input_is_all_snapshots(source)) {
+        g_ptr_array_add(names, g_strdup(source));
+        return true;
+    }
+    g_autofree char *session = NULL;
+    g_autoptr(Reply) reply = list_snapshots(source, &session, error);
+    for (size_t i = 0; reply && i < reply->n_snapshots; i++)
+        g_ptr_array_add(names, snapshot_source(reply->snapshots[i], session));
+    return reply && (reply->n_snapshots > 0 ||
+                     fail(error, "'%s' has no snapshots; 'tracedctl snapshot' takes one", session));
+}
+
 Capture *input_open_all(char *const *sources, GError **error) {
     if (!sources[0])
-        return input_open(NULL, error);
+        return open_one(NULL, error);
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    for (; *sources; sources++)
+        if (!expand(names, *sources, error))
+            return NULL;
 
     g_autoptr(GPtrArray) captures = g_ptr_array_new_with_free_func((GDestroyNotify)capture_free);
-    for (; *sources; sources++) {
-        Capture *capture = input_open(*sources, error);
+    for (guint i = 0; i < names->len; i++) {
+        Capture *capture = open_one(names->pdata[i], error);
         if (!capture)
             return NULL;
         g_ptr_array_add(captures, capture);
     }
     g_ptr_array_set_free_func(captures, NULL);
     return capture_merge((Capture **)captures->pdata, captures->len, error);
+}
+
+Capture *input_open(const char *source, GError **error) {
+    return input_open_all((char *[]){ (char *)source, NULL }, error);
 }
 
 void input_close(Capture *capture) {
@@ -93,12 +130,10 @@ void input_close(Capture *capture) {
 
 /* A source that cannot be resolved stays as it is, so that opening it gives the error. */
 static char *resolve_last(const char *source) {
-    const char *at = strchr(source, '@');
-    if (!input_is_remote(source) || !at || g_ascii_strcasecmp(at, "@last") != 0)
+    if (!has_suffix(source, "@last"))
         return g_strdup(source);
-    g_autofree char *session = g_strndup(source, at - source);
-    Pb__Request request = request_new(PB__REQUEST__VERB__SNAPSHOTS, session);
-    g_autoptr(Reply) reply = daemon_call(&request, -1, NULL);
+    g_autofree char *session = NULL;
+    g_autoptr(Reply) reply = list_snapshots(source, &session, NULL);
     if (!reply || reply->n_snapshots == 0)
         return g_strdup(source);
     return snapshot_source(reply->snapshots[reply->n_snapshots - 1], session);
@@ -106,8 +141,11 @@ static char *resolve_last(const char *source) {
 
 char **input_choose(char **operands, const GPtrArray *units, GError **error) {
     g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, g_free, true);
-    for (char **operand = operands; *operand; operand++)
-        g_ptr_array_add(names, resolve_last(*operand));
+    for (char **operand = operands; *operand; operand++) {
+        g_autofree char *source = resolve_last(*operand);
+        if (!expand(names, source, error))
+            return NULL;
+    }
     for (guint i = 0; !operands[0] && units && i < units->len; i++) {
         g_autoptr(GPtrArray) sessions = remote_sessions_of_unit(units->pdata[i], error);
         if (!sessions)

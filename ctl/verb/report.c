@@ -5,6 +5,9 @@
 #include "ctl/view/views.h"
 
 #define SORT_NOT_GIVEN ((SortKey)-1)
+#define VIEW_NOT_GIVEN (-1)
+
+extern const View view_flat;
 
 typedef enum ReportStyle {
     REPORT_STYLE_TABLE,
@@ -29,6 +32,10 @@ static const Option options[] = {
     { "by-thread", 0, OPTION_FLAG, FIELD(report.by_thread), NULL, "a tree for each thread" },
     { "merged", 0, OPTION_FLAG, FIELD(merged), NULL,
       "one tree for all threads (the default, except with --style usd)" },
+    { "group-by", 0, OPTION_TEXT, FIELD(report.group_by), "KEY",
+      "a flat row for each value of an argument, or each thread, process, unit or host" },
+    { "rows", 0, OPTION_COUNT, FIELD(report.rows), "N",
+      "show N instances, or N slices of a histogram (default: 20)" },
     { "callers", 0, OPTION_TEXT, FIELD(report.callers), "NAME", "show who calls NAME, and who calls them" },
     { "fold-recursion", 0, OPTION_FLAG, FIELD(report.fold_recursion), NULL,
       "merge recursive calls into the outermost" },
@@ -58,6 +65,8 @@ static bool check_together(const Settings *settings, GError **error) {
         return fail_usage(error, "choose either --by-thread or --merged");
     if (report->fold_recursion && report->callers)
         return fail_usage(error, "choose either --callers or --fold-recursion");
+    if (report->group_by && (report->usd_style || report->adjust_overhead))
+        return fail_usage(error, "--group-by goes with neither --style usd nor --adjust-overhead");
     if (report->usd_style && report->json)
         return fail_usage(error, "choose either --style usd or --json");
     if (report->usd_style && report->time_unit != TIME_UNIT_AUTO && report->time_unit != TIME_UNIT_MS)
@@ -76,7 +85,8 @@ static void fill_in_defaults(Settings *settings, const View *view) {
 }
 
 static bool run(Invocation *invocation, GError **error) {
-    g_auto(Settings) settings = { .report = { .sort = SORT_NOT_GIVEN, .iterations = 1 } };
+    g_auto(Settings)
+        settings = { .report = { .sort = SORT_NOT_GIVEN, .iterations = 1 }, .view = VIEW_NOT_GIVEN };
     g_autoptr(GPtrArray) given = g_ptr_array_new_with_free_func(g_free);
     Report *report = &settings.report;
     const OptionGroup groups[] = {
@@ -88,7 +98,8 @@ static bool run(Invocation *invocation, GError **error) {
         { NULL },
     };
     char **operands = cli_parse(invocation, groups, error);
-    const View *view = view_at(settings.view);
+    const View *view =
+        settings.view == VIEW_NOT_GIVEN && report->group_by ? &view_flat : view_at(MAX(settings.view, 0));
     report->usd_style = settings.style == REPORT_STYLE_USD;
     if (!operands || !check_together(&settings, error) || !view_check_options(view, given, error))
         return false;
@@ -108,10 +119,12 @@ const Verb verb_report = {
     .examples = "tracedctl report\n"
                 "tracedctl report --depth 3 --min-percent 1\n"
                 "tracedctl report web --view flat --sort p99\n"
+                "tracedctl report --group-by customer --filter request --sort p99\n"
+                "tracedctl report --where rid=r8\n"
                 "tracedctl report run.traced --callers malloc\n"
                 "tracedctl report build.json --by-thread --from 2s --to 5s\n"
                 "tracedctl report --style usd --fold-recursion --adjust-overhead",
-    .common_options = "view by-thread depth min-percent sort from to json",
+    .common_options = "view where group-by by-thread depth min-percent sort from to json",
     .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,

@@ -5,6 +5,7 @@
 #include "ctl/cli/names.h"
 #include "ctl/remote/monitor.h"
 #include "ctl/view/top_screen.h"
+#include "daemon/lib/spans/where/condition.h"
 #include "ipc/clock.h"
 
 #define MIN_INTERVAL_NS (100 * NS_PER_MS) /* The daemon sends no more often than this. */
@@ -17,6 +18,7 @@ typedef struct Settings {
     Top top;
     GPtrArray *snapshots; /* the names of those that were taken from the screen */
     Grouping grouping;
+    char *group_by;
     GPtrArray *filters;
     int64_t duration_ns;
     uint64_t max_rows;
@@ -27,6 +29,7 @@ typedef struct Settings {
 static const Option options[] = {
     { "by", 0, OPTION_CHOICE, AT(grouping), TOP_GROUPINGS,
       "a row for each name in each of these (default: name alone)" },
+    { "group-by", 0, OPTION_TEXT, AT(group_by), "KEY", "a row for each name and value of this argument" },
     { "sort", 0, OPTION_CHOICE, AT(top.sort), TOP_SORTS, "the order of rows (default: self)" },
     { "filter", 0, OPTION_LIST, AT(filters), "REGEX", "only names that match as a whole; may repeat" },
     { "interval", 0, OPTION_DURATION, AT(top.interval_ns), "TIME",
@@ -61,6 +64,8 @@ static bool check_options(Settings *settings, const char *session, GError **erro
         return fail_usage(error, "--duration needs --once or --json");
     if (!settings->once && !settings->json && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))
         return fail_usage(error, "top needs a terminal; in a script use --once or --json");
+    if (settings->group_by && settings->grouping != GROUP_BY_NAME)
+        return fail_usage(error, "choose either --by or --group-by");
     top->filter = filter_new(NULL, settings->filters, error);
     return top->filter;
 }
@@ -120,16 +125,40 @@ static bool run_screen(Settings *settings, GError **error) {
     return true;
 }
 
+static void set_key(LiveStats *stats, GroupKey key) {
+    static const Grouping groupings[] = { [GROUP_KIND_ARG] = GROUP_BY_KEY,
+                                          [GROUP_KIND_THREAD] = GROUP_BY_THREAD,
+                                          [GROUP_KIND_PROCESS] = GROUP_BY_PROCESS,
+                                          [GROUP_KIND_UNIT] = GROUP_BY_UNIT,
+                                          [GROUP_KIND_HOST] = GROUP_BY_KEY };
+    stats->grouping = groupings[key.kind];
+    if (stats->grouping == GROUP_BY_KEY)
+        stats->key = key;
+}
+
+/* A key may first appear at any time, so an unknown one can be reported only at the end. */
+static void warn_of_unknown_key(const LiveStats *stats) {
+    g_autoptr(GError) error = NULL;
+    if (stats->key.name && stats->key.kind == GROUP_KIND_ARG &&
+        !check_arg_key(stats->tables, "what was watched", stats->key.name, &error))
+        cli_say("%s", error->message);
+}
+
 static bool watch(Settings *settings, GError **error) {
     Top *top = &settings->top;
     bool has_screen = !settings->once && !settings->json;
     top->stats = live_stats_new(settings->grouping, settings->max_rows);
+    if (settings->group_by)
+        set_key(top->stats, group_key_parse(settings->group_by));
     if (!monitor_start(&settings->monitor, "top", has_screen ? SNAPSHOT_OPTION : NULL, &top->stats->sink,
                        error))
         return false;
     top->stats->tables = live_tables(settings->monitor.live);
     top->rolled_ns = settings->monitor.started_ns;
-    return has_screen ? run_screen(settings, error) : print_intervals(settings, error);
+    if (!(has_screen ? run_screen : print_intervals)(settings, error))
+        return false;
+    warn_of_unknown_key(top->stats);
+    return true;
 }
 
 static bool run(Invocation *invocation, GError **error) {
@@ -158,7 +187,7 @@ const Verb verb_top = {
     .examples = "tracedctl top\n"
                 "tracedctl top --unit nginx --by thread --sort p99\n"
                 "tracedctl top web --once --duration 5s --json",
-    .common_options = "pid unit by sort once",
+    .common_options = "pid unit by group-by sort once",
     .max_operands = 1,
     .limits = TAKES_READING_LIMITS,
     .run = run,

@@ -12,7 +12,7 @@
 #define FRESH_WATERMARK_NS (300 * NS_PER_MS)
 #define BAR_WIDTH 20
 
-static const char *const group_names[N_GROUPINGS] = { "", "unit", "process", "thread" };
+static const char *const group_names[] = { "", "unit", "process", "thread", "group" };
 
 /* Events come in batches, so rates are steady only if intervals are measured between the batches' times. */
 void top_roll(Top *top) {

@@ -113,7 +113,9 @@ static void draw_list(Screen *screen) {
     if (g_ptr_array_find(screen->rows, screen->chosen, &position))
         screen->list.row = (int)position;
 
-    g_autofree char *grouping = word_at(TOP_GROUPINGS, top->stats->grouping),
+    g_autofree char *grouping = top->stats->grouping == GROUP_BY_KEY
+                                    ? g_strdup(top->stats->key.name)
+                                    : word_at(TOP_GROUPINGS, top->stats->grouping),
                     *sort = word_at(TOP_SORTS, top->sort);
     g_autofree char *state = g_strdup_printf(
         "by %s, sorted by %s, %s %.1f s%s%s", grouping, sort, top->is_cumulative ? "all" : "last",
@@ -230,7 +232,7 @@ static void take_list_key(Screen *screen, int key) {
     else if (key == '<' || key == KEY_LEFT)
         top->sort = (top->sort + N_TOP_SORTS - 1) % N_TOP_SORTS;
     else if (key == 'g')
-        restart(screen, (top->stats->grouping + 1) % N_GROUPINGS);
+        restart(screen, (top->stats->grouping + 1) % (N_GROUPINGS + (top->stats->key.name != NULL)));
     else if (key == 'r')
         restart(screen, top->stats->grouping);
     else if (key == 'c')

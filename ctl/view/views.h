@@ -7,7 +7,7 @@
 
 #include "daemon/lib/report/view.h"
 
-#define FOR_EACH_VIEW(X) X(tree) X(flat) X(counters) X(ticks) X(calls) X(waits)
+#define FOR_EACH_VIEW(X) X(tree) X(flat) X(instances) X(histogram) X(counters) X(ticks) X(calls) X(waits)
 
 /* These are the choices of --view. The address skips the first separator. */
 #define VIEW_CHOICE(name) "|" #name

@@ -5,12 +5,23 @@
 #include "daemon/lib/base/limit.h"
 
 #define N_CACHED_ROWS 4096
+#define MAX_UNCLAIMED 4096
+#define MAX_UNCLAIMED_NS (10 * NS_PER_S)
+#define NO_VALUE "(none)"
+#define VALUE_NOT_KNOWN "(not known)"
 #define NO_SPAN UINT32_MAX /* as a site */
 
 typedef struct RowCache {
     uint32_t thread, site;
     LiveRow *row;
 } RowCache;
+
+/* A span that has ended, and waits for an ancestor to end with a value for the key. */
+typedef struct Unclaimed {
+    int64_t end_ns, length_ns, self_ns;
+    uint32_t site, flags;
+    uint64_t order;
+} Unclaimed;
 
 typedef struct State {
     LiveStats public;
@@ -20,6 +31,7 @@ typedef struct State {
     GHashTable *logs;  /* SpanLog by span_stack_id() */
     uint32_t thread;   /* the thread that was last looked up, whose log follows */
     SpanLog *log;
+    GHashTable *unclaimed;         /* a GArray of Unclaimed by span_stack_id(), oldest first */
     RowCache cache[N_CACHED_ROWS]; /* Each roll empties the cache, since threads are renamed and their ids
                                       reused. */
 } State;
@@ -64,6 +76,9 @@ static LiveRow key_of(const LiveStats *stats, uint32_t thread_id, uint32_t site)
         return (LiveRow){ name, process->name, process->pid };
     case GROUP_BY_THREAD:
         return (LiveRow){ name, thread->name, process->pid, thread->tid };
+    case GROUP_BY_KEY:
+        return (LiveRow){ name, stats->key.kind == GROUP_KIND_HOST ? tables_about(stats->tables)->host ?: ""
+                                                                   : VALUE_NOT_KNOWN };
     default:
         return (LiveRow){ name, "" };
     }
@@ -77,22 +92,22 @@ static LiveRow *add_row(State *state, LiveRow key) {
     return row;
 }
 
-G_GNUC_NO_INLINE static LiveRow *find_row(State *state, uint32_t thread, uint32_t site) {
-    LiveRow key = key_of(&state->public, thread, site), *row = g_hash_table_lookup(state->rows, &key);
+G_GNUC_NO_INLINE static LiveRow *find_row(State *state, LiveRow key) {
+    LiveRow *row = g_hash_table_lookup(state->rows, &key);
     if (row && !g_str_equal(row->group, key.group)) {
         g_free(row->group);
         row->group = g_strdup(key.group);
     }
     if (row || state->public.rows->len < state->max_rows)
         return row ?: add_row(state, key);
-    key = (LiveRow){ "(other names)", "" };
+    key = (LiveRow){ "(other names)", state->public.grouping == GROUP_BY_KEY ? "(other values)" : "" };
     return state->overflow = g_hash_table_lookup(state->rows, &key) ?: add_row(state, key);
 }
 
 static inline LiveRow *row_of(State *state, uint32_t thread, uint32_t site) {
     RowCache *cached = &state->cache[(thread * 257 + site) % N_CACHED_ROWS];
     if (G_UNLIKELY(cached->thread != thread || cached->site != site || !cached->row))
-        *cached = (RowCache){ thread, site, find_row(state, thread, site) };
+        *cached = (RowCache){ thread, site, find_row(state, key_of(&state->public, thread, site)) };
     return cached->row;
 }
 
@@ -126,16 +141,76 @@ G_GNUC_NO_INLINE static void note_worst(State *state, LiveRow *row, const Span *
     row->worst_thread = g_strdup_printf("%s (%" PRId64 ")", thread->name, thread->tid);
 }
 
+static inline void count_span(LiveRow *row, int64_t length_ns, int64_t self_ns, uint32_t flags) {
+    row->current.count++;
+    add_saturating(&row->current.self_ns, self_ns);
+    if (G_LIKELY(!(flags & SPAN_INCOMPLETE)))
+        histogram_add(&row->current.lengths, length_ns);
+}
+
+static LiveRow *row_of_value(State *state, uint32_t site, const char *value) {
+    return find_row(state, (LiveRow){ tables_site(state->public.tables, site)->name, (char *)value });
+}
+
+static void claim(State *state, GArray *spans, guint first, guint n, const char *value) {
+    for (guint i = first; i < first + n; i++) {
+        const Unclaimed *span = &g_array_index(spans, Unclaimed, i);
+        count_span(row_of_value(state, span->site, value), span->length_ns, span->self_ns, span->flags);
+    }
+    g_array_remove_range(spans, first, n);
+}
+
+static void wait_for_value(State *state, GArray *spans, const Span *span) {
+    if (!spans)
+        g_hash_table_insert(state->unclaimed, GUINT_TO_POINTER(span_stack_id(span)),
+                            spans = g_array_new(false, false, sizeof(Unclaimed)));
+    if (spans->len == MAX_UNCLAIMED)
+        claim(state, spans, 0, MAX_UNCLAIMED / 2, VALUE_NOT_KNOWN);
+    Unclaimed waiting = { span->end_ns, span_length(span), span_self_time(span),
+                          span->site,   span->flags,       span->user.number };
+    g_array_append_val(spans, waiting);
+}
+
+/* Returns NULL if the span has to wait. The log numbers the begins, so a span's descendants have higher
+ * numbers. */
+G_GNUC_NO_INLINE static LiveRow *row_by_arg(State *state, const Span *span) {
+    const Value *own = group_key_arg(&state->public.key, state->public.tables, span);
+    GArray *spans = span->flags & SPAN_ASYNC
+                        ? NULL
+                        : g_hash_table_lookup(state->unclaimed, GUINT_TO_POINTER(span_stack_id(span)));
+    if (!own && span->parent) {
+        wait_for_value(state, spans, span);
+        return NULL;
+    }
+    g_autofree char *value = own ? group_value_text(own) : g_strdup(NO_VALUE);
+    guint first = spans ? spans->len : 0;
+    while (first > 0 && g_array_index(spans, Unclaimed, first - 1).order > span->user.number)
+        first--;
+    if (spans)
+        claim(state, spans, first, spans->len - first, value);
+    return row_of_value(state, span->site, value);
+}
+
+/* A span under a loop that never ends must still be shown at some time. */
+static gboolean stop_waiting(G_GNUC_UNUSED void *stack, void *pointer, void *context) {
+    GArray *spans = pointer;
+    State *state = context;
+    guint n_old = 0;
+    while (n_old < spans->len &&
+           g_array_index(spans, Unclaimed, n_old).end_ns < state->public.watermark_ns - MAX_UNCLAIMED_NS)
+        n_old++;
+    claim(state, spans, 0, n_old, VALUE_NOT_KNOWN);
+    return spans->len == 0;
+}
+
 static void on_end(SpanSink *sink, Span *span) {
     State *state = (State *)sink;
-    LiveRow *row = row_of(state, span->thread, span->site);
-    row->current.count++;
-    add_saturating(&row->current.self_ns, span_self_time(span));
-    if (G_LIKELY(!(span->flags & SPAN_INCOMPLETE))) {
-        histogram_add(&row->current.lengths, span_length(span));
-        if (G_UNLIKELY(span_length(span) > row->worst_ns))
-            note_worst(state, row, span);
-    }
+    bool by_arg = state->public.grouping == GROUP_BY_KEY && state->public.key.kind == GROUP_KIND_ARG;
+    LiveRow *row = G_UNLIKELY(by_arg) ? row_by_arg(state, span) : row_of(state, span->thread, span->site);
+    if (row)
+        count_span(row, span_length(span), span_self_time(span), span->flags);
+    if (row && G_UNLIKELY(span_length(span) > row->worst_ns) && !(span->flags & SPAN_INCOMPLETE))
+        note_worst(state, row, span);
     if (span->parent) {
         span_log_end(log_of(state, span_stack_id(span)), span);
     } else if (span->flags & SPAN_ON_TRACK) {
@@ -163,6 +238,7 @@ LiveStats *live_stats_new(Grouping grouping, uint32_t max_rows) {
     state->max_rows = max_rows;
     state->rows = g_hash_table_new_full(row_hash, row_equal, row_free, NULL);
     state->logs = g_hash_table_new_full(NULL, NULL, NULL, log_free);
+    state->unclaimed = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     return &state->public;
 }
 
@@ -171,6 +247,7 @@ void live_stats_free(LiveStats *stats) {
         return;
     g_hash_table_unref(((State *)stats)->rows);
     g_hash_table_unref(((State *)stats)->logs);
+    g_hash_table_unref(((State *)stats)->unclaimed);
     g_ptr_array_unref(stats->rows);
     g_free(stats);
 }
@@ -207,6 +284,7 @@ void live_stats_roll(LiveStats *stats, int64_t length_ns) {
     State *state = (State *)stats;
     stats->last_ns = length_ns;
     stats->all_ns += length_ns;
+    g_hash_table_foreach_remove(state->unclaimed, stop_waiting, state);
     for (guint i = 0; i < stats->rows->len; i++)
         roll_row(stats->rows->pdata[i]);
     if (state->overflow && state->overflow->last.count > 0)
@@ -222,6 +300,7 @@ void live_stats_restart(LiveStats *stats, Grouping grouping) {
     stats->last_ns = stats->all_ns = 0;
     g_ptr_array_set_size(stats->rows, 0);
     g_hash_table_remove_all(state->rows);
+    g_hash_table_remove_all(state->unclaimed);
     state->overflow = NULL;
     memset(state->cache, 0, sizeof(state->cache));
 }

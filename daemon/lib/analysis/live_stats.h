@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/lib/analysis/groups/group_key.h"
 #include "daemon/lib/analysis/histogram.h"
 #include "daemon/lib/analysis/span_log.h"
 
@@ -12,7 +13,8 @@ typedef enum Grouping {
     GROUP_BY_UNIT,
     GROUP_BY_PROCESS,
     GROUP_BY_THREAD,
-    N_GROUPINGS,
+    N_GROUPINGS, /* The screen cycles through those above. */
+    GROUP_BY_KEY = N_GROUPINGS,
 } Grouping;
 
 typedef struct IntervalStats {
@@ -24,7 +26,7 @@ typedef struct IntervalStats {
 
 typedef struct LiveRow {
     const char *name;
-    char *group;        /* the unit's, process's or thread's name, or "" */
+    char *group;        /* the unit's, process's or thread's name, the key's value, or "" */
     int64_t pid, tid;   /* where the grouping has them, else 0 */
     IntervalStats last; /* of the last interval */
     IntervalStats all;  /* of all finished intervals */
@@ -39,6 +41,7 @@ typedef struct LiveStats {
     SpanSink sink;
     const Tables *tables; /* The caller sets this before the first span. */
     Grouping grouping;
+    GroupKey key;            /* The caller sets this for GROUP_BY_KEY: an argument or the host. */
     GPtrArray *rows;         /* The LiveRows are valid until the next roll or restart. */
     int64_t last_ns, all_ns; /* the lengths of what the rows' `last` and `all` cover */
     int64_t watermark_ns;

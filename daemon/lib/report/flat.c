@@ -1,9 +1,7 @@
 /* The flat view: time and percentiles by name. Spans and the frames of sampled stacks each have a table. */
 #include "daemon/lib/analysis/flat.h"
 
-#include <math.h>
-
-#include "daemon/lib/report/view.h"
+#include "daemon/lib/report/groups.h"
 
 typedef struct Listing {
     const Report *report;
@@ -12,22 +10,10 @@ typedef struct Listing {
     int64_t whole_ns;
 } Listing;
 
-/* These are the cells that the sort keys order by. */
-static const char *const keys[] = {
-    [SORT_MEAN] = "mean_ns", [SORT_MIN] = "min_ns", [SORT_MAX] = "max_ns",   [SORT_P50] = "p50_ns",
-    [SORT_P90] = "p90_ns",   [SORT_P99] = "p99_ns", [SORT_P999] = "p999_ns",
-};
-
 static const Field span_fields[] = {
     TALLY_FIELDS("count"),
     STATE_FIELDS,
-    { "mean", "mean_ns", 6 },
-    { "min", "min_ns", 9 },
-    { "p50", "p50_ns", 3 },
-    { "p90", "p90_ns", 8 },
-    { "p99", "p99_ns", 3 },
-    { "p99.9", "p999_ns", 7 },
-    { "max", "max_ns", 5 },
+    LENGTH_FIELDS,
     { "slowest at", "slowest.offset_ns", 10 },
     { "on thread", "slowest.thread", 11, .is_text = true },
     { "name", "name", .is_text = true },
@@ -41,21 +27,13 @@ static const Tally *tally_of(const Listing *listing, const FlatRow *name) {
     return listing->sampled ? &name->sampled : &name->tally;
 }
 
-static double length_for(const FlatRow *name, SortKey key) {
-    return key == SORT_MEAN ? histogram_mean(&name->lengths) : (double)view_percentile(&name->lengths, key);
-}
-
 static int compare_names(const void *first, const void *second, void *context) {
     const Listing *listing = context;
     const FlatRow *a = *(FlatRow *const *)first, *b = *(FlatRow *const *)second;
     SortKey key = listing->report->sort;
     if (key == SORT_NAME)
         return strcmp(flat_name(listing->flat, a), flat_name(listing->flat, b));
-    if (key != SORT_MEAN && key < SORT_MIN)
-        return view_compare(tally_of(listing, a), tally_of(listing, b), key);
-
-    double first_ns = length_for(a, key), second_ns = length_for(b, key);
-    return (first_ns < second_ns) - (first_ns > second_ns);
+    return listing->sampled ? view_compare(&a->sampled, &b->sampled, key) : view_compare_names(a, b, key);
 }
 
 static GPtrArray *choose_names(const Listing *listing) {
@@ -70,12 +48,8 @@ static GPtrArray *choose_names(const Listing *listing) {
 }
 
 static void add_lengths(Row *row, const Report *report, const FlatRow *name) {
-    static const SortKey percentiles[] = { SORT_MIN, SORT_P50, SORT_P90, SORT_P99, SORT_P999, SORT_MAX };
-    CellType type = name->lengths.count > 0 ? CELL_DURATION : CELL_UNKNOWN;
-    row_add(row, keys[SORT_MEAN], type, llround(histogram_mean(&name->lengths)));
-    for (size_t i = 0; i < G_N_ELEMENTS(percentiles); i++)
-        row_add(row, keys[percentiles[i]], type, view_percentile(&name->lengths, percentiles[i]));
-    if (type == CELL_UNKNOWN) {
+    view_add_lengths(row, &name->lengths);
+    if (name->lengths.count == 0) {
         row_add(row, "slowest", CELL_UNKNOWN, 0)->emphasis = EMPHASIS_DIM;
         return;
     }
@@ -91,10 +65,7 @@ static void add_lengths(Row *row, const Report *report, const FlatRow *name) {
 static void add_table(Result *result, RowList *list, const Listing *listing) {
     const Report *report = listing->report;
     RowList *table = result_add_table(result, listing->sampled ? sample_fields : span_fields);
-    /* An order makes no sense without the figures behind it, however narrow the terminal is. */
-    for (Field *field = table->fields; field->title; field++)
-        if (g_strcmp0(field->key, keys[report->sort]) == 0)
-            field->optional = 0;
+    view_keep_sorted_column(table, report->sort);
 
     g_autoptr(GPtrArray) names = choose_names(listing);
     for (guint i = 0; i < names->len; i++) {
@@ -112,6 +83,8 @@ static void add_table(Result *result, RowList *list, const Listing *listing) {
 }
 
 static bool run(const Report *report, Result *result, GError **error) {
+    if (report->group_by)
+        return view_groups(report, result, error);
     g_autoptr(Flat) flat = flat_new(capture_tables(report->capture));
     double cost_ns;
     if (!view_scope_cost(report, &cost_ns, error))
@@ -135,6 +108,6 @@ static bool run(const Report *report, Result *result, GError **error) {
 /* The view always counts a recursive call once, so --fold-recursion asks for what it does anyway. */
 const View view_flat = {
     .name = "flat",
-    .options = "fold-recursion min-percent iterations adjust-overhead style sort",
+    .options = "fold-recursion min-percent iterations adjust-overhead style sort group-by",
     .run = run,
 };

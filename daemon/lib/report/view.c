@@ -127,6 +127,40 @@ int64_t view_percentile(const Histogram *lengths, SortKey key) {
     return histogram_percentile(lengths, percents[key]);
 }
 
+/* These are the cells that the sort keys order by. */
+static const char *const keys[] = {
+    [SORT_MEAN] = "mean_ns", [SORT_MIN] = "min_ns", [SORT_MAX] = "max_ns",   [SORT_P50] = "p50_ns",
+    [SORT_P90] = "p90_ns",   [SORT_P99] = "p99_ns", [SORT_P999] = "p999_ns",
+};
+
+static double length_for(const Histogram *lengths, SortKey key) {
+    return key == SORT_MEAN ? histogram_mean(lengths) : (double)view_percentile(lengths, key);
+}
+
+int view_compare_names(const FlatRow *a, const FlatRow *b, SortKey key) {
+    if (!keys[key])
+        return view_compare(&a->tally, &b->tally, key);
+    double first_ns = length_for(&a->lengths, key), second_ns = length_for(&b->lengths, key);
+    return (first_ns < second_ns) - (first_ns > second_ns);
+}
+
+void view_add_lengths(Row *row, const Histogram *lengths) {
+    static const SortKey figures[] = {
+        SORT_MEAN, SORT_MIN, SORT_P50, SORT_P90, SORT_P99, SORT_P999, SORT_MAX
+    };
+    CellType type = lengths->count > 0 ? CELL_DURATION : CELL_UNKNOWN;
+    for (size_t i = 0; i < G_N_ELEMENTS(figures); i++)
+        row_add(row, keys[figures[i]], type,
+                figures[i] == SORT_MEAN ? llround(histogram_mean(lengths))
+                                        : view_percentile(lengths, figures[i]));
+}
+
+void view_keep_sorted_column(RowList *table, SortKey key) {
+    for (Field *field = table->fields; field->title; field++)
+        if (g_strcmp0(field->key, keys[key]) == 0)
+            field->optional = 0;
+}
+
 double view_share(int64_t part_ns, int64_t whole_ns) {
     return whole_ns > 0 ? (double)part_ns / (double)whole_ns : 0;
 }

@@ -1,7 +1,7 @@
 /* A view of a capture, which walks it and fills a result, and the figures that several views share. */
 #pragma once
 
-#include "daemon/lib/analysis/tally.h"
+#include "daemon/lib/analysis/flat.h"
 #include "daemon/lib/report/result.h"
 #include "daemon/lib/spans/query.h"
 
@@ -30,7 +30,8 @@ typedef struct Report {
     uint64_t iterations; /* at least 1 */
     uint64_t depth;      /* 0 for no limit */
     double min_percent;
-    char *callers;
+    uint64_t rows; /* 0 for the view's default */
+    char *callers, *group_by;
     bool by_thread, fold_recursion, adjust_overhead, usd_style;
     /* These two are for the printer, and for a view that prints as it walks. */
     bool json;
@@ -52,6 +53,8 @@ typedef struct View {
     { "total", "total_ns" }, { "share", "share", 1 }, { "self", "self_ns" }, { count_title, "count" }
 #define STATE_FIELDS { "running", "running_ns", 4 }, { "preempted", "preempted_ns", 2 }, { "blocked", "blocked_ns", 2 }, \
     { "suspended", "suspended_ns", 2 }, { "ready", "ready_ns", 2 }, { "failed", "failed_count", 1 }
+#define LENGTH_FIELDS { "mean", "mean_ns", 6 }, { "min", "min_ns", 9 }, { "p50", "p50_ns", 3 }, { "p90", "p90_ns", 8 }, \
+    { "p99", "p99_ns", 3 }, { "p99.9", "p999_ns", 7 }, { "max", "max_ns", 5 }
 // clang-format on
 
 /* Adds the figures of one iteration. The share is of `whole_ns`. */
@@ -70,6 +73,12 @@ bool view_scope_cost(const Report *report, double *ret_ns, GError **error);
 int view_compare(const Tally *a, const Tally *b, SortKey key);
 /* Returns the length that a key from SORT_MIN on stands for. */
 int64_t view_percentile(const Histogram *lengths, SortKey key);
+/* Does what view_compare() does, for the keys from SORT_MEAN on too. */
+int view_compare_names(const FlatRow *a, const FlatRow *b, SortKey key);
+/* Adds the cells of LENGTH_FIELDS. */
+void view_add_lengths(Row *row, const Histogram *lengths);
+/* An order makes no sense without the figures behind it, however narrow the terminal is. */
+void view_keep_sorted_column(RowList *table, SortKey key);
 double view_share(int64_t part_ns, int64_t whole_ns);
 bool view_is_large_enough(const Report *report, const Tally *tally, int64_t whole_ns);
 Emphasis view_heat(double share);

@@ -13,6 +13,7 @@ typedef struct Candidate {
 typedef struct FilterStack {
     Backlog backlog;
     const Span *slow_tick; /* the outermost slow tick that is open */
+    const Span *chosen;    /* the outermost open span that --where chooses */
     GList link;            /* The link is in Candidates.backlogged while its `data` is set. */
 } FilterStack;
 
@@ -120,6 +121,24 @@ void candidates_review_async(Candidates *candidates, int64_t ns) {
     }
 }
 
+/*
+ * Where a task comes as its runs, a run is also kept for the sake of a chosen span inside it.
+ */
+static bool is_chosen(Candidates *candidates, FilterStack *stack, const Span *span) {
+    Choice *choice = candidates->selection->choice;
+    bool is_async = span->flags & SPAN_ASYNC;
+    if (stack->chosen && !is_async)
+        return true;
+    const ChoiceEntry *entry = choice_find(choice, span);
+    if (!entry || !choice_completes(choice, span, entry->mask))
+        return entry && span->flags & SPAN_TASK && is_piece(span);
+    if (!is_async)
+        stack->chosen = span;
+    if (!choice->was_found)
+        choice->was_found = true;
+    return true;
+}
+
 static bool may_be_kept(Candidates *candidates, FilterStack *stack, const Span *span) {
     const Selection *selection = candidates->selection;
     bool is_async = span->flags & SPAN_ASYNC;
@@ -129,6 +148,9 @@ static bool may_be_kept(Candidates *candidates, FilterStack *stack, const Span *
     if (selection->slow_ticks && span->creator &&
         stack_of(candidates, span_stack_id(span->creator))->slow_tick)
         stack->slow_tick = span;
+
+    if (selection->choice && !is_chosen(candidates, stack, span))
+        return false;
 
     /* Without its run, a piece would be taken for a span of the thread. */
     bool is_run = is_piece(span) && span->flags & SPAN_TASK;
@@ -237,6 +259,8 @@ static void recycle(Candidates *candidates, Candidate *candidate) {
 void candidates_end(Candidates *candidates, Span *span) {
     FilterStack *stack = stack_of(candidates, span_stack_id(span));
     Candidate *candidate = span->user.pointer;
+    if (stack->chosen == span)
+        stack->chosen = NULL;
     if (stack->slow_tick == span)
         stack->slow_tick = NULL;
     if (!candidate || candidate->original != span)
@@ -265,6 +289,8 @@ void candidates_end(Candidates *candidates, Span *span) {
 void candidates_leave(Candidates *candidates, Span *span) {
     FilterStack *stack = stack_of(candidates, span_stack_id(span));
     Candidate *candidate = span->user.pointer;
+    if (stack->chosen == span)
+        stack->chosen = NULL;
     if (!candidate || candidate->original != span)
         return;
 
@@ -282,6 +308,9 @@ void candidates_pass_on(Candidates *candidates, SinkCall *call) {
     FilterStack *stack = stack_of(candidates, moment_stack_id(&call->at));
     /* A thread that is not selected is read only for the tasks that it runs. */
     if (!candidates->selection->threads[call->at.thread] && moment_stack_id(&call->at) < FIRST_TRACK_STACK)
+        return;
+    if (candidates->selection->choice && !stack->chosen && call->kind != CALL_GAP &&
+        call->kind != CALL_COUNTER_ADD && call->kind != CALL_TASK_EVENT)
         return;
     if (candidates->selection->slow_ticks && !stack->slow_tick && call->kind != CALL_GAP &&
         call->kind != CALL_COUNTER_ADD)

@@ -30,6 +30,10 @@ sources = files(
   'time_range.c',
   'walk.c',
   'walk_plan.c',
+  'where/choice.c',
+  'where/condition.c',
+  'where/jobs.c',
+  'where/where.c',
 )
 needs = [lib_capture, dependency('threads')]
 lib_spans = declare_dependency(link_with: static_library('spans', sources, dependencies: needs), dependencies: needs)

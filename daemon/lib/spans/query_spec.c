@@ -11,6 +11,8 @@ const Option query_options[] = {
       "only these categories; '-' before one excludes it" },
     { "filter", 0, OPTION_LIST, offsetof(Query, filters), "REGEX",
       "only names that match as a whole; may repeat" },
+    { "where", 0, OPTION_LIST, offsetof(Query, conditions), "EXPR",
+      "only such spans, with their trees: rid=r8, duration>5ms, failed, has:NAME; may repeat" },
     { "min-duration", 0, OPTION_DURATION, offsetof(Query, min_duration_ns), "TIME",
       "only spans at least this long" },
     { "slow-ticks", 0, OPTION_FLAG, offsetof(Query, slow_ticks), NULL,
@@ -24,6 +26,6 @@ void query_clear(Query *query) {
 
 bool query_selects_all(const Query *query) {
     return !query->from && !query->to && !query->pids && !query->threads && !query->units &&
-           !query->categories && !query->filters && query->min_duration_ns == 0 && !query->slow_ticks &&
-           !query->spans_only;
+           !query->categories && !query->filters && !query->conditions && !query->host &&
+           query->min_duration_ns == 0 && !query->slow_ticks && !query->spans_only;
 }

@@ -7,7 +7,8 @@
 /* A zeroed query selects everything. */
 typedef struct Query {
     char *from, *to; /* offsets from the capture's start, or times of day */
-    GPtrArray *pids, *threads, *units, *categories, *filters;
+    GPtrArray *pids, *threads, *units, *categories, *filters, *conditions;
+    const char *host; /* No option sets this, but --group-by may. */
     int64_t min_duration_ns;
     bool slow_ticks;
     bool spans_only; /* Only spans and gaps are kept. No option sets this, but --fit may. */

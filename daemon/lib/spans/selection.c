@@ -108,6 +108,7 @@ static bool select_threads(Selection *selection, const Query *query, const Captu
 
     for (uint32_t id = 0; id < tables_n_processes(tables); id++) {
         processes[id] |= !query->pids && !query->units;
+        processes[id] &= !query->host || g_str_equal(query->host, tables_process(tables, id)->host);
         selection->processes[id] = processes[id] && !query->threads;
     }
     for (uint32_t id = 0; id < tables_n_threads(tables); id++) {
@@ -160,6 +161,7 @@ void selection_free(Selection *selection) {
     if (!selection)
         return;
     g_clear_pointer(&selection->slow_ticks, g_hash_table_unref);
+    g_clear_pointer(&selection->choice, choice_free);
     g_free(selection->processes);
     g_free(selection->threads);
     g_free(selection->sites);

@@ -3,7 +3,7 @@
 
 #include "daemon/lib/base/globs.h"
 #include "daemon/lib/spans/query_spec.h"
-#include "daemon/lib/spans/span.h"
+#include "daemon/lib/spans/where/choice.h"
 
 typedef struct Selection {
     int64_t from_ns, to_ns, min_duration_ns;
@@ -11,6 +11,7 @@ typedef struct Selection {
     bool has_explicit_times;           /* in the capture */
     bool *processes, *threads, *sites; /* by id */
     GHashTable *slow_ticks;            /* This set is NULL without --slow-ticks. */
+    Choice *choice;                    /* This is NULL without --where. */
 } Selection;
 
 /* Fails if a process, unit or thread that the query names is not in the capture. */

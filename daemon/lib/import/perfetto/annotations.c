@@ -7,8 +7,18 @@
 
 /* These are the field numbers of DebugAnnotation. */
 enum {
-    ANNOTATION_NAME_ID = 1, ANNOTATION_BOOL, ANNOTATION_UINT, ANNOTATION_INT, ANNOTATION_DOUBLE, ANNOTATION_STRING,
-    ANNOTATION_POINTER, ANNOTATION_JSON = 9, ANNOTATION_NAME, ANNOTATION_ENTRY, ANNOTATION_ELEMENT, ANNOTATION_STRING_ID = 17,
+    ANNOTATION_NAME_ID = 1,
+    ANNOTATION_BOOL,
+    ANNOTATION_UINT,
+    ANNOTATION_INT,
+    ANNOTATION_DOUBLE,
+    ANNOTATION_STRING,
+    ANNOTATION_POINTER,
+    ANNOTATION_JSON = 9,
+    ANNOTATION_NAME,
+    ANNOTATION_ENTRY,
+    ANNOTATION_ELEMENT,
+    ANNOTATION_STRING_ID = 17,
 };
 
 /* The chunk writer cuts a value that is one byte too long, and marks the cut. */
@@ -17,28 +27,35 @@ static Value text_value(ValueType type, const void *bytes, size_t size) {
 }
 
 static bool read_value(const PacketSequence *sequence, const WireField *field, Value *ret) {
-    static const ValueType types[] = { [ANNOTATION_UINT] = VALUE_UINT, [ANNOTATION_INT] = VALUE_INT,
-                                       [ANNOTATION_DOUBLE] = VALUE_DOUBLE, [ANNOTATION_POINTER] = VALUE_POINTER };
-    const char *text = field->number == ANNOTATION_STRING_ID ? sequence_text(sequence, INTERNED_VALUE, field->value) : NULL;
+    static const ValueType types[] = { [ANNOTATION_UINT] = VALUE_UINT,
+                                       [ANNOTATION_INT] = VALUE_INT,
+                                       [ANNOTATION_DOUBLE] = VALUE_DOUBLE,
+                                       [ANNOTATION_POINTER] = VALUE_POINTER };
+    const char *text =
+        field->number == ANNOTATION_STRING_ID ? sequence_text(sequence, INTERNED_VALUE, field->value) : NULL;
     if (text)
         *ret = text_value(VALUE_STRING, text, strlen(text));
     else if (field->number == ANNOTATION_STRING || field->number == ANNOTATION_JSON)
-        *ret = text_value(field->number == ANNOTATION_JSON ? VALUE_JSON : VALUE_STRING, field->bytes.at, message_size(field->bytes));
+        *ret = text_value(field->number == ANNOTATION_JSON ? VALUE_JSON : VALUE_STRING, field->bytes.at,
+                          message_size(field->bytes));
     else if (field->number <= ANNOTATION_POINTER)
-        *ret = (Value){ types[field->number], .natural = field->number == ANNOTATION_BOOL ? field->value != 0 : field->value };
+        *ret = (Value){ types[field->number],
+                        .natural = field->number == ANNOTATION_BOOL ? field->value != 0 : field->value };
     else
         return false;
     return true;
 }
 
 static char *read_key(const PacketSequence *sequence, WireMessage annotation, const char *outer) {
-    const char *interned = sequence_text(sequence, INTERNED_KEY, message_find(annotation, ANNOTATION_NAME_ID).value);
+    const char *interned =
+        sequence_text(sequence, INTERNED_KEY, message_find(annotation, ANNOTATION_NAME_ID).value);
     g_autofree char *own = interned ? NULL : message_text(message_find(annotation, ANNOTATION_NAME).bytes);
     const char *name = interned ?: own;
     return g_strconcat(outer, *outer && *name ? "." : "", name, NULL);
 }
 
-static void pack(PerfettoImport *import, const PacketSequence *sequence, WireMessage annotation, const char *outer, unsigned depth) {
+static void pack(PerfettoImport *import, const PacketSequence *sequence, WireMessage annotation,
+                 const char *outer, unsigned depth) {
     g_autofree char *key = read_key(sequence, annotation, outer);
     bool may_nest = depth < MAX_DEPTH && strlen(key) < MAX_KEY_SIZE;
     for (WireField field; message_next(&annotation, &field);) {
@@ -50,10 +67,12 @@ static void pack(PerfettoImport *import, const PacketSequence *sequence, WireMes
         else if (read_value(sequence, &field, &value))
             args_pack(import->args, perfetto_site(import, PB__SITE__KIND__ARG, key, ""), &value);
         else
-            import_count(import->writer, "arguments that are protobuf messages or nested too deeply, skipped", import->offset);
+            import_count(import->writer, "arguments that are protobuf messages or nested too deeply, skipped",
+                         import->offset);
     }
 }
 
-void perfetto_pack_annotation(PerfettoImport *import, const PacketSequence *sequence, WireMessage annotation) {
+void perfetto_pack_annotation(PerfettoImport *import, const PacketSequence *sequence,
+                              WireMessage annotation) {
     pack(import, sequence, annotation, "", 0);
 }

@@ -10,15 +10,42 @@
 
 /* These are the field numbers of TrackEvent, and then of its LegacyEvent. */
 enum {
-    FIELD_DELTA_US = 1, FIELD_CATEGORY_ID = 3, FIELD_ANNOTATION, FIELD_LEGACY = 6, FIELD_TYPE = 9, FIELD_NAME_ID, FIELD_TRACK,
-    FIELD_ABSOLUTE_US = 16, FIELD_CATEGORY = 22, FIELD_NAME, FIELD_COUNTER = 30, FIELD_LOCATION = 33, FIELD_LOCATION_ID,
-    FIELD_OLD_FLOW = 36, FIELD_OLD_LAST_FLOW = 42, FIELD_REAL_COUNTER = 44, FIELD_FLOW = 47, FIELD_LAST_FLOW,
+    FIELD_DELTA_US = 1,
+    FIELD_CATEGORY_ID = 3,
+    FIELD_ANNOTATION,
+    FIELD_LEGACY = 6,
+    FIELD_TYPE = 9,
+    FIELD_NAME_ID,
+    FIELD_TRACK,
+    FIELD_ABSOLUTE_US = 16,
+    FIELD_CATEGORY = 22,
+    FIELD_NAME,
+    FIELD_COUNTER = 30,
+    FIELD_LOCATION = 33,
+    FIELD_LOCATION_ID,
+    FIELD_OLD_FLOW = 36,
+    FIELD_OLD_LAST_FLOW = 42,
+    FIELD_REAL_COUNTER = 44,
+    FIELD_FLOW = 47,
+    FIELD_LAST_FLOW,
 };
 enum {
-    LEGACY_NAME_ID = 1, LEGACY_PHASE, LEGACY_DURATION_US, LEGACY_ID = 6, LEGACY_LOCAL_ID = 10, LEGACY_GLOBAL_ID,
-    LEGACY_BINDS_TO_ENCLOSING, LEGACY_PID = 18, LEGACY_TID,
+    LEGACY_NAME_ID = 1,
+    LEGACY_PHASE,
+    LEGACY_DURATION_US,
+    LEGACY_ID = 6,
+    LEGACY_LOCAL_ID = 10,
+    LEGACY_GLOBAL_ID,
+    LEGACY_BINDS_TO_ENCLOSING,
+    LEGACY_PID = 18,
+    LEGACY_TID,
 };
-enum { TYPE_BEGIN = 1, TYPE_END, TYPE_INSTANT, TYPE_COUNTER };
+enum {
+    TYPE_BEGIN = 1,
+    TYPE_END,
+    TYPE_INSTANT,
+    TYPE_COUNTER
+};
 
 typedef struct TrackEvent {
     PacketSequence *sequence;
@@ -68,7 +95,8 @@ static void read_field(PerfettoImport *import, TrackEvent *event, WireField *fie
         return;
     case FIELD_COUNTER:
     case FIELD_REAL_COUNTER:
-        event->counter = (Value){ field->number == FIELD_COUNTER ? VALUE_INT : VALUE_DOUBLE, .natural = field->value };
+        event->counter =
+            (Value){ field->number == FIELD_COUNTER ? VALUE_INT : VALUE_DOUBLE, .natural = field->value };
         return;
     case FIELD_OLD_FLOW:
     case FIELD_OLD_LAST_FLOW:
@@ -100,8 +128,10 @@ static uint32_t event_site(PerfettoImport *import, const TrackEvent *event, Pb__
     return site;
 }
 
-static void add_flow(PerfettoImport *import, ImportThread *thread, const Item *at, EventKind kind, uint64_t id) {
-    import_add(import->writer, thread, &(Item){ at->ns, id, .kind = ITEM_EVENT, .event = kind }, item_place(at), import->fields);
+static void add_flow(PerfettoImport *import, ImportThread *thread, const Item *at, EventKind kind,
+                     uint64_t id) {
+    import_add(import->writer, thread, &(Item){ at->ns, id, .kind = ITEM_EVENT, .event = kind },
+               item_place(at), import->fields);
 }
 
 /* A slice takes the flow from the previous slice with the id, if there is one, and may pass it on. */
@@ -111,7 +141,8 @@ static void add_flows(PerfettoImport *import, const TrackEvent *event, ImportThr
         bool goes_on = field.number == FIELD_FLOW || field.number == FIELD_OLD_FLOW;
         if (!goes_on && field.number != FIELD_LAST_FLOW && field.number != FIELD_OLD_LAST_FLOW)
             continue;
-        for (uint64_t id; field_next_element(&field, field.number < FIELD_FLOW ? WIRE_TYPE_VARINT : WIRE_TYPE_FIXED64, &id);) {
+        for (uint64_t id; field_next_element(
+                 &field, field.number < FIELD_FLOW ? WIRE_TYPE_VARINT : WIRE_TYPE_FIXED64, &id);) {
             add_flow(import, thread, at, EVENT_FLOW_IN, id);
             if (goes_on)
                 add_flow(import, thread, at, EVENT_FLOW_OUT, id);
@@ -120,19 +151,26 @@ static void add_flows(PerfettoImport *import, const TrackEvent *event, ImportThr
 }
 
 static ImportThread *thread_of(PerfettoImport *import, const TrackEvent *event, TraceTrack *track) {
-    ImportThread *thread = !event->has_track && !event->track && event->sequence->thread ? event->sequence->thread : trace_track_thread(&import->tracks, track);
+    ImportThread *thread = !event->has_track && !event->track && event->sequence->thread
+                               ? event->sequence->thread
+                               : trace_track_thread(&import->tracks, track);
     WireField pid = message_find(event->legacy, LEGACY_PID), tid = message_find(event->legacy, LEGACY_TID);
     if (event->has_track || (!pid.number && !tid.number))
         return thread;
-    return trace_tracks_thread_of_ids(&import->tracks, pid.number ? (int32_t)pid.value : thread->process->row->pid, (int32_t)(tid.number ? tid.value : pid.value));
+    return trace_tracks_thread_of_ids(&import->tracks,
+                                      pid.number ? (int32_t)pid.value : thread->process->row->pid,
+                                      (int32_t)(tid.number ? tid.value : pid.value));
 }
 
 static void add_slice(PerfettoImport *import, const TrackEvent *event, TraceTrack *track, ItemKind kind) {
     Item item = { event->ns, .kind = kind, .event = EVENT_MARK };
     if (kind != ITEM_END)
-        item.site = event_site(import, event, kind == ITEM_EVENT ? PB__SITE__KIND__MARK : PB__SITE__KIND__SPAN);
+        item.site =
+            event_site(import, event, kind == ITEM_EVENT ? PB__SITE__KIND__MARK : PB__SITE__KIND__SPAN);
     if (kind == ITEM_COMPLETE)
-        item.number = time_after(item.ns, MIN(message_find(event->legacy, LEGACY_DURATION_US).value, TIME_LIMIT_NS / NS_PER_US) * NS_PER_US);
+        item.number = time_after(
+            item.ns, MIN(message_find(event->legacy, LEGACY_DURATION_US).value, TIME_LIMIT_NS / NS_PER_US) *
+                         NS_PER_US);
     if (event->sequence->is_own && perfetto_own_item(import, track, &item))
         return;
 
@@ -145,19 +183,26 @@ static void add_slice(PerfettoImport *import, const TrackEvent *event, TraceTrac
 }
 
 static void add_counter(PerfettoImport *import, const TrackEvent *event, TraceTrack *track) {
-    Value value = event->counter, before = track->generation == event->sequence->generation && track->is_incremental ? track->level : (Value){ VALUE_INT };
+    Value value = event->counter,
+          before = track->generation == event->sequence->generation && track->is_incremental
+                       ? track->level
+                       : (Value){ VALUE_INT };
     int64_t exact;
-    if (value.type == VALUE_INT && before.type == VALUE_INT && !__builtin_mul_overflow(value.integer, track->unit, &exact) &&
+    if (value.type == VALUE_INT && before.type == VALUE_INT &&
+        !__builtin_mul_overflow(value.integer, track->unit, &exact) &&
         !__builtin_add_overflow(exact, before.integer, &exact))
         value.integer = exact;
     else
-        value = (Value){ VALUE_DOUBLE, .real = amount_as_real(&value) * (double)track->unit + amount_as_real(&before) };
+        value = (Value){ VALUE_DOUBLE,
+                         .real = amount_as_real(&value) * (double)track->unit + amount_as_real(&before) };
     if (!isfinite(amount_as_real(&value)))
         return import_count(import->writer, "counter values that are not finite, skipped", import->offset);
     track->level = value;
     track->generation = event->sequence->generation;
     perfetto_add_event(import, trace_track_any_thread(&import->tracks, track),
-                       &(Event){ EVENT_COUNTER_SET, .site = perfetto_site(import, PB__SITE__KIND__COUNTER, track->name, ""), .ns = event->ns, .value = value });
+                       &(Event){ EVENT_COUNTER_SET,
+                                 .site = perfetto_site(import, PB__SITE__KIND__COUNTER, track->name, ""),
+                                 .ns = event->ns, .value = value });
 }
 
 /* A local id holds within its process. */
@@ -165,11 +210,14 @@ static uint64_t legacy_id(const TrackEvent *event, const ImportThread *thread) {
     WireField local = message_find(event->legacy, LEGACY_LOCAL_ID);
     if (local.number)
         return local.value + (uint64_t)thread->process->row->pid * UINT64_C(0x9e3779b97f4a7c15);
-    return message_find(event->legacy, LEGACY_ID).value ?: message_find(event->legacy, LEGACY_GLOBAL_ID).value;
+    return message_find(event->legacy, LEGACY_ID).value
+               ?: message_find(event->legacy, LEGACY_GLOBAL_ID).value;
 }
 
-static void add_legacy_async(PerfettoImport *import, const TrackEvent *event, ImportThread *thread, EventKind kind) {
-    Item item = { event->ns, .site = event_site(import, event, PB__SITE__KIND__ASYNC), .kind = ITEM_EVENT, .event = kind };
+static void add_legacy_async(PerfettoImport *import, const TrackEvent *event, ImportThread *thread,
+                             EventKind kind) {
+    Item item = { event->ns, .site = event_site(import, event, PB__SITE__KIND__ASYNC), .kind = ITEM_EVENT,
+                  .event = kind };
     const Site *site = tables_site(import_tables(import->writer), item.site);
     uint64_t key = legacy_id(event, thread) ^ (uint64_t)g_str_hash(site->category) << 32;
     if (kind == EVENT_ASYNC_END && !*site->name)
@@ -177,7 +225,8 @@ static void add_legacy_async(PerfettoImport *import, const TrackEvent *event, Im
     import_add_async(import->writer, thread, &item, key, import->args);
 }
 
-static void add_legacy_flow(PerfettoImport *import, const TrackEvent *event, ImportThread *thread, uint64_t phase) {
+static void add_legacy_flow(PerfettoImport *import, const TrackEvent *event, ImportThread *thread,
+                            uint64_t phase) {
     Item item = { event->ns, legacy_id(event, thread), .kind = ITEM_FLOW_TO_NEXT };
     if (phase == 'f' && !message_find(event->legacy, LEGACY_BINDS_TO_ENCLOSING).value)
         import_add(import->writer, thread, &item, item_place(&item), import->fields);
@@ -197,16 +246,25 @@ static void add_legacy(PerfettoImport *import, const TrackEvent *event, TraceTra
     else if (phase == 'I' || phase == 'i' || phase == 'R' || phase == 'n')
         add_slice(import, event, track, ITEM_EVENT);
     else if (phase == 'b' || phase == 'S' || phase == 'e' || phase == 'F')
-        add_legacy_async(import, event, thread_of(import, event, track), phase == 'b' || phase == 'S' ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END);
+        add_legacy_async(import, event, thread_of(import, event, track),
+                         phase == 'b' || phase == 'S' ? EVENT_ASYNC_BEGIN : EVENT_ASYNC_END);
     else if (phase == 's' || phase == 't' || phase == 'f')
         add_legacy_flow(import, event, thread_of(import, event, track), phase);
     else
         import_count(import->writer, OTHER_KIND, import->offset);
 }
 
-void perfetto_track_event(PerfettoImport *import, PacketSequence *sequence, WireMessage message, const int64_t *packet_ns) {
-    static const ItemKind kinds[] = { [TYPE_BEGIN] = ITEM_BEGIN, [TYPE_END] = ITEM_END, [TYPE_INSTANT] = ITEM_EVENT };
-    TrackEvent event = { sequence, message, .track = sequence->default_track, .has_time = packet_ns, .ns = packet_ns ? *packet_ns : 0, .counter = { VALUE_INT } };
+void perfetto_track_event(PerfettoImport *import, PacketSequence *sequence, WireMessage message,
+                          const int64_t *packet_ns) {
+    static const ItemKind kinds[] = {
+        [TYPE_BEGIN] = ITEM_BEGIN, [TYPE_END] = ITEM_END, [TYPE_INSTANT] = ITEM_EVENT
+    };
+    TrackEvent event = { sequence,
+                         message,
+                         .track = sequence->default_track,
+                         .has_time = packet_ns,
+                         .ns = packet_ns ? *packet_ns : 0,
+                         .counter = { VALUE_INT } };
     g_string_truncate(import->args, 0);
     for (WireField field; message_next(&message, &field);)
         read_field(import, &event, &field);
@@ -215,7 +273,8 @@ void perfetto_track_event(PerfettoImport *import, PacketSequence *sequence, Wire
     if (!event.has_time || time_clamp(event.ns) != event.ns)
         return import_count(import->writer, "track events with no usable time, skipped", import->offset);
     if (event.has_other_fields)
-        import_count(import->writer, "events whose typed arguments or extra counters were left out", import->offset);
+        import_count(import->writer, "events whose typed arguments or extra counters were left out",
+                     import->offset);
 
     event.name_id = event.name_id ?: message_find(event.legacy, LEGACY_NAME_ID).value;
     TraceTrack *track = trace_tracks_find(&import->tracks, event.track);

@@ -4,4 +4,5 @@
 #include "daemon/lib/import/perfetto/state.h"
 
 /* `packet_ns` is NULL if the packet has no timestamp. */
-void perfetto_track_event(PerfettoImport *import, PacketSequence *sequence, WireMessage message, const int64_t *packet_ns);
+void perfetto_track_event(PerfettoImport *import, PacketSequence *sequence, WireMessage message,
+                          const int64_t *packet_ns);

@@ -43,7 +43,8 @@ static inline bool message_take_value(WireMessage *rest, WireField *field) {
         return varint_get(&rest->at, rest->end, &field->value);
     if (field->type == WIRE_TYPE_FIXED64 || field->type == WIRE_TYPE_FIXED32)
         return message_take(rest, &field->value, field->type == WIRE_TYPE_FIXED64 ? 8 : 4);
-    if (field->type != WIRE_TYPE_SIZED || !varint_get(&rest->at, rest->end, &size) || size > message_size(*rest))
+    if (field->type != WIRE_TYPE_SIZED || !varint_get(&rest->at, rest->end, &size) ||
+        size > message_size(*rest))
         return false;
     field->bytes = (WireMessage){ rest->at, rest->at + size };
     rest->at += size;

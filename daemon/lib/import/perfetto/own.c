@@ -27,8 +27,11 @@ static void read_trace_id(PerfettoImport *import, ImportThread *thread, int64_t 
         return;
     char id[TRACE_ID_SIZE];
     for (size_t i = 0; i < TRACE_ID_SIZE; i++)
-        id[i] = (char)((g_ascii_xdigit_value(text.bytes[2 * i]) & 15) << 4 | (g_ascii_xdigit_value(text.bytes[2 * i + 1]) & 15));
-    perfetto_add_event(import, thread, &(Event){ EVENT_CONTEXT, .ns = ns, .value = { VALUE_BYTES, TRACE_ID_SIZE, .bytes = id } });
+        id[i] = (char)((g_ascii_xdigit_value(text.bytes[2 * i]) & 15) << 4 |
+                       (g_ascii_xdigit_value(text.bytes[2 * i + 1]) & 15));
+    perfetto_add_event(
+        import, thread,
+        &(Event){ EVENT_CONTEXT, .ns = ns, .value = { VALUE_BYTES, TRACE_ID_SIZE, .bytes = id } });
 }
 
 /* The export puts all of a span's arguments on its end. */
@@ -38,9 +41,12 @@ static void read_labels(PerfettoImport *import, ImportThread *thread, Item *end)
     if (failure.type == VALUE_STRING)
         perfetto_add_event(import, thread, &(Event){ EVENT_ERROR, .ns = end->ns, .value = failure });
     if (budget_ns > 0)
-        perfetto_add_event(import, thread, &(Event){ EVENT_TICK, .ns = end->ns, .id = budget_ns, .count = find_number(import, OWN_EVERY) });
+        perfetto_add_event(
+            import, thread,
+            &(Event){ EVENT_TICK, .ns = end->ns, .id = budget_ns, .count = find_number(import, OWN_EVERY) });
     read_trace_id(import, thread, end->ns);
-    end->unknown_time = find_arg(import, "traced.incomplete").type == VALUE_STRING || find_number(import, "traced.clipped");
+    end->unknown_time =
+        find_arg(import, "traced.incomplete").type == VALUE_STRING || find_number(import, "traced.clipped");
 }
 
 static bool is_lane(const TraceTrack *track, const char *role) {
@@ -57,14 +63,17 @@ static void add_state(PerfettoImport *import, ImportThread *thread, const Item *
 }
 
 static bool read_lane(PerfettoImport *import, const TraceTrack *lane, const Item *item, const char *name) {
-    ImportThread *owner = trace_track_thread(&import->tracks, trace_tracks_find(&import->tracks, lane->parent));
+    ImportThread *owner =
+        trace_track_thread(&import->tracks, trace_tracks_find(&import->tracks, lane->parent));
     uint64_t n_lost = find_number(import, OWN_LOST), length_ns = find_number(import, OWN_LENGTH);
     if (is_lane(lane, OWN_LANE_STATES))
         add_state(import, owner, item, name);
     else if (!is_lane(lane, OWN_LANE_GAPS))
-        return is_lane(lane, OWN_LANE_SAMPLES) || is_lane(lane, OWN_LANE_NOTICES) || is_lane(lane, OWN_LANE_FLOWS);
+        return is_lane(lane, OWN_LANE_SAMPLES) || is_lane(lane, OWN_LANE_NOTICES) ||
+               is_lane(lane, OWN_LANE_FLOWS);
     else if (item->kind == ITEM_BEGIN)
-        perfetto_add_event(import, owner, &(Event){ EVENT_GAP, true, .ns = item->ns, .id = length_ns, .count = n_lost });
+        perfetto_add_event(import, owner,
+                           &(Event){ EVENT_GAP, true, .ns = item->ns, .id = length_ns, .count = n_lost });
     return true;
 }
 
@@ -74,5 +83,6 @@ bool perfetto_own_item(PerfettoImport *import, TraceTrack *track, Item *item) {
         return true;
     if (item->kind == ITEM_END && import->args->len > 0)
         read_labels(import, trace_track_thread(&import->tracks, track), item);
-    return item->kind == ITEM_EVENT && (g_str_equal(name, "begin unknown") || g_str_equal(name, "end unknown"));
+    return item->kind == ITEM_EVENT &&
+           (g_str_equal(name, "begin unknown") || g_str_equal(name, "end unknown"));
 }

@@ -1,4 +1,5 @@
-/* The importer of Perfetto's protobuf format. It reads track events, and counts the packets of other kinds. */
+/* The importer of Perfetto's protobuf format. It reads track events, and counts the packets of other kinds.
+ */
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/import/importer.h"
 #include "daemon/lib/import/perfetto/events.h"
@@ -11,13 +12,36 @@
 
 /* These are the field numbers of TracePacket. */
 enum {
-    PACKET_CHROME_EVENTS = 5, PACKET_CLOCKS, PACKET_TIMESTAMP = 8, PACKET_SEQUENCE = 10, PACKET_TRACK_EVENT, PACKET_INTERNED,
-    PACKET_FLAGS, PACKET_CONFIG = 33, PACKET_STATS = 35, PACKET_MARKER, PACKET_CLEARED = 41, PACKET_AFTER_LOSS, PACKET_PROCESS, PACKET_THREAD,
-    PACKET_SYSTEM_INFO, PACKET_COMPRESSED = 50, PACKET_CLOCK = 58, PACKET_DEFAULTS, PACKET_TRACK, PACKET_SAMPLE = 66, PACKET_SERVICE_EVENT = 69,
+    PACKET_CHROME_EVENTS = 5,
+    PACKET_CLOCKS,
+    PACKET_TIMESTAMP = 8,
+    PACKET_SEQUENCE = 10,
+    PACKET_TRACK_EVENT,
+    PACKET_INTERNED,
+    PACKET_FLAGS,
+    PACKET_CONFIG = 33,
+    PACKET_STATS = 35,
+    PACKET_MARKER,
+    PACKET_CLEARED = 41,
+    PACKET_AFTER_LOSS,
+    PACKET_PROCESS,
+    PACKET_THREAD,
+    PACKET_SYSTEM_INFO,
+    PACKET_COMPRESSED = 50,
+    PACKET_CLOCK = 58,
+    PACKET_DEFAULTS,
+    PACKET_TRACK,
+    PACKET_SAMPLE = 66,
+    PACKET_SERVICE_EVENT = 69,
     PACKET_TRACE_UUID = 89,
 };
-enum { FLAG_CLEARED = 1, FLAG_NEEDS_STATE = 2 };
-enum { THREAD_REFERENCE_US = 6 };
+enum {
+    FLAG_CLEARED = 1,
+    FLAG_NEEDS_STATE = 2
+};
+enum {
+    THREAD_REFERENCE_US = 6
+};
 
 /* The fields that apply to a packet's contents, wherever in the packet they stand. */
 typedef struct PacketHead {
@@ -48,10 +72,13 @@ static bool read_head(WireMessage packet, PacketHead *head) {
     return message_size(packet) == 0;
 }
 
-/* Returns false if the packet leans on state that was lost. A sequence's first packet always claims a loss. */
+/* Returns false if the packet leans on state that was lost. A sequence's first packet always claims a loss.
+ */
 static bool update_sequence(PerfettoImport *import, PacketSequence *sequence, const PacketHead *head) {
     if (head->is_after_loss && sequence->is_valid)
-        import_count(import->writer, "places where the recorder lost packets, so that spans may be missing or too long", import->offset);
+        import_count(import->writer,
+                     "places where the recorder lost packets, so that spans may be missing or too long",
+                     import->offset);
     sequence->is_valid &= !head->is_after_loss;
     if (head->flags & FLAG_CLEARED) {
         sequence_reset(sequence);
@@ -70,14 +97,20 @@ static bool update_sequence(PerfettoImport *import, PacketSequence *sequence, co
 
 /* Such a field says how the trace was made, and holds no events. */
 static bool is_bookkeeping(const WireField *field) {
-    static const uint8_t numbers[] = { PACKET_INTERNED, PACKET_DEFAULTS, PACKET_CONFIG, PACKET_STATS, PACKET_MARKER,
-                                       PACKET_SYSTEM_INFO, PACKET_SERVICE_EVENT, PACKET_TRACE_UUID };
-    return field->type != WIRE_TYPE_SIZED || (field->number <= UINT8_MAX && memchr(numbers, (int)field->number, sizeof(numbers)));
+    static const uint8_t numbers[] = { PACKET_INTERNED,      PACKET_DEFAULTS,  PACKET_CONFIG,
+                                       PACKET_STATS,         PACKET_MARKER,    PACKET_SYSTEM_INFO,
+                                       PACKET_SERVICE_EVENT, PACKET_TRACE_UUID };
+    return field->type != WIRE_TYPE_SIZED ||
+           (field->number <= UINT8_MAX && memchr(numbers, (int)field->number, sizeof(numbers)));
 }
 
 /* Our export has its meta data in this form, which includes what it left out and masked. */
 static void read_metadata(PerfettoImport *import, WireMessage events) {
-    enum { BUNDLE_METADATA = 2, METADATA_NAME = 1, METADATA_TEXT = 2 };
+    enum {
+        BUNDLE_METADATA = 2,
+        METADATA_NAME = 1,
+        METADATA_TEXT = 2
+    };
     Tables *tables = import_tables(import->writer);
     for (WireField field; message_next(&events, &field);) {
         g_autofree char *key = message_text(message_find(field.bytes, METADATA_NAME).bytes);
@@ -89,7 +122,8 @@ static void read_metadata(PerfettoImport *import, WireMessage events) {
     }
 }
 
-static void read_contents(PerfettoImport *import, PacketSequence *sequence, const WireField *field, const int64_t *ns) {
+static void read_contents(PerfettoImport *import, PacketSequence *sequence, const WireField *field,
+                          const int64_t *ns) {
     if (field->number == PACKET_TRACK_EVENT) {
         perfetto_track_event(import, sequence, field->bytes, ns);
     } else if (field->number == PACKET_TRACK) {
@@ -106,7 +140,8 @@ static void read_contents(PerfettoImport *import, PacketSequence *sequence, cons
     } else if (field->number == PACKET_SAMPLE) {
         import_count(import->writer, "stack samples, skipped", import->offset);
     } else if (!is_bookkeeping(field)) {
-        import_count(import->writer, "packets other than track events, such as ftrace, skipped", import->offset);
+        import_count(import->writer, "packets other than track events, such as ftrace, skipped",
+                     import->offset);
     }
 }
 
@@ -122,7 +157,8 @@ static void read_packet(PerfettoImport *import, WireMessage packet, bool was_com
         return import_count(import->writer, "packets that lean on lost ones, skipped", import->offset);
 
     int64_t ns;
-    bool has_time = head.has_time && sequence_time(&import->sequences, sequence, head.clock, head.timestamp, &ns);
+    bool has_time =
+        head.has_time && sequence_time(&import->sequences, sequence, head.clock, head.timestamp, &ns);
     for (WireField field; message_next(&packet, &field);)
         if (field.number == PACKET_COMPRESSED && !was_compressed)
             read_compressed(import, field.bytes);
@@ -133,14 +169,16 @@ static void read_packet(PerfettoImport *import, WireMessage packet, bool was_com
 /* Tracks and sequences take memory as threads do, so they share that limit. */
 static bool is_full(const PerfettoImport *import) {
     return import_is_full(import->writer) ||
-           MAX(g_hash_table_size(import->tracks.by_uuid), g_hash_table_size(import->sequences.by_id)) > limits.import_threads;
+           MAX(g_hash_table_size(import->tracks.by_uuid), g_hash_table_size(import->sequences.by_id)) >
+               limits.import_threads;
 }
 
 /* Reads the whole packets at the start of the buffer, and removes them. */
 static void read_packets(PerfettoImport *import, GByteArray *buffer, bool was_compressed) {
     WireMessage rest = { buffer->data, buffer->data + buffer->len };
     uint64_t start = import->offset;
-    for (WireField field; message_size(rest) > 0 && *rest.at == PACKET_TAG && !is_full(import) && message_next(&rest, &field);) {
+    for (WireField field; message_size(rest) > 0 && *rest.at == PACKET_TAG && !is_full(import) &&
+                          message_next(&rest, &field);) {
         read_packet(import, field.bytes, was_compressed);
         import->offset = was_compressed ? start : start + (rest.at - buffer->data);
     }
@@ -164,7 +202,8 @@ static void read_compressed(PerfettoImport *import, WireMessage bytes) {
     }
     inflateEnd(&stream);
     if (status != Z_STREAM_END || buffer->len > 0)
-        import_count(import->writer, "runs of compressed packets that are damaged, read in part", import->offset);
+        import_count(import->writer, "runs of compressed packets that are damaged, read in part",
+                     import->offset);
 }
 
 static bool read_file(PerfettoImport *import, ImportInput *input, GError **error) {
@@ -175,11 +214,16 @@ static bool read_file(PerfettoImport *import, ImportInput *input, GError **error
         read_packets(import, g_byte_array_set_size(buffer, kept + n_read), false);
     }
     if (is_full(import))
-        return import_is_full(import->writer) || fail(error, "%s has more than %s tracks or sequences; raise --max-import-threads", input->label, format_count(limits.import_threads).text);
+        return import_is_full(import->writer) ||
+               fail(error, "%s has more than %s tracks or sequences; raise --max-import-threads",
+                    input->label, format_count(limits.import_threads).text);
     if (import->n_packets == 0)
         return import_refuse(input, 0, "it holds no whole packet of Perfetto's", error);
     if (buffer->len > 0 || input->is_damaged)
-        import_warn(import->writer, "the file is cut off or damaged at byte %" G_GUINT64_FORMAT "; the packets before that were read", import->offset);
+        import_warn(import->writer,
+                    "the file is cut off or damaged at byte %" G_GUINT64_FORMAT
+                    "; the packets before that were read",
+                    import->offset);
     return true;
 }
 

@@ -1,13 +1,17 @@
 /*
- * A trace interleaves sequences of packets, one for each writer. A sequence keeps state that its later packets
- * lean on: interned texts, defaults, and clocks that count from the previous packet.
+ * A trace interleaves sequences of packets, one for each writer. A sequence keeps state that its later
+ * packets lean on: interned texts, defaults, and clocks that count from the previous packet.
  */
 #pragma once
 
 #include "daemon/lib/import/perfetto/message.h"
 #include "daemon/lib/import/writer.h"
 
-enum { CLOCK_ID_REALTIME = 1, CLOCK_ID_MONOTONIC = 3, CLOCK_ID_BOOTTIME = 6 };
+enum {
+    CLOCK_ID_REALTIME = 1,
+    CLOCK_ID_MONOTONIC = 3,
+    CLOCK_ID_BOOTTIME = 6
+};
 
 /* The values are the field numbers of InternedData. */
 typedef enum InternedKind {
@@ -24,7 +28,7 @@ typedef struct PacketSequence {
     uint64_t default_clock, default_track;
     bool is_valid;       /* The state is whole: it has been cleared, and no packet was lost since. */
     uint64_t generation; /* This changes whenever the state is cleared. */
-    bool is_own; /* Our export wrote the sequence. */
+    bool is_own;         /* Our export wrote the sequence. */
     /* Old writers give their thread in a packet, and times as deltas in each event. */
     ImportThread *thread;
     uint64_t thread_ns;
@@ -46,7 +50,10 @@ void sequence_intern(PacketSequence *sequence, WireMessage interned_data);
 const char *sequence_text(const PacketSequence *sequence, InternedKind kind, uint64_t id);
 void sequence_set_defaults(PacketSequence *sequence, WireMessage defaults);
 
-/* Relates the snapshot's clocks to the trace's, and gives the tables a time of day if the snapshot has one. */
-void sequence_read_clocks(Sequences *sequences, PacketSequence *sequence, WireMessage snapshot, Tables *tables);
+/* Relates the snapshot's clocks to the trace's, and gives the tables a time of day if the snapshot has one.
+ */
+void sequence_read_clocks(Sequences *sequences, PacketSequence *sequence, WireMessage snapshot,
+                          Tables *tables);
 /* Converts a packet's timestamp, once. Clock 0 is the default. Returns false if no snapshot has the clock. */
-bool sequence_time(Sequences *sequences, PacketSequence *sequence, uint64_t clock_id, uint64_t timestamp, int64_t *ret_ns);
+bool sequence_time(Sequences *sequences, PacketSequence *sequence, uint64_t clock_id, uint64_t timestamp,
+                   int64_t *ret_ns);

@@ -14,7 +14,8 @@ typedef struct PerfettoImport {
     GString *fields; /* scratch space for item_of_event() */
 } PerfettoImport;
 
-static inline uint32_t perfetto_site(PerfettoImport *import, Pb__Site__Kind kind, const char *name, const char *category) {
+static inline uint32_t perfetto_site(PerfettoImport *import, Pb__Site__Kind kind, const char *name,
+                                     const char *category) {
     Site site = PB__SITE__INIT;
     site.kind = kind;
     site.name = (char *)name;

@@ -7,9 +7,26 @@
 #define ID_TEXT_SIZE 32
 
 /* These are field numbers. */
-enum { TRACK_UUID = 1, TRACK_NAME = 2, TRACK_PROCESS = 3, TRACK_THREAD = 4, TRACK_PARENT = 5, TRACK_COUNTER = 8, TRACK_STATIC_NAME = 10, TRACK_ATRACE_NAME = 13 };
-enum { DESCRIPTOR_PID = 1, THREAD_TID = 2, THREAD_NAME = 5, PROCESS_NAME = 6 };
-enum { COUNTER_UNIT = 4, COUNTER_IS_INCREMENTAL = 5 };
+enum {
+    TRACK_UUID = 1,
+    TRACK_NAME = 2,
+    TRACK_PROCESS = 3,
+    TRACK_THREAD = 4,
+    TRACK_PARENT = 5,
+    TRACK_COUNTER = 8,
+    TRACK_STATIC_NAME = 10,
+    TRACK_ATRACE_NAME = 13
+};
+enum {
+    DESCRIPTOR_PID = 1,
+    THREAD_TID = 2,
+    THREAD_NAME = 5,
+    PROCESS_NAME = 6
+};
+enum {
+    COUNTER_UNIT = 4,
+    COUNTER_IS_INCREMENTAL = 5
+};
 
 static void free_track(void *track) {
     g_free(((TraceTrack *)track)->name);
@@ -27,7 +44,8 @@ void trace_tracks_clear(TraceTracks *tracks) {
 TraceTrack *trace_tracks_find(TraceTracks *tracks, uint64_t uuid) {
     TraceTrack *track = g_hash_table_lookup(tracks->by_uuid, &uuid);
     if (!track) {
-        track = g_memdup2(&(TraceTrack){ uuid, .name = g_strdup(""), .unit = 1, .level = { VALUE_INT } }, sizeof(*track));
+        track = g_memdup2(&(TraceTrack){ uuid, .name = g_strdup(""), .unit = 1, .level = { VALUE_INT } },
+                          sizeof(*track));
         g_hash_table_insert(tracks->by_uuid, &track->uuid, track);
     }
     return track;
@@ -50,13 +68,15 @@ ImportThread *trace_tracks_thread_of_ids(TraceTracks *tracks, int64_t pid, int64
 int64_t trace_tracks_name_process(TraceTracks *tracks, WireMessage descriptor) {
     int64_t pid = (int32_t)message_find(descriptor, DESCRIPTOR_PID).value;
     g_autofree char *name = message_text(message_find(descriptor, PROCESS_NAME).bytes);
-    row_set_text(&thread_table_process(import_threads(tracks->writer), id_text("", pid).text)->row->name, name);
+    row_set_text(&thread_table_process(import_threads(tracks->writer), id_text("", pid).text)->row->name,
+                 name);
     return pid;
 }
 
 ImportThread *trace_tracks_name_thread(TraceTracks *tracks, WireMessage descriptor) {
-    ImportThread *thread = trace_tracks_thread_of_ids(tracks, (int32_t)message_find(descriptor, DESCRIPTOR_PID).value,
-                                                      (int64_t)message_find(descriptor, THREAD_TID).value);
+    ImportThread *thread =
+        trace_tracks_thread_of_ids(tracks, (int32_t)message_find(descriptor, DESCRIPTOR_PID).value,
+                                   (int64_t)message_find(descriptor, THREAD_TID).value);
     g_autofree char *name = message_text(message_find(descriptor, THREAD_NAME).bytes);
     row_set_text(&thread->row->name, name);
     return thread;
@@ -65,7 +85,8 @@ ImportThread *trace_tracks_name_thread(TraceTracks *tracks, WireMessage descript
 void trace_tracks_describe(TraceTracks *tracks, WireMessage descriptor) {
     TraceTrack *track = trace_tracks_find(tracks, message_find(descriptor, TRACK_UUID).value);
     for (WireField field; message_next(&descriptor, &field);)
-        if (field.number == TRACK_NAME || field.number == TRACK_STATIC_NAME || field.number == TRACK_ATRACE_NAME) {
+        if (field.number == TRACK_NAME || field.number == TRACK_STATIC_NAME ||
+            field.number == TRACK_ATRACE_NAME) {
             g_free(track->name);
             track->name = message_text(field.bytes);
         } else if (field.number == TRACK_PARENT) {
@@ -97,8 +118,9 @@ static int64_t find_pid(const TraceTracks *tracks, const TraceTrack *track) {
 
 ImportThread *trace_track_thread(TraceTracks *tracks, TraceTrack *track) {
     if (!track->thread) {
-        track->thread = thread_table_thread(import_threads(tracks->writer), id_text("", find_pid(tracks, track)).text,
-                                            id_text("track ", (int64_t)track->uuid).text);
+        track->thread =
+            thread_table_thread(import_threads(tracks->writer), id_text("", find_pid(tracks, track)).text,
+                                id_text("track ", (int64_t)track->uuid).text);
         row_set_text(&track->thread->row->name, track->name);
     }
     return track->thread;

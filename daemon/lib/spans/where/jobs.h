@@ -1,0 +1,8 @@
+/* Extends a choice to the tasks that the chosen spans create, and to the jobs that they hand on through
+ * flows. */
+#pragma once
+
+#include "daemon/lib/spans/selection.h"
+
+/* `everything` selects the whole capture. */
+void choose_jobs(Choice *choice, const Capture *capture, const Selection *everything);

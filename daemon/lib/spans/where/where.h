@@ -1,0 +1,7 @@
+/* Finds the instances that a query's --where chooses. choice.h has the model. */
+#pragma once
+
+#include "daemon/lib/spans/selection.h"
+
+/* Fails on a malformed expression or an unknown key, and warns if nothing is chosen. */
+Choice *where_choose(const Query *query, Capture *capture, GError **error);
