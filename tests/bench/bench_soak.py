@@ -85,7 +85,7 @@ def count_wrong_threads(loads):
         thread = threads.get(tid, {"events": 0, "lost_events": 0})
         # A kill may come between an event and its count.
         if not n_events <= thread["events"] + thread["lost_events"] <= n_events + was_killed:
-            print(f"thread {tid} emitted {n_events}, and the recorder has {thread}")
+            print(f"thread {tid} emitted {n_events}, but has {thread['events']} and lost {thread['lost_events']}")
             n_wrong += 1
     return len(emitted), n_wrong
 
@@ -110,17 +110,19 @@ def run_round(folder, daemon, timer, fills_disk, kills_daemon):
 def soak(folder, daemon, timer, bystander):
     """Returns a row for each round, and how many events the bystander had lost after the last kill of the daemon."""
     rows, start, n_lost_in_kills = [], time.monotonic(), None
-    print(f"{'seconds':>8} {'threads':>8} {'wrong':>6} {'heap MiB':>9} {'descriptors':>12}  trouble")
+    print(f"{'seconds':>8} {'threads':>8} {'wrong':>6} {'heap MiB':>9} {'descriptors':>12} {'list ms':>8}  trouble")
     while (elapsed := time.monotonic() - start) < SECONDS or sum(not row["is_early"] for row in rows) < 2:
         is_early = elapsed < SECONDS * SHARE_WITH_KILLS
         if not is_early and n_lost_in_kills is None:
             n_lost_in_kills = threads_of("always")[bystander.process.pid]["lost_events"]
         trouble = {"fills_disk": len(rows) % 3 == 1, "kills_daemon": is_early}
+        n_listed = len(timer.ms["list"])
         n_threads, n_wrong = run_round(folder, daemon, timer, **trouble)
         heap_mib, n_fds = status_number(daemon.proc / "status", "RssAnon") / 1024, len(os.listdir(daemon.proc / "fd"))
         rows.append({"is_early": is_early, "threads": n_threads, "wrong": n_wrong,
                      "heap": heap_mib, "descriptors": n_fds})
-        print(f"{time.monotonic() - start:8.0f} {n_threads:8} {n_wrong:6} {heap_mib:9.1f} {n_fds:12} ",
+        print(f"{time.monotonic() - start:8.0f} {n_threads:8} {n_wrong:6} {heap_mib:9.1f} {n_fds:12}",
+              f"{max(timer.ms['list'][n_listed:], default=0):8.0f} ",
               *(name for name, happens in trouble.items() if happens), flush=True)
     return rows, n_lost_in_kills
 

@@ -15,6 +15,7 @@
  */
 #define DEFAULT_BEFORE_NS (30 * NS_PER_S)
 #define DEFAULT_LEAD_BYTES (4 * MIB)
+#define MAX_POSTPONED 4
 #define RETRY_INTERVAL_NS (10 * NS_PER_S)
 #define MAX_WAIT_NS NS_PER_S
 
@@ -88,8 +89,11 @@ static void pending_free(PendingSnapshot *pending) {
 static void tell_waiters(PendingSnapshot *pending) {
     if (pending->all)
         g_queue_remove(&pending->all->queue, pending);
-    for (guint i = 0; i < pending->waiters->len; i++)
-        g_array_index(pending->waiters, Waiter, i).done(g_array_index(pending->waiters, Waiter, i).context);
+    /* Snapshots that were due earlier may have been handed to the worker just after this one. */
+    for (guint i = 0; i < pending->waiters->len; i++) {
+        const Waiter *waiter = &g_array_index(pending->waiters, Waiter, i);
+        worker_after(pending->set->runtime->snapshot_worker, waiter->done, waiter->context);
+    }
     g_array_set_size(pending->waiters, 0);
 }
 
@@ -126,25 +130,39 @@ static void give_up(PendingSnapshot *pending) {
 
 static Callback retry_postponed;
 
+/* Returns the postponed snapshot that the last of them makes needless or leaves no room for, or NULL. */
+static PendingSnapshot *find_surplus(const GQueue *postponed) {
+    PendingSnapshot *last = postponed->tail->data, *mildest = last;
+    for (const GList *link = postponed->tail->prev; link; link = link->prev) {
+        PendingSnapshot *other = link->data;
+        if (g_str_equal(other->entry.cause, last->entry.cause))
+            return last->entry.severity > other->entry.severity ? other : last;
+        mildest = other->entry.severity <= mildest->entry.severity ? other : mildest;
+    }
+    return postponed->length > MAX_POSTPONED ? mildest : NULL;
+}
+
 static void postpone(PendingSnapshots *all, PendingSnapshot *pending) {
     Channel *channel = session_channel(all->session);
-    PendingSnapshot *former = all->postponed;
-    all->postponed = pending;
     all->retry_timer.callback = retry_postponed;
     all->retry_timer.context = all;
-    timer_arm(&all->retry_timer, channel->runtime->loop, monotonic_ns() + RETRY_INTERVAL_NS);
+    timer_arm_by(&all->retry_timer, channel->runtime->loop, monotonic_ns() + RETRY_INTERVAL_NS);
     channel_warn(channel, "a snapshot had to wait in memory: %s", pending->error->message);
     tell_waiters(pending);
-    if (former)
-        give_up(former);
+
+    g_queue_push_tail(&all->postponed, pending);
+    PendingSnapshot *surplus = find_surplus(&all->postponed);
+    if (surplus) {
+        g_queue_remove(&all->postponed, surplus);
+        give_up(surplus);
+    }
 }
 
 static void handle_failure(PendingSnapshot *pending) {
-    PendingSnapshots *all = pending->all;
     /* Nobody has seen the number, so the next snapshot may have it. */
     pending->set->last_number -= pending->set->last_number == pending->entry.number;
-    if (all && pending->rule && (!all->postponed || pending->entry.severity > all->postponed->entry.severity))
-        postpone(all, pending);
+    if (pending->all && pending->rule)
+        postpone(pending->all, pending);
     else
         give_up(pending);
 }
@@ -195,13 +213,12 @@ static void submit(PendingSnapshot *pending) {
 
 static void retry_postponed(void *context) {
     PendingSnapshots *all = context;
-    PendingSnapshot *pending = g_steal_pointer(&all->postponed);
     timer_disarm(&all->retry_timer);
-    if (!pending)
-        return;
-    g_clear_error(&pending->error);
-    g_queue_push_tail(&all->queue, pending);
-    submit(pending);
+    for (PendingSnapshot *pending; (pending = g_queue_pop_head(&all->postponed));) {
+        g_clear_error(&pending->error);
+        g_queue_push_tail(&all->queue, pending);
+        submit(pending);
+    }
 }
 
 static bool is_at_quota(const PendingSnapshots *all) {

@@ -5,7 +5,8 @@
  * closes at once.
  *
  * A full disk is a likely cause of the very crash that a recorder waits for. So of the triggered snapshots
- * that could not be written, the worst stays in memory and is tried again. The others count as suppressed.
+ * that could not be written, the worst of each cause stays in memory and is tried again. The others count as
+ * suppressed.
  */
 #pragma once
 
@@ -20,8 +21,7 @@ typedef struct PendingSnapshots {
     SnapshotSets *sets;
     Triggers *triggers;
     GQueue queue;
-    struct PendingSnapshot
-        *postponed; /* It could not be written, and is not in the queue. This may be NULL. */
+    GQueue postponed; /* These could not be written, and are not in the queue. */
     Timer retry_timer;
 } PendingSnapshots;
 
@@ -45,7 +45,7 @@ void pending_snapshots_end_early(PendingSnapshots *all);
 void pending_snapshots_mark_ids(const PendingSnapshots *all);
 /* Closes every window if they pin too much memory. */
 void pending_snapshots_limit_memory(PendingSnapshots *all);
-/* Lets go of the snapshots, which must be closed. They are written all the same, and the postponed one gets a
+/* Lets go of the snapshots, which must be closed. They are written all the same, and the postponed ones get a
  * last try. */
 void pending_snapshots_detach(PendingSnapshots *all);
 /* Calls back once those that are nearly due have been written. Returns false, and does not, if there are

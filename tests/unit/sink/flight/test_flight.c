@@ -227,20 +227,22 @@ TEST(the_cooldown_lets_a_far_worse_outlier_and_another_kind_of_crash_through) {
     finish();
 }
 
-TEST(the_worst_snapshot_that_cannot_be_written_waits_and_the_others_count_as_suppressed) {
+TEST(the_worst_unwritten_snapshot_of_each_cause_waits_and_the_others_count_as_suppressed) {
     FakeThread *thread = start("trigger=slow:request>50ms trigger=crash cooldown=0");
     g_autofree char *folder = g_build_filename(test_runtime->settings.state_dir, "snapshots", NULL);
     assert_int_equal(rmdir(folder), 0);
     request_of(thread, 60);
     assert_string_equal(reasons(), "");
+    kill_process(SIGKILL);
     kill_process(SIGSEGV);
     request_of(thread, 70);
     assert_string_equal(reasons(), "");
 
     assert_int_equal(g_mkdir_with_parents(folder, 0700), 0);
-    assert_string_equal(reasons(), "crash: fake[100] was killed by SIGSEGV (signal 11)\n");
-    assert_int_equal(channel->triggers.n_fired, 1);
-    assert_int_equal(channel->triggers.n_suppressed, 2);
+    const char *saved = reasons();
+    assert_true(strstr(saved, "SIGKILL") && strstr(saved, "SIGSEGV") && strstr(saved, "took 70"));
+    assert_int_equal(channel->triggers.n_fired, 3);
+    assert_int_equal(channel->triggers.n_suppressed, 1);
     finish();
 }
 
@@ -256,7 +258,7 @@ int main(void) {
         runtime_test(crash_fires_on_a_fatal_signal_but_not_on_a_request_to_stop),
         runtime_test(small_outliers_at_the_cap_keep_out_no_worse_one_no_other_rule_and_no_crash),
         runtime_test(the_cooldown_lets_a_far_worse_outlier_and_another_kind_of_crash_through),
-        runtime_test(the_worst_snapshot_that_cannot_be_written_waits_and_the_others_count_as_suppressed),
+        runtime_test(the_worst_unwritten_snapshot_of_each_cause_waits_and_the_others_count_as_suppressed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
