@@ -27,18 +27,23 @@ def test_the_waits_view_and_its_flame_graph():
 @pytest.mark.parametrize("name", ["a.json", "a.pftrace"])
 def test_timelines_show_reasons_and_wake_ups(name):
     ctl("export", scripted(WAITS), "-o", name)
-    waits = perfetto(name, "select name, dur, extract_arg(arg_set_id, coalesce((select key from args where "
-                           "arg_set_id = slice.arg_set_id and key like '%object'), '')) as object "
-                           "from slice where name like 'wait: %' order by ts")
-    assert [tuple(row.values()) for row in waits] == [
-        ("wait: sync", "3000", "/var/<log>"), ("wait: lock", "2500", "lock")]
-    arrows = perfetto(name, "select a.name as a, b.name as b from flow join slice a on a.id = slice_out "
-                            "join slice b on b.id = slice_in")
-    assert [tuple(row.values()) for row in arrows] == [("wake-up", "wait: lock")]
-    assert perfetto(name, "select name from stats where severity = 'error' and value > 0") == []
+    rows = perfetto(name, """
+        select name, dur || ' ' || (select string_value from args where arg_set_id = slice.arg_set_id
+                                    and key like '%object') as detail from slice where name like 'wait: %'
+        union all select a.name, b.name from flow join slice a on a.id = slice_out join slice b on b.id = slice_in
+        union all select name, value from stats where severity = 'error' and value > 0""")
+    assert sorted(tuple(row.values()) for row in rows) == [
+        ("wait: lock", "2500 lock"), ("wait: sync", "3000 /var/<log>"), ("wake-up", "wait: lock")]
 
 
 def test_our_own_json_with_waits_imports_as_states_alone():
     ctl("export", scripted(WAITS), "-o", "a.json")
     assert ctl_json("report", "a.json", "--view", "flat")["spans"] == []
     assert sum(row["total_ns"] for row in ctl_json("report", "a.json", "--view", "waits")["reasons"]) == 5500
+
+
+def test_a_filtered_copy_keeps_waits_and_wakers():
+    source = scripted(WAITS)
+    ctl("export", source, "--thread", "main", "-o", "part.traced")
+    assert ctl_json("report", "part.traced", "--view", "waits") == ctl_json("report", source, "--view", "waits")
+    assert '"holder"' in ctl("export", "part.traced", "--format", "json", "-o", "-").stdout

@@ -9,7 +9,7 @@ typedef struct EventWriter {
     const Output *output;
     int64_t begin_ns;
     int64_t last_set_ns;
-
+    GHashTable *wakes; /* A thread's last EVENT_WAKE, which is written with the wait that it ended. */
 } EventWriter;
 
 static void record_in(SpanSink *sink, uint32_t thread, Stream stream, Event event) {
@@ -156,9 +156,42 @@ static void on_gap(SpanSink *sink, const Moment *at, int64_t end_ns, uint64_t n_
 }
 
 static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state) {
+    if (state != THREAD_RUNNING)
+        return;
     record_in(sink, at->thread, STREAM_SCHED, (Event){ EVENT_STATE, .ns = at->ns, .id = state });
     record_in(sink, at->thread, STREAM_SCHED,
               (Event){ EVENT_STATE, .ns = end_ns, .id = THREAD_STATE_UNKNOWN });
+}
+
+static void on_wake(SpanSink *sink, const Moment *at, const ThreadWake *wake) {
+    Value name = wake->waker_name;
+    size_t size = name.type >= VALUE_STRING ? name.size : 0;
+    Event *event = g_malloc(sizeof(Event) + size);
+    if (size > 0)
+        name.bytes = memcpy(event + 1, name.bytes, size);
+    *event = (Event){ EVENT_WAKE,
+                      .ns = at->ns,
+                      .id = wake->waker_tid,
+                      .count = wake->waker_pid,
+                      .value = name,
+                      .stack = wake->waker_stack };
+    g_hash_table_insert(((EventWriter *)sink)->wakes, GUINT_TO_POINTER(at->thread), event);
+}
+
+static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
+    const Event *wake = g_hash_table_lookup(((EventWriter *)sink)->wakes, GUINT_TO_POINTER(at->thread));
+    bool is_blocked = wait->ready_ns > at->ns;
+    record_in(sink, at->thread, STREAM_SCHED,
+              (Event){ EVENT_STATE, .ns = at->ns, .id = is_blocked ? THREAD_BLOCKED : THREAD_PREEMPTED });
+    if (wait->reason != (is_blocked ? WAIT_UNKNOWN : WAIT_CPU) || wait->system_call || wait->stack ||
+        wait->holder_tid || wait->object.type != VALUE_BOOL)
+        record_in(sink, at->thread, STREAM_SCHED,
+                  (Event){ EVENT_WAIT, false, wait->system_call, at->ns, wait->reason, wait->holder_tid,
+                           wait->object, .stack = wait->stack });
+    if (wake && wake->ns > at->ns && wake->ns <= wait->end_ns)
+        record_in(sink, at->thread, STREAM_SCHED, *wake);
+    record_in(sink, at->thread, STREAM_SCHED,
+              (Event){ EVENT_STATE, .ns = wait->end_ns, .id = THREAD_STATE_UNKNOWN });
 }
 
 /* A sample that is no row of the table of stacks is written as a list of names, as in format 1.0. */
@@ -186,13 +219,15 @@ static bool record_selection(Export *export, Rewriter *rewriter, GError **error)
 
     /* Without all of a process's threads, the adds that are kept would not make up a counter's value. */
     bool keeps_adds = !export->query->threads;
+    g_autoptr(GHashTable) wakes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     EventWriter writer = {
         { on_begin, on_end, on_mark, on_flow, on_counter, keeps_adds ? on_counter_add : NULL, on_gap,
-          on_state, on_sample, .context = on_context, .task_event = on_task_event },
+          on_state, on_sample, on_wait, on_wake, .context = on_context, .task_event = on_task_event },
         rewriter,
         export->output,
         MAX(from_ns, capture_summary(export->capture).begin_ns),
         INT64_MIN,
+        wakes,
     };
     rewriter_begin_source(rewriter, export->tables, 0);
     bool walked = export_walk(export, &writer.sink, error);

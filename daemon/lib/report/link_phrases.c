@@ -42,18 +42,22 @@ bool link_has_news(const Link *link) {
 
 /* The kernel sees only a futex, but the library's functions above it tell what kind of lock that is. */
 static const char *lock_words(const Tables *tables, const Link *link) {
-    static const char *const kinds[][2] = { { "rwlock", " for a read-write lock" },
-                                            { "mutex", " for a mutex" },
-                                            { "sem_", " for a semaphore" },
-                                            { "barrier", " at a barrier" } };
+    /* Python makes its locks of semaphores, so it comes first. */
+    static const char *const kinds[][2] = {
+        { "PyThread_acquire_lock", " for a lock" },
+        { "rwlock", " for a read-write lock" },
+        { "mutex", " for a mutex" },
+        { "sem_", " for a semaphore" },
+        { "barrier", " at a barrier" },
+    };
     if (link->system_call && g_str_has_prefix(link->system_call, "sem"))
         return " for a semaphore";
-    uint32_t own = stack_own_part(tables, link->stack), stack = stack_without_kernel(tables, link->stack);
-    for (int depth = 0; stack && stack != own && depth < STACK_MAX_DEPTH;
-         depth++, stack = tables_stack(tables, stack)->parent)
-        for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
-            if (strstr(stack_function_name(tables, stack), kinds[i][0]))
-                return kinds[i][1];
+    RankedStack stack;
+    stack_rank(tables, stack_without_kernel(tables, link->stack), &stack);
+    for (size_t kind = 0; kind < G_N_ELEMENTS(kinds); kind++)
+        for (uint32_t i = stack.depth; i-- > 0 && !ranked_is_own(&stack, i);)
+            if (strstr(stack_function_name(tables, stack.rows[i]), kinds[kind][0]))
+                return kinds[kind][1];
     return actions[WAIT_LOCK].rest;
 }
 
@@ -78,6 +82,18 @@ static Action action_of(const Tables *tables, const Link *link) {
     return action;
 }
 
+/* Each wake-up costs a wait for a CPU on a busy machine, so many short waits are to blame for those too. */
+static void append_after(GString *text, const Link *link) {
+    if (link->after_reason == WAIT_MAJOR_FAULT)
+        g_string_append(text, ", after major page faults");
+    else if (link->after_reason == WAIT_GIL)
+        g_string_append(text, ", after waiting for the GIL");
+    else if (link->after_call)
+        g_string_append_printf(text, ", after %s", link->after_call);
+    if (link->after_call && link->after_object && !g_str_has_prefix(link->after_object, "0x"))
+        g_string_append_printf(text, " %s %s", actions[link->after_reason].before_object, link->after_object);
+}
+
 char *link_action(const Tables *tables, const Link *link, const char *time) {
     Action action = action_of(tables, link);
     GString *text =
@@ -89,6 +105,7 @@ char *link_action(const Tables *tables, const Link *link, const char *time) {
     if (action.before_object && link->object && !g_str_has_prefix(link->object, "0x"))
         g_string_append_printf(text, "%s %s %s%s", link->reason == WAIT_CPU ? "," : "", action.before_object,
                                link->object, link->is_one_of_many ? " and others" : "");
+    append_after(text, link);
 
     bool is_running = link->state == THREAD_RUNNING;
     g_autofree char *stack = stack_describe(tables, link->stack, link->outer_stack, is_running);

@@ -108,7 +108,10 @@ char *phrase_link(const Wording *wording, const Cause *cause, unsigned position)
         return link_closing_cycle(tables, cause_link(cause, position - 1),
                                   cause_link(cause, cause->cycle_start));
     const Link *link = cause_link(cause, position);
-    return link_sentence(tables, link - 1, link, time_of(wording, link->ns).text);
+    g_autofree char *sentence = link_sentence(tables, link - 1, link, time_of(wording, link->ns).text);
+    if (link->cpu_wait_ns == 0)
+        return g_steal_pointer(&sentence);
+    return g_strdup_printf("%s, and waited %s for a CPU", sentence, time_of(wording, link->cpu_wait_ns).text);
 }
 
 char *phrase_story(const Wording *wording, const Cause *cause) {

@@ -77,7 +77,9 @@ char *firing_reason(const Firing *firing, const Tables *tables) {
         g_autofree char *ending = describe_ending(process);
         return g_strdup_printf("%s: %s[%" PRId64 "] %s", rule->text, process->name, process->pid, ending);
     }
-    g_autofree char *event = describe_event(firing, tables_site(tables, firing->site)->name);
+    bool is_work = rule->kind == RULE_SLOW && !firing->site;
+    g_autofree char *event =
+        describe_event(firing, is_work ? rule->name : tables_site(tables, firing->site)->name);
     return g_strdup_printf("%s: %s, in %s[%" PRId64 "]", rule->text, event, process->name, process->pid);
 }
 

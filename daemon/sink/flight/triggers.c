@@ -3,6 +3,7 @@
 #include <math.h>
 #include <signal.h>
 
+#include "daemon/lib/analysis/waits/work_spans.h"
 #include "daemon/lib/capture/sweep.h"
 #include "daemon/session/counter_state.h"
 
@@ -24,6 +25,8 @@ struct Triggers {
     SpanObserver *observer; /* NULL unless a rule needs one */
     GPtrArray *list;
     Mask of_kind[N_RULE_KINDS];
+    Mask of_work; /* the slow rules for the work between idle waits, unless a span has that name */
+    IdleWaits *idle;
     GArray *sites;          /* PrefilterSite */
     GArray *learning_sites; /* the ids of those whose floor may move */
     GArray *vacant_sites;   /* the ids in `sites` that have no row */
@@ -86,6 +89,7 @@ static void match_site_with_id(Triggers *triggers, uint32_t id) {
         g_array_append_val(triggers->vacant_sites, id);
     else if (wanted.lengths || wanted.floor_ns < 0)
         g_array_append_val(triggers->learning_sites, id);
+    triggers->of_work &= ~wanted.rules;
     FOR_EACH_TRIGGER(triggers, wanted.rules)
         trigger->has_seen_name = true;
 }
@@ -181,6 +185,26 @@ static void on_end(SpanSink *sink, Span *span) {
     judge_span(triggers, span, site_rules(triggers, span->site)->rules);
 }
 
+/* A wait is seen when it ends, so work is judged when the thread's next work begins. */
+static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
+    Triggers *triggers = (Triggers *)sink;
+    if (!triggers->of_work)
+        return;
+    idle_waits_learn(triggers->idle, at, wait);
+    if (!idle_waits_has(triggers->idle, at, wait))
+        return;
+
+    void *thread = GUINT_TO_POINTER(at->thread);
+    FOR_EACH_TRIGGER(triggers, triggers->of_work) {
+        int64_t begin_ns = (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(trigger->memory, thread));
+        g_hash_table_insert(trigger->memory, thread, GSIZE_TO_POINTER(wait->ready_ns));
+        trigger->has_seen_name = true;
+        if (begin_ns && idle_waits_is_busiest(triggers->idle, at->thread))
+            judge_span(triggers, &(Span){ .thread = at->thread, .begin_ns = begin_ns, .end_ns = at->ns },
+                       bit);
+    }
+}
+
 static PrefilterSpec get_prefilter_spec(SpanSink *sink) {
     Triggers *triggers = (Triggers *)sink;
     match_new_sites(triggers);
@@ -235,14 +259,19 @@ static void on_counter(SpanSink *sink, const CounterSample *sample) {
     }
 }
 
+static void forget_last_begin(Triggers *triggers, uint32_t thread) {
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE] | triggers->of_work)
+        g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(thread));
+}
+
 static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_ns,
                    G_GNUC_UNUSED uint64_t n_lost) {
-    triggers_forget_thread((Triggers *)sink, at->thread);
+    forget_last_begin((Triggers *)sink, at->thread);
 }
 
 void triggers_forget_thread(Triggers *triggers, uint32_t thread) {
-    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE])
-        g_hash_table_remove(trigger->memory, GUINT_TO_POINTER(thread));
+    forget_last_begin(triggers, thread);
+    idle_waits_forget_thread(triggers->idle, thread);
 }
 
 void triggers_forget_process(Triggers *triggers, uint32_t process) {
@@ -251,7 +280,7 @@ void triggers_forget_process(Triggers *triggers, uint32_t process) {
 }
 
 void triggers_forget_periods(Triggers *triggers) {
-    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE])
+    FOR_EACH_TRIGGER(triggers, triggers->of_kind[RULE_LATE] | triggers->of_work)
         g_hash_table_remove_all(trigger->memory);
 }
 
@@ -319,6 +348,7 @@ Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) 
         .sites = g_array_new(false, false, sizeof(PrefilterSite)),
         .learning_sites = g_array_new(false, false, sizeof(uint32_t)),
         .vacant_sites = g_array_new(false, false, sizeof(uint32_t)),
+        .idle = idle_waits_new(session_channel(session)->tables),
         .handler = handler,
         .context = context,
     };
@@ -327,6 +357,7 @@ Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) 
 
 void triggers_free(Triggers *triggers) {
     observer_free(triggers->observer);
+    idle_waits_free(triggers->idle);
     g_ptr_array_unref(triggers->list);
     g_array_unref(triggers->sites);
     g_array_unref(triggers->learning_sites);
@@ -346,7 +377,8 @@ static void subscribe(Triggers *triggers) {
         .end = has[RULE_SLOW] | has[RULE_STUCK] | has[RULE_TICK] | has[RULE_ERROR] ? on_end : NULL,
         .mark = has[RULE_MARK] | has[RULE_APP] ? on_mark : NULL,
         .counter = has[RULE_COUNTER] ? on_counter : NULL,
-        .gap = has[RULE_LATE] ? on_gap : NULL,
+        .gap = has[RULE_LATE] | triggers->of_work ? on_gap : NULL,
+        .wait = triggers->of_work ? on_wait : NULL,
     };
     if (!sink->begin && !sink->end && !sink->mark && !sink->counter)
         return;
@@ -368,12 +400,15 @@ void triggers_set(Triggers *triggers, const GPtrArray *texts, GHashTable *counte
     g_autoptr(GPtrArray) former = g_steal_pointer(&triggers->list);
     triggers->list = g_ptr_array_new_with_free_func(trigger_free);
     memset(triggers->of_kind, 0, sizeof(triggers->of_kind));
+    triggers->of_work = 0;
     for (guint i = 0, position; texts && i < texts->len; i++) {
         g_auto(Rule) rule = { 0 };
         if (!rule_parse(&rule, texts->pdata[i], NULL) ||
             g_ptr_array_find_with_equal_func(triggers->list, &rule, has_rule, NULL))
             continue;
         triggers->of_kind[rule.kind] |= UINT64_C(1) << triggers->list->len;
+        if (rule.kind == RULE_SLOW && g_str_equal(rule.name, WORK_NAME))
+            triggers->of_work |= UINT64_C(1) << triggers->list->len;
         if (g_ptr_array_find_with_equal_func(former, &rule, has_rule, &position)) {
             g_ptr_array_add(triggers->list, g_ptr_array_steal_index(former, position));
         } else {

@@ -21,6 +21,7 @@ static void link_clear(void *pointer) {
     Link *link = pointer;
     g_free(link->name);
     g_free(link->object);
+    g_free(link->after_object);
     g_ptr_array_unref(link->spans);
 }
 

@@ -71,6 +71,11 @@ typedef struct Link {
     uint32_t outer_stack;
     uint32_t n_samples; /* in the stack of a running thread */
     double ns;          /* the part of the cause's extra time */
+    double cpu_wait_ns; /* a further and larger part, for which the thread waited for a CPU */
+    /* For a wait for a CPU, these give the wait that came just before most of it. */
+    WaitReason after_reason;
+    const char *after_call;
+    char *after_object;
 } Link;
 
 /* What a cause's evidence lacks. */

@@ -36,16 +36,35 @@ static bool find_named(Subject *subject, const Capture *capture, const char *nam
     return fail(error, "%s has no span named '%s'; did you mean %s?", capture_label(capture), name, near);
 }
 
+/* Returns the thread whose work fired a trigger, or 0. Such a trigger has a length, but no site. */
+static uint32_t triggered_worker(const Tables *tables) {
+    const GPtrArray *notices = tables_notices(tables);
+    for (unsigned i = notices->len; i-- > 0;) {
+        const Notice *notice = notices->pdata[i];
+        if (notice->kind == PB__NOTICE__KIND__TRIGGER && !notice->site && notice->end_ns > notice->begin_ns)
+            return notice->thread;
+    }
+    return 0;
+}
+
+static bool has_span(const Tables *tables, const char *name) {
+    for (uint32_t id = 1; id < tables_n_sites(tables); id++)
+        if (is_span(tables_site(tables, id)) && g_str_equal(tables_site(tables, id)->name, name))
+            return true;
+    return false;
+}
+
 static bool find_work(Subject *subject, Capture *capture, const Query *query, GError **error) {
     if (!(capture_summary(capture).kinds & 1U << EVENT_STATE))
-        return fail(error, "%s has neither spans nor waits; record with --why", capture_label(capture));
+        return fail(error, "%s has no waits by which to tell its threads' work; record with --why",
+                    capture_label(capture));
     subject->matcher.idle = subject->idle = idle_waits_new(capture_tables(capture));
     if (!work_learn(subject->idle, query, capture, error))
         return false;
 
     subject->name = WORK_NAME;
     subject->named[0] = true;
-    subject->idle_call = idle_waits_keep_busiest(subject->idle);
+    subject->idle_call = idle_waits_keep_busiest(subject->idle, triggered_worker(capture_tables(capture)));
     return subject->idle_call ||
            fail(
                error,
@@ -102,6 +121,9 @@ bool subject_find(Subject *subject, Capture *capture, const Question *question, 
     const Tables *tables = capture_tables(capture);
     *subject = (Subject){ .named = g_new0(bool, tables_n_sites(tables)) };
     subject->matcher = (Matcher){ tables, .n_sites = tables_n_sites(tables), .named = subject->named };
+    if (question->name ? g_str_equal(question->name, WORK_NAME) && !has_span(tables, WORK_NAME)
+                       : triggered_worker(tables))
+        return find_work(subject, capture, &question->query, error);
     if (question->name)
         return find_named(subject, capture, question->name, error);
 

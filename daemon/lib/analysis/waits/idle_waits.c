@@ -1,8 +1,11 @@
 #include "daemon/lib/analysis/waits/idle_waits.h"
 
+#include <math.h>
+
 #include "daemon/lib/analysis/waits/own_code.h"
 
 #define MAX_PLACES 24 /* of one thread */
+#define N_CACHED_STACKS 256
 #define LEAST_VISITS 3
 #define OFTEN 0.2 /* the part of the visits to the thread's most visited place */
 /* A place is also a candidate with this part of those visits, if it has much of the time that the thread
@@ -24,20 +27,29 @@ typedef struct ThreadPlaces {
     Place idle; /* n_visits is 0 while the thread has no idle place. */
 } ThreadPlaces;
 
+typedef struct CachedStack {
+    uint32_t whole, own;
+} CachedStack;
+
 struct IdleWaits {
     const Tables *tables;
     GHashTable *threads; /* ThreadPlaces, by thread */
+    CachedStack *stacks;
+    Place busiest; /* Its n_visits is the score of the busiest thread. */
 };
 
 IdleWaits *idle_waits_new(const Tables *tables) {
     IdleWaits *idle = g_new(IdleWaits, 1);
-    *idle = (IdleWaits){ tables, g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+    *idle = (IdleWaits){ tables, g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                         g_new0(CachedStack, N_CACHED_STACKS) };
     return idle;
 }
 
 void idle_waits_free(IdleWaits *idle) {
-    if (idle)
-        g_hash_table_unref(idle->threads);
+    if (!idle)
+        return;
+    g_hash_table_unref(idle->threads);
+    g_free(idle->stacks);
     g_free(idle);
 }
 
@@ -57,9 +69,16 @@ static uint32_t own_depth(const Tables *tables, uint32_t stack) {
     return stack ? depth : UNKNOWN_DEPTH;
 }
 
+static uint32_t own_stack(const IdleWaits *idle, uint32_t stack) {
+    CachedStack *cached = &idle->stacks[stack % N_CACHED_STACKS];
+    if (stack && cached->whole != stack)
+        *cached = (CachedStack){ stack, stack_own_part(idle->tables, stack) };
+    return stack ? cached->own : 0;
+}
+
 /* A new place in a full table replaces the least visited place. */
-static Place *place_for(const Tables *tables, ThreadPlaces *own, const ThreadWait *wait) {
-    uint32_t stack = stack_without_kernel(tables, wait->stack);
+static Place *place_for(const IdleWaits *idle, ThreadPlaces *own, const ThreadWait *wait) {
+    uint32_t stack = own_stack(idle, wait->stack);
     Place *rarest = own->places;
     for (Place *place = own->places; place < own->places + own->n_places; place++) {
         if (place->system_call == wait->system_call && place->stack == stack)
@@ -68,7 +87,7 @@ static Place *place_for(const Tables *tables, ThreadPlaces *own, const ThreadWai
             rarest = place;
     }
     Place *place = own->n_places < MAX_PLACES ? &own->places[own->n_places++] : rarest;
-    *place = (Place){ wait->system_call, stack, own_depth(tables, stack) };
+    *place = (Place){ wait->system_call, stack, own_depth(idle->tables, stack) };
     return place;
 }
 
@@ -103,18 +122,37 @@ static void choose_idle_place(ThreadPlaces *own) {
     }
 }
 
+static const char *call_name(const IdleWaits *idle, uint32_t system_call) {
+    return system_call ? tables_site(idle->tables, system_call)->name : "";
+}
+
+/* A loop that sleeps more likely makes the load, or keeps house, than serves. */
+static void offer_as_busiest(IdleWaits *idle, Place place) {
+    if (strstr(call_name(idle, place.system_call), "sleep"))
+        place.n_visits /= 4;
+    if (place.n_visits > idle->busiest.n_visits)
+        idle->busiest = place;
+}
+
+void idle_waits_forget_thread(IdleWaits *idle, uint32_t thread) {
+    g_hash_table_remove(idle->threads, GUINT_TO_POINTER(thread));
+}
+
 void idle_waits_learn(IdleWaits *idle, const Moment *at, const ThreadWait *wait) {
-    if (!may_be_idle(at, wait))
+    const Process *process = tables_process(idle->tables, tables_thread(idle->tables, at->thread)->process);
+    if (!may_be_idle(at, wait) || process->is_peer)
         return;
     ThreadPlaces *own = g_hash_table_lookup(idle->threads, GUINT_TO_POINTER(at->thread));
     if (!own)
         g_hash_table_insert(idle->threads, GUINT_TO_POINTER(at->thread), own = g_new0(ThreadPlaces, 1));
 
-    Place *place = place_for(idle->tables, own, wait);
+    Place *place = place_for(idle, own, wait);
     place->n_visits++;
     place->ns += (double)(wait->ready_ns - at->ns);
-    if (++own->n_waits < 64 || own->n_waits % 64 == 0)
+    if (++own->n_waits < 64 || own->n_waits % 64 == 0) {
         choose_idle_place(own);
+        offer_as_busiest(idle, own->idle);
+    }
 }
 
 static void *key_of(const Place *place) {
@@ -125,28 +163,28 @@ static gboolean idles_elsewhere(G_GNUC_UNUSED void *thread, void *own, void *pla
     return key_of(&((ThreadPlaces *)own)->idle) != key_of(place);
 }
 
-static const char *call_name(const IdleWaits *idle, uint32_t system_call) {
-    return system_call ? tables_site(idle->tables, system_call)->name : "";
-}
-
-const char *idle_waits_keep_busiest(IdleWaits *idle) {
+const char *idle_waits_keep_busiest(IdleWaits *idle, uint32_t chosen) {
     g_autoptr(GHashTable) visits = g_hash_table_new(NULL, NULL);
-    Place busiest = { 0 };
+    idle->busiest = (Place){ 0 };
     for (uint32_t thread = 0; thread < tables_n_threads(idle->tables); thread++) {
         ThreadPlaces *own = g_hash_table_lookup(idle->threads, GUINT_TO_POINTER(thread));
         if (!own)
             continue;
         choose_idle_place(own);
-        size_t n =
-            GPOINTER_TO_SIZE(g_hash_table_lookup(visits, key_of(&own->idle))) + (size_t)own->idle.n_visits;
-        g_hash_table_insert(visits, key_of(&own->idle), GSIZE_TO_POINTER(n));
-        /* A loop that sleeps more likely makes the load, or keeps house, than serves. */
-        double score = (double)n / (strstr(call_name(idle, own->idle.system_call), "sleep") ? 4 : 1);
-        if (score > busiest.n_visits)
-            busiest = (Place){ own->idle.system_call, own->idle.stack, .n_visits = score };
+        Place place = own->idle;
+        place.n_visits += (double)GPOINTER_TO_SIZE(g_hash_table_lookup(visits, key_of(&place)));
+        g_hash_table_insert(visits, key_of(&place), GSIZE_TO_POINTER((size_t)place.n_visits));
+        if (thread == chosen && place.n_visits > 0)
+            place.n_visits = INFINITY;
+        offer_as_busiest(idle, place);
     }
-    g_hash_table_foreach_remove(idle->threads, idles_elsewhere, &busiest);
-    return busiest.n_visits > 0 ? call_name(idle, busiest.system_call) : NULL;
+    g_hash_table_foreach_remove(idle->threads, idles_elsewhere, &idle->busiest);
+    return idle->busiest.n_visits > 0 ? call_name(idle, idle->busiest.system_call) : NULL;
+}
+
+bool idle_waits_is_busiest(const IdleWaits *idle, uint32_t thread) {
+    const ThreadPlaces *own = g_hash_table_lookup(idle->threads, GUINT_TO_POINTER(thread));
+    return own && key_of(&own->idle) == key_of(&idle->busiest);
 }
 
 /* A wait of which too little is known counts as idle. That may split a piece of work, but never lengthens
@@ -161,7 +199,7 @@ bool idle_waits_has(const IdleWaits *idle, const Moment *at, const ThreadWait *w
     if (!own->idle.system_call)
         return wait->reason == WAIT_POLL || g_str_has_prefix(call, "epoll");
 
-    uint32_t stack = stack_without_kernel(idle->tables, wait->stack);
+    uint32_t stack = own_stack(idle, wait->stack);
     return wait->system_call == own->idle.system_call &&
            (!stack || !own->idle.stack || stack == own->idle.stack);
 }

@@ -15,13 +15,18 @@ IdleWaits *idle_waits_new(const Tables *tables);
 void idle_waits_free(IdleWaits *idle);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(IdleWaits, idle_waits_free)
 
-/* Learns from one wait. The answers below may change with each of them. */
+/* Learns from one wait, unless its process is only a peer. The answers below may change with each of them. */
 void idle_waits_learn(IdleWaits *idle, const Moment *at, const ThreadWait *wait);
+void idle_waits_forget_thread(IdleWaits *idle, uint32_t thread);
+
 /*
- * Forgets all threads but those that share the most visited idle place, as the work of a background thread
- * cannot be compared with a request. Returns the name of the place's system call, which may be "", or NULL
- * for no place.
+ * The work of a background thread cannot be compared with a request. So this forgets all threads but those
+ * that share the idle place of `thread`, or else the most visited one. It returns the name of the place's
+ * system call, which may be "", or NULL for no place.
  */
-const char *idle_waits_keep_busiest(IdleWaits *idle);
+const char *idle_waits_keep_busiest(IdleWaits *idle, uint32_t thread);
+/* Says whether the thread shares its idle place with the busiest thread so far. It is for use while learning.
+ */
+bool idle_waits_is_busiest(const IdleWaits *idle, uint32_t thread);
 
 bool idle_waits_has(const IdleWaits *idle, const Moment *at, const ThreadWait *wait);

@@ -18,9 +18,9 @@ static FrameRank rank_native(const char *function, const char *source, const cha
     static const char *const functions[] = { "std::",    "__gnu_cxx::", "__gthread", "__libc_", "_start",
                                              "pthread_", "core::",      "alloc::",   "<std::",  "<core::",
                                              "<alloc::", "runtime.",    "syscall.",  "traced_", NULL };
-    static const char *const runtimes[] = { "libc.so",   "libc-",    "libpthread", "libstdc++",
-                                            "libc++",    "libgcc_s", "ld-linux",   "ld-musl",
-                                            "libtraced", "[vdso]",   NULL };
+    static const char *const runtimes[] = { "libc.so",  "libc-",     "libpthread", "libstdc++", "libc++",
+                                            "libgcc_s", "ld-linux",  "ld-musl",    "libtraced", "[vdso]",
+                                            "python3",  "libpython", NULL };
     static const char *const system_folders[] = { "/lib", "/usr/lib", NULL };
     if (starts_with_any(function, functions) || starts_with_any(base_name(path), runtimes) ||
         g_str_has_prefix(source, "/usr/include/"))
@@ -84,7 +84,7 @@ static uint32_t list_own(const Tables *tables, const RankedStack *stack, uint32_
             positions[n++] = i;
 
     const char *outermost = n > 1 ? stack_function_name(tables, stack->rows[positions[n - 1]]) : "";
-    return n - (g_str_equal(outermost, "main") || g_str_equal(outermost, "<module>"));
+    return n - (g_str_equal(outermost, "main") || g_str_has_suffix(outermost, "<module>"));
 }
 
 static void append_callee(GString *text, const Tables *tables, const RankedStack *stack, uint32_t caller) {

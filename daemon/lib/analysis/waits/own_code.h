@@ -9,7 +9,7 @@
 
 typedef enum FrameRank {
     RANK_KERNEL,
-    RANK_RUNTIME, /* libc, and the standard library of a compiled language */
+    RANK_RUNTIME, /* libc, an interpreter, or the standard library of a compiled language; never own code */
     RANK_LIBRARY, /* any other library of the system */
     RANK_PROGRAM,
     RANK_SCRIPT_LIBRARY, /* The native frames around a script belong to its interpreter. */
@@ -28,7 +28,7 @@ typedef struct RankedStack {
 void stack_rank(const Tables *tables, uint32_t stack, RankedStack *ret);
 
 static inline bool ranked_is_own(const RankedStack *stack, uint32_t position) {
-    return stack->ranks[position] == stack->own_rank && stack->own_rank != RANK_KERNEL;
+    return stack->ranks[position] == stack->own_rank && stack->own_rank > RANK_RUNTIME;
 }
 
 static inline const StackFrame *stack_leaf(const Tables *tables, uint32_t stack) {

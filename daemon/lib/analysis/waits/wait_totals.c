@@ -8,7 +8,7 @@
 typedef struct Collector {
     SpanSink sink;
     const Tables *tables;
-    bool by_thread;
+    bool by_thread, with_peers;
     WaitTotals *totals;
     GHashTable *known; /* the totals, as a set */
 } Collector;
@@ -49,6 +49,9 @@ static void add(Collector *collector, WaitTotal key, int64_t ns) {
 static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
     Collector *collector = (Collector *)sink;
     const Tables *tables = collector->tables;
+    if (!collector->with_peers && tables_process(tables, tables_thread(tables, at->thread)->process)->is_peer)
+        return;
+
     ObjectText object = wait_object_text(&wait->object);
     uint32_t thread = collector->by_thread ? at->thread : 0;
     int64_t until_ns = wait->ready_ns > at->ns ? wait->ready_ns : wait->end_ns;
@@ -77,6 +80,7 @@ WaitTotals *wait_totals_collect(Capture *capture, const Query *query, bool by_th
     Collector collector = { { .wait = on_wait, .gap = on_gap, .ignores_args = true },
                             capture_tables(capture),
                             by_thread,
+                            query->pids || query->units || query->threads,
                             totals,
                             known };
     if (!query_walk(query, capture, &collector.sink, error))

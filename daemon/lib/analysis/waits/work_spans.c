@@ -3,16 +3,14 @@
 typedef struct Learner {
     SpanSink sink;
     IdleWaits *idle;
-    const Tables *tables;
 } Learner;
 
 static void learn(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
-    Learner *learner = (Learner *)sink;
-    idle_waits_learn(learner->idle, at, wait);
+    idle_waits_learn(((Learner *)sink)->idle, at, wait);
 }
 
 bool work_learn(IdleWaits *idle, const Query *query, Capture *capture, GError **error) {
-    Learner learner = { { .wait = learn, .ignores_args = true }, idle, capture_tables(capture) };
+    Learner learner = { { .wait = learn, .ignores_args = true }, idle };
     return query_walk(query, capture, &learner.sink, error);
 }
 

@@ -7,7 +7,7 @@
 
 #define WORK_NAME "work" /* The spans have site 0, and outputs show this name for them. */
 
-/* Learns from all the waits that the query selects, except those of processes that are only peers. */
+/* Learns from all the waits that the query selects. */
 bool work_learn(IdleWaits *idle, const Query *query, Capture *capture, GError **error);
 /* Works as query_walk() does, but the sink gets only the spans of work and the states inside them. */
 bool work_walk(const IdleWaits *idle, const Query *query, Capture *capture, SpanSink *sink, GError **error);

@@ -77,7 +77,7 @@ ChainSet *chain_set_largest(const ChainSet *set, unsigned hop, ChainKey *key) {
 ChainSet *chain_set_with_stacks(const ChainSet *set, unsigned hop, double *ret_typical_share) {
     g_autoptr(ChainSet) known = chain_set_new(set);
     for (unsigned i = 0; i < set->chains->len; i++)
-        if (stack_without_kernel(set->tables, chain_at(set, i)->hops[hop].stack))
+        if (stack_own_part(set->tables, chain_at(set, i)->hops[hop].stack))
             g_ptr_array_add(known->chains, set->chains->pdata[i]);
 
     double known_ns[N_GROUPS];
@@ -157,7 +157,7 @@ static uint64_t cut_to_hot(const FunctionTimes *times, uint32_t stack, HotFuncti
     while (end < ranked.depth && is_hot(times, ranked.rows[end]))
         end++;
     ret->stack = ranked.rows[end - 1];
-    return (uint64_t)g_hash_table_size(hot) << 1 | (end > n_own);
+    return (uint64_t)ranked.own_rank << 32 | g_hash_table_size(hot) << 1 | (end > n_own);
 }
 
 static uint64_t key_stack(G_GNUC_UNUSED const Tables *tables, const WaitChain *chain, unsigned hop) {

@@ -1,6 +1,7 @@
 #include "daemon/lib/analysis/explain/culprits/culprits.h"
 
 #include "daemon/lib/analysis/explain/culprits/story.h"
+#include "daemon/lib/analysis/waits/own_code.h"
 
 #define LEAST_PART 0.08       /* A smaller part of a cause may come from the sampling of the instants. */
 #define WHOLE 0.85            /* Parts that add up to this much stand for the whole cause. */
@@ -129,9 +130,49 @@ static int main_part(const GArray *found, unsigned n_listed, const WorstInstance
     return best < (int)n_listed ? best : -1;
 }
 
+static bool are_alike(const Tables *tables, const Cause *a, const Cause *b) {
+    if (a->node != b->node || a->chain->len == 0 || b->chain->len == 0)
+        return false;
+    const Link *first = cause_link(a, 0), *second = cause_link(b, 0);
+    uint32_t stack = stack_own_part(tables, first->stack), other = stack_own_part(tables, second->stack);
+    return first->state == THREAD_BLOCKED && second->state == THREAD_BLOCKED &&
+           first->reason == second->reason && first->system_call == second->system_call &&
+           (!stack || !other || stack_function(tables, stack) == stack_function(tables, other));
+}
+
+static void absorb(Cause *into, const Cause *part) {
+    for (unsigned i = 0; i < into->chain->len; i++) {
+        g_array_index(into->chain, Link, i).ns *= 1 + part->extra_ns / into->extra_ns;
+        g_array_index(into->chain, Link, i).cpu_wait_ns *= 1 + part->extra_ns / into->extra_ns;
+    }
+    into->extra_ns += part->extra_ns;
+    into->share += part->share;
+    into->reach = MAX(into->reach, part->reach);
+    for (Group group = 0; group < N_GROUPS; group++)
+        into->ns[group] += part->ns[group];
+}
+
+/* Time that was charged as preempted may have turned out to be a part of a wait. It then joins that wait's
+ * cause. */
+static void join_retries(const Tables *tables, GArray *found) {
+    for (unsigned i = 0; i < found->len; i++) {
+        Cause *part = &g_array_index(found, NewCause, i).cause;
+        for (unsigned j = 0; part->activity == ACTIVITY_PREEMPTED && part->extra_ns > 0 && j < found->len;
+             j++) {
+            Cause *wait = &g_array_index(found, NewCause, j).cause;
+            if (wait->activity == ACTIVITY_BLOCKED && are_alike(tables, wait, part)) {
+                absorb(wait, part);
+                part->extra_ns = 0;
+            }
+        }
+    }
+}
+
 static void replace_causes(Explanation *explanation, GArray *found, size_t max_causes) {
     g_array_sort(found, largest_first);
     unsigned n_listed = MIN(found->len, max_causes);
+    while (n_listed > 0 && g_array_index(found, NewCause, n_listed - 1).cause.extra_ns == 0)
+        n_listed--;
     for (unsigned i = 0; i < explanation->worst->len; i++) {
         WorstInstance *worst = &g_array_index(explanation->worst, WorstInstance, i);
         worst->cause = main_part(found, n_listed, worst);
@@ -190,6 +231,7 @@ bool culprits_find(Capture *capture, const Instants *instants, size_t max_causes
     };
     for (unsigned i = 0; i < causes->len; i++)
         divide_cause(&search, &g_array_index(causes, Cause, i), (int)i);
+    join_retries(search.tables, found);
     replace_causes(explanation, found, max_causes);
     return true;
 }

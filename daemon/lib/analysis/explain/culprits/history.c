@@ -3,7 +3,7 @@
 #include "daemon/lib/analysis/waits/wait_text.h"
 #include "daemon/lib/base/units.h"
 
-#define MAX_RECORDS 800000 /* Beyond this, only the instants' own threads are kept. */
+#define MAX_RECORDS 500000 /* Beyond this, only the instants' own threads are kept. */
 #define MAX_SPAN_DEPTH 32  /* The innermost spans are kept. */
 #define SAMPLE_REACH 2     /* the periods of sampling within which a sample stands for an instant */
 #define RETRY_NS                                                                                             \
@@ -23,6 +23,14 @@ typedef struct Retries {
     uint64_t key;
 } Retries;
 
+typedef struct LastBlock {
+    int64_t end_ns;
+    WaitReason reason;
+    uint32_t system_call;
+    uint32_t stack; /* Short waits have none, so this may be of an earlier wait like it. */
+    ObjectText object;
+} LastBlock;
+
 typedef struct ThreadHistory {
     GArray *periods, *spans,
         *samples;        /* Each element starts with the time by which they are sorted in the end. */
@@ -34,6 +42,7 @@ typedef struct ThreadHistory {
     ThreadWake wake;
     ObjectText waker_name;
     Retries retries;
+    LastBlock last_block;
 } ThreadHistory;
 
 struct History {
@@ -184,12 +193,27 @@ static void follow_retries(History *history, ThreadHistory *own, const Moment *a
 
     for (unsigned i = retries->first_kept; i < own->periods->len; i++) {
         Period *period = &g_array_index(own->periods, Period, i);
-        if (period->is_running || period->ready_ns == period->begin_ns)
+        if (period->is_running)
             continue;
-        period->reason = wait->reason;
+        /* A wait for a CPU between two of the waits cost nothing, as the thread could not have gone on. */
+        ObjectText object = wait_object_text(&wait->object);
+        *period = (Period){ period->begin_ns,
+                            period->end_ns,
+                            period->end_ns,
+                            period->spans,
+                            keep_text(history, &object),
+                            .system_call = wait->system_call,
+                            .stack = period->stack,
+                            .reason = wait->reason };
         set_waker(history, own, period);
     }
     retries->key = 0;
+}
+
+static void note_block(LastBlock *last, const ThreadWait *wait) {
+    bool is_alike = wait->reason == last->reason && wait->system_call == last->system_call;
+    *last = (LastBlock){ wait->end_ns, wait->reason, wait->system_call, wait->stack ?: is_alike * last->stack,
+                         wait_object_text(&wait->object) };
 }
 
 static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
@@ -197,10 +221,12 @@ static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
     ThreadHistory *own = thread_of(history, at->thread);
     bool is_blocked = wait->ready_ns > at->ns;
     bool is_woken = is_blocked && own->wake_ns > at->ns && own->wake_ns <= wait->end_ns;
-    if (is_blocked)
+    if (is_blocked) {
         follow_retries(history, own, at, wait, is_woken);
-    else
+        note_block(&own->last_block, wait);
+    } else {
         own->retries.end_ns += wait->end_ns - at->ns;
+    }
     if (!covers_instant(history, own, at->ns, wait->end_ns))
         return;
 
@@ -216,6 +242,11 @@ static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
                       .reason = wait->reason };
     if (is_woken)
         set_waker(history, own, &period);
+    const LastBlock *last = &own->last_block;
+    if (!is_blocked && last->end_ns == at->ns) {
+        period.after = (Blocker){ last->reason, last->system_call, keep_text(history, &last->object) };
+        period.stack = period.stack ?: last->stack;
+    }
     keep(history, own->periods, &period);
 }
 

@@ -9,12 +9,20 @@
 #include "daemon/lib/analysis/aggregate.h"
 #include "daemon/lib/analysis/explain/instants.h"
 
+/* What a thread was blocked in. */
+typedef struct Blocker {
+    WaitReason reason;
+    uint32_t system_call;
+    const char *object;
+} Blocker;
+
 /* A thread's stay on or off the CPU. Equal texts have one address, and a text that is not known is NULL. */
 typedef struct Period {
     int64_t begin_ns, end_ns;
     int64_t ready_ns; /* The thread was blocked before this, and then waited for a CPU. */
     const Node *spans;
     const char *object, *waker_name;
+    Blocker after; /* the wait that had just ended when a wait for a CPU began */
     uint32_t system_call, stack, waker_stack;
     int32_t holder_tid, waker_tid, waker_pid;
     uint8_t reason;

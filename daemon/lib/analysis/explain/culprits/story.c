@@ -38,6 +38,13 @@ static uint64_t key_object(G_GNUC_UNUSED const Tables *tables, const WaitChain *
     return mix(1, (uintptr_t)chain->hops[position].object);
 }
 
+static uint64_t key_after(G_GNUC_UNUSED const Tables *tables, const WaitChain *chain, unsigned position) {
+    const Period *period = chain->hops[position].period;
+    if (!period || period->after.reason == WAIT_UNKNOWN)
+        return 0;
+    return mix(mix(period->after.reason, period->after.system_call), (uintptr_t)period->after.object);
+}
+
 static uint64_t key_thread(G_GNUC_UNUSED const Tables *tables, const WaitChain *chain, unsigned last) {
     uint64_t key = 1;
     for (unsigned i = 0; i <= last; i++)
@@ -168,6 +175,14 @@ static Link make_link(const Part *part, unsigned position) {
     g_autoptr(ChainSet) object = chain_set_largest(part->set, position, key_object);
     link.is_one_of_many = object && 2 * chain_set_extra(object) < chain_set_extra(part->set);
     link.object = g_strdup(first_slow(object ?: part->set)->hops[position].object);
+
+    g_autoptr(ChainSet) after = chain_set_largest(part->set, position, key_after);
+    if (after && 2 * chain_set_extra(after) >= chain_set_extra(part->set)) {
+        const Blocker *blocker = &first_slow(after)->hops[position].period->after;
+        link.after_reason = blocker->reason;
+        link.after_call = blocker->system_call ? tables_site(tables, blocker->system_call)->name : NULL;
+        link.after_object = g_strdup(blocker->object);
+    }
     return link;
 }
 
@@ -203,7 +218,7 @@ static bool has_enough_samples(const Part *part, const Link *link) {
 static bool needs_waker(const Link *link) {
     const unsigned reasons = 1U << WAIT_LOCK | 1U << WAIT_CONDITION | 1U << WAIT_PIPE | 1U << WAIT_SOCKET |
                              1U << WAIT_POLL | 1U << WAIT_CHILD | 1U << WAIT_GIL | 1U << WAIT_CPU;
-    return !link->is_open && reasons >> link->reason & 1;
+    return !link->is_open && !(link->reason == WAIT_CPU && link->object) && reasons >> link->reason & 1;
 }
 
 static Doubt judge_running(const Part *part, const Cause *cause, const Link *link, bool has_samples) {
@@ -260,9 +275,10 @@ static const Part *most_telling(const GArray *parts, unsigned hop) {
 void story_tell(const Part *part, bool has_wakes, bool has_samples, Cause *cause) {
     g_autoptr(GPtrArray) held = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     double scale = cause->extra_ns / chain_set_extra(part->set);
-    for (double ns = cause->extra_ns;;) {
+    for (double ns = cause->extra_ns, cpu_wait_ns = 0;;) {
         Link link = make_link(part, cause->chain->len);
         link.ns = ns;
+        link.cpu_wait_ns = cpu_wait_ns;
         g_array_append_val(cause->chain, link);
         GArray *parts = next_parts(part, cause->chain->len);
         if (parts)
@@ -270,6 +286,7 @@ void story_tell(const Part *part, bool has_wakes, bool has_samples, Cause *cause
         if (!parts || scale * sum_extra(parts) < LEAST_LINK * cause->extra_ns)
             break;
         part = most_telling(parts, cause->chain->len);
+        cpu_wait_ns = (void *)part == parts->data ? 0 : scale * part_extra(part - 1);
         ns = MIN(ns, scale * part_extra(part));
     }
 

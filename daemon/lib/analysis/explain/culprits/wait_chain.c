@@ -63,11 +63,11 @@ static void add_sample(const Follower *follower, Hop *hop, const SampleBounds *b
 }
 
 /* Long work on a busy machine is mostly preempted, and is the culprit all the same. */
-static uint32_t stack_when_preempted(const Follower *follower, uint32_t thread, int64_t ns) {
-    const Period *run = history_period(follower->history, thread, ns - 1);
+static uint32_t stack_when_preempted(const Follower *follower, uint32_t thread, const Period *wait) {
+    const Period *run = history_period(follower->history, thread, wait->begin_ns - 1);
     const Sample *near[2];
-    history_samples(follower->history, thread, ns, near);
-    return run && run->is_running && near[0] ? near[0]->stack : 0;
+    history_samples(follower->history, thread, wait->begin_ns, near);
+    return run && run->is_running && near[0] && near[0]->spans == wait->spans ? near[0]->stack : 0;
 }
 
 static Hop waiting_hop(const Follower *follower, uint32_t thread, const Period *wait) {
@@ -75,7 +75,7 @@ static Hop waiting_hop(const Follower *follower, uint32_t thread, const Period *
                 wait->stack, wait->object,   wait->spans,  wait };
     if (wait->ready_ns == wait->begin_ns) {
         hop.state = THREAD_PREEMPTED;
-        hop.stack = hop.stack ?: stack_when_preempted(follower, thread, wait->begin_ns);
+        hop.stack = hop.stack ?: stack_when_preempted(follower, thread, wait);
     } else if (follower->ns >= wait->ready_ns && !wait->is_open) {
         hop = (Hop){ thread, THREAD_PREEMPTED, WAIT_CPU, .spans = wait->spans };
     }

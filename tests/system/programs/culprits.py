@@ -1,0 +1,58 @@
+"""culprits.py KIND serves 200 requests, of which every 50th is slow for the reason that KIND names."""
+
+import asyncio
+import gc
+import sys
+import threading
+import time
+
+import traced
+
+KIND = sys.argv[1]
+go = threading.Event()
+
+
+def guilty_crunch() -> None:
+    sum(range(3_000_000))
+
+
+def crunch_on_demand() -> None:
+    while go.wait():
+        go.clear()
+        guilty_crunch()
+
+
+def serve_in_thread() -> None:
+    threading.Thread(target=crunch_on_demand, name="cruncher", daemon=True).start()
+    heap = [[number] for number in range(400_000 if KIND == "gc" else 0)]
+    for number in range(200):
+        with traced.scope("request", number=number, heap=len(heap)):
+            if number % 50 == 25:
+                (gc.collect if KIND == "gc" else go.set)()
+            time.sleep(0.001)
+
+
+async def guilty_task() -> None:
+    with traced.scope("guilty_block"):
+        time.sleep(0.08)
+
+
+async def fetch(is_slow: bool) -> None:
+    with traced.scope("guilty_fetch"):
+        await asyncio.sleep(0.08 if is_slow else 0.001)
+
+
+async def serve_in_loop() -> None:
+    for number in range(200):
+        is_slow = number % 50 == 25
+        other = asyncio.create_task(guilty_task()) if is_slow and KIND == "loop" else None
+        with traced.scope("request", number=number):
+            await (asyncio.create_task(fetch(is_slow)) if KIND == "awaited" else asyncio.sleep(0.001))
+        if other:
+            await other
+
+
+if KIND in ("gil", "gc"):
+    serve_in_thread()
+else:
+    asyncio.run(serve_in_loop())
