@@ -69,7 +69,8 @@ static void open_events(ServedSession *session, const GArray *pids, int64_t now_
     session->n_openings = now_us - session->opened_us > CALM_AFTER_US ? 0 : session->n_openings + 1;
     session->opened_us = now_us;
     session->look_at_us = now_us + ((int64_t)G_USEC_PER_SEC / 4 << MIN(session->n_openings, MAX_DOUBLINGS));
-    session->opener = MAX(opener_start(session->name, &session->spec.kernel, pids), 0);
+    pid_t opener = opener_start(session->name, &session->spec.kernel, pids);
+    session->opener = MAX(opener, 0);
     g_array_set_size(session->uncovered, 0);
 }
 

@@ -41,6 +41,10 @@ class Host(Namespace):
         self.run("sh", "-c", f"kill {process.inner_pid}")
         process.wait()
 
+    def count_samplers(self):
+        stats = self.run("sh", "-c", "cat /proc/[0-9]*/stat", status=None).stdout
+        return stats.count("(traced-sampler)") - stats.count("(traced-sampler) Z")
+
     def status(self):
         return json.loads(self.ctl("status", "web", "--json").stdout)
 
@@ -58,7 +62,7 @@ def host(spawn, program):
 
 
 def explains_the_request(rows):
-    return (any(row.reason == "sleep" and "take_a_nap" in row.stack for row in rows) and
+    return (sum(row.reason == "sleep" and "take_a_nap" in row.stack for row in rows) == 1 and
             any(row.reason == "sample" and "compute" in row.stack for row in rows))
 
 
@@ -77,6 +81,7 @@ def test_a_configured_session_keeps_its_events_through_restarts(host):
     host.wait_for_events(service)
     assert explains_the_request(host.slow_request(service))
     assert "restart" not in str(host.status()["warnings"])
+    wait_until(lambda: host.count_samplers() == 1, "one sampler to be left")
 
 
 def test_a_started_session_gets_its_events_back_after_the_daemons_restart(host):

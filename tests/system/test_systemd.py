@@ -206,13 +206,18 @@ def test_kernel_events_that_root_started_follow_a_units_restart(machine):
     wait_until(probed_within_a_scope, "a probed call")
     wait_until(lambda: "sampled stack" in machine.run("tracedctl", "report", "watch").stdout, "a sample")
     assert "blocked_ns" in machine.json("tracedctl", "report", "watch", "--view", "flat")["spans"][0]
-    assert sessions(machine)["watch"]["warnings"] == []
+    assert warnings_of(machine, "watch") == []
 
     machine.run("systemctl", "restart", "client-probed")
 
     wait_until(lambda: len(requests(machine, "watch")) == 2, "the new process's own events")
     wait_for_kernel_events(machine, "watch", "client-probed")
-    assert sessions(machine)["watch"]["warnings"] == []
+    assert warnings_of(machine, "watch") == []
+
+
+def warnings_of(machine, session):
+    """The container has no debug symbols, and hides /proc/kallsyms."""
+    return [text for text in sessions(machine)[session]["warnings"] if "have no names" not in text]
 
 
 def wait_for_kernel_events(machine, session, unit):
@@ -238,7 +243,7 @@ def test_why_stays_on_across_restarts(machine):
     machine.write("/etc/traced/sessions.d/web.conf", "[Session]\nunit = traced-example\nwhy = yes\nkeep = 30s\n")
     machine.run("systemctl", "reload", COLLECTOR)
     wait_for_kernel_events(machine, "web", EXAMPLE)
-    assert sessions(machine)["web"]["warnings"] == []
+    assert warnings_of(machine, "web") == []
     sys_admin = 1 << 21
     assert set(capabilities(machine, "traced")) == {0}
     assert [rights & sys_admin for rights in capabilities(machine, "traced-sampler")] == [0]

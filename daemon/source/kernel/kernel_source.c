@@ -15,6 +15,8 @@
 /* These two are CPU time: of one turn of the timer, and of a read that somebody waits for. */
 #define TURN_NS NS_PER_MS
 #define LONGEST_READ_NS (250 * NS_PER_MS)
+/* The rings wait during a read for a new client. A claim that comes later still finds the client's row. */
+#define NEW_CLIENT_READ_NS (10 * NS_PER_MS)
 /* A sampler may be reading debug information. A session that stops waits longer for it, having no later
  * chance. */
 #define SAMPLER_PATIENCE_NS (2 * NS_PER_S)
@@ -158,7 +160,7 @@ static void read_for(KernelSource *source, int64_t budget_ns) {
 }
 
 static void read_now(Source *source) {
-    read_for((KernelSource *)source, LONGEST_READ_NS);
+    read_for((KernelSource *)source, NEW_CLIENT_READ_NS);
 }
 
 /* Counts the losses that no later record has reported. They come after any records that are still unread. */
