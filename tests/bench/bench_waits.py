@@ -10,11 +10,11 @@ import sys
 import time
 from pathlib import Path
 
-from bench_kernel import attached, show_slowdown
-from bench_stacks import Service, cost_of_a_request, loaded_nginx, loaded_redis
+from bench_kernel import attached
+from bench_stacks import Service, growth, loaded_nginx, loaded_redis, warmed
 from measure import PROGRAMS, TRACEDCTL, compile_program, ctl_json, interleaved, scaled, scratch, show
 
-ROUNDS = 40
+ROUNDS = 15
 ROUND_TRIPS = 100_000
 # These are the events and options of `perf sched record`, which itself can only record the whole machine.
 PERF_EVENTS = "switch", "stat_runtime", "process_fork", "wakeup_new", "migrate_task", "waking"
@@ -22,17 +22,20 @@ PERF_SCHED = ["perf", "record", "-R", "-m", "1024", "-c", "1", "-N", "-B", "-o",
               "-e", ",".join("sched:sched_" + name for name in PERF_EVENTS)]
 
 
-def bench_service(folder: Path, service: Service) -> None:
-    """The load never stops, and short slices with and without the recording take turns, so that noise cancels."""
-    plain, watched = [cost_of_a_request(service)], []
-    for _ in range(scaled(ROUNDS)):
-        with attached(folder, service.pid, "--why"):
+def bench_service(folder: Path, first: Service, second: Service) -> None:
+    """Two copies of the service share one CPU, so that noise falls on both. Each in turn is the one that is watched."""
+    for service in first, second:
+        os.sched_setaffinity(service.pid, [max(os.sched_getaffinity(0))])
+
+    def measure(watched: Service, twin: Service) -> tuple[float, float]:
+        with attached(folder, watched.pid, "--why"):
             time.sleep(0.3)
-            watched.append(cost_of_a_request(service))
-        plain.append(cost_of_a_request(service))
-    (plain_times, plain_cpu), (times, cpu) = zip(*plain), zip(*watched)
-    show_slowdown(f"{service.name}: slowdown with --why", plain_times, times, at_most=3.0)
-    show_slowdown("  its CPU time for a request grows by", plain_cpu, cpu)
+            return growth(watched, twin)
+
+    rounds = [(measure(first, second), measure(second, first)) for _ in range(scaled(ROUNDS))]
+    times, cpu = ([100 * ((one[i] * other[i]) ** 0.5 - 1) for one, other in rounds] for i in range(2))
+    show(f"{first.name}: time for a request grows with --why by", times, "%", at_most=3.0)
+    show("  and its CPU time by", cpu, "%", at_most=3.0)
     totals = ctl_json("info", folder / "capture.traced")
     print(f"  the last capture kept {totals['events']} events and lost {totals['lost_events']}")
 
@@ -71,10 +74,9 @@ def main() -> None:
             if name == "switches":
                 bench_switches(folder)
                 continue
-            with (loaded_redis if name == "redis" else loaded_nginx)(folder) as service:
-                while service.n_served() < 100:
-                    time.sleep(0.01)
-                bench_service(folder, service)
+            start = loaded_redis if name == "redis" else loaded_nginx
+            with start(folder) as service, scratch() as other_folder, start(other_folder) as twin:
+                bench_service(folder, warmed(service), warmed(twin))
 
 
 if __name__ == "__main__":

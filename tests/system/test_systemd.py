@@ -221,9 +221,11 @@ def warnings_of(machine, session):
 
 
 def wait_for_kernel_events(machine, session, unit):
-    """Waits for a sleep of the unit's that has a stack, and is newer than all that the session has now."""
+    """Waits for a wait of the unit's present processes that has a stack, and is newer than all in the session."""
+    first_pid = main_pid(machine, unit)
+
     def newest():
-        sql = "select coalesce(max(start_ns), 0) from waits where system_call is not null and stack like '%main%'"
+        sql = f"select coalesce(max(start_ns), 0) from waits where stack like '%main%' and pid >= {first_pid}"
         return machine.json("tracedctl", "query", session, "--unit", unit, sql)["rows"][0][0]
 
     machine.run("tracedctl", "status", session)

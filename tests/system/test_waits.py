@@ -134,6 +134,18 @@ def test_waits_beyond_the_budget_are_counted(recorded, app):
     assert n_lost > 0 and 60000 <= n_kept + n_lost < 66000
 
 
+def test_threads_that_switch_flat_out_cost_another_session_nothing(inside, app, program):
+    inside.start_daemon()
+    flood, quiet = inside.spawn(app, "switch", 10**9), inside.spawn(program("slow_span.c"))
+    inside.ctl("start", "flood", "--pid", flood.inner_pid, "--sched", "--keep", "1M")
+    inside.ctl("start", "quiet", "--pid", quiet.inner_pid, "--sched")
+    quiet.stdin.write("\n" * 3)
+    assert [quiet.stdout.readline() for _ in range(4)] == ["ready\n"] + ["done\n"] * 3
+    inside.ctl("export", "quiet", "-o", CAPTURE)
+    assert info(CAPTURE)["lost_events"] == 0
+    assert sum(row.reason == "sleep" and row.span == "request" for row in waits()) == 3
+
+
 def test_without_rights_long_waits_still_have_a_cause(inside, app):
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
         pytest.skip("perf events take root here")
