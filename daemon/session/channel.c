@@ -230,6 +230,19 @@ Sink *channel_storage(const Channel *channel) {
     return NULL;
 }
 
+static void count_loss_by_stage(Channel *channel, const ChunkInfo *info) {
+    Pb__Overhead *overhead = &channel->overhead;
+    uint64_t n_unwritten = 0;
+    if (info->stream == STREAM_CLIENT) {
+        n_unwritten = MIN(info->n_lost, channel->n_lost_in_restart);
+        PB_SET(overhead, lost_in_rings, overhead->lost_in_rings + info->n_lost - n_unwritten);
+    } else {
+        PB_SET(overhead, lost_in_kernel, overhead->lost_in_kernel + info->n_lost);
+    }
+    channel->n_lost_in_restart -= n_unwritten;
+    PB_SET(overhead, lost_in_write_queue, overhead->lost_in_write_queue + n_unwritten);
+}
+
 void channel_add_chunk(void *context, Chunk *chunk) {
     Channel *channel = context;
     loop_assert_thread(channel->runtime->loop);
@@ -237,11 +250,7 @@ void channel_add_chunk(void *context, Chunk *chunk) {
     channel->totals.n_events += chunk->info.n_events;
     channel->totals.n_lost += chunk->info.n_lost;
 
-    Pb__Overhead *overhead = &channel->overhead;
-    if (chunk->info.stream == STREAM_CLIENT)
-        PB_SET(overhead, lost_in_rings, overhead->lost_in_rings + chunk->info.n_lost);
-    else
-        PB_SET(overhead, lost_in_kernel, overhead->lost_in_kernel + chunk->info.n_lost);
+    count_loss_by_stage(channel, &chunk->info);
 
     g_autoptr(SharedChunk) shared =
         shared_chunk_new(chunk, tables_thread(channel->tables, chunk->info.thread)->process);

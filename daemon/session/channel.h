@@ -45,6 +45,8 @@ typedef struct Channel {
     TriggerTotals triggers;
     Pb__Overhead overhead; /* sources and sinks add to it, and a flush copies it to the tables */
     int64_t overhead_due_ns;
+    uint64_t n_lost_in_restart; /* in gaps that are still to come, for events that a killed daemon had not
+                                   written */
     GPtrArray *warnings;
     GHashTable *units;    /* of all the processes that it has held -> the uid seen there, plus one */
     char *kernel_sources; /* the options that asked for kernel events, or NULL */

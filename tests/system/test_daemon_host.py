@@ -132,6 +132,32 @@ def test_a_process_leaves_the_store_only_once_its_events_are_written_and_counts_
     assert (summary["events"], summary["lost_events"], len(summary["processes"])) == (14, 0, 1)
 
 
+def test_events_that_were_stored_before_the_tail_moved_are_not_read_twice(systemd, puppet):
+    daemon = systemd.start_daemon()
+    ctl("start", "s", "--all")
+    client = puppet().recording()
+    wait_until(lambda: systemd.kept, "the process to be stored")
+    client("scopes a 3")
+    status("s")
+    daemon.send_signal(signal.SIGSTOP)
+    client("scopes b 5", "begin open")
+    # Putting the arena back as it is now makes it look as if the daemon had been killed in the middle of a block.
+    arena, = systemd.kept.values()
+    before = os.pread(arena, 1 << 20, 0)
+    daemon.send_signal(signal.SIGCONT)
+    status("s")
+    daemon.send_signal(signal.SIGSTOP)
+    os.pwrite(arena, before[4096:], 4096)
+    daemon.kill()
+    daemon.wait()
+
+    systemd.start_daemon()
+    client("end", "scopes c 2")
+    spans, summary = counts("s"), info("s")
+    assert (spans["a"], spans["b"], spans["c"]) == (3, 5, 2)
+    assert (summary["events"], summary["lost_events"]) == (22, 0)
+
+
 @pytest.fixture
 def small_disk(workspace):
     Path("state").mkdir()

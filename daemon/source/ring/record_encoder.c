@@ -186,7 +186,7 @@ __attribute__((noinline)) static void encode_filtered(ThreadRecorder *recorder, 
 static void take_plain_records(ThreadRecorder *recorder, RecordCursor *cursor) {
     ChunkWriter *writer = &recorder->writer;
     Channel *channel = recorder->subscription->channel;
-    if (writer->at >= writer->limit || recorder->state == RECORDER_WAITING ||
+    if (writer->at >= writer->limit || recorder->state == RECORDER_WAITING || recorder->n_to_skip > 0 ||
         !subscription_is_recording(recorder->subscription, cursor->ns))
         return;
 

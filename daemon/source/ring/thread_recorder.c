@@ -108,7 +108,11 @@ void recorder_save_position(RingState *state, ReaderPosition *position) {
     atomic_store_explicit(&position->n_events, recorder->n_flushed + n_open, memory_order_relaxed);
 }
 
-/* The last daemon had read `n_read` events. Those that did not reach the storage died with it. */
+/*
+ * The last daemon had read `n_read` events when it last moved the ring's tail. Those that did not reach
+ * the storage died with it. If it was killed in the middle of a block, the storage may instead hold more,
+ * which the ring will now give again.
+ */
 static void go_on_from(ThreadRecorder *recorder, const ResumePoint *point, uint32_t depth, uint64_t n_read) {
     ChunkWriter *writer = &recorder->writer;
     recorder->state = RECORDER_BLIND;
@@ -118,8 +122,11 @@ static void go_on_from(ThreadRecorder *recorder, const ResumePoint *point, uint3
     writer->depth = point->depth;
     memcpy(writer->open, point->open, MIN(point->depth, CHUNK_MAX_FRAMES) * sizeof(OpenSpan));
 
-    if (n_read > point->n_events)
+    if (n_read > point->n_events) {
+        recorder->subscription->channel->n_lost_in_restart += n_read - point->n_events;
         recorder_take_gap(&recorder->base, n_read - point->n_events, writer->cursor_ns, writer->cursor_ns);
+    }
+    recorder->n_to_skip = point->n_events - MIN(point->n_events, n_read);
     if (n_read == point->n_events && depth == writer->depth && depth <= RING_MAX_FRAMES) {
         memset(recorder->kept->data, true, recorder->depth = depth);
         recorder->state = RECORDER_IN_STEP;
@@ -295,6 +302,13 @@ void recorder_take_paused_event(RingState *state, const Event *given) {
     paused_events_take(&recorder->paused, &output, &event);
 }
 
+/* The skipped begins are not in the writer, so the recorder goes on with no span that it knows to be open. */
+static void count_skipped(ThreadRecorder *recorder, uint64_t n_events) {
+    recorder->n_to_skip -= n_events;
+    if (recorder->n_to_skip == 0)
+        recorder->depth = 0;
+}
+
 static void take_event(RingState *state, const Event *given) {
     ThreadRecorder *recorder = (ThreadRecorder *)state;
     Channel *channel = recorder->subscription->channel;
@@ -303,6 +317,8 @@ static void take_event(RingState *state, const Event *given) {
          !subscription_is_recording(recorder->subscription, recorder->ring->cursor.ns)))
         return recorder_take_paused_event(state, given);
     if (recorder->state == RECORDER_WAITING || channel->n_events_left == 0)
+        return;
+    if (given->kind == EVENT_ABANDON && recorder->n_to_skip > 0)
         return;
     if (given->kind == EVENT_ABANDON) {
         abandon_above(recorder, recorder->depth - MIN(recorder->depth, given->count), given->ns);
@@ -318,6 +334,8 @@ static void take_event(RingState *state, const Event *given) {
     Event event = *given;
     if (!keeps(recorder, &event))
         return;
+    if (G_UNLIKELY(recorder->n_to_skip > 0))
+        return count_skipped(recorder, event_is_counted(event.kind));
     if (event.kind == EVENT_TICK)
         tick_overrides_apply(recorder->subscription->tick_overrides, recorder->ring, &event);
     if (G_UNLIKELY(recorder->writer.cursor_ns == INT64_MIN))
@@ -346,6 +364,8 @@ void recorder_take_gap(RingState *state, uint64_t n_lost, int64_t from_ns, int64
      * them. */
     if (is_paused)
         n_lost = 0;
+    if (recorder->n_to_skip > 0 && n_lost <= recorder->n_to_skip)
+        return count_skipped(recorder, n_lost);
     from_ns = MAX(from_ns, recorder->writer.cursor_ns);
     chunk_writer_add(
         &recorder->writer,
@@ -369,7 +389,7 @@ static void reenter_task(ThreadRecorder *recorder, const OpenSpan *marker) {
 
 void recorder_take_stack(RingState *state, const RingStack *stack) {
     ThreadRecorder *recorder = (ThreadRecorder *)state;
-    if (recorder->subscription->channel->n_events_left == 0)
+    if (recorder->subscription->channel->n_events_left == 0 || recorder->n_to_skip > 0)
         return;
     abandon_above(recorder, recorder->state == RECORDER_IN_STEP ? stack->low : 0, recorder->writer.cursor_ns);
     recorder->state = RECORDER_IN_STEP;

@@ -29,6 +29,7 @@ typedef struct ThreadRecorder {
     uint32_t n_track_spans; /* that this thread has begun and not ended */
     uint64_t n_flushed;     /* events, kept and lost */
     PausedEvents paused;
+    uint64_t n_to_skip; /* events that the last daemon stored, though it had not moved the tail past them */
     uint64_t peak_backlog_bytes;
     ChunkWriter writer;
 } ThreadRecorder;
