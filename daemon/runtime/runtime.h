@@ -15,10 +15,11 @@
  * Runs a statement for each pointer in a GPtrArray, none of which may be NULL. The statement may `continue`
  * or `return`, but `break` does not end the loop.
  */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define FOR_EACH_IN(type, name, array)                                                                       \
     for (guint name##_at = 0; name##_at < (array)->len; name##_at++)                                         \
-        for (type *name = (array)->pdata[name##_at]; name;                                                   \
-             name = NULL) /* NOLINT(bugprone-macro-parentheses) */
+        for (type *name = (array)->pdata[name##_at]; name; name = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef struct Runtime {
     DaemonSettings settings;

@@ -123,8 +123,11 @@ static inline uint32_t lane_thread(const StoreLane *lane) {
     return lane->key / N_STREAMS;
 }
 
+/* Declares `value` for each value of a hash table. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define FOR_EACH_VALUE(Type, value, table)                                                                   \
     for (GHashTableIter value##_iterator,                                                                    \
          *value##_once = (g_hash_table_iter_init(&value##_iterator, table), &value##_iterator);              \
          value##_once; value##_once = NULL)                                                                  \
         for (Type * value; g_hash_table_iter_next(&value##_iterator, NULL, (void **)&value);)
+/* NOLINTEND(bugprone-macro-parentheses) */
