@@ -23,6 +23,12 @@ def test_each_task_keeps_its_own_spans():
     assert rows == [("accept/job/db", 40000, {"who": "one"}), ("accept/job/db", 7000, {"who": "two"})]
 
 
+def test_the_csv_has_depths_idle_times_and_errors():
+    rows = [(row["depth"], row["suspended_ns"], row["ready_ns"], row["error"])
+            for row in spans(scripted(SCRIPT)) if row["name"] in ("accept", "db")]
+    assert rows == [(0, "", "", ""), (2, "28000", "10000", ""), (2, "5000", "0", "timeout")]
+
+
 def test_the_tree_splits_a_tasks_time_and_counts_failures():
     nodes = {node["name"]: node for node in ctl_json("report", scripted(SCRIPT))["nodes"]}
     assert (nodes["job"]["kind"], nodes["job"]["depth"], nodes["draw"]["depth"]) == ("task", 1, 1)

@@ -10,14 +10,19 @@
 
 #define HEADER                                                                                               \
     "host,pid,process,tid,thread,name,category,start_ns,start_unix_ns,duration_ns,self_ns,depth,span_id,"    \
-    "parent_id,async,incomplete,running_ns,preempted_ns,blocked_ns,args\n"
+    "parent_id,async,incomplete,running_ns,preempted_ns,blocked_ns,args,suspended_ns,ready_ns,error\n"
+
+typedef struct Creator {
+int64_t id;
+uint32_t task_depth;
+} Creator;
 
 typedef struct Csv {
     SpanSink sink;
     Export *export;
     char **thread_fields, **site_fields; /* The formatted fields by id, made at first use. */
     int64_t n_begun;
-    GHashTable *creators; /* for each open task, the id of the span that created it */
+    GHashTable *creators; /* Creator, by the SpanTrack of each open task that has one */
     Totals totals;
 } Csv;
 
@@ -25,10 +30,10 @@ typedef struct Csv {
 typedef struct RowRecord {
     size_t size; /* With the arguments. */
     const char *thread_fields, *site_fields;
-    int64_t begin_ns, length_ns, self_ns, id, parent_id, running_ns;
+    int64_t begin_ns, length_ns, self_ns, id, parent_id, running_ns, suspended_ns, ready_ns;
     OffCpu off_cpu;
     uint32_t depth, flags, n_args;
-    Arg args[];
+    Arg args[]; /* The error of a failed span follows the n_args arguments. */
 } RowRecord;
 
 /*
@@ -100,6 +105,15 @@ static void append_row(GString *row, const Tables *tables, const RowRecord *reco
     append_number(row, has_states, record->off_cpu.blocked_ns);
     args_append_json(g_string_truncate(args, 0), tables, record->args, record->n_args);
     append_text(row, args->str);
+append_number(row, record->flags & SPAN_ON_TRACK, record->suspended_ns);
+append_number(row, record->flags & SPAN_ON_TRACK, record->ready_ns);
+if (record->flags & SPAN_FAILED) {
+const Value *failure = &record->args[record->n_args].value;
+g_autofree char *text = g_utf8_make_valid(failure->bytes, failure->size);
+append_text(row, *text ? text : "failed");
+} else {
+g_string_append_c(row, ',');
+}
     row->str[row->len - 1] = '\n';
 }
 
@@ -109,23 +123,50 @@ static void encode(const void *tables, const char *records, const char *end, GSt
         append_row(text, tables, (const RowRecord *)records, args);
 }
 
-static void on_begin(SpanSink *sink, Span *span) {
-    span->user.number = ++((Csv *)sink)->n_begun;
-    if (span->creator)
-        g_hash_table_insert(((Csv *)sink)->creators, span, GSIZE_TO_POINTER(span->creator->user.number));
+static const Creator *creator_of(const Csv *csv, const Span *span) {
+    return span->flags & SPAN_ON_TRACK ? g_hash_table_lookup(csv->creators, span->track) : NULL;
 }
 
-static int64_t parent_id_of(Csv *csv, const Span *span) {
-    void *creator = NULL;
-    if (span->flags & SPAN_TASK)
-        g_hash_table_steal_extended(csv->creators, span, NULL, &creator);
-    return (int64_t)(span->parent ? span->parent->user.number : GPOINTER_TO_SIZE(creator));
+/* A task's spans lie below the span that created the task. */
+static uint32_t depth_of(const Csv *csv, const Span *span) {
+    const Creator *creator = creator_of(csv, span);
+    return span->depth + (creator ? creator->task_depth : 0);
+}
+
+static int64_t parent_id_of(const Csv *csv, const Span *span) {
+    if (span->parent)
+        return (int64_t)span->parent->user.number;
+    const Creator *creator = creator_of(csv, span);
+    return creator ? creator->id : 0;
+}
+
+static void on_begin(SpanSink *sink, Span *span) {
+    Csv *csv = (Csv *)sink;
+    span->user.number = ++csv->n_begun;
+    if (!span->creator)
+        return;
+    Creator creator = { (int64_t)span->creator->user.number, depth_of(csv, span->creator) + 1 };
+    g_hash_table_insert(csv->creators, (void *)span->track, g_memdup2(&creator, sizeof(creator)));
+}
+
+/* Returns the span's arguments followed by its error, or NULL if it has not failed. */
+static Arg *args_with_failure(const Span *span) {
+    if (!span->failure)
+        return NULL;
+    Arg *args = g_new(Arg, span->n_args + 1);
+    for (uint32_t i = 0; i < span->n_args; i++)
+        args[i] = span->args[i];
+    args[span->n_args] = (Arg){ 0, *span->failure };
+    return args;
 }
 
 static void on_end(SpanSink *sink, Span *span) {
+g_autofree Arg *with_failure = args_with_failure(span);
+const Arg *args = with_failure ?: span->args;
+uint32_t n_values = span->n_args + (with_failure != NULL);
     Csv *csv = (Csv *)sink;
     Output *output = csv->export->output;
-    size_t size = sizeof(RowRecord) + record_args_size(span->args, span->n_args);
+    size_t size = sizeof(RowRecord) + record_args_size(args, n_values);
     if (!output_run_has_room(output, size))
         output_start_run(output, size);
     RowRecord *record = output_add_record(output, size);
@@ -137,12 +178,12 @@ static void on_end(SpanSink *sink, Span *span) {
                            span_self_time(span),
                            (int64_t)span->user.number,
                            parent_id_of(csv, span),
-                           span_running_time(span),
+                           span_running_time(span), span->suspended_ns, span->ready_ns,
                            span->off_cpu,
-                           span->depth,
-                           span->flags,
+                           depth_of(csv, span), span->flags,
                            span->n_args };
-    record_args_copy(record->args, span->args, span->n_args);
+    record_args_copy(record->args, args, n_values);
+if (span->flags & SPAN_TASK) g_hash_table_remove(csv->creators, span->track);
 
     size_t n_name_bytes = strlen(record->thread_fields) + strlen(record->site_fields);
     for (uint32_t i = 0; i < span->n_args; i++)
@@ -166,7 +207,7 @@ static GPtrArray *new_cache(uint32_t size) {
 static bool write_csv(Export *export, GError **error) {
     g_autoptr(GPtrArray) threads = new_cache(tables_n_threads(export->tables));
     g_autoptr(GPtrArray) sites = new_cache(tables_n_sites(export->tables));
-    g_autoptr(GHashTable) creators = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) creators = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     Csv csv = { { .begin = on_begin, .end = on_end, .gap = on_gap },
                 export,
                 (char **)threads->pdata,

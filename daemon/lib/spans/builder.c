@@ -192,6 +192,11 @@ size_t builder_size(const Builder *builder) {
            (context->joiner ? joiner_size(context->joiner) : 0);
 }
 
+bool builder_misordered_events(const Builder *builder) {
+    const StackContext *context = &builder->context;
+    return process_events_were_misordered(context->process_events) || (context->joiner && joiner_was_misordered(context->joiner));
+}
+
 bool builder_met_malformed(const Builder *builder) {
     return builder->malformed;
 }

@@ -50,3 +50,5 @@ size_t builder_size(const Builder *builder);
 void builder_visit_open(Builder *builder, void (*visit)(void *context, Span *span), void *context);
 /* Whether any chunk was malformed. For a thread with several streams, a fault shows only after a release. */
 bool builder_met_malformed(const Builder *builder);
+/* Whether --max-waiting-events made the builder apply events of different threads in the wrong order. */
+bool builder_misordered_events(const Builder *builder);

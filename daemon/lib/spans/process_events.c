@@ -9,7 +9,9 @@ struct ProcessEvents {
     SpanSink *sink;
     ArgPool *pool;
     HeldQueue held;
-    Counters counters;
+int64_t applied_ns; /* the time of the event that was applied last */
+bool has_overflowed, was_misordered;
+Counters counters;
     AsyncSpans async;
 };
 
@@ -62,7 +64,9 @@ static bool apply_earliest_before(ProcessEvents *events, int64_t ns) {
     Held held;
     if (!held_queue_pop_before(&events->held, ns, &held))
         return false;
-    if (held.kind == EVENT_GAP)
+    events->was_misordered |= events->has_overflowed && held.ns < events->applied_ns;
+events->applied_ns = held.ns;
+if (held.kind == EVENT_GAP)
         apply_gap(events, &held);
     else if (is_async(&held))
         async_spans_apply(&events->async, &held);
@@ -73,8 +77,10 @@ static bool apply_earliest_before(ProcessEvents *events, int64_t ns) {
 }
 
 static Held *hold(ProcessEvents *events, int64_t ns) {
-    if (events->held.length == limits.waiting_events)
-        apply_earliest_before(events, INT64_MAX);
+    if (events->held.length == limits.waiting_events) {
+apply_earliest_before(events, INT64_MAX);
+events->has_overflowed = true;
+}
     return held_queue_push(&events->held, ns);
 }
 
@@ -130,6 +136,10 @@ void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Eve
 void process_events_hold_gap(ProcessEvents *events, uint32_t thread, int64_t begin_ns, int64_t end_ns) {
     if (process_event_kinds(events->sink))
         *hold(events, begin_ns + 1) = (Held){ begin_ns + 1, thread, .kind = EVENT_GAP, .integer = end_ns };
+}
+
+bool process_events_were_misordered(const ProcessEvents *events) {
+return events->was_misordered;
 }
 
 void process_events_release(ProcessEvents *events, int64_t ns) {

@@ -23,6 +23,8 @@ void process_events_hold_async(ProcessEvents *events, uint32_t thread, const Eve
                                bool time_unknown);
 /* Says that events of the thread may be missing in this time. Thread 0 stands for all threads. */
 void process_events_hold_gap(ProcessEvents *events, uint32_t thread, int64_t begin_ns, int64_t end_ns);
+/* Whether an event came too late, because later ones had been applied to stay within --max-waiting-events. */
+bool process_events_were_misordered(const ProcessEvents *events);
 /* Applies the events before `ns`. */
 void process_events_release(ProcessEvents *events, int64_t ns);
 /* Applies every event, forgets the counters, and ends the open spans at `ns` or when their process ended. */

@@ -21,6 +21,8 @@ size_t joiner_size(const Joiner *joiner);
 
 /* Says that events of the thread may be missing in this time. Thread 0 stands for all threads. */
 void joiner_note_gap(Joiner *joiner, uint32_t thread, int64_t begin_ns, int64_t end_ns);
+/* See process_events_were_misordered(). */
+bool joiner_was_misordered(const Joiner *joiner);
 /* Applies the runs and events before `ns`. */
 void joiner_release(Joiner *joiner, int64_t ns);
 /* Ends the tasks that are left, at `ns` or when their process ended. All runs must have ended. */

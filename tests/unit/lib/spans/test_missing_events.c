@@ -1,6 +1,7 @@
 /* What async spans and counters show where events are missing. */
 #include "tests/unit/support/testing.h"
 
+#include "daemon/lib/base/limit.h"
 #include "tests/unit/support/script.h"
 
 #define assert_stream(script, expected) assert_walk(script, "", expected)
@@ -77,6 +78,18 @@ TEST(a_counter_is_a_change_wherever_its_level_is_unknown) {
     assert_stream("late; base n 1 10; add n 2 -10", "n@2=10 n@2=0");
 }
 
+TEST(events_that_the_limit_puts_out_of_order_are_reported) {
+    g_autoptr(Capture) capture = capture_from_script("set n 1 1; set n 5 2; set n 6 3; set n 7 4; thread 2; set n 2 9");
+    g_free(describe_walk(capture, ""));
+    assert_int_equal(capture_warnings(capture)->len, 0);
+
+    uint64_t before = limits.waiting_events;
+    limits.waiting_events = 2;
+    g_free(describe_walk(capture, ""));
+    limits.waiting_events = before;
+    assert_non_null(strstr(capture_warnings(capture)->pdata[0], "--max-waiting-events"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_async_span_is_not_paired_across_a_gap),
@@ -86,7 +99,8 @@ int main(void) {
         cmocka_unit_test(a_gap_of_the_scheduler_does_not_count),
         cmocka_unit_test(a_damaged_chunk_counts_if_the_index_says_that_it_had_async_events),
         cmocka_unit_test(a_span_that_begins_in_a_pause_only_takes_its_own_end),
-        cmocka_unit_test(a_counter_is_a_change_wherever_its_level_is_unknown),
+        cmocka_unit_test(events_that_the_limit_puts_out_of_order_are_reported),
+cmocka_unit_test(a_counter_is_a_change_wherever_its_level_is_unknown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
