@@ -134,7 +134,7 @@ def test_csv_columns():
         "host": "", "pid": "1", "process": "program", "tid": "1", "thread": "main", "name": "query", "category": "db",
         "start_ns": "10", "start_unix_ns": "", "duration_ns": "30", "self_ns": "30", "depth": "0", "span_id": "1",
         "parent_id": "", "async": "false", "incomplete": "true", "running_ns": "", "preempted_ns": "", "blocked_ns": "",
-        "args": '{"id":[1,2.5],"ok":true}'}
+        "args": '{"id":[1,2.5],"ok":true}', "suspended_ns": "", "ready_ns": "", "error": ""}
     assert [row["name"] for row in rows_of(Path("out.csv")) if row["async"] == "true"] == ["job"]
 
 
