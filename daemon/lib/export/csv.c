@@ -13,8 +13,8 @@
     "parent_id,async,incomplete,running_ns,preempted_ns,blocked_ns,args,suspended_ns,ready_ns,error\n"
 
 typedef struct Creator {
-int64_t id;
-uint32_t task_depth;
+    int64_t id;
+    uint32_t task_depth;
 } Creator;
 
 typedef struct Csv {
@@ -105,15 +105,15 @@ static void append_row(GString *row, const Tables *tables, const RowRecord *reco
     append_number(row, has_states, record->off_cpu.blocked_ns);
     args_append_json(g_string_truncate(args, 0), tables, record->args, record->n_args);
     append_text(row, args->str);
-append_number(row, record->flags & SPAN_ON_TRACK, record->suspended_ns);
-append_number(row, record->flags & SPAN_ON_TRACK, record->ready_ns);
-if (record->flags & SPAN_FAILED) {
-const Value *failure = &record->args[record->n_args].value;
-g_autofree char *text = g_utf8_make_valid(failure->bytes, failure->size);
-append_text(row, *text ? text : "failed");
-} else {
-g_string_append_c(row, ',');
-}
+    append_number(row, record->flags & SPAN_ON_TRACK, record->suspended_ns);
+    append_number(row, record->flags & SPAN_ON_TRACK, record->ready_ns);
+    if (record->flags & SPAN_FAILED) {
+        const Value *failure = &record->args[record->n_args].value;
+        g_autofree char *text = g_utf8_make_valid(failure->bytes, failure->size);
+        append_text(row, *text ? text : "failed");
+    } else {
+        g_string_append_c(row, ',');
+    }
     row->str[row->len - 1] = '\n';
 }
 
@@ -161,9 +161,9 @@ static Arg *args_with_failure(const Span *span) {
 }
 
 static void on_end(SpanSink *sink, Span *span) {
-g_autofree Arg *with_failure = args_with_failure(span);
-const Arg *args = with_failure ?: span->args;
-uint32_t n_values = span->n_args + (with_failure != NULL);
+    g_autofree Arg *with_failure = args_with_failure(span);
+    const Arg *args = with_failure ?: span->args;
+    uint32_t n_values = span->n_args + (with_failure != NULL);
     Csv *csv = (Csv *)sink;
     Output *output = csv->export->output;
     size_t size = sizeof(RowRecord) + record_args_size(args, n_values);
@@ -178,12 +178,16 @@ uint32_t n_values = span->n_args + (with_failure != NULL);
                            span_self_time(span),
                            (int64_t)span->user.number,
                            parent_id_of(csv, span),
-                           span_running_time(span), span->suspended_ns, span->ready_ns,
+                           span_running_time(span),
+                           span->suspended_ns,
+                           span->ready_ns,
                            span->off_cpu,
-                           depth_of(csv, span), span->flags,
+                           depth_of(csv, span),
+                           span->flags,
                            span->n_args };
     record_args_copy(record->args, args, n_values);
-if (span->flags & SPAN_TASK) g_hash_table_remove(csv->creators, span->track);
+    if (span->flags & SPAN_TASK)
+        g_hash_table_remove(csv->creators, span->track);
 
     size_t n_name_bytes = strlen(record->thread_fields) + strlen(record->site_fields);
     for (uint32_t i = 0; i < span->n_args; i++)

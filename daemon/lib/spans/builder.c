@@ -194,7 +194,8 @@ size_t builder_size(const Builder *builder) {
 
 bool builder_misordered_events(const Builder *builder) {
     const StackContext *context = &builder->context;
-    return process_events_were_misordered(context->process_events) || (context->joiner && joiner_was_misordered(context->joiner));
+    return process_events_were_misordered(context->process_events) ||
+           (context->joiner && joiner_was_misordered(context->joiner));
 }
 
 bool builder_met_malformed(const Builder *builder) {

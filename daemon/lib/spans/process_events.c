@@ -9,9 +9,9 @@ struct ProcessEvents {
     SpanSink *sink;
     ArgPool *pool;
     HeldQueue held;
-int64_t applied_ns; /* the time of the event that was applied last */
-bool has_overflowed, was_misordered;
-Counters counters;
+    int64_t applied_ns; /* the time of the event that was applied last */
+    bool has_overflowed, was_misordered;
+    Counters counters;
     AsyncSpans async;
 };
 
@@ -65,8 +65,8 @@ static bool apply_earliest_before(ProcessEvents *events, int64_t ns) {
     if (!held_queue_pop_before(&events->held, ns, &held))
         return false;
     events->was_misordered |= events->has_overflowed && held.ns < events->applied_ns;
-events->applied_ns = held.ns;
-if (held.kind == EVENT_GAP)
+    events->applied_ns = held.ns;
+    if (held.kind == EVENT_GAP)
         apply_gap(events, &held);
     else if (is_async(&held))
         async_spans_apply(&events->async, &held);
@@ -78,9 +78,9 @@ if (held.kind == EVENT_GAP)
 
 static Held *hold(ProcessEvents *events, int64_t ns) {
     if (events->held.length == limits.waiting_events) {
-apply_earliest_before(events, INT64_MAX);
-events->has_overflowed = true;
-}
+        apply_earliest_before(events, INT64_MAX);
+        events->has_overflowed = true;
+    }
     return held_queue_push(&events->held, ns);
 }
 
@@ -139,7 +139,7 @@ void process_events_hold_gap(ProcessEvents *events, uint32_t thread, int64_t beg
 }
 
 bool process_events_were_misordered(const ProcessEvents *events) {
-return events->was_misordered;
+    return events->was_misordered;
 }
 
 void process_events_release(ProcessEvents *events, int64_t ns) {

@@ -180,8 +180,11 @@ void walk_chunks(const Capture *capture, const Selection *selection, SpanSink *s
         sink->merge(sink, walk.forks, walk.n_forks);
 
     if (builder_misordered_events(builder))
-capture_warn(capture, "%s has more events that wait for other threads than --max-waiting-events, so counters, async spans and tasks may be wrong; raise that limit", capture_label(capture));
-if (builder_met_malformed(builder))
+        capture_warn(
+            capture,
+            "%s has more events that wait for other threads than --max-waiting-events, so counters, async spans and tasks may be wrong; raise that limit",
+            capture_label(capture));
+    if (builder_met_malformed(builder))
         capture_warn(
             capture,
             "%s has chunks that are malformed or nested too deeply (--max-open-spans); the rest of each "

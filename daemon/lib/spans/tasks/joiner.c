@@ -23,8 +23,8 @@ struct Joiner {
     TaskTable table;
     HeldQueue held;
     int64_t forced_key; /* of the last event that was applied early, to bound the memory */
-bool was_misordered;
-RunHistory history;
+    bool was_misordered;
+    RunHistory history;
     RunHandlers handlers;
     GHashTable *open_runs; /* the Runs that are due but not complete, as a set */
 };
@@ -40,7 +40,7 @@ static int64_t time_of(const Held *held) {
 
 static void hold(Joiner *joiner, int64_t ns, int rank, Held held) {
     held.ns = sort_key(ns, rank);
-joiner->was_misordered |= held.ns < joiner->forced_key && rank != RANK_CREATE;
+    joiner->was_misordered |= held.ns < joiner->forced_key && rank != RANK_CREATE;
     *held_queue_push(&joiner->held, held.ns) = held;
 }
 
@@ -118,13 +118,13 @@ void joiner_release(Joiner *joiner, int64_t ns) {
     /* A held run takes several times the memory of a counter's event. */
     for (Held held; joiner->held.length > limits.waiting_events / 4 &&
                     held_queue_pop_before(&joiner->held, INT64_MAX, &held);) {
-joiner->forced_key = held.ns;
-apply(joiner, &held);
-}
+        joiner->forced_key = held.ns;
+        apply(joiner, &held);
+    }
 }
 
 bool joiner_was_misordered(const Joiner *joiner) {
-return joiner->was_misordered;
+    return joiner->was_misordered;
 }
 
 /* Every piece's `user` points to its run. */
@@ -242,7 +242,7 @@ Joiner *joiner_new(SpanSink *output, StackContext *stacks) {
                    .task_event = on_task_event,
                    .ignores_args = output->ignores_args },
         .output = output,
-.forced_key = INT64_MIN,
+        .forced_key = INT64_MIN,
         .handlers = { create_task, find_holder, joiner },
         .open_runs = g_hash_table_new(NULL, NULL),
     };

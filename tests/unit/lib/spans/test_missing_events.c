@@ -79,7 +79,8 @@ TEST(a_counter_is_a_change_wherever_its_level_is_unknown) {
 }
 
 TEST(events_that_the_limit_puts_out_of_order_are_reported) {
-    g_autoptr(Capture) capture = capture_from_script("set n 1 1; set n 5 2; set n 6 3; set n 7 4; thread 2; set n 2 9");
+    g_autoptr(Capture) capture =
+        capture_from_script("set n 1 1; set n 5 2; set n 6 3; set n 7 4; thread 2; set n 2 9");
     g_free(describe_walk(capture, ""));
     assert_int_equal(capture_warnings(capture)->len, 0);
 
@@ -100,7 +101,7 @@ int main(void) {
         cmocka_unit_test(a_damaged_chunk_counts_if_the_index_says_that_it_had_async_events),
         cmocka_unit_test(a_span_that_begins_in_a_pause_only_takes_its_own_end),
         cmocka_unit_test(events_that_the_limit_puts_out_of_order_are_reported),
-cmocka_unit_test(a_counter_is_a_change_wherever_its_level_is_unknown),
+        cmocka_unit_test(a_counter_is_a_change_wherever_its_level_is_unknown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
