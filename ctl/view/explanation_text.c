@@ -54,7 +54,7 @@ static void print_cause(const ExplanationView *view, const Cause *cause, bool fi
     if (*change)
         print_indented(column, STYLE_PLAIN, "%s", change);
     if (cause->doubt == DOUBT_FEW_SAMPLES && cause_link(cause, cause->chain->len - 1)->stack)
-        print_indented(column, STYLE_PLAIN, "not certain: the samples there number only %u",
+        print_indented(column, STYLE_PLAIN, "not certain, with so few samples (%u)",
                        cause_link(cause, cause->chain->len - 1)->n_samples);
 
     uint64_t n_slow = view->wording.explanation->overview.n_slow;

@@ -25,6 +25,9 @@ static FrameRank rank_native(const char *function, const char *source, const cha
     if (starts_with_any(function, functions) || starts_with_any(base_name(path), runtimes) ||
         g_str_has_prefix(source, "/usr/include/"))
         return RANK_RUNTIME;
+    /* A stripped program names only some of its functions, and an offset says less than its named caller. */
+    if (strstr(function, "+0x"))
+        return RANK_LIBRARY;
     return starts_with_any(path, system_folders) && strstr(base_name(path), ".so") ? RANK_LIBRARY
                                                                                    : RANK_PROGRAM;
 }
