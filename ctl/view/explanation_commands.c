@@ -60,13 +60,12 @@ static void append_target(GString *command, const Explanation *explanation, cons
 }
 
 char *command_to_settle(const Explanation *explanation, const Cause *cause) {
-    const Link *last = cause->chain->len ? cause_link(cause, cause->chain->len - 1) : NULL;
     if (cause->doubt == DOUBT_NONE || cause->doubt == DOUBT_LOST_EVENTS ||
         cause->doubt == DOUBT_MISSING_SAMPLES)
         return NULL;
     if (cause->doubt == DOUBT_UNRECORDED_WAKER)
         return g_strdup_printf("sudo tracedctl attach --why %" PRId64 " %" PRId64, cause_link(cause, 0)->pid,
-                               last->pid);
+                               cause_link(cause, cause->chain->len - 1)->pid);
 
     g_autoptr(GString) target = g_string_new(NULL);
     append_target(target, explanation, cause);

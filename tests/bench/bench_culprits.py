@@ -90,7 +90,8 @@ def measure_growth(folder: Path) -> None:
     costs = interleaved(3, small=lambda: cost_of(TRACEDCTL, "explain", small, "request"),
                         large=lambda: cost_of(TRACEDCTL, "explain", large, "request"))
     show("explain's CPU time at ten times the waits",
-         [large.cpu_seconds / small.cpu_seconds for small, large in zip(costs["small"], costs["large"])], "x", at_most=11)
+         [large.cpu_seconds / small.cpu_seconds for small, large in zip(costs["small"], costs["large"])], "x",
+         at_most=11)
     show(f"explain's peak memory at {2 * N_REQUESTS:,} waits", [cost.peak_mib for cost in costs["large"]], "MiB",
          at_most=256)
 

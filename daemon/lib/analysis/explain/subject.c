@@ -3,7 +3,7 @@
 #include "daemon/lib/capture/site_kinds.h"
 
 static bool is_span(const Site *site) {
-    return (uint32_t)site->kind < 32 && ((SITE_KINDS_OF_SPANS | SITE_KIND_BIT(TASK)) >> site->kind & 1);
+    return (uint32_t)site->kind < 32 && (SITE_KINDS_OF_SPANS >> site->kind & 1);
 }
 
 /* The Python module makes tasks and the spans of collections by itself, so those say nothing of requests. */

@@ -86,8 +86,10 @@ static uint32_t list_own(const Tables *tables, const RankedStack *stack, uint32_
                                                       stack_function(tables, stack->rows[positions[n - 1]])))
             positions[n++] = i;
 
-    const char *outermost = n > 1 ? stack_function_name(tables, stack->rows[positions[n - 1]]) : "";
-    return n - (g_str_equal(outermost, "main") || g_str_has_suffix(outermost, "<module>"));
+    if (n < 2)
+        return n;
+    const char *outermost = stack_function_name(tables, stack->rows[positions[n - 1]]);
+    return g_str_equal(outermost, "main") || g_str_has_suffix(outermost, "<module>") ? n - 1 : n;
 }
 
 static void append_callee(GString *text, const Tables *tables, const RankedStack *stack, uint32_t caller) {

@@ -157,7 +157,9 @@ static void timed_waits(Workload *w) {
         become(w, "thread 2 cruncher", ns);
         compute(w, 31000, "run,crunch");
         become(w, MAIN, ns);
-        for (int i = 0; i < 6; i++)
+        stay(w, 1000, (Stay){ WAIT_SLEEP, "futex", "0x20", "main,handle,take" });
+        stay(w, 9000, (Stay){ WAIT_CPU });
+        for (int i = 2; i < 6; i++)
             stay(w, 5000,
                  (Stay){ i == 5 ? WAIT_CONDITION : WAIT_SLEEP, "futex", "0x20", "main,handle,take",
                          i == 5 ? 2 : 0 });
