@@ -72,7 +72,7 @@ static void finish(Client *client) {
         PB_SET(&client->row, status, client->status);
     FOR_EACH_SUBSCRIBER(subscriber, client)
         subscriber->ops->process_changed(subscriber);
-    g_autoptr(Latch) latch = client->store_latch = client_store_remove_later(client);
+    G_GNUC_UNUSED g_autoptr(Latch) latch = client->store_latch = client_store_remove_later(client);
     detach(client);
 }
 
