@@ -60,6 +60,9 @@ static bool take_native(ProcessStacks *process, const ThreadCopy *copy, RawStack
     const ObjectFile *interpreter = find_interpreter(ret);
     if (interpreter && !process->has_tried_python)
         open_python(process, interpreter);
+    /* A file is opened anew when its time stamp changes, as it does in an upgrade. */
+    if (interpreter && process->python)
+        process->python->file = interpreter;
     return interpreter && process->python;
 }
 
