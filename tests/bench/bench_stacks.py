@@ -39,10 +39,11 @@ class Service:
 
 
 @contextlib.contextmanager
-def load(*command: object) -> Iterator[None]:
-    with subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL) as process:
+def load(*command: object) -> Iterator[subprocess.Popen]:
+    """Runs a command that never ends by itself, and so must die with the benchmark even if that is killed."""
+    with subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *map(str, command)], stdout=subprocess.DEVNULL) as process:
         try:
-            yield
+            yield process
         finally:
             process.kill()
 
@@ -71,7 +72,7 @@ def loaded_nginx(folder: Path) -> Iterator[Service]:
     def n_served() -> int:
         return int(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + "status").read().split()[9])
 
-    with running("/usr/sbin/nginx", "-e", "stderr", "-c", folder / "nginx.conf") as server:
+    with load("/usr/sbin/nginx", "-e", "stderr", "-c", folder / "nginx.conf") as server:
         while not (folder / "pid").exists():
             time.sleep(0.01)
         with load("wrk", "-t", 1, "-c", 50, "-d", "1h", url):
@@ -82,7 +83,7 @@ def loaded_nginx(folder: Path) -> Iterator[Service]:
 def loaded_python(folder: Path) -> Iterator[Service]:
     count = folder / "count"
     count.write_bytes(bytes(8))
-    with running("/usr/bin/python3", PROGRAMS / "python_service.py", count) as server:
+    with load("/usr/bin/python3", PROGRAMS / "python_service.py", count) as server:
         yield Service("python", server.pid, lambda: struct.unpack("Q", count.read_bytes())[0])
 
 
