@@ -2,7 +2,8 @@
 #include "daemon/lib/analysis/explain/explain.h"
 #include "ctl/cli/arguments.h"
 #include "ctl/remote/input.h"
-#include "ctl/view/explanation.h"
+#include "ctl/view/explanation_groups.h"
+#include "ctl/view/explanation_snapshots.h"
 
 static const Option options[] = {
     { "slowest", 0, OPTION_NUMBER, offsetof(Question, slowest_percent), "PERCENT",
@@ -12,6 +13,12 @@ static const Option options[] = {
     { "causes", 0, OPTION_COUNT, offsetof(Question, max_causes), "N", "list at most N causes (default: 8)" },
     { "worst", 0, OPTION_COUNT, offsetof(Question, max_worst), "N",
       "list the N worst instances (default: 3)" },
+    { NULL },
+};
+
+static const Option group_option[] = {
+    { "group-by", 0, OPTION_TEXT, 0, "KEY",
+      "explain each value of an argument, or each thread, process, unit or host, apart" },
     { NULL },
 };
 
@@ -39,12 +46,38 @@ static bool is_source(const char *operand, bool is_only, const Query *query) {
             g_file_test(operand, G_FILE_TEST_IS_REGULAR));
 }
 
+/* Fails only if no snapshot can be explained, and then as the first did. */
+static bool explain_snapshots(char **sources, const Question *question, TimeUnit time_unit, bool as_json,
+                              GError **error) {
+    g_autoptr(SnapshotCauses) causes = snapshot_causes_new(time_unit);
+    g_autoptr(GError) first_failure = NULL;
+    bool has_explained = false;
+    for (char **source = sources; *source; source++) {
+        g_autoptr(GError) failure = NULL;
+        g_autoptr(Input) input = input_open(*source, &failure);
+        g_autoptr(Explanation) explanation = input ? explain(input, question, &failure) : NULL;
+        has_explained |= explanation != NULL;
+        if (explanation)
+            snapshot_causes_add(causes, *source, explanation);
+        else
+            snapshot_causes_add_failure(causes, *source, failure->message);
+        first_failure = first_failure ?: g_steal_pointer(&failure);
+    }
+    if (has_explained)
+        snapshot_causes_print(causes, as_json);
+    else
+        g_propagate_error(error, g_steal_pointer(&first_failure));
+    return has_explained;
+}
+
 static bool run(Invocation *invocation, GError **error) {
     g_auto(Question) question = { QUESTION_DEFAULTS };
     ExplanationView view = { 0 };
     bool json = false;
+    g_autofree char *group_by = NULL;
     const OptionGroup groups[] = {
         { options, &question },
+        { group_option, &group_by },
         { time_unit_option, &view.wording.time_unit },
         { query_options, &question.query },
         { cli_json_option, &json },
@@ -58,11 +91,17 @@ static bool run(Invocation *invocation, GError **error) {
         question.name = g_steal_pointer(&operands[n_operands - 1]);
 
     g_auto(GStrv) sources = input_choose(operands, question.query.units, error);
-    g_autoptr(Input) input = sources ? input_open_all(sources, error) : NULL;
+    if (!sources)
+        return false;
+    if (!group_by && operands[0] && !operands[1] && input_is_all_snapshots(operands[0]))
+        return explain_snapshots(sources, &question, view.wording.time_unit, json, error);
+    view.sources = sources[0] ? sources : (char *[]){ DEFAULT_CAPTURE, NULL };
+    g_autoptr(Input) input = input_open_all(sources, error);
+    if (input && group_by)
+        return explain_by_key(input, &question, group_by, view, json, error);
     g_autoptr(Explanation) explanation = input ? explain(input, &question, error) : NULL;
     if (!explanation)
         return false;
-    view.sources = sources[0] ? sources : (char *[]){ DEFAULT_CAPTURE, NULL };
     view.wording.explanation = explanation;
     (json ? print_explanation_json : print_explanation)(&view);
     return true;
@@ -77,12 +116,15 @@ const Verb verb_explain = {
         "In a capture made with --why it names the lock and its holder, the peer, the file or the function.\n"
         "With no SPAN it takes the span that fired a snapshot's trigger or, where there are no spans, each\n"
         "thread's work from one idle wait to the next.\n"
+        "With NAME@all it explains each snapshot, and groups them by their main cause.\n"
         "A SOURCE is a file, a session or a snapshot; the default is " DEFAULT_CAPTURE ".",
     .examples = "tracedctl explain request\n"
                 "tracedctl explain web@last\n"
+                "tracedctl explain web@all\n"
+                "tracedctl explain request --group-by route\n"
                 "tracedctl explain run.traced query --slowest 5% --thread worker\n"
                 "tracedctl explain game.traced render --measure period",
-    .common_options = "slowest from to json",
+    .common_options = "slowest where group-by from to json",
     .max_operands = ANY_NUMBER,
     .limits = TAKES_READING_LIMITS,
     .run = run,

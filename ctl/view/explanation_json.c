@@ -203,9 +203,8 @@ static void put_overview(Json *json, const ExplanationView *view) {
     }
 }
 
-void print_explanation_json(const ExplanationView *view) {
+void put_explanation(Json *json, const ExplanationView *view) {
     const Explanation *explanation = view->wording.explanation;
-    Json *json = json_begin(false);
     put_overview(json, view);
     json_open_array(json, "causes");
     for (unsigned i = 0; i < explanation->causes->len; i++)
@@ -219,5 +218,10 @@ void print_explanation_json(const ExplanationView *view) {
     for (unsigned i = 0; i < explanation->worst->len; i++)
         put_worst(json, view, i);
     json_close_array(json);
+}
+
+void print_explanation_json(const ExplanationView *view) {
+    Json *json = json_begin(false);
+    put_explanation(json, view);
     json_end(json);
 }

@@ -1,7 +1,9 @@
 ctl_sources += files(
   'answer.c',
   'difference.c',
+  'explanation_groups.c',
   'explanation_json.c',
+  'explanation_snapshots.c',
   'explanation_commands.c',
   'explanation_text.c',
   'info.c',

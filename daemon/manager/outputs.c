@@ -1,12 +1,21 @@
 #include "daemon/manager/outputs.h"
 
+#include "daemon/lib/spans/where/condition.h"
 #include "daemon/manager/entry.h"
 #include "daemon/sink/file_sink.h"
 #include "daemon/sink/live_stream.h"
 #include "daemon/sink/tick_log.h"
 
+static bool check_conditions(Session *session, GError **error) {
+    if (!session_spec(session)->conditions)
+        return true;
+    g_autoptr(GPtrArray) conditions = conditions_parse(session_spec(session)->conditions, error);
+    return conditions;
+}
+
 static bool open_flight(Session *session, FlightTarget target, Store *store, GError **error) {
-    return flight_open(session, entry_of(session)->snapshot_sets, target, store, error);
+    return check_conditions(session, error) &&
+           flight_open(session, entry_of(session)->snapshot_sets, target, store, error);
 }
 
 static bool open_flight_if_needed(Session *session, GError **error) {
@@ -15,6 +24,12 @@ static bool open_flight_if_needed(Session *session, GError **error) {
 }
 
 bool outputs_open_others(Session *session, GError **error) {
+    if (!check_conditions(session, error))
+        return false;
+    if (session_spec(session)->conditions && !session_spec(session)->triggers)
+        channel_warn(
+            session_channel(session),
+            "--where narrows only triggers, and the session started with none; to choose spans, give it to report or export");
     if (session_spec(session)->log_ticks)
         tick_log_open(session);
     return open_flight_if_needed(session, error);

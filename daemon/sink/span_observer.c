@@ -97,6 +97,8 @@ bool observer_advance(SpanObserver *observer, int64_t watermark_ns, bool is_exac
 
 static void mark_span(void *tables, Span *span) {
     sweep_mark_site(tables, span->site);
+    for (uint32_t i = 0; i < span->n_args; i++)
+        sweep_mark_site(tables, span->args[i].key);
 }
 
 void observer_mark_ids(SpanObserver *observer) {

@@ -56,6 +56,8 @@ const Option session_storage_options[] = {
       "hold only the recent past, in memory: 30s, 64M or 30s,256M", parse_keep },
     { "trigger", 0, OPTION_LIST, AT(triggers), "RULE",
       "take a snapshot on 'slow:SPAN>16ms' and the like; may repeat" },
+    { "where", 0, OPTION_LIST, AT(conditions), "EXPR",
+      "a span or mark fires a trigger only if it matches, as tenant=acme; may repeat" },
     { "before", 0, OPTION_DURATION, AT(before_ns), "TIME",
       "a snapshot starts this long before its cause (up to 30s)" },
     { "after", 0, OPTION_DURATION, AT(after_ns), "TIME", "and ends this long after it (100ms)" },

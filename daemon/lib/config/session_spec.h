@@ -34,7 +34,7 @@ typedef struct SessionSpec {
     int64_t max_wait_ns;
 
     Keep keep;
-    GPtrArray *triggers;
+    GPtrArray *triggers, *conditions;
     int64_t before_ns; /* This is negative unless it was given. */
     int64_t after_ns, cooldown_ns;
     uint64_t max_snapshots, max_snapshot_bytes;

@@ -5,6 +5,7 @@
 
 #include "daemon/lib/analysis/waits/work_spans.h"
 #include "daemon/lib/capture/sweep.h"
+#include "daemon/lib/spans/where/condition.h"
 #include "daemon/session/counter_state.h"
 
 #define MIN_SAMPLES 100
@@ -24,6 +25,7 @@ struct Triggers {
     const Tables *tables;
     SpanObserver *observer; /* NULL unless a rule needs one */
     GPtrArray *list;
+    GPtrArray *conditions; /* the session's --where, or NULL */
     Mask of_kind[N_RULE_KINDS];
     Mask of_work; /* the slow rules for the work between idle waits, unless a span has that name */
     IdleWaits *idle;
@@ -180,8 +182,19 @@ static void judge_span(Triggers *triggers, const Span *span, Mask mask) {
     }
 }
 
+static bool is_chosen(const Triggers *triggers, const Span *span) {
+    return !triggers->conditions || conditions_hold_now(triggers->conditions, triggers->tables, span);
+}
+
 static void on_end(SpanSink *sink, Span *span) {
     Triggers *triggers = (Triggers *)sink;
+    if (triggers->conditions) {
+        conditions_note_end(triggers->conditions, triggers->tables, span);
+        bool may_fire = site_rules(triggers, span->site)->rules && is_chosen(triggers, span);
+        span->user_sum = 0; /* The builder reuses a plain span without clearing this. */
+        if (!may_fire)
+            return;
+    }
     judge_span(triggers, span, site_rules(triggers, span->site)->rules);
 }
 
@@ -237,11 +250,13 @@ static void on_begin(SpanSink *sink, Span *span) {
         judge_period(triggers, span, mask);
 }
 
-static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, G_GNUC_UNUSED const Arg *args,
-                    G_GNUC_UNUSED uint32_t n_args) {
+static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
     Triggers *triggers = (Triggers *)sink;
     Mask mask =
         site_rules(triggers, site)->rules & (triggers->of_kind[RULE_MARK] | triggers->of_kind[RULE_APP]);
+    if (mask && !is_chosen(triggers, &(Span){ at->span, site, .trace = at->span ? at->span->trace : NULL,
+                                              .args = args, .n_args = n_args }))
+        return;
     FOR_EACH_TRIGGER(triggers, mask)
         fire(triggers, (Firing){ trigger, 0, at->thread, site, at->ns, at->ns });
 }
@@ -307,6 +322,10 @@ static void check_open_span(void *context, Span *span) {
             search->next_ns = MIN(search->next_ns, due_ns + 1);
             continue;
         }
+        Span so_far = *span;
+        so_far.end_ns = search->now_ns;
+        if (!is_chosen(triggers, &so_far))
+            continue;
         span->user.number |= bit;
         fire_on_span(triggers, trigger, span, search->now_ns, trigger->limit_ns);
     }
@@ -345,6 +364,9 @@ Triggers *triggers_new(Session *session, FiringHandler *handler, void *context) 
         .session = session,
         .tables = session_channel(session)->tables,
         .list = g_ptr_array_new_with_free_func(trigger_free),
+        .conditions = session_spec(session)->conditions
+                          ? conditions_parse(session_spec(session)->conditions, NULL)
+                          : NULL,
         .sites = g_array_new(false, false, sizeof(PrefilterSite)),
         .learning_sites = g_array_new(false, false, sizeof(uint32_t)),
         .vacant_sites = g_array_new(false, false, sizeof(uint32_t)),
@@ -359,6 +381,7 @@ void triggers_free(Triggers *triggers) {
     observer_free(triggers->observer);
     idle_waits_free(triggers->idle);
     g_ptr_array_unref(triggers->list);
+    g_clear_pointer(&triggers->conditions, g_ptr_array_unref);
     g_array_unref(triggers->sites);
     g_array_unref(triggers->learning_sites);
     g_array_unref(triggers->vacant_sites);
@@ -383,7 +406,9 @@ static void subscribe(Triggers *triggers) {
     if (!sink->begin && !sink->end && !sink->mark && !sink->counter)
         return;
     triggers->observer = observer_new(triggers->session, sink);
-    triggers->observer->get_prefilter_spec = get_prefilter_spec;
+    /* The prefilter drops the arguments and the short descendants that a condition may be about. */
+    if (!triggers->conditions)
+        triggers->observer->get_prefilter_spec = get_prefilter_spec;
 }
 
 static void start_counters(Triggers *triggers, GHashTable *counters) {

@@ -1,0 +1,64 @@
+"""--where on triggers, --group-by in top and explain, and explain over all of a session's snapshots."""
+
+import json
+
+from harness import TRACEDCTL, ctl, ctl_json
+from recorder import reasons
+from scripts import MS, scripted
+
+AT_ONCE = ("--after", "0", "--cooldown", "0")
+
+
+def test_where_narrows_triggers(daemon, watch):
+    subject = watch("--trigger", "slow:query>1ns", "--trigger", "mark:oops", "--where", "tenant=7", *AT_ONCE)
+    subject("begin request", "arg tenant 6", "linger query 1", "mark oops", "end", "linger query 1")
+    assert reasons() == []
+    subject("begin request", "arg tenant 7", "linger query 1", "mark oops", "end")
+    assert sorted(reason.split(":")[0] for reason in reasons()) == ["mark", "slow"]
+    assert "at character 2" in ctl("start", "bad", "--all", "--trigger", "crash", "--where", "a>>1", status=None).stderr
+    assert [session["name"] for session in ctl_json("list")["sessions"]] == ["web"]
+
+
+def test_a_descendant_narrows_a_trigger(daemon, watch):
+    subject = watch("--trigger", "slow:request>1ns", "--where", "has:retry", *AT_ONCE)
+    subject("begin request", "begin a", "scopes retry 1", "end", "end", "linger request 1")
+    assert len(reasons()) == 1
+
+
+def test_snapshots_are_grouped_by_cause(daemon, watch):
+    subject = watch("--trigger", "slow:request>20ms", "--before", "0", *AT_ONCE)
+    for number, step in enumerate(["disk", "cache", "disk"], 1):
+        subject("begin request", f"linger {step} 30", "end")
+        assert len(reasons()) == number
+    groups = ctl_json("explain", "web@all")["groups"]
+    assert [group["snapshots"] for group in groups] == [["web@1", "web@3"], ["web@2"]]
+    headline = ctl("explain", "web@all").stdout.splitlines()[0]
+    assert headline.startswith("2 of 3: ") and "request > disk" in headline
+
+
+def test_top_groups_by_an_ancestors_argument(daemon, watch, spawn):
+    subject = watch()
+    top = spawn(TRACEDCTL, "top", "web", "--group-by", "tenant", "--json", "--interval", "100ms")
+    top.stdout.readline()
+    subject("begin request", "scopes query 3", "arg tenant 7", "end", "scopes idle 1")
+    seen = {}
+    while ("idle", "(none)") not in seen:
+        seen |= {(row["name"], row["group"]): row["count"] for row in json.loads(top.stdout.readline())["spans"]
+                 if row["count"]}
+    assert seen == {("request", "7"): 1, ("query", "7"): 3, ("idle", "(none)"): 1}
+
+
+def test_explain_compares_like_with_like():
+    """Reports are always slow. Among the searches, a few are slow in their index."""
+    script, now = [], MS
+    for i in range(1000):
+        route, step, length = ("report", "render", 90 * MS) if i % 50 == 0 else ("search", "index", MS)
+        length += 9 * MS if i % 200 == 7 else 0
+        script.append(f"B request {now}; arg route {route}; X {step} {now} {now + length}; E {now + length}")
+        now += length
+    source = scripted("\n".join(script))
+    assert ctl_json("explain", source, "request")["causes"][0]["path"] == ["request", "render"]
+    search, report = ctl_json("explain", source, "request", "--group-by", "route")["groups"]
+    assert (search["group"], search["count"], search["causes"][0]["path"]) == ("search", 980, ["request", "index"])
+    assert (report["group"], report["has_tail"]) == ("report", False)
+    assert ctl("explain", source, "request", "--group-by", "thread").stdout.startswith("== thread = ")
