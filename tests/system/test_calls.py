@@ -19,6 +19,7 @@ from scripts import scripted
 
 HEADER = PROGRAMS / "calls_demo.h"
 DEMO_STATUS = 3
+CLIENT_SOURCES = [*ROOT.glob("libclient/*.c"), *ROOT.glob("libclient/host/*.c"), ROOT / "ipc/message.c"]
 VALUES = """\
 demo_add(.a = 2, .b = -5) -> -3;
 demo_nothing() -> void;
@@ -129,8 +130,7 @@ def test_program_behaves_as_it_does_untraced(demo, options):
 
 
 def test_program_with_its_own_libtraced_survives_tracing_libc(demo):
-    client = [*ROOT.glob("libclient/*.c"), ROOT / "ipc/message.c"]
-    user = demo.link("calls_user.c", "static", "-O0", "-UTRACED_OPTIONAL", f"-I{ROOT}", *client)
+    user = demo.link("calls_user.c", "static", "-O0", "-UTRACED_OPTIONAL", f"-I{ROOT}", *CLIENT_SOURCES)
     ctl("record", "--no-preload", "--calls", "libc", "--", user, "nesting", "files", status=DEMO_STATUS)
     found = counts("capture.traced")
     assert (found["outer"], found["callback"], found["pthread_mutex_trylock"]) == (1, 1, 1)
@@ -449,7 +449,7 @@ def test_aarch64_under_emulation(workspace):
     folder = ROOT / "libclient/preload/calls"
     run(compiler, "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-D_GNU_SOURCE", f"-I{ROOT}", "-o", "audit.so",
         f"-Wl,-z,nodelete,-z,now,--version-script={folder}/calls.map", *folder.glob("*.c"), folder / "aarch64.S",
-        *ROOT.glob("libclient/*.c"), ROOT / "ipc/message.c")
+        *CLIENT_SOURCES)
     user = Demo(workspace, compiler).user
     command = [emulator, "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_AUDIT={workspace}/audit.so", user, *HARD_CASES]
     traced = ctl("calls", "-l", "libdemo", "--prototypes", HEADER, "--stack", "2", "--", *command, status=DEMO_STATUS)
