@@ -7,27 +7,9 @@
  */
 #pragma once
 
-#include "daemon/lib/sql/schema.h"
+#include "daemon/lib/sql/row_request.h"
 
 typedef struct Database Database;
-typedef struct RowSet RowSet;
-typedef struct RowCursor RowCursor;
-
-typedef enum RowOrder {
-    ROW_ORDER_ANY,
-    ROW_ORDER_NAME,
-    ROW_ORDER_NAME_DESCENDING,
-} RowOrder;
-
-typedef struct RowRequest {
-    SqlTableId table;
-    uint64_t columns; /* a bit for each column that will be read */
-    char *name;       /* Unless this is NULL, only rows of this name are needed. */
-    int64_t least[N_SQL_NUMBERS], most[N_SQL_NUMBERS]; /* Only rows within these bounds are needed. */
-    RowOrder order;
-    int indexed_column;  /* the column that cursors seek by, or -1 */
-    bool has_stable_ids; /* A row has the same id in every request that sets this. */
-} RowRequest;
 
 /* A span's place in the tree. Ids are those of the span_id columns, and 0 means none. */
 typedef struct SpanLink {
@@ -38,8 +20,8 @@ typedef struct DatabaseOps {
     const SqlTable *tables;
     RowSet *(*select)(Database *database, const RowRequest *request, GError **error);
     void (*free_rows)(RowSet *rows);
-    /* Without a key, the cursor gives every row. With one, it gives at least the rows that have this value.
-     */
+    /* Without a key, the cursor gives every row.
+     * With one, it gives at least the rows that have this value. */
     RowCursor *(*open_cursor)(RowSet *rows, const Value *key);
     void (*free_cursor)(RowCursor *cursor);
     /* Moves to the next row, and returns its id, or -1 at the end. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/lib/sql/cells.h"
-#include "daemon/lib/sql/database.h"
+#include "daemon/lib/sql/row_request.h"
 
 /* The context must outlive the set. */
 RowSet *row_set_new(SqlContext *context, const RowRequest *request);

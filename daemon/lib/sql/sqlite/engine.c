@@ -1,3 +1,5 @@
+#include "daemon/lib/sql/sqlite/engine.h"
+
 #include "daemon/lib/sql/sqlite/functions.h"
 #include "daemon/lib/sql/sqlite/virtual_table.h"
 

@@ -3,12 +3,12 @@
 
 #include <sqlite3.h>
 
-#include "daemon/lib/sql/sqlite/engine.h"
+#include "daemon/lib/sql/database.h"
 
-struct SqlEngine {
+typedef struct SqlEngine {
     sqlite3 *connection;
     const DatabaseOps *ops;
     Database *database;
     GPtrArray *plans; /* of the statement in progress; virtual_table.c has their type */
     bool compares_row_ids;
-};
+} SqlEngine;
