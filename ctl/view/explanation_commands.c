@@ -64,7 +64,7 @@ char *command_to_settle(const Explanation *explanation, const Cause *cause) {
         cause->doubt == DOUBT_MISSING_SAMPLES)
         return NULL;
     if (cause->doubt == DOUBT_UNRECORDED_WAKER)
-        return g_strdup_printf("sudo tracedctl attach --why %" PRId64 " %" PRId64, cause_link(cause, 0)->pid,
+        return g_strdup_printf("sudo tracedctl attach --why %" PRId64,
                                cause_link(cause, cause->chain->len - 1)->pid);
 
     g_autoptr(GString) target = g_string_new(NULL);
