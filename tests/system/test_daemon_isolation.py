@@ -1,10 +1,10 @@
 """One user's files, readers, exports and quotas cost the daemon and other users nothing."""
 
 import contextlib
+import ctypes
 import os
 import select
 import signal
-import socket
 from pathlib import Path
 
 import pytest
@@ -190,16 +190,24 @@ def test_reading_a_recorder_counts_as_an_export(beside):  # noqa: F811
         ctl("info", "good")
 
 
-def test_a_recorders_memory_is_freed_off_the_drain_thread(start_daemon, puppet):
-    """The thread that frees it also talks to the service manager, so one that does not listen holds it up."""
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind("notify")
-        daemon = start_daemon("--config-dir", ".", env={**os.environ, "NOTIFY_SOCKET": os.path.abspath("notify")})
-        maps = Path(f"/proc/{daemon.pid}/maps")
-        with contextlib.suppress(BlockingIOError), contextlib.ExitStack() as senders:
-            while True:
-                sender = senders.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
-                sender.sendto(b"", socket.MSG_DONTWAIT, "notify")
+@contextlib.contextmanager
+def stopped_thread(pid, name):
+    """Holds one thread of a child of ours still, while the others run."""
+    seize, interrupt, detach, wait_for_all = 0x4206, 0x4207, 17, 0x40000000
+    ptrace = ctypes.CDLL(None).ptrace
+    [tid] = [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir() if name in (task / "comm").read_text()]
+    ptrace(seize, tid, None, None) == 0 or pytest.skip("ptrace is not allowed")
+    ptrace(interrupt, tid, None, None)
+    os.waitpid(tid, wait_for_all)
+    try:
+        yield
+    finally:
+        ptrace(detach, tid, None, None)
+
+
+def test_a_recorders_memory_is_freed_off_the_drain_thread(daemon, puppet):
+    maps = Path(f"/proc/{daemon.pid}/maps")
+    with stopped_thread(daemon.pid, "chores"):
         ctl("start", "kept", "--all", "--keep", "1M")
         ctl("delete", "kept")
         wait_until(lambda: raw.usage() == {}, "the session to go")
