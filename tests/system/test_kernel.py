@@ -324,8 +324,8 @@ def test_a_recorder_follows_short_lived_children(perf, daemon, spawn, program):
     shell.stdin.write(f"for i in 1 2 3; do {program('late_tick.c')} >/dev/null; done; echo done\n")
     assert shell.stdout.readline() == "done\n"
     ctl("stop", "s")
-    # A program may start processes of its own, as LeakSanitizer does at exit.
-    children = [process for process in info("s")["processes"] if process["parent_pid"] == shell.pid]
+    # A program may start processes of its own, as LeakSanitizer does at exit. A peer that it woke has no known parent.
+    children = [process for process in info("s")["processes"] if process.get("parent_pid") == shell.pid]
     assert sorted(process["name"] for process in children) == ["late_tick"] * 3 + ["sh"] * 3
     load = flat("s")["load"]
     assert load["count"] == 180 and load["blocked_ns"] > 300e6
