@@ -34,6 +34,7 @@ sources = files(
   'explain/culprits/chain_set.c',
   'explain/culprits/culprits.c',
   'explain/culprits/history.c',
+  'explain/culprits/history_reader.c',
   'explain/culprits/story.c',
   'explain/culprits/wait_chain.c',
   'waits/idle_waits.c',

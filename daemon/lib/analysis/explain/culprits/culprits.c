@@ -1,5 +1,6 @@
 #include "daemon/lib/analysis/explain/culprits/culprits.h"
 
+#include "daemon/lib/analysis/explain/culprits/history_reader.h"
 #include "daemon/lib/analysis/explain/culprits/story.h"
 #include "daemon/lib/analysis/waits/own_code.h"
 

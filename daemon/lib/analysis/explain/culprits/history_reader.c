@@ -1,0 +1,294 @@
+#include "daemon/lib/analysis/explain/culprits/history_reader.h"
+
+#include "daemon/lib/base/units.h"
+
+#define MAX_RECORDS 500000 /* Beyond this, only the instants' own threads are kept. */
+#define MAX_SPAN_DEPTH 32  /* The innermost spans are kept. */
+/* A thread that waits again this soon after a timeout did nothing in between. */
+#define RETRY_NS (200 * NS_PER_US)
+#define DEATH_NS (20 * NS_PER_MS) /* A thread that ends this soon after a wait was woken in order to die. */
+
+static int earliest_first(const void *left, const void *right) {
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static ThreadHistory *thread_of(History *history, uint32_t thread) {
+    ThreadHistory **own = &history->threads[thread < history->n_threads ? thread : 0];
+    if (G_LIKELY(*own))
+        return *own;
+    *own = g_new(ThreadHistory, 1);
+    **own = (ThreadHistory){
+        .periods = g_array_new(false, false, sizeof(Period)),
+        .spans = g_array_new(false, false, sizeof(SpanPeriod)),
+        .samples = g_array_new(false, false, sizeof(Sample)),
+        .times = history->wait_times,
+        .first_ns = INT64_MAX,
+        .last_ns = INT64_MIN,
+        .wake_ns = INT64_MIN,
+    };
+    return *own;
+}
+
+static bool covers_instant(const History *history, ThreadHistory *own, int64_t begin_ns, int64_t end_ns) {
+    if (begin_ns >= own->quiet_from_ns && end_ns <= own->quiet_to_ns)
+        return false;
+    const int64_t *times = (const int64_t *)own->times->data;
+    unsigned next = count_before(own->times, begin_ns);
+    own->quiet_from_ns = next > 0 ? times[next - 1] + 1 : INT64_MIN;
+    own->quiet_to_ns = next < own->times->len ? times[next] : INT64_MAX;
+    return own->quiet_to_ns < end_ns &&
+           history->n_records < (own->times == history->all_times ? 2 : 1) * (size_t)MAX_RECORDS;
+}
+
+static void keep(History *history, GArray *records, const void *record) {
+    g_array_append_vals(records, record, 1);
+    history->n_records++;
+}
+
+static Node *path_child(History *history, Node *parent, uint32_t site) {
+    return aggregate_child(history->paths, parent ?: history->paths->root, NODE_SPAN,
+                           tables_name_id(history->tables, site));
+}
+
+static Node *path_of(History *history, const Span *span, unsigned max_depth) {
+    if (!span || max_depth == 0)
+        return NULL;
+    return path_child(history, path_of(history, span->parent, max_depth - 1), span->site);
+}
+
+static const char *keep_text(History *history, const ObjectText *text) {
+    return *text->text ? g_string_chunk_insert_const(history->texts, text->text) : NULL;
+}
+
+/* Inner spans end first, so a span that covers no further instant than the last is never the innermost. */
+static void on_end(SpanSink *sink, Span *span) {
+    History *history = (History *)sink;
+    ThreadHistory *own = thread_of(history, span->thread);
+    if (!covers_instant(history, own, span->begin_ns, span->end_ns) ||
+        span->flags & (SPAN_ASYNC | SPAN_ON_TRACK | SPAN_EXPLICIT_TIME))
+        return;
+    unsigned covers[2] = { count_before(own->times, span->begin_ns), count_before(own->times, span->end_ns) };
+    if (memcmp(covers, own->last_span_covers, sizeof(covers)) == 0)
+        return;
+    memcpy(own->last_span_covers, covers, sizeof(covers));
+    keep(history, own->spans,
+         &(SpanPeriod){ span->begin_ns, span->end_ns, path_of(history, span, MAX_SPAN_DEPTH) });
+}
+
+static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadState state) {
+    History *history = (History *)sink;
+    ThreadHistory *own = thread_of(history, at->thread);
+    own->first_ns = MIN(own->first_ns, at->ns);
+    own->last_ns = MAX(own->last_ns, end_ns);
+    if (state == THREAD_BLOCKED)
+        own->last_block_ns = MAX(own->last_block_ns, at->ns);
+    if (state == THREAD_RUNNING && covers_instant(history, own, at->ns, end_ns))
+        keep(history, own->periods, &(Period){ at->ns, end_ns, .is_running = true });
+}
+
+static void on_wake(SpanSink *sink, const Moment *at, const ThreadWake *wake) {
+    ThreadHistory *own = thread_of((History *)sink, at->thread);
+    own->wake_ns = at->ns;
+    own->wake = *wake;
+    own->waker_name = wait_object_text(&wake->waker_name);
+}
+
+static void set_waker(History *history, const ThreadHistory *own, Period *period) {
+    period->is_woken = true;
+    period->waker_tid = (int32_t)own->wake.waker_tid;
+    period->waker_pid = (int32_t)own->wake.waker_pid;
+    period->waker_stack = own->wake.waker_stack;
+    period->waker_name = keep_text(history, &own->waker_name);
+}
+
+static uint64_t retry_key(const Moment *at, const ThreadWait *wait) {
+    const Value *object = &wait->object;
+    uint64_t key = object->type == VALUE_POINTER ? object->natural : 0;
+    for (uint32_t i = 0; object->type == VALUE_STRING && i < object->size; i++)
+        key = key * 131 + (uint8_t)object->bytes[i];
+    if (wait->reason == WAIT_GIL)
+        key = 1;
+    return key ? (key * 131 + wait->system_call) * 131 + (at->span ? at->span->order : 0) : 0;
+}
+
+/* A thread that waits with a timeout, again and again, waits all that time for the thread that wakes it in
+ * the end. */
+static void follow_retries(History *history, ThreadHistory *own, const Moment *at, const ThreadWait *wait,
+                           bool is_woken) {
+    Retries *retries = &own->retries;
+    uint64_t key = retry_key(at, wait);
+    if (!key || key != retries->key || at->ns - retries->end_ns > RETRY_NS)
+        retries->first_kept = own->periods->len;
+    retries->key = key;
+    retries->end_ns = wait->end_ns;
+    if (!is_woken || !own->wake.waker_tid)
+        return;
+
+    for (unsigned i = retries->first_kept; i < own->periods->len; i++) {
+        Period *period = &g_array_index(own->periods, Period, i);
+        if (period->is_running)
+            continue;
+        /* A wait for a CPU between two of the waits cost nothing, as the thread could not have gone on. */
+        ObjectText object = wait_object_text(&wait->object);
+        *period = (Period){ period->begin_ns,
+                            period->end_ns,
+                            period->end_ns,
+                            period->spans,
+                            keep_text(history, &object),
+                            .system_call = wait->system_call,
+                            .stack = period->stack,
+                            .reason = wait->reason };
+        set_waker(history, own, period);
+    }
+    retries->key = 0;
+}
+
+static void note_block(LastBlock *last, const ThreadWait *wait) {
+    bool is_alike = wait->reason == last->reason && wait->system_call == last->system_call;
+    *last = (LastBlock){ wait->end_ns, wait->reason, wait->system_call, wait->stack ?: is_alike * last->stack,
+                         wait_object_text(&wait->object) };
+}
+
+static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
+    History *history = (History *)sink;
+    ThreadHistory *own = thread_of(history, at->thread);
+    bool is_blocked = wait->ready_ns > at->ns;
+    bool is_woken = is_blocked && own->wake_ns > at->ns && own->wake_ns <= wait->end_ns;
+    if (is_blocked) {
+        follow_retries(history, own, at, wait, is_woken);
+        note_block(&own->last_block, wait);
+    } else {
+        own->retries.end_ns += wait->end_ns - at->ns;
+    }
+    if (!covers_instant(history, own, at->ns, wait->end_ns))
+        return;
+
+    ObjectText object = wait_object_text(&wait->object);
+    Period period = { at->ns,
+                      wait->end_ns,
+                      wait->ready_ns,
+                      path_of(history, at->span, MAX_SPAN_DEPTH),
+                      keep_text(history, &object),
+                      .system_call = wait->system_call,
+                      .stack = wait->stack,
+                      .holder_tid = (int32_t)wait->holder_tid,
+                      .reason = wait->reason };
+    if (is_woken)
+        set_waker(history, own, &period);
+    const LastBlock *last = &own->last_block;
+    if (!is_blocked && last->end_ns == at->ns) {
+        period.after = (Blocker){ last->reason, last->system_call, keep_text(history, &last->object) };
+        period.stack = period.stack ?: last->stack;
+    }
+    keep(history, own->periods, &period);
+}
+
+static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
+    History *history = (History *)sink;
+    ThreadHistory *own = thread_of(history, at->thread);
+    int64_t period_ns = MIN(sample->weight_ns, NS_PER_S), reach_ns = SAMPLE_REACH * period_ns;
+    if (!sample->stack)
+        return;
+    history->sample_period_ns = MAX(history->sample_period_ns, period_ns);
+    if (covers_instant(history, own, at->ns - reach_ns, at->ns + reach_ns))
+        keep(history, own->samples,
+             &(Sample){ at->ns, path_of(history, at->span, MAX_SPAN_DEPTH), sample->stack });
+}
+
+static void note_rival(History *history, int64_t stretch_end_ns, const TaskHolder *holder) {
+    if (!g_hash_table_contains(history->rival_runs, GSIZE_TO_POINTER(stretch_end_ns)))
+        return;
+    Node *spans = path_child(history, NULL, holder->task_site);
+    if (holder->span_site && holder->span_site != holder->task_site)
+        spans = path_child(history, spans, holder->span_site);
+    RivalRun run = { holder->begin_ns, holder->end_ns, spans };
+    g_hash_table_insert(history->rival_runs, GSIZE_TO_POINTER(stretch_end_ns), g_memdup2(&run, sizeof(run)));
+}
+
+static void on_task_idle(SpanSink *sink, G_GNUC_UNUSED const Moment *at, const TaskIdle *idle) {
+    if (idle->holder.ns > 0) {
+        note_rival((History *)sink, idle->ready_ns, &idle->holder);
+        note_rival((History *)sink, idle->end_ns, &idle->holder);
+    }
+}
+
+static int outer_first(const void *left, const void *right) {
+    const SpanPeriod *a = left, *b = right;
+    return earliest_first(a, b) ?: (a->end_ns < b->end_ns) - (a->end_ns > b->end_ns);
+}
+
+static void finish_thread(ThreadHistory *own, const Process *process) {
+    g_array_sort(own->periods, earliest_first);
+    g_array_sort(own->samples, earliest_first);
+    g_array_sort(own->spans, outer_first);
+    for (int i = 0; i < (int)own->spans->len; i++) {
+        SpanPeriod *span = &g_array_index(own->spans, SpanPeriod, i);
+        span->outer = innermost_at(own->spans, i - 1, span->begin_ns);
+    }
+
+    unsigned last = count_before(own->periods, own->last_block_ns);
+    if (last == own->periods->len)
+        return;
+    Period *wait = &g_array_index(own->periods, Period, last);
+    bool was_killed =
+        process->ending == PB__PROCESS__ENDING__KILLED || process->ending == PB__PROCESS__ENDING__ABRUPT;
+    wait->is_open = !wait->is_running && wait->begin_ns == own->last_block_ns &&
+                    (was_killed ? own->last_ns - wait->end_ns < DEATH_NS
+                                : !wait->is_woken && wait->end_ns == own->last_ns);
+}
+
+static void want(History *history, const Instant *instant) {
+    Activity activity = instant->stretch.activity;
+    g_array_append_val(history->all_times, instant->ns);
+    if (activity != ACTIVITY_SELF)
+        g_array_append_val(history->wait_times, instant->ns);
+    if (activity == ACTIVITY_SUSPENDED || activity == ACTIVITY_READY)
+        g_hash_table_insert(history->rival_runs, GSIZE_TO_POINTER(instant->stretch.to_ns), NULL);
+    thread_of(history, instant->stretch.thread)->times = history->all_times;
+}
+
+static History *history_new(const Tables *tables) {
+    History *history = g_new(History, 1);
+    *history = (History){
+        .sink = { .end = on_end,
+                  .state = on_state,
+                  .wait = on_wait,
+                  .wake = on_wake,
+                  .sample = on_sample,
+                  .task_idle = on_task_idle,
+                  .ignores_args = true },
+        .tables = tables,
+        .all_times = g_array_new(false, false, sizeof(int64_t)),
+        .wait_times = g_array_new(false, false, sizeof(int64_t)),
+        .n_threads = tables_n_threads(tables),
+        .threads = g_new0(ThreadHistory *, tables_n_threads(tables)),
+        .by_tid = g_hash_table_new(NULL, NULL),
+        .same_tid = g_new0(uint32_t, tables_n_threads(tables)),
+        .rival_runs = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .paths = aggregate_new(tables, false),
+        .texts = g_string_chunk_new(4096),
+    };
+    for (uint32_t id = 1; id < history->n_threads; id++) {
+        void *tid = GSIZE_TO_POINTER(tables_thread(tables, id)->tid);
+        history->same_tid[id] = GPOINTER_TO_UINT(g_hash_table_lookup(history->by_tid, tid));
+        g_hash_table_insert(history->by_tid, tid, GUINT_TO_POINTER(id));
+    }
+    return history;
+}
+
+/* The walk selects everything, because a culprit may lie outside the part that the question selects. */
+History *history_read(Capture *capture, const GPtrArray *wanted, GError **error) {
+    g_autoptr(History) history = history_new(capture_tables(capture));
+    for (unsigned i = 0; i < wanted->len; i++)
+        want(history, wanted->pdata[i]);
+    g_array_sort(history->all_times, earliest_first);
+    g_array_sort(history->wait_times, earliest_first);
+    if (!query_walk(&(Query){ 0 }, capture, &history->sink, error))
+        return NULL;
+
+    for (uint32_t id = 0; id < history->n_threads; id++)
+        if (history->threads[id])
+            finish_thread(history->threads[id], process_of(history, id));
+    return g_steal_pointer(&history);
+}

@@ -1,0 +1,115 @@
+/* What a history holds. history_reader.c fills it, and history.c looks things up in it. */
+#pragma once
+
+#include "daemon/lib/analysis/aggregate.h"
+#include "daemon/lib/analysis/waits/wait_text.h"
+
+#define SAMPLE_REACH 2 /* the periods of sampling within which a sample stands for an instant */
+
+/* What a thread was blocked in. */
+typedef struct Blocker {
+    WaitReason reason;
+    uint32_t system_call;
+    const char *object;
+} Blocker;
+
+/* A thread's stay on or off the CPU. Equal texts have one address, and a text that is not known is NULL. */
+typedef struct Period {
+    int64_t begin_ns, end_ns;
+    int64_t ready_ns; /* The thread was blocked before this, and then waited for a CPU. */
+    const Node *spans;
+    const char *object, *waker_name;
+    Blocker after; /* the wait that had just ended when a wait for a CPU began */
+    uint32_t system_call, stack, waker_stack;
+    int32_t holder_tid, waker_tid, waker_pid;
+    uint8_t reason;
+    bool is_running; /* Then only the first two fields are set. */
+    bool is_woken;
+    bool is_open; /* The wait lasted until the capture ended or its process was killed. */
+} Period;
+
+typedef struct Sample {
+    int64_t ns;
+    const Node *spans;
+    uint32_t stack;
+} Sample;
+
+/* The run of another task, during which a task did not run. */
+typedef struct RivalRun {
+    int64_t begin_ns, end_ns;
+    const Node *spans;
+} RivalRun;
+
+typedef struct SpanPeriod {
+    int64_t begin_ns, end_ns;
+    const Node *spans;
+    int outer; /* the position of the period around this one, or -1 */
+} SpanPeriod;
+
+/* The waits that a thread has made one after another for one object, each until a timeout. */
+typedef struct Retries {
+    unsigned first_kept;
+    int64_t end_ns;
+    uint64_t key;
+} Retries;
+
+typedef struct LastBlock {
+    int64_t end_ns;
+    WaitReason reason;
+    uint32_t system_call;
+    uint32_t stack; /* Short waits have none, so this may be of an earlier wait like it. */
+    ObjectText object;
+} LastBlock;
+
+typedef struct ThreadHistory {
+    /* Each element starts with the time by which the array is sorted after the walk. */
+    GArray *periods, *spans, *samples;
+    const GArray *times;                /* of the instants at which the thread matters */
+    int64_t quiet_from_ns, quiet_to_ns; /* No such instant lies in this range, which excludes its end. */
+    int64_t first_ns, last_ns, last_block_ns;
+    unsigned last_span_covers[2]; /* the range of the instants in the span that was kept last */
+    int64_t wake_ns;
+    ThreadWake wake;
+    ObjectText waker_name;
+    Retries retries;
+    LastBlock last_block;
+} ThreadHistory;
+
+typedef struct History {
+    SpanSink sink;
+    const Tables *tables;
+    GArray *all_times, *wait_times; /* Other threads matter only at the instants when an instance waited. */
+    uint32_t n_threads;
+    ThreadHistory **threads; /* by thread; NULL until needed */
+    GHashTable *by_tid;      /* the last thread with each tid */
+    uint32_t *same_tid;      /* by thread: an earlier thread with its tid, or 0 */
+    GHashTable *rival_runs;  /* RivalRun or NULL, by the time at which a task's stretch ended */
+    Aggregate *paths;
+    GStringChunk *texts;
+    size_t n_records;
+    int64_t sample_period_ns;
+} History;
+
+/* Returns how many of the elements, each of which starts with a time, lie before `ns`. */
+static inline unsigned count_before(const GArray *array, int64_t ns) {
+    size_t size = g_array_get_element_size((GArray *)array);
+    unsigned first = 0;
+    for (unsigned end = array->len; first < end;) {
+        unsigned middle = (first + end) / 2;
+        if (*(const int64_t *)(array->data + middle * size) < ns)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+static inline int innermost_at(const GArray *spans, int position, int64_t ns) {
+    while (position >= 0 && g_array_index(spans, SpanPeriod, position).end_ns <= ns)
+        position = g_array_index(spans, SpanPeriod, position).outer;
+    return position;
+}
+
+static inline const Process *process_of(const History *history, uint32_t thread) {
+    return tables_process(history->tables, tables_thread(history->tables, thread)->process);
+}
