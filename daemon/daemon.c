@@ -1,3 +1,7 @@
+/*
+ * The daemon drains traced programs' rings into sessions. This file makes its parts and connects them, and
+ * docs/architecture.md describes them.
+ */
 #include "daemon/daemon.h"
 
 #include "daemon/control/server.h"
@@ -25,8 +29,8 @@ Daemon *daemon_open(const DaemonSettings *settings, GError **error) {
         daemon_close(daemon, NULL);
         return NULL;
     }
-    /* The sessions come before the clients, so that each client is recorded from where the last daemon was.
-     */
+    /* The sessions come before the clients,
+     * so that each client is recorded from where the last daemon was. */
     config_load(daemon->manager);
     clients_adopt(daemon->manager->clients);
     return daemon;

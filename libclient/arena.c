@@ -166,7 +166,7 @@ static void fill_control_page(ControlPage *page) {
     STORE(page->epoch, LOAD(home->control.epoch) + 1);
     STORE(page->stack_epoch, LOAD(home->state.stack_epoch) + 1);
     STORE(page->resumed_at, LOAD(home->control.resumed_at));
-    /* The names bring their verdicts along, and a fresh epoch expires them. */
+    /* The names bring their filter results along, and a fresh epoch expires them. */
     STORE(page->filter_epoch, (uint32_t)(monotonic_ns() / 1000) | 1);
 }
 
@@ -204,8 +204,8 @@ static int take_over(Arena *arena) {
     int r = move_names(arena, page);
     STORE(page->n_units, arena->n_units);
     if (r == 0) {
-        /* The generation changes first, so that a thread that sees the new page knows that its ring is old.
-         */
+        /* The generation changes first,
+         * so that a thread that sees the new page knows that its ring is old. */
         atomic_fetch_add(&home->state.arena.generation, 1);
         /* Likewise, the child of another thread's fork must know that the page is not its own. */
         bool was_attached = home->state.arena.attached;

@@ -1,3 +1,7 @@
+/*
+ * This folder has what every verb needs at the command line: parsing, help, messages, the terminal and output
+ * files. This file parses a verb's arguments.
+ */
 #include "ctl/cli/arguments.h"
 
 #include <getopt.h>

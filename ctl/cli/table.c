@@ -10,11 +10,11 @@
 #define MIN_TEXT_WIDTH 8
 #define ELISION ".."
 
-typedef struct Cell {
+typedef struct TableCell {
     const char *text;
     Style style;
     unsigned indent;
-} Cell;
+} TableCell;
 
 struct Table {
     Column *columns;
@@ -30,7 +30,7 @@ Table *table_new(const Column *columns) {
         table->n_columns++;
     table->columns = g_memdup2(columns, table->n_columns * sizeof(Column));
     table->widths = g_new0(unsigned, table->n_columns);
-    table->cells = g_array_new(false, false, sizeof(Cell));
+    table->cells = g_array_new(false, false, sizeof(TableCell));
     table->texts = g_string_chunk_new(4096);
     return table;
 }
@@ -47,7 +47,7 @@ void table_free(Table *table) {
 
 static void add_cell(Table *table, Style style, unsigned indent, const char *text) {
     g_autofree char *printable = text_printable(text);
-    Cell cell = { *text ? g_string_chunk_insert(table->texts, printable) : "", style, indent };
+    TableCell cell = { *text ? g_string_chunk_insert(table->texts, printable) : "", style, indent };
     unsigned *width = &table->widths[table->cells->len % table->n_columns];
     *width = MAX(*width, indent + text_width(printable));
     g_array_append_val(table->cells, cell);
@@ -125,7 +125,7 @@ static char *cut_middle(const char *text, unsigned width) {
 }
 
 /* Blanks are counted in `n_pending` and written only before the next text, so that no line ends in blanks. */
-static void write_cell(const Cell *cell, ColumnKind kind, unsigned width, unsigned *n_pending,
+static void write_cell(const TableCell *cell, ColumnKind kind, unsigned width, unsigned *n_pending,
                        CellWriter *write, void *context) {
     unsigned indent = cell->indent, needed = text_width(cell->text);
     if (indent + needed > width)
@@ -143,7 +143,7 @@ static void write_cell(const Cell *cell, ColumnKind kind, unsigned width, unsign
     *n_pending += width - needed - before + GUTTER;
 }
 
-static void write_row(const Table *table, const unsigned *widths, const Cell *cells, CellWriter *write,
+static void write_row(const Table *table, const unsigned *widths, const TableCell *cells, CellWriter *write,
                       void *context) {
     unsigned n_pending = 0;
     for (unsigned i = 0; i < table->n_columns; i++)
@@ -155,15 +155,15 @@ static void write_row(const Table *table, const unsigned *widths, const Cell *ce
 void table_write(const Table *table, unsigned room, unsigned first_row, unsigned max_rows, CellWriter *write,
                  void *context) {
     g_autofree unsigned *widths = fit_widths(table, room);
-    g_autofree Cell *titles = g_new(Cell, table->n_columns);
+    g_autofree TableCell *titles = g_new(TableCell, table->n_columns);
     for (unsigned i = 0; i < table->n_columns; i++)
-        titles[i] = (Cell){ table->columns[i].title, STYLE_BOLD, 0 };
+        titles[i] = (TableCell){ table->columns[i].title, STYLE_BOLD, 0 };
 
     write_row(table, widths, titles, write, context);
     uint64_t end = MIN(((uint64_t)first_row + max_rows) * table->n_columns, table->cells->len);
     for (uint64_t i = (uint64_t)first_row * table->n_columns; i + table->n_columns <= end && !ferror(stdout);
          i += table->n_columns)
-        write_row(table, widths, &g_array_index(table->cells, Cell, i), write, context);
+        write_row(table, widths, &g_array_index(table->cells, TableCell, i), write, context);
 }
 
 static void print_cell(G_GNUC_UNUSED void *context, unsigned n_blanks, Style style, const char *text) {

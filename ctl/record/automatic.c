@@ -1,4 +1,7 @@
-/* The recorder that traces every function and every Python call, and the options that keep their volume down.
+/*
+ * This folder launches a command for recording, and has a Recorder (recorder.h) for each source of events.
+ * This file has the one that traces every function and every Python call, and has the options that keep their
+ * volume down.
  */
 #include <inttypes.h>
 #include <unistd.h>

@@ -9,10 +9,10 @@
 #define PATIENCE_US 2000000 /* We wait so long, in all, for threads that are ready to run to get a CPU. */
 #define MAX_LISTED_THREADS 8
 
-typedef struct Member {
+typedef struct GroupedThread {
     pid_t pid, tid;
     const char *name, *object;
-} Member;
+} GroupedThread;
 
 /* Threads with the same state, system call and frames. */
 typedef struct Group {
@@ -99,7 +99,7 @@ static void add_thread(ThreadStacks *stacks, pid_t pid, pid_t tid, const ThreadS
                     thread->failure,
                     thread->stack.is_cut,
                     name_frames(stacks, &thread->stack),
-                    g_array_new(false, false, sizeof(Member)) };
+                    g_array_new(false, false, sizeof(GroupedThread)) };
     Group *group = g_memdup2(&found, sizeof(found));
     g_autofree char *key = key_of(group);
     if (g_hash_table_contains(stacks->groups_by_key, key)) {
@@ -109,8 +109,9 @@ static void add_thread(ThreadStacks *stacks, pid_t pid, pid_t tid, const ThreadS
         g_hash_table_insert(stacks->groups_by_key, g_steal_pointer(&key), group);
         g_ptr_array_add(stacks->groups, group);
     }
-    g_array_append_vals(group->members,
-                        &(Member){ pid, tid, keep(stacks, thread->name), keep(stacks, thread->object) }, 1);
+    g_array_append_vals(
+        group->members,
+        &(GroupedThread){ pid, tid, keep(stacks, thread->name), keep(stacks, thread->object) }, 1);
 }
 
 /* All stacks are copied before any is named, since naming may be slow and the threads should be seen
@@ -174,7 +175,7 @@ static void print_members(const Group *group, FILE *stream) {
         g_string_append_printf(line, " in %s", group->system_call);
     print_line(stream, line);
     for (guint i = 0; i < MIN(n, MAX_LISTED_THREADS); i++) {
-        const Member *member = &g_array_index(group->members, Member, i);
+        const GroupedThread *member = &g_array_index(group->members, GroupedThread, i);
         g_string_printf(line, "  thread %d '%s'", member->tid, member->name);
         if (member->tid != member->pid)
             g_string_append_printf(line, " of process %d", member->pid);
@@ -232,7 +233,7 @@ static void group_to_json(Json *json, const Group *group) {
     json_text(json, "failure", group->failure);
     json_open_array(json, "threads");
     for (guint i = 0; i < group->members->len; i++) {
-        const Member *member = &g_array_index(group->members, Member, i);
+        const GroupedThread *member = &g_array_index(group->members, GroupedThread, i);
         json_open_object(json, NULL);
         json_int(json, "pid", member->pid);
         json_int(json, "tid", member->tid);

@@ -1,3 +1,7 @@
+/*
+ * This folder has tracedctl's dealings with other processes: the daemon, live streams and HTTP. This file
+ * sends requests to the daemon.
+ */
 #include "ctl/remote/connection.h"
 
 #include <errno.h>
@@ -101,8 +105,8 @@ pid_t connection_translate_pid(Connection *connection, pid_t pid, GError **error
     g_autoptr(Reply) reply = connection_call(connection, &request, pidfd, error);
     if (!reply)
         return 0;
-    /* There is no answer if a seccomp filter refused the pidfd. Then a number is safe only beside the daemon.
-     */
+    /* There is no answer if a seccomp filter refused the pidfd.
+     * Then a number is safe only beside the daemon. */
     if (!reply->has_pid && is_in_sight(connection))
         return pid;
     return reply->pid

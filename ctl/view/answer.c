@@ -1,3 +1,6 @@
+/*
+ * This folder prints the verbs' results as text or JSON. This file prints the answers of `tracedctl query`.
+ */
 #include "ctl/view/answer.h"
 
 #include <stdio.h>
@@ -20,8 +23,8 @@ static char *text_of(const Value *cell) {
     return g_string_free(text, false);
 }
 
-/* Text is quoted as in the CSV export, where an apostrophe keeps a spreadsheet from running it as a formula.
- */
+/* Text is quoted as in the CSV export,
+ * where an apostrophe keeps a spreadsheet from running it as a formula. */
 static void print_csv_text(const char *text) {
     fputs(*text && strchr("=+-@\t\r'", *text) ? "\"'" : "\"", stdout);
     for (; *text; text++) {

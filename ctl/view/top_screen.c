@@ -16,9 +16,9 @@
 #define MAX_SEARCH_SIZE 200
 #define ESCAPE 27
 
-typedef struct Cursor {
+typedef struct ScreenCursor {
     int row, first_shown;
-} Cursor;
+} ScreenCursor;
 
 struct Screen {
     Top *top;
@@ -28,7 +28,7 @@ struct Screen {
     void *context;
     int64_t roll_at_ns;
     GPtrArray *rows; /* as shown */
-    Cursor list, branch;
+    ScreenCursor list, branch;
     const LiveRow *chosen; /* The cursor follows this row. It may be freed, so it is only compared. */
     SpanTree *tree;        /* a copy, while one is open */
     char *tree_title, *message;
@@ -95,7 +95,7 @@ static int page_length(void) {
     return MAX(LINES - N_FRAME_LINES, 1);
 }
 
-static void draw_table(Screen *screen, const Table *table, Cursor *cursor, int n_rows) {
+static void draw_table(Screen *screen, const Table *table, ScreenCursor *cursor, int n_rows) {
     cursor->row = MAX(MIN(cursor->row, n_rows - 1), 0);
     cursor->first_shown = MAX(MIN(cursor->first_shown, n_rows - page_length()), 0);
     cursor->first_shown = CLAMP(cursor->first_shown, cursor->row - page_length() + 1, cursor->row);
@@ -175,7 +175,7 @@ static void open_tree(Screen *screen) {
         return;
     }
     screen->tree = g_memdup2(row->worst, sizeof(SpanTree) + row->worst->n_spans * sizeof(LoggedSpan));
-    screen->branch = (Cursor){ 0 };
+    screen->branch = (ScreenCursor){ 0 };
     g_autoptr(GDateTime) date = wall_clock_date(screen->top->stats->tables, row->worst->spans[0].begin_ns);
     g_autofree char *time = date ? g_date_time_format(date, " at %T.%f") : NULL;
     g_autofree char *rest =
@@ -192,7 +192,7 @@ static void restart(Screen *screen, Grouping grouping) {
         return;
     top_roll(top);
     live_stats_restart(top->stats, grouping);
-    screen->list = (Cursor){ 0 };
+    screen->list = (ScreenCursor){ 0 };
     screen->chosen = NULL;
     screen->roll_at_ns = monotonic_ns() + MIN(FIRST_INTERVAL_NS, top->interval_ns);
 }

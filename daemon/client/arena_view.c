@@ -1,3 +1,7 @@
+/*
+ * This folder has the daemon's side of each traced process, and the scheduler that drains its rings. This
+ * file maps the process's arena, which is the memory that it shares with the daemon.
+ */
 #include "daemon/client/arena_view.h"
 
 #include <errno.h>

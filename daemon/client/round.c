@@ -14,10 +14,10 @@
 /* Busy clients are polled every millisecond, so a longer round cannot keep up with them. */
 #define OVERRUN_NS NS_PER_MS
 
-typedef struct Job {
+typedef struct RingJob {
     Ring *ring;
     guint index; /* among its client's rings */
-} Job;
+} RingJob;
 
 /* During the fork, the main lock covers all of this and the clients' schedules. */
 typedef struct Round {
@@ -78,7 +78,7 @@ static void list_jobs(Round *round, Client *client) {
         guint index = (client->schedule.next_ring + i) % client->rings->len;
         Ring *ring = client->rings->pdata[index];
         if (ring_has_news(ring))
-            g_array_append_vals(round->jobs, &(Job){ ring, index }, 1);
+            g_array_append_vals(round->jobs, &(RingJob){ ring, index }, 1);
         round->n_busy_rings += ring->head / RING_BLOCK_SIZE != ring->tail / RING_BLOCK_SIZE;
     }
 }
@@ -99,7 +99,7 @@ static void plan(Round *round, Client *client) {
     shares_count_turn(round->shares, client, 0);
 }
 
-static bool may_read(Round *round, const Job *job) {
+static bool may_read(Round *round, const RingJob *job) {
     Client *client = job->ring->client;
     ClientSchedule *schedule = &client->schedule;
     if (!schedule->fault && shares_have_time(round->shares, client) && !must_hold_back(client))
@@ -119,7 +119,7 @@ static bool wants_helpers(const Round *round, int64_t cpu_ns) {
 static Ring *claim(Round *round) {
     MAIN_LOCK_GUARD;
     while (round->next_job < round->jobs->len && !wants_helpers(round, round->cpu_ns)) {
-        const Job *job = &g_array_index(round->jobs, Job, round->next_job++);
+        const RingJob *job = &g_array_index(round->jobs, RingJob, round->next_job++);
         if (!may_read(round, job))
             continue;
         Client *client = job->ring->client;
@@ -195,7 +195,7 @@ void round_read(Rounds *rounds, const GPtrArray *clients) {
 }
 
 void rounds_init(Rounds *rounds) {
-    *rounds = (Rounds){ fork_join_new(), g_array_new(false, false, sizeof(Job)) };
+    *rounds = (Rounds){ fork_join_new(), g_array_new(false, false, sizeof(RingJob)) };
 }
 
 void rounds_clear(Rounds *rounds) {

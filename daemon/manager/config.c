@@ -1,3 +1,7 @@
+/*
+ * This folder keeps the list of sessions: it builds each from its settings, matches clients to it, saves it
+ * and restores it. This file starts the sessions of sessions.d.
+ */
 #include "daemon/manager/config.h"
 
 #include <errno.h>

@@ -1,3 +1,7 @@
+/*
+ * This folder is a program of its own, which opens kernel events for always-on sessions so that the daemon
+ * needs no privilege. This file sends its requests to the daemon.
+ */
 #include "daemon/privileged/daemon_link.h"
 
 #include <errno.h>

@@ -1,3 +1,7 @@
+/*
+ * This folder has the services that all parts of the daemon use: the event loop, workers, the log, quotas and
+ * the clock. This file closes descriptors off the main thread.
+ */
 #include "daemon/runtime/closer.h"
 
 #include <signal.h>

@@ -13,11 +13,11 @@ struct Worker {
     bool closing;
 };
 
-typedef struct Job {
+typedef struct WorkerJob {
     GList link;
     Callback *run, *done;
     void *context;
-} Job;
+} WorkerJob;
 
 bool thread_start(pthread_t *ret, const char *name, void *(*run)(void *), void *context, GError **error) {
     pthread_attr_t attributes;
@@ -31,18 +31,18 @@ bool thread_start(pthread_t *ret, const char *name, void *(*run)(void *), void *
     return true;
 }
 
-static Job *next_job(Worker *worker) {
+static WorkerJob *next_job(Worker *worker) {
     pthread_mutex_lock(&worker->lock);
     while (g_queue_is_empty(&worker->jobs) && !worker->closing)
         pthread_cond_wait(&worker->has_work, &worker->lock);
-    Job *job = (Job *)g_queue_pop_head_link(&worker->jobs);
+    WorkerJob *job = (WorkerJob *)g_queue_pop_head_link(&worker->jobs);
     pthread_mutex_unlock(&worker->lock);
     return job;
 }
 
 static void *work(void *context) {
     Worker *worker = context;
-    for (Job *job; (job = next_job(worker)); g_free(job)) {
+    for (WorkerJob *job; (job = next_job(worker)); g_free(job)) {
         if (job->run)
             job->run(job->context);
         if (job->done)
@@ -78,8 +78,8 @@ void worker_free(Worker *worker) {
 }
 
 void worker_submit(Worker *worker, Callback *run, Callback *done, void *context) {
-    Job *job = g_new(Job, 1);
-    *job = (Job){ .run = run, .done = done, .context = context };
+    WorkerJob *job = g_new(WorkerJob, 1);
+    *job = (WorkerJob){ .run = run, .done = done, .context = context };
     pthread_mutex_lock(&worker->lock);
     g_queue_push_tail_link(&worker->jobs, &job->link);
     pthread_mutex_unlock(&worker->lock);

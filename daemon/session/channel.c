@@ -1,3 +1,7 @@
+/*
+ * This folder defines a session, which takes chunks from its sources (source.h) and gives them to its sinks
+ * (sink.h). This file passes the chunks on.
+ */
 #include "daemon/session/channel.h"
 
 #include "daemon/lib/base/units.h"

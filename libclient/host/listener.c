@@ -1,3 +1,7 @@
+/*
+ * This folder fits the library to the process around it: its namespaces, its memory limit and the way to the
+ * daemon. This file finds the daemon's socket.
+ */
 #include "libclient/host/listener.h"
 
 #include <errno.h>
@@ -67,8 +71,8 @@ void listener_remember(void) {
         report_ignored_socket();
 }
 
-/* Under systemd the socket file is root's, while the daemon runs as a user that it names in the control page.
- */
+/* Under systemd the socket file is root's,
+ * while the daemon runs as a user that it names in the control page. */
 static bool is_our_daemon(int socket, const Listener *listener) {
     struct ucred peer;
     return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) == 0 &&

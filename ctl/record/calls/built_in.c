@@ -1,4 +1,7 @@
-/* The types that every set of prototypes starts with. */
+/*
+ * This folder sets up --calls and --library: it reads C prototypes, and plans what is recorded of each
+ * library call. This file has the types that every set of prototypes starts with.
+ */
 #include <string.h>
 
 #include "ctl/record/calls/prototypes.h"

@@ -15,18 +15,18 @@
 #include "ipc/call_plan.h"
 
 /* Identical calls of one thread, not yet printed. */
-typedef struct Run {
+typedef struct RepeatedCalls {
     GString *line, *callers;
     uint32_t thread;
     uint64_t count;
     int64_t total_ns;
-} Run;
+} RepeatedCalls;
 
 typedef struct LogState {
     FILE *stream;
     const LogOptions *options;
     GString *line, *callers, *pending;
-    Run run;
+    RepeatedCalls run;
     /* Maps a thread to the span whose begin line waits for the arguments, which follow the begin event. */
     GHashTable *unannounced;
     Callers *lookup;
@@ -84,7 +84,7 @@ static void append_duration(GString *text, int64_t ns, TimeUnit unit) {
 }
 
 static void end_run(CallLog *log) {
-    Run *run = &log->state->run;
+    RepeatedCalls *run = &log->state->run;
     if (run->count == 0)
         return;
     if (log->state->options->profiling)
@@ -155,7 +155,7 @@ static void on_begin(SpanSink *sink, Span *span) {
 static void on_end(SpanSink *sink, Span *span) {
     CallLog *log = (CallLog *)sink;
     LogState *state = log->state;
-    Run *run = &state->run;
+    RepeatedCalls *run = &state->run;
     if (!shows(log, span))
         return;
     announce(log, span->thread);
@@ -167,8 +167,8 @@ static void on_end(SpanSink *sink, Span *span) {
     if (run->count == 0 || run->thread != span->thread || !g_string_equal(run->line, line) ||
         !g_string_equal(run->callers, state->callers)) {
         end_run(log);
-        *run = (Run){ g_string_assign(run->line, line->str),
-                      g_string_assign(run->callers, state->callers->str), span->thread };
+        *run = (RepeatedCalls){ g_string_assign(run->line, line->str),
+                                g_string_assign(run->callers, state->callers->str), span->thread };
     }
     run->count++;
     run->total_ns += span_length(span);

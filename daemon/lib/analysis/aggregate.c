@@ -1,3 +1,7 @@
+/*
+ * This folder turns the stream of spans into figures: call trees, statistics, ticks and differences. This
+ * file builds the call tree.
+ */
 #include "daemon/lib/analysis/aggregate.h"
 
 #define CACHE_BITS 12
@@ -110,8 +114,8 @@ Node *aggregate_top(Aggregate *aggregate, uint32_t thread) {
     return thread_entry((Tree *)aggregate, thread)->top;
 }
 
-/* Tasks that create their successors would make an endless path, so a task joins an ancestor of its own name.
- */
+/* Tasks that create their successors would make an endless path,
+ * so a task joins an ancestor of its own name. */
 G_GNUC_NO_INLINE static Node *node_for_task(Tree *tree, const Span *span) {
     Node *parent = span->creator ? span->creator->user.pointer : thread_entry(tree, span->thread)->top;
     uint32_t name = tables_name_id(tree->public.tables, span->site);

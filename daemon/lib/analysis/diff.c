@@ -13,31 +13,31 @@ enum {
     N_SIDES
 };
 
-typedef struct Match {
+typedef struct RowPair {
     DiffRow row;
     NodeKind kind;
     GArray *runs[N_SIDES]; /* Figures */
-} Match;
+} RowPair;
 
-typedef struct Matcher {
+typedef struct RowMatcher {
     GPtrArray *rows;
-    GHashTable *matches; /* a set of Match, by parent, kind and name */
-} Matcher;
+    GHashTable *matches; /* a set of RowPair, by parent, kind and name */
+} RowMatcher;
 
 static guint hash_match(const void *pointer) {
-    const Match *match = pointer;
+    const RowPair *match = pointer;
     return g_str_hash(match->row.name) * 31 + g_direct_hash(match->row.parent);
 }
 
 static gboolean same_match(const void *first, const void *second) {
-    const Match *a = first, *b = second;
+    const RowPair *a = first, *b = second;
     return a->row.parent == b->row.parent && a->kind == b->kind && g_str_equal(a->row.name, b->row.name);
 }
 
-static DiffRow *add_figures(Matcher *matcher, const DiffRow *parent, NodeKind kind, const char *name,
+static DiffRow *add_figures(RowMatcher *matcher, const DiffRow *parent, NodeKind kind, const char *name,
                             int side, Figures figures) {
-    Match wanted = { { name, parent, parent ? parent->depth + 1 : 1 }, kind };
-    Match *match = g_hash_table_lookup(matcher->matches, &wanted);
+    RowPair wanted = { { name, parent, parent ? parent->depth + 1 : 1 }, kind };
+    RowPair *match = g_hash_table_lookup(matcher->matches, &wanted);
     if (!match) {
         match = g_memdup2(&wanted, sizeof(wanted));
         for (int i = 0; i < N_SIDES; i++)
@@ -49,7 +49,7 @@ static DiffRow *add_figures(Matcher *matcher, const DiffRow *parent, NodeKind ki
     return &match->row;
 }
 
-static void match_names(Matcher *matcher, const Profile *run, int side) {
+static void match_names(RowMatcher *matcher, const Profile *run, int side) {
     const Tables *tables = profile_paths(run)->tables;
     for (uint32_t id = 1; id < tables_n_sites(tables); id++) {
         Figures spans = profile_name_figures(run, id), samples = profile_function_figures(run, id);
@@ -65,7 +65,7 @@ static const Node *next_listed(const Node *node, const Node *root) {
 }
 
 /* Returns the row of each node. */
-static DiffRow **match_paths(Matcher *matcher, const Profile *run, int side) {
+static DiffRow **match_paths(RowMatcher *matcher, const Profile *run, int side) {
     const Aggregate *tree = profile_paths(run);
     DiffRow **rows = g_new0(DiffRow *, tree->nodes->len);
     for (const Node *node = tree->root->first_child; node; node = next_listed(node, tree->root))
@@ -99,7 +99,7 @@ static double impact_of(const DiffRow *row, Basis basis) {
     return (double)after->self_ns - scale * (double)before->self_ns;
 }
 
-static void judge(Match *match, Basis basis, bool judges_tails) {
+static void judge(RowPair *match, Basis basis, bool judges_tails) {
     DiffRow *row = &match->row;
     RunFigures before = { (Figures *)match->runs[BEFORE]->data, match->runs[BEFORE]->len };
     RunFigures after = { (Figures *)match->runs[AFTER]->data, match->runs[AFTER]->len };
@@ -122,13 +122,13 @@ static int changes_first(const void *left, const void *right) {
     return (fabs(a->impact_ns) < fabs(b->impact_ns)) - (fabs(a->impact_ns) > fabs(b->impact_ns));
 }
 
-static Matcher matcher_start(void) {
-    return (Matcher){ g_ptr_array_new_with_free_func(g_free), g_hash_table_new(hash_match, same_match) };
+static RowMatcher matcher_start(void) {
+    return (RowMatcher){ g_ptr_array_new_with_free_func(g_free), g_hash_table_new(hash_match, same_match) };
 }
 
-static GPtrArray *matcher_finish(Matcher *matcher, Basis basis, bool judges_tails) {
+static GPtrArray *matcher_finish(RowMatcher *matcher, Basis basis, bool judges_tails) {
     for (guint i = 0; i < matcher->rows->len; i++) {
-        Match *match = matcher->rows->pdata[i];
+        RowPair *match = matcher->rows->pdata[i];
         judge(match, basis, judges_tails);
         for (int side = 0; side < N_SIDES; side++)
             g_array_unref(match->runs[side]);
@@ -140,7 +140,7 @@ static GPtrArray *matcher_finish(Matcher *matcher, Basis basis, bool judges_tail
 
 Diff *diff_new(DiffSide before, DiffSide after, Basis basis, bool judges_tails) {
     Diff *diff = g_new0(Diff, 1);
-    Matcher names = matcher_start(), paths = matcher_start();
+    RowMatcher names = matcher_start(), paths = matcher_start();
     const DiffSide sides[N_SIDES] = { before, after };
     for (int side = 0; side < N_SIDES; side++)
         for (unsigned i = 0; i < sides[side].n_runs; i++) {

@@ -1,3 +1,7 @@
+/*
+ * This folder has the utilities that know nothing of tracing: errors, I/O, units, options, limits, sorting
+ * and /proc.
+ */
 #include "daemon/lib/base/error.h"
 
 #include <errno.h>

@@ -27,11 +27,11 @@ typedef struct Slot {
     uint32_t offset, size; /* of its data */
 } Slot;
 
-typedef struct Run {
+typedef struct SortedRun {
     uint64_t start, offset, end; /* The part from `offset` on is still in the file. */
     Buffer buffer;
     Slot current; /* Its data lies in the buffer. */
-} Run;
+} SortedRun;
 
 typedef struct Batch {
     Buffer slots, data;
@@ -140,7 +140,7 @@ static void sort_slots(Sorter *sorter) {
 }
 
 static void run_free(void *run) {
-    buffer_clear(&((Run *)run)->buffer);
+    buffer_clear(&((SortedRun *)run)->buffer);
     g_free(run);
 }
 
@@ -195,7 +195,7 @@ static inline uint8_t *put_difference(uint8_t *at, uint64_t number, uint64_t bef
 
 static void *write_run(void *context) {
     Sorter *sorter = context;
-    Run *run = g_new0(Run, 1);
+    SortedRun *run = g_new0(SortedRun, 1);
     run->start = sorter->file_size;
     sort_slots(sorter);
 
@@ -247,7 +247,7 @@ void *sorter_add_fields(Sorter *sorter, uint64_t group, int64_t major, int64_t m
 }
 
 /* Makes the buffer hold `size` bytes from `*position` on, or all that the run has left. */
-static bool run_need(Sorter *sorter, Run *run, size_t *position, size_t size) {
+static bool run_need(Sorter *sorter, SortedRun *run, size_t *position, size_t size) {
     Buffer *buffer = &run->buffer;
     size_t held = buffer->size - *position;
     if (G_LIKELY(held >= size) || run->offset == run->end)
@@ -274,7 +274,7 @@ static inline uint64_t get_number(const uint8_t **at, const Buffer *buffer) {
 }
 
 /* Moves on to the run's next record. Returns false if there is none. */
-__attribute__((flatten)) static bool run_advance(Sorter *sorter, Run *run) {
+__attribute__((flatten)) static bool run_advance(Sorter *sorter, SortedRun *run) {
     Slot *slot = &run->current;
     size_t position = (size_t)slot->offset + slot->size;
     if (!run_need(sorter, run, &position, MAX_HEAD_SIZE))
@@ -292,19 +292,19 @@ __attribute__((flatten)) static bool run_advance(Sorter *sorter, Run *run) {
 }
 
 /* Of equal keys the earlier run's comes first, which keeps the sort stable. */
-static inline bool run_precedes(const Run *a, const Run *b) {
+static inline bool run_precedes(const SortedRun *a, const SortedRun *b) {
     int order = compare_keys(&a->current.key, &b->current.key);
     return order ? order < 0 : a->end < b->end;
 }
 
-static void swap_runs(Run **runs, size_t a, size_t b) {
-    Run *run = runs[a];
+static void swap_runs(SortedRun **runs, size_t a, size_t b) {
+    SortedRun *run = runs[a];
     runs[a] = runs[b];
     runs[b] = run;
 }
 
 static inline void sift_down(Sorter *sorter, size_t index) {
-    Run **runs = (Run **)sorter->runs->pdata;
+    SortedRun **runs = (SortedRun **)sorter->runs->pdata;
     for (size_t child; (child = 2 * index + 1) < sorter->n_live; index = child) {
         child += child + 1 < sorter->n_live && run_precedes(runs[child + 1], runs[child]);
         if (!run_precedes(runs[child], runs[index]))
@@ -321,7 +321,7 @@ static void start_merging(Sorter *sorter) {
 
     sorter->n_live = sorter->runs->len;
     for (guint i = 0; i < sorter->runs->len && !sorter->error; i++) {
-        Run *run = sorter->runs->pdata[i];
+        SortedRun *run = sorter->runs->pdata[i];
         run->offset = run->start;
         run->buffer.size = 0;
         run->current = (Slot){ 0 };
@@ -333,7 +333,7 @@ static void start_merging(Sorter *sorter) {
 
 static void advance_merge(Sorter *sorter) {
     if (!run_advance(sorter, sorter->runs->pdata[0]))
-        swap_runs((Run **)sorter->runs->pdata, 0, --sorter->n_live);
+        swap_runs((SortedRun **)sorter->runs->pdata, 0, --sorter->n_live);
     sift_down(sorter, 0);
 }
 
@@ -361,7 +361,7 @@ const Record *sorter_next(Sorter *sorter) {
     if (sorter->error)
         return NULL;
     if (sorter->n_live > 0) {
-        const Run *run = sorter->runs->pdata[0];
+        const SortedRun *run = sorter->runs->pdata[0];
         return make_record(sorter, &run->buffer, &run->current);
     }
     if (sorter->n_read == sorter->full.slots.size / sizeof(Slot))

@@ -1,3 +1,7 @@
+/*
+ * This folder defines recorded data: events, the chunks that encode them, the tables of names, and the
+ * .traced file. This file opens such a file for reading.
+ */
 #include "daemon/lib/capture/capture.h"
 
 #include <errno.h>

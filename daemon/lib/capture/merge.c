@@ -7,7 +7,7 @@
 /* Two captures of one host whose boot times agree this closely share a monotonic clock. */
 #define SAME_BOOT_NS (10 * NS_PER_S)
 
-typedef struct Part {
+typedef struct MergeInput {
     Capture *capture;
     const Tables *tables;
     CaptureSummary summary;
@@ -17,10 +17,10 @@ typedef struct Part {
     int64_t shift_ns;
     size_t flow_group;  /* the first part whose flow ids mean the same as its own */
     uint32_t flow_salt; /* on that first part; see rewriter_separate_flows() */
-} Part;
+} MergeInput;
 
-static Part describe(Capture *capture) {
-    Part part = { capture, capture_tables(capture), capture_summary(capture) };
+static MergeInput describe(Capture *capture) {
+    MergeInput part = { capture, capture_tables(capture), capture_summary(capture) };
     int64_t wall_ns;
     part.has_clock = wall_clock_from_capture(part.tables, part.summary.begin_ns, &wall_ns);
     if (part.has_clock) {
@@ -32,14 +32,14 @@ static Part describe(Capture *capture) {
 }
 
 /* Another tool's trace names no host, and its clock starts with the trace rather than with a boot. */
-static bool share_clock(const Part *a, const Part *b) {
+static bool share_clock(const MergeInput *a, const MergeInput *b) {
     const char *host = tables_about(a->tables)->host;
     return a->has_clock && b->has_clock && ABS(a->boot_ns - b->boot_ns) < SAME_BOOT_NS && host &&
            g_strcmp0(host, tables_about(b->tables)->host) == 0;
 }
 
 /* The clock that started first is kept, so that no time becomes negative. */
-static void align(Part *parts, size_t n_parts) {
+static void align(MergeInput *parts, size_t n_parts) {
     int64_t least_lead_ns = INT64_MAX;
     for (size_t i = 0; i < n_parts; i++) {
         for (size_t earlier = 0; earlier < i; earlier++)
@@ -61,19 +61,19 @@ static void align(Part *parts, size_t n_parts) {
 }
 
 static int compare_begins(const void *left, const void *right, G_GNUC_UNUSED void *context) {
-    const Part *a = left, *b = right;
+    const MergeInput *a = left, *b = right;
     return (a->summary.begin_ns > b->summary.begin_ns) - (a->summary.begin_ns < b->summary.begin_ns);
 }
 
 /* Only the daemon gives processes an identity. */
-static bool is_imported(const Part *part) {
+static bool is_imported(const MergeInput *part) {
     for (uint32_t id = 1; id < tables_n_processes(part->tables); id++)
         if (tables_process(part->tables, id)->has_identity)
             return false;
     return true;
 }
 
-static void join_flow_groups(Part *parts, size_t n_parts, size_t a, size_t b) {
+static void join_flow_groups(MergeInput *parts, size_t n_parts, size_t a, size_t b) {
     size_t kept = MIN(parts[a].flow_group, parts[b].flow_group),
            ended = MAX(parts[a].flow_group, parts[b].flow_group);
     for (size_t i = 0; kept != ended && i < n_parts; i++)
@@ -85,7 +85,7 @@ static void join_flow_groups(Part *parts, size_t n_parts, size_t a, size_t b) {
  * A flow id that a program chose itself holds on its host while it runs. So two parts mean the same by an id
  * if they share a process, or if they were recorded on one host at the same time.
  */
-static void find_flow_groups(Part *parts, size_t n_parts) {
+static void find_flow_groups(MergeInput *parts, size_t n_parts) {
     g_autoptr(GHashTable) holders = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (size_t i = 0; i < n_parts; i++) {
         parts[i].flow_group = i;
@@ -95,7 +95,7 @@ static void find_flow_groups(Part *parts, size_t n_parts) {
                 join_flow_groups(parts, i + 1, earlier, i);
         for (uint32_t id = 1; id < tables_n_processes(parts[i].tables); id++) {
             const Process *process = tables_process(parts[i].tables, id);
-            const Part *holder = g_hash_table_lookup(holders, &process->identity);
+            const MergeInput *holder = g_hash_table_lookup(holders, &process->identity);
             if (process->has_identity && holder)
                 join_flow_groups(parts, i + 1, holder - parts, i);
             else if (process->has_identity)
@@ -104,13 +104,13 @@ static void find_flow_groups(Part *parts, size_t n_parts) {
     }
 }
 
-/* The first group with flows keeps its ids. The time in a salt keeps it apart from those of an earlier merge.
- */
-static void choose_flow_salts(Part *parts, size_t n_parts) {
+/* The first group with flows keeps its ids.
+ * The time in a salt keeps it apart from those of an earlier merge. */
+static void choose_flow_salts(MergeInput *parts, size_t n_parts) {
     find_flow_groups(parts, n_parts);
-    const Part *first = NULL;
+    const MergeInput *first = NULL;
     for (size_t i = 0; i < n_parts; i++) {
-        Part *group = &parts[parts[i].flow_group];
+        MergeInput *group = &parts[parts[i].flow_group];
         if (!(parts[i].summary.kinds & (1U << EVENT_FLOW_OUT | 1U << EVENT_FLOW_IN)))
             continue;
         first = first ?: group;
@@ -120,7 +120,7 @@ static void choose_flow_salts(Part *parts, size_t n_parts) {
     }
 }
 
-static void put_about(Tables *tables, const Part *parts, size_t n_parts) {
+static void put_about(Tables *tables, const MergeInput *parts, size_t n_parts) {
     Pb__About about = *tables_about(parts[0].tables);
     PB_SET(&about, begin_ns, parts[0].summary.begin_ns);
     PB_SET(&about, end_ns, parts[0].summary.end_ns);
@@ -137,8 +137,8 @@ static void put_about(Tables *tables, const Part *parts, size_t n_parts) {
     tables_put_about(tables, &about);
 }
 
-/* A span that a source left open is known to last only until that source's end. A later source may extend it.
- */
+/* A span that a source left open is known to last only until that source's end.
+ * A later source may extend it. */
 static void bound_running_processes(Tables *tables, int64_t end_ns) {
     for (uint32_t id = 1; id < tables_n_processes(tables); id++) {
         Process process = *tables_process(tables, id);
@@ -149,12 +149,12 @@ static void bound_running_processes(Tables *tables, int64_t end_ns) {
     }
 }
 
-static bool write_parts(const Part *parts, size_t n_parts, int fd, GError **error) {
+static bool write_parts(const MergeInput *parts, size_t n_parts, int fd, GError **error) {
     g_autoptr(Rewriter) rewriter = rewriter_new(file_writer_new(fd, false));
     put_about(rewriter_tables(rewriter), parts, n_parts);
 
     int64_t covered_ns = INT64_MIN;
-    for (const Part *part = parts; part < parts + n_parts; part++) {
+    for (const MergeInput *part = parts; part < parts + n_parts; part++) {
         rewriter_separate_flows(rewriter, parts[part->flow_group].flow_salt, is_imported(part));
         uint64_t n_repeated = copy_capture(rewriter, part->capture, part->tables, part->shift_ns, covered_ns);
         if (n_repeated > 0 && !tables_about(rewriter_tables(rewriter))->session)
@@ -172,10 +172,10 @@ static bool write_parts(const Part *parts, size_t n_parts, int fd, GError **erro
     return false;
 }
 
-static Capture *merge_parts(Part *parts, size_t n_parts, GError **error) {
+static Capture *merge_parts(MergeInput *parts, size_t n_parts, GError **error) {
     g_autofree char *label = g_strdup_printf("%s and %zu more", capture_label(parts[0].capture), n_parts - 1);
     align(parts, n_parts);
-    g_qsort_with_data(parts, (int)n_parts, sizeof(Part), compare_begins, NULL);
+    g_qsort_with_data(parts, (int)n_parts, sizeof(MergeInput), compare_begins, NULL);
     choose_flow_salts(parts, n_parts);
 
     g_auto(Descriptor) fd = open_temporary_file(error);
@@ -196,7 +196,7 @@ Capture *capture_merge(Capture **captures, size_t n_captures, GError **error) {
     if (n_captures == 1)
         return captures[0];
 
-    g_autofree Part *parts = g_new(Part, n_captures);
+    g_autofree MergeInput *parts = g_new(MergeInput, n_captures);
     for (size_t i = 0; i < n_captures; i++)
         parts[i] = describe(captures[i]);
     Capture *merged = merge_parts(parts, n_captures, error);

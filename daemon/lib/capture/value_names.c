@@ -81,13 +81,13 @@ static bool has_naming(const Site *key, Naming naming) {
     return strncmp(key->detail, naming_words[naming], length) == 0 && strchr(" ", key->detail[length]);
 }
 
-typedef struct Entry {
+typedef struct NamedConstant {
     uint64_t value, mask;
     const char *name;
     int name_length;
-} Entry;
+} NamedConstant;
 
-static bool next_entry(const char **at, Entry *entry) {
+static bool next_entry(const char **at, NamedConstant *entry) {
     char *end = strchr(*at, ' ');
     if (!end)
         return false;
@@ -109,14 +109,14 @@ static void append(ValueName *name, const char *format, ...) {
 }
 
 static void name_constant(ValueName *name, const char *detail, uint64_t value) {
-    for (Entry entry; !name->text[0] && next_entry(&detail, &entry);)
+    for (NamedConstant entry; !name->text[0] && next_entry(&detail, &entry);)
         if (entry.value == value)
             append(name, "%.*s", entry.name_length, entry.name);
 }
 
 static void name_flags(ValueName *name, const char *detail, uint64_t value) {
     uint64_t named = 0;
-    for (Entry entry; next_entry(&detail, &entry);)
+    for (NamedConstant entry; next_entry(&detail, &entry);)
         if (entry.mask && !(entry.mask & named) && (value & entry.mask) == entry.value) {
             append(name, "%s%.*s", named ? "|" : "", entry.name_length, entry.name);
             named |= entry.mask;

@@ -1,3 +1,7 @@
+/*
+ * This folder parses and checks settings: the daemon's, those of sessions, and trigger rules. This file has
+ * the daemon's options.
+ */
 #include "daemon/lib/config/daemon_settings.h"
 
 #include "daemon/lib/base/units.h"
@@ -17,7 +21,7 @@ const Option quota_options[] = {
                "names, threads and processes in a user's sessions (512M)"),
     COUNT_LIMIT(RESOURCE_SESSIONS, "max-sessions", "sessions per user (64)"),
     SIZE_LIMIT(RESOURCE_STORED_BYTES, "max-stored", "bytes stored per user (16G)"),
-    COUNT_LIMIT(RESOURCE_EXPORTS, "max-exports", "exports and followers at once per user (8)"),
+    COUNT_LIMIT(RESOURCE_EXPORTS, "max-exports", "exports and live streams at once per user (8)"),
     SIZE_LIMIT(RESOURCE_KEPT_BYTES, "max-kept", "memory of flight recorders per user (4G)"),
     SIZE_LIMIT(RESOURCE_TRIGGER_BYTES, "max-trigger-memory",
                "spans that a user's triggers and tick logs follow (1G)"),

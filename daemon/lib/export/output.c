@@ -24,10 +24,10 @@
 #define CHARGED_BYTES_PER_RECORD_BYTE 8
 
 /* A stretch of a block that holds either bytes or records. */
-typedef struct Run {
+typedef struct OutputRun {
     size_t begin, end;
     bool has_records;
-} Run;
+} OutputRun;
 
 typedef struct Block Block;
 struct Block {
@@ -61,8 +61,8 @@ typedef struct OutputState {
     pthread_mutex_t mutex;
     Block *oldest, *newest; /* The list of the blocks that are pushed and not yet written. */
 
-    /* Only the thread that has the oldest block changes these, and the mutex orders one such after another.
-     */
+    /* Only the thread that has the oldest block changes these,
+     * and the mutex orders one such after another. */
     _Atomic int failure; /* The errno of the first failure, or 0. */
     uint64_t size, plain_size;
     uint32_t checksum;
@@ -78,14 +78,14 @@ static void block_free(void *pointer) {
 }
 
 static void encode(const OutputState *state, Block *block) {
-    const Run *runs = (const Run *)block->runs->data;
+    const OutputRun *runs = (const OutputRun *)block->runs->data;
     block->result = block->data;
     block->result_size = runs[0].end;
     if (block->runs->len == 1)
         return;
 
     GString *bytes = g_string_truncate(block->encoded, 0);
-    for (const Run *run = runs; run < runs + block->runs->len; run++)
+    for (const OutputRun *run = runs; run < runs + block->runs->len; run++)
         if (run->has_records)
             state->encoder(state->context, block->data + run->begin, block->data + run->end, bytes);
         else
@@ -165,8 +165,8 @@ static void recycle_block(void *context, void *job) {
     g_ptr_array_add(((OutputState *)context)->spare_blocks, job);
 }
 
-static Run *last_run(const Block *block) {
-    return &g_array_index(block->runs, Run, block->runs->len - 1);
+static OutputRun *last_run(const Block *block) {
+    return &g_array_index(block->runs, OutputRun, block->runs->len - 1);
 }
 
 static void set_room(Output *output) {
@@ -186,13 +186,13 @@ static void start_block(Output *output, size_t capacity) {
     GPtrArray *spare = state->spare_blocks;
     Block *block = spare->len > 0 ? g_ptr_array_steal_index(spare, spare->len - 1) : g_new0(Block, 1);
     if (!block->runs)
-        *block = (Block){ .runs = g_array_new(false, true, sizeof(Run)),
+        *block = (Block){ .runs = g_array_new(false, true, sizeof(OutputRun)),
                           .encoded = g_string_new(NULL),
                           .deflated = g_string_new(NULL) };
     if (block->capacity != capacity)
         block->data = g_realloc(block->data, block->capacity = capacity);
     output_claim_memory(block->data, capacity);
-    g_array_append_val(g_array_set_size(block->runs, 0), (Run){ 0 });
+    g_array_append_val(g_array_set_size(block->runs, 0), (OutputRun){ 0 });
     block->is_ready = false;
     block->next = NULL;
     state->block = block;
@@ -224,8 +224,8 @@ static void start_run(Output *output, bool has_records, size_t size) {
     Block *block = state->block;
     size_t end = last_run(block)->end = output->at - block->data;
     if (has_records || last_run(block)->has_records) {
-        Run run = { (end + OUTPUT_RECORD_ALIGNMENT - 1) & -OUTPUT_RECORD_ALIGNMENT,
-                    .has_records = has_records };
+        OutputRun run = { (end + OUTPUT_RECORD_ALIGNMENT - 1) & -OUTPUT_RECORD_ALIGNMENT,
+                          .has_records = has_records };
         g_array_append_val(block->runs, run);
         output->at = block->data + run.begin;
     }

@@ -11,19 +11,19 @@ typedef struct Siblings {
     uint64_t n_at_that_time;
 } Siblings;
 
-typedef struct Node {
+typedef struct TraceNode {
     TracePlace place;
     uint64_t number;        /* counts the begins of a walk */
     TraceContext inherited; /* Span.trace at the begin, or zeroes */
     TraceContext shown;     /* Span.trace at the begin of the first child */
     Siblings children;
-} Node;
+} TraceNode;
 
 typedef struct Walk {
     SpanSink sink;
     const Tables *tables;
     TraceVisitor *visitor;     /* NULL in the first walk */
-    GHashTable *late_contexts; /* TraceContext by Node.number */
+    GHashTable *late_contexts; /* TraceContext by TraceNode.number */
     Siblings *roots;           /* by thread */
     uint64_t n_begun;
 } Walk;
@@ -46,7 +46,7 @@ static uint64_t identify(const Walk *walk, const Span *span, Siblings *siblings)
     hash = mix(mix(mix(hash, thread->tid), span->begin_ns), span->depth);
     hash = mix(mix(hash, span->async_id), span->track ? span->track->id : 0);
     if (span->parent && span->parent->begin_ns == span->begin_ns)
-        hash = mix(hash, ((const Node *)span->parent->user.pointer)->place.span_id);
+        hash = mix(hash, ((const TraceNode *)span->parent->user.pointer)->place.span_id);
     hash = mix(hash, g_str_hash(tables_site(walk->tables, span->site)->name));
     /* An id of 0 means "none". */
     return mix(hash, siblings->n_at_that_time) ?: 1;
@@ -71,13 +71,13 @@ static void enter_trace(TracePlace *place, const TraceContext *context) {
     place->has_given_trace = place->is_entry = true;
 }
 
-static void take_own_context(Node *node, const Span *span) {
+static void take_own_context(TraceNode *node, const Span *span) {
     if (!node->place.is_entry && !is_same(context_of(span), node->inherited))
         enter_trace(&node->place, span->trace);
 }
 
-static void inherit(Node *node, const Span *parent_span) {
-    Node *parent = parent_span->user.pointer;
+static void inherit(TraceNode *node, const Span *parent_span) {
+    TraceNode *parent = parent_span->user.pointer;
     take_own_context(parent, parent_span);
     node->place.context = parent->place.context;
     node->place.context.parent_id = parent->place.span_id;
@@ -87,10 +87,10 @@ static void inherit(Node *node, const Span *parent_span) {
 
 static void on_begin(SpanSink *sink, Span *span) {
     Walk *walk = (Walk *)sink;
-    Node *node = span->user.pointer = g_new0(Node, 1);
+    TraceNode *node = span->user.pointer = g_new0(TraceNode, 1);
     /* A task hangs under the span that created it. */
     const Span *outer = span->parent ?: span->creator;
-    Node *parent = outer ? outer->user.pointer : NULL;
+    TraceNode *parent = outer ? outer->user.pointer : NULL;
     if (parent && parent->children.n_at_that_time == 0)
         parent->shown = context_of(outer);
     node->number = ++walk->n_begun;
@@ -114,7 +114,7 @@ static void on_begin(SpanSink *sink, Span *span) {
 
 static void on_end(SpanSink *sink, Span *span) {
     Walk *walk = (Walk *)sink;
-    g_autofree Node *node = span->user.pointer;
+    g_autofree TraceNode *node = span->user.pointer;
     if (walk->visitor) {
         take_own_context(node, span);
         walk->visitor->end(walk->visitor, span, &node->place);
@@ -129,7 +129,7 @@ static void on_end(SpanSink *sink, Span *span) {
 static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
     TraceVisitor *visitor = ((Walk *)sink)->visitor;
     if (at->span && visitor && visitor->mark)
-        visitor->mark(visitor, &((Node *)at->span->user.pointer)->place, at->ns, site, args, n_args);
+        visitor->mark(visitor, &((TraceNode *)at->span->user.pointer)->place, at->ns, site, args, n_args);
 }
 
 static bool walk_once(const Query *query, Capture *capture, TraceVisitor *visitor, GHashTable *late_contexts,

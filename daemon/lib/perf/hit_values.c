@@ -1,3 +1,7 @@
+/*
+ * This folder decodes the kernel's perf records into events, and reads no ELF. This file reads the arguments
+ * of a probe's hit.
+ */
 #include "daemon/lib/perf/hit_values.h"
 
 #define CUT_MARK "..."

@@ -1,3 +1,7 @@
+/*
+ * This folder plans and opens kernel events with the caller's rights: samples, uprobes and static probes.
+ * This file wraps the bpf system call.
+ */
 #include "daemon/lib/probes/bpf.h"
 
 #include <glib.h>

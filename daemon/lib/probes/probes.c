@@ -4,26 +4,27 @@
 #include "daemon/lib/probes/static_probes.h"
 
 /* An instruction, which several functions may share. */
-typedef struct Place {
+typedef struct ProbeLocation {
     const Binary *binary;
     uint64_t address;
     Probe probe;
-} Place;
+} ProbeLocation;
 
 typedef struct Probing {
     Perf *perf;
     Plan *plan;
     Wanted wanted;
     GPtrArray *warnings;
-    GArray *places; /* There is one Place for each point of the plan. */
+    GArray *places; /* There is one ProbeLocation for each point of the plan. */
 } Probing;
 
 static uint32_t point_at(Probing *probing, const Binary *binary, uint64_t address) {
     for (guint i = 0; i < probing->places->len; i++)
-        if (g_array_index(probing->places, Place, i).address == address &&
-            g_array_index(probing->places, Place, i).binary == binary)
+        if (g_array_index(probing->places, ProbeLocation, i).address == address &&
+            g_array_index(probing->places, ProbeLocation, i).binary == binary)
             return i;
-    g_array_append_vals(probing->places, &(Place){ binary, address, { .point = probing->places->len } }, 1);
+    g_array_append_vals(probing->places,
+                        &(ProbeLocation){ binary, address, { .point = probing->places->len } }, 1);
     PB_APPEND(probing->plan, points, message_new(&pb__probe_point__descriptor));
     return probing->places->len - 1;
 }
@@ -39,14 +40,14 @@ static void add_points(Probing *probing, const Match *match) {
     point_at(probing, match->binary, match->flow.entry);
 }
 
-static Place *place_of(const Probing *probing, uint32_t point) {
-    return &g_array_index(probing->places, Place, point);
+static ProbeLocation *place_of(const Probing *probing, uint32_t point) {
+    return &g_array_index(probing->places, ProbeLocation, point);
 }
 
 static bool open_points_in(Probing *probing, const Binary *binary, GError **error) {
     g_autoptr(GArray) probes = g_array_new(false, false, sizeof(Probe));
     for (uint32_t point = 0; point < probing->places->len; point++) {
-        Place *place = place_of(probing, point);
+        ProbeLocation *place = place_of(probing, point);
         if (place->binary != binary)
             continue;
         place->probe.is_unfit =
@@ -262,7 +263,7 @@ bool probes_open(Perf *perf, Plan *plan, const GPtrArray *matches, const GPtrArr
     size_t n_plain = wanted.n_arguments;
     wanted.n_arguments = CLAMP(wanted.texts ? g_bit_storage(wanted.texts) : 0, n_plain, MAX_PROBE_ARGUMENTS);
     wanted.all_registers = statics->len > 0;
-    g_autoptr(GArray) places = g_array_new(false, false, sizeof(Place));
+    g_autoptr(GArray) places = g_array_new(false, false, sizeof(ProbeLocation));
     Probing probing = { perf, plan, wanted, warnings, places };
     PB_SET(plan, stack_slot, wanted_stack_slot(wanted));
 

@@ -1,4 +1,8 @@
-/* The calls view: library calls by name, as in RCP's API summary, and those that failed by error code. */
+/*
+ * This folder words results and fills typed rows (result.h), which any printer can show. This file is the
+ * calls view, which shows library calls by name, as in RCP's API summary, and those that failed by error
+ * code.
+ */
 #include <math.h>
 
 #include "daemon/lib/analysis/call_text.h"

@@ -1,3 +1,7 @@
+/*
+ * This folder turns chunks of events into the stream of spans that every output reads; start at span.h and
+ * query.h. This file keeps a span's arguments.
+ */
 #include "daemon/lib/spans/arg_list.h"
 
 #include "daemon/lib/base/limit.h"
@@ -9,8 +13,8 @@ static size_t size_in_pool(const ArgList *list) {
     return list->n_args * sizeof(Arg) + list->n_bytes;
 }
 
-/* The texts lie in `bytes` in the order of their arguments, so their pointers can be set anew after a move.
- */
+/* The texts lie in `bytes` in the order of their arguments,
+ * so their pointers can be set anew after a move. */
 static void grow_bytes(ArgList *list, uint32_t needed) {
     list->bytes_capacity = MAX(needed * 2, 32);
     list->bytes = g_realloc(list->bytes, list->bytes_capacity);

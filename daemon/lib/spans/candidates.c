@@ -2,13 +2,13 @@
 
 #define NOT_WAITING UINT32_MAX
 
-typedef struct Candidate {
+typedef struct SpanCandidate {
     Span span;
     Span *original;
     uint32_t position; /* of its begin in the backlog, or NOT_WAITING */
     GList link;        /* among the waiting async spans, or among the spare candidates */
     WaitTimes *waits;
-} Candidate;
+} SpanCandidate;
 
 typedef struct FilterStack {
     Backlog backlog;
@@ -40,14 +40,14 @@ static inline FilterStack *stack_of(Candidates *candidates, uint32_t id) {
     return candidates->tracks->pdata[id - FIRST_TRACK_STACK];
 }
 
-/* Whether the span is a task's run, or a piece in one. Its length says nothing about that of the whole span.
- */
+/* Whether the span is a task's run, or a piece in one.
+ * Its length says nothing about that of the whole span. */
 static bool is_piece(const Span *span) {
     return span->track && !(span->flags & SPAN_ON_TRACK);
 }
 
 /* Whether a span that is open at `ns` is sure to be kept. */
-static bool has_qualified(const Candidates *candidates, const Candidate *candidate, int64_t ns) {
+static bool has_qualified(const Candidates *candidates, const SpanCandidate *candidate, int64_t ns) {
     const Selection *selection = candidates->selection;
     int64_t begin_ns = candidate->span.begin_ns;
     bool is_long_enough = MAX(MIN(ns, selection->to_ns), begin_ns) - begin_ns >= selection->min_duration_ns ||
@@ -55,17 +55,17 @@ static bool has_qualified(const Candidates *candidates, const Candidate *candida
     return (ns > selection->from_ns || candidate->original->begin_ns >= selection->from_ns) && is_long_enough;
 }
 
-static Candidate *parent_of(const Candidate *candidate) {
-    return (Candidate *)candidate->span.parent;
+static SpanCandidate *parent_of(const SpanCandidate *candidate) {
+    return (SpanCandidate *)candidate->span.parent;
 }
 
-static bool is_waiting(const Candidate *candidate) {
+static bool is_waiting(const SpanCandidate *candidate) {
     return candidate && candidate->position != NOT_WAITING;
 }
 
-static Candidate *candidate_new(Candidates *candidates, Span *original, Candidate *parent) {
+static SpanCandidate *candidate_new(Candidates *candidates, Span *original, SpanCandidate *parent) {
     GList *spare = g_queue_pop_head_link(&candidates->spare);
-    Candidate *candidate = spare ? spare->data : g_new(Candidate, 1);
+    SpanCandidate *candidate = spare ? spare->data : g_new(SpanCandidate, 1);
     candidate->original = original;
     candidate->position = NOT_WAITING;
     candidate->link = (GList){ candidate };
@@ -86,14 +86,14 @@ static Candidate *candidate_new(Candidates *candidates, Span *original, Candidat
     return candidate;
 }
 
-static void release_backlog(Candidates *candidates, FilterStack *stack, Candidate *innermost) {
-    for (Candidate *candidate = innermost; is_waiting(candidate); candidate = parent_of(candidate))
+static void release_backlog(Candidates *candidates, FilterStack *stack, SpanCandidate *innermost) {
+    for (SpanCandidate *candidate = innermost; is_waiting(candidate); candidate = parent_of(candidate))
         candidate->position = NOT_WAITING;
     backlog_release(&stack->backlog, &candidates->pool, candidates->output);
 }
 
 /* The thread was seen at `ns` inside `innermost`. If that span is kept, so are its ancestors. */
-static void review_backlog(Candidates *candidates, FilterStack *stack, Candidate *innermost, int64_t ns) {
+static void review_backlog(Candidates *candidates, FilterStack *stack, SpanCandidate *innermost, int64_t ns) {
     if (stack->backlog.n_calls > 0 && (!is_waiting(innermost) || has_qualified(candidates, innermost, ns)))
         release_backlog(candidates, stack, innermost);
 }
@@ -106,14 +106,14 @@ static Backlog *open_backlog(Candidates *candidates, FilterStack *stack) {
     return &stack->backlog;
 }
 
-static void show_begin(Candidates *candidates, Candidate *candidate) {
+static void show_begin(Candidates *candidates, SpanCandidate *candidate) {
     if (candidates->output->begin)
         candidates->output->begin(candidates->output, &candidate->span);
 }
 
 /* The oldest open span is the longest, so async spans qualify in the order of their begins. */
 void candidates_review_async(Candidates *candidates, int64_t ns) {
-    for (Candidate *oldest;
+    for (SpanCandidate *oldest;
          (oldest = g_queue_peek_head(&candidates->waiting_async)) && has_qualified(candidates, oldest, ns);) {
         g_queue_pop_head_link(&candidates->waiting_async);
         oldest->position = NOT_WAITING;
@@ -167,11 +167,11 @@ static bool may_be_kept(Candidates *candidates, FilterStack *stack, const Span *
 
 void candidates_begin(Candidates *candidates, Span *span) {
     FilterStack *stack = stack_of(candidates, span_stack_id(span));
-    Candidate *parent = span->user.pointer = span->parent ? span->parent->user.pointer : NULL;
+    SpanCandidate *parent = span->user.pointer = span->parent ? span->parent->user.pointer : NULL;
     if (!may_be_kept(candidates, stack, span))
         return;
 
-    Candidate *candidate = span->user.pointer = candidate_new(candidates, span, parent);
+    SpanCandidate *candidate = span->user.pointer = candidate_new(candidates, span, parent);
     if (span->flags & SPAN_ASYNC) {
         candidate->position = 0;
         g_queue_push_tail_link(&candidates->waiting_async, &candidate->link);
@@ -179,7 +179,7 @@ void candidates_begin(Candidates *candidates, Span *span) {
     } else if (has_qualified(candidates, candidate, span->begin_ns)) {
         release_backlog(candidates, stack, parent);
         /* A begin that waits cannot have a creator, which may be gone by then. */
-        Candidate *creator = span->creator ? span->creator->user.pointer : NULL;
+        SpanCandidate *creator = span->creator ? span->creator->user.pointer : NULL;
         while (is_waiting(creator))
             creator = parent_of(creator);
         candidate->span.creator = (Span *)creator;
@@ -199,12 +199,12 @@ static void clip_time(int64_t original_ns, int64_t length_ns, int64_t *total_ns,
     add_length(parent_self_ns, *total_ns);
 }
 
-static WaitTimes *waits_of(Candidate *candidate) {
+static WaitTimes *waits_of(SpanCandidate *candidate) {
     return candidate->waits = candidate->waits ?: g_new0(WaitTimes, 1);
 }
 
-static void copy_off_cpu(Candidate *candidate) {
-    Candidate no_parent = { 0 }, *parent = parent_of(candidate) ?: &no_parent;
+static void copy_off_cpu(SpanCandidate *candidate) {
+    SpanCandidate no_parent = { 0 }, *parent = parent_of(candidate) ?: &no_parent;
     const Span *original = candidate->original;
     Span *span = &candidate->span;
     clip_time(original->off_cpu.preempted_ns, span_length(span), &span->off_cpu.preempted_ns,
@@ -220,7 +220,7 @@ static void copy_off_cpu(Candidate *candidate) {
     g_free(no_parent.waits);
 }
 
-static void show_end(Candidates *candidates, Candidate *candidate) {
+static void show_end(Candidates *candidates, SpanCandidate *candidate) {
     Span *span = &candidate->span;
     const Span *original = candidate->original;
     span->end_ns = CLAMP(original->end_ns, span->begin_ns, candidates->selection->to_ns);
@@ -251,14 +251,14 @@ static void show_end(Candidates *candidates, Candidate *candidate) {
         candidates->output->end(candidates->output, span);
 }
 
-static void recycle(Candidates *candidates, Candidate *candidate) {
+static void recycle(Candidates *candidates, SpanCandidate *candidate) {
     g_clear_pointer(&candidate->waits, g_free);
     g_queue_push_head_link(&candidates->spare, &candidate->link);
 }
 
 void candidates_end(Candidates *candidates, Span *span) {
     FilterStack *stack = stack_of(candidates, span_stack_id(span));
-    Candidate *candidate = span->user.pointer;
+    SpanCandidate *candidate = span->user.pointer;
     if (stack->chosen == span)
         stack->chosen = NULL;
     if (stack->slow_tick == span)
@@ -288,7 +288,7 @@ void candidates_end(Candidates *candidates, Span *span) {
  * here. */
 void candidates_leave(Candidates *candidates, Span *span) {
     FilterStack *stack = stack_of(candidates, span_stack_id(span));
-    Candidate *candidate = span->user.pointer;
+    SpanCandidate *candidate = span->user.pointer;
     if (stack->chosen == span)
         stack->chosen = NULL;
     if (!candidate || candidate->original != span)
@@ -316,7 +316,7 @@ void candidates_pass_on(Candidates *candidates, SinkCall *call) {
         call->kind != CALL_COUNTER_ADD)
         return;
 
-    Candidate *candidate = call->at.span ? call->at.span->user.pointer : NULL;
+    SpanCandidate *candidate = call->at.span ? call->at.span->user.pointer : NULL;
     call->at.span = (Span *)candidate;
     review_backlog(candidates, stack, candidate, call->at.ns);
     if (is_waiting(candidate))
@@ -327,7 +327,7 @@ void candidates_pass_on(Candidates *candidates, SinkCall *call) {
 
 /* This also frees the backlogs that have emptied. */
 int64_t candidates_earliest_waiting(Candidates *candidates) {
-    const Candidate *async = g_queue_peek_head(&candidates->waiting_async);
+    const SpanCandidate *async = g_queue_peek_head(&candidates->waiting_async);
     int64_t ns = async ? async->span.begin_ns : INT64_MAX;
     for (GList *link = candidates->backlogged.head, *next; link; link = next) {
         FilterStack *stack = link->data;

@@ -1,3 +1,7 @@
+/*
+ * This folder shows a capture as tables (schema.h), for `tracedctl query` and for Parquet. This file fills
+ * the column of arguments.
+ */
 #include "daemon/lib/sql/args_json.h"
 
 #include "daemon/lib/json/json_text.h"

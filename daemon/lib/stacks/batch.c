@@ -1,3 +1,7 @@
+/*
+ * This folder is the sampler (sampler.h), a process that turns the kernel's raw samples into named stacks.
+ * This file builds the batches that it sends to the daemon.
+ */
 #include "daemon/lib/stacks/batch.h"
 
 #include "daemon/lib/base/io.h"

@@ -7,10 +7,10 @@
 
 #define MAX_WAITING_BYTES (64 * MIB)
 
-typedef struct RawEvent {
+typedef struct UnnamedEvent {
     Pb__StackEvent event;
     guint first_frame, depth;
-} RawEvent;
+} UnnamedEvent;
 
 /* All that was added between two submissions. */
 typedef struct Round {
@@ -31,7 +31,7 @@ struct BatchWriter {
 };
 
 static void round_init(Round *round) {
-    *round = (Round){ g_array_new(false, false, sizeof(RawEvent)),
+    *round = (Round){ g_array_new(false, false, sizeof(UnnamedEvent)),
                       g_array_new(false, false, sizeof(RawFrame)), g_string_chunk_new(256) };
     leftovers_init(&round->leftovers);
 }
@@ -46,7 +46,7 @@ static void round_clear(Round *round) {
 static void send_round(int socket, const Round *round, Namer *namer, Leftovers *namers_leftovers) {
     g_autoptr(Batch) batch = batch_new(namer, socket);
     for (guint i = 0; i < round->events->len; i++) {
-        const RawEvent *raw = &g_array_index(round->events, RawEvent, i);
+        const UnnamedEvent *raw = &g_array_index(round->events, UnnamedEvent, i);
         batch_add(batch, &raw->event,
                   raw->depth ? &g_array_index(round->frames, RawFrame, raw->first_frame) : NULL, raw->depth);
     }
@@ -98,8 +98,8 @@ static char *keep(Round *round, const char *text) {
 
 /* A run of losses is one event, so that a naming thread which hangs costs next to no further memory. */
 static void count_as_lost(Round *round, const Pb__StackEvent *event) {
-    RawEvent *last =
-        round->events->len ? &g_array_index(round->events, RawEvent, round->events->len - 1) : NULL;
+    UnnamedEvent *last =
+        round->events->len ? &g_array_index(round->events, UnnamedEvent, round->events->len - 1) : NULL;
     Pb__StackEvent__Kind kind = event->kind == PB__STACK_EVENT__KIND__SAMPLE
                                     ? PB__STACK_EVENT__KIND__LOSS
                                     : PB__STACK_EVENT__KIND__LOST_WAITS;
@@ -108,7 +108,7 @@ static void count_as_lost(Round *round, const Pb__StackEvent *event) {
         PB_SET(&last->event, n_lost, last->event.n_lost + 1);
         return;
     }
-    RawEvent loss = { PB__STACK_EVENT__INIT };
+    UnnamedEvent loss = { PB__STACK_EVENT__INIT };
     loss.event.kind = kind;
     loss.event.pid = event->pid;
     loss.event.tid = event->tid;
@@ -123,7 +123,7 @@ void batch_writer_add(BatchWriter *writer, const Pb__StackEvent *event, const Ra
         stack || event->kind == PB__STACK_EVENT__KIND__WAIT || event->kind == PB__STACK_EVENT__KIND__STATE;
     if (may_be_lost && writer->n_waiting_bytes + round->n_bytes > MAX_WAITING_BYTES)
         return count_as_lost(round, event);
-    RawEvent raw = { *event, round->frames->len, stack ? stack->depth : 0 };
+    UnnamedEvent raw = { *event, round->frames->len, stack ? stack->depth : 0 };
     raw.event.thread_name = keep(round, event->thread_name);
     raw.event.system_call = keep(round, event->system_call);
     raw.event.object = keep(round, event->object);

@@ -1,3 +1,7 @@
+/*
+ * This folder unwinds stacks and turns addresses into names, from ELF, DWARF and JIT maps. This file knows
+ * which code lies where in a process.
+ */
 #include "daemon/lib/symbols/address_space.h"
 
 typedef struct Mapping {

@@ -1,3 +1,7 @@
+/*
+ * This folder is the flight recorder (--keep), which holds recent chunks in memory and writes a snapshot when
+ * a trigger fires. This file allocates that memory.
+ */
 #include "daemon/sink/flight/blocks.h"
 
 #include <errno.h>

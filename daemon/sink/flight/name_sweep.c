@@ -10,8 +10,8 @@
 #define MIN_GROWTH MIB
 #define SLICE_NS (2 * NS_PER_MS)
 #define HURRIED_SLICE_NS (15 * NS_PER_MS)
-/* The names of evicted chunks may all be in use still, so they alone cause a sweep no more often than this.
- */
+/* The names of evicted chunks may all be in use still,
+ * so they alone cause a sweep no more often than this. */
 #define REST_NS (30 * NS_PER_S)
 #define OVERFLOW_FACTOR 4
 #define STACK_MEMORY 384 /* of a stack's row, and of its frame's if that is new too */
@@ -183,8 +183,8 @@ static bool is_overflowing(const NameSweep *sweep) {
     return tables_size(sweep->store->context.tables) > OVERFLOW_FACTOR * sweep->store->name_room;
 }
 
-/* The reader of a live stream keeps every row that it has been sent, so no id may get a new meaning under it.
- */
+/* The reader of a live stream keeps every row that it has been sent,
+ * so no id may get a new meaning under it. */
 static bool is_followed(const NameSweep *sweep) {
     FOR_EACH_IN(Sink, sink, session_channel(sweep->session)->sinks)
         if (sink->ops->cut_off)
@@ -192,7 +192,7 @@ static bool is_followed(const NameSweep *sweep) {
     return false;
 }
 
-static void cut_off_followers(Channel *channel) {
+static void cut_off_live_streams(Channel *channel) {
     for (guint i = channel->sinks->len; i-- > 0;) {
         Sink *sink = channel->sinks->pdata[i];
         if (!sink->ops->cut_off)
@@ -207,7 +207,7 @@ static void finish(NameSweep *sweep) {
     Channel *channel = session_channel(sweep->session);
     sweep->is_finishing = true;
     if (is_overflowing(sweep)) {
-        cut_off_followers(channel);
+        cut_off_live_streams(channel);
         sweep->on_overflow(sweep->context);
     }
     if (!is_followed(sweep)) {

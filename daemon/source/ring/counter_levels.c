@@ -1,3 +1,7 @@
+/*
+ * This folder is the source that turns the records of clients' rings into a session's chunks; start at
+ * ring_source.h. This file follows the levels of counters.
+ */
 #include "daemon/source/ring/counter_levels.h"
 
 #include "daemon/session/counter_state.h"

@@ -1,3 +1,7 @@
+/*
+ * This folder is the library behind --functions, which records a span for each instrumented function. This
+ * file keeps a thread's open functions.
+ */
 #include "libclient/preload/functions/frames.h"
 
 #include <errno.h>

@@ -1,3 +1,7 @@
+/*
+ * This folder finds why the slow instances of a span took longer than the typical ones, and explain.h is its
+ * entry. This file divides the extra time among causes.
+ */
 #include "daemon/lib/analysis/explain/attribution.h"
 
 #include "daemon/lib/base/limit.h"

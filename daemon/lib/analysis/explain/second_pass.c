@@ -5,21 +5,21 @@
 
 #define MIN_BATCH 32768 /* A release looks at every thread, so it waits for this many held events. */
 
-typedef struct Window {
+typedef struct InstanceWindow {
     int64_t begin_ns, end_ns; /* both included */
     int64_t horizon_ns;       /* Work that was taken up in the window matters until then. */
-} Window;
+} InstanceWindow;
 
 /* A task or a named track counts as a thread of its own here. */
 typedef struct PassThread {
     uint32_t thread; /* the real thread on which it was last seen */
     bool in_instance, in_unfinished_instance;
     bool watched; /* `cached` is a window, and not the time between two windows. */
-    Window cached;
+    InstanceWindow cached;
     bool has_async_instances; /* Async instances involve the threads that begin and end them, even with no
                                  flow. */
-    /* Otherwise a thread works for another thread's instance only while a span that received a flow is open.
-     */
+    /* Otherwise a thread works for another thread's instance only
+     * while a span that received a flow is open. */
     int64_t involved_until_ns;
     uint32_t involved_depth;
     GArray *held;        /* PathEvent, each owning its bytes; NULL until needed */
@@ -43,7 +43,7 @@ typedef struct SecondPass {
     GArray *worst;
     uint64_t unchosen_from, unchosen_to; /* No chosen instance has an ordinal in this range, ends included. */
     bool across_threads;
-    GArray *windows; /* Window, sorted and apart: the times during which every thread matters */
+    GArray *windows; /* InstanceWindow, sorted and apart: the times during which every thread matters */
     uint32_t n_threads, n_stacks;
     PassThread *threads; /* by stack, as path_builder_take() numbers them */
     GArray *sync_points; /* SyncPoint */
@@ -51,20 +51,21 @@ typedef struct SecondPass {
 } SecondPass;
 
 static int window_order(const void *left, const void *right) {
-    const Window *a = left, *b = right;
+    const InstanceWindow *a = left, *b = right;
     return (a->begin_ns > b->begin_ns) - (a->begin_ns < b->begin_ns);
 }
 
 static GArray *windows_around(const GArray *instances) {
-    GArray *windows = g_array_new(false, false, sizeof(Window));
+    GArray *windows = g_array_new(false, false, sizeof(InstanceWindow));
     for (unsigned i = 0; i < instances->len; i++) {
         const Instance *instance = &g_array_index(instances, Instance, i);
-        g_array_append_vals(windows,
-                            &(Window){ instance->begin_ns, instance->end_ns, instance_horizon(instance) }, 1);
+        g_array_append_vals(
+            windows, &(InstanceWindow){ instance->begin_ns, instance->end_ns, instance_horizon(instance) },
+            1);
     }
     g_array_sort(windows, window_order);
 
-    Window *all = (Window *)windows->data;
+    InstanceWindow *all = (InstanceWindow *)windows->data;
     unsigned n = 0;
     for (unsigned i = 0; i < windows->len; i++)
         if (n > 0 && all[i].begin_ns <= all[n - 1].end_ns) {
@@ -77,7 +78,7 @@ static GArray *windows_around(const GArray *instances) {
 }
 
 G_GNUC_NO_INLINE static void locate(const SecondPass *pass, PassThread *own, int64_t ns) {
-    const Window *windows = (Window *)pass->windows->data;
+    const InstanceWindow *windows = (InstanceWindow *)pass->windows->data;
     unsigned first = 0, n = pass->windows->len;
     for (unsigned end = n; first < end;) {
         unsigned middle = (first + end) / 2;
@@ -217,8 +218,8 @@ static inline bool is_plainly_unchosen(const SecondPass *pass, const Span *span)
     return span->order >= pass->unchosen_from && span->order <= pass->unchosen_to;
 }
 
-/* Returns the span's index among the chosen instances. Ordinals mostly rise, so the search is seldom needed.
- */
+/* Returns the span's index among the chosen instances.
+ * Ordinals mostly rise, so the search is seldom needed. */
 static uint64_t instance_for(SecondPass *pass, const Span *span) {
     if (is_plainly_unchosen(pass, span))
         return NO_INSTANCE;
@@ -354,8 +355,8 @@ static void on_begin(SpanSink *sink, Span *span) {
         take_begin(pass, span, is_instance);
 }
 
-/* A trace id acts as a flow from the instance that sets it to every span, in any process, that sets it later.
- */
+/* A trace id acts as a flow from the instance that sets it to every span,
+ * in any process, that sets it later. */
 static void on_context(SpanSink *sink, const Moment *at, const TraceContext *trace) {
     uint64_t halves[2];
     memcpy(halves, trace->trace_id, sizeof(halves));

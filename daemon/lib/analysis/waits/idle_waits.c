@@ -1,3 +1,7 @@
+/*
+ * This folder sums up and describes the time that threads spent off the CPU. This file tells waiting for work
+ * from waiting during work.
+ */
 #include "daemon/lib/analysis/waits/idle_waits.h"
 
 #include <math.h>
@@ -14,17 +18,17 @@
 #define MUCH_TIME 0.3
 #define UNKNOWN_DEPTH UINT32_MAX
 
-typedef struct Place {
+typedef struct WaitPlace {
     uint32_t system_call, stack; /* A short wait has no stack, and may have no call. */
     uint32_t depth;              /* in frames of own code */
     double n_visits, ns;
-} Place;
+} WaitPlace;
 
 typedef struct ThreadPlaces {
-    Place places[MAX_PLACES];
+    WaitPlace places[MAX_PLACES];
     unsigned n_places;
     uint64_t n_waits;
-    Place idle; /* n_visits is 0 while the thread has no idle place. */
+    WaitPlace idle; /* n_visits is 0 while the thread has no idle place. */
 } ThreadPlaces;
 
 typedef struct CachedStack {
@@ -35,7 +39,7 @@ struct IdleWaits {
     const Tables *tables;
     GHashTable *threads; /* ThreadPlaces, by thread */
     CachedStack *stacks;
-    Place busiest; /* Its n_visits is the score of the busiest thread. */
+    WaitPlace busiest; /* Its n_visits is the score of the busiest thread. */
 };
 
 IdleWaits *idle_waits_new(const Tables *tables) {
@@ -77,24 +81,24 @@ static uint32_t own_stack(const IdleWaits *idle, uint32_t stack) {
 }
 
 /* A new place in a full table replaces the least visited place. */
-static Place *place_for(const IdleWaits *idle, ThreadPlaces *own, const ThreadWait *wait) {
+static WaitPlace *place_for(const IdleWaits *idle, ThreadPlaces *own, const ThreadWait *wait) {
     uint32_t stack = own_stack(idle, wait->stack);
-    Place *rarest = own->places;
-    for (Place *place = own->places; place < own->places + own->n_places; place++) {
+    WaitPlace *rarest = own->places;
+    for (WaitPlace *place = own->places; place < own->places + own->n_places; place++) {
         if (place->system_call == wait->system_call && place->stack == stack)
             return place;
         if (place->n_visits < rarest->n_visits)
             rarest = place;
     }
-    Place *place = own->n_places < MAX_PLACES ? &own->places[own->n_places++] : rarest;
-    *place = (Place){ wait->system_call, stack, own_depth(idle->tables, stack) };
+    WaitPlace *place = own->n_places < MAX_PLACES ? &own->places[own->n_places++] : rarest;
+    *place = (WaitPlace){ wait->system_call, stack, own_depth(idle->tables, stack) };
     return place;
 }
 
 /* Shares the waits that have no stack among the places of their system call that have one. */
-static Place with_short_waits(const ThreadPlaces *own, Place place) {
+static WaitPlace with_short_waits(const ThreadPlaces *own, WaitPlace place) {
     double n_with_stack = 0, n_without = 0;
-    for (const Place *other = own->places; other < own->places + own->n_places; other++)
+    for (const WaitPlace *other = own->places; other < own->places + own->n_places; other++)
         if (other->system_call == place.system_call)
             *(other->stack ? &n_with_stack : &n_without) += other->n_visits;
     if (place.stack)
@@ -103,7 +107,7 @@ static Place with_short_waits(const ThreadPlaces *own, Place place) {
 }
 
 static void choose_idle_place(ThreadPlaces *own) {
-    Place places[MAX_PLACES];
+    WaitPlace places[MAX_PLACES];
     double most_visits = 0, all_ns = 0;
     for (unsigned i = 0; i < own->n_places; i++) {
         places[i] = with_short_waits(own, own->places[i]);
@@ -111,8 +115,8 @@ static void choose_idle_place(ThreadPlaces *own) {
         all_ns += places[i].ns;
     }
 
-    own->idle = (Place){ .depth = UNKNOWN_DEPTH };
-    for (const Place *place = places; place < places + own->n_places; place++) {
+    own->idle = (WaitPlace){ .depth = UNKNOWN_DEPTH };
+    for (const WaitPlace *place = places; place < places + own->n_places; place++) {
         double part = place->ns >= MUCH_TIME * all_ns ? SELDOM : OFTEN;
         if (place->n_visits < MAX(part * most_visits, LEAST_VISITS))
             continue;
@@ -127,7 +131,7 @@ static const char *call_name(const IdleWaits *idle, uint32_t system_call) {
 }
 
 /* A loop that sleeps more likely makes the load, or keeps house, than serves. */
-static void offer_as_busiest(IdleWaits *idle, Place place) {
+static void offer_as_busiest(IdleWaits *idle, WaitPlace place) {
     if (strstr(call_name(idle, place.system_call), "sleep"))
         place.n_visits /= 4;
     if (place.n_visits > idle->busiest.n_visits)
@@ -146,7 +150,7 @@ void idle_waits_learn(IdleWaits *idle, const Moment *at, const ThreadWait *wait)
     if (!own)
         g_hash_table_insert(idle->threads, GUINT_TO_POINTER(at->thread), own = g_new0(ThreadPlaces, 1));
 
-    Place *place = place_for(idle, own, wait);
+    WaitPlace *place = place_for(idle, own, wait);
     place->n_visits++;
     place->ns += (double)(wait->ready_ns - at->ns);
     if (++own->n_waits < 64 || own->n_waits % 64 == 0) {
@@ -155,7 +159,7 @@ void idle_waits_learn(IdleWaits *idle, const Moment *at, const ThreadWait *wait)
     }
 }
 
-static void *key_of(const Place *place) {
+static void *key_of(const WaitPlace *place) {
     return GSIZE_TO_POINTER((uint64_t)place->system_call << 32 | place->stack);
 }
 
@@ -165,13 +169,13 @@ static gboolean idles_elsewhere(G_GNUC_UNUSED void *thread, void *own, void *pla
 
 const char *idle_waits_keep_busiest(IdleWaits *idle, uint32_t chosen) {
     g_autoptr(GHashTable) visits = g_hash_table_new(NULL, NULL);
-    idle->busiest = (Place){ 0 };
+    idle->busiest = (WaitPlace){ 0 };
     for (uint32_t thread = 0; thread < tables_n_threads(idle->tables); thread++) {
         ThreadPlaces *own = g_hash_table_lookup(idle->threads, GUINT_TO_POINTER(thread));
         if (!own)
             continue;
         choose_idle_place(own);
-        Place place = own->idle;
+        WaitPlace place = own->idle;
         place.n_visits += (double)GPOINTER_TO_SIZE(g_hash_table_lookup(visits, key_of(&place)));
         g_hash_table_insert(visits, key_of(&place), GSIZE_TO_POINTER((size_t)place.n_visits));
         if (thread == chosen && place.n_visits > 0)

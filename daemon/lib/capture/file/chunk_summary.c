@@ -1,3 +1,7 @@
+/*
+ * This folder has the parts of a .traced file: its frames, its compression and its index. This file makes the
+ * index's summary of a chunk.
+ */
 #include "daemon/lib/capture/file/chunk_summary.h"
 
 #include "daemon/lib/capture/chunk_reader.h"

@@ -52,13 +52,13 @@ ColumnSizes *columns_split(const Chunk *chunk) {
     return sizes;
 }
 
-typedef struct Cursor {
+typedef struct ColumnCursor {
     const uint8_t *at, *end;
-} Cursor;
+} ColumnCursor;
 
-/* Moves a varint whose first byte is in one column and whose others are in another. Returns NULL at a fault.
- */
-static inline uint8_t *move_varint(uint8_t *to, Cursor *first, Cursor *rest) {
+/* Moves a varint whose first byte is in one column and whose others are in another.
+ * Returns NULL at a fault. */
+static inline uint8_t *move_varint(uint8_t *to, ColumnCursor *first, ColumnCursor *rest) {
     if (first->at == first->end)
         return NULL;
     for (uint8_t byte = *to++ = *first->at++; byte & 0x80; byte = *to++ = *rest->at++)
@@ -67,8 +67,8 @@ static inline uint8_t *move_varint(uint8_t *to, Cursor *first, Cursor *rest) {
     return to;
 }
 
-static inline uint8_t *move_event(uint8_t *to, Cursor *from) {
-    Cursor *tags = &from[COLUMN_TAGS], *others = &from[COLUMN_OTHERS];
+static inline uint8_t *move_event(uint8_t *to, ColumnCursor *from) {
+    ColumnCursor *tags = &from[COLUMN_TAGS], *others = &from[COLUMN_OTHERS];
     if (*tags->at == TAG_END) {
         tags->at++;
         return move_varint(to, &from[COLUMN_ENDS], &from[COLUMN_CARRIES]);
@@ -92,12 +92,12 @@ ptrdiff_t columns_join(const uint8_t *columns, size_t size, uint8_t *to) {
         return -1;
     memcpy(&sizes, columns, sizeof(sizes));
 
-    Cursor from[N_COLUMNS];
+    ColumnCursor from[N_COLUMNS];
     size_t offset = sizeof(sizes);
     for (int column = 0; column < N_COLUMNS; offset += sizes.of[column++]) {
         if (sizes.of[column] > size - offset)
             return -1;
-        from[column] = (Cursor){ columns + offset, columns + offset + sizes.of[column] };
+        from[column] = (ColumnCursor){ columns + offset, columns + offset + sizes.of[column] };
     }
 
     uint8_t *at = to;

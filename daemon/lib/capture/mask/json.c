@@ -1,6 +1,7 @@
 /*
- * The scan goes from string to string and needs no parser. A string before a colon is a key, whose whole
- * value is masked if the key names a credential. Any other string is unescaped and searched for shapes.
+ * This folder masks credentials in recorded text, and this file does so in JSON. The scan goes from string to
+ * string and needs no parser. A string before a colon is a key, whose whole value is masked if the key names
+ * a credential. Any other string is unescaped and searched for shapes.
  */
 #include "daemon/lib/capture/mask/json.h"
 

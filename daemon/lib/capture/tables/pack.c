@@ -1,4 +1,7 @@
-/* Tables to and from the bytes of a Pb__Tables message. */
+/*
+ * This folder implements ../tables.h, which holds a capture's sites, threads, processes and stacks. This file
+ * converts them to and from the bytes of a Pb__Tables message.
+ */
 #include "daemon/lib/capture/tables/rows.h"
 
 /* A file's ids may skip ahead where a frame was damaged, but not so far that the hole exhausts memory. */

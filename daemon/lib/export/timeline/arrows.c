@@ -1,3 +1,7 @@
+/*
+ * This folder lays spans out on tracks for the timeline formats, Chrome JSON and Perfetto. This file pairs
+ * the ends of flows into arrows.
+ */
 #include "daemon/lib/export/timeline/arrows.h"
 
 #include "daemon/lib/base/sorter.h"
@@ -6,11 +10,11 @@
 #define SORT_MEMORY (8 * MIB)
 
 struct Arrows {
-    /* Events are sorted by flow and time. The minor key holds the event's number and whether it is outgoing.
-     */
+    /* Events are sorted by flow and time.
+     * The minor key holds the event's number and whether it is outgoing. */
     Sorter *events;
-    /* Most events have just the first arrow of their flow. The other ranges are kept, by the event's number.
-     */
+    /* Most events have just the first arrow of their flow.
+     * The other ranges are kept, by the event's number. */
     Sorter *exceptions;
     const Record *next_exception;
     uint64_t n_added, n_asked;

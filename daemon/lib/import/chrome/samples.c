@@ -19,11 +19,11 @@ typedef struct ListedFrame {
 } ListedFrame;
 
 /* This is a record's data in Chrome.samples. Its key is a hash of the pid and tid, and the time. */
-typedef struct Sample {
+typedef struct ChromeSample {
     double weight;
     ChromeThread *thread; /* NULL if the sample has no pid */
     char texts[];         /* the frame's id and the tid, each terminated */
-} Sample;
+} ChromeSample;
 
 void chrome_stack_frame(EventHandler *handler, const char *id, const RawEvent *event) {
     Chrome *chrome = (Chrome *)handler;
@@ -60,8 +60,9 @@ void chrome_sample(EventHandler *handler, const RawEvent *event) {
     chrome->n_events++;
     ChromeThread *thread = field_is_set(event, FIELD_PID) ? chrome_thread(chrome, pid, tid) : NULL;
     RecordKey key = { (uint64_t)g_str_hash(pid) << 32 | g_str_hash(tid), ns };
-    Sample *sample = sorter_add(chrome->samples, key, sizeof(*sample) + strlen(frame) + strlen(tid) + 2);
-    *sample = (Sample){ weight_of(event), thread };
+    ChromeSample *sample =
+        sorter_add(chrome->samples, key, sizeof(*sample) + strlen(frame) + strlen(tid) + 2);
+    *sample = (ChromeSample){ weight_of(event), thread };
     stpcpy(stpcpy(sample->texts, frame) + 1, tid);
 }
 
@@ -76,7 +77,7 @@ static double estimate_ns_per_weight(Chrome *chrome) {
     double total_weight = 0, n_samples = 0;
     RecordKey last = { .major = INT64_MAX };
     for (const Record *record; (record = sorter_next(chrome->samples)); last = record->key, n_samples++) {
-        total_weight += ((const Sample *)record->data)->weight;
+        total_weight += ((const ChromeSample *)record->data)->weight;
         if (record->key.group == last.group && record->key.major > last.major && gaps->len < MAX_GAPS)
             g_array_append_vals(gaps, &(int64_t){ record->key.major - last.major }, 1);
     }
@@ -109,7 +110,7 @@ static uint32_t stack_of(Chrome *chrome, const char *id) {
     return leaf->stack = stack_intern(chrome->tables, &frames);
 }
 
-static ChromeThread *thread_of(Chrome *chrome, const Sample *sample) {
+static ChromeThread *thread_of(Chrome *chrome, const ChromeSample *sample) {
     const char *tid = strchr(sample->texts, '\0') + 1;
     return sample->thread ?: g_hash_table_lookup(chrome->threads_by_tid, tid) ?: chrome_thread(chrome, "0", *tid ? tid : "0");
 }
@@ -117,7 +118,7 @@ static ChromeThread *thread_of(Chrome *chrome, const Sample *sample) {
 bool chrome_samples_finish(Chrome *chrome, GError **error) {
     double ns_per_weight = estimate_ns_per_weight(chrome);
     for (const Record *record; !import_is_full(chrome->writer) && (record = sorter_next(chrome->samples));) {
-        const Sample *sample = (const Sample *)record->data;
+        const ChromeSample *sample = (const ChromeSample *)record->data;
         uint32_t stack = stack_of(chrome, sample->texts);
         if (!stack) {
             import_count(chrome->writer, "samples whose \"sf\" is not among the \"stackFrames\", skipped",

@@ -1,4 +1,7 @@
-/* Takes an importer's items and repairs. */
+/*
+ * This folder implements ../writer.h, which sorts and nests any importer's events and makes chunks of them.
+ * This file takes an importer's items and repairs.
+ */
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/import/writer/state.h"
 

@@ -1,3 +1,4 @@
+/* This folder builds the spans that belong to no one thread: those of async tasks and of named tracks. */
 #include "daemon/lib/spans/tasks/joiner.h"
 
 #include "daemon/lib/base/limit.h"
@@ -6,8 +7,8 @@
 #include "daemon/lib/spans/tasks/run.h"
 #include "daemon/lib/spans/tasks/run_history.h"
 
-/* At one time, the held events of tasks take effect in this order. A gap starts after the events of its time.
- */
+/* At one time, the held events of tasks take effect in this order.
+ * A gap starts after the events of its time. */
 enum {
     RANK_CREATE,
     RANK_READY,

@@ -1,3 +1,7 @@
+/*
+ * This folder builds one traced thread's spans from its chunks. This file reads a chunk apart from the
+ * others, so that chunks can be read in parallel.
+ */
 #include "daemon/lib/spans/threads/fragment.h"
 
 /* A worker meets a task only in a malformed chunk, whose index entry does not mention it. */
@@ -19,13 +23,13 @@ struct Fragment {
     bool is_sound;
 };
 
-typedef struct Worker {
+typedef struct FragmentWorker {
     StackContext context;
     Fragment *fragment;
-} Worker;
+} FragmentWorker;
 
 static void save_part(StackContext *context, Level *level, bool has_ended) {
-    Fragment *fragment = ((Worker *)context)->fragment;
+    Fragment *fragment = ((FragmentWorker *)context)->fragment;
     if (context->sink->leave)
         context->sink->leave(context->sink, &level->span);
 
@@ -65,7 +69,7 @@ Fragment *fragment_read(const Tables *tables, const Chunk *chunk, const ChunkPla
     *fragment = (Fragment){ chunk, g_array_new(false, false, sizeof(SpanPart)) };
     if (place->keeps_process_events)
         fragment->events = g_array_new(false, false, sizeof(Event));
-    Worker worker = {
+    FragmentWorker worker = {
         { tables, fork, .next_order = place->order, .save_part = save_part, .deferred = fragment->events },
         fragment,
     };

@@ -1,3 +1,4 @@
+/* This folder reads Python's frames from the memory of another process. This file reads a code object. */
 #include "daemon/lib/symbols/python/code.h"
 
 #define CODE_HEAD_SIZE 160

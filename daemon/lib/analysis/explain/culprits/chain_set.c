@@ -1,3 +1,7 @@
+/*
+ * This folder follows a slow span's waits from thread to thread, to the code that kept it waiting. This file
+ * groups those chains of waits by what they have in common.
+ */
 #include "daemon/lib/analysis/explain/culprits/chain_set.h"
 
 #include "daemon/lib/analysis/waits/own_code.h"
@@ -29,19 +33,19 @@ double chain_set_time(const ChainSet *set, Group group) {
     return n * set->each_ns[group];
 }
 
-typedef struct Candidate {
+typedef struct ChainCandidate {
     ChainSet *set;
     double extra_ns;
-} Candidate;
+} ChainCandidate;
 
 static int largest_first(const void *left, const void *right) {
-    const Candidate *a = left, *b = right;
+    const ChainCandidate *a = left, *b = right;
     return (a->extra_ns < b->extra_ns) - (a->extra_ns > b->extra_ns);
 }
 
 GPtrArray *chain_set_split(const ChainSet *set, unsigned hop, ChainKey *key_of) {
     g_autoptr(GHashTable) by_key = g_hash_table_new(NULL, NULL);
-    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(Candidate));
+    g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(ChainCandidate));
     for (unsigned i = 0; i < set->chains->len; i++) {
         const WaitChain *chain = chain_at(set, i);
         void *key = hop < chain->n_hops ? GSIZE_TO_POINTER(key_of(set->tables, chain, hop)) : NULL;
@@ -49,10 +53,10 @@ GPtrArray *chain_set_split(const ChainSet *set, unsigned hop, ChainKey *key_of) 
             continue;
         if (!g_hash_table_contains(by_key, key)) {
             g_hash_table_insert(by_key, key, GUINT_TO_POINTER(candidates->len));
-            g_array_append_vals(candidates, &(Candidate){ chain_set_new(set) }, 1);
+            g_array_append_vals(candidates, &(ChainCandidate){ chain_set_new(set) }, 1);
         }
-        Candidate *candidate =
-            &g_array_index(candidates, Candidate, GPOINTER_TO_UINT(g_hash_table_lookup(by_key, key)));
+        ChainCandidate *candidate =
+            &g_array_index(candidates, ChainCandidate, GPOINTER_TO_UINT(g_hash_table_lookup(by_key, key)));
         g_ptr_array_add(candidate->set->chains, (void *)chain);
         candidate->extra_ns += (chain->group == GROUP_SLOW ? 1 : -1) * set->each_ns[chain->group];
     }
@@ -60,7 +64,7 @@ GPtrArray *chain_set_split(const ChainSet *set, unsigned hop, ChainKey *key_of) 
     g_array_sort(candidates, largest_first);
     GPtrArray *sets = g_ptr_array_new_with_free_func((GDestroyNotify)chain_set_free);
     for (unsigned i = 0; i < candidates->len; i++) {
-        const Candidate *candidate = &g_array_index(candidates, Candidate, i);
+        const ChainCandidate *candidate = &g_array_index(candidates, ChainCandidate, i);
         if (candidate->extra_ns > 0)
             g_ptr_array_add(sets, candidate->set);
         else
@@ -184,8 +188,8 @@ static ChainSet *take_passing(ChainSet *set, unsigned hop, uint32_t function) {
     return taken;
 }
 
-/* Functions are counted wherever they stand on a stack, so stacks that were cut at different depths add up.
- */
+/* Functions are counted wherever they stand on a stack,
+ * so stacks that were cut at different depths add up. */
 ChainSet *chain_set_take_hot(ChainSet *set, unsigned hop, HotFunction *ret) {
     g_autoptr(GHashTable) by_name = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     const FunctionTimes times = { set->tables, by_name, HOT * chain_set_extra(set) };
