@@ -16,6 +16,8 @@
 
 /* This is not a round number, so that sampling does not keep step with a program's own timers. */
 #define DEFAULT_SAMPLE_HZ 997
+#define COMMAND_WHY_SAMPLE_HZ                                                                                \
+    251                    /* A command's run is short, so it needs more samples than a service does. */
 #define EVENTS_OF_A_WAIT 3 /* A thread that waits throughout has its wait and two states. */
 #define IDLE_SHARE 0.01    /* A target that used less than this share of one CPU counts as idle. */
 
@@ -198,6 +200,8 @@ static bool follow_child(void *self, Job *job, GError **error) {
     KernelSetup *setup = self;
     if (kernel_spec_is_empty(&setup->spec))
         return true;
+    if (setup->spec.why && !setup->spec.sample_hz)
+        setup->spec.sample_hz = COMMAND_WHY_SAMPLE_HZ;
     g_autoptr(GError) cause = NULL;
     if (!kernel_events_follow(&setup->events, &setup->spec, job->child, &cause) ||
         (kernel_spec_needs_sampler(&setup->spec) &&

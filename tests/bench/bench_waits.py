@@ -10,11 +10,14 @@ import sys
 import time
 from pathlib import Path
 
-from bench_kernel import attached
-from bench_stacks import Service, growth, loaded_nginx, loaded_redis, warmed
-from measure import PROGRAMS, TRACEDCTL, compile_program, ctl_json, interleaved, scaled, scratch, show
+from bench_kernel import attached, show_slowdown
+from bench_stacks import Service, loaded_nginx, loaded_redis, warmed
+from measure import (PROGRAMS, TRACEDCTL, compile_program, ctl_json, interleaved, process_cpu_seconds, scaled, scratch,
+                     show)
 
-ROUNDS = 15
+ROUNDS = 30
+WARM_UP_SECONDS = 0.6
+SLICE_SECONDS = 0.3
 ROUND_TRIPS = 100_000
 # These are the events and options of `perf sched record`, which itself can only record the whole machine.
 PERF_EVENTS = "switch", "stat_runtime", "process_fork", "wakeup_new", "migrate_task", "waking"
@@ -22,20 +25,28 @@ PERF_SCHED = ["perf", "record", "-R", "-m", "1024", "-c", "1", "-N", "-B", "-o",
               "-e", ",".join("sched:sched_" + name for name in PERF_EVENTS)]
 
 
-def bench_service(folder: Path, first: Service, second: Service) -> None:
-    """Two copies of the service share one CPU, so that noise falls on both. Each in turn is the one that is watched."""
-    for service in first, second:
-        os.sched_setaffinity(service.pid, [max(os.sched_getaffinity(0))])
+def cost_of_a_request(service: Service) -> tuple[float, float]:
+    """Returns the time and the service's CPU time, over one slice."""
+    def totals() -> tuple[float, ...]:
+        return service.n_served(), time.perf_counter(), process_cpu_seconds(service.pid)
 
-    def measure(watched: Service, twin: Service) -> tuple[float, float]:
-        with attached(folder, watched.pid, "--why"):
-            time.sleep(0.3)
-            return growth(watched, twin)
+    before = totals()
+    time.sleep(SLICE_SECONDS)
+    n, seconds, cpu_seconds = (after - then for after, then in zip(totals(), before))
+    return seconds / n, cpu_seconds / n
 
-    rounds = [(measure(first, second), measure(second, first)) for _ in range(scaled(ROUNDS))]
-    times, cpu = ([100 * ((one[i] * other[i]) ** 0.5 - 1) for one, other in rounds] for i in range(2))
-    show(f"{first.name}: time for a request grows with --why by", times, "%", at_most=3.0)
-    show("  and its CPU time by", cpu, "%", at_most=3.0)
+
+def bench_service(folder: Path, service: Service) -> None:
+    """Slices with and without the recording take turns. An unwatched twin would hide what BPF costs all processes."""
+    plain, watched = [cost_of_a_request(service)], []
+    for _ in range(scaled(ROUNDS)):
+        with attached(folder, service.pid, "--why"):
+            time.sleep(WARM_UP_SECONDS)
+            watched.append(cost_of_a_request(service))
+        plain.append(cost_of_a_request(service))
+    (plain_times, plain_cpu), (times, cpu) = zip(*plain), zip(*watched)
+    show_slowdown(f"{service.name}: slowdown with --why", plain_times, times, at_most=3.0)
+    show_slowdown("  its CPU time for a request grows by", plain_cpu, cpu)
     totals = ctl_json("info", folder / "capture.traced")
     print(f"  the last capture kept {totals['events']} events and lost {totals['lost_events']}")
 
@@ -75,8 +86,8 @@ def main() -> None:
                 bench_switches(folder)
                 continue
             start = loaded_redis if name == "redis" else loaded_nginx
-            with start(folder) as service, scratch() as other_folder, start(other_folder) as twin:
-                bench_service(folder, warmed(service), warmed(twin))
+            with start(folder) as service:
+                bench_service(folder, warmed(service))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ import pytest
 
 from harness import BUILD, TRACEDCTL, run
 
+NO_TAIL_CALLS = "-fno-optimize-sibling-calls"
+
 
 class Namespace:
     def __init__(self, spawn):

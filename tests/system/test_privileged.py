@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, wait_until
-from namespace import Namespace, waits
+from namespace import NO_TAIL_CALLS, Namespace, waits
 
 HELPER = BUILD / "daemon" / "privileged" / "traced-privileged"
 
@@ -17,7 +17,7 @@ class Host(Namespace):
     def __init__(self, spawn, program):
         super().__init__(spawn)
         Path("etc/sessions.d").mkdir(parents=True, mode=0o755)
-        shutil.copy(program("slow_span.c"), "service")
+        shutil.copy(program("slow_span.c", NO_TAIL_CALLS), "service")
 
     def configure(self, text, mode=0o644):
         Path("etc/sessions.d/web.conf").write_text(text)

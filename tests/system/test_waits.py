@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, TRACEDCTL, info, run, wait_until
-from namespace import Namespace, longest, waits
+from namespace import NO_TAIL_CALLS, Namespace, longest, waits
 
 CAPTURE = "capture.traced"
 LACKS_BPF = "only waits of several milliseconds have a cause"
@@ -21,7 +21,7 @@ def inside(spawn):
 
 @pytest.fixture
 def app(program):
-    return program("waits.c")
+    return program("waits.c", NO_TAIL_CALLS)
 
 
 @pytest.fixture
@@ -136,7 +136,7 @@ def test_waits_beyond_the_budget_are_counted(recorded, app):
 
 def test_threads_that_switch_flat_out_cost_another_session_nothing(inside, app, program):
     inside.start_daemon()
-    flood, quiet = inside.spawn(app, "switch", 10**9), inside.spawn(program("slow_span.c"))
+    flood, quiet = inside.spawn(app, "switch", 10**9), inside.spawn(program("slow_span.c", NO_TAIL_CALLS))
     inside.ctl("start", "flood", "--pid", flood.inner_pid, "--sched", "--keep", "1M")
     inside.ctl("start", "quiet", "--pid", quiet.inner_pid, "--sched")
     quiet.stdin.write("\n" * 3)

@@ -4,7 +4,8 @@
 #include "daemon/lib/base/option.h"
 
 #define MAX_SAMPLE_HZ 10000
-#define WHY_SAMPLE_HZ 251
+/* In a virtual machine, each 100 Hz of sampling can cost a busy server over 1 %. */
+#define WHY_SAMPLE_HZ 101
 #define MAX_STATIC_ARGUMENTS 12
 #define MAX_PROBE_TEXTS 6
 #ifdef __x86_64__

@@ -4,7 +4,7 @@
 #include <traced.h>
 #include <unistd.h>
 
-#define FRAME __attribute__((noinline, optimize("no-optimize-sibling-calls")))
+#define FRAME __attribute__((noinline))
 
 void take_a_nap(void), compute(void);
 

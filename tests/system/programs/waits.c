@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FRAME __attribute__((noinline, optimize("no-optimize-sibling-calls"))) static
+#define FRAME __attribute__((noinline)) static
 #define PAUSE_US 40000
 
 static pthread_mutex_t locks[2] = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER };

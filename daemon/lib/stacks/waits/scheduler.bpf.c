@@ -403,19 +403,19 @@ int on_irq(__u64 *arguments) {
 }
 
 SEC("tp_btf/irq_handler_exit")
-int on_irq_end(void *arguments) {
+int on_irq_end(void) {
     set_interrupt(PARTY_NONE);
     return 0;
 }
 
 SEC("tp_btf/hrtimer_expire_entry")
-int on_timer(void *arguments) {
+int on_timer(void) {
     set_interrupt(PARTY_TIMER);
     return 0;
 }
 
 SEC("tp_btf/hrtimer_expire_exit")
-int on_timer_end(void *arguments) {
+int on_timer_end(void) {
     set_interrupt(PARTY_NONE);
     return 0;
 }
@@ -449,7 +449,7 @@ int on_softirq_end(__u64 *arguments) {
 /* Loopback and veth deliver a packet in a soft interrupt that runs at once, inside the sender's system call.
  */
 SEC("tp_btf/netif_rx")
-int on_local_packet(void *arguments) {
+int on_local_packet(void) {
     Cpu *cpu = only_value(&cpus);
     if (cpu && !cpu->interrupt.kind && !cpu->soft_interrupt)
         cpu->local_sender = bpf_get_current_task();
