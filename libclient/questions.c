@@ -51,10 +51,12 @@ __attribute__((noinline)) static int site_enabled_slowly(struct traced_site *sit
     if (!writer)
         return refusal == REFUSAL_LOST;
 
-    NameEntry *entry = writer->muted ? NULL : entry_of(writer, site);
+    /* Counters and async spans are written even in a pause; see points.c. */
+    bool is_wanted = !writer->muted || site->kind == TRACED_SITE_COUNTER || site->kind == TRACED_SITE_ASYNC;
+    NameEntry *entry = is_wanted ? entry_of(writer, site) : NULL;
     if (entry && site->kind == TRACED_SITE_CATEGORY)
         ask_for_filter_result(writer, entry);
-    bool enabled = !writer->muted && !is_off(writer, entry);
+    bool enabled = is_wanted && !is_off(writer, entry);
     writer_release(writer);
     return enabled;
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import chrome_events, ctl, ctl_json, info, spans
+from harness import TRACEDCTL, chrome_events, ctl, ctl_json, info, run, spans
 
 PAUSERS = ("session", "program")
 
@@ -39,6 +39,16 @@ def test_an_async_span_that_is_open_at_a_pause_gets_its_own_end(daemon, puppet, 
     times = {(event["name"] if event["ph"] == "B" else event["ph"]): event["ts"]
              for event in chrome_events("s") if event["ph"] in "Be"}
     assert times["e"] < times["between"]
+
+
+@pytest.mark.parametrize("pauser", PAUSERS)
+def test_the_macros_keep_ends_and_levels_through_a_pause(daemon, program, pauser):
+    ctl("start", "s", "--all")
+    run(program("paused_macros.c"), *([f"{TRACEDCTL} pause s", f"{TRACEDCTL} resume s"] if pauser == "session" else []))
+
+    rows = {row["path"]: row for row in spans("s")}
+    assert not rows["fetch"]["incomplete"] and rows["fetch"]["duration_ns"] < rows["before the resume"]["duration_ns"]
+    assert counters() == {"open": (3, False)}
 
 
 def test_a_pause_with_too_many_async_events_leaves_the_span_incomplete(daemon, puppet):
