@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests" / "system"))
+import perfetto_packets  # noqa: E402
 import raw_protocol as raw  # noqa: E402
 
 
@@ -74,7 +75,8 @@ def conversations():
 def imports():
     events = [{"ph": phase, "name": "a", "cat": "c", "pid": 1, "tid": 2, "ts": 1.5 + time, "dur": 2, "id": "0x1",
                "args": {"name": "n", "k": [1, {"x": None}], "v": 2}} for time, phase in enumerate("MBXiCbnestfE")]
-    return [json.dumps(each).encode() for each in ({"traceEvents": events}, *([event] for event in events))]
+    texts = [json.dumps(each).encode() for each in ({"traceEvents": events}, *([event] for event in events))]
+    return [*texts, perfetto_packets.trace(), perfetto_packets.compressed()]
 
 
 def prototypes():

@@ -2,7 +2,6 @@
 
 /* A table is trimmed only at this size, so that trimming is rare and a late, large group has time to grow. */
 #define MAX_GROUPS_HELD (4 * MAX_GROUPS)
-#define MAX_ROWS_SEARCHED 8
 
 static void free_row(void *row) {
     histogram_clear(&((FlatRow *)row)->lengths);
@@ -32,10 +31,7 @@ G_GNUC_NO_INLINE static FlatRow *add_row(ValueGroup *group, uint32_t name) {
     return row;
 }
 
-FlatRow *group_row(ValueGroup *group, uint32_t name) {
-    for (guint i = 0; i < MIN(group->rows->len, MAX_ROWS_SEARCHED); i++)
-        if (((FlatRow *)group->rows->pdata[i])->name == name)
-            return group->rows->pdata[i];
+FlatRow *group_row_slowly(ValueGroup *group, uint32_t name) {
     FlatRow *row = group->by_name ? g_hash_table_lookup(group->by_name, GUINT_TO_POINTER(name)) : NULL;
     return row ?: add_row(group, name);
 }

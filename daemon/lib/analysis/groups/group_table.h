@@ -15,7 +15,18 @@ typedef struct ValueGroup {
 
 ValueGroup *group_new(void);
 void group_free(ValueGroup *group);
-FlatRow *group_row(ValueGroup *group, uint32_t name);
+
+/* A group's first rows are searched in turn, and only the rest are in `by_name`. */
+#define MAX_ROWS_SEARCHED 8
+FlatRow *group_row_slowly(ValueGroup *group, uint32_t name);
+
+static inline FlatRow *group_row(ValueGroup *group, uint32_t name) {
+    for (guint i = 0; i < MIN(group->rows->len, MAX_ROWS_SEARCHED); i++)
+        if (((FlatRow *)group->rows->pdata[i])->name == name)
+            return group->rows->pdata[i];
+    return group_row_slowly(group, name);
+}
+
 /* Adds the other group's figures, and frees it. */
 void group_absorb(ValueGroup *group, ValueGroup *other);
 

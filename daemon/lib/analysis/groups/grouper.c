@@ -134,6 +134,15 @@ static void claim_waiting(Grouper *grouper, ValueGroup *group, const Span *span)
     list->n_spans = (uint32_t)span->user.number;
 }
 
+/* Once a table has dropped a group, a second walk will count again, so this one needs only the groups' sizes.
+ */
+static void claim_size(Grouper *grouper, ValueGroup *group, const Span *span) {
+    WaitingList *list = grouper->list;
+    add_saturating(&group->self_ns, span_self_time(span));
+    while (list->n_spans > (uint32_t)span->user.number)
+        add_saturating(&group->self_ns, list->spans[--list->n_spans].self_ns);
+}
+
 static gboolean same_place(const void *a, const void *b) {
     return memcmp(a, b, sizeof(ParkingPlace)) == 0;
 }
@@ -208,8 +217,12 @@ static void end_by_arg(SpanSink *sink, Span *span) {
     ValueGroup *below = may_have_parked ? unpark(grouper->shared, span) : NULL;
     if (value || !span->parent) {
         ValueGroup *group = value ? group_table_find(grouper->table, value) : grouper->table->none;
-        claim_waiting(grouper, group, span);
-        add_span(grouper, group, span, true);
+        if (G_UNLIKELY(grouper->table->has_dropped)) {
+            claim_size(grouper, group, span);
+        } else {
+            claim_waiting(grouper, group, span);
+            add_span(grouper, group, span, true);
+        }
         if (below)
             group_absorb(group, below);
     } else if (G_UNLIKELY(span->flags || below)) {
