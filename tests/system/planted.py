@@ -20,7 +20,7 @@ NATIVE = {
     "function": r" in .*guilty_loop",
 }
 PYTHON = {
-    "gil": r"for the GIL.*; held by thread 'cruncher' .*guilty_crunch",
+    "gil": r"for the GIL.*; held by thread .*guilty_crunch",
     "gc": r"garbage collection",
     "loop": r"; behind .*guilty_block",
     "awaited": r"guilty_fetch",

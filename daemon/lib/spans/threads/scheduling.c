@@ -21,19 +21,25 @@ static void charge_until(Scheduling *scheduling, SpanStack *stack, int64_t ns, W
     level_add_flags(stack->top, SPAN_HAS_STATES);
 }
 
-void scheduling_charge(Scheduling *scheduling, SpanStack *stack, int64_t ns) {
-    const ThreadWait *wait = &scheduling->wait;
-    if (scheduling->state == THREAD_PREEMPTED)
-        return charge_until(scheduling, stack, ns, wait->reason, false);
-    charge_until(scheduling, stack, MIN(ns, wait->ready_ns), wait->reason, true);
-    charge_until(scheduling, stack, ns, WAIT_CPU, false);
-}
-
 static void show_state(SpanStack *stack, int64_t begin_ns, int64_t end_ns, ThreadState state) {
     SpanSink *sink = stack->context->sink;
     Moment at = span_stack_moment(stack, begin_ns);
     if (sink->state && end_ns > begin_ns)
         sink->state(sink, &at, end_ns, state);
+}
+
+/*
+ * The program's clock and the kernel's differ a little, so a span may seem to end just before the wait inside
+ * it. The state is therefore shown as far as it is charged, while the span is still open.
+ */
+void scheduling_charge(Scheduling *scheduling, SpanStack *stack, int64_t ns) {
+    const ThreadWait *wait = &scheduling->wait;
+    show_state(stack, scheduling->charged_until_ns, MIN(ns, wait->ready_ns), THREAD_BLOCKED);
+    show_state(stack, MAX(scheduling->charged_until_ns, wait->ready_ns), ns, THREAD_PREEMPTED);
+    if (scheduling->state == THREAD_PREEMPTED)
+        return charge_until(scheduling, stack, ns, wait->reason, false);
+    charge_until(scheduling, stack, MIN(ns, wait->ready_ns), wait->reason, true);
+    charge_until(scheduling, stack, ns, WAIT_CPU, false);
 }
 
 static void end_wait(Scheduling *scheduling, SpanStack *stack, int64_t ns) {
@@ -44,8 +50,6 @@ static void end_wait(Scheduling *scheduling, SpanStack *stack, int64_t ns) {
     wait->end_ns = ns;
     wait->ready_ns = MIN(wait->ready_ns, ns);
 
-    show_state(stack, at.ns, wait->ready_ns, THREAD_BLOCKED);
-    show_state(stack, wait->ready_ns, ns, THREAD_PREEMPTED);
     if (sink->wait && ns > at.ns)
         sink->wait(sink, &at, wait);
 }

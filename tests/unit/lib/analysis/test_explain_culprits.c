@@ -234,6 +234,21 @@ TEST(a_wait_for_the_cpu_names_who_had_it) {
                      ACTIVITY_PREEMPTED);
 }
 
+/* The program's clock and the kernel's differ a little. */
+static void skewed(Workload *w) {
+    begin_request(w);
+    if (w->slow)
+        stay(w, 9000, (Stay){ WAIT_SLEEP, "nanosleep", .stack = "main,nap" });
+    w->now -= w->slow ? 500 : 0;
+    end(w);
+    w->now += 1000;
+}
+
+TEST(a_span_that_seems_to_end_before_its_wait_keeps_the_wait) {
+    ASK(skewed, 400, 100);
+    assert_story(&answer, 0, "request slept in nanosleep, in nap");
+}
+
 static void unrecorded(Workload *w) {
     begin_request(w);
     if (w->slow)
@@ -304,6 +319,7 @@ int main(void) {
         cmocka_unit_test(one_or_two_samples_prove_nothing),
         cmocka_unit_test(a_wait_for_the_cpu_names_who_had_it),
         cmocka_unit_test(a_waker_outside_the_capture_is_named_with_a_doubt),
+        cmocka_unit_test(a_span_that_seems_to_end_before_its_wait_keeps_the_wait),
         cmocka_unit_test(a_deadlock_shows_its_cycle),
         cmocka_unit_test(with_no_spans_the_work_between_idle_waits_is_explained),
         cmocka_unit_test(a_lone_instance_is_explained_whole),

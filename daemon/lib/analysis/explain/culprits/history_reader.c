@@ -81,8 +81,6 @@ static void on_state(SpanSink *sink, const Moment *at, int64_t end_ns, ThreadSta
     ThreadHistory *own = thread_of(history, at->thread);
     own->first_ns = MIN(own->first_ns, at->ns);
     own->last_ns = MAX(own->last_ns, end_ns);
-    if (state == THREAD_BLOCKED)
-        own->last_block_ns = MAX(own->last_block_ns, at->ns);
     if (state == THREAD_RUNNING && covers_instant(history, own, at->ns, end_ns))
         keep(history, own->periods, &(Period){ at->ns, end_ns, .is_running = true });
 }
@@ -158,6 +156,7 @@ static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
     if (is_blocked) {
         follow_retries(history, own, at, wait, is_woken);
         note_block(&own->last_block, wait);
+        own->last_block_ns = MAX(own->last_block_ns, at->ns);
     } else {
         own->retries.end_ns += wait->end_ns - at->ns;
     }
