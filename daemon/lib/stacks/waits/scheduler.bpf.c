@@ -129,6 +129,11 @@ static __always_inline bool is_throttled(struct task_struct *task) {
     return bpf_core_field_exists(struct cfs_rq, throttle_count) && task->se.cfs_rq->throttle_count > 0;
 }
 
+/* The analyser cannot know that a field has one of the four sizes that the macro handles. */
+static __always_inline bool waits_for_io(struct task_struct *task) {
+    return BPF_CORE_READ_BITFIELD(task, in_iowait); // NOLINT(clang-analyzer-core.uninitialized.Assign)
+}
+
 static __always_inline bool may_send_stack(Cpu *cpu, __s64 length_ns, __s64 now_ns) {
     return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < bpf_ringbuf_query(&ring, BPF_RB_RING_SIZE) / 2 &&
            wait_budget_take(length_ns >= VERY_LONG_WAIT_NS ? &cpu->stacks[1] : &cpu->stacks[0], now_ns,
@@ -203,7 +208,7 @@ static __always_inline void begin_wait(void *context, struct task_struct *task, 
         return;
     wait->flags = WAIT_IS_BLOCKED | (state & TASK_UNINTERRUPTIBLE ? WAIT_IS_UNINTERRUPTIBLE : 0) |
                   (state & TASK_STOPPED_OR_TRACED ? WAIT_IS_STOPPED : 0) |
-                  (BPF_CORE_READ_BITFIELD(task, in_iowait) ? WAIT_IS_FOR_IO : 0);
+                  (waits_for_io(task) ? WAIT_IS_FOR_IO : 0);
     note_cause(context, thread, task);
 }
 
@@ -329,7 +334,7 @@ int on_waking(__u64 *arguments) {
     __u32 n_hops = count_hops(pid), wakers_hops = NOT_FOLLOWED,
           wakers_pid = kind == PARTY_THREAD ? pid_of(waker) : 0;
     /* Whoever ends a wait for the disk has only finished the transfer. */
-    if (wakers_pid && !BPF_CORE_READ_BITFIELD(woken, in_iowait)) {
+    if (wakers_pid && !waits_for_io(woken)) {
         wakers_hops = wakers_pid == pid ? n_hops : count_hops(wakers_pid);
         n_hops = meet(woken, pid, n_hops, wakers_hops);
         wakers_hops = meet(waker, wakers_pid, wakers_hops, n_hops);
