@@ -104,6 +104,12 @@ bool view_groups(const Report *report, Result *result, GError **error) {
     row_add_text(result->root, "group_by", report->group_by);
     add_table(result, report, groups, rows, totals.span_ns);
 
+    if (key.kind == GROUP_KIND_ARG && groups->none->rows->len > 0 &&
+        (report->query.filters || report->query.categories || report->query.conditions))
+        result_warn(
+            result,
+            "a span that was left out gives its '%s' to none below it, so some may be (none) for that reason",
+            key.name);
     if (groups->others->rows->len > 0)
         result_warn(result,
                     "'%s' has more than %s values, so the smallest groups are joined as (other values)",

@@ -84,7 +84,7 @@ static void add_strip(Row *row, const Histogram *lengths, const Histogram *all, 
 static const char *describe_axis(Result *result, const Histogram *all, TimeUnit unit) {
     ShortText low = format_time(all->min, unit),
               middle = format_time((int64_t)bin_edge(all, N_BINS / 2), unit);
-    ShortText high = format_time((int64_t)MIN(bin_edge(all, N_BINS), TIME_LIMIT_NS), unit);
+    ShortText high = format_time((int64_t)MIN(bin_edge(all, N_BINS), (double)TIME_LIMIT_NS), unit);
     int left = N_BINS / 2 + 1 - (int)strlen(middle.text) / 2;
     return result_printf(result, "%-*s%s%*s", left, low.text, middle.text,
                          N_BINS + 2 - left - (int)strlen(middle.text), high.text);

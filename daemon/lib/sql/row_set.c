@@ -60,7 +60,7 @@ struct RowCursor {
 };
 
 #define FOR_EACH_BIT(bit, mask)                                                                              \
-    for (uint64_t rest = (mask), bit; rest && (bit = __builtin_ctzll(rest), true); rest &= rest - 1)
+    for (uint64_t rest = (mask), bit; rest && ((bit) = __builtin_ctzll(rest), true); rest &= rest - 1)
 
 RowSet *row_set_new(SqlContext *context, const RowRequest *request) {
     RowSet *rows = g_new(RowSet, 1);

@@ -159,7 +159,7 @@ static ValueGroup *parked_group(GrouperShare *shared, Span *span) {
 
 /* Returns what is parked under a span that is ending, or NULL. */
 G_GNUC_NO_INLINE static ValueGroup *unpark(GrouperShare *shared, const Span *span) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shared->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&shared->lock);
     g_autofree void *stored_place = NULL;
     void *group = NULL;
     g_hash_table_steal_extended(shared->parked,
@@ -170,7 +170,7 @@ G_GNUC_NO_INLINE static ValueGroup *unpark(GrouperShare *shared, const Span *spa
 
 static void fold(Grouper *grouper, Span *span) {
     if ((uint32_t)span->user.number < grouper->list->n_spans) {
-        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&grouper->shared->lock);
+        G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&grouper->shared->lock);
         claim_waiting(grouper, parked_group(grouper->shared, span), span);
     }
 }
@@ -190,7 +190,7 @@ G_GNUC_NO_INLINE static void make_room(Grouper *grouper, Span *innermost) {
 
 /* Leaves a span that has no value, and the sums under it, to its parent. */
 G_GNUC_NO_INLINE static void park(Grouper *grouper, Span *span, bool is_outermost, ValueGroup *below) {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&grouper->shared->lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&grouper->shared->lock);
     ValueGroup *group = parked_group(grouper->shared, span->parent);
     add_span(grouper, group, span, is_outermost);
     if (below)
