@@ -135,8 +135,8 @@ static inline size_t ring_extent_size(unsigned extent) {
 
 /* A span has this bit in its frame if its name found no room, so that the frame still counts as recorded. */
 #define FRAME_NAMELESS (UINT64_C(1) << 32)
-/* A frame with this bit marks where a task's spans start on the thread's stack. Its `time` is the task's id.
- */
+/* A frame with this bit marks where a task's spans start on the thread's stack.
+ * Its `time` is the task's id. */
 #define FRAME_TASK (UINT64_C(1) << 63)
 
 /* An open span. Site 0 means that its begin was filtered out, so its end and arguments are too. */

@@ -63,8 +63,8 @@ enum ring_value_type {
 
 #define RING_MAX_VALUE_SIZE 4096
 
-/* A SYNC says who writes and which spans are open. It starts a thread, follows a gap, and answers sync_epoch.
- */
+/* A SYNC says who writes and which spans are open.
+ * It starts a thread, follows a gap, and answers sync_epoch. */
 typedef struct RingSync {
     uint64_t time;
     uint64_t n_lost; /* the header's count */

@@ -12,8 +12,8 @@ static inline bool traced_gate_is_open(void) {
 
 #pragma GCC visibility push(hidden)
 
-/* This is traced_site_begin() for callers that do arithmetic on the scope, or compare it with the writer's.
- */
+/* This is traced_site_begin() for callers that do arithmetic on the scope,
+ * or compare it with the writer's. */
 traced_scope traced_scope_begin(struct traced_site *site);
 /* Fills in the entry of a site that has only a name and a category, if that can be done quickly. */
 void traced_site_recall(struct traced_site *site);

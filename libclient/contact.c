@@ -65,8 +65,8 @@ static bool record_while_waiting(void) {
     return true;
 }
 
-/* Under `record --lossless` a process waits for room in the daemon's queue, once, as it would for its ring.
- */
+/* Under `record --lossless` a process waits for room in the daemon's queue,
+ * once, as it would for its ring. */
 static int connect_to_daemon(void) {
     int socket = listener_connect();
     if (socket != -EAGAIN || LOAD(home->state.retry_at_ns) != 0 ||

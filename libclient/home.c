@@ -23,8 +23,8 @@
 
 #define N_MEETING_PLACES 3
 
-/* Until this copy's constructor has run, this gate sends events into the library, which then finds the state.
- */
+/* Until this copy's constructor has run, this gate sends events into the library,
+ * which then finds the state. */
 static const uint32_t gate_before_home = GATE_ORPHAN;
 const uint32_t *traced_gate = &gate_before_home;
 
@@ -117,8 +117,8 @@ static void adopt_after_fork(void) {
     atomic_store_explicit(&home->live.mask, UINT64_MAX, memory_order_release);
 }
 
-/* This runs in the constructor, or at an event of an earlier constructor, so no other thread races with it.
- */
+/* This runs in the constructor, or at an event of an earlier constructor,
+ * so no other thread races with it. */
 static void join_home(void) {
     static const uint32_t gate_without_home = 0;
     int saved_errno = errno;

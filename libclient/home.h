@@ -3,6 +3,6 @@
 
 #include "libclient/state.h"
 
-/* Finds or makes the state, and makes it this process's own after a fork. Returns NULL if there is no memory.
- */
+/* Finds or makes the state, and makes it this process's own after a fork.
+ * Returns NULL if there is no memory. */
 __attribute__((visibility("hidden"))) Home *home_get(void);

@@ -1,5 +1,5 @@
-/* Failures of spans, spans on named tracks, and the texts that a binding sends to whoever reads the capture.
- */
+/* Failures of spans, spans on named tracks,
+ * and the texts that a binding sends to whoever reads the capture. */
 #include "libclient/bindings.h"
 #include "libclient/emit.h"
 

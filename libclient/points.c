@@ -1,8 +1,8 @@
 /* Events without length: marks, counters, the ends of async spans, and flows. */
 #include "libclient/emit.h"
 
-/* Later levels and pairings depend on counters and async spans, so their events are written even in a pause.
- */
+/* Later levels and pairings depend on counters and async spans,
+ * so their events are written even in a pause. */
 static inline bool outlasts_pause(unsigned kind) {
     return kind >= RECORD_SET_INT && kind <= RECORD_ASYNC_END;
 }

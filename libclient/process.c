@@ -15,8 +15,8 @@ static uint64_t scramble(uint64_t x) {
     return x ^ x >> 32;
 }
 
-/* Each process counts up from its own scattered start, which a fork wipes. Pids alone repeat in containers.
- */
+/* Each process counts up from its own scattered start, which a fork wipes.
+ * Pids alone repeat in containers. */
 uint64_t traced_new_id(void) {
     if (!home_get())
         return scramble(monotonic_ns()) | 1;

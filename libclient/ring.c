@@ -92,8 +92,8 @@ static size_t memory_of_all_rings(void) {
     return size;
 }
 
-/* Adding up thousands of rings is slow, so a ring is granted at once if the whole arena is within the bound.
- */
+/* Adding up thousands of rings is slow,
+ * so a ring is granted at once if the whole arena is within the bound. */
 static bool can_spare_a_ring(void) {
     const Arena *arena = &home->state.arena;
     if (arena->n_rings == 0 ||
@@ -132,8 +132,8 @@ void ring_unmap(Writer *writer) {
     writer->seen = writer->seen_fast = SEEN_NOTHING;
     if (writer->disowned)
         return;
-    /* Forget the extents before unmapping them, or the child of a fork at this moment would unmap them again.
-     */
+    /* Forget the extents before unmapping them,
+     * or the child of a fork at this moment would unmap them again. */
     writer->n_extents = 0;
     writer->ring = NULL;
     writer->first_deferred = 0;

@@ -15,8 +15,8 @@
 #include "libclient/fast_path.h"
 #include "libclient/prune.h"
 
-/* This scope says that the begin was counted as lost, so the end must be too. A real scope is at least 2^32.
- */
+/* This scope says that the begin was counted as lost, so the end must be too.
+ * A real scope is at least 2^32. */
 #define SCOPE_LOST 1
 
 typedef struct Tick {
@@ -48,8 +48,8 @@ static bool has_stamp(const Writer *writer, uint32_t depth, traced_scope scope) 
     return !(frame->site & FRAME_TASK) && stamp_of(frame) == ((uint32_t)scope & ~DEPTH_MASK);
 }
 
-/* Returns the depth of the scope's span, or a number above the writer's depth if the span is not open here.
- */
+/* Returns the depth of the scope's span,
+ * or a number above the writer's depth if the span is not open here. */
 static uint64_t find_scope(const Writer *writer, traced_scope scope) {
     uint64_t depth = writer_depth_of(writer, scope);
     if (!(scope & STAMPED) || depth > UINT32_MAX)

@@ -59,8 +59,8 @@ ALWAYS_INLINE Task *task_find(uint64_t id) {
     return NULL;
 }
 
-/* Returns a blank task for an id that has none, or NULL. A full table evicts a suspended task, and says so.
- */
+/* Returns a blank task for an id that has none, or NULL.
+ * A full table evicts a suspended task, and says so. */
 Task *task_add(uint64_t id, bool *ret_evicted);
 void task_remove(Task *task);
 /* Returns where to keep `n` frames of the task, or NULL if there is no memory for them. */

@@ -115,8 +115,8 @@ void traced_task_ready(uint64_t id) {
         write_moment(enter_if_recording(), NOTE_TASK_READY, task);
 }
 
-/* A coroutine learns that it is over while it still runs, so the end of a running task waits for its leave.
- */
+/* A coroutine learns that it is over while it still runs,
+ * so the end of a running task waits for its leave. */
 void traced_task_end(uint64_t id) {
     Task *task = find_known(id);
     if (task && is_running(task))

@@ -60,8 +60,8 @@ static void list_as_exited(Writer *writer) {
     }
 }
 
-/* The thread keeps its writer, since later destructors may trace. It is reused only once the thread is gone.
- */
+/* The thread keeps its writer, since later destructors may trace.
+ * It is reused only once the thread is gone. */
 static void on_thread_exit(void *value) {
     Writer *writer = value;
     if (!LOAD(home->live.mask) || !is_this_process(writer))
@@ -237,8 +237,8 @@ static Writer *claim_writer(void) {
     return writer;
 }
 
-/* A live thread gives up its ring in an old arena at its next event. Nothing else would free a dead thread's.
- */
+/* A live thread gives up its ring in an old arena at its next event.
+ * Nothing else would free a dead thread's. */
 static void unmap_old_rings_of_dead_threads(void) {
     for (Writer *writer = LOAD(home->state.exited); writer; writer = writer->next_exited)
         if (writer->ring && !has_current_ring(writer) && thread_is_gone(writer, 0))

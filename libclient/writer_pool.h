@@ -34,8 +34,8 @@ static inline void forget_open_spans(Writer *writer) {
 /* Returns this thread's writer with a ring, even if nothing records. NULL sets errno. It needs the lock. */
 Writer *thread_equip(void);
 
-/* If a signal handler forked, this keeps the child from finishing the interrupted event in the parent's ring.
- */
+/* If a signal handler forked,
+ * this keeps the child from finishing the interrupted event in the parent's ring. */
 void thread_disown_interrupted_ring(void);
 /* Drops the parent's writers in a forked child. It needs the lock. */
 void threads_forget(void);

@@ -1,5 +1,5 @@
-/* How tracedctl talks to the person who runs it: messages on standard error, and signals from the terminal.
- */
+/* How tracedctl talks to the person who runs it: messages on standard error,
+ * and signals from the terminal. */
 #pragma once
 
 #include "daemon/lib/base/option.h"

@@ -138,8 +138,8 @@ Destination *destination_open_export(const char *path, bool is_binary, GError **
     return g_steal_pointer(&destination);
 }
 
-/* EINVAL means that the file system cannot sync. A folder that may be written but not read cannot be opened.
- */
+/* EINVAL means that the file system cannot sync.
+ * A folder that may be written but not read cannot be opened. */
 bool sync_file(int fd, const char *path, GError **error) {
     g_autofree char *folder_path = g_path_get_dirname(path);
     g_auto(Descriptor) folder = open(folder_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -153,8 +153,8 @@ bool sync_file(int fd, const char *path, GError **error) {
 bool destination_commit(Destination *destination, GError **error) {
     if (!destination->temporary_path)
         return true;
-    /* The data reaches the disk before the name does, or a crash could leave an empty file for the old one.
-     */
+    /* The data reaches the disk before the name does,
+     * or a crash could leave an empty file for the old one. */
     if (fsync(destination->fd) < 0 && errno != EINVAL)
         return fail_to_write(destination, destination->path, error);
 

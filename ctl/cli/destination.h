@@ -16,8 +16,8 @@ Destination *destination_open_export(const char *path, bool is_binary, GError **
 bool is_standard_output(const char *path);
 /* Puts the file under its name, and on the disk. */
 bool destination_commit(Destination *destination, GError **error);
-/* Puts a file that was written in place on the disk, with its name. With an `fd` of -1, syncs the name alone.
- */
+/* Puts a file that was written in place on the disk, with its name.
+ * With an `fd` of -1, syncs the name alone. */
 bool sync_file(int fd, const char *path, GError **error);
 /* Without a commit, leaves what was at the path as it was. */
 void destination_free(Destination *destination);

@@ -1,5 +1,5 @@
-/* Finds tracedctl's companions: beside it in the build folder, or under the prefix that it is installed in.
- */
+/* Finds tracedctl's companions: beside it in the build folder,
+ * or under the prefix that it is installed in. */
 #pragma once
 
 #include "daemon/lib/base/error.h"

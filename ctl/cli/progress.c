@@ -18,8 +18,8 @@ static int64_t now_ms(void) {
     return g_get_monotonic_time() / G_TIME_SPAN_MILLISECOND;
 }
 
-/* tcgetpgrp() fails on a terminal that does not control this process. No shell's prompt is in the way there.
- */
+/* tcgetpgrp() fails on a terminal that does not control this process.
+ * No shell's prompt is in the way there. */
 static bool is_wanted(void) {
     pid_t foreground = tcgetpgrp(STDERR_FILENO);
     return isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0 &&

@@ -8,8 +8,8 @@
 
 /* Shows the share that is done. At 1 the line goes. */
 void progress_show(const char *activity, double done);
-/* Names work of unknown length in another process. Until progress_end(), progress_poll() counts its seconds.
- */
+/* Names work of unknown length in another process.
+ * Until progress_end(), progress_poll() counts its seconds. */
 void progress_begin_wait(const char *activity);
 /* Polls, going on after a signal's handler. */
 int progress_poll(struct pollfd *fds, nfds_t n_fds, int timeout_ms);

@@ -13,24 +13,24 @@
 /* The traced thread waits for us. */
 #define PATIENCE_SECONDS 60
 
-typedef struct Builder {
+typedef struct NameTableBuilder {
     GByteArray *bytes;
     GHashTable *files; /* path -> offset */
-} Builder;
+} NameTableBuilder;
 
-static uint32_t add_text(Builder *builder, const char *text) {
+static uint32_t add_text(NameTableBuilder *builder, const char *text) {
     uint32_t offset = builder->bytes->len;
     g_byte_array_append(builder->bytes, (const uint8_t *)text, strlen(text) + 1);
     return offset;
 }
 
-static uint32_t add_file(Builder *builder, const char *path) {
+static uint32_t add_file(NameTableBuilder *builder, const char *path) {
     if (!g_hash_table_contains(builder->files, path))
         g_hash_table_insert(builder->files, g_strdup(path), GUINT_TO_POINTER(add_text(builder, path)));
     return GPOINTER_TO_UINT(g_hash_table_lookup(builder->files, path));
 }
 
-static FunctionRow describe(Builder *builder, Symbols *symbols, const FunctionSymbol *function) {
+static FunctionRow describe(NameTableBuilder *builder, Symbols *symbols, const FunctionSymbol *function) {
     g_autofree char *name = symbol_source_name(function->name);
     FunctionRow row = { function->address, function->size, add_text(builder, name) };
     g_autofree char *file = symbols_source_at(symbols, function->address, &row.line);
@@ -41,7 +41,7 @@ static FunctionRow describe(Builder *builder, Symbols *symbols, const FunctionSy
 static GByteArray *build_table(Symbols *symbols) {
     const GArray *functions = symbols_functions(symbols);
     g_autoptr(GHashTable) files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    Builder builder = { g_byte_array_new(), files };
+    NameTableBuilder builder = { g_byte_array_new(), files };
     g_byte_array_set_size(builder.bytes, sizeof(FunctionTable) + functions->len * sizeof(FunctionRow));
     memset(builder.bytes->data, 0, builder.bytes->len);
 
@@ -58,8 +58,8 @@ static GByteArray *build_table(Symbols *symbols) {
     return builder.bytes;
 }
 
-/* Every other signal stays as the traced process blocked it: a Ctrl-C that it survives must not cost names.
- */
+/* Every other signal stays as the traced process blocked it:
+ * a Ctrl-C that it survives must not cost names. */
 static void limit_time(void) {
     sigset_t alarm_only;
     sigemptyset(&alarm_only);

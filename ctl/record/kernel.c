@@ -114,8 +114,8 @@ static void sample_if_needed(KernelSpec *spec, const SessionSpec *selection) {
         DEFAULT_SAMPLE_HZ);
 }
 
-/* Takes back the options that the kernel refuses, with a warning. Fails if nothing would be left to record.
- */
+/* Takes back the options that the kernel refuses, with a warning.
+ * Fails if nothing would be left to record. */
 static bool drop_the_refused(KernelSpec *spec, const SessionSpec *selection, GError **error) {
     g_autoptr(GError) for_all = NULL;
     g_autoptr(GError) for_probes = NULL;

@@ -202,8 +202,8 @@ static bool must_wait(const ProcessTree *tree) {
     return !tree->interrupted && children->len > 0;
 }
 
-/* Returns a connection that becomes readable when the session stops by itself, as at the end of --duration.
- */
+/* Returns a connection that becomes readable when the session stops by itself,
+ * as at the end of --duration. */
 static Connection *watch_session(void) {
     g_autoptr(Connection) connection = connection_open(NULL);
     Pb__Request wait = request_new(PB__REQUEST__VERB__WAIT, LAUNCH_SESSION);

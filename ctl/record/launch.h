@@ -16,8 +16,8 @@ typedef struct Launch {
     PrivateDaemon *daemon;
     Connection *connection;
     Live *live; /* If this is set, it is read while the command runs. The caller owns it. */
-    /* If this is set, it runs once the command's process exists and before it execs. Failing ends the launch.
-     */
+    /* If this is set, it runs once the command's process exists and before it execs.
+     * Failing ends the launch. */
     bool (*before_exec)(struct Launch *launch, pid_t pid, GError **error);
     void *context;
     pid_t helper; /* This child of ours, if not 0, is no descendant of the command, and is not waited for. */
@@ -34,8 +34,8 @@ Launch *launch_new(char **command, const SessionSpec *spec, bool preload, GError
 void launch_free(Launch *launch);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Launch, launch_free)
 
-/* Sends START to a private daemon, which writes to `fd`. Snapshots go beside `output_path`, if that is set.
- */
+/* Sends START to a private daemon, which writes to `fd`.
+ * Snapshots go beside `output_path`, if that is set. */
 Reply *launch_send_start(Connection *connection, Pb__Request request, int fd, const char *output_path,
                          GError **error);
 /* `options` are pairs of session_options. Records into the file `fd`, or with -1 into launch->live alone. */

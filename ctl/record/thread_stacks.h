@@ -1,5 +1,5 @@
-/* Every thread's state and stack as they are now, for `stacks` and for `attach` to a process that was idle.
- */
+/* Every thread's state and stack as they are now,
+ * for `stacks` and for `attach` to a process that was idle. */
 #pragma once
 
 #include <stdio.h>

@@ -48,8 +48,8 @@ typedef enum MonitorEvent {
 
 /* `deadline_ns` may be INT64_MAX, and `input_fd` -1. */
 MonitorEvent monitor_wait(Monitor *monitor, int64_t deadline_ns, int input_fd);
-/* Feeds the sink until the deadline, an interrupt or the end. If the sink stops first, returns MONITOR_DATA.
- */
+/* Feeds the sink until the deadline, an interrupt or the end.
+ * If the sink stops first, returns MONITOR_DATA. */
 MonitorEvent monitor_run(Monitor *monitor, int64_t deadline_ns, const SpanSink *sink);
 /* Stops the monitor's own session, and reads the events that are still on their way. A named session is left
  * alone. */

@@ -22,8 +22,8 @@ struct PrivateDaemon {
     int stdin_fd; /* The daemon exits when this pipe to its standard input closes. */
 };
 
-/* The daemon leaves the terminal's session, because Ctrl-C is for the program and the daemon must outlive it.
- */
+/* The daemon leaves the terminal's session,
+ * because Ctrl-C is for the program and the daemon must outlive it. */
 static void leave_session(G_GNUC_UNUSED void *data) {
     setsid();
 }
@@ -79,8 +79,8 @@ PrivateDaemon *private_daemon_start(GError **error) {
     return g_steal_pointer(&daemon);
 }
 
-/* A capture opens wherever its writing ended, so killing a daemon that is stuck loses nothing that it wrote.
- */
+/* A capture opens wherever its writing ended,
+ * so killing a daemon that is stuck loses nothing that it wrote. */
 static void wait_for_exit(const PrivateDaemon *daemon) {
     g_auto(Descriptor) pidfd = daemon->pidfd;
     if (pidfd >= 0 && !becomes_readable(pidfd, daemon->timeout_ms)) {

@@ -1,5 +1,5 @@
-/* A daemon that serves this tracedctl alone. If tracedctl is killed, the daemon finishes its files and exits.
- */
+/* A daemon that serves this tracedctl alone.
+ * If tracedctl is killed, the daemon finishes its files and exits. */
 #pragma once
 
 #include "daemon/lib/base/error.h"

@@ -53,7 +53,7 @@ bool remote_export(const char *source, const GPtrArray *query, const GPtrArray *
     g_autoptr(Reply) reply = daemon_call(&request, fd, error);
     /* The daemon says what the export masked. What this process masked in replies was not shown. */
     mask_forget();
-    for (size_t i = 0; reply && i < reply->n_remarks; i++)
-        g_ptr_array_add(warnings, g_strdup(reply->remarks[i]));
+    for (size_t i = 0; reply && i < reply->n_warnings; i++)
+        g_ptr_array_add(warnings, g_strdup(reply->warnings[i]));
     return reply;
 }

@@ -26,8 +26,8 @@ bool wait_timeout(int *ret_ms, GError **error) {
     return is_valid;
 }
 
-/* A blocking connect() to a socket whose queue is full would wait for ever, and poll() cannot wait for room.
- */
+/* A blocking connect() to a socket whose queue is full would wait for ever,
+ * and poll() cannot wait for room. */
 int wait_connect(int timeout_ms) {
     int64_t deadline_ns = monotonic_ns() + timeout_ms * NS_PER_MS;
     int fd;

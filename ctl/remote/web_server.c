@@ -10,10 +10,10 @@
 #define IDLE_SECONDS 60
 #define DEADLINE_CHECK_MS 500
 
-typedef struct Server {
+typedef struct DeliveryServer {
     const Delivery *delivery;
     bool delivered;
-} Server;
+} DeliveryServer;
 
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status,
                                struct MHD_Response *response, const char *allowed_origin) {
@@ -41,7 +41,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   const char *method, G_GNUC_UNUSED const char *version,
                                   G_GNUC_UNUSED const char *body, G_GNUC_UNUSED size_t *body_size,
                                   void **is_delivery) {
-    const Delivery *delivery = ((Server *)context)->delivery;
+    const Delivery *delivery = ((DeliveryServer *)context)->delivery;
     bool trusted =
         g_strcmp0(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Origin"), delivery->origin) == 0;
     unsigned status = trusted ? status_for(delivery, path, method) : MHD_HTTP_FORBIDDEN;
@@ -58,11 +58,11 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 static void on_request_done(void *context, G_GNUC_UNUSED struct MHD_Connection *connection,
                             void **is_delivery, enum MHD_RequestTerminationCode code) {
     if (*is_delivery && code == MHD_REQUEST_TERMINATED_COMPLETED_OK)
-        ((Server *)context)->delivered = true;
+        ((DeliveryServer *)context)->delivered = true;
 }
 
 int web_server(const Delivery *delivery, uint16_t port, ListeningHandler *on_listening, const void *context) {
-    Server server = { delivery };
+    DeliveryServer server = { delivery };
     struct sockaddr_in address = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } };
     struct MHD_Daemon *http =
         MHD_start_daemon(MHD_USE_AUTO, port, NULL, NULL, on_request, &server, MHD_OPTION_SOCK_ADDR, &address,

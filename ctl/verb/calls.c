@@ -79,7 +79,7 @@ static bool trace_command(Calls *calls, char **command, int *ret_status, GError 
         return false;
 
     const Pb__SessionStatus *status = launch->outcome->sessions[0];
-    cli_say_all("warning: ", status->remarks, status->n_remarks);
+    cli_say_all("warning: ", status->warnings, status->n_warnings);
     untraced_say(&untraced);
     if (log->n_calls == 0 && calls->given->len == 0)
         call_setup_say_none_seen(&calls->setup);

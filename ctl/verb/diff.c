@@ -108,8 +108,8 @@ static bool compare(Settings *settings, const Runs *a, const Runs *b, int *ret_s
            show(settings, ret_status, error);
 }
 
-/* getopt moves options ahead of the operands, so this operand takes the place of --vs to keep its position.
- */
+/* getopt moves options ahead of the operands,
+ * so this operand takes the place of --vs to keep its position. */
 static char separator[] = "vs";
 
 static void mark_separator(const Invocation *invocation) {

@@ -67,8 +67,8 @@ static bool has_name(const TickLoop *loop, const char *name) {
     return tick_names_equal(loop->who.tick, name) || tick_names_equal(loop->who.thread, name);
 }
 
-/* Finds the loops that THREAD stands for. It is tried as a name first, then as an index, and then as a tid.
- */
+/* Finds the loops that THREAD stands for.
+ * It is tried as a name first, then as an index, and then as a tid. */
 static bool choose(Command *command) {
     g_autoptr(GPtrArray) loops = loops_in_order(command->ticks);
     const char *word = command->thread;

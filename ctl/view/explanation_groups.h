@@ -1,5 +1,5 @@
-/* Several explanations as one answer: one for each value of a key, or one for each of a session's snapshots.
- */
+/* Several explanations as one answer: one for each value of a key,
+ * or one for each of a session's snapshots. */
 #pragma once
 
 #include "ctl/view/explanation.h"

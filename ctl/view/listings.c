@@ -86,7 +86,7 @@ static void fill_session(Row *row, const Pb__SessionStatus *status) {
     add_triggers(row, status, NULL);
     row_add_texts(row, "options", status->options, status->n_options);
     row_add_label(row, "options", EMPHASIS_NONE, options);
-    row_add_texts(row, "warnings", status->remarks, status->n_remarks);
+    row_add_texts(row, "warnings", status->warnings, status->n_warnings);
     row_add_texts(row, "unmatched", status->unmatched, status->n_unmatched);
     row_add_text(row, "config_error", status->config_error);
 }
@@ -215,8 +215,8 @@ static void print_status_fields(const Pb__SessionStatus *status) {
     print_field("processes", "%zu now%s, %u in all", status->n_live_processes,
                 status->kernel_sources ? " with libtraced" : "", status->n_processes);
     print_firings(status);
-    for (size_t i = 0; i < status->n_remarks; i++)
-        print_field("warning", "%s", status->remarks[i]);
+    for (size_t i = 0; i < status->n_warnings; i++)
+        print_field("warning", "%s", status->warnings[i]);
     for (size_t i = 0; i < status->n_unmatched; i++)
         print_field("warning", "--%s has matched no process; 'tracedctl ps' lists those that can be traced",
                     status->unmatched[i]);

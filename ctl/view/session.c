@@ -20,7 +20,7 @@ void session_say_started(const Pb__SessionStatus *status, size_t n_processes, co
     g_autofree char *limit = describe_limit(status, keep);
     cli_say("session %s is %s, with %zu process%s so far; %s", status->name, session_state_name(status),
             n_processes, n_processes == 1 ? "" : "es", limit);
-    cli_say_all("warning: ", status->remarks, status->n_remarks);
+    cli_say_all("warning: ", status->warnings, status->n_warnings);
 }
 
 static void say_snapshots(const Pb__SessionStatus *status) {
@@ -38,8 +38,8 @@ static void say_snapshots(const Pb__SessionStatus *status) {
             return cli_say("no trigger fired");
 }
 
-/* A loss in the write queue has a warning of its own. A daemon of version 0.1 does not tell the stages apart.
- */
+/* A loss in the write queue has a warning of its own.
+ * A daemon of version 0.1 does not tell the stages apart. */
 static void say_loss_by_stage(const Pb__SessionStatus *status) {
     uint64_t n_in_kernel = status->overhead ? status->overhead->lost_in_kernel : 0;
     uint64_t n_in_rings = status->overhead ? status->overhead->lost_in_rings : status->n_lost;
@@ -59,7 +59,7 @@ static void say_loss_by_stage(const Pb__SessionStatus *status) {
 }
 
 void session_say_outcome(const Pb__SessionStatus *status, const char *where) {
-    cli_say_all("warning: ", status->remarks, status->n_remarks);
+    cli_say_all("warning: ", status->warnings, status->n_warnings);
     if (status->stop_reason && g_str_has_prefix(status->stop_reason, "it reached") &&
         !strstr(status->stop_reason, "--duration"))
         cli_say("the recording stopped because %s", status->stop_reason);
@@ -79,6 +79,6 @@ void session_say_why_empty(const Pb__SessionStatus *status, const SessionSpec *s
         cause = "nothing matched --category or --filter, which must match a whole name, as 'db_.*' does";
     else if (spec->paused)
         cause = "the session was --paused, and nothing resumed it";
-    if (status->n_remarks == 0)
+    if (status->n_warnings == 0)
         cli_say("no events, most likely because %s", cause);
 }

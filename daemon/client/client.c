@@ -103,8 +103,8 @@ void client_count_memory(Client *client) {
     charge_force(&client->touched_charge, size);
 }
 
-/* Switches every site on again, until the daemon next meets it and asks the subscribers that there are then.
- */
+/* Switches every site on again,
+ * until the daemon next meets it and asks the subscribers that there are then. */
 static void expire_filter_results(Client *client) {
     client->control->filter_epoch++;
     FOR_EACH_SUBSCRIBER(subscriber, client)

@@ -17,8 +17,8 @@
 #define INODE_MODULUS (36 * 36 * 36)
 /* This much is left for the flight recorders, which cannot come back by themselves as a client does. */
 #define SPARE_NAME_BYTES (8 * KIB)
-/* The hello comes from the client anyway, so it is kept in the arena, in the unused rest of the first unit.
- */
+/* The hello comes from the client anyway, so it is kept in the arena,
+ * in the unused rest of the first unit. */
 #define HELLO_POSITION 4096
 
 enum {

@@ -52,8 +52,8 @@ Client *clients_accept(Clients *clients, Peer peer, const Hello *hello, int aren
 void clients_refuse(Clients *clients, Peer peer, const char *reason);
 /* Accepts the hellos that wait in the socket. Each client is identified by a job on the proc worker. */
 void clients_take_hellos(Clients *clients);
-/* Calls back once the processes that have said hello by now are identified, and earlier inspections are done.
- */
+/* Calls back once the processes that have said hello by now are identified,
+ * and earlier inspections are done. */
 void clients_after_hellos(Clients *clients, Callback *done, void *context);
 Client *clients_find(const Clients *clients, pid_t pid);
 

@@ -11,11 +11,11 @@
 #define PARK_AFTER_NS NS_PER_S
 #define SMALL_RING_LIMIT (8 * MIB)
 
-typedef struct Sync {
+typedef struct ClientSync {
     uint64_t pass; /* the first pass that begins after the request */
     ClientCallback *done;
     void *context;
-} Sync;
+} ClientSync;
 
 static void list(Client *client) {
     Scheduler *scheduler = client->scheduler;
@@ -47,7 +47,7 @@ void drain_poll(Client *client) {
 }
 
 void drain_sync(Client *client, ClientCallback *done, void *context) {
-    Sync sync = { client->schedule.n_passes_begun + 1, done, context };
+    ClientSync sync = { client->schedule.n_passes_begun + 1, done, context };
     g_queue_push_tail(&client->schedule.syncs, g_memdup2(&sync, sizeof(sync)));
     list(client);
 }
@@ -67,8 +67,8 @@ void drain_report_fault(Client *client, Fault fault) {
 
 static void answer_syncs(Client *client, uint64_t last_pass) {
     GQueue *syncs = &client->schedule.syncs;
-    while (syncs->head && ((Sync *)syncs->head->data)->pass <= last_pass) {
-        g_autofree Sync *sync = g_queue_pop_head(syncs);
+    while (syncs->head && ((ClientSync *)syncs->head->data)->pass <= last_pass) {
+        g_autofree ClientSync *sync = g_queue_pop_head(syncs);
         sync->done(client, sync->context);
     }
 }

@@ -2,13 +2,13 @@
 
 #include "ipc/clock.h"
 
-static Stretch find_stretch(RecordCursor *cursor, uint64_t time) {
+static ClockSegment find_stretch(RecordCursor *cursor, uint64_t time) {
     if (!cursor->timebase) {
         int64_t now_ns = monotonic_ns();
         uint64_t clients_now = MAX(now_ns + cursor->offset_ns, 0);
         if (time > clients_now)
-            return (Stretch){ time, 1, now_ns, 0 };
-        return (Stretch){ 0, clients_now + 1, -cursor->offset_ns, UINT64_C(1) << STRETCH_SHIFT };
+            return (ClockSegment){ time, 1, now_ns, 0 };
+        return (ClockSegment){ 0, clients_now + 1, -cursor->offset_ns, UINT64_C(1) << STRETCH_SHIFT };
     }
     if (time >= timebase_latest(cursor->timebase)->ticks && cursor->may_pair) {
         cursor->may_pair = false;
@@ -30,7 +30,7 @@ int64_t cursor_advance_to(RecordCursor *cursor, uint64_t time) {
 }
 
 WordClock cursor_word_clock(const RecordCursor *cursor) {
-    const Stretch *stretch = &cursor->stretch;
+    const ClockSegment *stretch = &cursor->stretch;
     uint64_t lowest = record_time(0, cursor->time);
     uint64_t start = MAX(stretch->start, lowest),
              end = MIN(stretch->start + stretch->length, lowest + UINT32_MAX);

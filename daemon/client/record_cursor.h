@@ -20,7 +20,7 @@ typedef struct RecordCursor {
     const uint64_t *at, *end;
     uint64_t time; /* the client's clock; only its high half is kept exact */
     int64_t ns;    /* never decreases */
-    Stretch stretch;
+    ClockSegment stretch;
     int64_t offset_ns;  /* by which the client's CLOCK_MONOTONIC is ahead of the daemon's */
     Timebase *timebase; /* NULL if the client's clock is CLOCK_MONOTONIC */
     bool may_pair;      /* one new pairing covers all that was committed before this drain began */
@@ -29,8 +29,8 @@ typedef struct RecordCursor {
 int64_t cursor_to_ns(RecordCursor *cursor, uint64_t time);
 /* A clock that steps back stands still instead, so that no span has a negative length. */
 int64_t cursor_advance_to(RecordCursor *cursor, uint64_t time);
-/* Reads an event, whose site is the client's. Returns false, without moving, at a note, a fault or the end.
- */
+/* Reads an event, whose site is the client's.
+ * Returns false, without moving, at a note, a fault or the end. */
 bool cursor_next(RecordCursor *cursor, Event *ret);
 
 /* The part of the cursor's stretch that records can fall in, arranged so that one multiplication times a

@@ -1,5 +1,5 @@
-/* Gives back the pages that a burst made a ring touch, one extent at a time, while its writer may be running.
- */
+/* Gives back the pages that a burst made a ring touch, one extent at a time,
+ * while its writer may be running. */
 #pragma once
 
 #include "daemon/client/client.h"

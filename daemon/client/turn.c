@@ -5,8 +5,8 @@
 #include "ipc/clock.h"
 
 #define SLICE_NS (10 * NS_PER_MS)
-/* A turn that is over this soon cannot have been preempted for long, so its length stands for its CPU time.
- */
+/* A turn that is over this soon cannot have been preempted for long,
+ * so its length stands for its CPU time. */
 #define SHORT_TURN_NS (100 * NS_PER_US)
 
 static _Thread_local struct {

@@ -7,8 +7,8 @@
 
 #include "daemon/client/subscriber.h"
 
-/* Call before a run of turns. Reading the thread's CPU clock is a system call, which short turns then skip.
- */
+/* Call before a run of turns.
+ * Reading the thread's CPU clock is a system call, which short turns then skip. */
 void turn_prepare(void);
 /* `used_ns` is the CPU time that the client's backlog has taken so far. */
 void turn_begin(int64_t used_ns);

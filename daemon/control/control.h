@@ -1,5 +1,5 @@
-/* Dispatches the requests of the control protocol. To add one, write its handler and add a row in control.c.
- */
+/* Dispatches the requests of the control protocol.
+ * To add one, write its handler and add a row in control.c. */
 #pragma once
 
 #include "daemon/control/request.h"

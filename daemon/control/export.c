@@ -11,7 +11,7 @@
 #include "daemon/sink/flight/flight.h"
 #include "ipc/control.h"
 
-typedef struct Reading {
+typedef struct ExportRequest {
     Request *request;
     Charge charge;
     char *label, *path;
@@ -24,9 +24,9 @@ typedef struct Reading {
     int output_fd, socket;
     Watch *watch;
     Pb__Reply *outcome;
-} Reading;
+} ExportRequest;
 
-static void reading_free(Reading *reading) {
+static void reading_free(ExportRequest *reading) {
     watch_free(reading->watch);
     close_later(reading->socket);
     /* It may be the last hold on a large file. */
@@ -41,10 +41,10 @@ static void reading_free(Reading *reading) {
     g_free(reading->path);
     g_free(reading);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reading, reading_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ExportRequest, reading_free)
 
-static void answer(Reading *taken) {
-    g_autoptr(Reading) reading = taken;
+static void answer(ExportRequest *taken) {
+    g_autoptr(ExportRequest) reading = taken;
     Pb__Reply reply = PB__REPLY__INIT;
     PB_SET(&reply, size, reading->size);
     if (reading->error)
@@ -57,7 +57,7 @@ static void answer(Reading *taken) {
 
 /* The export counts against its user's quota until its process has gone, which closes the socket. */
 static void on_export_news(void *context) {
-    Reading *reading = context;
+    ExportRequest *reading = context;
     uint8_t packet[CONTROL_MAX_PACKET];
     ssize_t size = recv(reading->socket, packet, sizeof(packet), MSG_DONTWAIT);
     if (size > 0 && !reading->outcome)
@@ -70,10 +70,10 @@ static void on_export_news(void *context) {
 }
 
 static void cancel_export(void *context) {
-    shutdown(((Reading *)context)->socket, SHUT_WR);
+    shutdown(((ExportRequest *)context)->socket, SHUT_WR);
 }
 
-static bool start_export(Reading *reading) {
+static bool start_export(ExportRequest *reading) {
     Request *request = reading->request;
     ExportJob job = { request->message, reading->label, reading->capture_fd, reading->output_fd,
                       reading->size };
@@ -87,14 +87,14 @@ static bool start_export(Reading *reading) {
 }
 
 static void open_capture(void *context) {
-    Reading *reading = context;
+    ExportRequest *reading = context;
     reading->capture_fd = open(reading->path, O_RDONLY | O_CLOEXEC);
     if (reading->capture_fd < 0)
         fail_errno(&reading->error, errno, "cannot open the capture of %s", reading->label);
 }
 
 static void write_window(void *context) {
-    Reading *reading = context;
+    ExportRequest *reading = context;
     FileTotals totals;
     reading->capture_fd = open_temporary_file(&reading->error);
     if (reading->capture_fd >= 0 &&
@@ -103,7 +103,7 @@ static void write_window(void *context) {
 }
 
 static void on_opened(void *context) {
-    Reading *reading = context;
+    ExportRequest *reading = context;
     g_clear_pointer(&reading->window, snapshot_window_free);
     if (reading->error || reading->output_fd < 0 || !request_is_awaited(reading->request) ||
         !start_export(reading))
@@ -112,7 +112,7 @@ static void on_opened(void *context) {
 
 /* After a failed write, what came before it is still worth reading. */
 static void on_checkpoint(void *context, uint64_t size, G_GNUC_UNUSED const GError *error) {
-    Reading *reading = context;
+    ExportRequest *reading = context;
     Session *session = reading->request->session;
     reading->size = size;
     reading->window = flight_window(session);
@@ -125,7 +125,7 @@ static void on_checkpoint(void *context, uint64_t size, G_GNUC_UNUSED const GErr
 }
 
 static void open_snapshot(void *context) {
-    Reading *reading = context;
+    ExportRequest *reading = context;
     const SnapshotSet *set = request_find_snapshot_set(reading->request, &reading->error);
     const Snapshot *snapshot =
         set ? snapshot_set_find(set, strchr(reading->request->message->session, '@') + 1, &reading->error)
@@ -142,14 +142,14 @@ static bool names_snapshot(const Request *request) {
     return strchr(request->message->session ?: "", '@');
 }
 
-static void start_reading(Reading *reading) {
+static void start_reading(ExportRequest *reading) {
     if (names_snapshot(reading->request))
         request_wait_for_snapshots(reading->request, open_snapshot, reading);
     else
         session_checkpoint(reading->request->session, on_checkpoint, reading);
 }
 
-static Reading *reading_new(Request *request, GError **error) {
+static ExportRequest *reading_new(Request *request, GError **error) {
     if (names_snapshot(request) ? !request_find_snapshot_set(request, error)
                                 : !request_find_session(request, error))
         return NULL;
@@ -159,8 +159,8 @@ static Reading *reading_new(Request *request, GError **error) {
              session_name(request->session));
         return NULL;
     }
-    Reading *reading = g_new(Reading, 1);
-    *reading = (Reading){
+    ExportRequest *reading = g_new(ExportRequest, 1);
+    *reading = (ExportRequest){
         .request = request,
         .label = names_snapshot(request) ? g_strdup(request->message->session)
                                          : g_strdup_printf("session '%s'", session_name(request->session)),
@@ -174,7 +174,7 @@ static Reading *reading_new(Request *request, GError **error) {
 }
 
 bool handle_open(Request *request, GError **error) {
-    g_autoptr(Reading) reading = reading_new(request, error);
+    g_autoptr(ExportRequest) reading = reading_new(request, error);
     if (!reading)
         return false;
     /* What a recorder holds is pinned and copied, as for an export. */
@@ -187,7 +187,7 @@ bool handle_open(Request *request, GError **error) {
 }
 
 bool handle_export(Request *request, GError **error) {
-    g_autoptr(Reading) reading = reading_new(request, error);
+    g_autoptr(ExportRequest) reading = reading_new(request, error);
     if (!reading || !charge_set(&reading->charge, 1, error))
         return false;
     reading->output_fd = request_take_descriptor(request, 0, error);

@@ -43,8 +43,8 @@ static GByteArray *pack_reply(const GError *error, const GPtrArray *warnings) {
     Pb__Reply reply = PB__REPLY__INIT;
     reply.error = error ? error->message : NULL;
     PB_SET(&reply, error_is_usage, g_error_matches(error, TRACED_ERROR, ERROR_USAGE));
-    reply.n_remarks = warnings ? warnings->len : 0;
-    reply.remarks = warnings ? (char **)warnings->pdata : NULL;
+    reply.n_warnings = warnings ? warnings->len : 0;
+    reply.warnings = warnings ? (char **)warnings->pdata : NULL;
     GByteArray *packed = g_byte_array_set_size(g_byte_array_new(), pb__reply__get_packed_size(&reply));
     pb__reply__pack(&reply, packed->data);
     return packed;

@@ -24,8 +24,8 @@ RequestHandler handle_stop, handle_wait, handle_pause_or_resume, handle_clear, h
 RequestHandler handle_open, handle_export;
 /* flight.c */
 RequestHandler handle_snapshot, handle_snapshots, handle_triggers, handle_delete_with_snapshots;
-/* Calls back once the snapshots of what has happened by now are written, but for those with a long --after.
- */
+/* Calls back once the snapshots of what has happened by now are written,
+ * but for those with a long --after. */
 void request_wait_for_snapshots(Request *request, Callback *done, void *context);
 /* kernel.c */
 RequestHandler handle_kernel;

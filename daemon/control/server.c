@@ -21,8 +21,8 @@
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
 
-/* Each waiting hello holds a descriptor in flight, and these count against its user's RLIMIT_NOFILE of 1024.
- */
+/* Each waiting hello holds a descriptor in flight,
+ * and these count against its user's RLIMIT_NOFILE of 1024. */
 #define BACKLOG 512
 #define MAX_UNCLOSED 512
 #define ACCEPTS_PER_TURN 64
@@ -81,8 +81,8 @@ static void take_request(PeerConnection *connection, const uint8_t *data, size_t
         request_fail(request, error);
 }
 
-/* Without SO_PEERPIDFD the pid could have been reused since the connect, though only after wrapping around.
- */
+/* Without SO_PEERPIDFD the pid could have been reused since the connect,
+ * though only after wrapping around. */
 static int open_peer(const PeerConnection *connection) {
     int pidfd = -1;
     if (getsockopt(connection->fd, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &(socklen_t){ sizeof(pidfd) }) == 0)
@@ -373,8 +373,8 @@ Server *server_new(Manager *manager, int passed_fd, GError **error) {
     return server;
 }
 
-/* The path may be a successor's by now. The open socket keeps its own inode's number from being used again.
- */
+/* The path may be a successor's by now.
+ * The open socket keeps its own inode's number from being used again. */
 static void remove_socket_file(const Server *server) {
     struct stat status;
     if (server->bound_path && lstat(server->bound_path, &status) == 0 &&

@@ -92,8 +92,8 @@ static void on_subscribed(G_GNUC_UNUSED Session *session, G_GNUC_UNUSED int64_t 
     request_reply_when_saved(request);
 }
 
-/* The reply waits for a sync, because the processes that were running already are recorded only from then on.
- */
+/* The reply waits for a sync,
+ * because the processes that were running already are recorded only from then on. */
 static void on_first_write(void *context, G_GNUC_UNUSED uint64_t size, const GError *error) {
     Request *request = context;
     if (!error) {

@@ -158,8 +158,8 @@ bool handle_processes(Request *request, G_GNUC_UNUSED GError **error) {
     return true;
 }
 
-/* Returns the pid by which the daemon knows a pidfd's process, or 0. Other descriptors' fdinfo could block.
- */
+/* Returns the pid by which the daemon knows a pidfd's process, or 0.
+ * Other descriptors' fdinfo could block. */
 static pid_t pid_of(int pidfd) {
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", pidfd),
                     *name = g_strdup_printf("fdinfo/%d", pidfd);

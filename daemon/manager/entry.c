@@ -19,12 +19,12 @@ static void describe_kernel_events(const Session *session, Pb__SessionStatus *st
                   g_get_real_time() * NS_PER_US - status->started_wall_ns < NS_PER_S;
     if (status->n_kernel_pids > 0 || session_state(session) >= SESSION_STOPPING || is_new)
         return;
-    char **remarks = g_new(char *, status->n_remarks + 1);
-    for (size_t i = 0; i < status->n_remarks; i++)
-        remarks[i] = status->remarks[i];
-    remarks[status->n_remarks++] =
+    char **warnings = g_new(char *, status->n_warnings + 1);
+    for (size_t i = 0; i < status->n_warnings; i++)
+        warnings[i] = status->warnings[i];
+    warnings[status->n_warnings++] =
         "it has no kernel events now; if one of its processes is running, 'journalctl -u traced-privileged' says why";
-    g_ptr_array_add(parts, status->remarks = remarks);
+    g_ptr_array_add(parts, status->warnings = warnings);
 }
 
 void entry_describe(const Session *session, Pb__SessionStatus *status, GPtrArray *parts) {
@@ -41,8 +41,8 @@ char *sessions_folder(const Runtime *runtime) {
     return g_build_filename(runtime->settings.state_dir, "sessions", NULL);
 }
 
-/* The id keeps a new session's file apart from that of a deleted session, whose removal may still be queued.
- */
+/* The id keeps a new session's file apart from that of a deleted session,
+ * whose removal may still be queued. */
 bool entry_choose_path(Session *session, GError **error) {
     const Runtime *runtime = session_channel(session)->runtime;
     if (!runtime->settings.state_dir)

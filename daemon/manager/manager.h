@@ -20,8 +20,8 @@ typedef struct Manager {
 } Manager;
 
 Manager *manager_new(Runtime *runtime);
-/* At shutdown, reads everything for the last time, and leaves the sessions for the next daemon to go on with.
- */
+/* At shutdown, reads everything for the last time,
+ * and leaves the sessions for the next daemon to go on with. */
 void manager_suspend(Manager *manager);
 /* Call once no hold on the runtime is left. */
 void manager_free(Manager *manager);

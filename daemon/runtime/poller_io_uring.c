@@ -55,8 +55,8 @@ static size_t wait_for_tokens(Poller *poller, int64_t timeout_ns, uint64_t ready
     return n;
 }
 
-/* A seccomp filter may allow io_uring_setup and still deny io_uring_enter. Returns a negative error number.
- */
+/* A seccomp filter may allow io_uring_setup and still deny io_uring_enter.
+ * Returns a negative error number. */
 static int check_usable(struct io_uring *ring) {
     /* Before Linux 5.11, which added this feature, a full completion queue refuses new requests. */
     if (!(ring->features & IORING_FEAT_EXT_ARG))

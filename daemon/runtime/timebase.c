@@ -99,19 +99,19 @@ void timebase_init(Timebase *timebase) {
 }
 
 /* Counts back from a pairing at the usual rate, but no further than `earliest_ns`. */
-static Stretch stretch_before(const Timebase *timebase, const Pairing *to, uint64_t ticks,
-                              int64_t earliest_ns) {
+static ClockSegment stretch_before(const Timebase *timebase, const Pairing *to, uint64_t ticks,
+                                   int64_t earliest_ns) {
     unsigned __int128 back_ns =
         (unsigned __int128)(to->ticks - ticks) * timebase->usual_rate >> STRETCH_SHIFT;
     if (back_ns > (uint64_t)(to->ns - earliest_ns))
-        return (Stretch){ ticks, 1, earliest_ns, 0 };
-    return (Stretch){ ticks, to->ticks - ticks, to->ns - (int64_t)back_ns, timebase->usual_rate };
+        return (ClockSegment){ ticks, 1, earliest_ns, 0 };
+    return (ClockSegment){ ticks, to->ticks - ticks, to->ns - (int64_t)back_ns, timebase->usual_rate };
 }
 
-Stretch timebase_stretch(const Timebase *timebase, uint64_t ticks) {
+ClockSegment timebase_stretch(const Timebase *timebase, uint64_t ticks) {
     uint64_t low = timebase->first, high = timebase->end - 1;
     if (ticks >= pairing_at(timebase, high)->ticks)
-        return (Stretch){ ticks, 1, pairing_at(timebase, high)->ns, 0 };
+        return (ClockSegment){ ticks, 1, pairing_at(timebase, high)->ns, 0 };
     if (ticks < pairing_at(timebase, low)->ticks)
         return stretch_before(timebase, pairing_at(timebase, low), ticks, 0);
 
@@ -126,5 +126,5 @@ Stretch timebase_stretch(const Timebase *timebase, uint64_t ticks) {
     uint64_t rate = rate_between(from, to);
     if (to->ns - from->ns > LONG_STRETCH_NS && !rates_agree(rate, timebase->usual_rate))
         return stretch_before(timebase, to, ticks, from->ns);
-    return (Stretch){ from->ticks, to->ticks - from->ticks, from->ns, rate };
+    return (ClockSegment){ from->ticks, to->ticks - from->ticks, from->ns, rate };
 }

@@ -12,11 +12,11 @@
 #define STRETCH_SHIFT 40
 
 /* A run of readings over which the conversion is one straight line. */
-typedef struct Stretch {
+typedef struct ClockSegment {
     uint64_t start, length;
     int64_t start_ns;
     uint64_t rate; /* nanoseconds per tick, shifted left by STRETCH_SHIFT */
-} Stretch;
+} ClockSegment;
 
 typedef struct Pairing {
     uint64_t ticks;
@@ -43,13 +43,13 @@ static inline const Pairing *timebase_latest(const Timebase *timebase) {
 }
 
 /* The stretch that holds `ticks`. A reading later than the latest pairing gets that pairing's time. */
-Stretch timebase_stretch(const Timebase *timebase, uint64_t ticks);
+ClockSegment timebase_stretch(const Timebase *timebase, uint64_t ticks);
 
-static inline bool stretch_holds(const Stretch *stretch, uint64_t ticks) {
+static inline bool stretch_holds(const ClockSegment *stretch, uint64_t ticks) {
     return ticks - stretch->start < stretch->length;
 }
 
-static inline int64_t stretch_ns(const Stretch *stretch, uint64_t ticks) {
+static inline int64_t stretch_ns(const ClockSegment *stretch, uint64_t ticks) {
     return stretch->start_ns +
            (int64_t)((unsigned __int128)(ticks - stretch->start) * stretch->rate >> STRETCH_SHIFT);
 }

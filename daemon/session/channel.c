@@ -190,8 +190,8 @@ void channel_describe(const Channel *channel, Pb__SessionStatus *status, GPtrArr
     }
     if (!parts)
         return;
-    status->n_remarks = channel->warnings->len;
-    status->remarks = (char **)channel->warnings->pdata;
+    status->n_warnings = channel->warnings->len;
+    status->warnings = (char **)channel->warnings->pdata;
     channel_tell_sinks(channel, describe, status, parts);
 }
 

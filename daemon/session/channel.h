@@ -89,8 +89,8 @@ Sink *channel_storage(const Channel *channel);
 void channel_add_chunk(void *context, Chunk *chunk);
 /* See SinkOps.flush. Without a storage sink, `done` is called at once. */
 void channel_flush(Channel *channel, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context);
-/* Has the storage write the chunks that it has been given. It holds the latch, which may be NULL, until then.
- */
+/* Has the storage write the chunks that it has been given.
+ * It holds the latch, which may be NULL, until then. */
 void channel_commit(Channel *channel, Latch *latch);
 /* Returns whether the session records more than one process now. */
 bool channel_is_shared(const Channel *channel);
@@ -105,8 +105,8 @@ void channel_warn(Channel *channel, const char *format, ...) G_GNUC_PRINTF(2, 3)
 void channel_note_change(Channel *channel);
 void channel_note_kernel_sources(Channel *channel, const char *summary, bool frames_need_names);
 
-/* If this is true, sources must hold the main lock from looking at `n_events_left` until they have counted.
- */
+/* If this is true, sources must hold the main lock from looking at
+ * `n_events_left` until they have counted. */
 static inline bool channel_limits_events(const Channel *channel) {
     uint64_t n_left = channel->n_events_left;
     return n_left != UINT64_MAX && n_left != 0;

@@ -49,8 +49,8 @@ static void process_row_free(void *context) {
     g_hash_table_unref(row->threads_by_tid);
 }
 
-/* By the time that a hello is read, its process may have gone on to another image. The name tells them apart.
- */
+/* By the time that a hello is read, its process may have gone on to another image.
+ * The name tells them apart. */
 static ProcessRow *find_process(Identities *all, Claimant who, const Process *process) {
     const GQueue *rows = g_hash_table_lookup(all->processes, GINT_TO_POINTER(process->pid));
     ProcessRow *newest = NULL;

@@ -78,8 +78,8 @@ void session_restore_as_stopped(Session *session, const char *reason, bool has_f
 void session_correct_stop(Session *session, const char *reason, bool has_failed);
 
 void session_rename(Session *session, const char *name);
-/* Replaces the trigger rules in its settings and options, and returns the former rules. Either may be NULL.
- */
+/* Replaces the trigger rules in its settings and options, and returns the former rules.
+ * Either may be NULL. */
 GPtrArray *session_swap_triggers(Session *session, GPtrArray *texts);
 
 /* Opens the channel on new tables. Sinks and sources can then be added. */
@@ -96,8 +96,8 @@ void session_start(Session *session);
 void session_set_paused(Session *session, bool is_paused);
 /* The session's other processes go on waiting, each for its own call or for `tracedctl resume`. */
 void session_note_resumed_by_program(Session *session);
-/* Reads the sources for the last time and finishes the sinks. This does nothing if the session is stopping.
- */
+/* Reads the sources for the last time and finishes the sinks.
+ * This does nothing if the session is stopping. */
 void session_stop(Session *session, const char *reason);
 /* Calls back once the session is STOPPED or DELETED, which may be at once. */
 void session_when_stopped(Session *session, SessionCallback *done, void *context);

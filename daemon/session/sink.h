@@ -71,8 +71,8 @@ struct SinkOps {
      * was written before then. The sink calls `done`, unless it is NULL, once that much can be read back.
      */
     void (*flush)(Sink *sink, int64_t watermark_ns, bool is_exact, SinkCallback *done, void *context);
-    /* Only for a storage that buffers. Writes what it has been given now, and then calls `done`, if not NULL.
-     */
+    /* Only for a storage that buffers.
+     * Writes what it has been given now, and then calls `done`, if not NULL. */
     void (*commit)(Sink *sink, SinkCallback *done, void *context);
     /* Returns true if the sink will soon have to drop chunks. */
     bool (*is_congested)(const Sink *sink);

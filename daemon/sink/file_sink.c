@@ -53,8 +53,8 @@ static bool write_item(Spool *spool, const SpoolItem *item, GError **error) {
         return false;
     bool is_written = write_to(file->writer, item, error);
     spool->n_written_bytes = file_writer_totals(file->writer).n_bytes;
-    /* The session is saved as stopped next, which also syncs the folder. tracedctl syncs a file of its own.
-     */
+    /* The session is saved as stopped next,
+     * which also syncs the folder. tracedctl syncs a file of its own. */
     if (is_written && item->is_last && file->is_in_state_folder && fsync(file->fd) < 0)
         return fail_errno(error, errno, "cannot write the capture");
     return is_written;

@@ -16,8 +16,8 @@ typedef struct SpanObserver {
     Session *session;
     SpanSink *sink;
     Builder *builder;
-    /* This maps each thread that the builder has met to the extra chunks that the prefilter has made of it.
-     */
+    /* This maps each thread that the builder has met to the extra
+     * chunks that the prefilter has made of it. */
     GHashTable *threads;
     int64_t latest_ns; /* of the chunks that it was given */
     Charge charge;     /* for the builder */
@@ -31,8 +31,8 @@ SpanObserver *observer_new(Session *session, SpanSink *sink);
 void observer_free(SpanObserver *observer);
 
 void observer_add_chunk(SpanObserver *observer, const Chunk *chunk);
-/* Adds the open spans of the threads that have been silent since the observer was made. Call after a flush.
- */
+/* Adds the open spans of the threads that have been silent since the observer was made.
+ * Call after a flush. */
 void observer_meet_silent_threads(SpanObserver *observer);
 /* Releases the counters, async spans and merged streams that a flush covers. Returns whether any are left. */
 bool observer_advance(SpanObserver *observer, int64_t watermark_ns, bool is_exact);

@@ -13,8 +13,8 @@
 
 /* The reserve is this part of the limit, and each process may have an eighth of it. */
 #define RESERVE_DIVISOR 4
-/* No other chunk has this number or the next, so readers take a gap's own chunk for one that follows a hole.
- */
+/* No other chunk has this number or the next,
+ * so readers take a gap's own chunk for one that follows a hole. */
 #define GAP_SEQUENCE (UINT64_C(1) << 40)
 
 typedef struct Dropped {
@@ -23,7 +23,7 @@ typedef struct Dropped {
 } Dropped;
 
 /* One job for the worker, and its outcome. */
-typedef struct Batch {
+typedef struct SpoolBatch {
     Spool *spool;
     GArray *items;
     bool is_last;
@@ -31,7 +31,7 @@ typedef struct Batch {
     void *context;
     uint64_t size;
     const GError *error;
-} Batch;
+} SpoolBatch;
 
 static size_t item_size(const SpoolItem *item) {
     size_t size = sizeof(SpoolItem) + (item->tables ? g_bytes_get_size(item->tables) : 0);
@@ -45,7 +45,7 @@ static void report_failure(void *context) {
 }
 
 static void finish_batch(void *context) {
-    g_autofree Batch *batch = context;
+    g_autofree SpoolBatch *batch = context;
     Spool *spool = batch->spool;
     if (batch->done)
         batch->done(batch->context, batch->size, batch->error);
@@ -62,7 +62,7 @@ static void finish_batch(void *context) {
 }
 
 static void write_batch(void *context) {
-    Batch *batch = context;
+    SpoolBatch *batch = context;
     Spool *spool = batch->spool;
     g_assert(pthread_equal(pthread_self(), worker_thread(spool->worker)));
     for (guint i = 0; i < batch->items->len; i++) {
@@ -85,7 +85,7 @@ static void write_batch(void *context) {
 }
 
 static void submit(Spool *spool, SinkCallback *done, void *context) {
-    Batch batch = { spool, spool->batch, spool->is_closing, done, context };
+    SpoolBatch batch = { spool, spool->batch, spool->is_closing, done, context };
     spool->batch = g_array_new(false, false, sizeof(SpoolItem));
     spool->n_batch_bytes = 0;
     worker_submit(spool->worker, write_batch, NULL, g_memdup2(&batch, sizeof(batch)));

@@ -56,8 +56,8 @@ struct Spool {
 bool spool_open(Spool *spool, const SpoolOps *ops, Runtime *runtime, GError **error);
 /* Drops the queue. Unless `fd` is -1, it also frees the worker from a write to `fd` that may never end. */
 void spool_discard(Spool *spool, int fd);
-/* Writes what is queued and `all_tables`, unless the spool discards. Then calls `done`, and frees the spool.
- */
+/* Writes what is queued and `all_tables`, unless the spool discards.
+ * Then calls `done`, and frees the spool. */
 void spool_close(Spool *spool, GBytes *all_tables, SinkCallback *done, void *context);
 
 /* Counts the chunk in a gap instead of writing it. */

@@ -116,8 +116,8 @@ static bool find_own_cgroup(Cgroup *ret) {
     return false;
 }
 
-/* A container may see its own cgroup at the root, under a path that is the host's. Walking up finds it too.
- */
+/* A container may see its own cgroup at the root, under a path that is the host's.
+ * Walking up finds it too. */
 static uint64_t spare_in_cgroups(uint64_t used) {
     uint64_t lowest = NO_LIMIT, n_processes = 0;
     Cgroup cgroup;

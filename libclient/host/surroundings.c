@@ -24,8 +24,8 @@ const char *line_with(const char *text, const char *mark) {
     return start;
 }
 
-/* strtoll() needs the thread's locale, which is not there yet in an ifunc resolver. Returns the number's end.
- */
+/* strtoll() needs the thread's locale, which is not there yet in an ifunc resolver.
+ * Returns the number's end. */
 static const char *parse_number(const char *at, int64_t *ret) {
     at += strspn(at, " \t");
     bool is_negative = *at == '-';

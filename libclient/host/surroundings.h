@@ -1,5 +1,5 @@
-/* What the library learns from /proc and /sys about the process and its host. Everything here needs the lock.
- */
+/* What the library learns from /proc and /sys about the process and its host.
+ * Everything here needs the lock. */
 #pragma once
 
 #include "libclient/state.h"

@@ -1,4 +1,7 @@
-/* How a hook finds out that it runs in a signal handler, on top of another hook or event. */
+/*
+ * This folder has the libraries that tracedctl loads into unmodified programs. This file tells how a hook
+ * finds out that it runs in a signal handler, on top of another hook or event.
+ */
 #pragma once
 
 #include "libclient/bindings.h"

@@ -128,8 +128,8 @@ static PyObject *on_throw(PyObject *self, PyObject *const *arguments, Py_ssize_t
     return result;
 }
 
-/* Closing runs the exits of open scopes, so it happens inside the task. It makes no task where there is none.
- */
+/* Closing runs the exits of open scopes, so it happens inside the task.
+ * It makes no task where there is none. */
 static Run start_closing(PyObject *self) {
     bool may_be_task = (PyCoro_CheckExact(self) || n_generator_tasks > 0) && is_in_main_interpreter();
     return enter_if_suspended((Run){ current_task }, self, may_be_task ? python_task_find(self) : NULL);

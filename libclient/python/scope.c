@@ -262,8 +262,8 @@ static PyObject *leave(PyObject *self, PyObject *const *exception, Py_ssize_t n)
     Scope *scope = (Scope *)self;
     if (scope->suspending && end_async(scope))
         Py_RETURN_NONE;
-    /* An exception that is thrown through `yield from` reaches the inner generator without passing its type.
-     */
+    /* An exception that is thrown through `yield from` reaches the
+     * inner generator without passing its type. */
     if (n_generator_tasks > 0 && n > 0 && exception[0] != Py_None && PyEval_GetFrame())
         enter_generator(PyEval_GetFrame(), false);
     if (stack.depth > 0)

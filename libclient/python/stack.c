@@ -58,8 +58,8 @@ void stack_pop_slowly(const void *key) {
     close_leftover_calls(traced_scope_abandon);
 }
 
-/* Ends the calls above `depth`. Their entries stay, so that their returns do not match the calls further out.
- */
+/* Ends the calls above `depth`.
+ * Their entries stay, so that their returns do not match the calls further out. */
 static void end_calls_above(size_t depth) {
     for (size_t i = stack.depth; i > depth; i--) {
         if (stack.spans[i - 1].scope)

@@ -8,8 +8,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void export_as(Capture *capture, char *format) {
-    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
-    if (!export_run(capture, &(Query){ 0 }, &(ExportOptions){ .format = format }, -1, "output", remarks,
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    if (!export_run(capture, &(Query){ 0 }, &(ExportOptions){ .format = format }, -1, "output", warnings,
                     NULL))
         abort();
 }

@@ -1,5 +1,5 @@
-/* Any records in a session's perf buffers, which whoever passed them can forge, between the session's verbs.
- */
+/* Any records in a session's perf buffers, which whoever passed them can forge,
+ * between the session's verbs. */
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 

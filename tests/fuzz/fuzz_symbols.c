@@ -60,8 +60,8 @@ static void name_all(Leftovers *leftovers, const RawStack *stack) {
         namer_name(namer, &stack->frames[i], named);
 }
 
-/* The bytes are both the mapped file and the stack, and a thread stands at each of many places in the file.
- */
+/* The bytes are both the mapped file and the stack,
+ * and a thread stands at each of many places in the file. */
 static void as_mapped_file(const uint8_t *data, size_t size) {
     g_auto(Descriptor) fd = memfd_create("code", MFD_CLOEXEC);
     struct stat status;
@@ -93,8 +93,8 @@ static void as_sample(const uint8_t *data, size_t size) {
         g_free(g_memdup2(copy.stack.bytes, copy.stack.size));
 }
 
-/* The bytes lie in our own memory as an interpreter's would. A small word becomes a pointer to another word.
- */
+/* The bytes lie in our own memory as an interpreter's would.
+ * A small word becomes a pointer to another word. */
 static void as_python(const uint8_t *data, size_t size) {
     static uint64_t heap[512];
     memset(heap, 0, sizeof(heap));

@@ -137,8 +137,8 @@ def test_loss_and_incomplete_spans_are_said_and_stay_out_of_percentiles():
     for view in "tree", "flat":
         result = ctl_json("report", source, "--view", view)
         assert (result["lost_events"], result["incomplete_spans"]) == (6, 2)
-        remarks = ctl("report", source, "--view", view).stderr
-        assert "6 events were lost" in remarks and "2 spans are incomplete" in remarks
+        warnings = ctl("report", source, "--view", view).stderr
+        assert "6 events were lost" in warnings and "2 spans are incomplete" in warnings
 
 
 def test_scheduler_states_split_the_time():

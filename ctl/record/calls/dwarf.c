@@ -13,13 +13,13 @@
 #define MAX_POINTER_DEPTH 3
 #define MAX_TYPEDEF_DEPTH 64
 
-typedef struct Reader {
+typedef struct DwarfReader {
     Prototypes *set;
     GHashTable *exported; /* from an address to the first FunctionSymbol there */
     const FunctionSymbol *symbols_end;
     GHashTable *enumerations; /* by the address of their DIE */
     Dwarf_Addr bias;
-} Reader;
+} DwarfReader;
 
 static bool type_die(Dwarf_Die *die, Dwarf_Die *ret) {
     Dwarf_Attribute attribute;
@@ -59,7 +59,7 @@ static Type base_type(Dwarf_Die *die) {
     }
 }
 
-static Enumeration *read_enumeration(Reader *reader, Dwarf_Die *die) {
+static Enumeration *read_enumeration(DwarfReader *reader, Dwarf_Die *die) {
     Enumeration *enumeration = prototypes_new_enumeration(reader->set);
     Dwarf_Die child;
     /* Compilers give a negative value a signed form, which reads back with its sign. */
@@ -74,7 +74,7 @@ static Enumeration *read_enumeration(Reader *reader, Dwarf_Die *die) {
     return enumeration;
 }
 
-static Type enum_type(Reader *reader, Dwarf_Die *die) {
+static Type enum_type(DwarfReader *reader, Dwarf_Die *die) {
     Dwarf_Die base;
     bool has_base = type_die(die, &base) && dwarf_peel_type(&base, &base) == 0;
     Type type = sized(TYPE_INTEGER, dwarf_bytesize(die), !has_base || base_type(&base).is_signed);
@@ -82,7 +82,7 @@ static Type enum_type(Reader *reader, Dwarf_Die *die) {
     return type;
 }
 
-static Type type_of(Reader *reader, Dwarf_Die *owner, int depth) {
+static Type type_of(DwarfReader *reader, Dwarf_Die *owner, int depth) {
     Dwarf_Die die = *owner;
     bool is_const = false;
     Type type = { TYPE_OPAQUE };
@@ -117,7 +117,7 @@ static Dwarf_Die declaration_of(Dwarf_Die *function) {
                                                                                                : *function;
 }
 
-static Prototype *read_prototype(Reader *reader, Dwarf_Die *function) {
+static Prototype *read_prototype(DwarfReader *reader, Dwarf_Die *function) {
     Prototype *prototype = prototypes_new_prototype(reader->set);
     Dwarf_Die declaration = declaration_of(function), child;
     prototype->result = type_of(reader, &declaration, 0);
@@ -142,7 +142,7 @@ static const char *plain_name(Prototypes *set, const FunctionSymbol *symbol) {
     return prototypes_text(set, name);
 }
 
-static void add_at(Reader *reader, Dwarf_Die *function, uint64_t address) {
+static void add_at(DwarfReader *reader, Dwarf_Die *function, uint64_t address) {
     const FunctionSymbol *symbol = g_hash_table_lookup(reader->exported, &address);
     Prototype *prototype = NULL;
     for (; symbol && symbol < reader->symbols_end && symbol->address == address; symbol++) {
@@ -155,7 +155,7 @@ static void add_at(Reader *reader, Dwarf_Die *function, uint64_t address) {
 }
 
 static int add_function(Dwarf_Die *function, void *context) {
-    Reader *reader = context;
+    DwarfReader *reader = context;
     Dwarf_Addr base, start, end;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(function, at, &base, &start, &end)) > 0;)
         add_at(reader, function, start + reader->bias);
@@ -163,7 +163,7 @@ static int add_function(Dwarf_Die *function, void *context) {
 }
 
 /* The symbol of an indirect function has its resolver's address, and the resolver has another prototype. */
-static void forget_resolvers(Reader *reader, Dwfl_Module *module, Dwarf_Addr elf_bias) {
+static void forget_resolvers(DwarfReader *reader, Dwfl_Module *module, Dwarf_Addr elf_bias) {
     for (int i = 1, n = dwfl_module_getsymtab(module); i < n; i++) {
         GElf_Sym symbol;
         GElf_Addr address;
@@ -196,7 +196,7 @@ static void add_prototypes(Prototypes *set, Symbols *symbols) {
     for (guint i = functions->len; i-- > 0;)
         g_hash_table_insert(exported, (void *)&first[i].address, (void *)&first[i]);
 
-    Reader reader = { set, exported, first + functions->len, enumerations, bias - elf_bias };
+    DwarfReader reader = { set, exported, first + functions->len, enumerations, bias - elf_bias };
     forget_resolvers(&reader, module, elf_bias);
     for (Dwarf_Die *unit = NULL; (unit = dwfl_module_nextcu(module, unit, &bias));)
         if (has_types(unit))

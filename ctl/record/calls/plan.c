@@ -11,17 +11,17 @@
 
 #define MAX_PARAMETERS 64
 
-typedef struct Planner {
+typedef struct CallPlanner {
     const PlanRequest *request;
     GByteArray *bytes;
     GArray *keys;
     GHashTable *texts;      /* to their offsets */
     GHashTable *first_keys; /* from a description of a key to a PlanList */
-} Planner;
+} CallPlanner;
 
 /* The function that is being planned. */
 typedef struct FunctionPlanner {
-    Planner *planner;
+    CallPlanner *planner;
     const Prototype *prototype;
     PlanFunction function;
     PlanWord places[MAX_PARAMETERS];
@@ -29,7 +29,7 @@ typedef struct FunctionPlanner {
     GArray *on_entry, *on_return;
 } FunctionPlanner;
 
-static uint32_t add_bytes(Planner *planner, const void *data, size_t size, size_t alignment) {
+static uint32_t add_bytes(CallPlanner *planner, const void *data, size_t size, size_t alignment) {
     while (planner->bytes->len % alignment)
         g_byte_array_append(planner->bytes, (const uint8_t *)"", 1);
     uint32_t offset = planner->bytes->len;
@@ -37,12 +37,12 @@ static uint32_t add_bytes(Planner *planner, const void *data, size_t size, size_
     return offset;
 }
 
-static PlanList add_list(Planner *planner, GArray *array) {
+static PlanList add_list(CallPlanner *planner, GArray *array) {
     size_t size = (size_t)array->len * g_array_get_element_size(array);
     return (PlanList){ add_bytes(planner, array->data, size, sizeof(int64_t)), array->len };
 }
 
-static uint32_t add_text(Planner *planner, const char *text) {
+static uint32_t add_text(CallPlanner *planner, const char *text) {
     uint32_t offset = GPOINTER_TO_UINT(g_hash_table_lookup(planner->texts, text));
     if (!offset) {
         offset = add_bytes(planner, text, strlen(text) + 1, 1);
@@ -51,7 +51,8 @@ static uint32_t add_text(Planner *planner, const char *text) {
     return offset;
 }
 
-static PlanList add_keys(Planner *planner, const char *name, const Enumeration *enumeration, bool on_return) {
+static PlanList add_keys(CallPlanner *planner, const char *name, const Enumeration *enumeration,
+                         bool on_return) {
     g_autofree char *description = g_strdup_printf("%d %p %s", on_return, (const void *)enumeration, name);
     const PlanList *known = g_hash_table_lookup(planner->first_keys, description);
     if (known)
@@ -257,7 +258,7 @@ static void add_result(FunctionPlanner *draft) {
         (PlanItem){ { PLACE_ERRNO, sizeof(int), true }, .form = FORM_INTEGER, .condition = WHEN_FAILED });
 }
 
-static PlanFunction plan_function(Planner *planner, const Prototype *prototype) {
+static PlanFunction plan_function(CallPlanner *planner, const Prototype *prototype) {
     g_autoptr(GArray) on_entry = g_array_new(false, false, sizeof(PlanItem));
     g_autoptr(GArray) on_return = g_array_new(false, false, sizeof(PlanItem));
     FunctionPlanner draft = { planner, prototype, .on_entry = on_entry, .on_return = on_return };
@@ -300,7 +301,7 @@ static void add_key(void *key, G_GNUC_UNUSED void *value, void *set) {
     g_hash_table_add(set, key);
 }
 
-static bool add_functions(Planner *planner, PlanList *ret, GError **error) {
+static bool add_functions(CallPlanner *planner, PlanList *ret, GError **error) {
     const PlanRequest *request = planner->request;
     g_autoptr(GArray) functions = g_array_new(false, false, sizeof(PlanFunction));
     g_autoptr(GHashTable) excluded = g_hash_table_new(g_str_hash, g_str_equal);
@@ -336,7 +337,7 @@ GBytes *plan_write(const PlanRequest *request, GError **error) {
     g_autoptr(GArray) libraries = g_array_new(false, false, sizeof(uint32_t));
     g_autoptr(GHashTable) texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) first_keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    Planner planner = { request, bytes, keys, texts, first_keys };
+    CallPlanner planner = { request, bytes, keys, texts, first_keys };
 
     PlanHeader header = { CALL_PLAN_MAGIC, .n_frames = request->n_frames };
     add_bytes(&planner, &header, sizeof(header), 1);

@@ -18,20 +18,20 @@
 /* So much of a line is enough to tell a directive from a comment. */
 #define MAX_DIRECTIVE_START 256
 
-typedef struct Scanner {
+typedef struct Tokenizer {
     const char *at;
     unsigned line;
     unsigned depth;      /* of #if */
     unsigned skip_depth; /* of the branch that is being left out, or 0 */
     uint64_t taken;      /* bit n is set if a branch at depth n is known to be taken */
-} Scanner;
+} Tokenizer;
 
-static void advance_to(Scanner *scanner, const char *end) {
+static void advance_to(Tokenizer *scanner, const char *end) {
     for (; scanner->at < end; scanner->at++)
         scanner->line += *scanner->at == '\n';
 }
 
-static bool skip_comment(Scanner *scanner) {
+static bool skip_comment(Tokenizer *scanner) {
     const char *at = scanner->at;
     if (at[0] != '/' || (at[1] != '/' && at[1] != '*'))
         return false;
@@ -58,7 +58,7 @@ static const char *token_end(const char *at) {
 }
 
 /* Returns the rest of a preprocessor line, with one space between its words and no parentheses. */
-static char *read_directive(Scanner *scanner) {
+static char *read_directive(Tokenizer *scanner) {
     GString *words = g_string_new(NULL);
     for (scanner->at++; *scanner->at && *scanner->at != '\n';) {
         const char *at = scanner->at, *end = token_end(at);
@@ -100,7 +100,7 @@ static bool at_directive(const char *text, const char *at) {
 }
 
 /* Macros are not followed, so of most conditions both branches are read. */
-static void apply_directive(Scanner *scanner, const char *directive) {
+static void apply_directive(Tokenizer *scanner, const char *directive) {
     static const char *const true_conditions[] = { "ifdef " THIS_MACHINE, "if defined " THIS_MACHINE, "if 1",
                                                    NULL };
     static const char *const false_conditions[] = {
@@ -162,7 +162,7 @@ GArray *tokens_read(Prototypes *set, const char *text, size_t size) {
     g_autofree char *copy = g_strndup(text, size);
     g_autoptr(GString) word = g_string_new(NULL);
     GArray *tokens = g_array_new(false, false, sizeof(Token));
-    for (Scanner scanner = { copy, 1 }; *scanner.at;) {
+    for (Tokenizer scanner = { copy, 1 }; *scanner.at;) {
         const char *end = token_end(scanner.at);
         if (*scanner.at == '#' && !at_directive(copy, scanner.at)) {
             scanner.at = strchrnul(scanner.at, '\n');

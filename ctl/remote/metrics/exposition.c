@@ -7,13 +7,13 @@
 #define MAX_EXEMPLAR_CHARACTERS 128 /* OpenMetrics allows this many in all of an exemplar's labels. */
 #define LABELS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-typedef struct Page {
+typedef struct MetricsPage {
     GString *text;
     bool is_openmetrics;
     const char *family, *suffix; /* of the series that are being written */
-} Page;
+} MetricsPage;
 
-static void start_family(Page *page, const char *name, const char *type, const char *help) {
+static void start_family(MetricsPage *page, const char *name, const char *type, const char *help) {
     page->family = name;
     page->suffix = g_str_equal(type, "counter") ? "_total" : "";
     /* OpenMetrics names a counter's family without the suffix, and Prometheus's own format with it. */
@@ -48,18 +48,18 @@ static ShortText format_number(double value) {
     return number;
 }
 
-static void start_series(Page *page, const char *suffix, const char *const *labels, double value) {
+static void start_series(MetricsPage *page, const char *suffix, const char *const *labels, double value) {
     g_string_append_printf(page->text, "traced_%s%s", page->family, suffix);
     append_labels(page->text, labels);
     g_string_append_printf(page->text, " %s", format_number(value).text);
 }
 
-static void add_series(Page *page, const char *const *labels, double value) {
+static void add_series(MetricsPage *page, const char *const *labels, double value) {
     start_series(page, page->suffix, labels, value);
     g_string_append_c(page->text, '\n');
 }
 
-static void add_family(Page *page, const char *name, const char *type, const char *help,
+static void add_family(MetricsPage *page, const char *name, const char *type, const char *help,
                        const char *const *labels, double value) {
     start_family(page, name, type, help);
     add_series(page, labels, value);
@@ -69,7 +69,7 @@ static double seconds(double ns) {
     return ns / NS_PER_S;
 }
 
-static void append_exemplar(Page *page, const Exemplar *exemplar) {
+static void append_exemplar(MetricsPage *page, const Exemplar *exemplar) {
     if (!page->is_openmetrics || !exemplar->snapshot ||
         strlen("snapshot") + g_utf8_strlen(exemplar->snapshot, -1) > MAX_EXEMPLAR_CHARACTERS)
         return;
@@ -80,7 +80,7 @@ static void append_exemplar(Page *page, const Exemplar *exemplar) {
         g_string_append_printf(page->text, " %s", format_number(seconds((double)exemplar->wall_ns)).text);
 }
 
-static void add_histogram(Page *page, const NameMetrics *name) {
+static void add_histogram(MetricsPage *page, const NameMetrics *name) {
     uint64_t count = 0;
     for (unsigned i = 0; i < N_METRIC_BUCKETS; i++) {
         double end = i + 1 < N_METRIC_BUCKETS ? seconds((double)metric_bucket_ends_ns[i]) : INFINITY;
@@ -101,7 +101,7 @@ static int by_name(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static void add_counts(Page *page, const GList *names, size_t offset, bool ticks_only) {
+static void add_counts(MetricsPage *page, const GList *names, size_t offset, bool ticks_only) {
     for (const GList *link = names; link; link = link->next) {
         const NameMetrics *name = link->data;
         if (name->is_tick || !ticks_only)
@@ -109,7 +109,7 @@ static void add_counts(Page *page, const GList *names, size_t offset, bool ticks
     }
 }
 
-static void add_spans(Page *page, const Metrics *metrics) {
+static void add_spans(MetricsPage *page, const Metrics *metrics) {
     g_autoptr(GList) names = g_list_sort(g_hash_table_get_values(metrics->names), by_name);
     start_family(page, "span_duration_seconds", "histogram", "Lengths of the complete spans of each name.");
     for (const GList *link = names; link; link = link->next)
@@ -135,7 +135,7 @@ static CounterPart sum_parts(const CounterMetrics *counter) {
     return change.is_change ? change : level;
 }
 
-static void add_counters(Page *page, const Metrics *metrics, bool wants_changes) {
+static void add_counters(MetricsPage *page, const Metrics *metrics, bool wants_changes) {
     g_autoptr(GList) counters = g_list_sort(g_hash_table_get_keys(metrics->counters), by_name);
     for (const GList *link = counters; link; link = link->next) {
         const CounterMetrics *counter = link->data;
@@ -145,7 +145,7 @@ static void add_counters(Page *page, const Metrics *metrics, bool wants_changes)
     }
 }
 
-static void add_events(Page *page, const Metrics *metrics) {
+static void add_events(MetricsPage *page, const Metrics *metrics) {
     add_spans(page, metrics);
     start_family(page, "program_value", "gauge", "Levels of the programs' counters.");
     add_counters(page, metrics, false);
@@ -160,7 +160,7 @@ static void add_events(Page *page, const Metrics *metrics) {
     add_series(page, LABELS("kind", "counter"), (double)metrics->n_counter_events_over_limit);
 }
 
-static void add_triggers(Page *page, const char *session, const Pb__SessionStatus *status) {
+static void add_triggers(MetricsPage *page, const char *session, const Pb__SessionStatus *status) {
     start_family(page, "trigger_fired", "counter", "Times that a rule took a snapshot.");
     for (size_t i = 0; i < status->n_rules; i++)
         add_series(page, LABELS("session", session, "rule", status->rules[i]->text),
@@ -171,7 +171,7 @@ static void add_triggers(Page *page, const char *session, const Pb__SessionStatu
                    (double)status->rules[i]->n_suppressed);
 }
 
-static void add_session(Page *page, const char *session, const Pb__SessionStatus *status) {
+static void add_session(MetricsPage *page, const char *session, const Pb__SessionStatus *status) {
     const char *const *labels = LABELS("session", session);
     add_family(page, "session_recording", "gauge", "Whether the session exists and runs.", labels,
                status && status->state == PB__SESSION_STATUS__STATE__RUNNING);
@@ -185,11 +185,11 @@ static void add_session(Page *page, const char *session, const Pb__SessionStatus
                (double)status->n_live_processes);
     add_family(page, "session_bytes", "gauge", "What the session holds.", labels, (double)status->n_bytes);
     add_family(page, "session_warnings", "gauge", "Warnings that tracedctl status shows.", labels,
-               (double)status->n_remarks);
+               (double)status->n_warnings);
     add_triggers(page, session, status);
 }
 
-static void add_daemon(Page *page, const Pb__DaemonInfo *daemon) {
+static void add_daemon(MetricsPage *page, const Pb__DaemonInfo *daemon) {
     add_family(page, "daemon_up", "gauge", "Whether the daemon answers.", NULL, daemon != NULL);
     if (!daemon)
         return;
@@ -203,7 +203,7 @@ static void add_daemon(Page *page, const Pb__DaemonInfo *daemon) {
 }
 
 GBytes *exposition_write(const Exposition *exposition, ExpositionFormat format) {
-    Page page = { g_string_new(NULL), format == EXPOSITION_OPENMETRICS };
+    MetricsPage page = { g_string_new(NULL), format == EXPOSITION_OPENMETRICS };
     add_events(&page, exposition->metrics);
     if (exposition->session) {
         add_session(&page, exposition->session, exposition->status);

@@ -14,7 +14,7 @@
 #define LIST_AGAIN_MS 10000
 #define POSITION_GROUP "Last snapshot"
 
-typedef struct Follower {
+typedef struct SnapshotFollower {
     const char *session;
     const Query *query;
     OtlpSender *sender;
@@ -22,12 +22,12 @@ typedef struct Follower {
     uint64_t last_number;
     int64_t last_wall_ns;
     bool is_configured, has_reported_outage;
-} Follower;
+} SnapshotFollower;
 
-static void follower_clear(Follower *follower) {
+static void follower_clear(SnapshotFollower *follower) {
     g_free(follower->position_path);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Follower, follower_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SnapshotFollower, follower_clear)
 
 static Reply *ask(Pb__Request__Verb verb, const char *session, GError **error) {
     Pb__Request request = request_new(verb, session);
@@ -47,7 +47,7 @@ bool source_takes_snapshots(const char *source) {
     return !status && list && list->n_snapshots > 0;
 }
 
-static bool load_position(Follower *follower, GError **error) {
+static bool load_position(SnapshotFollower *follower, GError **error) {
     g_autofree char *own_folder = g_build_filename(g_get_user_state_dir(), "traced", NULL);
     const char *folder = g_getenv("STATE_DIRECTORY") ?: own_folder;
     if (g_mkdir_with_parents(folder, 0700) < 0)
@@ -67,7 +67,7 @@ static bool load_position(Follower *follower, GError **error) {
     return true;
 }
 
-static bool save_position(Follower *follower, const Pb__Snapshot *snapshot, GError **error) {
+static bool save_position(SnapshotFollower *follower, const Pb__Snapshot *snapshot, GError **error) {
     g_autoptr(GKeyFile) file = g_key_file_new();
     follower->last_number = snapshot->number;
     follower->last_wall_ns = MAX(follower->last_wall_ns, snapshot->wall_ns);
@@ -77,11 +77,11 @@ static bool save_position(Follower *follower, const Pb__Snapshot *snapshot, GErr
 }
 
 /* Numbers start again if the daemon's state folder is emptied, so a later time also marks a new snapshot. */
-static bool is_new(const Follower *follower, const Pb__Snapshot *snapshot) {
+static bool is_new(const SnapshotFollower *follower, const Pb__Snapshot *snapshot) {
     return snapshot->number > follower->last_number || snapshot->wall_ns > follower->last_wall_ns;
 }
 
-static bool is_stored(const Follower *follower, uint64_t number) {
+static bool is_stored(const SnapshotFollower *follower, uint64_t number) {
     g_autoptr(Reply) list = ask(PB__REQUEST__VERB__SNAPSHOTS, follower->session, NULL);
     for (size_t i = 0; list && i < list->n_snapshots; i++)
         if (list->snapshots[i]->number == number)
@@ -90,7 +90,8 @@ static bool is_stored(const Follower *follower, uint64_t number) {
 }
 
 /* Clears `*goes_on` if the snapshot has gone, or the daemon has. The next list then says what is left. */
-static bool push_snapshot(Follower *follower, const Pb__Snapshot *snapshot, bool *goes_on, GError **error) {
+static bool push_snapshot(SnapshotFollower *follower, const Pb__Snapshot *snapshot, bool *goes_on,
+                          GError **error) {
     OtlpSender *sender = follower->sender;
     g_autofree char *source = snapshot_source(snapshot, follower->session);
     g_autoptr(GError) cause = NULL;
@@ -118,7 +119,7 @@ static bool push_snapshot(Follower *follower, const Pb__Snapshot *snapshot, bool
 }
 
 /* A session of sessions.d comes back after a change to its file, so it never ends for good. */
-static bool has_session_ended(Follower *follower) {
+static bool has_session_ended(SnapshotFollower *follower) {
     g_autoptr(Reply) status = ask(PB__REQUEST__VERB__STATUS, follower->session, NULL);
     if (!status) {
         /* If the daemon answers one request and then fails this one again, the session was deleted. */
@@ -132,7 +133,7 @@ static bool has_session_ended(Follower *follower) {
 }
 
 /* Sets `*is_done` if the session has ended, and all its snapshots are sent. */
-static bool push_new_snapshots(Follower *follower, bool *is_done, GError **error) {
+static bool push_new_snapshots(SnapshotFollower *follower, bool *is_done, GError **error) {
     /* The state is read first, so that the list of a stopped session is its last. */
     bool has_ended = has_session_ended(follower);
     g_autoptr(GError) cause = NULL;
@@ -161,7 +162,7 @@ static Connection *await_snapshot(const char *session) {
 }
 
 /* Returns false on a signal. */
-static bool wait_for_news(const Follower *follower, Connection *waiting) {
+static bool wait_for_news(const SnapshotFollower *follower, Connection *waiting) {
     struct pollfd fds[] = { { follower->sender->signal_fd, POLLIN, 0 },
                             { waiting ? waiting->fd : -1, POLLIN, 0 } };
     poll(fds, G_N_ELEMENTS(fds), waiting ? LIST_AGAIN_MS : RECONNECT_MS);
@@ -173,7 +174,7 @@ static bool wait_for_news(const Follower *follower, Connection *waiting) {
 }
 
 bool otlp_follow(const char *session, const Query *query, OtlpSender *sender, GError **error) {
-    g_auto(Follower) follower = { session, query, sender };
+    g_auto(SnapshotFollower) follower = { session, query, sender };
     if (!load_position(&follower, error))
         return false;
     cli_say("sending the snapshots of '%s' to %s, until Ctrl-C", session, sender->settings->label);

@@ -1,5 +1,5 @@
-/* HTTP POST over a connection that is kept open. This is a module, because libcurl loads some 30 libraries.
- */
+/* HTTP POST over a connection that is kept open.
+ * This is a module, because libcurl loads some 30 libraries. */
 #pragma once
 
 #include <glib.h>

@@ -43,8 +43,8 @@ static bool load_url(OtlpSettings *settings, const char *given, GError **error) 
     return true;
 }
 
-/* Reads "key=value,key=value", whose values are percent-encoded. A message gives a position, never a value.
- */
+/* Reads "key=value,key=value", whose values are percent-encoded.
+ * A message gives a position, never a value. */
 static bool parse_pairs(GHashTable *pairs, const char *text, const char *name, GError **error) {
     g_auto(GStrv) items = g_strsplit(text ?: "", ",", -1);
     for (unsigned i = 0; items[i]; i++) {

@@ -7,24 +7,24 @@
 #define CACHE_BITS 12
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
-typedef struct ThreadEntry {
+typedef struct ThreadRoot {
     Node *top;
     int64_t begin_ns, end_ns;
-} ThreadEntry;
+} ThreadRoot;
 
-typedef struct CacheEntry {
+typedef struct NodeCacheEntry {
     uint64_t key;
     Node *node;
-} CacheEntry;
+} NodeCacheEntry;
 
-typedef struct Tree {
+typedef struct AggregateState {
     Aggregate public;
     GHashTable *by_path; /* a set of nodes, by parent, kind and name */
-    GArray *threads;     /* ThreadEntry, by id */
+    GArray *threads;     /* ThreadRoot, by id */
     Node *discarded;     /* This second root holds the synthetic threads. */
     /* This cache, by parent and site, spares nearly every span two look-ups in hash tables. */
-    CacheEntry cache[1 << CACHE_BITS];
-} Tree;
+    NodeCacheEntry cache[1 << CACHE_BITS];
+} AggregateState;
 
 static uint64_t path_key(const Node *parent, NodeKind kind, uint32_t name) {
     return (uint64_t)parent->id << 35 | (uint64_t)kind << 32 | name;
@@ -58,7 +58,7 @@ static void append_child(Node *parent, Node *child) {
 
 Node *aggregate_find(const Aggregate *aggregate, const Node *parent, NodeKind kind, uint32_t name) {
     Node wanted = { .parent = (Node *)parent, .kind = kind, .name = name };
-    return g_hash_table_lookup(((const Tree *)aggregate)->by_path, &wanted);
+    return g_hash_table_lookup(((const AggregateState *)aggregate)->by_path, &wanted);
 }
 
 Node *aggregate_child(Aggregate *aggregate, Node *parent, NodeKind kind, uint32_t name) {
@@ -70,33 +70,33 @@ Node *aggregate_child(Aggregate *aggregate, Node *parent, NodeKind kind, uint32_
     node->parent = parent;
     node->depth = parent->depth + 1;
     append_child(parent, node);
-    g_hash_table_add(((Tree *)aggregate)->by_path, node);
+    g_hash_table_add(((AggregateState *)aggregate)->by_path, node);
     return node;
 }
 
-G_GNUC_NO_INLINE static Node *fill_cache(Tree *tree, CacheEntry *entry, Node *parent, NodeKind kind,
-                                         uint32_t site) {
+G_GNUC_NO_INLINE static Node *fill_cache(AggregateState *tree, NodeCacheEntry *entry, Node *parent,
+                                         NodeKind kind, uint32_t site) {
     entry->key = path_key(parent, kind, site);
     entry->node = aggregate_child(&tree->public, parent, kind, tables_name_id(tree->public.tables, site));
     return entry->node;
 }
 
-static inline Node *child_for_site(Tree *tree, Node *parent, NodeKind kind, uint32_t site) {
+static inline Node *child_for_site(AggregateState *tree, Node *parent, NodeKind kind, uint32_t site) {
     uint64_t key = path_key(parent, kind, site);
-    CacheEntry *entry = &tree->cache[key * GOLDEN_RATIO >> (64 - CACHE_BITS)];
+    NodeCacheEntry *entry = &tree->cache[key * GOLDEN_RATIO >> (64 - CACHE_BITS)];
     return G_LIKELY(entry->key == key) ? entry->node : fill_cache(tree, entry, parent, kind, site);
 }
 
-G_GNUC_NO_INLINE static ThreadEntry *add_thread(Tree *tree, uint32_t thread) {
+G_GNUC_NO_INLINE static ThreadRoot *add_thread(AggregateState *tree, uint32_t thread) {
     Aggregate *aggregate = &tree->public;
     if (thread >= tables_n_threads(aggregate->tables))
         thread = 0;
     g_array_set_size(tree->threads, MAX(tree->threads->len, thread + 1));
 
-    ThreadEntry *entry = &g_array_index(tree->threads, ThreadEntry, thread);
+    ThreadRoot *entry = &g_array_index(tree->threads, ThreadRoot, thread);
     if (entry->top)
         return entry;
-    *entry = (ThreadEntry){ aggregate->root, INT64_MAX, INT64_MIN };
+    *entry = (ThreadRoot){ aggregate->root, INT64_MAX, INT64_MIN };
     if (tables_thread(aggregate->tables, thread)->synthetic)
         entry->top = tree->discarded;
     else if (aggregate->by_thread)
@@ -104,19 +104,19 @@ G_GNUC_NO_INLINE static ThreadEntry *add_thread(Tree *tree, uint32_t thread) {
     return entry;
 }
 
-static inline ThreadEntry *thread_entry(Tree *tree, uint32_t thread) {
-    if (G_LIKELY(thread < tree->threads->len && g_array_index(tree->threads, ThreadEntry, thread).top))
-        return &g_array_index(tree->threads, ThreadEntry, thread);
+static inline ThreadRoot *thread_entry(AggregateState *tree, uint32_t thread) {
+    if (G_LIKELY(thread < tree->threads->len && g_array_index(tree->threads, ThreadRoot, thread).top))
+        return &g_array_index(tree->threads, ThreadRoot, thread);
     return add_thread(tree, thread);
 }
 
 Node *aggregate_top(Aggregate *aggregate, uint32_t thread) {
-    return thread_entry((Tree *)aggregate, thread)->top;
+    return thread_entry((AggregateState *)aggregate, thread)->top;
 }
 
 /* Tasks that create their successors would make an endless path,
  * so a task joins an ancestor of its own name. */
-G_GNUC_NO_INLINE static Node *node_for_task(Tree *tree, const Span *span) {
+G_GNUC_NO_INLINE static Node *node_for_task(AggregateState *tree, const Span *span) {
     Node *parent = span->creator ? span->creator->user.pointer : thread_entry(tree, span->thread)->top;
     uint32_t name = tables_name_id(tree->public.tables, span->site);
     for (Node *above = parent; above; above = above->parent)
@@ -125,7 +125,7 @@ G_GNUC_NO_INLINE static Node *node_for_task(Tree *tree, const Span *span) {
     return child_for_site(tree, parent, NODE_TASK, span->site);
 }
 
-static inline Node *node_for(Tree *tree, const Span *span) {
+static inline Node *node_for(AggregateState *tree, const Span *span) {
     if (G_LIKELY(span->parent))
         return child_for_site(tree, span->parent->user.pointer, NODE_SPAN, span->site);
     if (span->flags & SPAN_TASK)
@@ -135,7 +135,7 @@ static inline Node *node_for(Tree *tree, const Span *span) {
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
-    Node *node = node_for((Tree *)sink, span);
+    Node *node = node_for((AggregateState *)sink, span);
     if (G_UNLIKELY(span->order < node->first_seen))
         node->first_seen = span->order;
     span->user.pointer = node;
@@ -148,14 +148,14 @@ static void on_end(SpanSink *sink, Span *span) {
     if (span->parent)
         return;
 
-    ThreadEntry *thread = thread_entry((Tree *)sink, span->thread);
+    ThreadRoot *thread = thread_entry((AggregateState *)sink, span->thread);
     thread->begin_ns = MIN(thread->begin_ns, span->begin_ns);
     thread->end_ns = MAX(thread->end_ns, span->end_ns);
 }
 
 /* A sample with no frames counts for the unknown site. */
 static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
-    Tree *tree = (Tree *)sink;
+    AggregateState *tree = (AggregateState *)sink;
     Node *node = thread_entry(tree, at->thread)->top;
     for (uint32_t i = 0; i < MAX(sample->n_frames, 1); i++) {
         node = child_for_site(tree, node, NODE_FRAME, sample->n_frames ? sample->sites[i] : 0);
@@ -172,12 +172,12 @@ static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED
     ((Aggregate *)sink)->totals.n_lost += n_lost;
 }
 
-static void merge_threads(Tree *tree, const Tree *fork) {
+static void merge_threads(AggregateState *tree, const AggregateState *fork) {
     for (uint32_t id = 0; id < fork->threads->len; id++) {
-        const ThreadEntry *from = &g_array_index(fork->threads, ThreadEntry, id);
+        const ThreadRoot *from = &g_array_index(fork->threads, ThreadRoot, id);
         if (!from->top)
             continue;
-        ThreadEntry *into = thread_entry(tree, id);
+        ThreadRoot *into = thread_entry(tree, id);
         into->begin_ns = MIN(into->begin_ns, from->begin_ns);
         into->end_ns = MAX(into->end_ns, from->end_ns);
     }
@@ -194,7 +194,7 @@ Node **aggregate_merge(Aggregate *aggregate, const Aggregate *fork) {
         tally_merge_total(&into->tally, &from->tally);
         into->first_seen = MIN(into->first_seen, from->first_seen);
     }
-    merge_threads((Tree *)aggregate, (const Tree *)fork);
+    merge_threads((AggregateState *)aggregate, (const AggregateState *)fork);
     totals_merge(&aggregate->totals, &fork->totals);
     return merged;
 }
@@ -222,7 +222,7 @@ void aggregate_restore_order(Aggregate *aggregate) {
         if (node->parent)
             append_child(node->parent, node);
     }
-    memset(((Tree *)aggregate)->cache, 0, sizeof(((Tree *)aggregate)->cache));
+    memset(((AggregateState *)aggregate)->cache, 0, sizeof(((AggregateState *)aggregate)->cache));
 }
 
 static SpanSink *on_fork(const SpanSink *sink) {
@@ -244,7 +244,7 @@ static void free_node(void *node) {
 }
 
 Aggregate *aggregate_new(const Tables *tables, bool by_thread) {
-    Tree *tree = g_new0(Tree, 1);
+    AggregateState *tree = g_new0(AggregateState, 1);
     tree->public = (Aggregate){
         .sink = { .begin = on_begin,
                   .end = on_end,
@@ -260,14 +260,14 @@ Aggregate *aggregate_new(const Tables *tables, bool by_thread) {
     tree->public.root = add_node(&tree->public, NODE_ROOT, 0);
     tree->discarded = add_node(&tree->public, NODE_ROOT, 0);
     tree->by_path = g_hash_table_new(hash_node, same_path);
-    tree->threads = g_array_new(false, true, sizeof(ThreadEntry));
+    tree->threads = g_array_new(false, true, sizeof(ThreadRoot));
     return &tree->public;
 }
 
 void aggregate_free(Aggregate *aggregate) {
     if (!aggregate)
         return;
-    Tree *tree = (Tree *)aggregate;
+    AggregateState *tree = (AggregateState *)aggregate;
     g_hash_table_unref(tree->by_path);
     g_array_unref(tree->threads);
     g_ptr_array_unref(aggregate->nodes);
@@ -313,10 +313,10 @@ const char *aggregate_name(const Aggregate *aggregate, const Node *node) {
 }
 
 int64_t aggregate_thread_extent(const Aggregate *aggregate, uint32_t thread) {
-    const GArray *threads = ((const Tree *)aggregate)->threads;
+    const GArray *threads = ((const AggregateState *)aggregate)->threads;
     if (thread >= threads->len)
         return 0;
-    const ThreadEntry *entry = &g_array_index(threads, ThreadEntry, thread);
+    const ThreadRoot *entry = &g_array_index(threads, ThreadRoot, thread);
     return entry->end_ns > entry->begin_ns ? entry->end_ns - entry->begin_ns : 0;
 }
 

@@ -56,10 +56,10 @@ static void on_counter(SpanSink *sink, const CounterSample *sample) {
 }
 
 /* Adds the charges that are missing between the node and the root. */
-static Charge *charge_of(Counter *counter, const Node *node) {
-    Charge *first = NULL, **link = &first;
+static CounterShare *charge_of(Counter *counter, const Node *node) {
+    CounterShare *first = NULL, **link = &first;
     for (; node && !(*link = g_hash_table_lookup(counter->charge_by_node, node)); node = node->parent) {
-        Charge *charge = *link = g_new0(Charge, 1);
+        CounterShare *charge = *link = g_new0(CounterShare, 1);
         charge->node = node;
         g_hash_table_insert(counter->charge_by_node, (void *)node, charge);
         g_ptr_array_add(counter->charges, charge);
@@ -74,7 +74,7 @@ static void on_add(SpanSink *sink, const Moment *at, uint32_t site, const Value 
     if (thread->synthetic)
         return;
     const Node *node = at->span ? at->span->user.pointer : aggregate_top(summary->aggregate, at->thread);
-    Charge *charge = charge_of(counter_of(summary, thread->process, site), node);
+    CounterShare *charge = charge_of(counter_of(summary, thread->process, site), node);
     charge->self += amount_of(amount);
     charge->n_adds++;
 }
@@ -115,8 +115,8 @@ void counter_summary_free(CounterSummary *summary) {
 
 static int compare_positions(const void *first, const void *second, void *context) {
     const uint32_t *positions = context;
-    uint32_t a = positions[(*(Charge *const *)first)->node->id],
-             b = positions[(*(Charge *const *)second)->node->id];
+    uint32_t a = positions[(*(CounterShare *const *)first)->node->id],
+             b = positions[(*(CounterShare *const *)second)->node->id];
     return (a > b) - (a < b);
 }
 
@@ -131,7 +131,7 @@ void counter_summary_finish(CounterSummary *summary) {
         GPtrArray *charges = ((Counter *)summary->counters->pdata[i])->charges;
         g_ptr_array_sort_with_data(charges, compare_positions, positions);
         for (guint j = charges->len; j-- > 0;) {
-            Charge *charge = charges->pdata[j];
+            CounterShare *charge = charges->pdata[j];
             charge->total += charge->self;
             if (charge->parent)
                 charge->parent->total += charge->total;

@@ -6,10 +6,10 @@
 /* On x86-64 and aarch64, this type holds every 64-bit integer and every double exactly. */
 typedef long double Amount;
 
-typedef struct Charge Charge;
-struct Charge {
+typedef struct CounterShare CounterShare;
+struct CounterShare {
     const Node *node;
-    Charge *parent;
+    CounterShare *parent;
     Amount self, total;
     uint64_t n_adds; /* in the node itself */
 };

@@ -110,8 +110,8 @@ static double noise_among_runs(const RunValues *a, const RunValues *b) {
            sqrt((a->squares + b->squares) / freedom * (1.0 / a->n + 1.0 / b->n));
 }
 
-/* One disturbed run defeats Student's test. A disturbance only adds time, so it is the faster side's slowest.
- */
+/* One disturbed run defeats Student's test.
+ * A disturbance only adds time, so it is the faster side's slowest. */
 static bool stand_apart(const RunValues *faster, const RunValues *slower) {
     return MIN(faster->n, slower->n) >= RUNS_TO_SPARE_ONE &&
            slower->sorted[0] - faster->sorted[faster->n - 2] > (slower->median - faster->median) / 2;

@@ -1,6 +1,6 @@
 #include "daemon/lib/analysis/flat.h"
 
-typedef struct State {
+typedef struct FlatState {
     Flat public;
     FlatRow **by_site; /* The sites of one name share a row. */
     uint32_t n_sites;
@@ -13,7 +13,7 @@ typedef struct State {
     uint32_t stack; /* a span_stack_id() */
     bool is_synthetic;
     const Span *innermost;
-} State;
+} FlatState;
 
 /* span->user points to this while the sink adjusts for overhead. */
 typedef struct Inside {
@@ -21,7 +21,7 @@ typedef struct Inside {
     int64_t child_ns; /* adjusted */
 } Inside;
 
-G_GNUC_NO_INLINE static FlatRow *add_row(State *state, uint32_t site) {
+G_GNUC_NO_INLINE static FlatRow *add_row(FlatState *state, uint32_t site) {
     uint32_t n_sites = tables_n_sites(state->public.tables);
     if (n_sites > state->n_sites) {
         uint32_t capacity = MAX(n_sites, 2 * state->n_sites);
@@ -42,12 +42,12 @@ G_GNUC_NO_INLINE static FlatRow *add_row(State *state, uint32_t site) {
     return state->by_site[name];
 }
 
-static inline FlatRow *row_of(State *state, uint32_t site) {
+static inline FlatRow *row_of(FlatState *state, uint32_t site) {
     return G_LIKELY(site < state->n_sites && state->by_site[site]) ? state->by_site[site]
                                                                    : add_row(state, site);
 }
 
-G_GNUC_NO_INLINE static void change_stack(State *state, const Span *given, const Span *innermost) {
+G_GNUC_NO_INLINE static void change_stack(FlatState *state, const Span *given, const Span *innermost) {
     for (const Span *span = state->innermost; span; span = span->parent)
         row_of(state, span->site)->n_open = 0;
 
@@ -59,7 +59,7 @@ G_GNUC_NO_INLINE static void change_stack(State *state, const Span *given, const
 }
 
 /* Makes n_open describe the span's thread. Returns false for a span that is on no counted stack. */
-static bool follow(State *state, const Span *span, const Span *innermost) {
+static bool follow(FlatState *state, const Span *span, const Span *innermost) {
     if (span->flags & SPAN_ASYNC)
         return false;
     if (span_stack_id(span) != state->stack)
@@ -68,30 +68,30 @@ static bool follow(State *state, const Span *span, const Span *innermost) {
 }
 
 /* Returns the span's row if it needs no call to follow() or add_row(), as is usual, or else NULL. */
-static inline FlatRow *plain_row(const State *state, const Span *span) {
+static inline FlatRow *plain_row(const FlatState *state, const Span *span) {
     bool plain = span->flags == 0 && span->thread == state->stack && !state->is_synthetic &&
                  span->site < state->n_sites;
     return G_LIKELY(plain) ? state->by_site[span->site] : NULL;
 }
 
-static inline void enter(State *state, FlatRow *row, const Span *span) {
+static inline void enter(FlatState *state, FlatRow *row, const Span *span) {
     row->n_open++;
     state->innermost = span;
 }
 
 /* Returns whether the span was the outermost of its name. */
-static inline bool leave(State *state, FlatRow *row, const Span *span) {
+static inline bool leave(FlatState *state, FlatRow *row, const Span *span) {
     state->innermost = span->parent;
     return --row->n_open == 0;
 }
 
-G_GNUC_NO_INLINE static void begin_any(State *state, const Span *span) {
+G_GNUC_NO_INLINE static void begin_any(FlatState *state, const Span *span) {
     if (follow(state, span, span->parent))
         enter(state, row_of(state, span->site), span);
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
-    State *state = (State *)sink;
+    FlatState *state = (FlatState *)sink;
     FlatRow *row = plain_row(state, span);
     if (G_LIKELY(row))
         enter(state, row, span);
@@ -123,7 +123,7 @@ G_ALWAYS_INLINE static inline void count_span(FlatRow *row, const Span *restrict
     histogram_add(&row->lengths, span_length(span));
 }
 
-G_GNUC_NO_INLINE static void end_any(State *state, const Span *span) {
+G_GNUC_NO_INLINE static void end_any(FlatState *state, const Span *span) {
     bool is_stacked = follow(state, span, span);
     if (!is_stacked && tables_thread(state->public.tables, span->thread)->synthetic)
         return;
@@ -133,7 +133,7 @@ G_GNUC_NO_INLINE static void end_any(State *state, const Span *span) {
 }
 
 static void on_end(SpanSink *sink, Span *restrict span) {
-    State *state = (State *)sink;
+    FlatState *state = (FlatState *)sink;
     FlatRow *row = plain_row(state, span);
     if (G_LIKELY(row))
         count_span(row, span, leave(state, row, span), span->order);
@@ -148,7 +148,8 @@ static void on_begin_adjusting(SpanSink *sink, Span *span) {
 
 static void on_end_adjusting(SpanSink *sink, Span *span) {
     g_autofree Inside *inside = span->user.pointer;
-    int64_t self_ns = less_overhead(span_self_time(span), inside->n_children, ((State *)sink)->scope_cost_ns);
+    int64_t self_ns =
+        less_overhead(span_self_time(span), inside->n_children, ((FlatState *)sink)->scope_cost_ns);
     int64_t length_ns = self_ns + MIN(inside->child_ns, span_length(span) - self_ns);
     if (span->parent) {
         Inside *outer = span->parent->user.pointer;
@@ -163,7 +164,7 @@ static void on_end_adjusting(SpanSink *sink, Span *span) {
 }
 
 static void on_sample(SpanSink *sink, G_GNUC_UNUSED const Moment *at, const StackSample *sample) {
-    State *state = (State *)sink;
+    FlatState *state = (FlatState *)sink;
     Totals *totals = &state->public.totals;
     int64_t weight_ns = sample->weight_ns;
     totals->n_samples++;
@@ -189,7 +190,7 @@ static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED
 }
 
 static void on_leave(SpanSink *sink, Span *span) {
-    State *state = (State *)sink;
+    FlatState *state = (FlatState *)sink;
     if (follow(state, span, span))
         leave(state, row_of(state, span->site), span);
 }
@@ -218,7 +219,7 @@ static int compare_first_seen(const void *left, const void *right) {
 }
 
 static void on_merge(SpanSink *sink, SpanSink *const *forks, unsigned n_forks) {
-    State *state = (State *)sink;
+    FlatState *state = (FlatState *)sink;
     for (unsigned i = 0; i < n_forks; i++) {
         g_autoptr(Flat) fork = (Flat *)forks[i];
         for (guint j = 0; j < fork->rows->len; j++) {
@@ -237,7 +238,7 @@ static void free_row(void *pointer) {
 }
 
 Flat *flat_new(const Tables *tables) {
-    State *state = g_new0(State, 1);
+    FlatState *state = g_new0(FlatState, 1);
     state->public = (Flat){
         .sink = { .begin = on_begin,
                   .end = on_end,
@@ -257,12 +258,12 @@ void flat_free(Flat *flat) {
     if (!flat)
         return;
     g_ptr_array_unref(flat->rows);
-    g_free(((State *)flat)->by_site);
+    g_free(((FlatState *)flat)->by_site);
     g_free(flat);
 }
 
 void flat_adjust_overhead(Flat *flat, double scope_cost_ns) {
-    ((State *)flat)->scope_cost_ns = scope_cost_ns;
+    ((FlatState *)flat)->scope_cost_ns = scope_cost_ns;
     flat->sink.begin = on_begin_adjusting;
     flat->sink.end = on_end_adjusting;
     flat->sink.fork = NULL; /* A span's adjusted length depends on all of its children. */
@@ -282,7 +283,7 @@ void flat_finish(Flat *flat) {
 }
 
 FlatRow *flat_find(const Flat *flat, uint32_t name) {
-    const State *state = (const State *)flat;
+    const FlatState *state = (const FlatState *)flat;
     return name < state->n_sites ? state->by_site[name] : NULL;
 }
 

@@ -23,7 +23,7 @@ typedef struct Unclaimed {
     uint64_t order;
 } Unclaimed;
 
-typedef struct State {
+typedef struct LiveStatsState {
     LiveStats public;
     uint32_t max_rows;
     GHashTable *rows;  /* This set, by name, group, pid and tid, owns the rows. */
@@ -34,7 +34,7 @@ typedef struct State {
     GHashTable *unclaimed;         /* a GArray of Unclaimed by span_stack_id(), oldest first */
     RowCache cache[N_CACHED_ROWS]; /* Each roll empties the cache, since threads are renamed and their ids
                                       reused. */
-} State;
+} LiveStatsState;
 
 static guint row_hash(const void *pointer) {
     const LiveRow *row = pointer;
@@ -84,7 +84,7 @@ static LiveRow key_of(const LiveStats *stats, uint32_t thread_id, uint32_t site)
     }
 }
 
-static LiveRow *add_row(State *state, LiveRow key) {
+static LiveRow *add_row(LiveStatsState *state, LiveRow key) {
     LiveRow *row = g_new(LiveRow, 1);
     *row = (LiveRow){ g_strdup(key.name), g_strdup(key.group), key.pid, key.tid, .worst_ns = -1 };
     g_hash_table_add(state->rows, row);
@@ -92,7 +92,7 @@ static LiveRow *add_row(State *state, LiveRow key) {
     return row;
 }
 
-G_GNUC_NO_INLINE static LiveRow *find_row(State *state, LiveRow key) {
+G_GNUC_NO_INLINE static LiveRow *find_row(LiveStatsState *state, LiveRow key) {
     LiveRow *row = g_hash_table_lookup(state->rows, &key);
     if (row && !g_str_equal(row->group, key.group)) {
         g_free(row->group);
@@ -104,14 +104,14 @@ G_GNUC_NO_INLINE static LiveRow *find_row(State *state, LiveRow key) {
     return state->overflow = g_hash_table_lookup(state->rows, &key) ?: add_row(state, key);
 }
 
-static inline LiveRow *row_of(State *state, uint32_t thread, uint32_t site) {
+static inline LiveRow *row_of(LiveStatsState *state, uint32_t thread, uint32_t site) {
     RowCache *cached = &state->cache[(thread * 257 + site) % N_CACHED_ROWS];
     if (G_UNLIKELY(cached->thread != thread || cached->site != site || !cached->row))
         *cached = (RowCache){ thread, site, find_row(state, key_of(&state->public, thread, site)) };
     return cached->row;
 }
 
-G_GNUC_NO_INLINE static void change_thread(State *state, uint32_t thread) {
+G_GNUC_NO_INLINE static void change_thread(LiveStatsState *state, uint32_t thread) {
     state->thread = thread;
     state->log = g_hash_table_lookup(state->logs, GUINT_TO_POINTER(thread));
     if (state->log)
@@ -120,7 +120,7 @@ G_GNUC_NO_INLINE static void change_thread(State *state, uint32_t thread) {
     g_hash_table_insert(state->logs, GUINT_TO_POINTER(thread), state->log);
 }
 
-static inline SpanLog *log_of(State *state, uint32_t thread) {
+static inline SpanLog *log_of(LiveStatsState *state, uint32_t thread) {
     if (G_UNLIKELY(thread != state->thread || !state->log))
         change_thread(state, thread);
     return state->log;
@@ -128,10 +128,10 @@ static inline SpanLog *log_of(State *state, uint32_t thread) {
 
 static void on_begin(SpanSink *sink, Span *span) {
     if (!(span->flags & SPAN_ASYNC))
-        span_log_begin(log_of((State *)sink, span_stack_id(span)), span);
+        span_log_begin(log_of((LiveStatsState *)sink, span_stack_id(span)), span);
 }
 
-G_GNUC_NO_INLINE static void note_worst(State *state, LiveRow *row, const Span *span) {
+G_GNUC_NO_INLINE static void note_worst(LiveStatsState *state, LiveRow *row, const Span *span) {
     const Thread *thread = tables_thread(state->public.tables, span->thread);
     g_free(row->worst);
     g_free(row->worst_thread);
@@ -148,11 +148,11 @@ static inline void count_span(LiveRow *row, int64_t length_ns, int64_t self_ns, 
         histogram_add(&row->current.lengths, length_ns);
 }
 
-static LiveRow *row_of_value(State *state, uint32_t site, const char *value) {
+static LiveRow *row_of_value(LiveStatsState *state, uint32_t site, const char *value) {
     return find_row(state, (LiveRow){ tables_site(state->public.tables, site)->name, (char *)value });
 }
 
-static void claim(State *state, GArray *spans, guint first, guint n, const char *value) {
+static void claim(LiveStatsState *state, GArray *spans, guint first, guint n, const char *value) {
     for (guint i = first; i < first + n; i++) {
         const Unclaimed *span = &g_array_index(spans, Unclaimed, i);
         count_span(row_of_value(state, span->site, value), span->length_ns, span->self_ns, span->flags);
@@ -160,7 +160,7 @@ static void claim(State *state, GArray *spans, guint first, guint n, const char 
     g_array_remove_range(spans, first, n);
 }
 
-static void wait_for_value(State *state, GArray *spans, const Span *span) {
+static void wait_for_value(LiveStatsState *state, GArray *spans, const Span *span) {
     if (!spans)
         g_hash_table_insert(state->unclaimed, GUINT_TO_POINTER(span_stack_id(span)),
                             spans = g_array_new(false, false, sizeof(Unclaimed)));
@@ -173,7 +173,7 @@ static void wait_for_value(State *state, GArray *spans, const Span *span) {
 
 /* Returns NULL if the span has to wait. The log numbers the begins, so a span's descendants have higher
  * numbers. */
-G_GNUC_NO_INLINE static LiveRow *row_by_arg(State *state, const Span *span) {
+G_GNUC_NO_INLINE static LiveRow *row_by_arg(LiveStatsState *state, const Span *span) {
     const Value *own = group_key_arg(&state->public.key, state->public.tables, span);
     GArray *spans = span->flags & SPAN_ASYNC
                         ? NULL
@@ -194,7 +194,7 @@ G_GNUC_NO_INLINE static LiveRow *row_by_arg(State *state, const Span *span) {
 /* A span under a loop that never ends must still be shown at some time. */
 static gboolean stop_waiting(G_GNUC_UNUSED void *stack, void *pointer, void *context) {
     GArray *spans = pointer;
-    State *state = context;
+    LiveStatsState *state = context;
     guint n_old = 0;
     while (n_old < spans->len &&
            g_array_index(spans, Unclaimed, n_old).end_ns < state->public.watermark_ns - MAX_UNCLAIMED_NS)
@@ -204,7 +204,7 @@ static gboolean stop_waiting(G_GNUC_UNUSED void *stack, void *pointer, void *con
 }
 
 static void on_end(SpanSink *sink, Span *span) {
-    State *state = (State *)sink;
+    LiveStatsState *state = (LiveStatsState *)sink;
     bool by_arg = state->public.grouping == GROUP_BY_KEY && state->public.key.kind == GROUP_KIND_ARG;
     LiveRow *row = G_UNLIKELY(by_arg) ? row_by_arg(state, span) : row_of(state, span->thread, span->site);
     if (row)
@@ -221,7 +221,8 @@ static void on_end(SpanSink *sink, Span *span) {
 
 static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_ns, uint64_t n_lost) {
     if (n_lost > 0)
-        row_of((State *)sink, at->thread, at->span ? at->span->site : NO_SPAN)->current.n_lost += n_lost;
+        row_of((LiveStatsState *)sink, at->thread, at->span ? at->span->site : NO_SPAN)->current.n_lost +=
+            n_lost;
 }
 
 static void on_watermark(SpanSink *sink, int64_t ns) {
@@ -229,7 +230,7 @@ static void on_watermark(SpanSink *sink, int64_t ns) {
 }
 
 LiveStats *live_stats_new(Grouping grouping, uint32_t max_rows) {
-    State *state = g_new0(State, 1);
+    LiveStatsState *state = g_new0(LiveStatsState, 1);
     state->public = (LiveStats){
         .sink = { .begin = on_begin, .end = on_end, .gap = on_gap, .watermark = on_watermark },
         .grouping = grouping,
@@ -245,9 +246,9 @@ LiveStats *live_stats_new(Grouping grouping, uint32_t max_rows) {
 void live_stats_free(LiveStats *stats) {
     if (!stats)
         return;
-    g_hash_table_unref(((State *)stats)->rows);
-    g_hash_table_unref(((State *)stats)->logs);
-    g_hash_table_unref(((State *)stats)->unclaimed);
+    g_hash_table_unref(((LiveStatsState *)stats)->rows);
+    g_hash_table_unref(((LiveStatsState *)stats)->logs);
+    g_hash_table_unref(((LiveStatsState *)stats)->unclaimed);
     g_ptr_array_unref(stats->rows);
     g_free(stats);
 }
@@ -262,7 +263,7 @@ static void roll_row(LiveRow *row) {
     histogram_merge(&row->all.lengths, &row->last.lengths);
 }
 
-static void drop_quiet_rows(State *state) {
+static void drop_quiet_rows(LiveStatsState *state) {
     GPtrArray *rows = state->public.rows;
     for (guint i = rows->len; i-- > 0;) {
         LiveRow *row = rows->pdata[i];
@@ -281,7 +282,7 @@ static gboolean has_ended(void *key, G_GNUC_UNUSED void *log, void *tables) {
 }
 
 void live_stats_roll(LiveStats *stats, int64_t length_ns) {
-    State *state = (State *)stats;
+    LiveStatsState *state = (LiveStatsState *)stats;
     stats->last_ns = length_ns;
     stats->all_ns += length_ns;
     g_hash_table_foreach_remove(state->unclaimed, stop_waiting, state);
@@ -295,7 +296,7 @@ void live_stats_roll(LiveStats *stats, int64_t length_ns) {
 }
 
 void live_stats_restart(LiveStats *stats, Grouping grouping) {
-    State *state = (State *)stats;
+    LiveStatsState *state = (LiveStatsState *)stats;
     stats->grouping = grouping;
     stats->last_ns = stats->all_ns = 0;
     g_ptr_array_set_size(stats->rows, 0);

@@ -12,8 +12,8 @@
 /* Logarithms are summed in fixed point, with this many steps to 1. */
 #define LOG_SCALE 0x1p32
 
-/* The sums are integers, because floating-point sums would depend on how the spans were shared among threads.
- */
+/* The sums are integers, because floating-point sums would depend
+ * on how the spans were shared among threads. */
 typedef struct Moments {
     unsigned __int128 sum, squares;
 } Moments;

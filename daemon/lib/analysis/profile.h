@@ -1,5 +1,5 @@
-/* A profile is one side of a diff: the time of each name and call path, and how far chance may have moved it.
- */
+/* A profile is one side of a diff: the time of each name and call path,
+ * and how far chance may have moved it. */
 #pragma once
 
 #include "daemon/lib/analysis/aggregate.h"

@@ -34,17 +34,17 @@ void aggregate_adjust_overhead(Aggregate *aggregate, double scope_cost_ns, doubl
 }
 
 /* At one level of a merge, the source's children from `next` on have yet to go into `into`. */
-typedef struct Merge {
+typedef struct NodeMerge {
     const Node *next;
     Node *into;
-} Merge;
+} NodeMerge;
 
 static void start_merge(GArray *merges, const Node *from, Node *into) {
     while (into->folded_into)
         into = into->folded_into;
     tally_merge_self(&into->tally, &from->tally);
     into->has_folded_calls = true;
-    g_array_append_val(merges, ((Merge){ from->first_child, into }));
+    g_array_append_val(merges, ((NodeMerge){ from->first_child, into }));
 }
 
 static void merge_child(Aggregate *aggregate, GArray *merges, const Node *child, Node *parent) {
@@ -61,7 +61,7 @@ static void merge_child(Aggregate *aggregate, GArray *merges, const Node *child,
 static void fold(Aggregate *aggregate, GArray *merges, Node *node, Node *ancestor) {
     start_merge(merges, node, ancestor);
     while (merges->len > 0) {
-        Merge *merge = &g_array_index(merges, Merge, merges->len - 1);
+        NodeMerge *merge = &g_array_index(merges, NodeMerge, merges->len - 1);
         const Node *child = merge->next;
         if (!child) {
             g_array_set_size(merges, merges->len - 1);
@@ -92,7 +92,7 @@ static Node **find_outer_calls(const Aggregate *aggregate) {
 
 bool aggregate_fold_recursion(Aggregate *aggregate, GError **error) {
     g_autofree Node **outer_calls = find_outer_calls(aggregate);
-    g_autoptr(GArray) merges = g_array_new(false, false, sizeof(Merge));
+    g_autoptr(GArray) merges = g_array_new(false, false, sizeof(NodeMerge));
     g_autoptr(GPtrArray) order = g_ptr_array_new();
     for (Node *node = aggregate->root; node; node = node_next(node, aggregate->root))
         if (outer_calls[node->id])

@@ -50,8 +50,8 @@ SpanTree *span_log_cut(const SpanLog *log, const Span *span);
 /* Orders the spans by their begins. This is a step of its own because few trees are ever shown. */
 void span_tree_sort(SpanTree *tree);
 
-/* Returns the time that shares are of. Children with explicit times can make it more than the root's length.
- */
+/* Returns the time that shares are of.
+ * Children with explicit times can make it more than the root's length. */
 int64_t span_tree_whole(const SpanTree *tree);
 
 /* Returns the text to print after the span's name. */

@@ -12,13 +12,13 @@ typedef struct ThreadLoops {
     TickLoop *innermost; /* of those whose tick is open */
 } ThreadLoops;
 
-typedef struct State {
+typedef struct TicksState {
     Ticks public;
     GHashTable *threads; /* ThreadLoops by id, for those that have a loop */
     uint32_t thread;     /* the thread that was last looked up, whose loops follow */
     ThreadLoops *current;
     uint32_t n_names;
-} State;
+} TicksState;
 
 static void lengths_merge(Lengths *into, const Lengths *from) {
     if (from->count == 0)
@@ -129,7 +129,7 @@ static void thread_loops_free(void *pointer) {
     g_free(pointer);
 }
 
-static inline ThreadLoops *loops_of(State *state, uint32_t thread) {
+static inline ThreadLoops *loops_of(TicksState *state, uint32_t thread) {
     if (G_UNLIKELY(thread != state->thread)) {
         state->thread = thread;
         state->current = g_hash_table_lookup(state->threads, GUINT_TO_POINTER(thread));
@@ -137,7 +137,7 @@ static inline ThreadLoops *loops_of(State *state, uint32_t thread) {
     return state->current;
 }
 
-static void leave_thread(State *state, TickLoop *loop) {
+static void leave_thread(TicksState *state, TickLoop *loop) {
     ThreadLoops *thread = loops_of(state, loop->thread);
     g_ptr_array_remove_fast(thread->loops, loop);
     if (thread->loops->len > 0)
@@ -146,7 +146,7 @@ static void leave_thread(State *state, TickLoop *loop) {
     state->current = NULL;
 }
 
-static void join_thread(State *state, TickLoop *loop, uint32_t thread) {
+static void join_thread(TicksState *state, TickLoop *loop, uint32_t thread) {
     if (!loops_of(state, thread)) {
         state->current = g_memdup2(&(ThreadLoops){ g_ptr_array_new() }, sizeof(ThreadLoops));
         g_hash_table_insert(state->threads, GUINT_TO_POINTER(thread), state->current);
@@ -176,7 +176,7 @@ static TickLoop *find_predecessor(const Ticks *ticks, const Span *span, uint32_t
     return NULL;
 }
 
-static bool forget_an_ended_loop(State *state, int64_t now_ns) {
+static bool forget_an_ended_loop(TicksState *state, int64_t now_ns) {
     for (guint i = 0; i < state->public.loops->len; i++) {
         TickLoop *loop = state->public.loops->pdata[i];
         if (!ended_before(&state->public, loop, now_ns))
@@ -189,7 +189,7 @@ static bool forget_an_ended_loop(State *state, int64_t now_ns) {
     return false;
 }
 
-static TickLoop *add_loop(State *state, const Span *span, uint32_t name) {
+static TickLoop *add_loop(TicksState *state, const Span *span, uint32_t name) {
     Ticks *ticks = &state->public;
     if (ticks->loops->len == limits.loops) {
         ticks->has_overflowed = true;
@@ -205,7 +205,7 @@ static TickLoop *add_loop(State *state, const Span *span, uint32_t name) {
     return loop;
 }
 
-static TickLoop *loop_for(State *state, const Span *span) {
+static TickLoop *loop_for(TicksState *state, const Span *span) {
     uint32_t name = tables_name_id(state->public.tables, span->site);
     const ThreadLoops *thread = loops_of(state, span->thread);
     for (guint i = 0; thread && i < thread->loops->len; i++) {
@@ -226,7 +226,7 @@ static TickLoop *loop_for(State *state, const Span *span) {
 }
 
 /* A tick inside another of its name is a plain span. */
-static void open_tick(State *state, Span *span, TickLoop *outer) {
+static void open_tick(TicksState *state, Span *span, TickLoop *outer) {
     TickLoop *loop = loop_for(state, span);
     if (!loop || loop->open)
         return;
@@ -243,7 +243,7 @@ static void open_tick(State *state, Span *span, TickLoop *outer) {
     span_log_begin(&loop->log, span);
 }
 
-static TickName *name_in(State *state, TickLoop *loop, const Span *span) {
+static TickName *name_in(TicksState *state, TickLoop *loop, const Span *span) {
     uint32_t id = tables_name_id(state->public.tables, span->site);
     TickName *name = g_hash_table_lookup(loop->names, GUINT_TO_POINTER(id));
     if (name)
@@ -259,7 +259,7 @@ static TickName *name_in(State *state, TickLoop *loop, const Span *span) {
     return name;
 }
 
-static void count_span(State *state, TickLoop *loop, const Span *span) {
+static void count_span(TicksState *state, TickLoop *loop, const Span *span) {
     TickName *name = name_in(state, loop, span);
     if (!name)
         return;
@@ -290,7 +290,7 @@ static void count_period(TickLoop *loop, int64_t period_ns) {
     loop->max_period_ns = MAX(loop->max_period_ns, period_ns);
 }
 
-static void count_tick(State *state, TickLoop *loop, const Span *tick) {
+static void count_tick(TicksState *state, TickLoop *loop, const Span *tick) {
     loop->budget_ns = tick->tick_budget_ns;
     loop->every = tick->tick_every;
     loop->n_overruns += tick_is_slow(tick);
@@ -304,7 +304,7 @@ static void count_tick(State *state, TickLoop *loop, const Span *tick) {
         state->public.on_tick(state->public.context, loop, tick);
 }
 
-static void close_tick(State *state, TickLoop *loop, const Span *tick) {
+static void close_tick(TicksState *state, TickLoop *loop, const Span *tick) {
     bool is_whole = (tick->flags & (SPAN_TICK | SPAN_INCOMPLETE)) == SPAN_TICK;
     if (is_whole)
         count_tick(state, loop, tick);
@@ -318,7 +318,7 @@ static void close_tick(State *state, TickLoop *loop, const Span *tick) {
 }
 
 /* Tasks interleave on a thread, so a task's loop is found through the span's ancestors. */
-static TickLoop *loop_on_track(State *state, const Span *span) {
+static TickLoop *loop_on_track(TicksState *state, const Span *span) {
     for (; span; span = span->parent) {
         const ThreadLoops *thread = loops_of(state, span->thread);
         for (guint i = 0; thread && i < thread->loops->len; i++)
@@ -329,7 +329,7 @@ static TickLoop *loop_on_track(State *state, const Span *span) {
 }
 
 /* Returns the loop of the innermost open tick that is the span, or encloses it. */
-static inline TickLoop *innermost_loop(State *state, const Span *span) {
+static inline TickLoop *innermost_loop(TicksState *state, const Span *span) {
     if (G_UNLIKELY(span->flags & (SPAN_ON_TRACK | SPAN_ASYNC)))
         return loop_on_track(state, span);
     const ThreadLoops *thread = loops_of(state, span->thread);
@@ -337,7 +337,7 @@ static inline TickLoop *innermost_loop(State *state, const Span *span) {
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
-    State *state = (State *)sink;
+    TicksState *state = (TicksState *)sink;
     if (span->flags & SPAN_ASYNC)
         return;
     TickLoop *innermost = innermost_loop(state, span), *loop = innermost;
@@ -353,7 +353,7 @@ static void on_begin(SpanSink *sink, Span *span) {
 }
 
 static void on_end(SpanSink *sink, Span *span) {
-    State *state = (State *)sink;
+    TicksState *state = (TicksState *)sink;
     TickLoop *loop = innermost_loop(state, span);
     if (loop && loop->open == span) {
         close_tick(state, loop, span);
@@ -369,7 +369,7 @@ static void on_end(SpanSink *sink, Span *span) {
 
 /* Whole ticks may have been lost, so the next start gives no period. */
 static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_ns, uint64_t n_lost) {
-    State *state = (State *)sink;
+    TicksState *state = (TicksState *)sink;
     state->public.n_lost += n_lost;
     const ThreadLoops *thread = loops_of(state, at->thread);
     for (guint i = 0; thread && i < thread->loops->len; i++)
@@ -377,7 +377,7 @@ static void on_gap(SpanSink *sink, const Moment *at, G_GNUC_UNUSED int64_t end_n
 }
 
 Ticks *ticks_new(void) {
-    State *state = g_new0(State, 1);
+    TicksState *state = g_new0(TicksState, 1);
     state->public = (Ticks){
         .sink = { .begin = on_begin, .end = on_end, .gap = on_gap },
         .max_tree_spans = limits.tick_spans,
@@ -390,7 +390,7 @@ Ticks *ticks_new(void) {
 void ticks_free(Ticks *ticks) {
     if (!ticks)
         return;
-    g_hash_table_unref(((State *)ticks)->threads);
+    g_hash_table_unref(((TicksState *)ticks)->threads);
     g_ptr_array_unref(ticks->loops);
     g_free(ticks);
 }

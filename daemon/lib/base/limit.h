@@ -46,7 +46,7 @@
     X(call_elements, "call-elements", COUNT, 8, 1, 250, "elements of an array of a library call")
 
 #define DAEMON_LIMITS(X) \
-    X(queued_bytes, "write-queue", SIZE, 32 * MIB, 4 * MIB, 64 * GIB, "chunks that wait for one file or follower") \
+    X(queued_bytes, "write-queue", SIZE, 32 * MIB, 4 * MIB, 64 * GIB, "chunks that wait for one file or live stream") \
     X(backlog_ns, "backlog-time", DURATION, 5 * NS_PER_S, NS_PER_MS, 3600 * NS_PER_S, "CPU time to read one process's backlog at a stretch") \
     X(export_bytes, "export-memory", SIZE, GIB, MIB, 1024 * GIB, "memory of one export") \
     X(process_sessions, "process-sessions", COUNT, 16, 1, RING_MAX_READERS, "sessions that record one process") \

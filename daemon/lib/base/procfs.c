@@ -86,8 +86,8 @@ static uint32_t status_number(const char *status, const char *label, bool last) 
     return strtoul(at, NULL, 10);
 }
 
-/* Returns a field of the line in /proc/PID/stat, or NULL. The name before the fields may hold any character.
- */
+/* Returns a field of the line in /proc/PID/stat, or NULL.
+ * The name before the fields may hold any character. */
 static const char *stat_field(const char *line, int index) {
     const char *at = line ? strrchr(line, ')') : NULL;
     for (int i = 0; at && i <= index; i++)
@@ -187,8 +187,8 @@ void procfs_lineage(pid_t pid, uid_t uid, const Hello *hello, Lineage *ret) {
     if (!ret->unit && (!exists || stat.state == 'Z'))
         units_from_hint(hello->cgroup, ret);
 
-    /* An orphan has lost its ancestors, so the hello's are added, unless they are pids of another namespace.
-     */
+    /* An orphan has lost its ancestors, so the hello's are added,
+     * unless they are pids of another namespace. */
     for (int i = 0; hello->pid == (uint32_t)pid && i < HELLO_MAX_ANCESTORS && hello->ancestors[i]; i++) {
         pid_t ancestor = (pid_t)hello->ancestors[i];
         if (!is_listed(ret->ancestors, ancestor) && procfs_stat(ancestor, &stat) &&

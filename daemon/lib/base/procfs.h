@@ -24,8 +24,8 @@ int64_t procfs_clock_offset_ns(void);
 GArray *procfs_pids(void);
 GArray *procfs_tids(pid_t pid);
 bool pids_contain(const GArray *pids, pid_t pid);
-/* Returns the pid, unless the main thread has ended. /proc then shows memory and files only under the others.
- */
+/* Returns the pid, unless the main thread has ended.
+ * /proc then shows memory and files only under the others. */
 pid_t procfs_living_thread(pid_t pid);
 
 /* A pid with its start time names one process for the length of a boot. */

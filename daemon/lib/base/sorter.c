@@ -17,38 +17,38 @@
 #define MAX_HEAD_SIZE (4 * VARINT_MAX_SIZE)
 #define SHORT_DATA_SIZE 16
 
-typedef struct Buffer {
+typedef struct SortBuffer {
     uint8_t *bytes;
     size_t size, capacity;
-} Buffer;
+} SortBuffer;
 
-typedef struct Slot {
+typedef struct SortSlot {
     RecordKey key;
     uint32_t offset, size; /* of its data */
-} Slot;
+} SortSlot;
 
 typedef struct SortedRun {
     uint64_t start, offset, end; /* The part from `offset` on is still in the file. */
-    Buffer buffer;
-    Slot current; /* Its data lies in the buffer. */
+    SortBuffer buffer;
+    SortSlot current; /* Its data lies in the buffer. */
 } SortedRun;
 
-typedef struct Batch {
-    Buffer slots, data;
-} Batch;
+typedef struct SortBatch {
+    SortBuffer slots, data;
+} SortBatch;
 
 struct Sorter {
     size_t memory;
-    Batch gathering;
+    SortBatch gathering;
     pthread_t writer;
     bool has_writer;
 
     /* The writer owns all the rest until it is joined. The gap keeps the two threads on their own cache
      * lines. */
     char gap[128];
-    Batch full;
-    Buffer scratch; /* This holds bytes on their way to the file, and later the record that was read. */
-    Slot *sorted;   /* This points into `full`, whose spare half may hold the result. */
+    SortBatch full;
+    SortBuffer scratch; /* This holds bytes on their way to the file, and later the record that was read. */
+    SortSlot *sorted;   /* This points into `full`, whose spare half may hold the result. */
     int fd;
     uint64_t file_size;
     GPtrArray *runs;
@@ -59,7 +59,7 @@ struct Sorter {
 };
 
 /* Returns room for `size` more bytes. Some slack follows, so that short data is copied without a call. */
-static inline void *buffer_reserve(Buffer *buffer, size_t size) {
+static inline void *buffer_reserve(SortBuffer *buffer, size_t size) {
     if (G_UNLIKELY(buffer->size + size + SHORT_DATA_SIZE > buffer->capacity)) {
         buffer->capacity = MAX(2 * buffer->capacity, buffer->size + size + SHORT_DATA_SIZE);
         buffer->bytes = g_realloc(buffer->bytes, buffer->capacity);
@@ -67,12 +67,12 @@ static inline void *buffer_reserve(Buffer *buffer, size_t size) {
     return buffer->bytes + buffer->size;
 }
 
-static void buffer_clear(Buffer *buffer) {
+static void buffer_clear(SortBuffer *buffer) {
     g_free(buffer->bytes);
-    *buffer = (Buffer){ 0 };
+    *buffer = (SortBuffer){ 0 };
 }
 
-static inline void copy_data(uint8_t *to, const Buffer *from, const Slot *slot) {
+static inline void copy_data(uint8_t *to, const SortBuffer *from, const SortSlot *slot) {
     if (G_LIKELY(slot->size <= SHORT_DATA_SIZE))
         memcpy(to, from->bytes + slot->offset, SHORT_DATA_SIZE);
     else
@@ -91,8 +91,8 @@ static inline int compare_keys(const RecordKey *a, const RecordKey *b) {
  * This merge sort is stable, and moves only the slots that are out of order. Traces are nearly sorted, so it
  * mostly takes linear time. `spare` has room for half of the slots.
  */
-static void merge_sort(Slot *slots, size_t n_slots, Slot *spare) {
-    Slot *right = slots + n_slots / 2, *end = slots + n_slots, *to = right;
+static void merge_sort(SortSlot *slots, size_t n_slots, SortSlot *spare) {
+    SortSlot *right = slots + n_slots / 2, *end = slots + n_slots, *to = right;
     if (n_slots >= 4)
         merge_sort(slots, n_slots / 2, spare);
     if (n_slots >= 3)
@@ -102,7 +102,7 @@ static void merge_sort(Slot *slots, size_t n_slots, Slot *spare) {
         to--;
     if (to == right)
         return;
-    const Slot *left = spare, *left_end = mempcpy(spare, to, (right - to) * sizeof(Slot));
+    const SortSlot *left = spare, *left_end = mempcpy(spare, to, (right - to) * sizeof(SortSlot));
     while (left < left_end)
         *to++ = right < end && compare_keys(&right->key, &left->key) < 0 ? *right++ : *left++;
 }
@@ -111,7 +111,7 @@ static void merge_sort(Slot *slots, size_t n_slots, Slot *spare) {
  * Threads take turns in a file, each in its own order. Gathering each small group first exposes that order.
  * Returns whether it has put the slots into `spare`.
  */
-static bool gather_groups(Slot *slots, size_t n_slots, Slot *spare) {
+static bool gather_groups(SortSlot *slots, size_t n_slots, SortSlot *spare) {
     uint64_t lowest = UINT64_MAX, highest = 0;
     for (size_t i = 0; i < n_slots; i++) {
         lowest = MIN(lowest, slots[i].key.group);
@@ -131,8 +131,8 @@ static bool gather_groups(Slot *slots, size_t n_slots, Slot *spare) {
 }
 
 static void sort_slots(Sorter *sorter) {
-    Slot *spare = buffer_reserve(&sorter->full.slots, sorter->full.slots.size),
-         *slots = (Slot *)sorter->full.slots.bytes;
+    SortSlot *spare = buffer_reserve(&sorter->full.slots, sorter->full.slots.size),
+             *slots = (SortSlot *)sorter->full.slots.bytes;
     size_t n_slots = spare - slots;
     bool has_moved = gather_groups(slots, n_slots, spare);
     sorter->sorted = has_moved ? spare : slots;
@@ -155,7 +155,7 @@ static void join_writer(Sorter *sorter) {
     sorter->has_writer = false;
 }
 
-static void batch_clear(Batch *batch) {
+static void batch_clear(SortBatch *batch) {
     buffer_clear(&batch->slots);
     buffer_clear(&batch->data);
 }
@@ -180,7 +180,7 @@ static bool file_failed(Sorter *sorter, int number) {
 }
 
 static void write_scratch(Sorter *sorter) {
-    Buffer *scratch = &sorter->scratch;
+    SortBuffer *scratch = &sorter->scratch;
     if (sorter->fd < 0 && !sorter->error)
         sorter->fd = open_temporary_file(&sorter->error);
     if (!sorter->error && write_fully(sorter->fd, scratch->bytes, scratch->size) != scratch->size)
@@ -199,7 +199,7 @@ static void *write_run(void *context) {
     run->start = sorter->file_size;
     sort_slots(sorter);
 
-    const Slot *slot = sorter->sorted, *end = slot + sorter->full.slots.size / sizeof(Slot);
+    const SortSlot *slot = sorter->sorted, *end = slot + sorter->full.slots.size / sizeof(SortSlot);
     for (RecordKey before = { 0 }; slot < end; before = slot->key, slot++) {
         uint8_t *at = buffer_reserve(&sorter->scratch, MAX_HEAD_SIZE + slot->size);
         at = put_difference(at, slot->key.group, before.group);
@@ -220,7 +220,7 @@ static void *write_run(void *context) {
 
 static void take_batch(Sorter *sorter) {
     join_writer(sorter);
-    Batch empty = sorter->full;
+    SortBatch empty = sorter->full;
     sorter->full = sorter->gathering;
     sorter->gathering = empty;
 }
@@ -238,9 +238,9 @@ void *sorter_add_fields(Sorter *sorter, uint64_t group, int64_t major, int64_t m
         sorter->gathering.slots.size > 0)
         start_writer(sorter);
 
-    Slot *slot = buffer_reserve(&sorter->gathering.slots, sizeof(Slot));
-    *slot = (Slot){ { group, major, minor }, sorter->gathering.data.size, size };
-    sorter->gathering.slots.size += sizeof(Slot);
+    SortSlot *slot = buffer_reserve(&sorter->gathering.slots, sizeof(SortSlot));
+    *slot = (SortSlot){ { group, major, minor }, sorter->gathering.data.size, size };
+    sorter->gathering.slots.size += sizeof(SortSlot);
     void *data = buffer_reserve(&sorter->gathering.data, size);
     sorter->gathering.data.size += (size + 7) & ~(size_t)7;
     return data;
@@ -248,7 +248,7 @@ void *sorter_add_fields(Sorter *sorter, uint64_t group, int64_t major, int64_t m
 
 /* Makes the buffer hold `size` bytes from `*position` on, or all that the run has left. */
 static bool run_need(Sorter *sorter, SortedRun *run, size_t *position, size_t size) {
-    Buffer *buffer = &run->buffer;
+    SortBuffer *buffer = &run->buffer;
     size_t held = buffer->size - *position;
     if (G_LIKELY(held >= size) || run->offset == run->end)
         return held > 0 || size == 0;
@@ -265,7 +265,7 @@ static bool run_need(Sorter *sorter, SortedRun *run, size_t *position, size_t si
     return is_read || file_failed(sorter, errno);
 }
 
-static inline uint64_t get_number(const uint8_t **at, const Buffer *buffer) {
+static inline uint64_t get_number(const uint8_t **at, const SortBuffer *buffer) {
     uint64_t number = 0;
     if (G_LIKELY(**at < 0x80))
         return *(*at)++;
@@ -275,7 +275,7 @@ static inline uint64_t get_number(const uint8_t **at, const Buffer *buffer) {
 
 /* Moves on to the run's next record. Returns false if there is none. */
 __attribute__((flatten)) static bool run_advance(Sorter *sorter, SortedRun *run) {
-    Slot *slot = &run->current;
+    SortSlot *slot = &run->current;
     size_t position = (size_t)slot->offset + slot->size;
     if (!run_need(sorter, run, &position, MAX_HEAD_SIZE))
         return false;
@@ -324,7 +324,7 @@ static void start_merging(Sorter *sorter) {
         SortedRun *run = sorter->runs->pdata[i];
         run->offset = run->start;
         run->buffer.size = 0;
-        run->current = (Slot){ 0 };
+        run->current = (SortSlot){ 0 };
         run_advance(sorter, run);
     }
     for (guint i = sorter->runs->len / 2; i-- > 0 && !sorter->error;)
@@ -337,7 +337,7 @@ static void advance_merge(Sorter *sorter) {
     sift_down(sorter, 0);
 }
 
-static inline const Record *make_record(Sorter *sorter, const Buffer *from, const Slot *slot) {
+static inline const Record *make_record(Sorter *sorter, const SortBuffer *from, const SortSlot *slot) {
     Record *record = buffer_reserve(&sorter->scratch, sizeof(Record) + slot->size);
     /* The key has just been stored field by field, and a wider load would have to wait for those stores. */
     const volatile RecordKey *key = &slot->key;
@@ -364,7 +364,7 @@ const Record *sorter_next(Sorter *sorter) {
         const SortedRun *run = sorter->runs->pdata[0];
         return make_record(sorter, &run->buffer, &run->current);
     }
-    if (sorter->n_read == sorter->full.slots.size / sizeof(Slot))
+    if (sorter->n_read == sorter->full.slots.size / sizeof(SortSlot))
         return NULL;
     return make_record(sorter, &sorter->full.data, sorter->sorted + sorter->n_read++);
 }

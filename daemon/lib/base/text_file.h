@@ -1,5 +1,5 @@
-/* Text files as people save them: with any line ends, a byte order mark, or no-break spaces from a web page.
- */
+/* Text files as people save them: with any line ends, a byte order mark,
+ * or no-break spaces from a web page. */
 #pragma once
 
 #include "daemon/lib/base/error.h"

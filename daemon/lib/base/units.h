@@ -17,8 +17,8 @@ bool parse_duration(const char *text, int64_t *ret_ns, GError **error);
 /* Takes "4096", "64K", "1.5 GiB". Units are powers of 1024, in any letter case. */
 bool parse_size(const char *text, uint64_t *ret_bytes, GError **error);
 
-/* This is returned by value, so that `format_size(n).text` needs no buffer and can stand in an argument list.
- */
+/* This is returned by value,
+ * so that `format_size(n).text` needs no buffer and can stand in an argument list. */
 typedef struct ShortText {
     char text[32];
 } ShortText;

@@ -29,8 +29,8 @@ static inline uint8_t *varint_put_small(uint8_t *at, uint64_t value) {
     return at + 1;
 }
 
-/* This form suits numbers of any length. It has no loop, but may write up to eight bytes whatever the length.
- */
+/* This form suits numbers of any length.
+ * It has no loop, but may write up to eight bytes whatever the length. */
 static inline uint8_t *varint_put_wide(uint8_t *at, uint64_t value) {
     if (G_UNLIKELY(value >> 56))
         return varint_put(at, value);
@@ -84,8 +84,8 @@ static inline bool varint_get_short(const uint8_t **at, uint32_t *ret) {
     return ~word & 0x80800000;
 }
 
-/* This does the same for a number that nearly always takes one byte, where a branch lets the CPU run ahead.
- */
+/* This does the same for a number that nearly always takes one byte,
+ * where a branch lets the CPU run ahead. */
 static inline bool varint_get_small(const uint8_t **at, uint32_t *ret) {
     if (G_UNLIKELY(**at & 0x80))
         return varint_get_short(at, ret);

@@ -15,8 +15,8 @@ Replay *replay_new(const Chunk *chunk);
 void replay_free(Replay *replay);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Replay, replay_free)
 
-/* Returns a chunk with no events that lists the writer's open spans. It has the last chunk's sequence number.
- */
+/* Returns a chunk with no events that lists the writer's open spans.
+ * It has the last chunk's sequence number. */
 Chunk *chunk_of_open_spans(const ChunkWriter *writer);
 /* Does the same for the spans that are open at the end of a chunk. */
 Chunk *chunk_after(const Chunk *chunk);

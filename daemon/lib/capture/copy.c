@@ -42,8 +42,8 @@ static bool same_stack(const ChunkWriter *writer, const OpenSpan *open, uint32_t
 /* Moves the reader to the first event that the writer has not had. Returns false if there is none. */
 static bool catch_up(Copy *copy, StreamProgress *progress, const ChunkWriter *writer, ChunkReader *reader,
                      OpenSpan *open, uint32_t *depth) {
-    /* The history of arguments needs no copy: only an event with a time moves the cursor and ends the loop.
-     */
+    /* The history of arguments needs no copy:
+     * only an event with a time moves the cursor and ends the loop. */
     for (Event event;;) {
         const uint8_t *at = reader->at;
         int64_t cursor_ns = reader->cursor_ns;

@@ -19,8 +19,8 @@ void rewriter_mask_values(Rewriter *rewriter);
 
 /* Returns the new file's rows. */
 Tables *rewriter_tables(Rewriter *rewriter);
-/* Copies a source's sites, meta data and clock pairings. The calls below take ids and times of that source.
- */
+/* Copies a source's sites, meta data and clock pairings.
+ * The calls below take ids and times of that source. */
 void rewriter_begin_source(Rewriter *rewriter, const Tables *source, int64_t shift_ns);
 /*
  * Keeps the flow ids of the sources from now on apart from those of others, by changing their upper halves

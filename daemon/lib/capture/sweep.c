@@ -8,7 +8,7 @@ static const TableKind swept_kinds[] = { TABLE_STACKS, TABLE_FRAMES, TABLE_MAPPI
 
 void sweep_begin(Tables *tables) {
     for (size_t i = 0; i < G_N_ELEMENTS(swept_kinds); i++) {
-        Table *table = &tables->of[swept_kinds[i]];
+        RowTable *table = &tables->of[swept_kinds[i]];
         g_clear_pointer(&table->marks, g_array_unref);
         table->marks = g_array_sized_new(false, true, sizeof(bool), table->rows->len);
     }
@@ -77,7 +77,7 @@ static void mark_references(Tables *tables) {
 
 /* A base has no id, so the table is made anew from the bases that stay. */
 static void sweep_counter_bases(Tables *tables) {
-    Table *table = &tables->of[TABLE_COUNTER_BASES];
+    RowTable *table = &tables->of[TABLE_COUNTER_BASES];
     g_autoptr(GPtrArray) bases = g_steal_pointer(&table->rows);
     table->rows = g_ptr_array_new_with_free_func(row_free);
     g_hash_table_remove_all(table->changed);
@@ -123,7 +123,7 @@ size_t sweep_finish(Tables *tables) {
 
 /* The rows after it move down, so all count as changed. Readers pass over those that they have already. */
 static void remove_row(Tables *tables, TableKind kind, guint position) {
-    Table *table = &tables->of[kind];
+    RowTable *table = &tables->of[kind];
     tables->size -= row_size(table->rows->pdata[position]);
     g_ptr_array_remove_index(table->rows, position);
     g_hash_table_remove(table->changed, GUINT_TO_POINTER(table->rows->len));

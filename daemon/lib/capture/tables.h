@@ -36,8 +36,8 @@ uint32_t tables_intern_frame(Tables *tables, const StackFrame *frame);
 uint32_t tables_intern_stack(Tables *tables, const CallStack *stack);
 /* Returns whether a site with these contents is known. One whose text is not valid UTF-8 never is. */
 bool tables_has_site(const Tables *tables, const Site *site);
-/* Each replaces the row with this id, as when a frame is named after it was recorded. */
-void tables_put_frame(Tables *tables, const StackFrame *frame);
+/* Replaces the row with this id and checks nothing, so that a test can make the stacks that only a damaged
+ * file would hold. */
 void tables_put_stack(Tables *tables, const CallStack *stack);
 /* Gives the site with this id another file, line and detail. Its name, category and kind stay. */
 void tables_relocate_site(Tables *tables, const Site *site);

@@ -6,8 +6,8 @@
 
 typedef Pb__TickOverride TickOverride;
 
-/* The tick, thread and program of a loop. The names are copies, since a session reuses the ids of its rows.
- */
+/* The tick, thread and program of a loop.
+ * The names are copies, since a session reuses the ids of its rows. */
 typedef struct Ticker {
     char *tick, *thread, *process;
     char *service; /* see process_service() */

@@ -14,6 +14,6 @@ GBytes *grant_new(const char *name, char *const *pairs, size_t n_pairs);
 /* Returns the folder for the grants of `start`. It exists only where the helper runs. */
 char *grant_folder(void);
 bool grant_save(const char *name, char *const *pairs, size_t n_pairs, GError **error);
-/* Returns NULL for a file that is no grant. `ret_ticks` is the time of the grant, as a process's start time.
- */
+/* Returns NULL for a file that is no grant.
+ * `ret_ticks` is the time of the grant, as a process's start time. */
 GBytes *grant_load(const char *path, uint64_t *ret_ticks);

@@ -16,8 +16,8 @@
 
 /* Viewers hold microseconds in doubles, which tell nanoseconds apart for about 50 days. */
 #define MAX_EXACT_NS ((INT64_C(1) << 42) * 1000)
-/* A copy of fixed size is faster, so pieces are copied in blocks, and the next piece overwrites the excess.
- */
+/* A copy of fixed size is faster, so pieces are copied in blocks,
+ * and the next piece overwrites the excess. */
 #define HEAD_BLOCK 64
 #define TIME_BLOCK 32
 #define MAX_PLAIN_HEAD (2 * HEAD_BLOCK)
@@ -44,12 +44,12 @@ typedef struct ChromeJson {
 } ChromeJson;
 
 /* The state of one call of the encoder. */
-typedef struct Encoder {
+typedef struct JsonEncoder {
     const ChromeJson *json;
     uint64_t milliseconds; /* The milliseconds of the last time, which leading_digits spells. */
     char leading_digits[16];
     size_t n_leading_digits;
-} Encoder;
+} JsonEncoder;
 
 static void append_text(GString *text, const char *string) {
     json_append_string(text, string, strlen(string));
@@ -193,7 +193,7 @@ static void write_entry(Timeline *timeline, Entry *entry) {
 }
 
 /* The functions from here to encode() run on any thread. */
-static G_GNUC_NO_INLINE char *put_time_slowly(Encoder *encoder, char *at, uint64_t ns) {
+static G_GNUC_NO_INLINE char *put_time_slowly(JsonEncoder *encoder, char *at, uint64_t ns) {
     if (ns < 1000000)
         return at + g_snprintf(at, TIME_BLOCK, "%u.%03u", (unsigned)ns / 1000, (unsigned)ns % 1000);
     char digits[sizeof(encoder->leading_digits)], *end = digits + sizeof(digits), *first = end;
@@ -206,7 +206,7 @@ static G_GNUC_NO_INLINE char *put_time_slowly(Encoder *encoder, char *at, uint64
 }
 
 /* Writes the time as microseconds with three decimals. A double would round them. */
-static inline char *put_track_and_time(Encoder *encoder, char *at, const TimelineTrack *track,
+static inline char *put_track_and_time(JsonEncoder *encoder, char *at, const TimelineTrack *track,
                                        int64_t time_ns) {
     const ChromeJson *json = encoder->json;
     memcpy(at, track->text, sizeof(track->text));
@@ -227,7 +227,7 @@ static inline char *put_plain(void *encoder, char *at, const TimelinePosition *p
     if (record.site == RECORD_END) {
         at = mempcpy(at, END_HEAD, sizeof(END_HEAD) - 1);
     } else {
-        const Head *head = ((Encoder *)encoder)->json->heads[record.site];
+        const Head *head = ((JsonEncoder *)encoder)->json->heads[record.site];
         memcpy(at, head->text, HEAD_BLOCK);
         if (G_UNLIKELY(head->size > HEAD_BLOCK))
             memcpy(at + HEAD_BLOCK, head->text + HEAD_BLOCK, MAX_PLAIN_HEAD - HEAD_BLOCK);
@@ -292,7 +292,7 @@ static void append_members(const ChromeJson *json, GString *text, const Entry *e
 
 static void put_entry(void *context, GString *text, G_GNUC_UNUSED const TimelinePosition *position,
                       const Entry *entry) {
-    Encoder *encoder = context;
+    JsonEncoder *encoder = context;
     char phase = (entry->track->kind == TIMELINE_ASYNC ? "ben" : "BEiCsf")[entry->kind];
     if (phase == 'E') {
         g_string_append(text, END_HEAD);
@@ -308,7 +308,7 @@ static void put_entry(void *context, GString *text, G_GNUC_UNUSED const Timeline
 }
 
 static void encode(const void *json, const char *records, const char *end, GString *text) {
-    timeline_encode(&(Encoder){ json, UINT64_MAX }, records, end, text, put_plain, put_entry);
+    timeline_encode(&(JsonEncoder){ json, UINT64_MAX }, records, end, text, put_plain, put_entry);
 }
 
 /* The notes are rows too, so that an import keeps them. They come last, as masking is counted on the way. */

@@ -85,8 +85,8 @@ static double write_once(Fit *fit, Query query, guint step, int fd, uint64_t max
     return 0;
 }
 
-/* The slice is a stretch of time in the middle of the chosen chunks. Returns how many such slices there are.
- */
+/* The slice is a stretch of time in the middle of the chosen chunks.
+ * Returns how many such slices there are. */
 static double choose_slice(const Fit *fit, char **ret_from, char **ret_to) {
     Capture *capture = fit->export->capture;
     const ChunkEntry *chunks = (const ChunkEntry *)capture_chunks(capture)->data;

@@ -17,6 +17,6 @@ bool is_note_key(const char *key);
 void note_query(Export *export);
 /* Adds to what the export says was left out, and tells the user too. */
 void note_left_out(Export *export, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* Returns the note as a phrase, or NULL. Masking is counted while spans are read, so call this after a walk.
- */
+/* Returns the note as a phrase, or NULL.
+ * Masking is counted while spans are read, so call this after a walk. */
 char *note_text(const Export *export, NoteKind kind);

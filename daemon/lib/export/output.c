@@ -29,8 +29,8 @@ typedef struct OutputRun {
     bool has_records;
 } OutputRun;
 
-typedef struct Block Block;
-struct Block {
+typedef struct OutputBlock OutputBlock;
+struct OutputBlock {
     char *data;
     size_t capacity;
     GArray *runs;
@@ -42,7 +42,7 @@ struct Block {
     uint32_t checksum;
     /* The mutex guards these. */
     bool is_ready;
-    Block *next;
+    OutputBlock *next;
 };
 
 typedef struct OutputState {
@@ -54,12 +54,12 @@ typedef struct OutputState {
     const void *context;
     Pipeline *pipeline;
     z_stream *deflaters[MAX_WORKERS];
-    Block *block;   /* The block that is being filled. */
-    size_t charged; /* What output_charge() took from its room. */
+    OutputBlock *block; /* The block that is being filled. */
+    size_t charged;     /* What output_charge() took from its room. */
     GPtrArray *spare_blocks;
 
     pthread_mutex_t mutex;
-    Block *oldest, *newest; /* The list of the blocks that are pushed and not yet written. */
+    OutputBlock *oldest, *newest; /* The list of the blocks that are pushed and not yet written. */
 
     /* Only the thread that has the oldest block changes these,
      * and the mutex orders one such after another. */
@@ -69,7 +69,7 @@ typedef struct OutputState {
 } OutputState;
 
 static void block_free(void *pointer) {
-    Block *block = pointer;
+    OutputBlock *block = pointer;
     g_free(block->data);
     g_array_unref(block->runs);
     g_string_free(block->encoded, true);
@@ -77,7 +77,7 @@ static void block_free(void *pointer) {
     g_free(block);
 }
 
-static void encode(const OutputState *state, Block *block) {
+static void encode(const OutputState *state, OutputBlock *block) {
     const OutputRun *runs = (const OutputRun *)block->runs->data;
     block->result = block->data;
     block->result_size = runs[0].end;
@@ -94,7 +94,7 @@ static void encode(const OutputState *state, Block *block) {
     block->result_size = bytes->len;
 }
 
-static void deflate_block(z_stream **slot, Block *block) {
+static void deflate_block(z_stream **slot, OutputBlock *block) {
     z_stream *deflater = *slot = *slot ?: g_new0(z_stream, 1);
     /* A negative window size asks zlib for no header. */
     if ((deflater->state ? deflateReset(deflater)
@@ -124,7 +124,7 @@ static void emit(OutputState *state, const void *data, size_t size) {
         state->failure = errno;
 }
 
-static void emit_gzip(OutputState *state, const Block *block) {
+static void emit_gzip(OutputState *state, const OutputBlock *block) {
     /* RFC 1952: the magic number, deflate, no flags, no time, no level, and Unix. */
     static const uint8_t header[] = { 0x1f, 0x8b, Z_DEFLATED, 0, 0, 0, 0, 0, 0, 3 };
     if (state->size == 0)
@@ -137,7 +137,7 @@ static void emit_gzip(OutputState *state, const Block *block) {
              2 * sizeof(uint32_t));
 }
 
-static void write_ready_blocks(OutputState *state, Block *block) {
+static void write_ready_blocks(OutputState *state, OutputBlock *block) {
     pthread_mutex_lock(&state->mutex);
     block->is_ready = true;
     while (block && block == state->oldest && block->is_ready) {
@@ -165,12 +165,12 @@ static void recycle_block(void *context, void *job) {
     g_ptr_array_add(((OutputState *)context)->spare_blocks, job);
 }
 
-static OutputRun *last_run(const Block *block) {
+static OutputRun *last_run(const OutputBlock *block) {
     return &g_array_index(block->runs, OutputRun, block->runs->len - 1);
 }
 
 static void set_room(Output *output) {
-    const Block *block = output->state->block;
+    const OutputBlock *block = output->state->block;
     uintptr_t end = (uintptr_t)block->data + block->capacity - MIN(output->state->charged, block->capacity);
     output->bytes_end = last_run(block)->has_records ? 0 : end;
     output->records_end = last_run(block)->has_records ? end : 0;
@@ -184,11 +184,12 @@ void output_claim_memory(void *memory, size_t size) {
 static void start_block(Output *output, size_t capacity) {
     OutputState *state = output->state;
     GPtrArray *spare = state->spare_blocks;
-    Block *block = spare->len > 0 ? g_ptr_array_steal_index(spare, spare->len - 1) : g_new0(Block, 1);
+    OutputBlock *block =
+        spare->len > 0 ? g_ptr_array_steal_index(spare, spare->len - 1) : g_new0(OutputBlock, 1);
     if (!block->runs)
-        *block = (Block){ .runs = g_array_new(false, true, sizeof(OutputRun)),
-                          .encoded = g_string_new(NULL),
-                          .deflated = g_string_new(NULL) };
+        *block = (OutputBlock){ .runs = g_array_new(false, true, sizeof(OutputRun)),
+                                .encoded = g_string_new(NULL),
+                                .deflated = g_string_new(NULL) };
     if (block->capacity != capacity)
         block->data = g_realloc(block->data, block->capacity = capacity);
     output_claim_memory(block->data, capacity);
@@ -203,7 +204,7 @@ static void start_block(Output *output, size_t capacity) {
 
 static void push_block(Output *output, size_t next_capacity) {
     OutputState *state = output->state;
-    Block *block = state->block;
+    OutputBlock *block = state->block;
     last_run(block)->end = output->at - block->data;
     pthread_mutex_lock(&state->mutex);
     *(state->oldest ? &state->newest->next : &state->oldest) = block;
@@ -221,7 +222,7 @@ static void start_run(Output *output, bool has_records, size_t size) {
     if (output->at - state->block->data + state->charged + needed > state->block->capacity)
         push_block(output, MAX(needed, OUTPUT_BLOCK_SIZE));
 
-    Block *block = state->block;
+    OutputBlock *block = state->block;
     size_t end = last_run(block)->end = output->at - block->data;
     if (has_records || last_run(block)->has_records) {
         OutputRun run = { (end + OUTPUT_RECORD_ALIGNMENT - 1) & -OUTPUT_RECORD_ALIGNMENT,

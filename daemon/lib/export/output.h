@@ -43,8 +43,8 @@ void output_write(Output *output, const void *data, size_t size);
 void output_text(Output *output, const char *text);
 void output_printf(Output *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Appends the bytes for one run of records. It runs on any thread, so it reads only what no longer changes.
- */
+/* Appends the bytes for one run of records.
+ * It runs on any thread, so it reads only what no longer changes. */
 typedef void OutputEncoder(const void *context, const char *records, const char *end, GString *bytes);
 
 /* Waits for all earlier records, so a call with NULL lets the exporter free what its records point to. */

@@ -222,8 +222,8 @@ static Pprof__Line line_of(Writer *writer, const StackFrame *frame) {
     return line;
 }
 
-/* A location is a frame and those that were inlined into it. `frames` lists the `n` of them, outermost first.
- */
+/* A location is a frame and those that were inlined into it.
+ * `frames` lists the `n` of them, outermost first. */
 static uint64_t location_of_frames(Writer *writer, uint32_t stack, const uint32_t *frames, size_t n) {
     const Tables *tables = writer->export->tables;
     Pprof__Location location = PPROF__LOCATION__INIT;

@@ -2,12 +2,12 @@
 
 #include "daemon/lib/analysis/tally.h"
 
-typedef struct Collector {
+typedef struct StackCollector {
     SpanSink sink;
     GArray *totals;
     GHashTable *positions; /* This has each total's position plus one, by thread and stack. */
     bool lacks_a_row;
-} Collector;
+} StackCollector;
 
 static uint64_t key_of(const StackTotal *total) {
     return (uint64_t)total->thread << 32 | total->stack;
@@ -19,7 +19,7 @@ static guint hash_key(const void *key) {
 }
 
 static void on_sample(SpanSink *sink, const Moment *at, const StackSample *sample) {
-    Collector *collector = (Collector *)sink;
+    StackCollector *collector = (StackCollector *)sink;
     StackTotal first = { at->thread, sample->stack };
     collector->lacks_a_row |= sample->stack == 0;
     guint position =
@@ -41,7 +41,7 @@ static int compare_totals(const void *a, const void *b) {
 GArray *stack_totals_collect(Export *export, GError **error) {
     g_autoptr(GArray) totals = g_array_new(false, false, sizeof(StackTotal));
     g_autoptr(GHashTable) positions = g_hash_table_new(hash_key, NULL);
-    Collector collector = { { .sample = on_sample, .ignores_args = true }, totals, positions };
+    StackCollector collector = { { .sample = on_sample, .ignores_args = true }, totals, positions };
     if (tables_n_stacks(export->tables) > 1 && !export_walk(export, &collector.sink, error))
         return NULL;
     g_array_set_size(totals, collector.lacks_a_row ? 0 : totals->len);

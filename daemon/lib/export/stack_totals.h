@@ -1,5 +1,5 @@
-/* Adds up the samples by thread and whole stack. Unlike a call tree, this keeps each frame's file and line.
- */
+/* Adds up the samples by thread and whole stack.
+ * Unlike a call tree, this keeps each frame's file and line. */
 #pragma once
 
 #include "daemon/lib/export/exporter.h"

@@ -122,8 +122,8 @@ static void record_base(Rewriter *rewriter, const CounterSample *sample) {
     tables_put_counter_base(rewriter_tables(rewriter), &base);
 }
 
-/* A set would turn a change into a level. The gap that made the level unknown may lie outside the selection.
- */
+/* A set would turn a change into a level.
+ * The gap that made the level unknown may lie outside the selection. */
 static void record_change(SpanSink *sink, const CounterSample *sample) {
     Rewriter *rewriter = ((EventWriter *)sink)->rewriter;
     if (sink->counter_add)

@@ -7,8 +7,8 @@
 
 /* Appends the string with its quotes. Bytes that are not UTF-8 become U+FFFD. */
 void json_append_string(GString *text, const char *bytes, size_t size);
-/* What JSON has no number for becomes a string: pointers, bytes, NaN, infinities and integers beyond int64.
- */
+/* What JSON has no number for becomes a string: pointers, bytes,
+ * NaN, infinities and integers beyond int64. */
 void json_append_value(GString *text, const Value *value);
 /* Appends a string such as "0x1f". */
 void json_append_id(GString *text, uint64_t id);

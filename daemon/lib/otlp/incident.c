@@ -5,11 +5,11 @@
 #include "daemon/lib/otlp/attributes.h"
 #include "daemon/lib/report/phrases.h"
 
-typedef struct Search {
+typedef struct IncidentSearch {
     TraceVisitor visitor;
     Incident *incident;
     const Tables *tables;
-} Search;
+} IncidentSearch;
 
 bool incident_is_span(const Incident *incident, const Tables *tables, const Span *span) {
     const Notice *notice = incident->notice;
@@ -37,7 +37,7 @@ bool incident_covers(const Incident *incident, const Tables *tables, const Span 
 }
 
 static void on_end(TraceVisitor *visitor, const Span *span, const TracePlace *place) {
-    Search *search = (Search *)visitor;
+    IncidentSearch *search = (IncidentSearch *)visitor;
     if (!incident_is_span(search->incident, search->tables, span))
         return;
     search->incident->has_span = true;
@@ -75,7 +75,7 @@ bool incident_find(Incident *ret, Capture *capture, unsigned field, GError **err
     otlp_add_text(ret->attributes, field, "traced.trigger", ret->notice->text);
     otlp_add_text(ret->attributes, field, "traced.snapshot", capture_label(capture));
 
-    Search search = { { .end = on_end }, ret, tables };
+    IncidentSearch search = { { .end = on_end }, ret, tables };
     if (trigger_names_a_span(tables, ret->notice) &&
         !traces_walk(&(Query){ 0 }, capture, &search.visitor, error))
         return false;

@@ -35,16 +35,16 @@ enum {
     OTLP_CODE_ERROR = 2,
 };
 
-typedef struct Encoder {
+typedef struct RequestEncoder {
     TraceVisitor visitor;
     const Tables *tables;
     OtlpScope scope;
     const Incident *incident;
     OtlpBatch *batch;
     int64_t assumed_wall_lead_ns; /* for a capture that has no time of day */
-} Encoder;
+} RequestEncoder;
 
-static int64_t wall_ns_of(const Encoder *encoder, int64_t ns) {
+static int64_t wall_ns_of(const RequestEncoder *encoder, int64_t ns) {
     int64_t wall_ns;
     if (!wall_clock_from_capture(encoder->tables, ns, &wall_ns))
         wall_ns = ns + encoder->assumed_wall_lead_ns;
@@ -56,7 +56,7 @@ static void append_id(GString *out, unsigned field, uint64_t id) {
     wire_append_bytes(out, field, &bytes, sizeof(bytes));
 }
 
-static void append_facts(const Encoder *encoder, GString *out, const Span *span) {
+static void append_facts(const RequestEncoder *encoder, GString *out, const Span *span) {
     const Site *site = tables_site(encoder->tables, span->site);
     const Thread *thread = tables_thread(encoder->tables, span->thread);
     otlp_add_integer(out, OTLP_ATTRIBUTE, "thread.id", thread->tid);
@@ -83,7 +83,8 @@ static void append_status(GString *out, const Span *span) {
     wire_close(out, start);
 }
 
-static void append_span(const Encoder *encoder, GString *out, const Span *span, const TracePlace *place) {
+static void append_span(const RequestEncoder *encoder, GString *out, const Span *span,
+                        const TracePlace *place) {
     const char *name = tables_site(encoder->tables, span->site)->name;
     uint64_t start_ns = wall_ns_of(encoder, span->begin_ns), end_ns = start_ns + span_length(span);
     wire_append_bytes(out, OTLP_TRACE_ID, place->context.trace_id, TRACE_ID_SIZE);
@@ -108,7 +109,7 @@ static void append_span(const Encoder *encoder, GString *out, const Span *span, 
 }
 
 static void on_begin(TraceVisitor *visitor, const Span *span, TracePlace *place) {
-    const Encoder *encoder = (Encoder *)visitor;
+    const RequestEncoder *encoder = (RequestEncoder *)visitor;
     if (encoder->scope != OTLP_INCIDENT || !incident_is_span(encoder->incident, encoder->tables, span))
         return;
     place->is_chosen = true;
@@ -118,7 +119,7 @@ static void on_begin(TraceVisitor *visitor, const Span *span, TracePlace *place)
 }
 
 static void on_end(TraceVisitor *visitor, const Span *span, const TracePlace *place) {
-    const Encoder *encoder = (Encoder *)visitor;
+    const RequestEncoder *encoder = (RequestEncoder *)visitor;
     const Incident *incident = encoder->incident;
     const Thread *thread = tables_thread(encoder->tables, span->thread);
     bool is_covered = incident_covers(incident, encoder->tables, span, place);
@@ -134,7 +135,7 @@ static void on_end(TraceVisitor *visitor, const Span *span, const TracePlace *pl
 
 static void on_mark(TraceVisitor *visitor, TracePlace *place, int64_t ns, uint32_t site, const Arg *args,
                     uint32_t n_args) {
-    const Encoder *encoder = (Encoder *)visitor;
+    const RequestEncoder *encoder = (RequestEncoder *)visitor;
     GString *out = place->events = place->events ?: g_string_new(NULL);
     if (place->n_events == OTLP_MAX_ITEMS || out->len > MAX_EVENT_BYTES) {
         place->n_dropped_events++;
@@ -160,7 +161,7 @@ bool otlp_encode(Capture *capture, const Query *query, OtlpScope scope, const Ot
         return true;
 
     const Tables *tables = capture_tables(capture);
-    Encoder encoder = {
+    RequestEncoder encoder = {
         { on_begin, on_end, on_mark }, tables, scope, &incident, otlp_batch_new(tables, target)
     };
     if (tables_clocks(tables)->len == 0) {

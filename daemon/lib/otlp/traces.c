@@ -19,14 +19,14 @@ typedef struct TraceNode {
     Siblings children;
 } TraceNode;
 
-typedef struct Walk {
+typedef struct TraceWalk {
     SpanSink sink;
     const Tables *tables;
     TraceVisitor *visitor;     /* NULL in the first walk */
     GHashTable *late_contexts; /* TraceContext by TraceNode.number */
     Siblings *roots;           /* by thread */
     uint64_t n_begun;
-} Walk;
+} TraceWalk;
 
 /* This is the finaliser of SplitMix64. */
 static uint64_t mix(uint64_t hash, uint64_t value) {
@@ -36,7 +36,7 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
     return hash ^ hash >> 31;
 }
 
-static uint64_t identify(const Walk *walk, const Span *span, Siblings *siblings) {
+static uint64_t identify(const TraceWalk *walk, const Span *span, Siblings *siblings) {
     bool is_tied = siblings->n_at_that_time > 0 && siblings->begin_ns == span->begin_ns;
     *siblings = (Siblings){ span->begin_ns, is_tied ? siblings->n_at_that_time + 1 : 1 };
 
@@ -86,7 +86,7 @@ static void inherit(TraceNode *node, const Span *parent_span) {
 }
 
 static void on_begin(SpanSink *sink, Span *span) {
-    Walk *walk = (Walk *)sink;
+    TraceWalk *walk = (TraceWalk *)sink;
     TraceNode *node = span->user.pointer = g_new0(TraceNode, 1);
     /* A task hangs under the span that created it. */
     const Span *outer = span->parent ?: span->creator;
@@ -113,7 +113,7 @@ static void on_begin(SpanSink *sink, Span *span) {
 }
 
 static void on_end(SpanSink *sink, Span *span) {
-    Walk *walk = (Walk *)sink;
+    TraceWalk *walk = (TraceWalk *)sink;
     g_autofree TraceNode *node = span->user.pointer;
     if (walk->visitor) {
         take_own_context(node, span);
@@ -127,7 +127,7 @@ static void on_end(SpanSink *sink, Span *span) {
 }
 
 static void on_mark(SpanSink *sink, const Moment *at, uint32_t site, const Arg *args, uint32_t n_args) {
-    TraceVisitor *visitor = ((Walk *)sink)->visitor;
+    TraceVisitor *visitor = ((TraceWalk *)sink)->visitor;
     if (at->span && visitor && visitor->mark)
         visitor->mark(visitor, &((TraceNode *)at->span->user.pointer)->place, at->ns, site, args, n_args);
 }
@@ -136,7 +136,7 @@ static bool walk_once(const Query *query, Capture *capture, TraceVisitor *visito
                       GError **error) {
     const Tables *tables = capture_tables(capture);
     g_autofree Siblings *roots = g_new0(Siblings, tables_n_threads(tables));
-    Walk walk = {
+    TraceWalk walk = {
         { .begin = on_begin, .end = on_end, .mark = on_mark }, tables, visitor, late_contexts, roots
     };
     return query_walk(query, capture, &walk.sink, error);

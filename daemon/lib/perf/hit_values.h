@@ -14,10 +14,10 @@ typedef struct HitValues {
     size_t n_read_words;
 } HitValues;
 
-/* `event` is the plan's row for the record's id. Returns false if the record is no probe hit, or is cut off.
- */
+/* `event` is the plan's row for the record's id.
+ * Returns false if the record is no probe hit, or is cut off. */
 bool hit_values_read(HitValues *ret, const Pb__KernelPlan *plan, const Pb__PerfEvent *event,
                      const PerfRecord *record);
-/* Returns false if the value is missing. A text that was cut is put into `scratch`, with a mark at its end.
- */
+/* Returns false if the value is missing.
+ * A text that was cut is put into `scratch`, with a mark at its end. */
 bool hit_values_get(const HitValues *hit, const Pb__ProbeValue *format, GString **scratch, Value *ret);

@@ -65,8 +65,8 @@ void perf_records_take(PerfDecoder *decoder, size_t index) {
         break;
     }
 
-    /* Probes fire in every process; the other events of a plan that is bound to threads are the targets' own.
-     */
+    /* Probes fire in every process;
+     * the other events of a plan that is bound to threads are the targets' own. */
     bool is_target = !decoder->plan->sees_all_tasks && !decoder->plan->buffers[index]->holds_probes;
     PerfThread *thread = perf_threads_find(decoder, record->pid, record->tid)
                              ?: (is_target ? perf_threads_adopt(decoder, record) : NULL);

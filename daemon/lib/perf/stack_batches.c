@@ -55,16 +55,16 @@ static FrameRow intern_frame(const Taking *taking, const Pb__BatchFrame *frame) 
                        filter_keeps_all(filter) || filter_keeps(filter, tables_site(tables, row.function)) };
 }
 
-/* A cut stack starts with this frame, so that no output passes its outermost function off as a thread's root.
- */
+/* A cut stack starts with this frame,
+ * so that no output passes its outermost function off as a thread's root. */
 static uint32_t intern_cut_mark(const Taking *taking) {
     Pb__BatchFrame mark = PB__BATCH_FRAME__INIT;
     mark.function = "[cut]";
     return intern_frame(taking, &mark).id;
 }
 
-/* Returns 0 if the stack is empty, or if it is a sample and the session's filter keeps none of its functions.
- */
+/* Returns 0 if the stack is empty,
+ * or if it is a sample and the session's filter keeps none of its functions. */
 static uint32_t intern_stack(const Taking *taking, const Pb__StackEvent *event) {
     Backtrace frames;
     frames.depth = event->n_frames + event->cut;

@@ -11,10 +11,10 @@
 #define ONLINE_PATH "/sys/devices/system/cpu/online"
 #define INTERVAL_US 100000
 
-typedef struct Cpu {
+typedef struct WatchedCpu {
     bool is_covered;
     int output, tasks;
-} Cpu;
+} WatchedCpu;
 
 /* The file has a list such as "0-3,8". Where it cannot be read, the kernel's refusals must tell. */
 bool *cpus_online(size_t n_cpus) {
@@ -36,12 +36,12 @@ static int open_into(struct perf_event_attr attributes, int cgroup_fd, size_t cp
     return fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, buffer_fd) == 0 ? g_steal_fd(&fd) : -1;
 }
 
-static void update_cpu(const CpuWatch *watch, size_t number, Cpu *cpu, bool is_online) {
+static void update_cpu(const CpuWatch *watch, size_t number, WatchedCpu *cpu, bool is_online) {
     if (cpu->is_covered == is_online)
         return;
     g_auto(Descriptor) old_output = cpu->output;
     g_auto(Descriptor) old_tasks = cpu->tasks;
-    *cpu = (Cpu){ false, -1, -1 };
+    *cpu = (WatchedCpu){ false, -1, -1 };
     if (!is_online)
         return;
     const int *buffers = &watch->buffer_fds[2 * number];
@@ -65,9 +65,9 @@ G_GNUC_NORETURN static void watch_cpus(const CpuWatch *watch) {
     helper_process_detach("traced-cpus", kept);
     helper_process_drop_rights(1ULL << CAP_SYS_ADMIN | 1ULL << CAP_PERFMON | 1ULL << CAP_BPF);
 
-    Cpu *cpus = g_new(Cpu, watch->n_cpus);
+    WatchedCpu *cpus = g_new(WatchedCpu, watch->n_cpus);
     for (size_t i = 0; i < watch->n_cpus; i++)
-        cpus[i] = (Cpu){ watch->is_covered[i], -1, -1 };
+        cpus[i] = (WatchedCpu){ watch->is_covered[i], -1, -1 };
     for (; program_exists(watch->program_id); g_usleep(INTERVAL_US)) {
         g_autofree bool *is_online = cpus_online(watch->n_cpus);
         for (size_t i = 0; i < watch->n_cpus; i++)

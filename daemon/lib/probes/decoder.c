@@ -6,7 +6,7 @@
 
 #define NOTRACK_PREFIX 0x3e
 
-typedef struct Reader {
+typedef struct Disassembler {
     csh capstone;
     cs_insn *instruction;
     unsigned sum_register; /* This register was the last to get a sum of registers. A jump through it is a
@@ -14,14 +14,14 @@ typedef struct Reader {
     const uint8_t *code;
     size_t size;
     uint64_t address;
-} Reader;
+} Disassembler;
 
-static bool disassemble(Reader *reader) {
+static bool disassemble(Disassembler *reader) {
     return cs_disasm_iter(reader->capstone, &reader->code, &reader->size, &reader->address,
                           reader->instruction);
 }
 
-static bool is_switch(const Reader *reader, const cs_x86_op *operand) {
+static bool is_switch(const Disassembler *reader, const cs_x86_op *operand) {
     if (reader->instruction->bytes[0] == NOTRACK_PREFIX)
         return true;
     if (operand->type == X86_OP_REG)
@@ -29,7 +29,7 @@ static bool is_switch(const Reader *reader, const cs_x86_op *operand) {
     return operand->mem.base == X86_REG_INVALID && operand->mem.scale == 8;
 }
 
-static Step classify_x86(Reader *reader) {
+static Step classify_x86(Disassembler *reader) {
     const cs_insn *instruction = reader->instruction;
     const cs_x86_op *operand = &instruction->detail->x86.operands[0];
     if (instruction->id == X86_INS_RET)
@@ -49,14 +49,14 @@ static Step classify_x86(Reader *reader) {
     return (Step){ is_switch(reader, operand) ? STEP_PLAIN : STEP_INDIRECT_JUMP };
 }
 
-static bool read_x86(Reader *reader, Step *ret) {
+static bool read_x86(Disassembler *reader, Step *ret) {
     if (!disassemble(reader))
         return false;
     *ret = classify_x86(reader);
     return true;
 }
 
-static Step classify_aarch64(Reader *reader) {
+static Step classify_aarch64(Disassembler *reader) {
     const cs_insn *instruction = reader->instruction;
     const cs_arm64 *detail = &instruction->detail->arm64;
     switch (instruction->id) {
@@ -90,7 +90,7 @@ static StepKind kind_of_newer(uint32_t word) {
 }
 
 /* All instructions have one size, so those that are unknown can be passed by. */
-static bool read_aarch64(Reader *reader, Step *ret) {
+static bool read_aarch64(Disassembler *reader, Step *ret) {
     uint32_t word;
     if (reader->size < sizeof(word))
         return false;
@@ -123,7 +123,7 @@ static bool jumps_land_well(GArray *steps, uint64_t start, size_t size) {
 
 GArray *decoder(unsigned machine, const uint8_t *code, size_t size, uint64_t address) {
     bool is_x86 = machine == EM_X86_64;
-    Reader reader = { .code = code, .size = size, .address = address };
+    Disassembler reader = { .code = code, .size = size, .address = address };
     if (cs_open(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM, &reader.capstone) !=
         CS_ERR_OK)
         return NULL;

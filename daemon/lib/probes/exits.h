@@ -19,7 +19,7 @@ typedef struct Flow {
                         there. */
 } Flow;
 
-/* Fails unless every instruction is understood, since a probe inside an instruction would break the program.
- */
+/* Fails unless every instruction is understood,
+ * since a probe inside an instruction would break the program. */
 bool flow_analyse(Flow *flow, const Binary *binary, uint64_t address, Decoder *decode, GError **error);
 void flow_clear(Flow *flow);

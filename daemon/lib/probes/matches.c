@@ -8,14 +8,14 @@
     "%s is a Go program, whose goroutines change threads and stacks inside a call, so that probes cannot "   \
     "time it; sample it instead, with no --probe"
 
-typedef struct Search {
+typedef struct FunctionSearch {
     char *file, *glob;
     GPtrArray *matches;
     GHashTable *taken; /* This holds the first symbol at each matched address. */
     GPtrArray *names;  /* These are the names of all functions that were looked at. */
     const Binary *go_binary;
     bool has_matched;
-} Search;
+} FunctionSearch;
 
 static void match_free(void *pointer) {
     Match *match = pointer;
@@ -51,7 +51,7 @@ static bool name_matches(const char *glob, const char *symbol, const char *name)
     return glob_matches(glob, name) || glob_matches(glob, bare) || glob_matches(glob, symbol);
 }
 
-static void search_binary(Search *search, const Binary *binary) {
+static void search_binary(FunctionSearch *search, const Binary *binary) {
     const GArray *functions = symbols_functions(binary->symbols);
     const FunctionSymbol *first = NULL;
     for (guint i = 0; i < functions->len; i++) {
@@ -79,7 +79,7 @@ static bool fail_for_file(const char *file, const GPtrArray *binaries, GError **
                 near ?: "");
 }
 
-static bool fail_for_function(const Search *search, GError **error) {
+static bool fail_for_function(const FunctionSearch *search, GError **error) {
     g_autofree char *wanted = g_strstrip(g_strdelimit(g_strdup(search->glob), "*", ' '));
     g_autofree char *near = near_names(wanted, search->names);
     return fail(
@@ -88,7 +88,7 @@ static bool fail_for_function(const Search *search, GError **error) {
         search->glob, near ? "; did you mean " : "", near ?: "", near ? "?" : ".");
 }
 
-static bool search_all(Search *search, const GPtrArray *binaries, GError **error) {
+static bool search_all(FunctionSearch *search, const GPtrArray *binaries, GError **error) {
     bool has_file = false;
     for (guint i = 0; i < binaries->len; i++) {
         const Binary *binary = binaries->pdata[i];
@@ -118,7 +118,7 @@ GPtrArray *matches_find(const GPtrArray *patterns, const GPtrArray *binaries, GE
         g_autofree char *file = colon ? g_strstrip(g_strndup(pattern, colon - pattern)) : NULL;
         g_autofree char *glob = g_strstrip(g_strdup(colon ? colon + 1 : pattern));
         g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-        if (!search_all(&(Search){ file, glob, matches, taken, names }, binaries, error))
+        if (!search_all(&(FunctionSearch){ file, glob, matches, taken, names }, binaries, error))
             return NULL;
     }
     return g_steal_pointer(&matches);

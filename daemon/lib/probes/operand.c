@@ -2,13 +2,13 @@
 
 #include <asm/perf_regs.h>
 
-typedef struct Parser {
+typedef struct OperandParser {
     const char *at;
     Operand *operand;
     SymbolFinder *find;
     const void *context;
     bool has_symbol;
-} Parser;
+} OperandParser;
 
 /* Spaces separate the arguments, but aarch64 also has them inside brackets. */
 GStrv operands_split(const char *list) {
@@ -24,21 +24,21 @@ GStrv operands_split(const char *list) {
     return g_strv_builder_end(builder);
 }
 
-static bool take(Parser *parser, char wanted) {
+static bool take(OperandParser *parser, char wanted) {
     bool is_there = *parser->at == wanted;
     parser->at += is_there;
     parser->at += strspn(parser->at, " ");
     return is_there;
 }
 
-static char *take_word(Parser *parser) {
+static char *take_word(OperandParser *parser) {
     size_t length = strspn(parser->at, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.");
     parser->at += length;
     return g_strndup(parser->at - length, length);
 }
 
 /* Takes a sum of numbers and at most one symbol, such as "40+CheckpointStats". It may be empty. */
-static bool take_offset(Parser *parser) {
+static bool take_offset(OperandParser *parser) {
     while (*parser->at && !strchr("(]", *parser->at)) {
         bool is_negative = !take(parser, '+') && take(parser, '-');
         g_autofree char *word = take_word(parser);
@@ -65,7 +65,7 @@ int16_t register_offset(uint8_t number) {
 }
 
 /* A narrower name, such as eax or r8d, means the low bytes, which the operand's size selects too. */
-static bool take_register(Parser *parser, uint8_t *ret) {
+static bool take_register(OperandParser *parser, uint8_t *ret) {
     static const char *const names[] = { "ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip" };
     g_autofree char *word = take(parser, '%') ? take_word(parser) : g_strdup("");
     if (word[0] == 'r' && g_ascii_isdigit(word[1])) {
@@ -82,7 +82,7 @@ static bool take_register(Parser *parser, uint8_t *ret) {
     return false;
 }
 
-static bool take_index(Parser *parser) {
+static bool take_index(OperandParser *parser) {
     Operand *operand = parser->operand;
     if (!take_register(parser, &operand->index))
         return false;
@@ -93,7 +93,7 @@ static bool take_index(Parser *parser) {
     return operand->shift < 4;
 }
 
-static bool take_location(Parser *parser, uint64_t address) {
+static bool take_location(OperandParser *parser, uint64_t address) {
     Operand *operand = parser->operand;
     if (*parser->at == '%')
         return take_register(parser, &operand->base);
@@ -118,7 +118,7 @@ int16_t register_offset(uint8_t number) {
     return (int16_t)(8 * number);
 }
 
-static bool take_register(Parser *parser, uint8_t *ret) {
+static bool take_register(OperandParser *parser, uint8_t *ret) {
     g_autofree char *word = take_word(parser);
     uint64_t number = PERF_REG_ARM64_SP;
     bool is_known =
@@ -128,7 +128,7 @@ static bool take_register(Parser *parser, uint8_t *ret) {
     return is_known;
 }
 
-static bool take_location(Parser *parser, G_GNUC_UNUSED uint64_t address) {
+static bool take_location(OperandParser *parser, G_GNUC_UNUSED uint64_t address) {
     Operand *operand = parser->operand;
     operand->is_memory = take(parser, '[');
     if (!operand->is_memory && !g_ascii_isalpha(*parser->at))
@@ -146,7 +146,7 @@ static bool take_location(Parser *parser, G_GNUC_UNUSED uint64_t address) {
 bool operand_parse(Operand *ret, const char *text, uint64_t address, SymbolFinder *find,
                    const void *context) {
     *ret = (Operand){ NO_REGISTER, NO_REGISTER };
-    Parser parser = { text, ret, find, context };
+    OperandParser parser = { text, ret, find, context };
     ret->is_signed = take(&parser, '-');
     if (!*parser.at || !strchr("1248", *parser.at))
         return false;

@@ -1,5 +1,5 @@
-/* Where an argument of a static probe is, as the assembler spelt it: "-4@112(%rsp)", "8@%rbx", "4@[sp, 12]".
- */
+/* Where an argument of a static probe is, as the assembler spelt it:
+ * "-4@112(%rsp)", "8@%rbx", "4@[sp, 12]". */
 #pragma once
 
 #include <glib.h>
@@ -21,8 +21,8 @@ typedef uint64_t SymbolFinder(const void *context, const char *name);
 
 /* Splits a probe's list of arguments. */
 GStrv operands_split(const char *list);
-/* `address` is the probe's. Returns false for a form that we cannot read, such as a floating-point register.
- */
+/* `address` is the probe's.
+ * Returns false for a form that we cannot read, such as a floating-point register. */
 bool operand_parse(Operand *ret, const char *text, uint64_t address, SymbolFinder *find, const void *context);
 /* Returns the place of a register in the kernel's struct pt_regs. */
 int16_t register_offset(uint8_t number);

@@ -28,15 +28,15 @@
 
 typedef struct perf_event_attr Attributes;
 
-typedef struct Buffer {
+typedef struct CpuBuffer {
     int cpu;
     void *mapping;
-} Buffer;
+} CpuBuffer;
 
 struct Perf {
     Plan *plan;
     GArray *fds;     /* There is one descriptor for each event of the plan. */
-    GArray *buffers; /* There is one Buffer for each buffer of the plan. */
+    GArray *buffers; /* There is one CpuBuffer for each buffer of the plan. */
     int cgroup_fd;
     bool *is_online; /* This has a flag for each CPU. */
     struct rlimit file_limit;
@@ -50,8 +50,8 @@ struct Perf {
 
 Perf *perf_new(Plan *plan) {
     Perf *perf = g_new(Perf, 1);
-    *perf =
-        (Perf){ plan, g_array_new(false, false, sizeof(int)), g_array_new(false, false, sizeof(Buffer)), -1 };
+    *perf = (Perf){ plan, g_array_new(false, false, sizeof(int)),
+                    g_array_new(false, false, sizeof(CpuBuffer)), -1 };
     perf->link_fds = g_array_new(false, false, sizeof(int));
     perf->pids = g_array_append_vals(g_array_new(false, false, sizeof(pid_t)), &(pid_t){ 0 }, 1);
     getrlimit(RLIMIT_NOFILE, &perf->file_limit);
@@ -63,7 +63,7 @@ static void drop_buffers_from(Perf *perf, size_t first) {
     Plan *plan = perf->plan;
     while (plan->n_buffers > first) {
         plan->n_buffers--;
-        munmap(g_array_index(perf->buffers, Buffer, plan->n_buffers).mapping,
+        munmap(g_array_index(perf->buffers, CpuBuffer, plan->n_buffers).mapping,
                getpagesize() + plan->buffers[plan->n_buffers]->size);
         message_free(plan->buffers[plan->n_buffers]);
     }
@@ -138,7 +138,7 @@ static bool add_buffer(Perf *perf, int cpu, bool for_probes, uint64_t size) {
     if (fd < 0)
         return false;
     list_event(perf, fd, perf->plan->n_buffers);
-    Buffer buffer = { cpu, mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) };
+    CpuBuffer buffer = { cpu, mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) };
     if (buffer.mapping == MAP_FAILED)
         return false;
     g_array_append_val(perf->buffers, buffer);
@@ -181,7 +181,7 @@ static bool add_on_each_cpu(Perf *perf, Attributes attributes, pid_t pid, unsign
             continue;
         /* An event that is bound to a thread opens on a CPU that is offline too, and works when that comes
          * online. */
-        int cpu = g_array_index(perf->buffers, Buffer, i).cpu;
+        int cpu = g_array_index(perf->buffers, CpuBuffer, i).cpu;
         if ((pid < 0 || flags & PERF_FLAG_PID_CGROUP) && !perf->is_online[cpu])
             continue;
         int fd = perf_open(attributes, pid, cpu, flags);
@@ -250,9 +250,9 @@ bool perf_prepare_probes(Perf *perf, uint64_t registers, GError **error) {
     size_t first = perf->plan->n_events;
     bool added = add_for_hits(perf, output_attributes(), &(Pb__PerfEvent){ .carries_point = true });
     for (size_t i = first; added && i < perf->plan->n_events; i++)
-        added = probe_bpf_set_output(perf->bpf,
-                                     g_array_index(perf->buffers, Buffer, perf->plan->events[i]->buffer).cpu,
-                                     g_array_index(perf->fds, int, i));
+        added = probe_bpf_set_output(
+            perf->bpf, g_array_index(perf->buffers, CpuBuffer, perf->plan->events[i]->buffer).cpu,
+            g_array_index(perf->fds, int, i));
     return added || perf_fail_to_open(error, errno);
 }
 

@@ -33,8 +33,8 @@ bool perf_add_probes(Perf *perf, int file_fd, Probe *probes, size_t n, GError **
  * process. */
 bool perf_add_thread(Perf *perf, pid_t tid, bool from_exec, GError **error);
 
-/* These make the two descriptors of a KERNEL request: the sealed plan, and a socket in which the events wait.
- */
+/* These make the two descriptors of a KERNEL request: the sealed plan,
+ * and a socket in which the events wait. */
 int perf_seal_plan(const Perf *perf, GError **error);
 int perf_queue_descriptors(const Perf *perf, GError **error);
 /* Call this once the session has the events. Returns the pid of the child in cpu_watcher.h, or -1 if there is

@@ -5,12 +5,12 @@
 #include "daemon/lib/analysis/counter_summary.h"
 #include "daemon/lib/report/view.h"
 
-typedef struct Listing {
+typedef struct CounterListing {
     const Report *report;
     Result *result;
     const Aggregate *aggregate;
     RowList *charges; /* the second table, which is made for the first counter that was added to */
-} Listing;
+} CounterListing;
 
 static const Field range_fields[] = {
     { "final", "final" },
@@ -36,15 +36,16 @@ static void add_amount(Row *row, const char *key, Amount amount) {
         row_add_real(row, key, CELL_REAL, (double)amount);
 }
 
-static bool is_shown(const Report *report, const Counter *counter, const Charge *charge) {
-    const Charge *root = counter->charges->pdata[0];
+static bool is_shown(const Report *report, const Counter *counter, const CounterShare *charge) {
+    const CounterShare *root = counter->charges->pdata[0];
     if (report->depth > 0 && charge->node->depth > report->depth + report->by_thread)
         return false;
     return !(100 * fabsl(charge->total) < report->min_percent * fabsl(root->total));
 }
 
 /* The root's row heads the counter's part of the table. In the JSON, the counter's own row has its total. */
-static void add_charge(const Listing *listing, RowList *spans, const Charge *charge, const char *heading) {
+static void add_charge(const CounterListing *listing, RowList *spans, const CounterShare *charge,
+                       const char *heading) {
     const Node *node = charge->node;
     const Tables *tables = listing->aggregate->tables;
     Row *row = result_add_row(listing->result, node->kind == NODE_ROOT ? NULL : spans, listing->charges);
@@ -64,9 +65,9 @@ static void add_charge(const Listing *listing, RowList *spans, const Charge *cha
 }
 
 /* A charge that is left out takes its descendants with it. */
-static void add_charges(Listing *listing, Row *row, const Counter *counter, const char *heading) {
+static void add_charges(CounterListing *listing, Row *row, const Counter *counter, const char *heading) {
     bool has_adds = counter->charges->len > 0;
-    Amount added = has_adds ? ((Charge *)counter->charges->pdata[0])->total : 0;
+    Amount added = has_adds ? ((CounterShare *)counter->charges->pdata[0])->total : 0;
     add_amount(row, "added", added / listing->report->iterations);
     RowList *spans = row_add_list(row, "spans");
     if (has_adds && !listing->charges)
@@ -74,7 +75,7 @@ static void add_charges(Listing *listing, Row *row, const Counter *counter, cons
 
     uint32_t max_depth = UINT32_MAX;
     for (guint i = 0; i < counter->charges->len; i++) {
-        const Charge *charge = counter->charges->pdata[i];
+        const CounterShare *charge = counter->charges->pdata[i];
         if (charge->node->depth > max_depth)
             continue;
         bool shown = i == 0 || is_shown(listing->report, counter, charge);
@@ -84,7 +85,7 @@ static void add_charges(Listing *listing, Row *row, const Counter *counter, cons
     }
 }
 
-static void fill_row(Listing *listing, Row *row, const Counter *counter) {
+static void fill_row(CounterListing *listing, Row *row, const Counter *counter) {
     const Process *process = tables_process(listing->aggregate->tables, counter->process);
     const char *name = tables_site(listing->aggregate->tables, counter->name)->name;
     const char *label = result_printf(row->result, "%s (%" PRId64 ")",
@@ -120,7 +121,7 @@ static bool run(const Report *report, Result *result, GError **error) {
     row_add(result->root, "iterations", CELL_COUNT, (int64_t)report->iterations);
     row_add(result->root, "lost_events", CELL_COUNT, (int64_t)n_lost);
     RowList *list = row_add_list(result->root, "counters"), *ranges = result_add_table(result, range_fields);
-    Listing listing = { report, result, summary->aggregate };
+    CounterListing listing = { report, result, summary->aggregate };
     for (guint i = 0; i < summary->counters->len; i++)
         fill_row(&listing, result_add_row(result, list, ranges), summary->counters->pdata[i]);
 

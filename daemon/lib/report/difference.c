@@ -62,8 +62,8 @@ static bool is_in_both(const DiffRow *change) {
     return change->before.tally.count && change->after.tally.count;
 }
 
-/* The label is the figure that is compared: the mean or the total, or a dash on the side that lacks the span.
- */
+/* The label is the figure that is compared: the mean or the total,
+ * or a dash on the side that lacks the span. */
 static void add_side(Row *row, const DiffView *view, const Figures *figures, double compared_ns) {
     row_add(row, "count", CELL_COUNT, (int64_t)figures->tally.count);
     row_add(row, "total_ns", CELL_DURATION, figures->tally.total_ns);
@@ -188,8 +188,8 @@ static bool has_death_like(const GPtrArray *captures, const Process *dead) {
     return false;
 }
 
-/* A benchmark may well end its server by a signal, so a death counts only if the other side has none like it.
- */
+/* A benchmark may well end its server by a signal,
+ * so a death counts only if the other side has none like it. */
 static const char *describe_death(Result *result, const GPtrArray *captures, const GPtrArray *others) {
     for (guint i = 0; i < captures->len; i++) {
         const Tables *tables = capture_tables(captures->pdata[i]);

@@ -3,12 +3,12 @@
 
 #include "daemon/lib/report/groups.h"
 
-typedef struct Listing {
+typedef struct FlatListing {
     const Report *report;
     const Flat *flat;
     bool sampled; /* The listing is of frames rather than spans. */
     int64_t whole_ns;
-} Listing;
+} FlatListing;
 
 static const Field span_fields[] = {
     TALLY_FIELDS("count"),
@@ -23,12 +23,12 @@ static const Field sample_fields[] = { TALLY_FIELDS("samples"),
                                        { "sampled function", "name", .is_text = true },
                                        { NULL } };
 
-static const Tally *tally_of(const Listing *listing, const FlatRow *name) {
+static const Tally *tally_of(const FlatListing *listing, const FlatRow *name) {
     return listing->sampled ? &name->sampled : &name->tally;
 }
 
 static int compare_names(const void *first, const void *second, void *context) {
-    const Listing *listing = context;
+    const FlatListing *listing = context;
     const FlatRow *a = *(FlatRow *const *)first, *b = *(FlatRow *const *)second;
     SortKey key = listing->report->sort;
     if (key == SORT_NAME)
@@ -36,7 +36,7 @@ static int compare_names(const void *first, const void *second, void *context) {
     return listing->sampled ? view_compare(&a->sampled, &b->sampled, key) : view_compare_names(a, b, key);
 }
 
-static GPtrArray *choose_names(const Listing *listing) {
+static GPtrArray *choose_names(const FlatListing *listing) {
     GPtrArray *names = g_ptr_array_new();
     for (guint i = 0; i < listing->flat->rows->len; i++) {
         const Tally *tally = tally_of(listing, listing->flat->rows->pdata[i]);
@@ -62,7 +62,7 @@ static void add_lengths(Row *row, const Report *report, const FlatRow *name) {
     row_add_label(slowest, "thread", EMPHASIS_DIM, thread);
 }
 
-static void add_table(Result *result, RowList *list, const Listing *listing) {
+static void add_table(Result *result, RowList *list, const FlatListing *listing) {
     const Report *report = listing->report;
     RowList *table = result_add_table(result, listing->sampled ? sample_fields : span_fields);
     view_keep_sorted_column(table, report->sort);
@@ -99,9 +99,9 @@ static bool run(const Report *report, Result *result, GError **error) {
     view_warn_of_totals(result, report, &flat->totals);
     RowList *list = row_add_list(result->root, "spans");
     if (flat->totals.n_spans > 0)
-        add_table(result, list, &(Listing){ report, flat, false, flat->totals.span_ns });
+        add_table(result, list, &(FlatListing){ report, flat, false, flat->totals.span_ns });
     if (flat->totals.n_samples > 0)
-        add_table(result, list, &(Listing){ report, flat, true, flat->totals.sampled_ns });
+        add_table(result, list, &(FlatListing){ report, flat, true, flat->totals.sampled_ns });
     return true;
 }
 

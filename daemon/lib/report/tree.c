@@ -24,8 +24,8 @@ static Part part_of(const Node *node) {
     return node->kind == NODE_FRAME ? PART_SAMPLES : PART_SPANS;
 }
 
-/* Returns whether the node has anything in these parts. A thread's figures are those of its children there.
- */
+/* Returns whether the node has anything in these parts.
+ * A thread's figures are those of its children there. */
 static bool tally_in_parts(const Node *node, Part parts, Tally *ret) {
     *ret = node->kind == NODE_THREAD ? (Tally){ 0 } : node->tally;
     if (node->kind != NODE_THREAD)

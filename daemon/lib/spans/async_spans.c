@@ -125,8 +125,8 @@ void async_spans_apply(AsyncSpans *spans, const Held *held) {
         return async_spans_note_gap(spans, key.owner, held->ns, held->ns);
 
     AsyncSpan *async = ends ? g_hash_table_lookup(spans->latest, &key) : NULL;
-    /* A filtered copy of a capture has such an end for each span that began in a gap, and was ended at once.
-     */
+    /* A filtered copy of a capture has such an end for each span that began in a gap,
+     * and was ended at once. */
     if (!async && ends && held->time_unknown && held->ns < find_process(spans, key.owner)->gap_end_ns)
         return;
     if (!async)

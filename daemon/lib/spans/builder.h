@@ -25,8 +25,8 @@ bool builder_skim_chunk(Builder *builder, const Chunk *chunk);
 void builder_lose_chunk(Builder *builder, const ChunkInfo *info);
 /* Tells counters and async spans that a thread's events are missing. Thread 0 stands for all threads. */
 void builder_note_missing(Builder *builder, uint32_t thread, int64_t begin_ns, int64_t end_ns);
-/* Starts the counters from the tables' bases, and shows them no earlier than `ns`. Call it before any chunk.
- */
+/* Starts the counters from the tables' bases, and shows them no earlier than `ns`.
+ * Call it before any chunk. */
 void builder_start_counters(Builder *builder, int64_t ns);
 void builder_start_counter(Builder *builder, const Pb__CounterBase *base, int64_t ns);
 /* Drops a process's counters and ends its async spans, so that another process may have its id. */

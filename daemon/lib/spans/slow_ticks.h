@@ -1,5 +1,5 @@
-/* Finds what --slow-ticks keeps: the ticks over their budget, and the jobs that they hand to other threads.
- */
+/* Finds what --slow-ticks keeps: the ticks over their budget,
+ * and the jobs that they hand to other threads. */
 #pragma once
 
 #include "daemon/lib/spans/selection.h"

@@ -87,12 +87,12 @@ struct Span {
     uint32_t depth; /* A span with no parent has depth 0. */
     uint32_t flags; /* More flags may be set by the end. */
     int64_t begin_ns;
-    /* Numbers the begins from 1, with jumps. It is the same in each walk that has the same query and wants.
-     */
+    /* Numbers the begins from 1, with jumps.
+     * It is the same in each walk that has the same query and wants. */
     uint64_t order;
     uint64_t async_id; /* or, with SPAN_CONTINUED, the begin of the whole span */
-    /* The span in which a task was created, or NULL. It may end before the task, so only `begin` may use it.
-     */
+    /* The span in which a task was created, or NULL.
+     * It may end before the task, so only `begin` may use it. */
     Span *creator;
     const SpanTrack *track;    /* NULL means the thread's own stack. */
     const TraceContext *trace; /* The parent's, until the span sets its own. NULL means none. */
@@ -144,8 +144,8 @@ static inline int64_t span_running_time(const Span *span) {
     return MAX(ns - span->off_cpu.blocked_ns, 0);
 }
 
-/* Clears all but the span's place and begin. It goes by field because memset() is slow at this size on x86.
- */
+/* Clears all but the span's place and begin.
+ * It goes by field because memset() is slow at this size on x86. */
 static inline void span_reset(Span *span, uint32_t flags) {
     span->flags = flags;
     span->async_id = span->user.number = 0;
@@ -233,8 +233,8 @@ typedef struct TaskIdle {
     TaskHolder holder;
 } TaskIdle;
 
-/* A consumer embeds this as its first member. Any function may be NULL, and the builder then skips that work.
- */
+/* A consumer embeds this as its first member.
+ * Any function may be NULL, and the builder then skips that work. */
 typedef struct SpanSink SpanSink;
 struct SpanSink {
     void (*begin)(SpanSink *sink, Span *span);

@@ -113,8 +113,8 @@ static bool needs_skimming(const Planner *planner, const ChunkInfo *info) {
            planner->selection->processes[process_of(planner, info)];
 }
 
-/* A worker knows only the chunk and its list of open spans. A mark's arguments may lie in the chunk before.
- */
+/* A worker knows only the chunk and its list of open spans.
+ * A mark's arguments may lie in the chunk before. */
 static bool can_split(const Planner *planner, const ChunkInfo *info) {
     const SpanSink *sink = planner->sink;
     uint32_t streams = tables_thread(planner->tables, info->thread)->streams | 1U << info->stream;

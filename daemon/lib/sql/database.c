@@ -12,17 +12,17 @@ struct Database {
     GArray *span_links;
 };
 
-typedef struct Collector {
+typedef struct RowCollector {
     SqlSink sink;
     const RowRequest *request;
     RowSet *rows;
     bool *sites; /* whether each site has the wanted name, or NULL if any name will do */
     uint64_t n_seen;
     unsigned n_bounded, bounded[N_SQL_NUMBERS];
-} Collector;
+} RowCollector;
 
 static void collect_row(SqlSink *sink, const SqlRow *row, const void *subject) {
-    Collector *collector = (Collector *)sink;
+    RowCollector *collector = (RowCollector *)sink;
     collector->n_seen++;
     if (collector->sites && !collector->sites[row->keys[SQL_KEY_SITE]])
         return;
@@ -71,11 +71,11 @@ static RowSet *select_rows(Database *database, const RowRequest *request, GError
     g_autoptr(RowSet) rows = row_set_new(&database->context, request);
     g_autofree bool *sites = NULL;
     bool may_have_rows = !request->name || find_sites(database->context.tables, request->name, &sites);
-    Collector collector = { { collect_row, .has_last_start = request->most[SQL_START_NS] < INT64_MAX,
-                              .last_start_ns = request->most[SQL_START_NS] },
-                            request,
-                            rows,
-                            sites };
+    RowCollector collector = { { collect_row, .has_last_start = request->most[SQL_START_NS] < INT64_MAX,
+                                 .last_start_ns = request->most[SQL_START_NS] },
+                               request,
+                               rows,
+                               sites };
     for (unsigned number = 0; number < N_SQL_NUMBERS; number++)
         if (request->least[number] > INT64_MIN || request->most[number] < INT64_MAX)
             collector.bounded[collector.n_bounded++] = number;

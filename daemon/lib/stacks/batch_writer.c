@@ -13,37 +13,37 @@ typedef struct UnnamedEvent {
 } UnnamedEvent;
 
 /* All that was added between two submissions. */
-typedef struct Round {
+typedef struct NamingRound {
     GArray *events, *frames;
     GStringChunk *strings;
     Leftovers leftovers;
     int64_t until_ns;
     size_t n_bytes;
     bool is_answer, is_last;
-} Round;
+} NamingRound;
 
 struct BatchWriter {
     int socket;
-    Round round; /* The caller's thread fills this, and the naming thread gets a copy. */
+    NamingRound round; /* The caller's thread fills this, and the naming thread gets a copy. */
     GAsyncQueue *queue;
     GThread *thread;
     atomic_size_t n_waiting_bytes;
 };
 
-static void round_init(Round *round) {
-    *round = (Round){ g_array_new(false, false, sizeof(UnnamedEvent)),
-                      g_array_new(false, false, sizeof(RawFrame)), g_string_chunk_new(256) };
+static void round_init(NamingRound *round) {
+    *round = (NamingRound){ g_array_new(false, false, sizeof(UnnamedEvent)),
+                            g_array_new(false, false, sizeof(RawFrame)), g_string_chunk_new(256) };
     leftovers_init(&round->leftovers);
 }
 
-static void round_clear(Round *round) {
+static void round_clear(NamingRound *round) {
     g_array_unref(round->events);
     g_array_unref(round->frames);
     g_string_chunk_free(round->strings);
     leftovers_clear(&round->leftovers);
 }
 
-static void send_round(int socket, const Round *round, Namer *namer, Leftovers *namers_leftovers) {
+static void send_round(int socket, const NamingRound *round, Namer *namer, Leftovers *namers_leftovers) {
     g_autoptr(Batch) batch = batch_new(namer, socket);
     for (guint i = 0; i < round->events->len; i++) {
         const UnnamedEvent *raw = &g_array_index(round->events, UnnamedEvent, i);
@@ -61,7 +61,7 @@ static void *run_namer(void *context) {
     leftovers_init(&leftovers);
     g_autoptr(Namer) namer = namer_new(&leftovers);
     for (bool is_last = false; !is_last;) {
-        g_autofree Round *round = g_async_queue_pop(writer->queue);
+        g_autofree NamingRound *round = g_async_queue_pop(writer->queue);
         send_round(writer->socket, round, namer, &leftovers);
         writer->n_waiting_bytes -= round->n_bytes;
         is_last = round->is_last;
@@ -92,12 +92,12 @@ Leftovers *batch_writer_leftovers(BatchWriter *writer) {
     return &writer->round.leftovers;
 }
 
-static char *keep(Round *round, const char *text) {
+static char *keep(NamingRound *round, const char *text) {
     return text ? g_string_chunk_insert_const(round->strings, text) : NULL;
 }
 
 /* A run of losses is one event, so that a naming thread which hangs costs next to no further memory. */
-static void count_as_lost(Round *round, const Pb__StackEvent *event) {
+static void count_as_lost(NamingRound *round, const Pb__StackEvent *event) {
     UnnamedEvent *last =
         round->events->len ? &g_array_index(round->events, UnnamedEvent, round->events->len - 1) : NULL;
     Pb__StackEvent__Kind kind = event->kind == PB__STACK_EVENT__KIND__SAMPLE
@@ -118,7 +118,7 @@ static void count_as_lost(Round *round, const Pb__StackEvent *event) {
 }
 
 void batch_writer_add(BatchWriter *writer, const Pb__StackEvent *event, const RawStack *stack) {
-    Round *round = &writer->round;
+    NamingRound *round = &writer->round;
     bool may_be_lost =
         stack || event->kind == PB__STACK_EVENT__KIND__WAIT || event->kind == PB__STACK_EVENT__KIND__STATE;
     if (may_be_lost && writer->n_waiting_bytes + round->n_bytes > MAX_WAITING_BYTES)
@@ -139,8 +139,8 @@ void batch_writer_add(BatchWriter *writer, const Pb__StackEvent *event, const Ra
 void batch_writer_submit(BatchWriter *writer, int64_t until_ns, bool is_answer) {
     writer->round.is_answer = is_answer;
     writer->round.until_ns = until_ns;
-    writer->round.n_bytes += sizeof(Round);
+    writer->round.n_bytes += sizeof(NamingRound);
     writer->n_waiting_bytes += writer->round.n_bytes;
-    g_async_queue_push(writer->queue, g_memdup2(&writer->round, sizeof(Round)));
+    g_async_queue_push(writer->queue, g_memdup2(&writer->round, sizeof(NamingRound)));
     round_init(&writer->round);
 }

@@ -1,6 +1,6 @@
 /*
- * The program does in the kernel what python_copy_frames() does from outside, and writes a Copy to a BPF
- * ring. It knows nothing of Python but the recipe that it finds under the thread's id, and it only reads.
+ * The program does in the kernel what python_copy_frames() does from outside, and writes a FramesCopy to a
+ * BPF ring. It knows nothing of Python but the recipe that it finds under the thread's id, and it only reads.
  */
 #include "daemon/lib/stacks/python_bpf.h"
 
@@ -16,11 +16,11 @@
 #define MAX_THREADS 16384
 #define INITIAL_PID_NAMESPACE 0xeffffffc /* The kernel gives that namespace this inode on every boot. */
 
-typedef struct Copy {
+typedef struct FramesCopy {
     int64_t ns;
     uint64_t tid;
     PythonFrames frames; /* The ring has only the frames in use, and their number follows from the size. */
-} Copy;
+} FramesCopy;
 
 enum {
     RECIPES,
@@ -34,8 +34,8 @@ struct PythonBpf {
     int fds[N_FDS];
     uint64_t *consumed; /* The first page of the ring is ours to write. */
     uint8_t *pages;     /* Here come the kernel's page, and the data mapped twice so that no record wraps. */
-    GHashTable *queues; /* This has a GQueue of Copy for each thread with a recipe. */
-    Copy taken;
+    GHashTable *queues; /* This has a GQueue of FramesCopy for each thread with a recipe. */
+    FramesCopy taken;
 };
 
 // clang-format off
@@ -45,26 +45,26 @@ struct PythonBpf {
 
 static int load_program(const int fds[static N_FDS]) {
     const struct bpf_insn code[] = {
-        /* r6 is the thread's id, r7 its recipe, and r8 the Copy. */
+        /* r6 is the thread's id, r7 its recipe, and r8 the FramesCopy. */
         CALL(get_current_pid_tgid), { BPF_ALU | BPF_MOV | BPF_X, 6, 0 },
         STORE(10, -8, 6), MAP(1, fds[RECIPES]), STACK(2), CALL(map_lookup_elem), SKIP_IF(BPF_JNE, 0, 0, 2), KEEP_SAMPLE,
         MOVE(7, 0),
         SET(1, 0), STORE(10, -8, 1), MAP(1, fds[SCRATCH]), STACK(2), CALL(map_lookup_elem), SKIP_IF(BPF_JNE, 0, 0, 2), KEEP_SAMPLE,
         MOVE(8, 0),
-        CALL(ktime_get_ns), STORE(8, offsetof(Copy, ns), 0), STORE(8, offsetof(Copy, tid), 6),
+        CALL(ktime_get_ns), STORE(8, offsetof(FramesCopy, ns), 0), STORE(8, offsetof(FramesCopy, tid), 6),
 
         /* r3 becomes the address of the top frame. */
-        LOAD(3, 7, offsetof(PythonRecipe, root_address)), READ_WORD, STORE(8, offsetof(Copy, frames.root), 3),
+        LOAD(3, 7, offsetof(PythonRecipe, root_address)), READ_WORD, STORE(8, offsetof(FramesCopy, frames.root), 3),
         LOAD(1, 7, offsetof(PythonRecipe, inner_offset)), SKIP_IF(BPF_JSLT, 1, 0, 6), ADD_REGISTER(3, 1), READ_WORD,
 
-        /* r9 is the size of the Copy so far. Each turn adds the frame at r3, and goes on to its caller. */
-        SET(9, offsetof(Copy, frames.frames)),
+        /* r9 is the size of the FramesCopy so far. Each turn adds the frame at r3, and goes on to its caller. */
+        SET(9, offsetof(FramesCopy, frames.frames)),
         SKIP_IF(BPF_JEQ, 3, 0, 17),
         MOVE(6, 3), MOVE(1, 8), ADD_REGISTER(1, 9), STORE(1, offsetof(PythonFrame, address), 3),
         ADD(1, offsetof(PythonFrame, bytes)), SET(2, PYTHON_FRAME_SIZE), CALL(probe_read_user), SKIP_IF(BPF_JNE, 0, 0, 9),
         ADD(9, sizeof(PythonFrame)),
         LOAD(3, 7, offsetof(PythonRecipe, previous_offset)), ADD_REGISTER(3, 6), READ_WORD,
-        SKIP_IF(BPF_JLT, 9, sizeof(Copy), -18),
+        SKIP_IF(BPF_JLT, 9, sizeof(FramesCopy), -18),
 
         MAP(1, fds[RING]), MOVE(2, 8), MOVE(3, 9), SET(4, BPF_RB_NO_WAKEUP), CALL(ringbuf_output), KEEP_SAMPLE,
     };
@@ -89,7 +89,7 @@ PythonBpf *python_bpf_new(void) {
     PythonBpf *bpf = g_new0(PythonBpf, 1);
     bpf->queues = g_hash_table_new_full(NULL, NULL, NULL, queue_free);
     bpf->fds[RECIPES] = bpf_create_map(BPF_MAP_TYPE_HASH, sizeof(PythonRecipe), MAX_THREADS, 0);
-    bpf->fds[SCRATCH] = bpf_create_map(BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(Copy), 1, 0);
+    bpf->fds[SCRATCH] = bpf_create_map(BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(FramesCopy), 1, 0);
     bpf->fds[RING] = bpf_create_map(BPF_MAP_TYPE_RINGBUF, 0, RING_SIZE, 0);
     bpf->fds[PROGRAM] = load_program(bpf->fds);
     bpf->consumed = map_ring(bpf, getpagesize(), PROT_READ | PROT_WRITE, 0);
@@ -137,8 +137,8 @@ void python_bpf_drain(PythonBpf *bpf) {
         uint32_t size = __atomic_load_n((uint32_t *)record, __ATOMIC_ACQUIRE);
         if (size & BPF_RINGBUF_BUSY_BIT)
             break;
-        Copy *copy = g_memdup2(record + BPF_RINGBUF_HDR_SZ, size);
-        copy->frames.n = (size - offsetof(Copy, frames.frames)) / sizeof(PythonFrame);
+        FramesCopy *copy = g_memdup2(record + BPF_RINGBUF_HDR_SZ, size);
+        copy->frames.n = (size - offsetof(FramesCopy, frames.frames)) / sizeof(PythonFrame);
         GQueue *queue = g_hash_table_lookup(bpf->queues, GSIZE_TO_POINTER(copy->tid));
         if (queue)
             g_queue_push_tail(queue, copy);
@@ -152,11 +152,11 @@ void python_bpf_drain(PythonBpf *bpf) {
 
 const PythonFrames *python_bpf_take(PythonBpf *bpf, pid_t tid, int64_t ns, int64_t slack_ns) {
     GQueue *queue = g_hash_table_lookup(bpf->queues, GINT_TO_POINTER(tid));
-    while (queue && queue->head && ((Copy *)queue->head->data)->ns <= ns + slack_ns) {
-        g_autofree Copy *copy = g_queue_pop_head(queue);
+    while (queue && queue->head && ((FramesCopy *)queue->head->data)->ns <= ns + slack_ns) {
+        g_autofree FramesCopy *copy = g_queue_pop_head(queue);
         if (copy->ns < ns - slack_ns)
             continue;
-        memcpy(&bpf->taken, copy, offsetof(Copy, frames.frames) + copy->frames.n * sizeof(PythonFrame));
+        memcpy(&bpf->taken, copy, offsetof(FramesCopy, frames.frames) + copy->frames.n * sizeof(PythonFrame));
         return &bpf->taken.frames;
     }
     return NULL;

@@ -18,9 +18,9 @@ void python_bpf_list_fds(const PythonBpf *bpf, GArray *fds);
 
 /* Tells the program how to copy a thread's frames, or with NULL, to leave the thread alone. */
 void python_bpf_set_thread(PythonBpf *bpf, pid_t tid, const PythonRecipe *recipe);
-/* Takes what the program has written. Call this after looking at the perf buffers, whose samples come later.
- */
+/* Takes what the program has written.
+ * Call this after looking at the perf buffers, whose samples come later. */
 void python_bpf_drain(PythonBpf *bpf);
-/* Returns the frames that were copied within `slack_ns` of the time, or NULL. They last until the next call.
- */
+/* Returns the frames that were copied within `slack_ns` of the time, or NULL.
+ * They last until the next call. */
 const PythonFrames *python_bpf_take(PythonBpf *bpf, pid_t tid, int64_t ns, int64_t slack_ns);

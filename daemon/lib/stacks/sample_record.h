@@ -11,8 +11,8 @@ void sample_record_request(struct perf_event_attr *attributes, uint32_t stack_si
  * cut off. */
 bool sample_record_read(const PerfRecord *record, ThreadCopy *ret_copy, RawStack *ret_stack);
 
-/* A buffer of our own events. Unlike the daemon, we can trust its records, and so read them where they lie.
- */
+/* A buffer of our own events.
+ * Unlike the daemon, we can trust its records, and so read them where they lie. */
 typedef struct SampleBuffer {
     PerfBuffer ring;
     bool was_full; /* The kernel may have lost records since this was last cleared. */

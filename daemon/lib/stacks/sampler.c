@@ -59,8 +59,8 @@ static void read_buffers(SampleEvents *events, Tracker *tracker, int64_t until_n
     read_waits(events, tracker, until_ns);
 }
 
-/* A buffer's own event reports a hang-up for good once its opener has exited, so only the edges are watched.
- */
+/* A buffer's own event reports a hang-up for good once its opener has exited,
+ * so only the edges are watched. */
 static int watch_buffers(const SampleEvents *events) {
     int watcher = events->bpf ? -1 : epoll_create1(EPOLL_CLOEXEC);
     for (size_t i = 0; watcher >= 0 && i < events->n_buffers; i++)

@@ -9,6 +9,6 @@ Callers *callers_new(void);
 void callers_free(Callers *callers);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Callers, callers_free)
 
-/* Rewrites the sites that are new since the last call. A site whose file has changed or gone stays as it is.
- */
+/* Rewrites the sites that are new since the last call.
+ * A site whose file has changed or gone stays as it is. */
 void callers_look_up(Callers *callers, Tables *tables);

@@ -55,8 +55,8 @@ GoTable *go_table_new(const uint8_t *bytes, size_t size, uint64_t text_address) 
     table.instruction_size = read_number(&table, 6, 1);
     table.entry_size = is_old ? 8 : 4;
     table.n_functions = read_number(&table, 8, 8);
-    /* The old format has whole addresses. The new one's base may be left for the dynamic linker to fill in.
-     */
+    /* The old format has whole addresses.
+     * The new one's base may be left for the dynamic linker to fill in. */
     if (!is_old)
         table.text_address = read_number(&table, 24, 8) ?: text_address;
     uint64_t *offsets[] = { &table.names, &table.units, &table.files, &table.values, &table.functions };
@@ -73,8 +73,8 @@ static uint64_t read_index(const GoTable *table, uint64_t position) {
     return read_number(table, table->functions + position * table->entry_size, table->entry_size);
 }
 
-/* A run of values is pairs of varints: the change of the value, and how far on it holds. Returns -1 for none.
- */
+/* A run of values is pairs of varints: the change of the value, and how far on it holds.
+ * Returns -1 for none. */
 static int64_t value_at(const GoTable *table, uint32_t run, uint64_t distance) {
     if (run == 0 || table->values + run >= table->size)
         return -1;

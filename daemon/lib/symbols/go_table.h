@@ -10,8 +10,8 @@
 
 typedef struct GoTable GoTable;
 
-/* The bytes must outlive the table. Returns NULL if they are no such table. `text_address` is that of .text.
- */
+/* The bytes must outlive the table. Returns NULL if they are no such table.
+ * `text_address` is that of .text. */
 GoTable *go_table_new(const uint8_t *bytes, size_t size, uint64_t text_address);
 void go_table_free(GoTable *table);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GoTable, go_table_free)

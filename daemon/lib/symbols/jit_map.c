@@ -87,8 +87,8 @@ size_t jit_map_parse(JitMap *map, const char *text, size_t size) {
     return at - text;
 }
 
-/* Anyone can write to /tmp, so the file must be a regular one that belongs to the process's user or to root.
- */
+/* Anyone can write to /tmp,
+ * so the file must be a regular one that belongs to the process's user or to root. */
 static int open_map(const JitMap *map) {
     g_auto(Descriptor) handle = openat(map->root_fd, map->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat status;
@@ -115,8 +115,8 @@ static void read_new_lines(JitMap *map, int fd) {
     for (ssize_t size; (size = pread(fd, block, BLOCK_SIZE, (off_t)map->n_read)) > 0;) {
         size_t n_taken = jit_map_parse(map, block, size);
         map->n_read += n_taken;
-        /* A short block may end in a line that is still being written. A full one with no line is not a map.
-         */
+        /* A short block may end in a line that is still being written.
+         * A full one with no line is not a map. */
         map->n_bad_lines += n_taken == 0 && size == BLOCK_SIZE;
         if (n_taken == 0)
             break;

@@ -46,8 +46,8 @@ static void file_names_free(void *pointer) {
     g_free(names);
 }
 
-/* libdw looks for a debug file beside the path that it is given, so a container's file goes by its full path.
- */
+/* libdw looks for a debug file beside the path that it is given,
+ * so a container's file goes by its full path. */
 static Symbols *open_symbols(const ObjectFile *file) {
     g_autofree char *root = file->root_fd >= 0 ? g_strdup_printf("/proc/self/fd/%d", file->root_fd) : NULL;
     struct stat status;
@@ -101,8 +101,8 @@ static NamedFrame name_function(const ObjectFile *file, FileNames *names, uint64
         frame.function = keep(names, symbol_source_name(symbol->name));
         address = symbol->address;
     } else {
-        /* A function that has lost its symbol still gets one name, as the unwind tables tell where it starts.
-         */
+        /* A function that has lost its symbol still gets one name,
+         * as the unwind tables tell where it starts. */
         const CodeRange *range = file->functions ? code_ranges_find(file->functions, address) : NULL;
         frame.function =
             keep(names, g_strdup_printf("%s+%#" PRIx64, file->name, range ? range->start : address));
@@ -112,8 +112,8 @@ static NamedFrame name_function(const ObjectFile *file, FileNames *names, uint64
     return frame;
 }
 
-/* The line table has the place in the innermost function, and each inlined call has the place in its caller.
- */
+/* The line table has the place in the innermost function,
+ * and each inlined call has the place in its caller. */
 static GArray *name_address(const ObjectFile *file, FileNames *names, uint64_t address) {
     GArray *frames = g_array_sized_new(false, false, sizeof(NamedFrame), 1);
     NamedFrame outer = name_function(file, names, address), frame = outer;

@@ -26,8 +26,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Namer, namer_free)
  * until the next call.
  */
 void namer_name(Namer *namer, const RawFrame *frame, GArray *named);
-/* Warns that functions of the file have no names, and says where to get them. It does so once for each file.
- */
+/* Warns that functions of the file have no names, and says where to get them.
+ * It does so once for each file. */
 void namer_warn_of_missing(Namer *namer, const ObjectFile *file);
 /* Counts a sample whose function has no name, and warns in that way once the file has had several. */
 void namer_count_missing(Namer *namer, const ObjectFile *file);

@@ -35,8 +35,8 @@ typedef struct ObjectFile {
     GDestroyNotify free_names;
 } ObjectFile;
 
-/* Returns the rule for a linker's address, or NULL if the file has none. The rule lasts until the next call.
- */
+/* Returns the rule for a linker's address, or NULL if the file has none.
+ * The rule lasts until the next call. */
 const UnwindRule *object_file_rule(ObjectFile *file, uint64_t address);
 
 typedef struct ObjectFiles ObjectFiles;
@@ -44,7 +44,7 @@ typedef struct ObjectFiles ObjectFiles;
 ObjectFiles *object_files_new(Leftovers *leftovers);
 /* Retires the files, which must all have been released. */
 void object_files_free(ObjectFiles *files);
-/* Returns the file behind a process's mapping, or NULL if the mapping holds code that was made at run time.
- */
+/* Returns the file behind a process's mapping,
+ * or NULL if the mapping holds code that was made at run time. */
 ObjectFile *object_files_acquire(ObjectFiles *files, pid_t pid, const MappedCode *code);
 void object_files_release(ObjectFiles *files, ObjectFile *file);

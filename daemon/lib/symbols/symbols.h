@@ -39,6 +39,6 @@ char *symbols_source_at(Symbols *symbols, uint64_t address, unsigned *ret_line);
 /* Makes a file's name from a unit's line table absolute, as far as the unit allows. */
 char *unit_full_path(Dwarf_Die *unit, const char *file);
 
-/* Returns a new string with the name as the source has it: demangled, with no version or compiler's suffix.
- */
+/* Returns a new string with the name as the source has it: demangled,
+ * with no version or compiler's suffix. */
 char *symbol_source_name(const char *name);

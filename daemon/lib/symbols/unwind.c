@@ -14,7 +14,7 @@ typedef enum Outcome {
     STUCK,
 } Outcome;
 
-typedef struct Walk {
+typedef struct StackWalk {
     AddressSpace *space;
     const ThreadCopy *thread;
     Registers registers;
@@ -22,13 +22,13 @@ typedef struct Walk {
         has_called; /* The program counter is a return address, which may lie in the next line or function. */
     size_t n_in_chain; /* So many addresses of the kernel's call chain have been passed. */
     bool is_in_chain;  /* The current frame is the last of those. */
-} Walk;
+} StackWalk;
 
 static const UnwindRule *rule_of(const RawFrame *frame) {
     return frame->kind == RAW_NATIVE ? object_file_rule(frame->owner, frame->address) : NULL;
 }
 
-static Outcome follow_frame_pointer(Walk *walk) {
+static Outcome follow_frame_pointer(StackWalk *walk) {
     uint64_t fp, caller_fp, pc;
     if (!registers_get(&walk->registers, REGISTER_FP, &fp))
         return STUCK;
@@ -49,7 +49,7 @@ static Outcome follow_frame_pointer(Walk *walk) {
     return AT_CALLER;
 }
 
-static Outcome step(Walk *walk, const RawFrame *frame) {
+static Outcome step(StackWalk *walk, const RawFrame *frame) {
     const UnwindRule *rule = rule_of(frame);
     uint64_t unused;
     if (rule && rule->is_root)
@@ -60,8 +60,8 @@ static Outcome step(Walk *walk, const RawFrame *frame) {
         !registers_get(&walk->registers, REGISTER_FP, &unused))
         frame_pointer_recover(walk->space, frame, &walk->thread->stack, &walk->registers);
 
-    /* An aarch64 function that calls nothing may have no frame. A signal handler may have a stack of its own.
-     */
+    /* An aarch64 function that calls nothing may have no frame.
+     * A signal handler may have a stack of its own. */
     uint64_t least_sp = frame->sp + walk->has_called;
     if (!unwind_rule_apply(rule, &walk->registers, &walk->thread->stack) ||
         (walk->registers.values[REGISTER_SP] < least_sp && !rule->is_signal))
@@ -70,9 +70,9 @@ static Outcome step(Walk *walk, const RawFrame *frame) {
     return AT_CALLER;
 }
 
-/* The chain lacks the callers of functions without frame pointers, so it is a subsequence of the true frames.
- */
-static void keep_pace_with_chain(Walk *walk) {
+/* The chain lacks the callers of functions without frame pointers,
+ * so it is a subsequence of the true frames. */
+static void keep_pace_with_chain(StackWalk *walk) {
     const ThreadCopy *thread = walk->thread;
     walk->is_in_chain =
         walk->n_in_chain < thread->chain_length && thread->call_chain[walk->n_in_chain] == walk->registers.pc;
@@ -80,7 +80,7 @@ static void keep_pace_with_chain(Walk *walk) {
 }
 
 /* The chain goes on where the copy ends, and is right for as long as each function keeps a frame pointer. */
-static Outcome follow_chain(const Walk *walk, RawStack *stack) {
+static Outcome follow_chain(const StackWalk *walk, RawStack *stack) {
     if (!walk->is_in_chain)
         return STUCK;
     RawFrame frame = stack->frames[stack->depth - 1];
@@ -99,7 +99,7 @@ static Outcome follow_chain(const Walk *walk, RawStack *stack) {
 }
 
 void unwind(AddressSpace *space, const ThreadCopy *thread, RawStack *ret) {
-    Walk walk = { space, thread, thread->registers };
+    StackWalk walk = { space, thread, thread->registers };
     Outcome outcome = AT_CALLER;
     while (outcome == AT_CALLER) {
         RawFrame frame;

@@ -19,8 +19,8 @@ bool flight_open(Session *session, SnapshotSets *sets, FlightTarget target, Stor
 /* Returns the session's recorder, or NULL. */
 Flight *flight_of(Session *session);
 
-/* Takes up the rules that the session has now. Call after session_sync(), so that they see no earlier event.
- */
+/* Takes up the rules that the session has now.
+ * Call after session_sync(), so that they see no earlier event. */
 void flight_update_rules(Flight *flight);
 bool flight_snapshot(Flight *flight, const char *reason, int64_t before_ns, SnapshotCallback *done,
                      void *context, GError **error);

@@ -17,8 +17,8 @@ typedef struct NameSweep {
     /* The owner sets the fields up to `context`. */
     Session *session;
     Store *store;
-    /* The tables are far beyond their room, so whatever holds rows that the store does not must let them go.
-     */
+    /* The tables are far beyond their room,
+     * so whatever holds rows that the store does not must let them go. */
     Callback *on_overflow;
     void *context;
 

@@ -113,8 +113,8 @@ void past_forget_closed(ProcessPast *past) {
     remove_async(past, past->closed.head->data);
 }
 
-/* Readers end every async span that is open at this time, so what came before has nothing left to pair with.
- */
+/* Readers end every async span that is open at this time,
+ * so what came before has nothing left to pair with. */
 static void lose_async_until(ProcessPast *past, int64_t ns) {
     past->loss.async_end_ns = MAX(past->loss.async_end_ns, ns);
     save_loss(past);
@@ -147,8 +147,8 @@ bool past_hides(const ProcessPast *past, const Event *event) {
     return latest && event->ns < latest->at.ns;
 }
 
-/* Returns the entry for this moment, in no queue. `known` is the earlier entry of its name and id, or NULL.
- */
+/* Returns the entry for this moment, in no queue.
+ * `known` is the earlier entry of its name and id, or NULL. */
 static PastAsync *renew_async(ProcessPast *past, PastAsync *known, const AsyncMoment *at) {
     past->latest_async_ns = MAX(past->latest_async_ns, at->ns);
     if (known) {

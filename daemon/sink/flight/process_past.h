@@ -88,8 +88,8 @@ bool past_hides(const ProcessPast *past, const Event *event);
 /* Returns the event that ends the list of a PastAsync. */
 Event past_async_event(GBytes *events);
 
-/* Takes the async events and gaps of a chunk from before `until_ns`, and moves its lane's details past them.
- */
+/* Takes the async events and gaps of a chunk from before `until_ns`,
+ * and moves its lane's details past them. */
 void past_take_chunk(ProcessPast *past, GBytes **details, const Chunk *chunk, int64_t until_ns);
 
 /* These make room. Readers are told enough to show no wrong level and no wrong pair. */

@@ -56,8 +56,8 @@ static const char *find_commoner_cause(const GPtrArray *snapshots, const Snapsho
     return n_most >= GPOINTER_TO_UINT(g_hash_table_lookup(counts, added->cause)) + 2 ? commonest : NULL;
 }
 
-/* Somebody who asks for a snapshot expects the oldest to go, though not a crash while there is anything else.
- */
+/* Somebody who asks for a snapshot expects the oldest to go,
+ * though not a crash while there is anything else. */
 static const Snapshot *choose_for_manual(const GPtrArray *snapshots) {
     FOR_EACH_IN(const Snapshot, snapshot, snapshots)
         if (snapshot->severity != SEVERITY_OF_CRASH)

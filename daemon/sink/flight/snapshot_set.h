@@ -42,8 +42,8 @@ SnapshotSet *snapshot_sets_find(SnapshotSets *sets, uid_t owner, const char *nam
 bool snapshot_sets_hold(SnapshotSets *sets, uid_t owner, const char *name);
 /* Finds the set, or makes it. */
 SnapshotSet *snapshot_sets_get(SnapshotSets *sets, uid_t owner, const char *name, GError **error);
-/* Adds a set beside the output of `record`. Takes ownership of the folder, which `shown_prefix` leads into.
- */
+/* Adds a set beside the output of `record`.
+ * Takes ownership of the folder, which `shown_prefix` leads into. */
 void snapshot_sets_add_beside(SnapshotSets *sets, uid_t owner, const char *name, int folder_fd,
                               const char *shown_prefix, uint64_t last_number);
 

@@ -8,9 +8,9 @@
     (MAX_ARGS + 4) /* Each span may also have a tick, an error, a context and the mark of a cut. */
 #define MAX_TEXT_BYTES (64 * KIB) /* in the arguments of all the open spans of a lane */
 
-/* The details of all open spans lie on one stack, whose texts point into the chunk or into the earlier list.
- */
-typedef struct Scan {
+/* The details of all open spans lie on one stack,
+ * whose texts point into the chunk or into the earlier list. */
+typedef struct DetailScan {
     ChunkReader reader;
     int64_t until_ns;
     uint32_t thread, depth, n_details, n_next_args;
@@ -21,7 +21,7 @@ typedef struct Scan {
     uint32_t first_detail[CHUNK_MAX_FRAMES];
     Event next_args[MAX_ARGS];
     Event details[CHUNK_MAX_FRAMES * MAX_DETAILS];
-} Scan;
+} DetailScan;
 
 static bool leads_to_next(const Event *event) {
     return event->kind == EVENT_NEXT_ARG || event->kind == EVENT_NEXT_UNKNOWN;
@@ -44,8 +44,8 @@ bool span_details_are_cut(GBytes *details) {
     return holds_kinds(details, 1U << DETAIL_CUT);
 }
 
-/* Returns a reader of what follows the span's own entry in the list, or an empty reader if the span has none.
- */
+/* Returns a reader of what follows the span's own entry in the list,
+ * or an empty reader if the span has none. */
 static EventListReader find_span(GBytes *details, const OpenSpan *span, uint32_t level) {
     EventListReader reader = event_list_read(details);
     for (Event event; event_list_next(&reader, &event);)
@@ -59,12 +59,12 @@ static bool next_of_span(EventListReader *reader, Event *ret) {
     return event_list_next(reader, ret) && ret->kind != EVENT_INHERIT && !leads_to_next(ret);
 }
 
-static void add_next_arg(Scan *scan, const Event *event) {
+static void add_next_arg(DetailScan *scan, const Event *event) {
     if (scan->n_next_args < MAX_ARGS)
         scan->next_args[scan->n_next_args++] = *event;
 }
 
-static void load(Scan *scan, GBytes *details) {
+static void load(DetailScan *scan, GBytes *details) {
     for (uint32_t level = 0; level < MIN(scan->depth, CHUNK_MAX_FRAMES); level++) {
         scan->first_detail[level] = scan->n_details;
         EventListReader reader = find_span(details, &scan->open[level], level);
@@ -77,7 +77,7 @@ static void load(Scan *scan, GBytes *details) {
             add_next_arg(scan, &event);
 }
 
-static inline bool takes_details(const Scan *scan) {
+static inline bool takes_details(const DetailScan *scan) {
     return scan->depth - 1 < CHUNK_MAX_FRAMES &&
            !(scan->n_track_spans > 0 && scan->depth == scan->track_depth);
 }
@@ -94,7 +94,7 @@ static uint32_t append_detail(Event *details, uint32_t n_details, Event event) {
     return MAX(n_details, position + 1);
 }
 
-static void add_detail(Scan *scan, Event event) {
+static void add_detail(DetailScan *scan, Event event) {
     if (!takes_details(scan))
         return;
     uint32_t first = scan->first_detail[scan->depth - 1];
@@ -105,7 +105,7 @@ static void add_detail(Scan *scan, Event event) {
  * This runs for each chunk with arguments that a recorder overwrites, on the thread that drains the rings. So
  * plain begins and ends, and compact arguments, have a loop of their own. chunk.h describes the tags.
  */
-static void take_plain_run(Scan *scan) {
+static void take_plain_run(DetailScan *scan) {
     ChunkReader *reader = &scan->reader;
     if (!chunk_reader_has_plain_run(reader) || scan->depth >= CHUNK_MAX_FRAMES || scan->n_track_spans > 0)
         return;
@@ -141,7 +141,7 @@ static void take_plain_run(Scan *scan) {
     scan->n_details = n_details;
 }
 
-static void follow_stack(Scan *scan, const Event *event) {
+static void follow_stack(DetailScan *scan, const Event *event) {
     uint32_t depth = open_spans_follow(scan->open, scan->depth, event);
     if (depth > scan->depth && scan->depth < CHUNK_MAX_FRAMES)
         scan->first_detail[scan->depth] = scan->n_details;
@@ -150,7 +150,7 @@ static void follow_stack(Scan *scan, const Event *event) {
     scan->depth = depth;
 }
 
-static uint32_t details_end(const Scan *scan, uint32_t level) {
+static uint32_t details_end(const DetailScan *scan, uint32_t level) {
     return level + 1 < MIN(scan->depth, CHUNK_MAX_FRAMES) ? scan->first_detail[level + 1] : scan->n_details;
 }
 
@@ -160,7 +160,7 @@ static Event whole_detail(const Event *detail) {
                                      : *detail;
 }
 
-static void report_run(const Scan *scan, int64_t ns) {
+static void report_run(const DetailScan *scan, int64_t ns) {
     uint32_t marker = open_spans_task_depth(scan->open, scan->depth);
     if (marker == 0 || !scan->handler)
         return;
@@ -180,7 +180,7 @@ static void report_run(const Scan *scan, int64_t ns) {
     scan->handler(scan->context, scan->thread, &end, (Event *)run->data, run->len);
 }
 
-static void take_event(Scan *scan, const Event *event) {
+static void take_event(DetailScan *scan, const Event *event) {
     switch (event->kind) {
     case EVENT_ARG:
     case EVENT_TICK:
@@ -232,7 +232,7 @@ static void save_details(const Event *details, uint32_t n_details, GByteArray *l
         event_list_add(list, &(Event){ DETAIL_CUT });
 }
 
-static GBytes *save(const Scan *scan) {
+static GBytes *save(const DetailScan *scan) {
     if (scan->n_details + scan->n_next_args == 0)
         return NULL;
     g_autoptr(GByteArray) list = g_byte_array_new();
@@ -253,8 +253,8 @@ static GBytes *save(const Scan *scan) {
 GBytes *span_details_scan(GBytes *before, const Chunk *chunk, int64_t until_ns, ProcessEventHandler *handler,
                           void *context) {
     /* Only the pages of the arrays that a scan reaches are touched, so they are not cleared. */
-    g_autofree Scan *scan = g_new(Scan, 1);
-    memset(scan, 0, offsetof(Scan, open));
+    g_autofree DetailScan *scan = g_new(DetailScan, 1);
+    memset(scan, 0, offsetof(DetailScan, open));
     if (!chunk_reader_init(&scan->reader, chunk, UINT32_MAX, scan->open))
         return NULL;
     scan->until_ns = until_ns;

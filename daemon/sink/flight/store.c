@@ -26,8 +26,8 @@ static uint64_t lane_key(uint32_t thread, uint32_t stream) {
     return (uint64_t)thread * N_STREAMS + stream;
 }
 
-/* A sweep and a snapshot each visit every name on the main thread, so the room grows slowly with the store.
- */
+/* A sweep and a snapshot each visit every name on the main thread,
+ * so the room grows slowly with the store. */
 static uint64_t name_room_for(uint64_t max_cost) {
     return MAX(CLAMP(max_cost / 2, MIN_NAME_ROOM, USUAL_NAME_ROOM), max_cost / 16);
 }

@@ -103,8 +103,8 @@ static uint32_t hidden_site(WindowPast *past) {
     return past->hidden_site;
 }
 
-/* This pair of events makes readers end the process's open async spans as incomplete. See SITE_DETAIL_PAUSED.
- */
+/* This pair of events makes readers end the process's open async spans as incomplete.
+ * See SITE_DETAIL_PAUSED. */
 static void queue_async_loss(WindowPast *past, uint32_t thread, int64_t ns) {
     GByteArray *list = g_byte_array_new();
     event_list_add(list, &(Event){ EVENT_NEXT_UNKNOWN });
@@ -113,8 +113,8 @@ static void queue_async_loss(WindowPast *past, uint32_t thread, int64_t ns) {
     queue_async(past, thread, events);
 }
 
-/* Compares what came before the window with a chunk inside it, which may be older than another lane's past.
- */
+/* Compares what came before the window with a chunk inside it,
+ * which may be older than another lane's past. */
 static void meet_written_chunk(WindowPast *past, const StoredChunk *stored, GHashTable *told) {
     ProcessPast *process = process_of_thread(past, stored->info.thread);
     if (stored->info.kinds & ASYNC_KINDS && stored->info.min_ns < process->latest_async_ns) {

@@ -89,8 +89,8 @@ static void skip_to_window(const WindowRange *range, Replay *replay, LastState *
     chunk_writer_flush(&replay->writer);
 }
 
-/* A chunk's own list of open spans has no room for details, and is passed over if the chunk follows another.
- */
+/* A chunk's own list of open spans has no room for details,
+ * and is passed over if the chunk follows another. */
 static void write_open_spans(Writing *writing, uint64_t key, ChunkWriter *at_start) {
     GBytes *details = window_past_details(writing->past, key);
     if (!details && !writing->has_chunks) {
@@ -160,9 +160,9 @@ static void write_chunks(Writing *writing) {
     const SnapshotWindow *window = writing->window;
     writing->start_ns = window->range.to_ns;
     FOR_EACH_VALUE(WindowLane, lane, window->lanes)
-    if (first_written(lane))
-        writing->start_ns =
-            MIN(writing->start_ns, MAX(first_written(lane)->info.base_ns, window->range.from_ns));
+        if (first_written(lane))
+            writing->start_ns =
+                MIN(writing->start_ns, MAX(first_written(lane)->info.base_ns, window->range.from_ns));
 
     g_autoptr(GList) lanes = g_list_sort(g_hash_table_get_values(window->lanes), compare_keys);
     for (const GList *link = lanes; link; link = link->next)
@@ -225,10 +225,10 @@ static void drop_unused_rows(const WindowPast *past) {
     sweep_begin(past->tables);
     window_past_mark_ids(past);
     FOR_EACH_VALUE(WindowLane, lane, window->lanes)
-    for (guint i = lane->n_earlier; i < lane->chunks->len; i++) {
-        g_autofree Chunk *chunk = store_read(window->store, lane->chunks->pdata[i]);
-        sweep_mark_chunk(past->tables, &chunk->info, chunk->data, chunk->size);
-    }
+        for (guint i = lane->n_earlier; i < lane->chunks->len; i++) {
+            g_autofree Chunk *chunk = store_read(window->store, lane->chunks->pdata[i]);
+            sweep_mark_chunk(past->tables, &chunk->info, chunk->data, chunk->size);
+        }
     sweep_finish(past->tables);
 }
 

@@ -29,12 +29,12 @@ typedef enum Backlog {
     BACKLOG_UNREAD,
 } Backlog;
 
-typedef struct Sync {
+typedef struct KernelSync {
     Latch *latch;
     int64_t until_ns;
     unsigned n_turns_left;
     uint64_t n_answers; /* The sampler must have given so many answers. */
-} Sync;
+} KernelSync;
 
 struct KernelSource {
     Source source;
@@ -54,13 +54,13 @@ struct KernelSource {
     Charge events_charge, plan_charge, threads_charge;
 };
 
-typedef struct Merge {
+typedef struct BufferMerge {
     size_t *waiting, n_waiting; /* the buffers that have records */
     int64_t until_ns;
     int64_t budget_ns, cpu_end_ns; /* the clock is first read after some records, since it is a system call */
     unsigned n_taken;
     bool is_cut_short;
-} Merge;
+} BufferMerge;
 
 static const SourceOps source_ops;
 
@@ -72,7 +72,7 @@ static bool charge_memory(KernelSource *source) {
     return !error;
 }
 
-static bool may_go_on(KernelSource *source, Merge *merge) {
+static bool may_go_on(KernelSource *source, BufferMerge *merge) {
     if (++merge->n_taken % RECORDS_PER_CHECK != 0)
         return true;
     int64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -90,7 +90,7 @@ static void apply_recording(KernelSource *source, int64_t ns) {
 }
 
 /* Takes records from the buffer with the oldest, until another's turn comes. Returns false if none is due. */
-static bool take_oldest(KernelSource *source, Merge *merge) {
+static bool take_oldest(KernelSource *source, BufferMerge *merge) {
     PerfBuffer *buffers = source->events.buffers;
     size_t best = 0, *waiting = merge->waiting;
     int64_t next_ns = merge->until_ns - 1;
@@ -125,7 +125,7 @@ static bool take_oldest(KernelSource *source, Merge *merge) {
 static void merge_buffers(KernelSource *source, int64_t budget_ns) {
     size_t n_buffers = source->events.plan->n_buffers;
     g_autofree size_t *waiting = g_new(size_t, n_buffers);
-    Merge merge = { waiting, .until_ns = monotonic_ns(), .budget_ns = budget_ns };
+    BufferMerge merge = { waiting, .until_ns = monotonic_ns(), .budget_ns = budget_ns };
     source->backlog = BACKLOG_SMALL;
     for (size_t i = 0; i < n_buffers; i++) {
         PerfBuffer *buffer = &source->events.buffers[i];
@@ -180,18 +180,18 @@ static void flush(Source *base) {
 
 static void add_sync(Source *base, Latch *latch) {
     KernelSource *source = (KernelSource *)base;
-    Sync sync = { latch_ref(latch), monotonic_ns(), LONGEST_READ_NS / TURN_NS,
-                  sampler_link_ask(&source->sampler) };
+    KernelSync sync = { latch_ref(latch), monotonic_ns(), LONGEST_READ_NS / TURN_NS,
+                        sampler_link_ask(&source->sampler) };
     g_queue_push_tail(&source->syncs, g_memdup2(&sync, sizeof(sync)));
     timer_arm_by(&source->timer, source->runtime->loop, 0);
 }
 
 static void sync_free(void *context) {
-    g_autofree Sync *sync = context;
+    g_autofree KernelSync *sync = context;
     latch_release(sync->latch);
 }
 
-static bool waits_for_sampler(const KernelSource *source, const Sync *sync) {
+static bool waits_for_sampler(const KernelSource *source, const KernelSync *sync) {
     if (source->sampler.socket < 0 || source->sampler.n_answered >= sync->n_answers)
         return false;
     bool is_stopping = session_state(source->session) == SESSION_STOPPING;
@@ -206,7 +206,7 @@ static bool waits_for_sampler(const KernelSource *source, const Sync *sync) {
 /* Forged records can keep a sync from ever reaching its time, so it gives up after a number of turns. */
 static void answer_syncs(KernelSource *source) {
     for (GList *link = source->syncs.head, *next; link; link = next) {
-        Sync *sync = link->data;
+        KernelSync *sync = link->data;
         next = link->next;
         if (waits_for_sampler(source, sync))
             continue;
@@ -233,8 +233,8 @@ static void housekeep(KernelSource *source) {
     session_housekeep(source->session, read_ns, false);
 }
 
-/* With the last target gone, probes would only slow its successors. A source that is removed can be renewed.
- */
+/* With the last target gone, probes would only slow its successors.
+ * A source that is removed can be renewed. */
 static bool is_spent(const KernelSource *source) {
     bool has_lost_sampler = source->events.sampler && source->sampler.socket < 0;
     return source->rows.decoder.processes.length == source->rows.decoder.n_peers ||

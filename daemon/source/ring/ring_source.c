@@ -82,8 +82,8 @@ static void on_client_ended(Subscriber *subscriber, Fault fault) {
     Channel *channel = subscription->channel;
     Latch *latch = subscription->client->store_latch;
     unsubscribe(source_of(subscription->session), subscription);
-    /* The rings were the only other copy of these events, so they must not wait in memory for the next flush.
-     */
+    /* The rings were the only other copy of these events,
+     * so they must not wait in memory for the next flush. */
     channel_commit(channel, latch);
 }
 
@@ -117,8 +117,8 @@ static void claim_process(Subscription *subscription) {
     session_read_now(subscription->session);
     subscription->process =
         process_row_claim(&subscription->channel->identities, CLAIMANT_CLIENT, &subscription->client->row);
-    /* A process that an earlier daemon recorded keeps what its row says. The outage tells readers the rest.
-     */
+    /* A process that an earlier daemon recorded keeps what its row says.
+     * The outage tells readers the rest. */
     const Process *earlier = tables_process(subscription->channel->tables, subscription->process->id);
     if (earlier->id && subscription->channel->resume_points)
         subscription->joined_late = earlier->joined_late;
@@ -218,8 +218,8 @@ static void inspect_clients(void *context) {
     clients_after_hellos(discovery->clients, latch_release, discovery->latch);
 }
 
-/* A sync comes before the inspections, because the names that they read apply only to rings that are known.
- */
+/* A sync comes before the inspections,
+ * because the names that they read apply only to rings that are known. */
 static void discover_clients(Source *base, Latch *latch) {
     RingSource *source = (RingSource *)base;
     Discovery discovery = { session_ref(source->session), source->clients, latch_ref(latch) };

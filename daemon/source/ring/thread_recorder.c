@@ -17,8 +17,8 @@ static PausedOutput paused_output(ThreadRecorder *recorder) {
     return (PausedOutput){ recorder->subscription->channel->tables, &recorder->writer, &recorder->n_flushed };
 }
 
-/* A session that is never resumed must stay empty. Should it be resumed later, it lacks this thread's adds.
- */
+/* A session that is never resumed must stay empty.
+ * Should it be resumed later, it lacks this thread's adds. */
 static void drop_paused_counters(ThreadRecorder *recorder) {
     Subscription *subscription = recorder->subscription;
     g_clear_pointer(&recorder->paused.counters, g_hash_table_unref);
@@ -152,8 +152,8 @@ RingState *recorder_resume(Subscriber *subscriber, Ring *ring) {
     uint64_t thread_and_depth = position->thread;
     position->session = 0;
 
-    /* A thread that reached the storage has a row there. A younger one starts anew, with all its events lost.
-     */
+    /* A thread that reached the storage has a row there.
+     * A younger one starts anew, with all its events lost. */
     ThreadRow *thread = thread_row_resume(subscription->process, (uint32_t)thread_and_depth, ring->tid);
     g_autofree ResumePoint *point = resume_points_take(channel->resume_points, thread ? thread->id : 0);
     if (thread) {

@@ -1,5 +1,5 @@
-/* With -DLIBRARY, two functions that do next to nothing. Without, prints the nanoseconds that a call takes.
- */
+/* With -DLIBRARY, two functions that do next to nothing.
+ * Without, prints the nanoseconds that a call takes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

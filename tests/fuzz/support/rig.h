@@ -1,5 +1,5 @@
-/* The real daemon inside a fuzz target, on a socket and a state folder of its own. The target turns its loop.
- */
+/* The real daemon inside a fuzz target, on a socket and a state folder of its own.
+ * The target turns its loop. */
 #pragma once
 
 #include "daemon/manager/manager.h"
@@ -16,8 +16,8 @@ void rig_sync(Session *session);
 /* Ends every client and session, and aborts if that leaves a quota charged. */
 void rig_reset(void);
 
-/* Takes a NULL-terminated list of options. The session writes its capture to `fd`, which stays the caller's.
- */
+/* Takes a NULL-terminated list of options.
+ * The session writes its capture to `fd`, which stays the caller's. */
 Session *rig_start_session(char **options, int fd);
 /* Stops it, and aborts unless its capture is sound and can be exported. */
 void rig_check_session(Session *session, int fd);

@@ -1,5 +1,5 @@
-/* Records a few made-up credentials. With "wait" it does so for each line of its input, as the puppet would.
- */
+/* Records a few made-up credentials.
+ * With "wait" it does so for each line of its input, as the puppet would. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
-/* Runs a command under a seccomp filter that refuses io_uring or -DFORBIDDEN, as Docker's default one does.
- */
+/* Runs a command under a seccomp filter that refuses io_uring or -DFORBIDDEN,
+ * as Docker's default one does. */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

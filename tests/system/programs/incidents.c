@@ -1,5 +1,5 @@
-/* Like puppet.c, with what flight recorders and triggers are about. A line is a command, a name and a number.
- */
+/* Like puppet.c, with what flight recorders and triggers are about.
+ * A line is a command, a name and a number. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
-/* Uses all of traced.h once. It is valid C11 and C++11, and prints how many macro arguments were evaluated.
- */
+/* Uses all of traced.h once.
+ * It is valid C11 and C++11, and prints how many macro arguments were evaluated. */
 #define TRACED_CATEGORY "app"
 #include <pthread.h>
 #include <stdbool.h>

@@ -22,7 +22,7 @@ static int set_up(G_GNUC_UNUSED void **state) {
 }
 
 static int64_t ns_of(uint64_t ticks) {
-    Stretch stretch = timebase_stretch(&timebase, ticks);
+    ClockSegment stretch = timebase_stretch(&timebase, ticks);
     assert_true(stretch_holds(&stretch, ticks));
     return stretch_ns(&stretch, ticks);
 }

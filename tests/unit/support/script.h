@@ -13,10 +13,13 @@
  *   wait T REASON SYSTEM_CALL OBJECT (after a state)     wake T TID NAME
  *   error TEXT            context TRACE_ID PARENT (16 characters, and a number)
  *   enter TASK T ID       leave T            late (the process joined late)      outage T0 T1
- *   create TASK T ID      ready T ID         task-end T ID      track-begin TRACK NAME @T      track-end
- * TRACK @T A NAME that ends in "!" is recorded during a pause.    next-unknown flush (ends the chunk)    drop
- * (and throws it away)  exit (of the thread) clock MONOTONIC WALL      base NAME T INTEGER        host NAME
- * session NAME    end T    identity N
+ *   create TASK T ID      ready T ID         task-end T ID
+ *   track-begin TRACK NAME @T                track-end TRACK @T             next-unknown
+ *   flush (ends the chunk)    drop (ends it and throws it away)             exit (of the thread)
+ *   clock MONOTONIC WALL      base NAME T INTEGER        host NAME          session NAME
+ *   end T                     identity N
+ *
+ * A NAME that ends in "!" is recorded during a pause.
  *
  * Events go to thread 1 of process 1 until others are named; naming one again returns to it.
  */

@@ -1,5 +1,5 @@
-/* Sums the time and calls of each call path and activity in the slow and the typical cohort, and ranks them.
- */
+/* Sums the time and calls of each call path and activity in the slow and the typical cohort,
+ * and ranks them. */
 #pragma once
 
 #include "daemon/lib/analysis/aggregate.h"

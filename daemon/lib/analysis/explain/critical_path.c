@@ -29,7 +29,7 @@ Segment *critical_path_add_segment(CriticalPath *critical, Segment *parent, uint
         .thread = thread,
         .stack_id = thread,
         .stack = g_ptr_array_new(),
-        .steps = g_array_new(false, false, sizeof(Step)),
+        .steps = g_array_new(false, false, sizeof(PathStep)),
         .observations = g_array_new(false, false, sizeof(Observation)),
     };
     segment_reset(segment);
@@ -51,8 +51,8 @@ void critical_path_free(CriticalPath *critical) {
     g_free(critical);
 }
 
-static const Step *step_at(const Segment *segment, size_t index) {
-    return &g_array_index(segment->steps, Step, index);
+static const PathStep *step_at(const Segment *segment, size_t index) {
+    return &g_array_index(segment->steps, PathStep, index);
 }
 
 /* A span that never ends, but is back from its calls, is a worker's loop that has finished this job. */
@@ -149,7 +149,7 @@ static size_t count_steps_before(const Segment *segment, int64_t ns) {
 static void charge_steps(const Segment *segment, Attribution *attribution, int64_t from_ns, int64_t to_ns) {
     size_t n_before = count_steps_before(segment, from_ns), n = segment->steps->len;
     for (size_t i = n_before - (n_before > 0); i < n && step_at(segment, i)->ns < to_ns; i++) {
-        const Step *step = step_at(segment, i);
+        const PathStep *step = step_at(segment, i);
         int64_t end_ns = i + 1 < n ? MIN(step[1].ns, to_ns) : to_ns;
         Stretch stretch = {
             step->path, step->activity, step->thread, segment->critical->index, MAX(step->ns, from_ns), end_ns

@@ -11,13 +11,13 @@
 #define NOT_YET INT64_MAX
 
 /* A step is a period in one call path and activity, and lasts until the next step. */
-typedef struct Step {
+typedef struct PathStep {
     int64_t ns;
     uint32_t path; /* a node's id */
     uint32_t thread;
     uint8_t activity;
     bool enters; /* The step starts at the begin of a call. */
-} Step;
+} PathStep;
 
 typedef struct CriticalPath CriticalPath;
 typedef struct Segment Segment;
@@ -30,7 +30,7 @@ struct Segment {
     Node *origin;      /* the path that sent it */
     int64_t sent_ns, taken_ns, end_ns, replied_ns;
     GPtrArray *stack;     /* The Nodes of the receiving span and of those open inside it. It starts empty. */
-    GArray *steps;        /* Step */
+    GArray *steps;        /* PathStep */
     GArray *observations; /* Observation */
     bool has_called;
     bool guessed; /* No flow leads to the segment, which is just what ran where an async span ended. */

@@ -9,8 +9,8 @@
 
 #define FEATURE_MAX_BYTES 200 /* Longer text is compared by its start. */
 
-/* The tiers are the two groups, and the slow instances that stand far above the other slow ones, if any do.
- */
+/* The tiers are the two groups, and the slow instances that stand far above the other slow ones,
+ * if any do. */
 typedef enum Tier {
     TIER_TYPICAL = GROUP_TYPICAL,
     TIER_SLOW = GROUP_SLOW,
@@ -61,8 +61,8 @@ Features *features_new(const Tables *tables, const Cohorts *cohorts);
 void features_free(Features *features);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Features, features_free)
 
-/* Reads an argument, or with no value a mark, of the span named `span`. Fails if there are too many features.
- */
+/* Reads an argument, or with no value a mark, of the span named `span`.
+ * Fails if there are too many features. */
 bool features_read(Features *features, uint32_t span, uint32_t site, const Value *value, Observation *ret);
 /* Add all observations of one instance before any of the next. */
 void features_add(Features *features, uint32_t instance, const Observation *observation);

@@ -54,14 +54,15 @@ static Node *innermost(const Segment *segment) {
 }
 
 static int64_t last_step_ns(const Segment *segment) {
-    return segment->steps->len ? g_array_index(segment->steps, Step, segment->steps->len - 1).ns : INT64_MIN;
+    return segment->steps->len ? g_array_index(segment->steps, PathStep, segment->steps->len - 1).ns
+                               : INT64_MIN;
 }
 
 /* Explicit times may run backwards, but steps must not. */
 static void add_step(PathBuilder *builder, Segment *segment, int64_t ns, Activity activity, bool enters) {
-    Step step = { MAX(ns, last_step_ns(segment)), innermost(segment)->id,
-                  segment->stack_id < builder->n_threads ? segment->thread : builder->current_thread,
-                  activity, enters };
+    PathStep step = { MAX(ns, last_step_ns(segment)), innermost(segment)->id,
+                      segment->stack_id < builder->n_threads ? segment->thread : builder->current_thread,
+                      activity, enters };
     g_array_append_val(segment->steps, step);
     builder->n_new_steps++;
 }

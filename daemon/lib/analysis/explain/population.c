@@ -163,8 +163,8 @@ static double add_triggered(Cohorts *cohorts, const GArray *triggered) {
     return cohorts->triggered ? (median + shortest) / 2 : 0;
 }
 
-/* Adds the open instances that are far too long. Returns the length that others need to join them, as above.
- */
+/* Adds the open instances that are far too long.
+ * Returns the length that others need to join them, as above. */
 static double add_stuck(Cohorts *cohorts, const GArray *unfinished) {
     double from_ns = 0;
     for (unsigned i = 0; i < unfinished->len; i++) {

@@ -25,8 +25,8 @@ void idle_waits_forget_thread(IdleWaits *idle, uint32_t thread);
  * system call, which may be "", or NULL for no place.
  */
 const char *idle_waits_keep_busiest(IdleWaits *idle, uint32_t thread);
-/* Says whether the thread shares its idle place with the busiest thread so far. It is for use while learning.
- */
+/* Says whether the thread shares its idle place with the busiest thread so far.
+ * It is for use while learning. */
 bool idle_waits_is_busiest(const IdleWaits *idle, uint32_t thread);
 
 bool idle_waits_has(const IdleWaits *idle, const Moment *at, const ThreadWait *wait);

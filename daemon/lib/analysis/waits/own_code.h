@@ -16,8 +16,8 @@ typedef enum FrameRank {
     RANK_SCRIPT,
 } FrameRank;
 
-/* The rows of the table of stacks that lead to a stack, root first. Each row stands for its innermost frame.
- */
+/* The rows of the table of stacks that lead to a stack, root first.
+ * Each row stands for its innermost frame. */
 typedef struct RankedStack {
     uint32_t depth;
     FrameRank own_rank;

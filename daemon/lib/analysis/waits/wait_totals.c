@@ -5,13 +5,13 @@
 
 #define MAX_TOTALS 200000
 
-typedef struct Collector {
+typedef struct WaitCollector {
     SpanSink sink;
     const Tables *tables;
     bool by_thread, with_peers;
     WaitTotals *totals;
     GHashTable *known; /* the totals, as a set */
-} Collector;
+} WaitCollector;
 
 static guint total_hash(const void *pointer) {
     const WaitTotal *total = pointer;
@@ -25,7 +25,7 @@ static gboolean total_equal(const void *left, const void *right) {
            a->thread == b->thread && g_strcmp0(a->object, b->object) == 0;
 }
 
-static void add(Collector *collector, WaitTotal key, int64_t ns) {
+static void add(WaitCollector *collector, WaitTotal key, int64_t ns) {
     WaitTotals *totals = collector->totals;
     WaitTotal *total = g_hash_table_lookup(collector->known, &key);
     if (!total && totals->all->len >= MAX_TOTALS) {
@@ -47,7 +47,7 @@ static void add(Collector *collector, WaitTotal key, int64_t ns) {
 
 /* The time from the wake-up until the thread runs is a wait for a CPU. */
 static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
-    Collector *collector = (Collector *)sink;
+    WaitCollector *collector = (WaitCollector *)sink;
     const Tables *tables = collector->tables;
     if (!collector->with_peers && tables_process(tables, tables_thread(tables, at->thread)->process)->is_peer)
         return;
@@ -65,7 +65,7 @@ static void on_wait(SpanSink *sink, const Moment *at, const ThreadWait *wait) {
 
 static void on_gap(SpanSink *sink, G_GNUC_UNUSED const Moment *at, G_GNUC_UNUSED int64_t end_ns,
                    uint64_t n_lost) {
-    ((Collector *)sink)->totals->n_lost += n_lost;
+    ((WaitCollector *)sink)->totals->n_lost += n_lost;
 }
 
 static int largest_first(const void *left, const void *right) {
@@ -77,12 +77,12 @@ WaitTotals *wait_totals_collect(Capture *capture, const Query *query, bool by_th
     g_autoptr(WaitTotals) totals = g_new(WaitTotals, 1);
     *totals = (WaitTotals){ g_ptr_array_new_with_free_func(g_free), .texts = g_string_chunk_new(4096) };
     g_autoptr(GHashTable) known = g_hash_table_new(total_hash, total_equal);
-    Collector collector = { { .wait = on_wait, .gap = on_gap, .ignores_args = true },
-                            capture_tables(capture),
-                            by_thread,
-                            query->pids || query->units || query->threads,
-                            totals,
-                            known };
+    WaitCollector collector = { { .wait = on_wait, .gap = on_gap, .ignores_args = true },
+                                capture_tables(capture),
+                                by_thread,
+                                query->pids || query->units || query->threads,
+                                totals,
+                                known };
     if (!query_walk(query, capture, &collector.sink, error))
         return NULL;
     g_ptr_array_sort(totals->all, largest_first);

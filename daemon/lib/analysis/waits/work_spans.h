@@ -1,5 +1,5 @@
-/* Gives a program that has no spans a span for each piece of a thread's work, from one idle wait to the next.
- */
+/* Gives a program that has no spans a span for each piece of a thread's work,
+ * from one idle wait to the next. */
 #pragma once
 
 #include "daemon/lib/analysis/waits/idle_waits.h"

@@ -116,8 +116,8 @@ static bool rule_matches(const KeyRule *rule, const char *name, Word word) {
            (!rule->after || is_listed(word_before(name, word.start), rule->after));
 }
 
-/* A flag's dashes, and the '*' and index that the call tracer adds, are no part of the name that users give.
- */
+/* A flag's dashes, and the '*' and index that the call tracer adds,
+ * are no part of the name that users give. */
 static bool is_redacted(const char *name, size_t size) {
     g_autofree char *lower = g_ascii_strdown(name, (gssize)size);
     const char *start = lower + strspn(lower, "-*");

@@ -17,6 +17,6 @@ typedef enum KeyKind {
 KeyKind key_kind(const char *name, size_t size);
 /* Returns whether this text is to be masked under a key of this kind. */
 bool key_hides_text(KeyKind kind, const char *text, size_t size);
-/* Returns the kind of a value that is itself a credential's name, such as "DB_PASSWORD", or else KEY_PLAIN.
- */
+/* Returns the kind of a value that is itself a credential's name,
+ * such as "DB_PASSWORD", or else KEY_PLAIN. */
 KeyKind key_kind_of_value(const char *text, size_t size);

@@ -3,6 +3,6 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-/* Masks every text of an unpacked message in place, at any depth, so a new field is masked without a change.
- */
+/* Masks every text of an unpacked message in place, at any depth,
+ * so a new field is masked without a change. */
 void mask_message(ProtobufCMessage *message);

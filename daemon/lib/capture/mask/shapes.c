@@ -36,20 +36,20 @@ static const char *const token_prefixes[] = {
 /* Ordinary names start with these too, so a long run of letters and digits must follow. */
 static const char *const weak_prefixes[] = { "sk-", "hf_", "npm_", "SG.", "AKIA", "ASIA" };
 
-typedef struct Scan {
+typedef struct ShapeScan {
     const char *start, *end;
     TextKind kind;
     const char *copied; /* The text before this is in `masked` already. */
     GString *masked;
     const Program *program; /* The last one that the text named. */
-} Scan;
+} ShapeScan;
 
 static const bool is_word_byte[256] = {
     ['a' ... 'z'] = true, ['A' ... 'Z'] = true, ['0' ... '9'] = true,
     ['_'] = true,         ['-'] = true,         ['.'] = true,
 };
 
-static inline bool starts_with(const Scan *scan, const char *at, const char *prefix) {
+static inline bool starts_with(const ShapeScan *scan, const char *at, const char *prefix) {
     size_t size = strlen(prefix);
     return (size_t)(scan->end - at) >= size && memcmp(at, prefix, size) == 0;
 }
@@ -60,14 +60,14 @@ static inline bool word_is(const char *word, const char *end, const char *lower)
 }
 
 /* The lists are short constants, for which a few inlined comparisons are faster than strchr(). */
-static inline bool is_one_of(const Scan *scan, const char *at, const char *bytes) {
+static inline bool is_one_of(const ShapeScan *scan, const char *at, const char *bytes) {
     for (; at < scan->end && *bytes; bytes++)
         if (*at == *bytes)
             return true;
     return false;
 }
 
-static inline const char *skip(const Scan *scan, const char *at, const char *bytes) {
+static inline const char *skip(const ShapeScan *scan, const char *at, const char *bytes) {
     while (is_one_of(scan, at, bytes))
         at++;
     return at;
@@ -80,16 +80,16 @@ static const char *find_within(const char *at, const char *limit, const char *by
     return at;
 }
 
-static const char *find(const Scan *scan, const char *at, const char *bytes) {
+static const char *find(const ShapeScan *scan, const char *at, const char *bytes) {
     return find_within(at, scan->end, bytes);
 }
 
-static const char *look_ahead(const Scan *scan, const char *at) {
+static const char *look_ahead(const ShapeScan *scan, const char *at) {
     return at + MIN(scan->end - at, MAX_LOOK_AHEAD);
 }
 
 /* This and each shape below return where the scan goes on, or NULL if they hid nothing. */
-static const char *hide(Scan *scan, const char *from, const char *to) {
+static const char *hide(ShapeScan *scan, const char *from, const char *to) {
     if (from >= to || starts_with(scan, from, MASK))
         return NULL;
     scan->masked = scan->masked ?: g_string_new(NULL);
@@ -108,7 +108,7 @@ static bool has_random_run(const char *word, const char *end) {
     return run >= MIN_TOKEN_SIZE && has_digit_or_capital;
 }
 
-static bool is_token(const Scan *scan, const char *word, const char *end) {
+static bool is_token(const ShapeScan *scan, const char *word, const char *end) {
     /* A JSON Web Token has parts between dots, and the first is an object in base64. */
     if (starts_with(scan, word, "eyJ"))
         return memchr(word, '.', end - word);
@@ -121,7 +121,7 @@ static bool is_token(const Scan *scan, const char *word, const char *end) {
     return false;
 }
 
-static const char *hide_private_key(Scan *scan, const char *after_begin) {
+static const char *hide_private_key(ShapeScan *scan, const char *after_begin) {
     const char *title_end = find_within(after_begin, look_ahead(scan, after_begin), "-");
     if (!memmem(after_begin, title_end - after_begin, "PRIVATE KEY", strlen("PRIVATE KEY")))
         return NULL;
@@ -132,7 +132,7 @@ static const char *hide_private_key(Scan *scan, const char *after_begin) {
 }
 
 /* Takes "user:password@host" or "token@host", which follow a URL's scheme. */
-static const char *hide_user_info(Scan *scan, const char *user) {
+static const char *hide_user_info(ShapeScan *scan, const char *user) {
     const char *url_end = find_within(user, look_ahead(scan, user), " \t\r\n\"<>");
     const char *host_end = find_within(user, url_end, "/?#"), *at_sign = memrchr(user, '@', host_end - user);
     const char *colon = memchr(user, ':', (at_sign ?: host_end) - user);
@@ -147,7 +147,7 @@ static const char *hide_user_info(Scan *scan, const char *user) {
 }
 
 /* Go's MySQL driver takes "user:password@tcp(host)", with no scheme. */
-static const char *hide_in_dsn(Scan *scan, const char *password) {
+static const char *hide_in_dsn(ShapeScan *scan, const char *password) {
     const char *at_sign = find_within(password, look_ahead(scan, password), "@: \"");
     return starts_with(scan, at_sign, "@tcp(") || starts_with(scan, at_sign, "@unix(")
                ? hide(scan, password, at_sign)
@@ -155,7 +155,7 @@ static const char *hide_in_dsn(Scan *scan, const char *password) {
 }
 
 /* In text that was itself quoted, backslashes come before both the opening and the closing quote. */
-static const char *find_closing_quote(const Scan *scan, const char *from, size_t n_backslashes) {
+static const char *find_closing_quote(const ShapeScan *scan, const char *from, size_t n_backslashes) {
     size_t run = 0;
     const char *at = from;
     for (; at < scan->end && *at; at++) {
@@ -166,7 +166,7 @@ static const char *find_closing_quote(const Scan *scan, const char *from, size_t
     return at;
 }
 
-static const char *find_bare_end(const Scan *scan, const char *from, const char *stops) {
+static const char *find_bare_end(const ShapeScan *scan, const char *from, const char *stops) {
     const char *to = find(scan, from, stops);
     while (to > from && strchr(",)}\\", to[-1]))
         to--;
@@ -177,12 +177,12 @@ static const char *find_bare_end(const Scan *scan, const char *from, const char 
 #define LINE_STOPS "\r\n\""
 
 /* Hides the value at `from`, which is quoted or ends at one of `stops`, if the key calls for that. */
-static const char *hide_value(Scan *scan, KeyKind key, const char *from, const char *stops) {
+static const char *hide_value(ShapeScan *scan, KeyKind key, const char *from, const char *stops) {
     const char *quote = skip(scan, from, "\\");
     /* Python writes bytes as b'...'. */
     quote += is_one_of(scan, quote, "b") && is_one_of(scan, quote + 1, "'");
     /* An ambiguous key seldom hides its value, so the search for the value's end must be bounded. */
-    Scan near = *scan;
+    ShapeScan near = *scan;
     near.end = key == KEY_AMBIGUOUS ? look_ahead(scan, quote) : scan->end;
 
     const char *to;
@@ -207,7 +207,7 @@ static bool ends_with(const char *word, const char *end, const char *lower) {
 }
 
 /* Takes key=value, "key": value, and headers. */
-static const char *hide_pair(Scan *scan, const char *word, const char *end) {
+static const char *hide_pair(ShapeScan *scan, const char *word, const char *end) {
     const char *after_quote = skip(scan, end, "\\\"']"), *sign = skip(scan, after_quote, " ");
     bool is_colon = is_one_of(scan, sign, ":");
     if (is_colon ? scan->kind == TEXT_NAME && after_quote == end : !is_one_of(scan, sign, "="))
@@ -231,7 +231,7 @@ static const char *hide_pair(Scan *scan, const char *word, const char *end) {
 }
 
 /* Returns the next word of a command line, of a line of shell, or of a list in quotes; or NULL. */
-static const char *next_word(const Scan *scan, const char *end, const char **ret_stops) {
+static const char *next_word(const ShapeScan *scan, const char *end, const char **ret_stops) {
     *ret_stops = WORD_STOPS;
     if (end < scan->end && !*end) {
         *ret_stops = "";
@@ -242,7 +242,7 @@ static const char *next_word(const Scan *scan, const char *end, const char **ret
     return is_one_of(scan, end, " ") ? skip(scan, end, " ") : NULL;
 }
 
-static const char *hide_short_flag(Scan *scan, const char *word, const char *end) {
+static const char *hide_short_flag(ShapeScan *scan, const char *word, const char *end) {
     const char *stops, *value = next_word(scan, end, &stops);
     if (end - word > 2 || !value) {
         value = word + 2;
@@ -253,7 +253,7 @@ static const char *hide_short_flag(Scan *scan, const char *word, const char *end
     return hide_value(scan, KEY_PASSWORD, value, stops);
 }
 
-static const char *hide_flag(Scan *scan, const char *word, const char *end) {
+static const char *hide_flag(ShapeScan *scan, const char *word, const char *end) {
     if (scan->program && end - word >= 2 && word[1] == scan->program->flag)
         return hide_short_flag(scan, word, end);
     const char *stops, *value = next_word(scan, end, &stops);
@@ -281,7 +281,7 @@ static bool is_basic_credential(const char *word, const char *end) {
 }
 
 /* Takes the word after "Bearer" or "Basic", and SQL's PASSWORD 'x' and IDENTIFIED BY 'x'. */
-static const char *hide_after_keyword(Scan *scan, const char *word, const char *end) {
+static const char *hide_after_keyword(ShapeScan *scan, const char *word, const char *end) {
     const char *value = end + 1;
     bool is_bearer = word_is(word, end, "bearer");
     if (is_bearer || word_is(word, end, "basic")) {
@@ -297,13 +297,13 @@ static const char *hide_after_keyword(Scan *scan, const char *word, const char *
     return is_sql ? hide_value(scan, KEY_PASSWORD, value, WORD_STOPS) : NULL;
 }
 
-static void note_program(Scan *scan, const char *word) {
+static void note_program(ShapeScan *scan, const char *word) {
     for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
         if (*word == *programs[i].prefix && starts_with(scan, word, programs[i].prefix))
             scan->program = &programs[i];
 }
 
-static const char *hide_by_shape(Scan *scan, const char *word, const char *end) {
+static const char *hide_by_shape(ShapeScan *scan, const char *word, const char *end) {
     if (end - word >= MIN_TOKEN_SIZE && is_token(scan, word, end))
         return hide(scan, word, end);
     if (end == scan->end)
@@ -333,7 +333,7 @@ static const char *hide_by_shape(Scan *scan, const char *word, const char *end) 
     }
 }
 
-static const char *hide_at_word(Scan *scan, const char *word, const char *end) {
+static const char *hide_at_word(ShapeScan *scan, const char *word, const char *end) {
     const char *next = mask_policy.reveal ? NULL : hide_by_shape(scan, word, end);
     if (!next && *word == '-')
         next = hide_flag(scan, word, end);
@@ -345,7 +345,7 @@ static const char *hide_at_word(Scan *scan, const char *word, const char *end) {
 GString *mask_shapes(const char *text, size_t size, TextKind kind) {
     if (size == 0 || mask_is_off())
         return NULL;
-    Scan scan = { text, text + size, kind, text };
+    ShapeScan scan = { text, text + size, kind, text };
     for (const char *at = text; at < scan.end;) {
         const char *word = at;
         while (at < scan.end && is_word_byte[(uint8_t)*at])

@@ -56,7 +56,7 @@ static int compare_positions(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static RowList take_changes(Table *table) {
+static RowList take_changes(RowTable *table) {
     guint n_rows;
     void **rows = g_hash_table_get_keys_as_array(table->changed, &n_rows);
     qsort(rows, n_rows, sizeof(*rows), compare_positions);
@@ -82,7 +82,7 @@ GBytes *tables_pack_changes(Tables *tables) {
 }
 
 static void put_row(Tables *tables, TableKind kind, void *row) {
-    if (kind < N_TABLES_WITH_IDS && (((Row *)row)->id == 0 || ((Row *)row)->id >= MAX_ID))
+    if (kind < N_TABLES_WITH_IDS && (((AnyRow *)row)->id == 0 || ((AnyRow *)row)->id >= MAX_ID))
         return;
     switch (kind) {
     case TABLE_SITES:

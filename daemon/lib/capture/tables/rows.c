@@ -101,7 +101,7 @@ bool rows_mark(Tables *tables, TableKind kind, uint32_t id) {
 }
 
 void rows_store(Tables *tables, TableKind kind, uint32_t position, void *row) {
-    Table *table = &tables->of[kind];
+    RowTable *table = &tables->of[kind];
     if (position >= table->rows->len)
         g_ptr_array_set_size(table->rows, (int)position + 1);
 
@@ -125,8 +125,8 @@ void rows_store(Tables *tables, TableKind kind, uint32_t position, void *row) {
         g_hash_table_remove(table->changed, GUINT_TO_POINTER(position));
 }
 
-static uint32_t store_by_id(Tables *tables, TableKind kind, Row *row) {
-    Table *table = &tables->of[kind];
+static uint32_t store_by_id(Tables *tables, TableKind kind, AnyRow *row) {
+    RowTable *table = &tables->of[kind];
     if (row->id == 0)
         row->id = GPOINTER_TO_UINT(g_queue_pop_head(&table->vacant)) ?: table->rows->len;
     rows_store(tables, kind, row->id, row);
@@ -138,10 +138,10 @@ uint32_t rows_put(Tables *tables, TableKind kind, const void *row) {
 }
 
 uint32_t rows_intern(Tables *tables, TableKind kind, const void *row) {
-    const Row *known = g_hash_table_lookup(tables->of[kind].interned, row);
+    const AnyRow *known = g_hash_table_lookup(tables->of[kind].interned, row);
     if (!known) {
         /* The repair of its text may turn the copy into a row that is known. */
-        Row *copy = row_copy(row);
+        AnyRow *copy = row_copy(row);
         copy->id = 0;
         known = g_hash_table_lookup(tables->of[kind].interned, copy);
         if (!known)

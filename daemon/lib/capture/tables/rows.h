@@ -21,18 +21,18 @@ typedef enum TableKind {
 #define N_TABLES_WITH_IDS (TABLE_STACKS + 1)
 
 /* Every message with an id starts like this. */
-typedef struct Row {
+typedef struct AnyRow {
     ProtobufCMessage base;
     uint32_t id;
-} Row;
+} AnyRow;
 
-typedef struct Table {
+typedef struct RowTable {
     GPtrArray *rows;      /* by id, with NULL for a missing row; or a plain list */
     GHashTable *changed;  /* the positions put since tables_pack_changes() */
     GHashTable *interned; /* a set of the rows, by their contents; NULL if the table has no such use */
     GQueue vacant;        /* ids, longest unused first */
     GArray *marks;        /* bool by id, during a sweep; otherwise NULL */
-} Table;
+} RowTable;
 
 typedef struct SiteName {
     uint32_t id;       /* of the first site with this name */
@@ -42,7 +42,7 @@ typedef struct SiteName {
 } SiteName;
 
 struct Tables {
-    Table of[N_TABLES];
+    RowTable of[N_TABLES];
     Pb__About *about;
     bool about_changed;
     GHashTable *first_by_name;  /* name -> id */

@@ -63,8 +63,8 @@ static void add_stand_ins(Tables *tables) {
 
 Tables *tables_new(void) {
     Tables *tables = g_new0(Tables, 1);
-    for (Table *table = tables->of; table < tables->of + N_TABLES; table++)
-        *table = (Table){ g_ptr_array_new_with_free_func(row_free), g_hash_table_new(NULL, NULL) };
+    for (RowTable *table = tables->of; table < tables->of + N_TABLES; table++)
+        *table = (RowTable){ g_ptr_array_new_with_free_func(row_free), g_hash_table_new(NULL, NULL) };
     tables->of[TABLE_SITES].interned = g_hash_table_new(site_hash, site_equal);
     tables->of[TABLE_MAPPINGS].interned = g_hash_table_new(mapping_hash, mapping_equal);
     tables->of[TABLE_FRAMES].interned = g_hash_table_new(frame_hash, frame_equal);
@@ -80,7 +80,7 @@ Tables *tables_new(void) {
 void tables_free(Tables *tables) {
     if (!tables)
         return;
-    for (Table *table = tables->of; table < tables->of + N_TABLES; table++) {
+    for (RowTable *table = tables->of; table < tables->of + N_TABLES; table++) {
         g_clear_pointer(&table->interned, g_hash_table_unref);
         g_clear_pointer(&table->marks, g_array_unref);
         g_hash_table_unref(table->changed);
@@ -144,11 +144,6 @@ uint32_t tables_intern_frame(Tables *tables, const StackFrame *frame) {
     return rows_intern(tables, TABLE_FRAMES, &row);
 }
 
-void tables_put_frame(Tables *tables, const StackFrame *frame) {
-    StackFrame row = flagged_frame(*frame);
-    rows_put(tables, TABLE_FRAMES, &row);
-}
-
 static CallStack flagged_stack(CallStack row) {
     KEEP_IF_SET(row, parent);
     KEEP_IF_SET(row, cut);
@@ -167,7 +162,7 @@ void tables_put_stack(Tables *tables, const CallStack *stack) {
 
 /* The row stays where it is, because readers of a live stream hold pointers to its name. */
 void tables_relocate_site(Tables *tables, const Site *site) {
-    Table *table = &tables->of[TABLE_SITES];
+    RowTable *table = &tables->of[TABLE_SITES];
     Site *row = table->rows->pdata[site->id];
     if (site_equal(row, site))
         return;
@@ -200,7 +195,7 @@ static void *base_key(const Pb__CounterBase *base) {
 
 /* The last row takes the place of each row that goes. */
 static void forget_counter_bases(Tables *tables, uint32_t process) {
-    Table *table = &tables->of[TABLE_COUNTER_BASES];
+    RowTable *table = &tables->of[TABLE_COUNTER_BASES];
     for (guint i = table->rows->len; i-- > 0;) {
         const Pb__CounterBase *base = table->rows->pdata[i];
         if (base->process != process)

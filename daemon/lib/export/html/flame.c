@@ -13,8 +13,8 @@ static int compare_names(const void *first, const void *second, void *aggregate)
     return (int)a->kind - (int)b->kind ?: strcmp(aggregate_name(aggregate, a), aggregate_name(aggregate, b));
 }
 
-/* Widths come from self times rather than totals, since spans with explicit times may outlast their parents.
- */
+/* Widths come from self times rather than totals,
+ * since spans with explicit times may outlast their parents. */
 static double *measure_widths(const Aggregate *aggregate) {
     double *widths = g_new0(double, aggregate->nodes->len);
     for (guint id = aggregate->nodes->len; id-- > 0;) {

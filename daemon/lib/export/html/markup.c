@@ -22,8 +22,8 @@ const char *const web_page_js = (const char *)(const unsigned char[]){
     0
 };
 
-/* XML forbids control characters even as references. Unicode has a picture for each, which keeps them apart.
- */
+/* XML forbids control characters even as references.
+ * Unicode has a picture for each, which keeps them apart. */
 static void append_allowed(GString *allowed, gunichar c) {
     if (c < ' ')
         g_string_append_unichar(allowed, CONTROL_PICTURES + c);

@@ -20,12 +20,12 @@
 #define BATCH_BYTES MIB
 #define GROUP_BYTES (12 * MIB)
 
-typedef struct Settings {
+typedef struct ParquetSettings {
     int table;
-} Settings;
+} ParquetSettings;
 
 static const Option options[] = {
-    { "table", 0, OPTION_CHOICE, offsetof(Settings, table), SQL_TABLE_NAMES,
+    { "table", 0, OPTION_CHOICE, offsetof(ParquetSettings, table), SQL_TABLE_NAMES,
       "what a Parquet file holds (spans)" },
     { NULL },
 };
@@ -190,7 +190,7 @@ static void parquet_clear(Parquet *parquet) {
 }
 
 static bool write_parquet(Export *export, GError **error) {
-    SqlTableId table = ((const Settings *)export->settings)->table;
+    SqlTableId table = ((const ParquetSettings *)export->settings)->table;
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(ParquetFile) file = parquet_file_new(export->output, &sql_tables[table]);
     Parquet parquet = { { add_row },

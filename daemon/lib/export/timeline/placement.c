@@ -113,8 +113,8 @@ static guint find_sibling(const Placement *placement, guint low, int64_t ns) {
     return low;
 }
 
-/* Viewers keep the file's order among equal times, so a span may touch an earlier sibling only from behind.
- */
+/* Viewers keep the file's order among equal times,
+ * so a span may touch an earlier sibling only from behind. */
 static void add_child(Placement *placement, const Child *child) {
     guint first = top_parent(placement)->first_child, from = find_sibling(placement, first, child->begin_ns),
           to = from;

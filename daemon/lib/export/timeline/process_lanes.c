@@ -14,8 +14,8 @@ typedef struct AsyncPass {
     GString *packed;
 } AsyncPass;
 
-/* An async span in the sorter. The packed arguments follow, and the record's key holds the begin and the id.
- */
+/* An async span in the sorter.
+ * The packed arguments follow, and the record's key holds the begin and the id. */
 typedef struct HeldSpan {
     int64_t end_ns;
     uint32_t site, thread, flags;

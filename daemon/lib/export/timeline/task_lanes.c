@@ -21,8 +21,8 @@ typedef struct TaskPass {
     GString *packed;
 } TaskPass;
 
-/* A begin or an end in the sorter. An end's failure, if it has one, and its arguments follow in packed form.
- */
+/* A begin or an end in the sorter.
+ * An end's failure, if it has one, and its arguments follow in packed form. */
 typedef struct HeldEdge {
     bool is_end, has_trace;
     uint32_t site, thread, flags, track_site;

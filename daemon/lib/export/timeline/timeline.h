@@ -110,8 +110,8 @@ struct Timeline {
     /* Called for each entry in turn. records.h says what it does. */
     void (*write)(Timeline *timeline, Entry *entry);
     OutputEncoder *encode; /* Its context is the Timeline. */
-    /* Optional. Says that time starts over, and that most of what follows is on `track`, which may be NULL.
-     */
+    /* Optional. Says that time starts over, and that most of what follows is on `track`,
+     * which may be NULL. */
     void (*focus)(Timeline *timeline, const TimelineTrack *track);
     /* Optional. `thread` may be NULL. */
     void (*notice)(Timeline *timeline, const Notice *notice, const TimelineTrack *thread);

@@ -8,8 +8,8 @@ static uint32_t event_site(Chrome *chrome, const RawEvent *event, Pb__Site__Kind
     return chrome_token_site(chrome, kind, &event->fields[FIELD_NAME], &event->fields[FIELD_CAT]);
 }
 
-/* Among B and E events the file's order tells what encloses a moment; an X event may be written at any time.
- */
+/* Among B and E events the file's order tells what encloses a moment;
+ * an X event may be written at any time. */
 static int64_t rank_of_moment(const ChromeThread *thread, int64_t ns) {
     return thread->edge_ns <= ns ? RANK_FIRST : RANK_LAST;
 }
@@ -140,8 +140,8 @@ static bool read_time(const Chrome *chrome, const RawEvent *event, int64_t *ret_
     return time_clamp(*ret_ns) == *ret_ns;
 }
 
-/* In our export only spans tell whether their times follow the thread's clock, so nothing else may move it.
- */
+/* In our export only spans tell whether their times follow the thread's clock,
+ * so nothing else may move it. */
 static bool is_off_clock(const RawEvent *event, const ChromeThread *lane) {
     if (lane->role != LANE_SPANS)
         return lane->role == LANE_GAPS;
@@ -164,9 +164,9 @@ void chrome_event(EventHandler *handler, const RawEvent *event) {
     }
     chrome->n_events++;
 
-    static const Token zero = { "0\0\0\0\0\0\0", 1 };
-    const Token *pid = field_is_set(event, FIELD_PID) ? &event->fields[FIELD_PID] : &zero;
-    const Token *tid = field_is_set(event, FIELD_TID) ? &event->fields[FIELD_TID] : pid;
+    static const JsonToken zero = { "0\0\0\0\0\0\0", 1 };
+    const JsonToken *pid = field_is_set(event, FIELD_PID) ? &event->fields[FIELD_PID] : &zero;
+    const JsonToken *tid = field_is_set(event, FIELD_TID) ? &event->fields[FIELD_TID] : pid;
     Item item = { .kind = ITEM_EVENT };
     if (field_is_set(event, FIELD_SF) && g_str_equal(phase, "P"))
         return chrome_sample(handler, event);

@@ -29,7 +29,8 @@ uint32_t chrome_site(Chrome *chrome, Pb__Site__Kind kind, const char *name, cons
 }
 
 /* Returns the entry for these tokens. On a miss its `found` is NULL, and the caller fills it in. */
-static inline CacheEntry *look_up(Chrome *chrome, uint64_t tag, const Token *first, const Token *second) {
+static inline CacheEntry *look_up(Chrome *chrome, uint64_t tag, const JsonToken *first,
+                                  const JsonToken *second) {
     uint64_t head = text_start(first->text, first->size), other = text_start(second->text, second->size);
     uint64_t tail = first->size > 8 ? text_start(first->text + first->size - 8, 8) : 0;
     uint64_t hash = (head + 3 * tail + 5 * other + first->size + (uint8_t)tag) * UINT64_C(0x9e3779b97f4a7c15);
@@ -42,7 +43,7 @@ static inline CacheEntry *look_up(Chrome *chrome, uint64_t tag, const Token *fir
     return entry;
 }
 
-ChromeThread *chrome_token_thread(Chrome *chrome, const Token *pid, const Token *tid) {
+ChromeThread *chrome_token_thread(Chrome *chrome, const JsonToken *pid, const JsonToken *tid) {
     CacheEntry *entry = look_up(chrome, UINT64_MAX, tid, pid);
     if (G_UNLIKELY(!entry->found)) {
         ChromeThread *thread = entry->found = chrome_thread(chrome, pid->text, tid->text);
@@ -53,7 +54,8 @@ ChromeThread *chrome_token_thread(Chrome *chrome, const Token *pid, const Token 
 }
 
 /* A described site may change what a name stands for, so their count is part of the tag. */
-uint32_t chrome_token_site(Chrome *chrome, Pb__Site__Kind kind, const Token *name, const Token *category) {
+uint32_t chrome_token_site(Chrome *chrome, Pb__Site__Kind kind, const JsonToken *name,
+                           const JsonToken *category) {
     CacheEntry *entry = look_up(chrome, (chrome->n_described_sites + 1) << 8 | kind, name, category);
     if (G_UNLIKELY(!entry->found)) {
         const Site *site = tables_site(chrome->tables, chrome_site(chrome, kind, name->text, category->text));
@@ -69,7 +71,7 @@ void chrome_describe_site(Chrome *chrome, Site *site) {
     g_hash_table_add(chrome->own_sites, site);
 }
 
-Value chrome_value(Chrome *chrome, const Token *token) {
+Value chrome_value(Chrome *chrome, const JsonToken *token) {
     Value value = { VALUE_STRING, token->size, .bytes = token->text };
     if (token->type == TOKEN_BOOL)
         value = (Value){ VALUE_BOOL, .natural = *token->text == 't' };
@@ -88,7 +90,7 @@ void chrome_pack_arg(Chrome *chrome, const char *key, const Value *value) {
 }
 
 /* A list that holds a zero byte is refused, since yajl's trees would end its string there. */
-yajl_val chrome_parse_list(const Token *token) {
+yajl_val chrome_parse_list(const JsonToken *token) {
     const char *text = token->text;
     bool flat = token->type == TOKEN_JSON && token->depth == 1 && *text == '[' && !strstr(text, "\\u0000");
     return flat ? yajl_tree_parse(text, NULL, 0) : NULL;
@@ -106,7 +108,7 @@ static Value element_value(yajl_val element) {
 }
 
 /* Our export writes a repeated key as a list. Returns false if the token is no such list. */
-static bool pack_repeated(Chrome *chrome, uint32_t key, const Token *token) {
+static bool pack_repeated(Chrome *chrome, uint32_t key, const JsonToken *token) {
     g_auto(yajl_val) list = chrome_parse_list(token);
     if (!list || list->u.array.len < 2)
         return false;
@@ -117,7 +119,7 @@ static bool pack_repeated(Chrome *chrome, uint32_t key, const Token *token) {
     return true;
 }
 
-static void pack_token(Chrome *chrome, const RawEvent *event, uint32_t key, const Token *token) {
+static void pack_token(Chrome *chrome, const RawEvent *event, uint32_t key, const JsonToken *token) {
     if (chrome->own && pack_repeated(chrome, key, token))
         return;
     Value value = chrome_value(chrome, token);
@@ -139,7 +141,7 @@ void chrome_pack_args(Chrome *chrome, const RawEvent *event) {
     }
 }
 
-const Token *chrome_find_arg(const RawEvent *event, const char *key) {
+const JsonToken *chrome_find_arg(const RawEvent *event, const char *key) {
     for (guint i = 0; i < event->n_args; i++) {
         const RawArg *arg = &event->args[i];
         if (g_str_equal(arg->key.text, key))

@@ -104,7 +104,7 @@ void chrome_own_metadata(Chrome *chrome, const RawEvent *event, const char *pid,
     if (!chrome->own)
         return;
 
-    const Token *row = chrome_find_arg(event, OWN_ROW);
+    const JsonToken *row = chrome_find_arg(event, OWN_ROW);
     if (chrome_find_arg(event, OWN_LANE)->type != TOKEN_ABSENT)
         declare_lane(chrome, event, pid, tid);
     else if (row->type == TOKEN_JSON && row->depth <= MAX_ROW_DEPTH && row_type(kind))
@@ -133,7 +133,7 @@ static void append_frame(GString *stack, uint32_t site) {
 
 /* The event itself names the last frame, whose kind comes from its metadata as any mark's does. */
 static void add_sample(Chrome *chrome, const RawEvent *event, ChromeThread *thread, Item item) {
-    const Token *frames = chrome_find_arg(event, OWN_STACK);
+    const JsonToken *frames = chrome_find_arg(event, OWN_STACK);
     g_auto(yajl_val) list = chrome_parse_list(frames);
     g_autoptr(GString) stack = g_string_new(NULL);
     for (size_t i = 0;

@@ -71,8 +71,8 @@ static const RawEvent *repair(Reader *reader) {
     return take_event(reader, window->at + size);
 }
 
-/* A fault may show only in the next event, as when a quote is missing, so the search starts inside this one.
- */
+/* A fault may show only in the next event, as when a quote is missing,
+ * so the search starts inside this one. */
 static void pass_faulty_event(Reader *reader) {
     reader->n_vainly_read += reader->reached - reader->window.at;
     reader->window.at = can_retry(reader) ? reader->window.at + 1 : reader->reached;

@@ -43,8 +43,8 @@ static const char *find_string_end(const char *at, const char *end, bool is_key,
     return NULL;
 }
 
-/* One impossible escape shows that the producer escaped nothing: in "C:\src\new", "\n" is no newline either.
- */
+/* One impossible escape shows that the producer escaped nothing:
+ * in "C:\src\new", "\n" is no newline either. */
 static const char *repair_string(const char *at, const char *end, bool is_key, char container,
                                  GString *repaired) {
     bool raw = false;

@@ -44,7 +44,7 @@ struct Scanner {
 };
 
 static const char no_text[SCAN_PADDING];
-const Token absent_token = { (char *)no_text };
+const JsonToken absent_token = { (char *)no_text };
 
 static inline uint64_t load_word(const char *at) {
     return text_start(at, 8);
@@ -107,8 +107,8 @@ static inline char *find_special(char *at) {
     }
 }
 
-static inline char *scan_string(Scanner *scanner, char *at, Token *ret) {
-    *ret = (Token){ ++at, .type = TOKEN_STRING };
+static inline char *scan_string(Scanner *scanner, char *at, JsonToken *ret) {
+    *ret = (JsonToken){ ++at, .type = TOKEN_STRING };
     while (G_UNLIKELY(*(at = find_special(at)) != '"')) {
         size_t size = *at == '\\' ? escape_size(at) : 0;
         if (size == 0)
@@ -148,21 +148,21 @@ char *scan_word(char *at) {
     return strncmp(at, "false", 5) ? scan_number(at) : at + 5;
 }
 
-__attribute__((always_inline)) static inline char *scan_scalar(Scanner *scanner, char *at, Token *ret) {
+__attribute__((always_inline)) static inline char *scan_scalar(Scanner *scanner, char *at, JsonToken *ret) {
     if (*at == '"')
         return scan_string(scanner, at, ret);
     bool is_number = *at <= '9';
     char *end = is_number ? scan_number(at) : scan_word(at);
     if (!end)
         return fault_at(scanner, at + strspn(at, "+-.0123456789eE"));
-    *ret = (Token){ at, end - at, TOKEN_NUMBER };
+    *ret = (JsonToken){ at, end - at, TOKEN_NUMBER };
     if (!is_number)
         ret->type = *at == 'n' ? TOKEN_JSON : TOKEN_BOOL;
     return end;
 }
 
 /* Moves on to the member's value. */
-static inline char *scan_key(Scanner *scanner, char *at, Token *ret) {
+static inline char *scan_key(Scanner *scanner, char *at, JsonToken *ret) {
     if (G_UNLIKELY(*at != '"'))
         return fault_at(scanner, at);
     if (!(at = scan_string(scanner, at, ret)))
@@ -185,11 +185,11 @@ static char *scan_closers(Scanner *scanner, char *at) {
 }
 
 /* This loops where a parser would recurse, so that no depth of nesting overflows the stack. */
-__attribute__((noinline)) static char *scan_nested(Scanner *scanner, char *at, Token *ret) {
+__attribute__((noinline)) static char *scan_nested(Scanner *scanner, char *at, JsonToken *ret) {
     GString *closers = g_string_truncate(scanner->closers, 0);
-    *ret = (Token){ at, .type = TOKEN_JSON };
+    *ret = (JsonToken){ at, .type = TOKEN_JSON };
     do {
-        Token ignored;
+        JsonToken ignored;
         if (closers->len > 0 && closers->str[closers->len - 1] == '}' &&
             !(at = scan_key(scanner, at, &ignored)))
             return NULL;
@@ -209,25 +209,25 @@ __attribute__((noinline)) static char *scan_nested(Scanner *scanner, char *at, T
     return at;
 }
 
-static inline char *scan_value(Scanner *scanner, char *at, Token *ret) {
+static inline char *scan_value(Scanner *scanner, char *at, JsonToken *ret) {
     return G_UNLIKELY(*at == '[' || *at == '{') ? scan_nested(scanner, at, ret)
                                                 : scan_scalar(scanner, at, ret);
 }
 
-typedef char *MemberScanner(Scanner *scanner, const Token *key, char *at);
+typedef char *MemberScanner(Scanner *scanner, const JsonToken *key, char *at);
 
 __attribute__((always_inline)) static inline char *scan_object(Scanner *scanner, char *at,
                                                                MemberScanner *scan_member) {
     if (*(at = skip_space(at + 1)) == '}')
         return at + 1;
-    for (Token key; (at = scan_key(scanner, at, &key)) && (at = scan_member(scanner, &key, at));
+    for (JsonToken key; (at = scan_key(scanner, at, &key)) && (at = scan_member(scanner, &key, at));
          at = skip_space(at + 1))
         if (*(at = skip_space(at)) != ',')
             return *at == '}' ? at + 1 : fault_at(scanner, at);
     return NULL;
 }
 
-static inline char *scan_arg(Scanner *scanner, const Token *key, char *at) {
+static inline char *scan_arg(Scanner *scanner, const JsonToken *key, char *at) {
     RawEvent *event = &scanner->event;
     if (event->n_args == scanner->args_capacity) {
         scanner->args_capacity = 2 * event->n_args + 1;
@@ -239,14 +239,14 @@ static inline char *scan_arg(Scanner *scanner, const Token *key, char *at) {
     return scan_value(scanner, at, &arg->value);
 }
 
-static inline Field field_of(Scanner *scanner, const Token *key) {
+static inline Field field_of(Scanner *scanner, const JsonToken *key) {
     const KeySlot *slot = find_key(scanner, key->text, key->size, &(uint64_t){ 0 });
     return slot->size ? slot->field : N_FIELDS;
 }
 
 /* Only "args" has a use for a value that is no scalar. */
 static inline char *scan_field(Scanner *scanner, Field field, char *at) {
-    Token ignored, *token = &ignored;
+    JsonToken ignored, *token = &ignored;
     if (field < N_FIELDS && *at != 'n' && (field == FIELD_ARGS || (*at != '[' && *at != '{'))) {
         token = &scanner->event.fields[field];
         scanner->set_fields |= UINT64_C(1) << field;
@@ -258,14 +258,14 @@ static inline bool is_of_id2(Field field) {
     return field == FIELD_LOCAL || field == FIELD_GLOBAL;
 }
 
-static inline char *scan_id2_member(Scanner *scanner, const Token *key, char *at) {
+static inline char *scan_id2_member(Scanner *scanner, const JsonToken *key, char *at) {
     Field field = field_of(scanner, key);
     return scan_field(scanner, is_of_id2(field) ? field : N_FIELDS, at);
 }
 
 /* `at` is at the brace or the comma before a member. */
 __attribute__((noinline)) static char *learn_lead(Scanner *scanner, char *start, char *at, Lead *lead) {
-    Token key;
+    JsonToken key;
     if (!(at = scan_key(scanner, skip_space(at + 1), &key)))
         return NULL;
     Field field = field_of(scanner, &key);
@@ -328,7 +328,7 @@ __attribute__((flatten)) const RawEvent *scanner_scan(Scanner *scanner, char **a
 }
 
 /* The end of a long name gives way to a hash of the whole, so that two names stay two. */
-static void shorten_name(Token *token) {
+static void shorten_name(JsonToken *token) {
     char tail[16];
     int size = g_snprintf(tail, sizeof(tail), "…%08x", g_str_hash(token->text));
     char *at = g_utf8_find_prev_char(token->text, token->text + MAX_NAME_SIZE - size) ?: token->text;
@@ -336,7 +336,7 @@ static void shorten_name(Token *token) {
 }
 
 /* The terminator takes the place of a quote, a comma, a space or a bracket, which the scan has passed. */
-static inline void accept_token(Token *token, bool is_name) {
+static inline void accept_token(JsonToken *token, bool is_name) {
     token->text[token->size] = '\0';
     if (G_UNLIKELY(token->has_escapes))
         token->size = escapes_decode(token->text, token->size, is_name);
@@ -360,7 +360,7 @@ const RawEvent *scanner_accept(Scanner *scanner, uint64_t offset) {
     return event;
 }
 
-static void append_scalar(GString *text, const Token *token) {
+static void append_scalar(GString *text, const JsonToken *token) {
     g_autofree char *copy = g_strndup(token->text, token->size);
     Value value = { VALUE_STRING, .bytes = copy };
     if (token->type == TOKEN_STRING)
@@ -370,10 +370,10 @@ static void append_scalar(GString *text, const Token *token) {
     json_append_value(text, &value);
 }
 
-void token_append_json(GString *text, const Token *token) {
+void token_append_json(GString *text, const JsonToken *token) {
     Scanner unused; /* The text has been scanned once, so no fault can arise. */
     for (char *at = token->text; at && *(at = skip_space(at));) {
-        Token scalar;
+        JsonToken scalar;
         if (strchr("[]{}:,", *at))
             g_string_append_c(text, *at++);
         else if ((at = scan_scalar(&unused, at, &scalar)))

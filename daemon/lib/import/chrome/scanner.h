@@ -19,16 +19,16 @@ typedef enum TokenType {
     TOKEN_JSON, /* null, an array or an object, as the file has it */
 } TokenType;
 
-typedef struct Token {
+typedef struct JsonToken {
     char *text; /* an absent token's is "" */
     uint32_t size;
     uint8_t type;
     bool has_escapes;
     uint16_t depth; /* of a TOKEN_JSON's nesting */
-} Token;
+} JsonToken;
 
 /* Stands for a field or argument that the event lacks. */
-extern const Token absent_token;
+extern const JsonToken absent_token;
 
 /* Returns up to eight bytes of a token's text, with zeros for the rest. */
 static inline uint64_t text_start(const char *text, size_t size) {
@@ -73,13 +73,13 @@ typedef enum Field {
 } Field;
 
 typedef struct RawArg {
-    Token key, value;
+    JsonToken key, value;
 } RawArg;
 
 typedef struct RawEvent {
     uint64_t offset;
     bool is_empty; /* an object with no members */
-    Token fields[N_FIELDS];
+    JsonToken fields[N_FIELDS];
     RawArg *args;
     uint32_t n_args;
 } RawEvent;
@@ -110,4 +110,4 @@ const RawEvent *scanner_accept(Scanner *scanner, uint64_t offset);
 /* Returns the end of the number, true, false or null that starts at `at`, or NULL if none does. */
 char *scan_word(char *at);
 /* Appends a TOKEN_JSON of an accepted event without spaces, and with values as json_text.h writes them. */
-void token_append_json(GString *text, const Token *token);
+void token_append_json(GString *text, const JsonToken *token);

@@ -66,18 +66,19 @@ typedef struct Chrome {
 ChromeThread *chrome_thread(Chrome *chrome, const char *pid, const char *tid);
 uint32_t chrome_site(Chrome *chrome, Pb__Site__Kind kind, const char *name, const char *category);
 /* These do the same faster, for tokens of an event. */
-ChromeThread *chrome_token_thread(Chrome *chrome, const Token *pid, const Token *tid);
-uint32_t chrome_token_site(Chrome *chrome, Pb__Site__Kind kind, const Token *name, const Token *category);
+ChromeThread *chrome_token_thread(Chrome *chrome, const JsonToken *pid, const JsonToken *tid);
+uint32_t chrome_token_site(Chrome *chrome, Pb__Site__Kind kind, const JsonToken *name,
+                           const JsonToken *category);
 /* Takes ownership of a site that our export describes. Later events of its name and category get it. */
 void chrome_describe_site(Chrome *chrome, Site *site);
 /* The value's bytes last until the next call. */
-Value chrome_value(Chrome *chrome, const Token *token);
+Value chrome_value(Chrome *chrome, const JsonToken *token);
 void chrome_pack_arg(Chrome *chrome, const char *key, const Value *value);
 void chrome_pack_args(Chrome *chrome, const RawEvent *event);
 /* Returns an absent token if there is no such argument. */
-const Token *chrome_find_arg(const RawEvent *event, const char *key);
+const JsonToken *chrome_find_arg(const RawEvent *event, const char *key);
 /* Returns NULL unless the token is a list of scalars. */
-yajl_val chrome_parse_list(const Token *token);
+yajl_val chrome_parse_list(const JsonToken *token);
 G_DEFINE_AUTO_CLEANUP_FREE_FUNC(yajl_val, yajl_tree_free, NULL)
 /* Adds the item with the packed arguments. */
 void chrome_add(Chrome *chrome, ChromeThread *thread, const Item *item, int64_t rank);

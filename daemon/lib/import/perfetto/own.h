@@ -1,5 +1,5 @@
-/* Reads back what our own export draws for the viewer: lanes beside a thread, markers, and labels on spans.
- */
+/* Reads back what our own export draws for the viewer:
+ * lanes beside a thread, markers, and labels on spans. */
 #pragma once
 
 #include "daemon/lib/import/perfetto/state.h"

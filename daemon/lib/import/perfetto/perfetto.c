@@ -1,5 +1,5 @@
-/* The importer of Perfetto's protobuf format. It reads track events, and counts the packets of other kinds.
- */
+/* The importer of Perfetto's protobuf format.
+ * It reads track events, and counts the packets of other kinds. */
 #include "daemon/lib/base/limit.h"
 #include "daemon/lib/import/importer.h"
 #include "daemon/lib/import/perfetto/events.h"
@@ -72,8 +72,8 @@ static bool read_head(WireMessage packet, PacketHead *head) {
     return message_size(packet) == 0;
 }
 
-/* Returns false if the packet leans on state that was lost. A sequence's first packet always claims a loss.
- */
+/* Returns false if the packet leans on state that was lost.
+ * A sequence's first packet always claims a loss. */
 static bool update_sequence(PerfettoImport *import, PacketSequence *sequence, const PacketHead *head) {
     if (head->is_after_loss && sequence->is_valid)
         import_count(import->writer,

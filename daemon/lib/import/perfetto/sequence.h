@@ -50,8 +50,8 @@ void sequence_intern(PacketSequence *sequence, WireMessage interned_data);
 const char *sequence_text(const PacketSequence *sequence, InternedKind kind, uint64_t id);
 void sequence_set_defaults(PacketSequence *sequence, WireMessage defaults);
 
-/* Relates the snapshot's clocks to the trace's, and gives the tables a time of day if the snapshot has one.
- */
+/* Relates the snapshot's clocks to the trace's,
+ * and gives the tables a time of day if the snapshot has one. */
 void sequence_read_clocks(Sequences *sequences, PacketSequence *sequence, WireMessage snapshot,
                           Tables *tables);
 /* Converts a packet's timestamp, once. Clock 0 is the default. Returns false if no snapshot has the clock. */

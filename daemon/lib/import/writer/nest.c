@@ -157,8 +157,8 @@ static void write_item(Nesting *nesting, const Item *item, PackedArgs args) {
 static void start_stream(Nesting *nesting, uint64_t group) {
     uint32_t thread = group / N_STREAMS;
     chunk_writer_init(&nesting->writer, thread, group % N_STREAMS, write_chunk, nesting);
-    /* Otherwise an explicit time at the start would become the cursor, and earlier times would look explicit.
-     */
+    /* Otherwise an explicit time at the start would become the cursor,
+     * and earlier times would look explicit. */
     nesting->writer.cursor_ns = thread_table_by_id(nesting->import->threads, thread)->min_ns;
 }
 

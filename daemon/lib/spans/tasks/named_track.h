@@ -1,5 +1,5 @@
-/* The spans of named tracks. They nest in the order of the calls, and have the times that the program gave.
- */
+/* The spans of named tracks.
+ * They nest in the order of the calls, and have the times that the program gave. */
 #pragma once
 
 #include "daemon/lib/spans/tasks/task_table.h"

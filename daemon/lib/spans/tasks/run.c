@@ -207,8 +207,8 @@ static void apply_step(TaskTable *table, Run *run, const RunStep *step, uint32_t
     }
 }
 
-/* The list of open spans may be cut by the edge of a chunk, so the run starts only once something follows it.
- */
+/* The list of open spans may be cut by the edge of a chunk,
+ * so the run starts only once something follows it. */
 static bool list_is_whole(const Run *run) {
     const RunStep *last = run->steps->len > 0 ? step_at(run, run->steps->len - 1) : NULL;
     return last && !(last->kind == RUN_BEGIN && last->flags & SPAN_CONTINUED);

@@ -19,8 +19,8 @@ void task_table_init(TaskTable *table, SpanSink *sink, StackContext *stacks);
 void task_table_clear(TaskTable *table);
 
 NameKey task_table_key(const TaskTable *table, uint32_t thread, uint32_t name, uint64_t id);
-/* Returns the task, or NULL. It notes whether the task's process has had a gap since the task was last seen.
- */
+/* Returns the task, or NULL.
+ * It notes whether the task's process has had a gap since the task was last seen. */
 Task *task_table_find(TaskTable *table, const NameKey *key);
 /* The new task has no span yet, and task_table_find() does not know it until task_table_bind(). */
 Task *task_table_add(TaskTable *table, const NameKey *key, uint32_t site, uint32_t thread, int64_t ns);

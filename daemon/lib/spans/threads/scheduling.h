@@ -20,8 +20,8 @@ static inline bool scheduling_is_off_cpu(const Scheduling *scheduling) {
     return scheduling->state == THREAD_PREEMPTED || scheduling->state == THREAD_BLOCKED;
 }
 
-/* Charges the innermost span up to `ns`. Call it before the stack changes, while the thread is off the CPU.
- */
+/* Charges the innermost span up to `ns`.
+ * Call it before the stack changes, while the thread is off the CPU. */
 void scheduling_charge(Scheduling *scheduling, SpanStack *stack, int64_t ns);
 /* Ends the present state, and gives it to the sink. */
 void scheduling_change_state(Scheduling *scheduling, SpanStack *stack, int64_t ns, uint64_t state);

@@ -162,8 +162,8 @@ static int next_row(sqlite3_vtab_cursor *base) {
     return SQLITE_OK;
 }
 
-/* Returns false where SQLite might convert the column's text to compare it, so that every row must be tried.
- */
+/* Returns false where SQLite might convert the column's text to compare it,
+ * so that every row must be tried. */
 static bool make_key(const SqlColumn *column, sqlite3_value *value, Value *ret) {
     if (column->type != SQL_TEXT) {
         *ret = (Value){ VALUE_DOUBLE, .real = sqlite3_value_double(value) };

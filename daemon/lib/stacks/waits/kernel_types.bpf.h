@@ -1,5 +1,7 @@
-/* The fields of the kernel's structs that our BPF programs read. libbpf finds their offsets in the kernel's
- * BTF. */
+/*
+ * This folder records why each thread left the CPU, and what woke it. This file declares the fields of the
+ * kernel's structs that our BPF programs read. libbpf finds their offsets in the kernel's BTF.
+ */
 #pragma once
 
 #include <linux/bpf.h>

@@ -451,8 +451,8 @@ int on_softirq_end(__u64 *arguments) {
     return 0;
 }
 
-/* Loopback and veth deliver a packet in a soft interrupt that runs at once, inside the sender's system call.
- */
+/* Loopback and veth deliver a packet in a soft interrupt that runs at once,
+ * inside the sender's system call. */
 SEC("tp_btf/netif_rx")
 int on_local_packet(void) {
     Cpu *cpu = only_value(&cpus);

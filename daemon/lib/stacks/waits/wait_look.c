@@ -20,8 +20,8 @@ static ssize_t read_memory(pid_t tid, uint64_t address, void *ret, size_t size) 
                             &(struct iovec){ (void *)(uintptr_t)address, size }, 1, 0);
 }
 
-/* A copy of the descriptor tells the addresses at once, where /proc/net would list every socket of the host.
- */
+/* A copy of the descriptor tells the addresses at once,
+ * where /proc/net would list every socket of the host. */
 static void read_socket(WaitObject *object, pid_t pid, int number) {
     g_auto(Descriptor) pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     g_auto(Descriptor) fd = (int)syscall(SYS_pidfd_getfd, pidfd, number, 0);
@@ -137,8 +137,8 @@ static StackRecord *read_stack(ProcessStacks *process, pid_t tid, PythonThread *
     return g_realloc(record, stack_record_size(record));
 }
 
-/* /proc cannot tell a wait for the disk from others inside the kernel. Outside a call, it is the likely one.
- */
+/* /proc cannot tell a wait for the disk from others inside the kernel.
+ * Outside a call, it is the likely one. */
 static uint32_t flags_of(char state, bool is_in_call) {
     if (state == 'T' || state == 't')
         return WAIT_IS_BLOCKED | WAIT_IS_STOPPED;

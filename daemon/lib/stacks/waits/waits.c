@@ -156,15 +156,15 @@ void waits_take_record(Tracker *tracker, const RecordHeader *record) {
     }
 }
 
-/* Brings thread->wait up to date with the kernel's note, which is ahead of the records that have been read.
- */
+/* Brings thread->wait up to date with the kernel's note,
+ * which is ahead of the records that have been read. */
 static void fetch_wait(TrackedThread *thread) {
     WaitRecord wait;
     if (!scheduler_bpf_find_wait(thread->tracker->events->scheduler, thread->tid, &wait) ||
         wait.start_ns == UNSEEN_START)
         return;
-    /* The record that ends a wait from before the recording is still to come, and needs what the look found.
-     */
+    /* The record that ends a wait from before the recording is still to come,
+     * and needs what the look found. */
     if (thread->wait.start_ns == UNSEEN_START && thread->looked_ns &&
         (wait.start_ns == 0 || wait.start_ns > thread->known_ns) && wait.n_dropped == 0)
         return;

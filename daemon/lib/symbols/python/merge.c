@@ -14,14 +14,14 @@
 #define CFRAME_PREVIOUS 16
 #define REFERENCE_TAGS 3 /* From 3.14 on, these bits of the pointer to the code are flags. */
 
-typedef struct Merge {
+typedef struct FrameMerge {
     Python *python;
     const PythonFrames *frames;
     const StackCopy *copy;
     size_t first, end; /* These bound the current run. */
     uint64_t anchor;   /* This is 0 if the run is the last that was copied, and was cut off. */
     RawStack result;
-} Merge;
+} FrameMerge;
 
 static uint64_t field_of(const PythonFrame *frame, uint64_t offset, size_t size) {
     uint64_t value = 0;
@@ -35,7 +35,7 @@ static bool ends_run(const PythonLayout *layout, const PythonFrame *frame) {
     return field_of(frame, layout->owner, 1) >= (layout->minor == 11 ? 1 : OWNER_INTERPRETER);
 }
 
-static void next_run(Merge *merge) {
+static void next_run(FrameMerge *merge) {
     const PythonMemory *memory = &merge->python->memory;
     const PythonFrames *frames = merge->frames;
     merge->first = merge->end;
@@ -54,11 +54,11 @@ static void next_run(Merge *merge) {
         merge->anchor = python_read_field(memory, merge->anchor, CFRAME_PREVIOUS);
 }
 
-static bool has_run(const Merge *merge) {
+static bool has_run(const FrameMerge *merge) {
     return merge->first < merge->frames->n;
 }
 
-static void push_run(Merge *merge) {
+static void push_run(FrameMerge *merge) {
     const PythonLayout *layout = &merge->python->memory.layout;
     for (size_t i = merge->first; i < merge->end; i++) {
         const PythonFrame *frame = &merge->frames->frames[i];
@@ -76,12 +76,12 @@ static void push_run(Merge *merge) {
     }
 }
 
-static bool is_interpreter(const Merge *merge, const RawFrame *frame) {
+static bool is_interpreter(const FrameMerge *merge, const RawFrame *frame) {
     return frame->kind == RAW_NATIVE && frame->owner == merge->python->file;
 }
 
 /* Handles the runs whose anchors lie below `top`. Returns whether any of them replaced the frame. */
-static bool replace_frame(Merge *merge, const RawFrame *frame, uint64_t top) {
+static bool replace_frame(FrameMerge *merge, const RawFrame *frame, uint64_t top) {
     bool is_replaced = false;
     for (; has_run(merge) && merge->anchor && merge->anchor < top; next_run(merge))
         if (is_interpreter(merge, frame) && merge->anchor >= frame->sp) {
@@ -92,8 +92,8 @@ static bool replace_frame(Merge *merge, const RawFrame *frame, uint64_t top) {
 }
 
 bool python_merge(Python *python, const PythonFrames *frames, const StackCopy *copy, RawStack *stack) {
-    Merge merge;
-    memset(&merge, 0, offsetof(Merge, result.frames));
+    FrameMerge merge;
+    memset(&merge, 0, offsetof(FrameMerge, result.frames));
     merge.python = python;
     merge.frames = frames;
     merge.copy = copy;

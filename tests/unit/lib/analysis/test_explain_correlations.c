@@ -133,8 +133,8 @@ TEST(a_process) {
                      300);
 }
 
-/* The slow ones come last, so they have the highest sequence numbers, and make many calls with random keys.
- */
+/* The slow ones come last, so they have the highest sequence numbers,
+ * and make many calls with random keys. */
 static void coincidences(Workload *w) {
     w->slow = w->index >= 390;
     script_add(w->script, "thread %d", g_rand_int_range(w->random, 1, 4));

@@ -24,10 +24,10 @@ static Capture *merge_scripts(const char *first, const char *second) {
     } while (0)
 
 static Capture *export_again(Capture *capture, const Query *query, ExportOptions options,
-                             GPtrArray *remarks) {
+                             GPtrArray *warnings) {
     int fd = memfd_create("export", MFD_CLOEXEC);
     options.format = "traced";
-    assert_true(export_run(capture, query, &options, fd, "copy", remarks, NULL));
+    assert_true(export_run(capture, query, &options, fd, "copy", warnings, NULL));
     return import_open(fd, "copy", NULL);
 }
 
@@ -162,11 +162,11 @@ TEST(fit_keeps_the_longest_spans_and_fills_its_room) {
     script_add(script, "E 200000000");
     g_autoptr(Capture) original = script_finish(script);
 
-    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(Capture) copy =
-        export_again(original, &(Query){ 0 }, (ExportOptions){ .fit_bytes = 16384 }, remarks);
+        export_again(original, &(Query){ 0 }, (ExportOptions){ .fit_bytes = 16384 }, warnings);
     assert_in_range(capture_summary(copy).n_bytes, 14000, 16384);
-    assert_non_null(strstr(remarks->pdata[0], "of 20,001 spans, those shorter than 7."));
+    assert_non_null(strstr(warnings->pdata[0], "of 20,001 spans, those shorter than 7."));
 
     g_autofree char *longest = describe_walk(original, "min-duration=8us"),
                     *kept = describe_walk(copy, "min-duration=8us");

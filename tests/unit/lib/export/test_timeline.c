@@ -18,10 +18,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pf__Trace, trace_free)
 
 /* Frees the capture. */
 static int export_to_file(Capture *capture, char *format) {
-    g_autoptr(GPtrArray) remarks = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     int fd = memfd_create("export", MFD_CLOEXEC);
     assert_true(export_run(capture, &(Query){ 0 }, &(ExportOptions){ .format = format }, fd, "export",
-                           remarks, NULL));
+                           warnings, NULL));
     capture_free(capture);
     return fd;
 }

@@ -81,8 +81,8 @@ static Capture *random_capture(int seed) {
     return script_finish(script);
 }
 
-/* Lists every span and gap in full. Forks share no list, and the lines are sorted before they are compared.
- */
+/* Lists every span and gap in full.
+ * Forks share no list, and the lines are sorted before they are compared. */
 typedef struct Listing {
     SpanSink sink;
     GPtrArray *lines;

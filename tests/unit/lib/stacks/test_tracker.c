@@ -9,8 +9,8 @@
 #define GONE_PID INT32_MAX
 #define EVENT_ID 7
 
-/* Feeds the records to a tracker whose events are made up, and returns the batch that the daemon would get.
- */
+/* Feeds the records to a tracker whose events are made up,
+ * and returns the batch that the daemon would get. */
 static Pb__StackBatch *track(const PerfRecord *records, size_t n) {
     g_autoptr(GPtrArray) origins = g_ptr_array_new();
     g_autoptr(GHashTable) by_id = g_hash_table_new(NULL, NULL);

@@ -350,8 +350,8 @@ TEST(the_open_spans_of_tasks_keep_the_details_of_all_their_runs) {
             emit(second, NULL, (Event){ EVENT_END });
         emit(second, NULL, (Event){ EVENT_TASK_LEAVE });
     }
-    /* The later runs are overwritten first. Task 0 has finished, task 1 goes on, and task 2 stays suspended.
-     */
+    /* The later runs are overwritten first.
+     * Task 0 has finished, task 1 goes on, and task 2 stays suspended. */
     flood(second, 200000);
     flood(first, 200000);
     resume(second, 1, begins_ns[1]);

@@ -45,6 +45,6 @@ typedef struct HotFunction {
     uint32_t branch; /* the first function on the way that the typical chains lack, or 0 */
 } HotFunction;
 
-/* Moves the chains that pass through the innermost such function to a new set. Returns NULL if there is none.
- */
+/* Moves the chains that pass through the innermost such function to a new set.
+ * Returns NULL if there is none. */
 ChainSet *chain_set_take_hot(ChainSet *set, unsigned hop, HotFunction *ret);
