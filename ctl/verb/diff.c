@@ -150,9 +150,11 @@ static bool run(Invocation *invocation, GError **error) {
         { cli_json_option, &settings.json },
         { NULL },
     };
-    cli_failure_status = EXIT_TROUBLE;
     mark_separator(invocation);
     char **sources = cli_parse(invocation, groups, error), **after;
+    /* A gate exits with 1 for a regression, so its errors need another status. */
+    if (settings.view.fail_over_percent >= 0)
+        cli_failure_status = EXIT_TROUBLE;
     unsigned n_before;
     g_auto(Runs) b = { 0 }, a = { 0 };
     return sources && find_sides(sources, &n_before, &after, error) && check_outputs(&settings, error) &&
@@ -168,7 +170,7 @@ const Verb verb_diff = {
     .details =
         "Compares each span name, sampled function and call path, and marks the changes that are within noise.\n"
         "'self' is the time that B gained or lost in the span itself, over all its calls.\n"
-        "The exit status is 1 for a regression under --fail-over, and 2 for an error.",
+        "Under --fail-over, the exit status is 1 for a regression and 2 for an error.",
     .examples = "tracedctl diff capture.traced.old capture.traced\n"
                 "tracedctl diff main.traced branch.traced --fail-over 10%\n"
                 "tracedctl diff main-*.traced --vs branch-*.traced --fail-over 10% -o diff.md -o diff.svg\n"
