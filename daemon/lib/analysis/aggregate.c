@@ -119,7 +119,7 @@ Node *aggregate_top(Aggregate *aggregate, uint32_t thread) {
 G_GNUC_NO_INLINE static Node *node_for_task(AggregateState *tree, const Span *span) {
     Node *parent = span->creator ? span->creator->user.pointer : thread_entry(tree, span->thread)->top;
     uint32_t name = tables_name_id(tree->public.tables, span->site);
-    for (Node *above = parent; above; above = above->parent)
+    for (Node *above = parent; above->parent; above = above->parent)
         if (above->kind == NODE_TASK && above->name == name)
             return above;
     return child_for_site(tree, parent, NODE_TASK, span->site);

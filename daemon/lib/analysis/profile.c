@@ -136,7 +136,8 @@ static void sum_up(Profile *profile) {
         const Spread *spread = path_spread(node);
         double n = (double)spread->n;
         path_spread(node->parent)->inner_variance +=
-            n > 1 ? squared_deviations(&spread->plain, spread->n) * n / (n - 1) : spread->inner_variance;
+            spread->n > 1 ? squared_deviations(&spread->plain, spread->n) * n / (n - 1)
+                          : spread->inner_variance;
         spread_merge(&profile->name_spreads[node->name], spread);
         profile->name_spreads[node->name].inner_variance += spread->inner_variance;
     }

@@ -39,8 +39,8 @@ static int open_into(struct perf_event_attr attributes, int cgroup_fd, size_t cp
 static void update_cpu(const CpuWatch *watch, size_t number, WatchedCpu *cpu, bool is_online) {
     if (cpu->is_covered == is_online)
         return;
-    g_auto(Descriptor) old_output = cpu->output;
-    g_auto(Descriptor) old_tasks = cpu->tasks;
+    G_GNUC_UNUSED g_auto(Descriptor) old_output = cpu->output;
+    G_GNUC_UNUSED g_auto(Descriptor) old_tasks = cpu->tasks;
     *cpu = (WatchedCpu){ false, -1, -1 };
     if (!is_online)
         return;

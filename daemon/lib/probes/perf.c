@@ -213,7 +213,7 @@ bool perf_can_read(const Perf *perf) {
 
 void perf_confine(Perf *perf, const GArray *pids) {
     g_array_append_vals(g_array_set_size(perf->pids, 0), pids->data, pids->len);
-    g_auto(Descriptor) unused = g_steal_fd(&perf->cgroup_fd);
+    G_GNUC_UNUSED g_auto(Descriptor) old_cgroup = g_steal_fd(&perf->cgroup_fd);
     PB_SET(perf->plan, is_confined, true);
 }
 

@@ -78,9 +78,9 @@ void backlog_add(Backlog *backlog, ArgPool *pool, const SinkCall *call) {
         copy->args = waiting->args.args;
         copy->n_args = waiting->args.n_args;
     } else if (text_of(copy)) {
-        Value *text = text_of(copy);
-        arg_list_add(&waiting->args, pool, 0, text);
-        *text = waiting->args.args[0].value;
+        Value text = *text_of(copy);
+        arg_list_add(&waiting->args, pool, 0, &text);
+        *text_of(copy) = waiting->args.args[0].value;
     } else if (call->kind == CALL_SAMPLE) {
         copy_frames(&copy->sample);
     }

@@ -6,10 +6,17 @@
 /* X(the WaitReason's suffix, its name in columns and cells) */
 #define FOR_EACH_WAIT_REASON(X)                                                                              \
     X(UNKNOWN, "unknown")                                                                                    \
-    X(CPU, "cpu") X(THROTTLED, "throttled") X(LOCK, "lock") X(CONDITION, "condition") X(PIPE, "pipe")        \
-        X(SOCKET, "socket") X(POLL, "poll") X(DISK, "disk") X(SYNC, "sync") X(MINOR_FAULT, "minor_fault")    \
-            X(MAJOR_FAULT, "major_fault") X(SLEEP, "sleep") X(CHILD, "child") X(GIL, "gil")                  \
-                X(DEVICE, "device")
+    X(CPU, "cpu")                                                                                            \
+    X(THROTTLED, "throttled")                                                                                \
+    X(LOCK, "lock")                                                                                          \
+    X(CONDITION, "condition")                                                                                \
+    X(PIPE, "pipe")                                                                                          \
+    X(SOCKET, "socket")                                                                                      \
+    X(POLL, "poll")                                                                                          \
+    X(DISK, "disk")                                                                                          \
+    X(SYNC, "sync")                                                                                          \
+    X(MINOR_FAULT, "minor_fault")                                                                            \
+    X(MAJOR_FAULT, "major_fault") X(SLEEP, "sleep") X(CHILD, "child") X(GIL, "gil") X(DEVICE, "device")
 
 typedef enum SqlField {
     FIELD_NONE,

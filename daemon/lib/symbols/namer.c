@@ -81,7 +81,7 @@ static FileNames *names_of(Namer *namer, ObjectFile *file) {
 /* Takes the text, which may be NULL. */
 static const char *keep(FileNames *names, char *text) {
     g_autofree char *owned = text;
-    return text ? g_string_chunk_insert_const(names->strings, text) : NULL;
+    return owned ? g_string_chunk_insert_const(names->strings, owned) : NULL;
 }
 
 /*

@@ -23,6 +23,7 @@ typedef struct ItemValue {
 /* The bytes beyond a narrow value are whatever the register held before. */
 ALWAYS_INLINE uint64_t widen(uint64_t word, const PlanWord *type) {
     unsigned unused = 64 - 8 * type->size;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): No item has a size of zero. */
     return type->is_signed ? (uint64_t)((int64_t)(word << unused) >> unused) : word << unused >> unused;
 }
 

@@ -25,7 +25,11 @@
 #include <traced.h>
 #endif
 
+#if __has_attribute(noclone)
 #define KEPT __attribute__((noinline, noclone))
+#else
+#define KEPT __attribute__((noinline))
+#endif
 #define SLOW_MS 60
 #define FILE_SIZE (48 << 20)
 

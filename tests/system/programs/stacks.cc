@@ -11,7 +11,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#if __has_attribute(noclone)
 #define APART __attribute__((noinline, noclone))
+#else
+#define APART __attribute__((noinline))
+#endif
 // This keeps the call before it from becoming a jump.
 #define STAY asm volatile("")
 
