@@ -1,19 +1,29 @@
 #include "daemon/session/sink.h"
 
+#include <stdatomic.h>
+
+/* The count is not GLib's, because ThreadSanitizer cannot see the ordering inside that library. */
+typedef struct CountedChunk {
+    SharedChunk shared;
+    atomic_uint n_references;
+} CountedChunk;
+
 SharedChunk *shared_chunk_new(Chunk *chunk, uint32_t process) {
-    return g_atomic_rc_box_dup(sizeof(SharedChunk), (&(SharedChunk){ chunk, process }));
+    return g_memdup2(&(CountedChunk){ { chunk, process }, 1 }, sizeof(CountedChunk));
 }
 
 SharedChunk *shared_chunk_ref(SharedChunk *shared) {
-    return g_atomic_rc_box_acquire(shared);
-}
-
-static void free_chunk(void *shared) {
-    chunk_free((Chunk *)((SharedChunk *)shared)->chunk);
+    /* The caller holds a reference already, so this one needs no ordering. */
+    atomic_fetch_add_explicit(&((CountedChunk *)shared)->n_references, 1, memory_order_relaxed);
+    return shared;
 }
 
 void shared_chunk_unref(SharedChunk *shared) {
-    g_atomic_rc_box_release_full(shared, free_chunk);
+    /* Each holder releases its reads of the chunk, and the last acquires them all before it frees it. */
+    if (atomic_fetch_sub_explicit(&((CountedChunk *)shared)->n_references, 1, memory_order_acq_rel) > 1)
+        return;
+    chunk_free((Chunk *)shared->chunk);
+    g_free(shared);
 }
 
 void *parts_add(GPtrArray *parts, size_t size) {
