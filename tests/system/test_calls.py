@@ -451,7 +451,9 @@ def test_aarch64_under_emulation(workspace):
         f"-Wl,-z,nodelete,-z,now,--version-script={folder}/calls.map", *folder.glob("*.c"), folder / "aarch64.S",
         *CLIENT_SOURCES)
     user = Demo(workspace, compiler).user
-    command = [emulator, "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_AUDIT={workspace}/audit.so", user, *HARD_CASES]
+    # The emulator accepts MADV_WIPEONFORK and ignores it, so a forked child would write into its parent's ring.
+    cases = [case for case in HARD_CASES if case != "children"]
+    command = [emulator, "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_AUDIT={workspace}/audit.so", user, *cases]
     traced = ctl("calls", "-l", "libdemo", "--prototypes", HEADER, "--stack", "2", "--", *command, status=DEMO_STATUS)
     assert traced.stdout == run(*command, status=DEMO_STATUS).stdout
     assert set(VALUES[:3]) <= set(lines_of(traced.stderr)) and "    from main" in traced.stderr
