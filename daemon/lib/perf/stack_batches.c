@@ -90,7 +90,7 @@ static uint32_t intern_system_call(Tables *tables, char *name) {
 }
 
 static Value text_value(const char *text) {
-    return (Value){ VALUE_STRING, strnlen(text ?: "", PATH_MAX), .bytes = text ?: "" };
+    return (Value){ VALUE_STRING, text ? strnlen(text, PATH_MAX) : 0, .bytes = text ?: "" };
 }
 
 static void begin_wait(const Taking *taking, PerfThread *thread, const Pb__StackEvent *event, int64_t ns) {
