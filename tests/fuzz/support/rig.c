@@ -13,7 +13,7 @@
 #include "ipc/message.h"
 
 static Daemon *the_daemon;
-static char *folder;
+static char *folder, *socket_path;
 
 static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status, G_GNUC_UNUSED int kind,
                         G_GNUC_UNUSED struct FTW *walk) {
@@ -25,6 +25,7 @@ static void close_daemon(void) {
     bool closed = rig_manager()->runtime->n_holds > 0 || daemon_close(the_daemon, NULL);
     exporter_close();
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    g_free(socket_path);
     g_assert(closed);
 }
 
@@ -40,7 +41,7 @@ Manager *rig_manager(void) {
         abort();
     log_open(LOG_CRIT);
     settings.loop = LOOP_EPOLL;
-    settings.socket_path = g_build_filename(folder, "socket", NULL);
+    settings.socket_path = socket_path = g_build_filename(folder, "socket", NULL);
     settings.state_dir = folder;
     the_daemon = daemon_open(&settings, NULL);
     if (!the_daemon)
