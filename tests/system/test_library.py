@@ -33,7 +33,7 @@ def build_whole_api(compiler, link, *flags):
 def test_every_way_to_build_gives_the_same_tree(compiler, link):
     program = build_whole_api(compiler, link)
     assert run(program).stdout == "0\n"
-    assert ctl("record", "--", program).stdout == "4\n"
+    assert ctl("record", "--", program).stdout == "5\n"
     assert paths("capture.traced") == WHOLE_TREE
 
 
@@ -68,8 +68,9 @@ def test_perfetto_shows_all_that_was_recorded(program, record, extension):
     assert (view.only("consume").thread, view.only("consume").category) == ("consumer", "other")
     assert (view.only("main").process, view.only("main").category) == ("whole_api", "app")
     assert [(out.name, into.name) for out, into in view.flows] == [("load", "consume")]
+    # A counter keeps its level through a pause, which hides only the mark of the same name.
     assert {name: [value for _, value in samples] for (name, _), samples in view.counters.items()} == {
-        "queue": [4], "bytes": [10, 12.5]}
+        "queue": [4], "bytes": [10, 12.5], "unseen": [0]}
     assert not view.named("unseen")
 
 
