@@ -457,11 +457,8 @@ def test_aarch64_under_emulation(workspace):
     traced = ctl("calls", "-l", "libdemo", "--prototypes", HEADER, "--stack", "2", "--", *command, status=DEMO_STATUS)
     assert traced.stdout == run(*command, status=DEMO_STATUS).stdout
     assert set(VALUES[:3]) <= set(lines_of(traced.stderr)) and "    from main" in traced.stderr
-    # The second "values" takes the fast path. It comes before the fork, because qemu-user ignores MADV_WIPEONFORK, and
-    # so lets the child write into its parent's ring.
-    command.insert(-len(HARD_CASES), "values")
-    quick = ctl("calls", "-l", "libdemo", "--prototypes", HEADER, "--", *command, status=DEMO_STATUS)
-    assert quick.stdout.endswith(traced.stdout) and lines_of(quick.stderr).count(VALUES[0]) == 2
+    quick = ctl("calls", "-l", "libdemo", "--prototypes", HEADER, "--", *command, "values", status=DEMO_STATUS)
+    assert quick.stdout.startswith(traced.stdout) and lines_of(quick.stderr).count(VALUES[0]) == 2
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has vector registers unsaved there")
