@@ -103,7 +103,8 @@ def test_python_waits_have_its_frames_and_tell_the_gil(recorded):
 def test_a_server_outside_the_selection_is_followed_from_the_first_request(recorded, inside, app):
     server, bystander = inside.spawn(app, "serve"), inside.spawn(app, "serve")
     port = int(server.stdout.readline())
-    rows = recorded(app, "ask", port, option="--why")
+    # LeakSanitizer would start a process of its own at exit, which is rightly recorded as a child.
+    rows = recorded("env", "LSAN_OPTIONS=detect_leaks=0", app, "ask", port, option="--why")
     request = longest(rows, "in_request")
     assert (request.reason, request.object, request.waker_tid) == ("socket", f"127.0.0.1:{port}", server.inner_pid)
     assert not request.is_peer and ";answer;" in request.waker_stack
