@@ -97,7 +97,7 @@ def test_python_waits_have_its_frames_and_tell_the_gil(recorded):
     assert lock.reason == "lock" and "gil.spin" in lock.waker_stack.split(";")
     # A thread waits for the GIL until a timeout, asks for it, and is then woken by the holder.
     for_gil = [row for row in rows if row.reason == "gil" and row.tid == lock.tid]
-    assert longest(for_gil, "gil.contend") and lock.waker_tid in {row.waker_tid for row in for_gil}
+    assert longest(for_gil, "gil.contend") and lock.waker_tid in {getattr(row, "waker_tid", None) for row in for_gil}
 
 
 def test_a_server_outside_the_selection_is_followed_from_the_first_request(recorded, inside, app):
