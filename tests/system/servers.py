@@ -1,6 +1,8 @@
 """Real servers that the product talks to, started on loopback."""
 
 import contextlib
+import os
+import signal
 import socket
 import subprocess
 import time
@@ -21,7 +23,8 @@ def otel_tui(folder):
     """Runs otel-tui, which embeds the Collector's OTLP receiver. Gives its URL, and a reader of its screen."""
     tmux, port = ["tmux", "-S", f"{folder}/tmux"], free_port()
     command = f"exec otel-tui --host 127.0.0.1 --http {port} --grpc {free_port()} --disable-internal-metrics"
-    subprocess.run([*tmux, "new", "-d", "-x", "200", "-y", "40", command], check=True)
+    pid = int(subprocess.check_output([*tmux, *"new -d -x 200 -y 40 -P -F #{pane_pid}".split(), command]))
+    pidfd = os.pidfd_open(pid)
     try:
         deadline = time.monotonic() + 120
         while not accepts(port):
@@ -29,4 +32,7 @@ def otel_tui(folder):
             time.sleep(0.05)
         yield f"http://127.0.0.1:{port}", lambda: subprocess.check_output([*tmux, "capture-pane", "-p"], text=True)
     finally:
-        subprocess.run([*tmux, "kill-server"], check=False)
+        # The program outlives its terminal, and tmux ends with its last program.
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+        os.close(pidfd)
