@@ -27,12 +27,23 @@ static bool fault(Reading *reading, const char *what) {
     return !reading->fault;
 }
 
+/* Other subscribers meet a thread at its next list of open spans, which comes after the backlog. */
+static void open_states_for_backlog(Ring *ring) {
+    if (G_LIKELY(ring->states->len == ring->client->subscribers->len) || !ring->tid)
+        return;
+    MAIN_LOCK_GUARD;
+    FOR_EACH_SUBSCRIBER(subscriber, ring->client)
+        if (subscriber->takes_backlog && !ring_find_state(ring, subscriber))
+            g_ptr_array_add(ring->states, subscriber->ops->open_ring(subscriber, ring));
+}
+
 /*
  * Each subscriber decodes the same records for itself, which is quicker than decoding them once into a
  * list.
  */
 static bool read_events(Reading *reading) {
     const RecordCursor start = *reading->cursor;
+    open_states_for_backlog(reading->ring);
     FOR_EACH_STATE(state, reading->ring) {
         *reading->cursor = start;
         state->subscriber->ops->records(state, reading->cursor);

@@ -24,6 +24,7 @@ typedef struct Subscriber {
     const SubscriberOps *ops;
     unsigned slot;       /* of its ReaderPosition in each of the client's rings */
     _Atomic Fault fault; /* set by the subscriber; the reader checks it after each block, and returns it */
+    bool takes_backlog;  /* It also gets the records that were written before it subscribed. */
 } Subscriber;
 
 /* The start of a subscriber's state for the thread that has a ring now. */

@@ -1,7 +1,10 @@
 """Async spans and counters through a pause, a clear and a late start."""
 
+import signal
+
 import pytest
 
+import raw_protocol as raw
 from harness import TRACEDCTL, chrome_events, ctl, ctl_json, info, run, spans
 
 PAUSERS = ("session", "program")
@@ -82,6 +85,22 @@ def test_a_counter_keeps_its_level_through_two_clears(daemon, puppet, options):
     client("add open -5", "scopes after 1")
     assert counters() == {"open": (0, False), "limit": (64, False)}
     assert [row["path"] for row in spans("s")] == ["after"]
+
+
+def test_an_add_that_is_unread_at_a_clear_still_counts(daemon, puppet):
+    client = start(puppet)
+    client("add open 10")
+    assert counters() == {"open": (10, False)}
+    # The request waits for the stopped daemon, which then meets it and the add at the same time.
+    for _ in range(5):
+        with raw.Connection() as connection:
+            daemon.process.send_signal(signal.SIGSTOP)
+            client("add open 1")
+            connection.ask(raw.request(raw.CLEAR, "s"))
+            daemon.process.send_signal(signal.SIGCONT)
+            assert connection.refusal() is None
+    client("add open 100")
+    assert counters() == {"open": (115, False)}
 
 
 def test_after_a_late_start_a_counter_is_a_change_until_it_is_set(daemon, puppet):

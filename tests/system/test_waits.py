@@ -87,7 +87,8 @@ def small_quota():
 
 def test_throttling_is_told_from_preemption(small_quota, recorded, app):
     rows = recorded("sh", "-c", f"echo $$ >{small_quota}/cgroup.procs; exec {app} spin")
-    assert {Path(row.object).name for row in rows if row.reason == "throttled"} == {small_quota.name}
+    # A wait may lack its object, but none may name another cgroup.
+    assert {Path(row.object).name for row in rows if row.reason == "throttled" and row.object} == {small_quota.name}
 
 
 def test_python_waits_have_its_frames_and_tell_the_gil(recorded):

@@ -174,7 +174,7 @@ static void subscribe_after_clear(RingSource *source, Client *client, const Tabl
     Subscription *subscription = subscribe(source, client, false);
     if (!subscription)
         return;
-    subscription->follows_clear = true;
+    subscription->subscriber.takes_backlog = true;
     subscription->records_from_ns = MAX(subscription->records_from_ns, monotonic_ns());
     counter_levels_restore(&subscription->levels, levels, subscription->channel->tables,
                            subscription->process->id);

@@ -47,11 +47,10 @@ typedef struct Subscription {
     SiteMap *_Atomic sites;
     GQueue recorders;
     struct ThreadRecorder *ringless_recorder;
-    int64_t records_from_ns; /* INT64_MAX while it is paused */
-    bool awaits_resume;      /* the program's traced_resume() ends the pause */
-    bool saw_everything;     /* no span of the process can have begun unseen */
-    bool joined_late;        /* The process may have added to counters that the session has not seen. */
-    bool follows_clear;      /* The subscription took over from another, with no event missed between them. */
+    int64_t records_from_ns;       /* INT64_MAX while it is paused */
+    bool awaits_resume;            /* the program's traced_resume() ends the pause */
+    bool saw_everything;           /* no span of the process can have begun unseen */
+    bool joined_late;              /* The process may have added to counters that the session has not seen. */
     _Atomic bool has_shared_sites; /* The process has counters or async spans, which its threads share. */
     bool follows_levels;
     CounterLevels levels;

@@ -294,7 +294,8 @@ void recorder_take_paused_event(RingState *state, const Event *given) {
     Event event = *given;
     if (subscription->awaits_resume && event.kind >= EVENT_ASYNC_BEGIN)
         return;
-    if (!is_shared_event(&event) || (recorder->state == RECORDER_WAITING && !subscription->follows_clear) ||
+    if (!is_shared_event(&event) ||
+        (recorder->state == RECORDER_WAITING && !subscription->subscriber.takes_backlog) ||
         subscription->channel->n_events_left == 0 || !subscription_map_site(subscription, &event.site))
         return;
     MAIN_LOCK_GUARD;
