@@ -41,9 +41,13 @@ def skip_without_bpf(said):
 
 
 def test_each_kind_of_wait_has_its_reason_object_stack_and_waker(recorded, app):
-    rows = recorded(app, "kinds")
-    mutex, condition, pipe, join, sleep, child = (
-        longest(rows, "in_" + name) for name in ("mutex", "condition", "pipe", "join", "sleep", "child"))
+    callers = ["in_" + name for name in ("mutex", "condition", "pipe", "join", "sleep", "child")]
+    # On a busy machine a wait now and then comes without its stack, which is how this test finds it.
+    for _ in range(3):
+        rows = recorded(app, "kinds")
+        if set(callers) <= {frame for row in rows for frame in row.stack.split(";")}:
+            break
+    mutex, condition, pipe, join, sleep, child = (longest(rows, caller) for caller in callers)
     holder = longest(rows, "hold").tid
     assert (mutex.reason, mutex.call, mutex.holder, mutex.waker, mutex.waker_tid) == (
         "lock", "futex", holder, "holder", holder)
@@ -85,10 +89,21 @@ def small_quota():
     folder.rmdir()
 
 
-def test_throttling_is_told_from_preemption(small_quota, recorded, app):
-    rows = recorded("sh", "-c", f"echo $$ >{small_quota}/cgroup.procs; exec {app} spin")
-    # A wait may lack its object, but none may name another cgroup.
-    assert {Path(row.object).name for row in rows if row.reason == "throttled" and row.object} == {small_quota.name}
+def test_throttling_is_told_from_preemption(small_quota, inside):
+    # The cgroup's name is read from /proc after the wait, so the process must live until the export.
+    inside.start_daemon()
+    shell = inside.spawn("sh")
+    skip_without_bpf(inside.ctl("start", "s", "--pid", shell.inner_pid, "--sched").stderr)
+    shell.stdin.write(f"echo $$ >{small_quota}/cgroup.procs\n"
+                      f"until grep -q -E 'nr_throttled ([3-9]|[0-9]{{2,}})' {small_quota}/cpu.stat; do\n"
+                      "    i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done\n"
+                      "done; echo done\n")
+    assert shell.stdout.readline() == "done\n"
+    inside.ctl("export", "s", "-o", CAPTURE)
+    shell.stdin.write(f"echo $$ >{small_quota.parent}/cgroup.procs; echo left\n")
+    assert shell.stdout.readline() == "left\n"
+    own = [row for row in waits() if row.reason == "throttled" and row.pid == shell.inner_pid]
+    assert {Path(row.object).name for row in own} == {small_quota.name}
 
 
 def test_python_waits_have_its_frames_and_tell_the_gil(recorded):

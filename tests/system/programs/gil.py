@@ -10,6 +10,8 @@ def spin():
         pass
     time.sleep(0.05)
     lock.release()
+    # A stack is read after its wake-up, so this thread stays until the process ends.
+    threading.Event().wait()
 
 
 def nap():
@@ -28,7 +30,7 @@ def wait_for_lock():
 nap()
 nap()
 lock.acquire()
-threading.Thread(target=spin, name="spinner").start()
+threading.Thread(target=spin, name="spinner", daemon=True).start()
 contend()
 done = True
 wait_for_lock()

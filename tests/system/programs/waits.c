@@ -195,8 +195,6 @@ int main(int argc, char **argv) {
         take_both((void *)start(take_both, "other"));
     else if (strcmp(argv[1], "compete") == 0)
         compete();
-    else if (strcmp(argv[1], "spin") == 0)
-        spin(0.05);
     else if (strcmp(argv[1], "switch") == 0)
         switch_flat_out(atol(argv[2]));
     else if (strcmp(argv[1], "serve") == 0)
