@@ -214,3 +214,8 @@ Reply *daemon_call(const Pb__Request *request, int fd, GError **error) {
     g_autoptr(Connection) connection = connection_open(error);
     return connection ? connection_call(connection, request, fd, error) : NULL;
 }
+
+Reply *daemon_call_verb(Pb__Request__Verb verb, const char *session, GError **error) {
+    Pb__Request request = request_new(verb, session);
+    return daemon_call(&request, -1, error);
+}

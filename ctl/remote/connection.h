@@ -38,3 +38,5 @@ Reply *connection_call(Connection *connection, const Pb__Request *request, int f
 pid_t connection_translate_pid(Connection *connection, pid_t pid, GError **error);
 /* Does the same as connection_call() on a connection of its own. */
 Reply *daemon_call(const Pb__Request *request, int fd, GError **error);
+/* Does the same for a request that has only a verb and a session, which may be NULL. */
+Reply *daemon_call_verb(Pb__Request__Verb verb, const char *session, GError **error);

@@ -38,8 +38,7 @@ GPtrArray *remote_sessions_of_unit(const char *unit, GError **error) {
 
 bool remote_has_samples(const char *source) {
     g_autofree char *session = g_strndup(source, strcspn(source, "@"));
-    Pb__Request request = request_new(PB__REQUEST__VERB__STATUS, session);
-    g_autoptr(Reply) reply = daemon_call(&request, -1, NULL);
+    g_autoptr(Reply) reply = daemon_call_verb(PB__REQUEST__VERB__STATUS, session, NULL);
     return reply && reply->sessions[0]->frames_need_names;
 }
 

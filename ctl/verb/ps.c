@@ -9,8 +9,7 @@ static bool run(Invocation *invocation, GError **error) {
         cli_parse(invocation, (OptionGroup[]){ { cli_json_option, &as_json }, { NULL } }, error);
     if (!operands)
         return false;
-    Pb__Request request = request_new(PB__REQUEST__VERB__PROCESSES, NULL);
-    g_autoptr(Reply) reply = daemon_call(&request, -1, error);
+    g_autoptr(Reply) reply = daemon_call_verb(PB__REQUEST__VERB__PROCESSES, NULL, error);
     if (reply)
         print_processes(reply, as_json);
     return reply;

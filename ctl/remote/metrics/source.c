@@ -9,11 +9,6 @@
 /* Opening a snapshot holds up the scrape, so only this many of the newest are looked at. */
 #define MAX_EXEMPLARS_AT_ONCE 8
 
-static Reply *ask(Pb__Request__Verb verb, const char *session) {
-    Pb__Request request = request_new(verb, session);
-    return daemon_call(&request, -1, NULL);
-}
-
 static void on_tables(void *context) {
     MetricsSource *source = context;
     metrics_use_tables(source->metrics, live_tables(source->live));
@@ -48,7 +43,8 @@ bool metrics_source_open(MetricsSource *source, char **operands, const Query *qu
         return false;
     if (input_is_remote(sources[0]) && !sources[1] && !strchr(sources[0], '@'))
         source->session = g_strdup(sources[0]);
-    g_autoptr(Reply) status = source->session ? ask(PB__REQUEST__VERB__STATUS, source->session) : NULL;
+    g_autoptr(Reply) status =
+        source->session ? daemon_call_verb(PB__REQUEST__VERB__STATUS, source->session, NULL) : NULL;
     source->is_followed =
         follows && status && status->sessions[0]->state != PB__SESSION_STATUS__STATE__STOPPED;
     if (!source->is_followed)
@@ -92,8 +88,9 @@ static void add_exemplars(MetricsSource *source, const Pb__SessionStatus *status
 }
 
 GBytes *metrics_source_page(MetricsSource *source, ExpositionFormat format) {
-    g_autoptr(Reply) info = source->session ? ask(PB__REQUEST__VERB__INFO, NULL) : NULL;
-    g_autoptr(Reply) status = info ? ask(PB__REQUEST__VERB__STATUS, source->session) : NULL;
+    g_autoptr(Reply) info = source->session ? daemon_call_verb(PB__REQUEST__VERB__INFO, NULL, NULL) : NULL;
+    g_autoptr(Reply) status =
+        info ? daemon_call_verb(PB__REQUEST__VERB__STATUS, source->session, NULL) : NULL;
     if (status)
         add_exemplars(source, status->sessions[0]);
     /* The builder holds counters back for a moment, so one may have come after its process's end. */

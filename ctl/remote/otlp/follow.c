@@ -29,21 +29,16 @@ static void follower_clear(SnapshotFollower *follower) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SnapshotFollower, follower_clear)
 
-static Reply *ask(Pb__Request__Verb verb, const char *session, GError **error) {
-    Pb__Request request = request_new(verb, session);
-    return daemon_call(&request, -1, error);
-}
-
 bool source_takes_snapshots(const char *source) {
     if (!input_is_remote(source) || strchr(source, '@'))
         return false;
-    g_autoptr(Reply) status = ask(PB__REQUEST__VERB__STATUS, source, NULL);
+    g_autoptr(Reply) status = daemon_call_verb(PB__REQUEST__VERB__STATUS, source, NULL);
     for (size_t i = 0; status && i < status->sessions[0]->n_options; i++)
         if (g_str_has_prefix(status->sessions[0]->options[i], "keep="))
             return true;
     if (status && status->sessions[0]->n_rules > 0)
         return true;
-    g_autoptr(Reply) list = ask(PB__REQUEST__VERB__SNAPSHOTS, source, NULL);
+    g_autoptr(Reply) list = daemon_call_verb(PB__REQUEST__VERB__SNAPSHOTS, source, NULL);
     return !status && list && list->n_snapshots > 0;
 }
 
@@ -82,7 +77,7 @@ static bool is_new(const SnapshotFollower *follower, const Pb__Snapshot *snapsho
 }
 
 static bool is_stored(const SnapshotFollower *follower, uint64_t number) {
-    g_autoptr(Reply) list = ask(PB__REQUEST__VERB__SNAPSHOTS, follower->session, NULL);
+    g_autoptr(Reply) list = daemon_call_verb(PB__REQUEST__VERB__SNAPSHOTS, follower->session, NULL);
     for (size_t i = 0; list && i < list->n_snapshots; i++)
         if (list->snapshots[i]->number == number)
             return true;
@@ -120,11 +115,11 @@ static bool push_snapshot(SnapshotFollower *follower, const Pb__Snapshot *snapsh
 
 /* A session of sessions.d comes back after a change to its file, so it never ends for good. */
 static bool has_session_ended(SnapshotFollower *follower) {
-    g_autoptr(Reply) status = ask(PB__REQUEST__VERB__STATUS, follower->session, NULL);
+    g_autoptr(Reply) status = daemon_call_verb(PB__REQUEST__VERB__STATUS, follower->session, NULL);
     if (!status) {
         /* If the daemon answers one request and then fails this one again, the session was deleted. */
-        g_autoptr(Reply) info = ask(PB__REQUEST__VERB__INFO, NULL, NULL);
-        status = ask(PB__REQUEST__VERB__STATUS, follower->session, NULL);
+        g_autoptr(Reply) info = daemon_call_verb(PB__REQUEST__VERB__INFO, NULL, NULL);
+        status = daemon_call_verb(PB__REQUEST__VERB__STATUS, follower->session, NULL);
         if (!status)
             return info && !follower->is_configured;
     }
@@ -137,7 +132,7 @@ static bool push_new_snapshots(SnapshotFollower *follower, bool *is_done, GError
     /* The state is read first, so that the list of a stopped session is its last. */
     bool has_ended = has_session_ended(follower);
     g_autoptr(GError) cause = NULL;
-    g_autoptr(Reply) list = ask(PB__REQUEST__VERB__SNAPSHOTS, follower->session, &cause);
+    g_autoptr(Reply) list = daemon_call_verb(PB__REQUEST__VERB__SNAPSHOTS, follower->session, &cause);
     if (!list && !follower->has_reported_outage && !has_ended)
         cli_say("%s; trying again", cause->message);
     follower->has_reported_outage = !list;
